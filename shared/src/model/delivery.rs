@@ -1,0 +1,98 @@
+//! A delivery as the API shows it.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{DeliveryId, DestinationId, EndpointId, HeaderPairs, Reason, Status, Time, Verification};
+
+/// One row of a list of deliveries.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub id: DeliveryId,
+    pub endpoint_id: EndpointId,
+    pub received_at: Time,
+    pub method: String,
+    /// The sub-path, undecoded; empty if there is none.
+    pub path: String,
+    /// The raw query without its `?`; empty if there is none.
+    pub query: String,
+    pub content_type: Option<String>,
+    /// The stored body's length in bytes.
+    pub size: i64,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub verification: Verification,
+    pub event_id: Option<String>,
+    pub event_type: Option<String>,
+    /// Attempts started, over all destinations.
+    pub attempts: u32,
+    /// When the next attempt falls due; during an attempt, when its lease ends.
+    pub next_attempt_at: Option<Time>,
+    pub replay_of: Option<DeliveryId>,
+    pub duplicate_of: Option<DeliveryId>,
+    /// Failed or dead, and not yet replayed to the destinations that missed it.
+    pub unresolved: bool,
+}
+
+/// Deliveries, newest first.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    pub deliveries: Vec<Summary>,
+    /// Pass it as `before` to go on; `null` at the end.
+    pub next_before: Option<DeliveryId>,
+}
+
+/// All that is known of a delivery.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub remote_address: Option<String>,
+    /// `[name, value]` pairs in the order sent.
+    #[schema(value_type = Vec<Vec<String>>)]
+    pub headers: HeaderPairs,
+    pub body_base64: String,
+    /// `null` unless the body is UTF-8.
+    pub body_text: Option<String>,
+    /// The newest 1,000 replays, oldest first.
+    pub replays: Vec<DeliveryId>,
+    /// The newest 1,000 duplicates, oldest first.
+    pub duplicates: Vec<DeliveryId>,
+    pub forwards: Vec<Forward>,
+    /// The newest 1,000 attempts, oldest first.
+    pub attempt_history: Vec<Attempt>,
+}
+
+/// A delivery's progress toward one destination.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forward {
+    /// `null` for the URL of a one-off replay.
+    pub destination_id: Option<DestinationId>,
+    pub url: String,
+    pub status: Status,
+    pub attempts: u32,
+    pub next_attempt_at: Option<Time>,
+    /// The newest attempt's error.
+    pub error: Option<String>,
+}
+
+/// One try at a destination. `durationMs` is `null` while it runs, and if it was lost.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub attempt: u32,
+    pub destination_id: Option<DestinationId>,
+    pub url: String,
+    pub started_at: Time,
+    pub duration_ms: Option<i64>,
+    pub status_code: Option<u16>,
+    pub error: Option<String>,
+    #[schema(value_type = Vec<Vec<String>>)]
+    pub response_headers: HeaderPairs,
+    /// The first 8 KiB of the answer, as text.
+    pub response_body: Option<String>,
+}

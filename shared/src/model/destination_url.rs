@@ -1,0 +1,226 @@
+//! A destination's URL, and where a delivery goes under it.
+
+use std::fmt;
+
+use data_encoding::BASE64;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Deserializer, Serializer, de};
+use url::{Position, Url};
+
+use super::payload::mask_query;
+use super::{MASK, Target};
+
+const MAX_BYTES: usize = 4096;
+
+/// An `http` or `https` URL, with credentials or without. `Display` masks the password.
+#[derive(Clone, PartialEq, Eq, utoipa::ToSchema)]
+#[schema(value_type = String, example = "http://localhost:4000/hooks")]
+pub struct DestinationUrl(Parsed);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Parsed {
+    typed: String,
+    url: Url,
+}
+
+impl DestinationUrl {
+    /// The error never quotes `text`, which may hold a password.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let typed = text.trim();
+        let scheme = typed.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        if !matches!(scheme.as_deref(), Some("http" | "https")) {
+            return Err("must start with http:// or https://, as in http://localhost:4000/hooks".into());
+        }
+        if typed.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err("must not contain white space; write a space as %20".into());
+        }
+        let url = Url::parse(typed).map_err(|error| format!("is not a valid URL ({error})"))?;
+        if url.as_str().len() > MAX_BYTES {
+            return Err(format!("must be at most {MAX_BYTES} bytes long"));
+        }
+        if url.fragment().is_some() {
+            return Err("must not have a #fragment, which is never sent; write # as %23".into());
+        }
+        if url.port() == Some(0) {
+            return Err("must have a port from 1 to 65535".into());
+        }
+        Ok(Self(Parsed { typed: typed.to_owned(), url }))
+    }
+
+    /// Puts the password of `previous` back in place of the mask. `None` if there is none to keep.
+    pub fn unmasked(self, previous: Option<&Self>) -> Option<Self> {
+        let mut url = self.0.url.clone();
+        if url.password() != Some(MASK) {
+            return Some(self);
+        }
+        url.set_password(Some(previous?.0.url.password()?)).ok()?;
+        Some(Self(Parsed { typed: url.to_string(), url }))
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.0.url.scheme() == "https"
+    }
+
+    /// The value of the `Host` header.
+    pub fn host(&self) -> &str {
+        &self.0.url[Position::BeforeHost..Position::AfterPort]
+    }
+
+    /// Host and port, the port written even if it is the default.
+    pub fn socket(&self) -> String {
+        let url = &self.0.url;
+        format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+    }
+
+    /// The `Authorization` value that the URL's credentials stand for.
+    pub fn basic_authorization(&self) -> Option<String> {
+        let url = &self.0.url;
+        if url.username().is_empty() && url.password().is_none() {
+            return None;
+        }
+        let credentials = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        Some(format!("Basic {}", BASE64.encode(&percent_decode_str(&credentials).collect::<Vec<u8>>())))
+    }
+
+    /// The path and query to request for a delivery that arrived at `target`.
+    pub fn request_target(&self, target: &Target) -> String {
+        self.join(target.sub_path(), target.query())
+    }
+
+    /// The whole URL that the destination sees, without credentials.
+    pub fn called(&self, target: &Target) -> String {
+        format!("{}://{}{}", self.0.url.scheme(), self.host(), self.request_target(target))
+    }
+
+    /// The same for people to read.
+    pub fn shown(&self, target: &Target) -> String {
+        let masked = self.masked();
+        let origin = &masked[..Position::BeforePath];
+        format!("{origin}{}", self.join(target.sub_path(), &mask_query(target.query())))
+    }
+
+    fn join(&self, sub_path: &str, query: &str) -> String {
+        let mut joined = self.0.url.path().to_owned();
+        let mut segments = sub_path.split('/').skip(1).filter(|segment| !has_dot_segment(segment)).peekable();
+        if segments.peek().is_some() && joined.ends_with('/') {
+            joined.pop();
+        }
+        joined.extend(segments.flat_map(|segment| ["/", segment]));
+        let queries = [self.0.url.query().unwrap_or_default(), query];
+        for (separator, query) in ["?", "&"].into_iter().zip(queries.into_iter().filter(|q| !q.is_empty())) {
+            joined.extend([separator, query]);
+        }
+        joined
+    }
+
+    fn masked(&self) -> Url {
+        let mut url = self.0.url.clone();
+        if url.password().is_some() {
+            // Only a URL without a host refuses a password.
+            let _ = url.set_password(Some(MASK));
+        }
+        url
+    }
+
+    /// For `serialize_with` on what the store writes.
+    pub(crate) fn store<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0.typed)
+    }
+}
+
+/// Servers variously decode `%2F`, take `\` for `/` and cut `;parameters` before they resolve dots.
+fn has_dot_segment(segment: &str) -> bool {
+    let decoded = percent_decode_str(segment).decode_utf8_lossy();
+    decoded == "." || decoded.split(['/', '\\']).any(|piece| piece.split(';').next() == Some(".."))
+}
+
+impl fmt::Display for DestinationUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.url.password() {
+            Some(_) => self.masked().fmt(f),
+            None => self.0.typed.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for DestinationUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.socket())
+    }
+}
+
+impl<'de> Deserialize<'de> for DestinationUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn joined(url: &str, rest: &str) -> String {
+        DestinationUrl::parse(url).unwrap().request_target(&Target(format!("/in/ID{rest}")))
+    }
+
+    #[test]
+    fn appends_the_sub_path_and_query_as_sent() {
+        assert_eq!(joined("http://h/hook", ""), "/hook");
+        assert_eq!(joined("http://h/hook/", ""), "/hook/");
+        assert_eq!(joined("http://h/hook/", "/a"), "/hook/a");
+        assert_eq!(joined("http://h", "/a//b/"), "/a//b/");
+        assert_eq!(joined("http://h/hook", "/a%2Fb/c"), "/hook/a%2Fb/c");
+        assert_eq!(
+            joined("http://h/hook?token=t", "?u=git%40h:r&a=1&a=2"),
+            "/hook?token=t&u=git%40h:r&a=1&a=2"
+        );
+        assert_eq!(joined("http://h/hook?", "?a='"), "/hook?a='");
+    }
+
+    #[test]
+    fn drops_dot_segments_in_every_spelling() {
+        assert_eq!(joined("http://h/hook", "/../%2e%2E/./.%2e/..;x/..%2fa/..\\b/c..d"), "/hook/c..d");
+    }
+
+    #[test]
+    fn credentials_are_decoded_for_the_app_and_masked_for_people() {
+        let url = DestinationUrl::parse("https://u%40x:p%3Aw@h:443/a").unwrap();
+        assert_eq!(url.basic_authorization().unwrap(), format!("Basic {}", BASE64.encode(b"u@x:p:w")));
+        assert_eq!(url.to_string(), "https://u%40x:***@h/a");
+        assert_eq!([url.host(), &url.socket()], ["h", "h:443"]);
+        let edited = DestinationUrl::parse("https://u%40x:***@h/b").unwrap();
+        assert_eq!(
+            edited.clone().unmasked(Some(&url)).unwrap().basic_authorization(),
+            url.basic_authorization()
+        );
+        assert_eq!(edited.unmasked(None), None);
+    }
+
+    #[test]
+    fn refuses_what_cannot_be_called() {
+        for bad in
+            ["localhost:4000/x", "ftp://h", "http://", "http://h:99999", "http://h/a b", "http://h#x", ""]
+        {
+            assert!(DestinationUrl::parse(bad).is_err(), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_sub_path_never_climbs_out(sub_path in r"(/(\.|%2e|%2E|%2f|%5c|\\|;|a){0,5}){0,6}") {
+            let decoded = percent_decode_str(&joined("http://h/hook", &sub_path)).decode_utf8_lossy().into_owned();
+            let resolved = Url::parse(&format!("http://h{decoded}")).unwrap();
+            prop_assert!(resolved.path() == "/hook" || resolved.path().starts_with("/hook/"), "{resolved}");
+        }
+
+        #[test]
+        fn text_without_dots_is_kept_whole(sub_path in "(/[a-z%0-1+:@]{0,6}){0,4}", query in "[a-z%=&/?+]{1,12}") {
+            let expected = format!("/hook{sub_path}?t=1&{query}");
+            prop_assert_eq!(joined("http://h/hook?t=1", &format!("{sub_path}?{query}")), expected);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! An endpoint: one URL that a provider calls, and the rules for what arrives there.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Time, check_range};
+use crate::settings::LARGEST_BODY;
+use crate::signature::{Provider, Verifier};
+
+const MAX_NAME_CHARS: usize = 200;
+const MAX_SECRET_BYTES: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub key: EndpointKey,
+    pub id: EndpointId,
+    /// Goes up with each change of settings.
+    pub revision: i64,
+    pub created_at: Time,
+    pub settings: EndpointSettings,
+}
+
+/// Serializes as the store's format, secrets included: never put it in a reply.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EndpointSettings {
+    pub name: String,
+    pub provider: Option<&'static Provider>,
+    #[serde(serialize_with = "Secret::store")]
+    pub secret: Option<Secret>,
+    pub retry: RetryPolicy,
+    pub max_body_bytes: Option<usize>,
+    pub tolerance_seconds: Option<u32>,
+    pub dedupe: Dedupe,
+}
+
+/// What to do with an event id that was seen before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dedupe {
+    #[default]
+    Always,
+    UnlessFailed,
+    Off,
+}
+
+/// An endpoint's stored deliveries by status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Counts {
+    pub captured: i64,
+    pub pending: i64,
+    pub duplicate: i64,
+    pub delivered: i64,
+    pub failed: i64,
+    pub dead: i64,
+    /// Those among the failed and the dead that have not been replayed.
+    pub unresolved: i64,
+}
+
+impl EndpointSettings {
+    pub fn verifier(&self) -> Option<Verifier<'_>> {
+        let verifier = Verifier::new(self.provider?, self.secret.as_ref()?.expose());
+        Some(Verifier { tolerance_seconds: self.tolerance_seconds, ..verifier })
+    }
+
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_name(&self.name)?;
+        self.retry.check()?;
+        check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
+        match (self.provider, &self.secret) {
+            (Some(provider), Some(secret)) => check_secret("secret", provider, secret),
+            (Some(provider), None) => Err(Invalid::new(
+                "secret",
+                format!("is needed with a provider; to verify nothing, clear both. {}", provider.secret_hint),
+            )),
+            (None, Some(_)) => {
+                Err(Invalid::new("provider", "is needed with a secret; to verify nothing, clear both"))
+            }
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Likely mistakes that do not stop the endpoint from being saved.
+    pub fn warnings(&self, default_body_limit: usize) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let (Some(provider), Some(secret)) = (self.provider, &self.secret) {
+            warnings.extend(provider.secret_warning(secret.expose()));
+            let limit = self.max_body_bytes.unwrap_or(default_body_limit);
+            if let Some(largest) = provider.largest_body.filter(|largest| *largest > limit) {
+                warnings.push(format!(
+                    "{} sends bodies of up to {} MB and does not retry, but this endpoint takes {limit} bytes. \
+                     Set maxBodyBytes to 26214400 so that none is lost.",
+                    provider.name,
+                    largest / 1_000_000,
+                ));
+            }
+        }
+        if self.tolerance_seconds.is_some() && !self.provider.is_some_and(Provider::signs_time) {
+            warnings.push("toleranceSeconds has no effect: this endpoint checks no signed time.".into());
+        }
+        warnings
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Invalid> {
+    if name.is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
+        return Err(Invalid::new("name", format!("give one line of 1 to {MAX_NAME_CHARS} characters")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_secret(field: &str, provider: &Provider, secret: &Secret) -> Result<(), Invalid> {
+    let secret = secret.expose();
+    if secret.len() > MAX_SECRET_BYTES {
+        return Err(Invalid::new(field, format!("must be at most {MAX_SECRET_BYTES} bytes long")));
+    }
+    provider
+        .check_secret(secret)
+        .map_err(|problem| Invalid::new(field, format!("{problem}. {}", provider.secret_hint)))
+}

@@ -1,0 +1,142 @@
+//! Identifiers, and how they are written.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rand::TryRng;
+use rand::rngs::SysRng;
+use utoipa::ToSchema;
+
+use super::serde_as_text;
+
+const CROCKFORD: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+fn write_base32(f: &mut fmt::Formatter<'_>, value: u128, digits: usize) -> fmt::Result {
+    use fmt::Write;
+    (0..digits)
+        .rev()
+        .try_for_each(|place| f.write_char(CROCKFORD[(value >> (5 * place)) as usize & 31].into()))
+}
+
+fn parse_base32(text: &str, digits: usize) -> Option<u128> {
+    if text.len() != digits {
+        return None;
+    }
+    text.bytes().try_fold(0, |value: u128, byte| {
+        let digit = CROCKFORD.iter().position(|known| *known == byte.to_ascii_lowercase())?;
+        Some(value << 5 | digit as u128)
+    })
+}
+
+/// The unguessable part of an endpoint's URL: 16 characters of Crockford base32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{16}$")]
+pub struct EndpointId(u128);
+
+impl EndpointId {
+    const DIGITS: usize = 16;
+
+    pub fn random() -> std::io::Result<Self> {
+        let mut bytes = [0; 16];
+        SysRng.try_fill_bytes(&mut bytes[..10]).map_err(std::io::Error::other)?;
+        Ok(Self(u128::from_le_bytes(bytes)))
+    }
+}
+
+impl fmt::Display for EndpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_base32(f, self.0, Self::DIGITS)
+    }
+}
+
+impl FromStr for EndpointId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_base32(text, Self::DIGITS)
+            .map(Self)
+            .ok_or("expected an endpoint id: 16 digits and letters, without i, l, o and u")
+    }
+}
+
+/// An endpoint's row. Unlike its [`EndpointId`], it is never used again after a deletion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EndpointKey(pub(crate) i64);
+
+/// A delivery's id. Treat it as opaque.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{11}$")]
+pub struct DeliveryId(pub(crate) i64);
+
+impl DeliveryId {
+    const DIGITS: usize = 11;
+}
+
+impl fmt::Display for DeliveryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_base32(f, self.0.unsigned_abs().into(), Self::DIGITS)
+    }
+}
+
+impl FromStr for DeliveryId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_base32(text, Self::DIGITS)
+            .and_then(|value| i64::try_from(value).ok())
+            .map(Self)
+            .ok_or("expected the id of a delivery, as the API gave it")
+    }
+}
+
+/// A destination's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[schema(value_type = String, pattern = "^dst_[0-9]{1,18}$")]
+pub struct DestinationId(pub(crate) i64);
+
+impl fmt::Display for DestinationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "dst_{}", self.0)
+    }
+}
+
+impl FromStr for DestinationId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.strip_prefix("dst_")
+            .and_then(|number| number.parse().ok())
+            .map(Self)
+            .ok_or("expected the id of a destination, such as dst_1")
+    }
+}
+
+serde_as_text!(EndpointId);
+serde_as_text!(DeliveryId);
+serde_as_text!(DestinationId);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endpoint_ids_match_in_any_case_and_print_in_lower_case() {
+        let id: EndpointId = "F4080SJVZ3v6tfd5".parse().unwrap();
+        assert_eq!(id.to_string(), "f4080sjvz3v6tfd5");
+        for bad in ["", "f4080sjvz3v6tfd", "f4080sjvz3v6tfdu", "f4080sjvz3v6tfé"] {
+            assert!(bad.parse::<EndpointId>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn random_endpoint_ids_use_all_80_bits() {
+        let seen = (0..64).fold(0, |bits, _| bits | EndpointId::random().unwrap().0);
+        assert_eq!(seen, (1 << 80) - 1);
+    }
+
+    #[test]
+    fn delivery_ids_survive_their_text() {
+        let id = DeliveryId(1_790_000_000_000 << 10);
+        assert_eq!(id.to_string().parse(), Ok(id));
+    }
+}

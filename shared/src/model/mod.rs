@@ -1,0 +1,48 @@
+//! Domain types. Nothing here reads a clock, a socket or the database, except [`Time::now`] and
+//! [`EndpointId::random`].
+
+mod delivery;
+mod destination;
+mod destination_url;
+mod endpoint;
+mod headers;
+mod ids;
+mod invalid;
+mod payload;
+mod retry;
+mod secret;
+mod status;
+mod time;
+
+pub use delivery::{Attempt, Delivery, Forward, Page, Summary};
+pub use destination::{DEFAULT_DESTINATION, Destination, DestinationSettings};
+pub use destination_url::DestinationUrl;
+pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
+pub use headers::{HeaderPairs, Headers, header_text};
+pub use ids::{DeliveryId, DestinationId, EndpointId, EndpointKey};
+pub use invalid::{Invalid, check_range};
+pub use payload::{Payload, Target};
+pub use retry::RetryPolicy;
+pub use secret::{MASK, Secret};
+pub use status::{Reason, Status, Verification};
+pub use time::Time;
+
+/// Serializes a type as its `Display` text and deserializes it with `FromStr`.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+use serde_as_text;

@@ -1,0 +1,53 @@
+//! Where a delivery stands, and why.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+use utoipa::ToSchema;
+
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident $variants:tt) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize, ToSchema, Display, EnumString, IntoStaticStr)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name $variants
+    };
+}
+
+named_enum! {
+    /// The status of a delivery. A forward has one of `delivered`, `failed`, `dead` and `pending`.
+    Status {
+        Captured,
+        Duplicate,
+        // A delivery has the greatest status among its forwards, so the order of these four matters.
+        Delivered,
+        Failed,
+        Dead,
+        Pending,
+    }
+}
+
+impl Status {
+    /// Whether it ended without the destination accepting it.
+    pub fn is_missed(self) -> bool {
+        matches!(self, Self::Failed | Self::Dead)
+    }
+}
+
+named_enum! {
+    /// Why a delivery was captured rather than forwarded.
+    Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop }
+}
+
+named_enum! {
+    /// What checking a request's signature gave.
+    Verification {
+        Valid,
+        Skipped,
+        MissingSignature,
+        MalformedSignature,
+        SignatureMismatch,
+        TimestampOutOfTolerance,
+    }
+}

@@ -1,0 +1,159 @@
+//! The `HOOKSHELF_*` environment variables, checked once at start.
+
+mod variables;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use log::LevelFilter;
+use url::Url;
+pub use variables::SettingError;
+use variables::Variables;
+
+/// The most that a body limit can be set to.
+pub const LARGEST_BODY: usize = 64 << 20;
+
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub listen: Address,
+    pub ingest_listen: Option<Address>,
+    pub db_path: PathBuf,
+    pub max_body_bytes: usize,
+    pub dedupe_ttl: Duration,
+    pub lease: Duration,
+    pub forward_timeout: Duration,
+    pub poll_interval: Duration,
+    pub batch_size: usize,
+    pub max_event_streams: usize,
+    pub log_level: LevelFilter,
+    /// Without a final slash.
+    pub public_url: Option<String>,
+    /// Lower-case names without a port, or `*`.
+    pub allowed_hosts: Vec<String>,
+    /// Variables that look like settings and are none, and settings that have no effect.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self, SettingError> {
+        Self::read(Variables::new(std::env::vars_os()))
+    }
+
+    /// Whether `HOOKSHELF_DB_PATH` asks for a database that is removed at exit.
+    pub fn is_throwaway(&self) -> bool {
+        self.db_path.as_os_str() == ":memory:"
+    }
+
+    fn read(mut variables: Variables) -> Result<Self, SettingError> {
+        const HOST: &str = "an IP address or a host name, without a port";
+        let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
+        let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
+        let ingest_port = variables.number("INGEST_PORT", 0..=u16::MAX)?;
+        let mut warnings = Vec::new();
+        if ingest_host.is_some() && ingest_port.is_none() {
+            warnings.push("HOOKSHELF_INGEST_HOST has no effect without HOOKSHELF_INGEST_PORT".into());
+        }
+        let mut millis = |name: &'static str, default: u64| -> Result<Duration, SettingError> {
+            Ok(Duration::from_millis(variables.number(name, 1..=DAY_MS)?.unwrap_or(default)))
+        };
+        let mut settings = Self {
+            lease: millis("LEASE_MS", 60_000)?,
+            forward_timeout: millis("FORWARD_TIMEOUT_MS", 10_000)?,
+            poll_interval: millis("POLL_INTERVAL_MS", 1000)?,
+            ingest_listen: ingest_port
+                .map(|port| Address { host: ingest_host.unwrap_or(host.clone()), port }),
+            listen: Address { host, port: variables.number("PORT", 0..=u16::MAX)?.unwrap_or(3000) },
+            db_path: variables.path("DB_PATH")?.unwrap_or_else(|| "./data/hookshelf.sqlite".into()),
+            max_body_bytes: variables.number("MAX_BODY_BYTES", 1..=LARGEST_BODY)?.unwrap_or(1 << 20),
+            dedupe_ttl: Duration::from_secs(
+                variables.number("DEDUPE_TTL_SECONDS", 1..=CENTURY_SECONDS)?.unwrap_or(259_200),
+            ),
+            batch_size: variables.number("BATCH_SIZE", 1..=10_000)?.unwrap_or(10),
+            max_event_streams: variables.number("MAX_EVENT_STREAMS", 0..=10_000)?.unwrap_or(32),
+            log_level: variables
+                .parsed(
+                    "LOG_LEVEL",
+                    "one of fatal, error, warn, info, debug, trace, silent",
+                    parse_log_level,
+                )?
+                .unwrap_or(LevelFilter::Info),
+            public_url: variables.parsed(
+                "PUBLIC_URL",
+                "an http or https URL without credentials or a query, such as https://hooks.example.com",
+                parse_public_url,
+            )?,
+            allowed_hosts: variables
+                .list("ALLOWED_HOSTS", "host names separated by commas, or *", parse_allowed_host)?
+                .unwrap_or_default(),
+            warnings,
+        };
+        if settings.lease <= settings.forward_timeout {
+            return Err(SettingError::new(
+                "LEASE_MS",
+                format!(
+                    "more than HOOKSHELF_FORWARD_TIMEOUT_MS ({}), or a second forwarder could send a delivery \
+                     that the first is still sending",
+                    settings.forward_timeout.as_millis()
+                ),
+            ));
+        }
+        settings
+            .warnings
+            .extend(variables.unread().map(|name| format!("{name} is not a setting; it is ignored")));
+        Ok(settings)
+    }
+}
+
+fn parse_host(text: &str) -> Option<String> {
+    let bare = text.trim_start_matches('[').trim_end_matches(']');
+    let is_name = !bare.is_empty() && bare.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
+    (is_name || bare.parse::<std::net::IpAddr>().is_ok()).then(|| bare.to_owned())
+}
+
+fn parse_log_level(text: &str) -> Option<LevelFilter> {
+    match text.to_ascii_lowercase().as_str() {
+        // The error that ends a process is printed whatever the level.
+        "silent" | "fatal" => Some(LevelFilter::Off),
+        level => level.parse().ok(),
+    }
+}
+
+/// Keeps the text as typed, since providers sign the URL as it was typed for them.
+fn parse_public_url(text: &str) -> Option<String> {
+    let url = Url::parse(text).ok()?;
+    let usable = matches!(url.scheme(), "http" | "https")
+        && text.contains("://")
+        && !text.contains(['?', '#', ' '])
+        && url.username().is_empty()
+        && url.password().is_none();
+    usable.then(|| text.trim_end_matches('/').to_owned())
+}
+
+/// Takes a name as people copy it from a browser too: with a scheme, a port or a final slash.
+fn parse_allowed_host(text: &str) -> Option<String> {
+    if text == "*" {
+        return Some(text.to_owned());
+    }
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    parse_host(url.ok()?.host_str()?.trim_end_matches('.'))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,45 @@
+//! Slack: events come as JSON, commands and interactions as forms.
+
+use serde_json::json;
+
+use crate::signature::provider::Handshake;
+use crate::signature::request::scalar_at;
+use crate::signature::scheme::{Part, Place, Scheme, Unit, Window};
+use crate::signature::source::Source::{Body, Header, Rule};
+use crate::signature::{Provider, Reply, Request};
+
+pub const SLACK: Provider = Provider {
+    secret_hint: "Slack shows it on the app's Basic Information page, as the Signing Secret.",
+    event_id: Body("event_id"),
+    event_type: Rule(event_type),
+    // Slack shows the answer to a command to the person who typed it.
+    reply: Some(|| Reply::empty(200)),
+    handshake: Some(handshake),
+    ..Provider::new(
+        "slack",
+        "Slack",
+        Scheme::hex_hmac_of_body("X-Slack-Signature")
+            .prefixed("v0=")
+            .over(&[Part::Text("v0:"), Part::Timestamp, Part::Text(":"), Part::Body])
+            .timed(Place::Apart(Header("X-Slack-Request-Timestamp")), Unit::Seconds, Window::EitherWay(300)),
+    )
+};
+
+fn event_type(request: &Request<'_>) -> Option<String> {
+    match request.field("type") {
+        Some(kind) if kind == "event_callback" => request.field("event.type"),
+        Some(kind) => Some(kind),
+        None => match request.form_field("command") {
+            Some(command) => Some(command.into_owned()),
+            None => scalar_at(&serde_json::from_str(&request.form_field("payload")?).ok()?, "type"),
+        },
+    }
+}
+
+fn handshake(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+    if request.form_field("ssl_check").is_some_and(|value| value == "1") {
+        return Some(Reply::empty(200));
+    }
+    (verified && request.field("type")? == "url_verification")
+        .then(|| Reply::json(&json!({ "challenge": request.field("challenge") })))
+}

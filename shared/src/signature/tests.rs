@@ -1,0 +1,172 @@
+use data_encoding::BASE64;
+use proptest::prelude::*;
+use serde::Deserialize;
+
+use super::*;
+use crate::model::{Headers, Time, Verification};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Vector {
+    pub name: String,
+    pub provider: &'static Provider,
+    pub secret: String,
+    pub now: i64,
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body_base64: String,
+    pub expect: Verification,
+    pub event_id: Option<String>,
+    pub event_type: Option<String>,
+}
+
+impl Vector {
+    pub fn headers(&self) -> Headers {
+        self.headers.iter().cloned().collect()
+    }
+
+    pub fn body(&self) -> Vec<u8> {
+        BASE64.decode(self.body_base64.as_bytes()).unwrap()
+    }
+
+    pub fn verifier(&self) -> Verifier<'_> {
+        Verifier::new(self.provider, &self.secret)
+    }
+
+    pub fn verify(&self, headers: &Headers, body: &[u8], now: i64) -> Result<Event, Verification> {
+        self.verifier().verify(&Request::new(&self.method, &self.url, headers, body), Time::from_seconds(now))
+    }
+}
+
+pub(super) fn vectors() -> &'static [Vector] {
+    static ALL: std::sync::LazyLock<Vec<Vector>> = std::sync::LazyLock::new(|| {
+        let read = |provider: &Provider| {
+            let path = format!("{}/vectors/{}.json", env!("CARGO_MANIFEST_DIR"), provider.id);
+            serde_json::from_slice::<Vec<Vector>>(&std::fs::read(path).unwrap()).unwrap()
+        };
+        Provider::all().flat_map(read).collect()
+    });
+    &ALL
+}
+
+fn valid() -> Vec<&'static Vector> {
+    vectors().iter().filter(|vector| vector.expect == Verification::Valid).collect()
+}
+
+fn first_of(provider: &str) -> &'static Vector {
+    vectors().iter().find(|vector| vector.provider.id == provider).unwrap()
+}
+
+#[test]
+fn every_vector_gets_its_verdict_id_and_type() {
+    for vector in vectors() {
+        let expected = match vector.expect {
+            Verification::Valid => Ok(Event { id: vector.event_id.clone(), kind: vector.event_type.clone() }),
+            rejection => Err(rejection),
+        };
+        let result = vector.verify(&vector.headers(), &vector.body(), vector.now);
+        assert_eq!(result, expected, "{}: {}", vector.provider.id, vector.name);
+    }
+}
+
+#[test]
+fn signing_gives_the_providers_own_signature() {
+    for provider in Provider::all() {
+        let vector = first_of(provider.id);
+        let (headers, body) = (vector.headers(), vector.body());
+        let name = provider.scheme.signature.header_names().pop().unwrap();
+        let mut unsigned = headers.clone();
+        unsigned.retain(|kept| !kept.eq_ignore_ascii_case(name));
+        let request = Request::new(&vector.method, &vector.url, &unsigned, &body);
+        let signed = vector.verifier().sign(&request, Time::from_seconds(vector.now)).unwrap();
+        assert_eq!(signed.text(name), headers.text(name), "{}", provider.id);
+    }
+}
+
+#[test]
+fn the_tolerance_replaces_the_providers_window() {
+    let vector = first_of("paddle");
+    let (headers, body) = (vector.headers(), vector.body());
+    let request = Request::new(&vector.method, &vector.url, &headers, &body);
+    let verifier = Verifier { tolerance_seconds: Some(60), ..vector.verifier() };
+    assert!(verifier.verify(&request, Time((vector.now + 60) * 1000 + 999)).is_ok());
+    let late = verifier.verify(&request, Time::from_seconds(vector.now + 61));
+    assert_eq!(late, Err(Verification::TimestampOutOfTolerance));
+}
+
+#[test]
+fn a_public_key_is_never_an_hmac_key() {
+    let public = vectors().iter().find(|vector| vector.secret.starts_with("whpk_")).unwrap();
+    let (headers, body) = (public.headers(), public.body());
+    let request = Request::new(&public.method, &public.url, &headers, &body);
+    let as_shared = public.secret.replace("whpk_", "whsec_");
+    let forged =
+        Verifier::new(public.provider, &as_shared).sign(&request, Time::from_seconds(public.now)).unwrap();
+    assert_eq!(public.verify(&forged, &body, public.now), Err(Verification::MalformedSignature));
+    assert_eq!(public.verifier().sign(&request, Time(0)), None);
+}
+
+#[test]
+fn an_id_is_the_top_level_field_with_every_digit() {
+    let vector = first_of("telegram");
+    let body = br#"{"message":{"update_id":1},"update_id":12345678901234567890123}"#;
+    let event = vector.verify(&vector.headers(), body, 0).unwrap();
+    assert_eq!(
+        (event.id.unwrap().as_str(), event.kind.unwrap().as_str()),
+        ("12345678901234567890123", "message")
+    );
+}
+
+#[test]
+fn unusable_keys_are_refused() {
+    for (provider, secret) in [
+        ("github", ""),
+        ("github", " \n"),
+        ("standard-webhooks", "whsec_"),
+        ("standard-webhooks", "whsec_not base64!"),
+        ("standard-webhooks", "whpk_AAAA"),
+        ("telegram", "123456:bot-token"),
+    ] {
+        assert!(Provider::find(provider).unwrap().check_secret(secret).is_err(), "{provider} {secret:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn junk_in_a_signature_header_is_a_rejection(
+        vector in proptest::sample::select(valid()),
+        junk in "(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|[,; =-]|[0-9]{1,21}|9223372036854775807|é){0,8}",
+    ) {
+        let mut headers = vector.headers();
+        prop_assume!(!vector.provider.scheme.signature.header_names().is_empty());
+        vector.provider.scheme.signature.write(&mut headers, junk.as_bytes());
+        prop_assert!(vector.verify(&headers, &vector.body(), vector.now).is_err());
+    }
+
+    #[test]
+    fn junk_beside_a_right_signature_does_not_spoil_it(junk in "[a-f0-9=]{0,70}", first: bool) {
+        for (provider, name, separator, prefix) in [
+            ("stripe", "stripe-signature", ",", "v1="),
+            ("paddle", "paddle-signature", ";", "h1="),
+            ("standard-webhooks", "webhook-signature", " ", "v1,"),
+        ] {
+            let vector = first_of(provider);
+            let mut headers = vector.headers();
+            let mut entries = [headers.text(name).unwrap(), format!("{prefix}{junk}"), junk.clone()];
+            if first {
+                entries.reverse();
+            }
+            headers.set(name, entries.join(separator).as_bytes());
+            prop_assert!(vector.verify(&headers, &vector.body(), vector.now).is_ok());
+        }
+    }
+
+    #[test]
+    fn no_clock_overflows(vector in proptest::sample::select(valid()), now in prop_oneof![Just(i64::MIN), Just(i64::MAX), any::<i64>()]) {
+        let result = vector.verify(&vector.headers(), &vector.body(), now);
+        prop_assert!(matches!(result, Ok(_) | Err(Verification::TimestampOutOfTolerance)));
+    }
+}

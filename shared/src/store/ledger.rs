@@ -1,0 +1,94 @@
+//! What a transaction owes to the rows that sum up others. It is gathered in memory and written
+//! once, just before the commit, so a batch of deliveries updates each count once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::changes::Notice;
+use super::endpoints::Route;
+use super::{Result, Txn};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Status, Time};
+
+pub(super) const UNRESOLVED: &str = "unresolved";
+/// A delivery's id is at least its time of arrival shifted left by this much.
+pub(super) const ID_TIME_SHIFT: u32 = 10;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    tallies: BTreeMap<(EndpointKey, &'static str), i64>,
+    /// Destinations whose due time may have moved, and the change in their pending forwards.
+    destinations: BTreeMap<DestinationId, i64>,
+    pub notices: BTreeSet<Notice>,
+    last_delivery: Option<DeliveryId>,
+    /// Settings already read in this transaction.
+    pub routes: HashMap<EndpointKey, Option<Arc<Route>>>,
+}
+
+/// The part of a delivery that its endpoint's counts depend on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Standing {
+    pub endpoint: EndpointKey,
+    pub received_at: Time,
+    pub status: Status,
+    pub unresolved: bool,
+}
+
+impl Ledger {
+    pub fn count(&mut self, standing: Standing, change: i64) {
+        self.tally(standing.endpoint, standing.status.into(), change);
+        if standing.unresolved {
+            self.tally(standing.endpoint, UNRESOLVED, change);
+        }
+    }
+
+    pub fn tally(&mut self, endpoint: EndpointKey, name: &'static str, change: i64) {
+        *self.tallies.entry((endpoint, name)).or_default() += change;
+    }
+
+    pub fn touch(&mut self, destination: DestinationId, pending_change: i64) {
+        *self.destinations.entry(destination).or_default() += pending_change;
+    }
+}
+
+impl Txn<'_> {
+    /// Ids rise with each commit. They also follow the clock, so that a database that was restored
+    /// or made anew does not hand an app an id that it has already seen.
+    pub(super) fn next_delivery_id(&mut self, received_at: Time) -> Result<DeliveryId> {
+        let last = match self.ledger.last_delivery {
+            Some(last) => last,
+            None => self.last_delivery_id()?,
+        };
+        let id = DeliveryId((last.0 + 1).max(received_at.0 << ID_TIME_SHIFT));
+        self.ledger.last_delivery = Some(id);
+        Ok(id)
+    }
+
+    pub(super) fn flush_ledger(&mut self) -> Result<()> {
+        let ledger = std::mem::take(&mut self.ledger);
+        if let Some(last) = ledger.last_delivery {
+            self.run("INSERT OR REPLACE INTO counter VALUES ('delivery', ?)", [last])?;
+        }
+        for ((endpoint, name), change) in ledger.tallies.into_iter().filter(|(_, change)| *change != 0) {
+            self.run(
+                "INSERT INTO tally VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                (endpoint, name, change),
+            )?;
+        }
+        for (id, pending_change) in ledger.destinations {
+            if let Some(destination) = self.any_destination(id)? {
+                self.run(
+                    "UPDATE destination SET pending = pending + ?, due_at = ? WHERE id = ?",
+                    (pending_change, self.due_at(&destination)?, id),
+                )?;
+            }
+        }
+        self.publish(ledger.notices)
+    }
+}
+
+impl super::Reader<'_> {
+    /// The greatest id given out so far.
+    pub fn last_delivery_id(&self) -> Result<DeliveryId> {
+        Ok(self.value("SELECT value FROM counter WHERE name = 'delivery'", [])?.unwrap_or(DeliveryId(0)))
+    }
+}

@@ -1,0 +1,39 @@
+//! The database. Every SQL statement and every rusqlite type stays inside this module, behind
+//! operations named for what they do: reads are methods of [`Reader`], writes of [`Txn`].
+
+mod changes;
+mod checkpoint;
+mod claim;
+mod columns;
+mod connection;
+mod deliveries;
+mod destinations;
+mod endpoints;
+mod error;
+mod forwards;
+mod ledger;
+mod listing;
+mod migrate;
+mod reader;
+mod record;
+mod remove;
+mod replay;
+mod settle;
+mod turnstile;
+mod writer;
+
+pub use changes::{Change, Cursor};
+pub use claim::{Claim, Lease, Slots};
+pub use connection::Database;
+pub use error::StoreError;
+pub use listing::Filter;
+pub use reader::{ReadPool, Reader, Watcher};
+pub use record::{Arrival, Recorded};
+pub use replay::{NotReplayed, ReplayTo};
+pub use settle::{Outcome, Report, Settled, Verdict};
+pub use writer::{Durability, Txn, Writer};
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[cfg(test)]
+mod tests;

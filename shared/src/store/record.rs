@@ -1,0 +1,176 @@
+//! Stores what arrives, and takes its event id in the same transaction.
+
+use std::time::Duration;
+
+use super::endpoints::Route;
+use super::forwards::ForwardKey;
+use super::ledger::Standing;
+use super::{Reader, Result, Txn};
+use crate::model::{
+    Dedupe, DeliveryId, DestinationId, EndpointKey, Payload, Reason, Status, Time, Verification,
+};
+use crate::signature::Event;
+
+/// A request, and what was found on checking it against one revision of its endpoint.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub endpoint: EndpointKey,
+    pub revision: i64,
+    pub received_at: Time,
+    pub payload: Payload,
+    pub verification: Verification,
+    pub event: Event,
+    /// Set if it is not to be forwarded, whatever the destinations.
+    pub kept_back: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    Stored {
+        id: DeliveryId,
+        status: Status,
+    },
+    /// The endpoint has changed or gone since the request was checked, and nothing was stored.
+    Stale,
+}
+
+/// Where a new delivery goes.
+pub(super) enum Fate {
+    Captured(Reason),
+    DuplicateOf(DeliveryId),
+    Forwarded(Vec<DestinationId>),
+}
+
+pub(super) struct NewDelivery<'a> {
+    pub id: DeliveryId,
+    pub endpoint: EndpointKey,
+    pub payload: DeliveryId,
+    pub received_at: Time,
+    pub size: i64,
+    pub verification: Verification,
+    pub event: &'a Event,
+    pub holds_event: bool,
+    pub replay_of: Option<DeliveryId>,
+    pub fate: Fate,
+}
+
+/// The delivery that last took an event id.
+pub(super) struct Holder {
+    pub id: DeliveryId,
+    seen_at: Time,
+    status: Status,
+}
+
+impl Route {
+    pub(super) fn fate(&self) -> Fate {
+        if self.destinations.is_empty() {
+            return Fate::Captured(Reason::NoDestination);
+        }
+        Fate::Forwarded(self.destinations.iter().map(|destination| destination.id).collect())
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn holder(&self, endpoint: EndpointKey, event_id: &str) -> Result<Option<Holder>> {
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Holder { id: row.get(0)?, seen_at: row.get(1)?, status: row.get(2)? })
+        };
+        let kept = self.one(
+            "SELECT id, received_at, status FROM delivery
+             WHERE endpoint_id = ? AND event_id = ? AND holds_event = 1 ORDER BY id DESC LIMIT 1",
+            (endpoint, event_id),
+            read,
+        )?;
+        let removed = self.one(
+            "SELECT delivery_id, seen_at, status FROM seen WHERE endpoint_id = ? AND event_id = ?",
+            (endpoint, event_id),
+            read,
+        )?;
+        Ok(kept.into_iter().chain(removed).max_by_key(|holder| holder.id))
+    }
+}
+
+impl Txn<'_> {
+    pub fn record(&mut self, arrival: &Arrival, dedupe_ttl: Duration) -> Result<Recorded> {
+        let route = self.route(arrival.endpoint)?.filter(|route| route.endpoint.revision == arrival.revision);
+        let Some(route) = route else { return Ok(Recorded::Stale) };
+        let fate = match arrival.kept_back {
+            Some(reason) => Fate::Captured(reason),
+            None => self.deduplicate(&route, arrival, dedupe_ttl)?,
+        };
+        let id = self.next_delivery_id(arrival.received_at)?;
+        let Payload { method, target, remote_address, headers, body } = &arrival.payload;
+        self.run(
+            "INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (id, method, target, headers.text("content-type"), remote_address, headers, &body[..]),
+        )?;
+        let status = self.insert_delivery(NewDelivery {
+            id,
+            endpoint: arrival.endpoint,
+            payload: id,
+            received_at: arrival.received_at,
+            size: body.len() as i64,
+            verification: arrival.verification,
+            event: &arrival.event,
+            holds_event: arrival.kept_back.is_none() && !matches!(fate, Fate::DuplicateOf(_)),
+            replay_of: None,
+            fate,
+        })?;
+        Ok(Recorded::Stored { id, status })
+    }
+
+    fn deduplicate(&mut self, route: &Route, arrival: &Arrival, ttl: Duration) -> Result<Fate> {
+        let dedupe = route.endpoint.settings.dedupe;
+        let holder = match &arrival.event.id {
+            Some(event_id) if dedupe != Dedupe::Off => self.holder(arrival.endpoint, event_id)?,
+            _ => None,
+        };
+        match holder.filter(|holder| arrival.received_at.since(holder.seen_at) < ttl) {
+            None => Ok(route.fate()),
+            Some(holder) if dedupe == Dedupe::UnlessFailed && holder.status.is_missed() => {
+                let fate = route.fate();
+                // The repeat does a replay's work; left unresolved, the first copy would be sent again.
+                if let Fate::Forwarded(destinations) = &fate {
+                    self.resolve(holder.id, destinations, true)?;
+                }
+                Ok(fate)
+            }
+            Some(holder) => Ok(Fate::DuplicateOf(holder.id)),
+        }
+    }
+
+    pub(super) fn insert_delivery(&mut self, new: NewDelivery<'_>) -> Result<Status> {
+        let (status, reason, duplicate_of, destinations) = match new.fate {
+            Fate::Captured(reason) => (Status::Captured, Some(reason), None, Vec::new()),
+            Fate::DuplicateOf(first) => (Status::Duplicate, None, Some(first), Vec::new()),
+            Fate::Forwarded(destinations) => (Status::Pending, None, None, destinations),
+        };
+        self.run(
+            "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
+                                   event_id, holds_event, event_type, replay_of, duplicate_of)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            rusqlite::params![
+                new.id,
+                new.endpoint,
+                new.payload,
+                new.received_at,
+                new.size,
+                status,
+                reason,
+                new.verification,
+                new.event.id,
+                new.holds_event && new.event.id.is_some(),
+                new.event.kind,
+                new.replay_of,
+                duplicate_of,
+            ],
+        )?;
+        let standing =
+            Standing { endpoint: new.endpoint, received_at: new.received_at, status, unresolved: false };
+        self.ledger.count(standing, 1);
+        for destination in destinations {
+            self.add_forward(ForwardKey { delivery: new.id, destination })?;
+        }
+        Ok(status)
+    }
+}

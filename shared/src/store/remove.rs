@@ -1,0 +1,89 @@
+//! Removes deliveries, in batches small enough that ingest never waits long.
+
+use super::{Reader, Result, Txn};
+use crate::model::{DeliveryId, DestinationId, EndpointKey};
+
+pub(super) const BATCH_ROWS: usize = 200;
+const BATCH_BYTES: i64 = 8 << 20;
+
+impl Reader<'_> {
+    /// Whether a deleted endpoint or destination still has rows to be dealt with.
+    pub fn has_leftovers(&self) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM endpoint WHERE state = 'deleted')
+                       OR EXISTS (SELECT 1 FROM destination WHERE deleted AND pending > 0)";
+        Ok(self.value(sql, [])? == Some(true))
+    }
+}
+
+impl Txn<'_> {
+    /// Removes a batch of what deleted endpoints left behind. False if there was nothing.
+    pub fn purge_deleted(&mut self) -> Result<bool> {
+        let Some(endpoint) =
+            self.value::<EndpointKey>("SELECT id FROM endpoint WHERE state = 'deleted'", [])?
+        else {
+            return Ok(false);
+        };
+        let sql = "SELECT id FROM delivery WHERE endpoint_id = ? ORDER BY id";
+        let deliveries = self.first(BATCH_ROWS, sql, [endpoint], |row| row.get(0))?;
+        if self.remove_batch(&deliveries)?.is_some() {
+            return Ok(true);
+        }
+        let forgotten = self.run(
+            "DELETE FROM seen WHERE endpoint_id = ?1
+             AND event_id IN (SELECT event_id FROM seen WHERE endpoint_id = ?1 LIMIT 1000)",
+            [endpoint],
+        )?;
+        if forgotten == 0 {
+            self.run("DELETE FROM tally WHERE endpoint_id = ?", [endpoint])?;
+            self.run("UPDATE endpoint SET state = 'purged' WHERE id = ?", [endpoint])?;
+        }
+        Ok(true)
+    }
+
+    /// Removes deliveries from the front of `ids` up to a limit in bytes, and returns the last of them.
+    pub(super) fn remove_batch(&mut self, ids: &[DeliveryId]) -> Result<Option<DeliveryId>> {
+        let (mut bytes, mut last) = (0, None);
+        for &id in ids {
+            bytes += self.remove(id)?;
+            last = Some(id);
+            if bytes > BATCH_BYTES {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// Returns the size of its body.
+    fn remove(&mut self, id: DeliveryId) -> Result<i64> {
+        let (Some(standing), Some(original)) = (self.standing(id)?, self.original(id)?) else { return Ok(0) };
+        if self.route(standing.endpoint)?.is_some() {
+            // The event id stays known, or the provider's next retry would be forwarded as new.
+            self.run(
+                "INSERT INTO seen SELECT endpoint_id, event_id, id, received_at, status FROM delivery
+                 WHERE id = ? AND holds_event
+                 ON CONFLICT DO UPDATE
+                 SET delivery_id = excluded.delivery_id, seen_at = excluded.seen_at, status = excluded.status
+                 WHERE excluded.delivery_id > delivery_id",
+                [id],
+            )?;
+        }
+        let forwards: Vec<(DestinationId, bool)> = self.all(
+            "DELETE FROM forward WHERE delivery_id = ? RETURNING destination_id, status = 'pending'",
+            [id],
+            |row| row.try_into(),
+        )?;
+        for (destination, _) in forwards.into_iter().filter(|(_, pending)| *pending) {
+            self.ledger.touch(destination, -1);
+        }
+        self.run("DELETE FROM attempt WHERE delivery_id = ?", [id])?;
+        self.run("DELETE FROM delivery WHERE id = ?", [id])?;
+        self.run(
+            "DELETE FROM payload WHERE id = ?1
+             AND NOT EXISTS (SELECT 1 FROM delivery WHERE id = ?1)
+             AND NOT EXISTS (SELECT 1 FROM delivery WHERE payload_id = ?1 AND payload_id != id)",
+            [original.payload],
+        )?;
+        self.ledger.count(standing, -1);
+        Ok(original.size)
+    }
+}

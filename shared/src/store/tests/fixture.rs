@@ -1,0 +1,129 @@
+use std::time::Duration;
+
+pub use crate::model::*;
+use crate::signature::Event;
+pub use crate::store::*;
+
+pub const LEASE: Duration = Duration::from_secs(60);
+pub const TTL: Duration = Duration::from_secs(3600);
+pub const RETRY: Verdict = Verdict::Retry { after: None };
+
+pub struct Fixture {
+    pub writer: Writer,
+    pub now: Time,
+    _folder: tempfile::TempDir,
+}
+
+pub fn url(text: &str) -> DestinationUrl {
+    DestinationUrl::parse(text).unwrap()
+}
+
+pub fn outcome(verdict: Verdict) -> Outcome {
+    Outcome::Attempted(Report {
+        verdict,
+        duration: Duration::ZERO,
+        status_code: None,
+        error: None,
+        response_headers: Headers::default(),
+        response_body: None,
+    })
+}
+
+impl Fixture {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&folder.path().join("db")).unwrap();
+        let writer = Writer::open(&database, Durability::Unsynced).unwrap();
+        Self { writer, now: Time(1_790_000_000_000), _folder: folder }
+    }
+
+    pub fn pass(&mut self, duration: Duration) {
+        self.now = self.now + duration;
+    }
+
+    pub fn write<T>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> T {
+        let now = self.now;
+        self.writer.write_by(|| now, work).unwrap()
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
+        self.writer.read(read).unwrap()
+    }
+
+    pub fn endpoint(&mut self, settings: EndpointSettings) -> Endpoint {
+        self.write(|txn| txn.create_endpoint(EndpointId::random().unwrap(), &settings)).unwrap()
+    }
+
+    pub fn destination(
+        &mut self,
+        endpoint: &Endpoint,
+        name: &str,
+        settings: DestinationSettings,
+    ) -> Destination {
+        let id = self.write(|txn| txn.create_destination(endpoint.key, name, &settings));
+        self.read(|reader| reader.any_destination(id)).unwrap()
+    }
+
+    /// An endpoint with one destination.
+    pub fn relay(&mut self, settings: EndpointSettings) -> (Endpoint, Destination) {
+        let endpoint = self.endpoint(settings);
+        let destination = self.destination(&endpoint, "default", DestinationSettings::new(url("http://app")));
+        (endpoint, destination)
+    }
+
+    pub fn arrival(&self, endpoint: &Endpoint, event_id: Option<&str>) -> Arrival {
+        Arrival {
+            endpoint: endpoint.key,
+            revision: endpoint.revision,
+            received_at: self.now,
+            payload: Payload {
+                method: "POST".into(),
+                target: Target(format!("/in/{}", endpoint.id)),
+                remote_address: None,
+                headers: Headers::default(),
+                body: "{}".into(),
+            },
+            verification: Verification::Valid,
+            event: Event { id: event_id.map(Into::into), kind: None },
+            kept_back: None,
+        }
+    }
+
+    pub fn record(&mut self, arrival: &Arrival) -> DeliveryId {
+        match self.write(|txn| txn.record(arrival, TTL)) {
+            Recorded::Stored { id, .. } => id,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn receive(&mut self, endpoint: &Endpoint, event_id: Option<&str>) -> DeliveryId {
+        self.record(&self.arrival(endpoint, event_id))
+    }
+
+    pub fn claim_into(&mut self, slots: &mut Slots) -> Vec<Claim> {
+        let claims = self.write(|txn| txn.claim(slots, LEASE));
+        claims.iter().for_each(|claim| slots.take(claim));
+        claims
+    }
+
+    /// Claims as a forwarder with ten free slots would.
+    pub fn claim(&mut self) -> Vec<Lease> {
+        self.claim_into(&mut Slots::new(10)).iter().map(|claim| claim.lease).collect()
+    }
+
+    pub fn settle(&mut self, lease: Lease, verdict: Verdict) -> Settled {
+        self.write(|txn| txn.settle(lease, &outcome(verdict), 1.0))
+    }
+
+    pub fn summary(&self, id: DeliveryId) -> Summary {
+        self.read(|reader| reader.summary(id)).unwrap()
+    }
+
+    pub fn counts(&self, endpoint: &Endpoint) -> Counts {
+        self.read(|reader| reader.counts(endpoint.key))
+    }
+
+    pub fn rows(&self, table: &str) -> i64 {
+        self.read(|reader| reader.value(&format!("SELECT count(*) FROM {table}"), [])).unwrap()
+    }
+}

@@ -1,0 +1,6 @@
+//! The store on a scratch file, under a clock that the tests move.
+
+mod fixture;
+mod leases;
+mod opening;
+mod records;

@@ -1,0 +1,62 @@
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Barrier;
+
+use super::fixture::*;
+
+#[test]
+fn many_may_create_the_database_at_once() {
+    for _ in 0..10 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a/b/db");
+        let start = Barrier::new(6);
+        std::thread::scope(|scope| {
+            for _ in 0..6 {
+                scope.spawn(|| {
+                    start.wait();
+                    Database::open(&path).unwrap();
+                });
+            }
+        });
+        let writer = Writer::open(&Database::open(&path).unwrap(), Durability::Synced).unwrap();
+        let pragma = |name| writer.read(|reader| reader.value::<i64>(&format!("PRAGMA {name}"), [])).unwrap();
+        assert_eq!(
+            [pragma("user_version"), pragma("auto_vacuum"), pragma("synchronous")],
+            [1, 2, 2].map(Some)
+        );
+    }
+}
+
+#[test]
+fn another_programs_file_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (text, foreign) = (folder.path().join("text"), folder.path().join("foreign"));
+    std::fs::write(&text, "notes ".repeat(100)).unwrap();
+    rusqlite::Connection::open(&foreign).unwrap().execute_batch("CREATE TABLE t (c)").unwrap();
+    for path in [text, foreign] {
+        let before = std::fs::read(&path).unwrap();
+        assert_eq!(Database::open(&path).unwrap_err(), StoreError::Foreign);
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
+
+#[test]
+fn a_copied_database_becomes_private_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    Database::open(&path).unwrap();
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o644)).unwrap();
+    Database::open(&path).unwrap();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_failed_transaction_leaves_nothing() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let arrival = store.arrival(&endpoint, Some("e"));
+    let failed = store.writer.write(|txn| txn.record(&arrival, TTL).and(Err::<(), _>(StoreError::Full)));
+    assert_eq!(failed, Err(StoreError::Full));
+    let id = store.record(&arrival);
+    assert_eq!(store.summary(id).status, Status::Pending);
+    assert_eq!(store.counts(&endpoint), Counts { pending: 1, ..Default::default() });
+}
