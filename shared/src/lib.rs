@@ -2,9 +2,13 @@
 //! and the store.
 
 pub mod model;
+pub mod outbound;
 pub mod settings;
 pub mod signature;
+mod stop;
 pub mod store;
+
+pub use stop::Stop;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Time, check_range};
 use crate::settings::LARGEST_BODY;
-use crate::signature::{Provider, Verifier};
+use crate::signature::{Provider, Reply, Verifier};
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_SECRET_BYTES: usize = 4096;
@@ -61,6 +61,11 @@ impl EndpointSettings {
     pub fn verifier(&self) -> Option<Verifier<'_>> {
         let verifier = Verifier::new(self.provider?, self.secret.as_ref()?.expose());
         Some(Verifier { tolerance_seconds: self.tolerance_seconds, ..verifier })
+    }
+
+    /// The answer to an accepted request, if it is not the usual JSON.
+    pub fn reply(&self) -> Option<Reply> {
+        self.provider?.reply()
     }
 
     pub fn check(&self) -> Result<(), Invalid> {

@@ -19,6 +19,14 @@ pub type HeaderPairs = Vec<[String; 2]>;
 pub struct Headers(pub(crate) Vec<u8>);
 
 impl Headers {
+    /// actix keeps parsed headers in a hash map, but their values are slices of the buffer that was
+    /// read, so their addresses give the order back.
+    pub fn in_wire_order<'a>(parsed: impl Iterator<Item = (&'a str, &'a [u8])>) -> Self {
+        let mut parsed: Vec<(&str, &[u8])> = parsed.collect();
+        parsed.sort_by_key(|(_, value)| value.as_ptr());
+        parsed.into_iter().collect()
+    }
+
     pub fn push(&mut self, name: &str, value: &[u8]) {
         let secret = SECRET_BEARING.iter().any(|known| known.eq_ignore_ascii_case(name));
         self.push_line(name, if secret { MARKED } else { PLAIN }, value);

@@ -51,6 +51,12 @@ impl std::fmt::Display for Address {
     }
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self::read(Variables::new([])).expect("the defaults are valid")
+    }
+}
+
 impl Settings {
     pub fn from_environment() -> Result<Self, SettingError> {
         Self::read(Variables::new(std::env::vars_os()))

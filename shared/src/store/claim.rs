@@ -8,6 +8,7 @@ use super::changes::Notice;
 use super::forwards::ForwardKey;
 use super::{Reader, Result, Txn};
 use crate::model::{DeliveryId, Destination, DestinationId, Status, Time};
+use crate::outbound::Outbound;
 
 /// A delivery that takes its forwarder down each time must not do so for ever.
 const MOST_LOST_IN_A_ROW: u32 = 3;
@@ -98,6 +99,14 @@ struct Lane {
 }
 
 impl Reader<'_> {
+    /// The request to send for a claim; `None` if its delivery has been deleted since.
+    pub fn outbound(&self, Claim { lease, destination, .. }: &Claim) -> Result<Option<Outbound>> {
+        let url = destination.settings.url.clone();
+        Ok(self
+            .payload(lease.delivery)?
+            .map(|payload| Outbound::new(payload, url, lease.delivery, lease.attempt)))
+    }
+
     /// When a claim into these slots could next take something.
     pub fn next_due(&self, slots: &Slots) -> Result<Option<Time>> {
         let soonest: Vec<(DestinationId, Time)> = self.first(

@@ -63,7 +63,8 @@ impl Txn<'_> {
         Ok(id)
     }
 
-    pub(super) fn flush_ledger(&mut self) -> Result<()> {
+    /// Brings the counts up to date, for a transaction that is about to read them.
+    pub fn flush_ledger(&mut self) -> Result<()> {
         let ledger = std::mem::take(&mut self.ledger);
         if let Some(last) = ledger.last_delivery {
             self.run("INSERT OR REPLACE INTO counter VALUES ('delivery', ?)", [last])?;

@@ -9,8 +9,6 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use super::connection::{FLAGS, configure};
 use super::{Database, Result, StoreError, migrate};
 
-const POOL_SIZE: u32 = 4;
-
 /// One consistent view of the database.
 #[derive(Clone, Copy)]
 pub struct Reader<'c> {
@@ -79,6 +77,8 @@ pub(super) fn snapshot<T, E: From<StoreError>>(
 pub struct ReadPool(RwLock<Option<r2d2::Pool<SqliteConnectionManager>>>);
 
 impl ReadPool {
+    pub const SIZE: usize = 4;
+
     pub fn open(database: &Database) -> Result<Self> {
         let manager =
             SqliteConnectionManager::file(&database.path).with_flags(FLAGS).with_init(|connection| {
@@ -86,7 +86,7 @@ impl ReadPool {
                 connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1000")
             });
         let pool = r2d2::Pool::builder()
-            .max_size(POOL_SIZE)
+            .max_size(Self::SIZE as u32)
             .idle_timeout(None)
             .max_lifetime(None)
             .test_on_check_out(false)

@@ -1,0 +1,66 @@
+//! The request that a destination gets for a stored one.
+
+use bytes::Bytes;
+
+use crate::model::{DeliveryId, DestinationUrl, Headers, Payload, Target};
+
+/// They describe the connection that brought the request, or are set anew for the one that relays it.
+const NOT_RELAYED: [&str; 12] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "host",
+    "content-length",
+    "expect",
+];
+
+#[derive(Clone, Debug)]
+pub struct Outbound {
+    pub method: String,
+    pub url: DestinationUrl,
+    /// As it arrived; its sub-path and query go after the URL's own.
+    pub target: Target,
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl Outbound {
+    pub fn new(payload: Payload, url: DestinationUrl, delivery: DeliveryId, attempt: u32) -> Self {
+        let mut headers = end_to_end(&payload.headers);
+        headers.push("x-hookshelf-delivery", delivery.to_string().as_bytes());
+        headers.push("x-hookshelf-attempt", attempt.to_string().as_bytes());
+        if payload.headers.get("x-hookshelf-delivery").is_some() {
+            headers.push("x-hookshelf-hops", payload.headers.hops().saturating_add(1).to_string().as_bytes());
+        }
+        Self { method: payload.method, url, target: payload.target, headers, body: payload.body }
+    }
+}
+
+/// The headers that are meant for the app rather than for a relay.
+pub fn end_to_end(received: &Headers) -> Headers {
+    let named_by_connection: Vec<&[u8]> = received
+        .all("connection")
+        .flat_map(|value| value.split(|byte| *byte == b','))
+        .map(<[u8]>::trim_ascii)
+        .collect();
+    let mut headers = received.clone();
+    headers.retain(|name| {
+        is_relayed(name)
+            && !named_by_connection.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
+    });
+    headers
+}
+
+/// `name` is in lower case.
+pub fn is_relayed(name: &str) -> bool {
+    !NOT_RELAYED.contains(&name) && !name.starts_with("x-hookshelf-")
+}
+
+#[cfg(test)]
+mod tests;
