@@ -1,1 +1,16 @@
+//! The receiver: ingest, the API and the event stream. It stores what arrives and never forwards.
 
+mod access;
+mod api;
+mod body;
+mod commits;
+mod db;
+mod error;
+mod housekeeping;
+mod ingest;
+mod origin;
+mod server;
+mod state;
+mod writer;
+
+pub use server::{Error, Listening, run};

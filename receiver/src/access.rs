@@ -1,0 +1,82 @@
+//! Who may use the admin side.
+
+use std::net::IpAddr;
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::StatusCode;
+use actix_web::middleware::Next;
+use actix_web::web::Data;
+use hookshelf_shared::model::Headers;
+use hookshelf_shared::settings::Settings;
+
+use crate::error::ApiError;
+use crate::origin::{called_host, headers_of};
+use crate::state::State;
+
+pub async fn guard(
+    state: Data<State>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
+    let headers = headers_of(request.request());
+    check_host(&state.settings, &headers)?;
+    if !request.method().is_safe() {
+        check_same_origin(&state.settings, &headers)?;
+    }
+    next.call(request).await
+}
+
+/// Stops DNS rebinding, and a tunnel that was pointed at the whole port by mistake.
+fn check_host(settings: &Settings, headers: &Headers) -> Result<(), ApiError> {
+    let is_listed =
+        |name: &str| settings.allowed_hosts.iter().any(|allowed| allowed == "*" || allowed == name);
+    let refuse = |name: &str, how: &str| {
+        let message = format!(
+            "The dashboard and the API are not served for the host \"{name}\"{how}. To allow it, add it to \
+             HOOKSHELF_ALLOWED_HOSTS. To expose only /in, point the proxy or tunnel at HOOKSHELF_INGEST_PORT."
+        );
+        Err(ApiError::new(StatusCode::FORBIDDEN, "host_not_allowed", message))
+    };
+    // Host is checked even beside X-Forwarded-Host, which a rebinding page could set for itself.
+    let host = host_name(&headers.text("host").unwrap_or_default());
+    if host.contains('.') && host.parse::<IpAddr>().is_err() && !is_listed(&host) {
+        return refuse(&host, "");
+    }
+    let shows_proxy =
+        |name: &str| name == "forwarded" || name == "x-real-ip" || name.starts_with("x-forwarded-");
+    let called = host_name(&called_host(headers).unwrap_or_default());
+    if headers.iter().any(|(name, _)| shows_proxy(name)) && !is_listed(&called) {
+        return refuse(&called, " through a proxy");
+    }
+    Ok(())
+}
+
+/// In lower case, without port, brackets or final dot.
+fn host_name(authority: &str) -> String {
+    let name = match authority.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => authority.split(':').next(),
+    };
+    name.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// Stops another site's page from making the user's browser change something here.
+fn check_same_origin(settings: &Settings, headers: &Headers) -> Result<(), ApiError> {
+    let authority = |url: &str| Some(url.split_once("://")?.1.split('/').next()?.to_owned());
+    let is_own = match (headers.text("sec-fetch-site"), headers.text("origin")) {
+        (Some(site), _) => site == "same-origin" || site == "none",
+        (None, Some(origin)) => authority(&origin).is_some_and(|origin| {
+            let own = [
+                headers.text("host"),
+                called_host(headers),
+                settings.public_url.as_deref().and_then(authority),
+            ];
+            own.iter().flatten().any(|own| own.eq_ignore_ascii_case(&origin))
+        }),
+        (None, None) => true,
+    };
+    let message =
+        "A page on another site may not change anything here. Use the dashboard, or a client such as curl.";
+    if is_own { Ok(()) } else { Err(ApiError::new(StatusCode::FORBIDDEN, "cross_site_request", message)) }
+}

@@ -1,0 +1,63 @@
+//! Lists and searches of deliveries.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Time, check_range};
+use hookshelf_shared::store::Filter;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::input::{Id, Query};
+use super::{Reply, endpoints};
+use crate::state::State;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ListQuery {
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `nextBefore` of the previous page, or the id of any delivery, even a deleted one.
+    before: Option<DeliveryId>,
+    status: Option<Status>,
+    unresolved: Option<bool>,
+    event_type: Option<String>,
+    event_id: Option<String>,
+    /// Inclusive.
+    since: Option<Time>,
+    /// Exclusive.
+    until: Option<Time>,
+    /// Literal text in the body or the sub-path. A search may give a short page with `nextBefore` set.
+    q: Option<String>,
+}
+
+/// List an endpoint's deliveries, newest first.
+#[utoipa::path(get, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), ListQuery),
+    responses((status = 200, description = "One page", body = Page)))]
+pub async fn list_endpoint_deliveries(
+    state: Data<State>,
+    Id(id): Id<EndpointId>,
+    Query(query): Query<ListQuery>,
+) -> Reply {
+    list(&state, Some(id), query).await
+}
+
+/// List the deliveries of all endpoints, newest first.
+#[utoipa::path(get, path = "/api/deliveries", params(ListQuery),
+    responses((status = 200, description = "One page", body = Page)))]
+pub async fn list_deliveries(state: Data<State>, Query(query): Query<ListQuery>) -> Reply {
+    list(&state, None, query).await
+}
+
+async fn list(state: &State, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
+    let ListQuery { limit, before, status, unresolved, event_type, event_id, since, until, q: text } = query;
+    check_range("limit", limit, 1..=500)?;
+    let page = state.db.read(move |reader| {
+        let endpoint =
+            endpoint.map(|id| endpoints::find(reader, id)).transpose()?.map(|endpoint| endpoint.key);
+        let filter =
+            Filter { endpoint, before, status, unresolved, event_type, event_id, since, until, text };
+        Ok(reader.list(&filter, limit.unwrap_or(50))?)
+    });
+    Ok(HttpResponse::Ok().json(page.await?))
+}

@@ -1,0 +1,112 @@
+//! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
+
+mod deliveries;
+mod endpoint_fields;
+mod endpoints;
+mod events;
+mod health;
+mod input;
+mod listing;
+mod openapi;
+mod replay;
+mod views;
+
+use actix_web::http::{Method, StatusCode, header};
+use actix_web::middleware::{DefaultHeaders, from_fn};
+use actix_web::web::{self, ServiceConfig};
+use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
+
+use crate::access;
+use crate::error::ApiError;
+
+type Reply = Result<HttpResponse, ApiError>;
+
+macro_rules! operations {
+    ($($module:ident::$handler:ident),* $(,)?) => {
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths($($module::$handler),*), components(schemas(crate::error::ErrorBody)))]
+        struct Operations;
+
+        fn handler(operation_id: &str) -> Option<Route> {
+            match operation_id {
+                $(stringify!($handler) => Some(web::to($module::$handler)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+operations![
+    endpoints::create_endpoint,
+    endpoints::list_endpoints,
+    endpoints::get_endpoint,
+    endpoints::update_endpoint,
+    endpoints::delete_endpoint,
+    listing::list_endpoint_deliveries,
+    listing::list_deliveries,
+    deliveries::get_delivery,
+    deliveries::get_body,
+    replay::replay_delivery,
+    events::stream_events,
+    health::health,
+    openapi::get_openapi,
+];
+
+/// The paths that need no access check, apart from `/in`.
+const OPEN: [&str; 2] = ["/healthz", "/readyz"];
+
+pub fn health_only(config: &mut ServiceConfig) {
+    config.service(resources(|path| path == "/healthz")).default_service(web::to(unknown_route));
+}
+
+pub fn admin_and_open(config: &mut ServiceConfig) {
+    let headers = DefaultHeaders::new()
+        .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .add((header::CACHE_CONTROL, "no-store"))
+        .add((header::REFERRER_POLICY, "no-referrer"));
+    let admin = web::scope("")
+        .wrap(from_fn(access::guard))
+        .wrap(headers)
+        .service(resources(|path| !OPEN.contains(&path)))
+        .default_service(web::to(unknown_route));
+    config.service(resources(|path| OPEN.contains(&path))).service(admin);
+}
+
+fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
+    let paths = openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path));
+    let resource = |(path, item): (&String, &utoipa::openapi::PathItem)| {
+        let mut resource = web::resource(path);
+        let mut allowed = Vec::new();
+        for (method, operation) in [
+            (Method::GET, &item.get),
+            (Method::HEAD, &item.get),
+            (Method::POST, &item.post),
+            (Method::PATCH, &item.patch),
+            (Method::DELETE, &item.delete),
+        ] {
+            if let Some(route) =
+                operation.as_ref().and_then(|operation| handler(operation.operation_id.as_ref()?))
+            {
+                allowed.push(method.to_string());
+                resource = resource.route(route.guard(guard::Method(method)));
+            }
+        }
+        let allowed = allowed.join(", ");
+        resource.default_service(web::to(move || std::future::ready(wrong_method(&allowed))))
+    };
+    paths.map(resource).collect()
+}
+
+fn wrong_method(allowed: &str) -> HttpResponse {
+    let message = format!("This route takes only {allowed}.");
+    let mut response =
+        ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message).error_response();
+    if let Ok(allowed) = allowed.try_into() {
+        response.headers_mut().insert(header::ALLOW, allowed);
+    }
+    response
+}
+
+async fn unknown_route() -> Reply {
+    Err(ApiError::not_found("route"))
+}

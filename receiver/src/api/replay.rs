@@ -1,0 +1,67 @@
+//! Sending stored deliveries again.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Summary};
+use hookshelf_shared::store::{NotReplayed, ReplayTo};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::Reply;
+use super::input::{Fields, Id, Identifies, Json, nothing_to_keep};
+use crate::error::ApiError;
+use crate::state::State;
+
+/// With neither field, the copy goes where a new arrival would.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReplayFields {
+    /// Send it to this URL alone. That does not resolve a failed or dead original.
+    forward_url: Option<DestinationUrl>,
+    /// Send it to this destination alone.
+    destination_id: Option<DestinationId>,
+}
+
+impl Fields for ReplayFields {}
+
+/// Send a delivery again, byte for byte, as a new one.
+#[utoipa::path(post, path = "/api/deliveries/{id}/replay", params(("id" = DeliveryId, Path)),
+    request_body = Option<ReplayFields>, responses((status = 201, description = "The copy", body = Summary)))]
+pub async fn replay_delivery(
+    state: Data<State>,
+    Id(id): Id<DeliveryId>,
+    Json(fields): Json<ReplayFields>,
+) -> Reply {
+    let to = match (fields.forward_url, fields.destination_id) {
+        (Some(_), Some(_)) => {
+            return Err(Invalid::new("forwardUrl", "give it or destinationId, not both").into());
+        }
+        (Some(url), None) => ReplayTo::Url(url.unmasked(None).ok_or_else(|| nothing_to_keep("forwardUrl"))?),
+        (None, Some(destination)) => ReplayTo::Destination(destination),
+        (None, None) => ReplayTo::Destinations,
+    };
+    let copy = state.db.write(move |txn| {
+        let copy = txn.replay(id, &to)??;
+        txn.summary(copy)?.ok_or_else(DeliveryId::unknown)
+    });
+    Ok(HttpResponse::Created().json(copy.await?))
+}
+
+impl From<NotReplayed> for ApiError {
+    fn from(refusal: NotReplayed) -> Self {
+        match refusal {
+            NotReplayed::UnknownDelivery => DeliveryId::unknown(),
+            NotReplayed::UnknownDestination => {
+                Invalid::new("destinationId", "must be the id of one of this endpoint's destinations").into()
+            }
+            NotReplayed::BodyNotKept => Self::conflict(
+                "body_not_kept",
+                "The body was over the limit and was not kept. Raise maxBodyBytes, and have the provider send it again.",
+            ),
+            NotReplayed::NowhereToGo => Self::conflict(
+                "no_destination",
+                "No destination takes this delivery. Set the endpoint's forwardUrl, or give a forwardUrl here.",
+            ),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Endpoints and destinations as the API shows them: with no secret.
+
+use actix_web::HttpRequest;
+use hookshelf_shared::model::{
+    Counts, Dedupe, Destination, DestinationId, Endpoint, EndpointId, RetryPolicy, Time,
+};
+use hookshelf_shared::store::{Reader, Result};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::origin::{base_url, headers_of};
+use crate::state::State;
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Endpoint)]
+pub struct EndpointView {
+    id: EndpointId,
+    name: String,
+    /// The URL to give the provider.
+    url: String,
+    provider: Option<&'static str>,
+    has_secret: bool,
+    forward_url: Option<String>,
+    destinations: Vec<DestinationView>,
+    counts: Counts,
+    created_at: Time,
+    retry: RetryPolicy,
+    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`.
+    max_body_bytes: Option<usize>,
+    /// `null` follows the provider.
+    tolerance_seconds: Option<u32>,
+    dedupe: Dedupe,
+    /// Likely mistakes in these settings.
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Destination)]
+pub struct DestinationView {
+    id: DestinationId,
+    name: String,
+    url: String,
+    /// How many forwards wait or are in an attempt.
+    pending: i64,
+}
+
+/// What a view needs besides the database.
+#[derive(Clone)]
+pub struct Viewer {
+    base_url: String,
+    body_limit: usize,
+}
+
+impl Viewer {
+    pub fn new(state: &State, request: &HttpRequest) -> Self {
+        Self {
+            base_url: base_url(&state.settings, &headers_of(request)),
+            body_limit: state.settings.max_body_bytes,
+        }
+    }
+
+    pub fn endpoint(&self, reader: Reader<'_>, endpoint: Endpoint) -> Result<EndpointView> {
+        let Endpoint { key, id, created_at, settings, .. } = endpoint;
+        let destinations = reader.destinations(key)?;
+        let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
+        Ok(EndpointView {
+            id,
+            url: format!("{}/in/{id}", self.base_url),
+            provider: settings.provider.map(|provider| provider.id),
+            has_secret: settings.secret.is_some(),
+            forward_url: default.map(|default| default.url.to_string()),
+            counts: reader.counts(key)?,
+            created_at,
+            retry: settings.retry,
+            max_body_bytes: settings.max_body_bytes,
+            tolerance_seconds: settings.tolerance_seconds,
+            dedupe: settings.dedupe,
+            warnings: settings.warnings(self.body_limit),
+            destinations: destinations.into_iter().map(DestinationView::from).collect(),
+            name: settings.name,
+        })
+    }
+}
+
+impl From<Destination> for DestinationView {
+    fn from(Destination { id, name, pending, settings, .. }: Destination) -> Self {
+        Self { id, name: name.unwrap_or_default(), url: settings.url.to_string(), pending }
+    }
+}

@@ -1,0 +1,101 @@
+//! Reads a request's body as bytes, within limits of size, time and memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::error::ApiError;
+use crate::state::State;
+
+/// For all bodies together.
+pub const BUDGET_BYTES: usize = 256 << 20;
+const LONGEST_STALL: Duration = Duration::from_secs(30);
+const LONGEST_IN_ALL: Duration = Duration::from_secs(120);
+const LONGEST_AFTER_STOP: Duration = Duration::from_secs(10);
+
+/// A whole body, which counts against the budget for as long as `memory` lives.
+#[derive(Clone, Default)]
+pub struct Body {
+    pub bytes: Bytes,
+    pub memory: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+pub struct BodyReader {
+    stream: web::Payload,
+    declared_length: usize,
+    deadline: Instant,
+    read: Vec<u8>,
+    memory: Option<OwnedSemaphorePermit>,
+    whole: Option<Body>,
+}
+
+impl BodyReader {
+    pub fn new(request: &HttpRequest, stream: web::Payload) -> Self {
+        let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+        Self {
+            stream,
+            declared_length: declared.and_then(|length| length.parse().ok()).unwrap_or(0),
+            deadline: Instant::now() + LONGEST_IN_ALL,
+            read: Vec::new(),
+            memory: None,
+            whole: None,
+        }
+    }
+
+    /// `None` if the body is over `limit`. A call with another limit goes on where this one ended.
+    pub async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
+        let mut cut_off = std::pin::pin!(async {
+            state.stop.requested().await;
+            sleep(LONGEST_AFTER_STOP).await;
+        });
+        while self.whole.is_none() && self.declared_length.max(self.read.len()) <= limit {
+            let deadline = self.deadline;
+            let chunk = tokio::select! {
+                biased;
+                chunk = self.stream.next() => chunk,
+                () = async { sleep_until(deadline.min(Instant::now() + LONGEST_STALL)).await } => return Err(too_slow()),
+                () = &mut cut_off => return Err(ApiError::stopping()),
+            };
+            match chunk {
+                Some(Ok(chunk)) => self.keep(state, &chunk)?,
+                Some(Err(_)) => return Err(cut_short()),
+                None if self.read.len() < self.declared_length => return Err(cut_short()),
+                None => {
+                    let bytes = std::mem::take(&mut self.read).into();
+                    self.whole = Some(Body { bytes, memory: self.memory.take().map(Arc::new) });
+                }
+            }
+        }
+        Ok(self.whole.clone().filter(|body| body.bytes.len() <= limit))
+    }
+
+    /// Memory is reserved as bytes arrive, so declaring a length and sending nothing costs others nothing.
+    fn keep(&mut self, state: &State, chunk: &[u8]) -> Result<(), ApiError> {
+        let length = u32::try_from(chunk.len()).unwrap_or(u32::MAX);
+        let reserved = state.body_budget.clone().try_acquire_many_owned(length);
+        let reserved =
+            reserved.map_err(|_| ApiError::overloaded("Too many large bodies are arriving at once."))?;
+        match &mut self.memory {
+            Some(memory) => memory.merge(reserved),
+            None => self.memory = Some(reserved),
+        }
+        self.read.extend_from_slice(chunk);
+        Ok(())
+    }
+}
+
+fn too_slow() -> ApiError {
+    let message = "The body stalled for 30 seconds, or took 120 in all. Nothing was stored; send it again.";
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
+}
+
+fn cut_short() -> ApiError {
+    let message = "The body ended early, or its chunks are malformed. Nothing was stored; send it again.";
+    ApiError::new(StatusCode::BAD_REQUEST, "body_incomplete", message)
+}

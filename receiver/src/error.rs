@@ -1,0 +1,101 @@
+//! Every error that a client can get, in one shape.
+
+use std::fmt::Display;
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, ResponseError};
+use hookshelf_shared::model::Invalid;
+use hookshelf_shared::store::StoreError;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    /// For programs; it does not change between releases.
+    code: &'static str,
+    /// For people: the cause and the mend.
+    message: String,
+    /// The request's field at fault, if it is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    error: ApiError,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), field: None }
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", format!("There is no such {what}. Check the URL."))
+    }
+
+    pub fn conflict(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, code, message)
+    }
+
+    pub fn body_too_large(limit: usize) -> Self {
+        let message = format!("The body is over the limit of {limit} bytes.");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
+    }
+
+    pub fn overloaded(cause: &str) -> Self {
+        Self::unavailable("overloaded", cause)
+    }
+
+    pub fn stopping() -> Self {
+        Self::unavailable("shutting_down", "The receiver is shutting down.")
+    }
+
+    pub fn unavailable(code: &'static str, cause: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, format!("{cause} Try again shortly."))
+    }
+
+    /// The cause goes to the log and stays out of the reply.
+    pub fn internal(cause: impl Display) -> Self {
+        log::error!("a request failed: {cause}");
+        Self::unavailable("internal_error", "The request failed; the receiver's log has the cause.")
+    }
+
+    pub fn at(self, field: impl Into<String>) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+}
+
+impl From<Invalid> for ApiError {
+    fn from(invalid: Invalid) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", invalid.to_string()).at(invalid.field)
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Busy => Self::unavailable("database_busy", "The database is locked or overloaded."),
+            StoreError::Full => Self::unavailable("disk_full", "The database's disk is full."),
+            StoreError::Closed | StoreError::Newer { .. } => Self::stopping(),
+            StoreError::Foreign | StoreError::Other(_) => Self::internal(error),
+        }
+    }
+}
+
+impl ResponseError for ApiError {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.insert_header((header::RETRY_AFTER, "5"));
+        }
+        response.json(ErrorBody { error: self.clone() })
+    }
+}

@@ -1,0 +1,94 @@
+//! `/in/…`: reads a request, checks it, stores it, and only then answers.
+
+mod cache;
+mod check;
+mod reply;
+
+use std::sync::Arc;
+
+use actix_web::web::{self, Data};
+use actix_web::{HttpRequest, HttpResponse};
+pub use cache::EndpointCache;
+use check::Checked;
+use hookshelf_shared::model::{DeliveryId, Endpoint, Payload, Status, Target, Time};
+use hookshelf_shared::store::{Arrival, Recorded};
+
+use crate::body::{Body, BodyReader};
+use crate::db::blocking;
+use crate::error::ApiError;
+use crate::origin::{base_url, headers_of};
+use crate::state::State;
+
+/// Hashing more than this would hold up the worker's other connections.
+const LARGEST_CHECKED_IN_PLACE: usize = 128 << 10;
+
+/// A request that is on the disk.
+pub struct Stored {
+    pub id: DeliveryId,
+    status: Status,
+    checked: Checked,
+}
+
+pub async fn receive(
+    state: Data<State>,
+    request: HttpRequest,
+    body: web::Payload,
+) -> Result<HttpResponse, ApiError> {
+    let received_at = Time::now();
+    let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
+    let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
+    let mut reader = BodyReader::new(&request, body);
+    loop {
+        let endpoint = state.endpoints.get(&state.db, id).await?;
+        let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
+        let body = reader.read(&state, limit).await?;
+        let head = Payload {
+            method: request.method().to_string(),
+            target: target.clone(),
+            remote_address: request.peer_addr().map(|address| address.ip().to_canonical().to_string()),
+            headers: headers_of(&request),
+            body: Default::default(),
+        };
+        match store(&state, &endpoint, head, body, received_at).await? {
+            Some(stored) => return Ok(reply::to(stored, &endpoint, limit)),
+            None => state.endpoints.forget(id),
+        }
+    }
+}
+
+/// Checks and stores a request; `body` is `None` if it was too large. Gives `None`, with nothing
+/// stored, if the endpoint's settings have changed since they were read.
+pub async fn store(
+    state: &State,
+    endpoint: &Arc<Endpoint>,
+    head: Payload,
+    body: Option<Body>,
+    received_at: Time,
+) -> Result<Option<Stored>, ApiError> {
+    let is_too_large = body.is_none();
+    let Body { bytes, memory } = body.unwrap_or_default();
+    let is_large = bytes.len() > LARGEST_CHECKED_IN_PLACE;
+    let payload = Payload { body: bytes, ..head };
+    let url = base_url(&state.settings, &payload.headers) + &payload.target.0;
+    let check = {
+        let endpoint = endpoint.clone();
+        move || (check::check(&endpoint.settings, &payload, is_too_large, &url, received_at), payload)
+    };
+    let (mut checked, payload) = if is_large { blocking(check).await? } else { check() };
+    let arrival = Arrival {
+        endpoint: endpoint.key,
+        revision: endpoint.revision,
+        received_at,
+        payload,
+        verification: checked.verification,
+        event: std::mem::take(&mut checked.event),
+        kept_back: checked.kept_back,
+    };
+    Ok(match state.db.record(arrival, memory).await? {
+        Recorded::Stored { id, status } => {
+            log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
+            Some(Stored { id, status, checked })
+        }
+        Recorded::Stale => None,
+    })
+}

@@ -1,0 +1,57 @@
+//! What the sender of a stored request is told.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::{HttpResponse, ResponseError};
+use hookshelf_shared::model::{DeliveryId, Endpoint, Reason, Status};
+use hookshelf_shared::signature::Reply;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Stored;
+use crate::error::ApiError;
+
+#[derive(Serialize, ToSchema)]
+pub struct Acknowledgement {
+    id: DeliveryId,
+    status: Status,
+}
+
+pub fn to(Stored { id, status, checked }: Stored, endpoint: &Endpoint, body_limit: usize) -> HttpResponse {
+    let refusal = match checked.kept_back {
+        Some(Reason::BodyTooLarge) => Some(ApiError::body_too_large(body_limit)),
+        Some(Reason::Loop) => Some(ApiError::new(
+            StatusCode::LOOP_DETECTED,
+            "loop",
+            "This request has been relayed more than 8 times. A destination must be pointing back at an endpoint.",
+        )),
+        // The same words for every rejection: the sender may be a forger.
+        Some(Reason::VerificationFailed) => Some(ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            checked.verification.into(),
+            "The request was not verified.",
+        )),
+        _ => None,
+    };
+    let mut response = match (refusal, checked.handshake.or_else(|| endpoint.settings.reply())) {
+        (Some(refusal), _) => refusal.error_response(),
+        (None, Some(reply)) => inert(reply),
+        (None, None) => HttpResponse::Ok().json(Acknowledgement { id, status }),
+    };
+    if let Ok(id) = HeaderValue::try_from(id.to_string()) {
+        response.headers_mut().insert(HeaderName::from_static("x-hookshelf-delivery"), id);
+    }
+    response
+}
+
+/// Such a reply may echo a stranger's text on the dashboard's origin, so no browser may run it.
+fn inert(reply: Reply) -> HttpResponse {
+    let mut response = HttpResponse::build(StatusCode::from_u16(reply.status).unwrap_or(StatusCode::OK));
+    for header in reply.headers {
+        response.insert_header(header);
+    }
+    response
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"))
+        .body(reply.body)
+}

@@ -1,0 +1,28 @@
+//! How a request reached this server, as far as its headers tell.
+
+use actix_web::HttpRequest;
+use hookshelf_shared::model::Headers;
+use hookshelf_shared::settings::Settings;
+
+pub fn headers_of(request: &HttpRequest) -> Headers {
+    Headers::in_wire_order(request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
+}
+
+/// What goes before a request's path to give the URL that its sender called.
+pub fn base_url(settings: &Settings, headers: &Headers) -> String {
+    settings.public_url.clone().unwrap_or_else(|| {
+        let scheme = first_listed(headers, "x-forwarded-proto").unwrap_or_else(|| "http".into());
+        let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
+        format!("{}://{host}", scheme.to_ascii_lowercase())
+    })
+}
+
+/// With its port, if the sender gave one.
+pub fn called_host(headers: &Headers) -> Option<String> {
+    first_listed(headers, "x-forwarded-host").or_else(|| headers.text("host"))
+}
+
+/// Each proxy adds to the list, so the first entry is the sender's own.
+fn first_listed(headers: &Headers, name: &str) -> Option<String> {
+    Some(headers.text(name)?.split(',').next()?.trim().to_owned()).filter(|entry| !entry.is_empty())
+}

@@ -1,0 +1,114 @@
+//! Opens the listeners, and shuts down in order: new requests, those in flight, the database.
+
+use std::io;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
+use actix_web::middleware::{Next, from_fn};
+use actix_web::web::{self, Data, ServiceConfig};
+use actix_web::{App, HttpServer, rt};
+use hookshelf_shared::Stop;
+use hookshelf_shared::settings::{Address, Settings};
+use hookshelf_shared::store::{Database, StoreError, Watcher};
+use tokio::time::{sleep, timeout};
+
+use crate::error::ApiError;
+use crate::state::State;
+use crate::{api, housekeeping, ingest};
+
+/// How long requests in flight get to finish. Their bodies are cut off before that.
+const GRACE: Duration = Duration::from_secs(15);
+/// Lets the last replies reach their sockets.
+const FLUSH: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot listen on {address}: {cause}. Free the port, or set HOOKSHELF_{prefix}PORT or HOOKSHELF_{prefix}HOST"
+    )]
+    Listen { address: Address, prefix: &'static str, cause: io::Error },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The addresses in use, with the ports that the system picked for any that was 0.
+#[derive(Debug)]
+pub struct Listening {
+    pub main: Address,
+    pub ingest: Option<Address>,
+}
+
+/// Serves until `stop` is requested. Calls `ready` once requests are taken.
+pub fn run(
+    settings: &Settings,
+    database: &Database,
+    stop: &Stop,
+    ready: impl FnOnce(&Listening),
+) -> Result<(), Error> {
+    let state = Data::new(State::open(settings, database, stop)?);
+    let watcher = Watcher::open(database)?;
+    let result = rt::System::new().block_on(async {
+        let (main, server) = listen(&state, &settings.listen, "", api::admin_and_open)?;
+        let mut servers = vec![server];
+        let mut listening = Listening { main, ingest: None };
+        if let Some(address) = &settings.ingest_listen {
+            let (address, server) = listen(&state, address, "INGEST_", api::health_only)?;
+            listening.ingest = Some(address);
+            servers.push(server);
+        }
+        let handles: Vec<_> = servers.iter().map(Server::handle).collect();
+        servers.into_iter().for_each(|server| drop(rt::spawn(server)));
+        rt::spawn(housekeeping::run(state.clone()));
+        ready(&listening);
+
+        let result = tokio::select! {
+            () = stop.requested() => Ok(()),
+            error = state.db.commits.watch(watcher) => Err(error.into()),
+        };
+        stop.request();
+        // Not awaited: actix would also wait for idle connections, and looks only once a second.
+        handles.iter().for_each(|handle| drop(handle.stop(true)));
+        let _ = timeout(GRACE, state.in_flight.drained()).await;
+        sleep(FLUSH).await;
+        result
+    });
+    state.db.close();
+    result
+}
+
+fn listen(
+    state: &Data<State>,
+    address: &Address,
+    prefix: &'static str,
+    routes: fn(&mut ServiceConfig),
+) -> Result<(Address, Server), Error> {
+    let state = state.clone();
+    let app = move || {
+        App::new()
+            .app_data(state.clone())
+            .wrap(from_fn(count_in_flight))
+            .service(web::scope("/in").default_service(web::to(ingest::receive)))
+            .configure(routes)
+    };
+    let start = || -> io::Result<(Address, Server)> {
+        // Bound once by itself, since actix would pass over a taken address if the name has another.
+        let socket = TcpListener::bind((address.host.as_str(), address.port))?.local_addr()?;
+        let server = HttpServer::new(app).disable_signals().tcp_nodelay(true).backlog(4096).bind(socket)?;
+        Ok((Address { port: socket.port(), ..address.clone() }, server.run()))
+    };
+    start().map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })
+}
+
+async fn count_in_flight(
+    state: Data<State>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
+    let _counted = state.in_flight.enter();
+    if state.stop.is_requested() {
+        return Err(ApiError::stopping().into());
+    }
+    next.call(request).await
+}

@@ -1,0 +1,67 @@
+//! What all requests share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use hookshelf_shared::Stop;
+use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::{Database, StoreError};
+use tokio::sync::{Notify, Semaphore};
+
+use crate::body;
+use crate::db::Db;
+use crate::ingest::EndpointCache;
+
+pub struct State {
+    pub settings: Settings,
+    pub db: Db,
+    pub endpoints: EndpointCache,
+    /// One permit for each byte of request body that may be in memory.
+    pub body_budget: Arc<Semaphore>,
+    pub event_streams: Arc<Semaphore>,
+    /// Wakes the housekeeper after a deletion.
+    pub chores: Notify,
+    pub in_flight: InFlight,
+    pub stop: Stop,
+}
+
+impl State {
+    pub fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
+        Ok(Self {
+            settings: settings.clone(),
+            db: Db::open(database, settings)?,
+            endpoints: EndpointCache::default(),
+            body_budget: Arc::new(Semaphore::new(body::BUDGET_BYTES)),
+            event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
+            chores: Notify::new(),
+            in_flight: InFlight::default(),
+            stop: stop.clone(),
+        })
+    }
+}
+
+/// Counts the requests that are being handled.
+#[derive(Default)]
+pub struct InFlight(AtomicUsize);
+
+pub struct Entered<'a>(&'a InFlight);
+
+impl InFlight {
+    pub fn enter(&self) -> Entered<'_> {
+        self.0.fetch_add(1, Ordering::SeqCst);
+        Entered(self)
+    }
+
+    pub async fn drained(&self) {
+        while self.0.load(Ordering::SeqCst) > 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,138 @@
+//! The receiver's one writer. Arrivals that wait while a commit is being synced share the next
+//! one, so a slow disk costs latency and not throughput.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::{Arrival, Database, Durability, Recorded, Result, StoreError, Writer};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use crate::commits::Commits;
+use crate::error::ApiError;
+
+const QUEUE_LENGTH: usize = 8192;
+/// A batch is closed at either limit, so that forwarders never wait long for the write lock.
+const BATCH_ARRIVALS: usize = 512;
+const BATCH_BYTES: usize = 8 << 20;
+
+pub enum Job {
+    Record(Box<Record>),
+    Write(Box<dyn FnOnce(&mut Writer) + Send>),
+    Close,
+}
+
+pub struct Record {
+    pub arrival: Arrival,
+    pub reply: oneshot::Sender<Result<Recorded>>,
+    /// The body counts against the budget until it is written, even if its sender has gone.
+    pub _memory: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+pub struct WriterThread {
+    queue: SyncSender<Job>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl WriterThread {
+    pub fn start(database: &Database, settings: &Settings, commits: Commits) -> Result<Self> {
+        let writer = Writer::open(database, Durability::Synced)?;
+        let (queue, jobs) = sync_channel(QUEUE_LENGTH);
+        let mut worker =
+            Worker { writer, settings: settings.clone(), jobs, held_over: None, last_error: None };
+        let thread = thread::Builder::new().name("writer".into()).spawn(move || {
+            // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
+            while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {
+                commits.announce();
+            }
+        })?;
+        Ok(Self { queue, thread: Mutex::new(Some(thread)) })
+    }
+
+    pub fn submit(&self, job: Job) -> Result<(), ApiError> {
+        self.queue.try_send(job).map_err(|error| match error {
+            TrySendError::Full(_) => ApiError::overloaded("Too many requests are waiting to be stored."),
+            TrySendError::Disconnected(_) => ApiError::stopping(),
+        })
+    }
+
+    /// Returns once the jobs in the queue are done and the connection is closed.
+    pub fn close(&self) {
+        let _ = self.queue.send(Job::Close);
+        if let Some(thread) = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Worker {
+    writer: Writer,
+    settings: Settings,
+    jobs: Receiver<Job>,
+    /// The job that ended the last batch.
+    held_over: Option<Job>,
+    last_error: Option<StoreError>,
+}
+
+impl Worker {
+    /// Does one transaction. False once there will be no more.
+    fn work(&mut self) -> bool {
+        match self.held_over.take().or_else(|| self.jobs.recv().ok()) {
+            Some(Job::Record(first)) => self.record_batch(*first),
+            Some(Job::Write(write)) => write(&mut self.writer),
+            Some(Job::Close) | None => return false,
+        }
+        true
+    }
+
+    fn record_batch(&mut self, first: Record) {
+        let Self { writer, settings, jobs, held_over, .. } = self;
+        let mut batch = vec![first];
+        let result = writer.write(|txn| -> Result<Vec<Recorded>> {
+            let (mut recorded, mut bytes) = (Vec::new(), 0);
+            // The batch is gathered under the lock, so it takes in all that came during the wait for it.
+            while let Some(record) = batch.get(recorded.len()) {
+                recorded.push(txn.record(&record.arrival, settings.dedupe_ttl)?);
+                bytes += record.arrival.payload.body.len();
+                if batch.len() < BATCH_ARRIVALS && bytes < BATCH_BYTES {
+                    batch.extend(next_record(jobs, held_over));
+                }
+            }
+            Ok(recorded)
+        });
+        self.log_change(result.as_ref().err());
+        match result {
+            Ok(recorded) => {
+                batch.into_iter().zip(recorded).for_each(|(job, one)| drop(job.reply.send(Ok(one))))
+            }
+            Err(error) => {
+                // Those behind would meet the same fault, each after its own wait.
+                batch.extend(std::iter::from_fn(|| next_record(&self.jobs, &mut self.held_over)));
+                batch.into_iter().for_each(|job| drop(job.reply.send(Err(error.clone()))));
+            }
+        }
+    }
+
+    fn log_change(&mut self, error: Option<&StoreError>) {
+        if error != self.last_error.as_ref() {
+            match error {
+                Some(error) => log::error!("cannot store deliveries, so senders get 503: {error}"),
+                None => log::info!("deliveries are being stored again"),
+            }
+            self.last_error = error.cloned();
+        }
+    }
+}
+
+/// The next job, if it is an arrival and is already there.
+fn next_record(jobs: &Receiver<Job>, held_over: &mut Option<Job>) -> Option<Record> {
+    match held_over.take().or_else(|| jobs.try_recv().ok())? {
+        Job::Record(record) => Some(*record),
+        other => {
+            *held_over = Some(other);
+            None
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The command line, from which the help is made too.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+/// A self-hosted webhook receiver, inspector and relay.
+///
+/// With no command it runs `up`. The server's settings are HOOKSHELF_* environment variables.
+#[derive(Parser)]
+#[command(name = "hookshelf", version, args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub up: Up,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a receiver and forwarders, and restart any that dies
+    #[command(after_help = "Example:\n  HOOKSHELF_PORT=8080 hookshelf up --forwarders 2")]
+    Up(Up),
+    /// Run the receiver: ingest, API and dashboard
+    Receiver(Role),
+    /// Run a forwarder; start more of them to send more at once
+    Forwarder(Role),
+    /// Exit 0 if the local receiver answers
+    Health,
+}
+
+#[derive(clap::Args)]
+pub struct Up {
+    /// How many forwarders to run
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=256))]
+    pub forwarders: u16,
+}
+
+#[derive(clap::Args)]
+pub struct Role {
+    /// Set by `up`: stop when standard input closes, which it does however `up` ends.
+    #[arg(long, hide = true)]
+    pub supervised: bool,
+    /// Set by `up`: the throwaway database's folder, to remove if `up` is no longer there to do it.
+    #[arg(long, hide = true, requires = "supervised")]
+    pub throwaway: Option<PathBuf>,
+}

@@ -1,0 +1,114 @@
+//! What surrounds the two daemons: the database, signals and the lines that say they are ready.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use anyhow::{Context, bail};
+use hookshelf_receiver::Listening;
+use hookshelf_shared::Stop;
+use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::Database;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tempfile::TempDir;
+
+use crate::args::Role;
+use crate::logging::announce;
+
+pub const LISTENING: &str = "listening on http://";
+pub const INGEST_ONLY: &str = "ingest only on http://";
+pub const FORWARDING: &str = "forwarder ready";
+
+pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
+    let process = Process::start(role)?;
+    let (path, _removed_on_drop) = database_path(settings)?;
+    let database = open(path)?;
+    hookshelf_receiver::run(settings, &database, &process.stop, |Listening { main, ingest }| {
+        if main.host != "localhost" && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        {
+            log::warn!(
+                "listening beyond loopback: whoever reaches port {} can read and change everything",
+                main.port
+            );
+        }
+        if let Some(ingest) = ingest {
+            announce(&format!("{INGEST_ONLY}{ingest}"));
+        }
+        announce(&format!("{LISTENING}{main}"));
+    })?;
+    Ok(())
+}
+
+pub fn forwarder(settings: &Settings, role: &Role) -> anyhow::Result<()> {
+    if settings.is_throwaway() {
+        bail!(
+            "HOOKSHELF_DB_PATH=:memory: would give this forwarder a database that no receiver shares; name a file, \
+             or run `hookshelf up`"
+        );
+    }
+    let process = Process::start(role)?;
+    let database = open(settings.db_path.clone())?;
+    Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
+}
+
+/// The database's file and, if it is a throwaway one, the folder that holds it.
+pub fn database_path(settings: &Settings) -> anyhow::Result<(PathBuf, Option<TempDir>)> {
+    if !settings.is_throwaway() {
+        return Ok((settings.db_path.clone(), None));
+    }
+    let folder =
+        TempDir::with_prefix("hookshelf-").context("cannot make a folder for the throwaway database")?;
+    Ok((folder.path().join("hookshelf.sqlite"), Some(folder)))
+}
+
+fn open(path: PathBuf) -> anyhow::Result<Database> {
+    Database::open(&path)
+        .with_context(|| format!("cannot open the database {} (HOOKSHELF_DB_PATH)", path.display()))
+}
+
+/// Calls `handle` with each SIGTERM and SIGINT, from a thread of its own.
+pub fn on_signal(handle: impl Fn(i32) + Send + 'static) -> io::Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    thread::spawn(move || signals.forever().for_each(handle));
+    Ok(())
+}
+
+struct Process {
+    stop: Stop,
+    /// Set once `up` has gone and left this behind.
+    abandoned_folder: Arc<OnceLock<PathBuf>>,
+}
+
+impl Process {
+    fn start(role: &Role) -> io::Result<Self> {
+        // The usual soft limit of 1,024 files is soon reached by slow senders. If this fails, that limit stays.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+
+        let process = Self { stop: Stop::default(), abandoned_folder: Arc::default() };
+        let stop = process.stop.clone();
+        on_signal(move |_| stop.request())?;
+        if role.supervised {
+            let (stop, abandoned, throwaway) =
+                (process.stop.clone(), process.abandoned_folder.clone(), role.throwaway.clone());
+            thread::spawn(move || {
+                let _ = io::copy(&mut io::stdin(), &mut io::sink());
+                let _ = throwaway.map(|folder| abandoned.set(folder));
+                stop.request();
+            });
+        }
+        Ok(process)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(folder) = self.abandoned_folder.get() {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+}

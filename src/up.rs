@@ -1,0 +1,177 @@
+//! Runs a receiver and forwarders as child processes, and keeps them running.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use hookshelf_shared::settings::Settings;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::logging::announce;
+use crate::roles::{self, FORWARDING, INGEST_ONLY, LISTENING};
+
+const BEFORE_RESTART: Duration = Duration::from_millis(200);
+/// The receiver's place among the children.
+const RECEIVER: usize = 0;
+
+enum Event {
+    Signal,
+    Said(usize, String),
+    /// Its standard output closed.
+    Ended(usize),
+    Restart(usize),
+}
+
+#[derive(Default)]
+struct Place {
+    /// It is reaped only by the thread that signals it, so its id is never another process's.
+    child: Option<Child>,
+    is_ready: bool,
+}
+
+struct Supervisor {
+    program: PathBuf,
+    places: Vec<Place>,
+    events: Sender<Event>,
+    database: PathBuf,
+    throwaway: Option<PathBuf>,
+    /// The receiver's addresses, as it announced them.
+    main: Option<String>,
+    ingest: Option<String>,
+}
+
+pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
+    let (events, inbox) = mpsc::channel();
+    let signals = events.clone();
+    roles::on_signal(move |_| drop(signals.send(Event::Signal)))?;
+    let (database, throwaway) = roles::database_path(settings)?;
+    let mut supervisor = Supervisor {
+        program: std::env::current_exe().context("cannot find this program's own file")?,
+        places: (0..=forwarders).map(|_| Place::default()).collect(),
+        events,
+        database,
+        throwaway: throwaway.as_ref().map(|folder| folder.path().to_owned()),
+        main: None,
+        ingest: None,
+    };
+    let result = supervisor.supervise(&inbox);
+    let stopped = supervisor.stop(&inbox);
+    result.and(stopped)
+}
+
+impl Supervisor {
+    /// Returns on a signal, or when a child cannot start.
+    fn supervise(&mut self, inbox: &Receiver<Event>) -> anyhow::Result<()> {
+        // The receiver goes first, so that a fault that all would meet is reported once.
+        self.start(RECEIVER)?;
+        let mut is_announced = false;
+        for event in inbox {
+            match event {
+                Event::Signal => break,
+                Event::Said(place, line) => self.hear(place, &line)?,
+                Event::Ended(place) => self.bury(place)?,
+                Event::Restart(place) => self.start(place)?,
+            }
+            if !is_announced && self.places.iter().all(|place| place.is_ready) {
+                self.announce();
+                is_announced = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, place: usize) -> anyhow::Result<()> {
+        let mut command = Command::new(&self.program);
+        command.args([role(place), "--supervised"]).env("HOOKSHELF_DB_PATH", &self.database);
+        if let Some(folder) = &self.throwaway {
+            command.arg("--throwaway").arg(folder);
+        }
+        // A receiver that was given any free port comes back on the same one.
+        for (variable, address) in [("HOOKSHELF_PORT", &self.main), ("HOOKSHELF_INGEST_PORT", &self.ingest)] {
+            command.envs(address.as_ref().and_then(|address| Some((variable, address.rsplit_once(':')?.1))));
+        }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .with_context(|| format!("cannot start the {}", role(place)))?;
+        let (output, events) = (child.stdout.take(), self.events.clone());
+        thread::spawn(move || {
+            for line in
+                output.into_iter().flat_map(|output| BufReader::new(output).lines()).map_while(Result::ok)
+            {
+                let _ = events.send(Event::Said(place, line));
+            }
+            let _ = events.send(Event::Ended(place));
+        });
+        self.places[place] = Place { child: Some(child), is_ready: false };
+        Ok(())
+    }
+
+    fn hear(&mut self, place: usize, line: &str) -> anyhow::Result<()> {
+        self.places[place].is_ready |= line == FORWARDING || line.starts_with(LISTENING);
+        if let Some(address) = line.strip_prefix(INGEST_ONLY) {
+            self.ingest = Some(address.to_owned());
+        }
+        if let Some(address) = line.strip_prefix(LISTENING)
+            && self.main.replace(address.to_owned()).is_none()
+        {
+            (RECEIVER + 1..self.places.len()).try_for_each(|place| self.start(place))?;
+        }
+        Ok(())
+    }
+
+    fn announce(&self) {
+        let main = self.main.as_deref().unwrap_or_default();
+        announce(&format!("{LISTENING}{main}"));
+        if let Some(ingest) = &self.ingest {
+            announce(&format!("{INGEST_ONLY}{ingest}"));
+        }
+        let reachable = main.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:");
+        announce(&format!("dashboard: http://{reachable}/"));
+    }
+
+    fn bury(&mut self, place: usize) -> anyhow::Result<()> {
+        let Place { child: Some(mut child), is_ready } = std::mem::take(&mut self.places[place]) else {
+            return Ok(());
+        };
+        let status = child.wait()?;
+        if !is_ready && status.code().is_some_and(|code| code != 0) {
+            bail!("the {} could not start", role(place));
+        }
+        let events = self.events.clone();
+        thread::spawn(move || {
+            // Ctrl-C reaches the children too; in that case `up` stops before this is over.
+            thread::sleep(BEFORE_RESTART);
+            if events.send(Event::Restart(place)).is_ok() && !status.success() {
+                log::warn!("the {} ended ({status}) and is being restarted", role(place));
+            }
+        });
+        Ok(())
+    }
+
+    /// Asks every child to stop, and waits for them.
+    fn stop(&mut self, inbox: &Receiver<Event>) -> anyhow::Result<()> {
+        for child in self.places.iter().filter_map(|place| place.child.as_ref()) {
+            let _ = kill_process(Pid::from_child(child), Signal::TERM);
+        }
+        let mut failed = None;
+        while self.places.iter().any(|place| place.child.is_some()) {
+            if let Event::Ended(place) = inbox.recv()?
+                && let Some(mut child) = self.places[place].child.take()
+                && child.wait()?.code().is_some_and(|code| code != 0)
+            {
+                failed = Some(role(place));
+            }
+        }
+        failed.map_or(Ok(()), |role| bail!("the {role} did not stop cleanly"))
+    }
+}
+
+fn role(place: usize) -> &'static str {
+    if place == RECEIVER { "receiver" } else { "forwarder" }
+}

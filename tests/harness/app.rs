@@ -1,0 +1,113 @@
+//! A destination whose answers a test scripts.
+
+use std::io::{BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+
+use super::{Message, eventually};
+
+/// Gives the raw answer to a request. After `None`, or an answer with no length, the connection is closed.
+type Script = dyn Fn(&Message) -> Option<String> + Send + Sync;
+
+#[derive(Clone)]
+pub struct App {
+    pub port: u16,
+    seen: Arc<Mutex<Vec<Message>>>,
+    script: Arc<Mutex<Arc<Script>>>,
+}
+
+pub fn answer(status: u16) -> Option<String> {
+    answer_with(status, "", "")
+}
+
+/// Each of `headers` ends in CRLF.
+pub fn answer_with(status: u16, headers: &str, body: &str) -> Option<String> {
+    Some(format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()))
+}
+
+impl App {
+    pub fn always(status: u16) -> Self {
+        Self::new(move |_| answer(status))
+    }
+
+    pub fn new(script: impl Fn(&Message) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self::over(|stream| stream, script)
+    }
+
+    /// Holds each request until the gate opens, then accepts it.
+    pub fn behind(gate: &Gate) -> Self {
+        let gate = gate.clone();
+        Self::new(move |_| {
+            gate.wait();
+            answer(200)
+        })
+    }
+
+    pub fn over<S: Read + Write + Send + 'static>(
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        script: impl Fn(&Message) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let app = Self { port, seen: Arc::default(), script: Arc::new(Mutex::new(Arc::new(script))) };
+        let serving = app.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (app, stream) = (serving.clone(), wrap(stream));
+                thread::spawn(move || app.serve(BufReader::new(stream)));
+            }
+        });
+        app
+    }
+
+    fn serve(&self, mut stream: BufReader<impl Read + Write>) -> Option<()> {
+        loop {
+            let request = Message::read(&mut stream)?;
+            self.seen.lock().unwrap().push(request.clone());
+            let script = self.script.lock().unwrap().clone();
+            let answer = script(&request)?;
+            stream.get_mut().write_all(answer.as_bytes()).ok()?;
+            answer.find("content-length")?;
+        }
+    }
+
+    pub fn answer_from_now_on(&self, status: u16) {
+        *self.script.lock().unwrap() = Arc::new(move |_| answer(status));
+    }
+
+    pub fn url(&self, rest: &str) -> String {
+        format!("http://127.0.0.1:{}{rest}", self.port)
+    }
+
+    pub fn seen(&self) -> Vec<Message> {
+        self.seen.lock().unwrap().clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.seen.lock().unwrap().len()
+    }
+
+    /// Waits for at least this many requests.
+    #[track_caller]
+    pub fn received(&self, count: usize) -> Vec<Message> {
+        eventually("requests at the app", || (self.count() >= count).then(|| self.seen()))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
+
+impl Gate {
+    pub fn open(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_all();
+    }
+
+    pub fn wait(&self) {
+        drop(self.0.1.wait_while(self.0.0.lock().unwrap(), |is_open| !*is_open));
+    }
+}
+
+/// A URL at which nothing listens: only the superuser may take this port.
+pub const NOWHERE: &str = "http://127.0.0.1:1/";

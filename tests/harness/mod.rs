@@ -1,0 +1,82 @@
+//! Real hookshelf processes on a scratch database, a plain HTTP client, and a scripted app.
+
+mod app;
+mod http;
+mod process;
+mod rig;
+mod signing;
+
+use std::time::{Duration, Instant};
+
+pub use app::*;
+pub use http::*;
+pub use process::*;
+pub use rig::*;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use signing::*;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `look` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let since = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(since.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub trait JsonExt {
+    fn text(&self) -> &str;
+    fn list(&self) -> &[Value];
+    /// One field of each item of a list.
+    fn each(&self, field: &str) -> Value;
+    fn millis(&self) -> i64;
+    /// Asserts that it has these fields, whatever else it has.
+    fn has(&self, fields: Value);
+    fn mentions(&self, words: &str);
+}
+
+impl JsonExt for Value {
+    #[track_caller]
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_else(|| panic!("not text: {self}"))
+    }
+
+    #[track_caller]
+    fn list(&self) -> &[Value] {
+        self.as_array().unwrap_or_else(|| panic!("not a list: {self}"))
+    }
+
+    #[track_caller]
+    fn each(&self, field: &str) -> Value {
+        self.list().iter().map(|item| item[field].clone()).collect()
+    }
+
+    #[track_caller]
+    fn millis(&self) -> i64 {
+        self.text().parse::<hookshelf_shared::model::Time>().unwrap().0
+    }
+
+    #[track_caller]
+    fn has(&self, fields: Value) {
+        for (name, expected) in fields.as_object().unwrap() {
+            assert_eq!(self.get(name), Some(expected), "{name} in {:.2000}", self.to_string());
+        }
+    }
+
+    #[track_caller]
+    fn mentions(&self, words: &str) {
+        assert!(self.to_string().contains(words), "no {words:?} in {self}");
+    }
+}

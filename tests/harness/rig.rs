@@ -1,0 +1,208 @@
+//! A receiver and its forwarders on a scratch database.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{App, Connection, Events, JsonExt, Message, Process, Signal, eventually};
+
+pub const LISTENING: &str = "listening on http://";
+
+/// A folder and settings to run commands with.
+pub struct Scratch {
+    pub folder: TempDir,
+    settings: Vec<(String, String)>,
+}
+
+impl Scratch {
+    /// Names are given without `HOOKSHELF_`.
+    pub fn new(settings: &[(&str, &str)]) -> Self {
+        let mut scratch = Self { folder: TempDir::new().unwrap(), settings: Vec::new() };
+        [("PORT", "0")].iter().chain(settings).for_each(|(name, value)| scratch.set(name, value));
+        scratch
+    }
+
+    /// For processes started from now on.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.settings.push((format!("HOOKSHELF_{name}"), value.into()));
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("data/hookshelf.sqlite")).unwrap()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hookshelf"));
+        command.args(args).env_clear().envs(self.settings.clone()).env("TMPDIR", self.folder.path());
+        command.current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Process {
+        Process::spawn(self.command(args))
+    }
+}
+
+pub struct Rig {
+    pub receiver: Process,
+    pub forwarders: Vec<Process>,
+    pub port: u16,
+    pub scratch: Scratch,
+}
+
+impl Rig {
+    /// A receiver and one forwarder.
+    pub fn new() -> Self {
+        Self::with(1, &[])
+    }
+
+    pub fn with(forwarders: usize, settings: &[(&str, &str)]) -> Self {
+        let mut rig = Self::of(Scratch::new(settings), &["receiver"]);
+        (0..forwarders).for_each(|_| rig.add_forwarder());
+        rig
+    }
+
+    pub fn of(scratch: Scratch, args: &[&str]) -> Self {
+        let mut receiver = scratch.run(args);
+        Self { port: receiver.port(LISTENING), receiver, forwarders: Vec::new(), scratch }
+    }
+
+    pub fn add_forwarder(&mut self) {
+        let mut forwarder = self.scratch.run(&["forwarder"]);
+        forwarder.line("forwarder ready");
+        self.forwarders.push(forwarder);
+    }
+
+    /// Ends the receiver with this signal and starts another, on a new port.
+    pub fn restart_receiver(&mut self, signal: Signal) {
+        self.receiver.signal(signal);
+        self.receiver.exit();
+        self.receiver = self.scratch.run(&["receiver"]);
+        self.port = self.receiver.port(LISTENING);
+    }
+
+    #[track_caller]
+    pub fn send(&self, request: &Message) -> Message {
+        Connection::open(self.port).send(request).expect("no answer")
+    }
+
+    #[track_caller]
+    pub fn get(&self, target: &str) -> Message {
+        self.send(&Message::request("GET", target))
+    }
+
+    pub fn post(&self, target: &str, body: Value) -> Message {
+        self.send(&Message::request("POST", target).body(body.to_string()))
+    }
+
+    pub fn patch(&self, target: &str, body: Value) -> Message {
+        self.send(&Message::request("PATCH", target).body(body.to_string()))
+    }
+
+    pub fn delete(&self, target: &str) -> Message {
+        self.send(&Message::request("DELETE", target))
+    }
+
+    pub fn events(&self, query: &str) -> Events {
+        Events::open(self.port, &Message::request("GET", &format!("/api/events{query}"))).unwrap()
+    }
+
+    /// Creates an endpoint and gives its id.
+    #[track_caller]
+    pub fn endpoint(&self, mut fields: Value) -> String {
+        fields.as_object_mut().unwrap().entry("name").or_insert("test".into());
+        self.post("/api/endpoints", fields).expect(201)["id"].text().into()
+    }
+
+    /// An endpoint that forwards to `app`, with up to three attempts in quick succession.
+    pub fn relay(&self, app: &App) -> String {
+        self.relay_to(&app.url("/"))
+    }
+
+    pub fn relay_to(&self, url: &str) -> String {
+        self.endpoint(json!({ "forwardUrl": url, "retry": { "maxAttempts": 3, "baseMs": 1 } }))
+    }
+
+    #[track_caller]
+    pub fn change(&self, endpoint: &str, fields: Value) -> Value {
+        self.patch(&format!("/api/endpoints/{endpoint}"), fields).expect(200)
+    }
+
+    /// Sends a body to an endpoint, and gives the delivery's id.
+    #[track_caller]
+    pub fn deliver(&self, endpoint: &str, body: &str) -> String {
+        self.send(&inbound(endpoint).body(body)).id()
+    }
+
+    /// Sends the numbers below `count` as bodies, over several connections.
+    pub fn flood(&self, endpoint: &str, count: usize) {
+        let port = self.port;
+        std::thread::scope(|scope| {
+            for first in 0..16 {
+                scope.spawn(move || {
+                    let mut connection = Connection::open(port);
+                    for number in (first..count).step_by(16) {
+                        connection.send(&inbound(endpoint).body(number.to_string())).unwrap().expect(200);
+                    }
+                });
+            }
+        });
+    }
+
+    #[track_caller]
+    pub fn delivery(&self, id: &str) -> Value {
+        self.get(&format!("/api/deliveries/{id}")).expect(200)
+    }
+
+    /// The delivery, once it is no longer pending.
+    #[track_caller]
+    pub fn finished(&self, id: &str) -> Value {
+        eventually("the delivery to finish", || {
+            Some(self.delivery(id)).filter(|it| it["status"] != "pending")
+        })
+    }
+
+    pub fn replay(&self, id: &str, fields: Value) -> Message {
+        self.post(&format!("/api/deliveries/{id}/replay"), fields)
+    }
+
+    #[track_caller]
+    pub fn list(&self, endpoint: &str, query: &str) -> Value {
+        self.get(&format!("/api/endpoints/{endpoint}/deliveries?{query}")).expect(200)["deliveries"].clone()
+    }
+
+    #[track_caller]
+    pub fn read_endpoint(&self, endpoint: &str) -> Value {
+        self.get(&format!("/api/endpoints/{endpoint}")).expect(200)
+    }
+
+    pub fn counts(&self, endpoint: &str) -> Value {
+        self.read_endpoint(endpoint)["counts"].clone()
+    }
+
+    /// The counts, once nothing is pending.
+    #[track_caller]
+    pub fn drained(&self, endpoint: &str) -> Value {
+        eventually("the backlog to drain", || {
+            Some(self.counts(endpoint)).filter(|counts| counts["pending"] == 0)
+        })
+    }
+
+    pub fn rows(&self, table: &str) -> i64 {
+        self.scratch
+            .database()
+            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))
+            .unwrap()
+    }
+}
+
+/// A POST to `/in/` and whatever follows.
+pub fn inbound(rest: &str) -> Message {
+    Message::request("POST", &format!("/in/{rest}"))
+}

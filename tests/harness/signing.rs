@@ -1,0 +1,45 @@
+//! Providers' signatures, made without hookshelf's own code.
+
+use data_encoding::HEXLOWER;
+use hmac::{Hmac, KeyInit, Mac};
+use hookshelf_shared::model::Time;
+use serde_json::{Value, json};
+
+use super::{App, Message, inbound};
+
+pub const SECRET: &str = "whsec_made-up-for-tests";
+
+pub fn hex_hmac(secret: &str, parts: &[&[u8]]) -> String {
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
+    HEXLOWER.encode(&mac.chain_update(parts.concat()).finalize().into_bytes())
+}
+
+/// The fields of an endpoint that verifies with [`SECRET`] and forwards to `app`.
+pub fn verified(provider: &str, app: &App) -> Value {
+    json!({ "provider": provider, "secret": SECRET, "forwardUrl": app.url("/hook") })
+}
+
+pub fn github(endpoint: &str, secret: &str, event_id: &str, body: impl AsRef<[u8]>) -> Message {
+    inbound(endpoint)
+        .with("X-GitHub-Event", "push")
+        .with("X-GitHub-Delivery", event_id)
+        .with("X-Hub-Signature-256", format!("sha256={}", hex_hmac(secret, &[body.as_ref()])))
+        .body(body)
+}
+
+pub fn slack(endpoint: &str, body: &str) -> Message {
+    let now = Time::now().seconds().to_string();
+    inbound(endpoint)
+        .with(
+            "X-Slack-Signature",
+            format!("v0={}", hex_hmac(SECRET, &[b"v0:", now.as_bytes(), b":", body.as_bytes()])),
+        )
+        .with("X-Slack-Request-Timestamp", now)
+        .body(body)
+}
+
+pub fn stripe(endpoint: &str, secret: &str, age_seconds: i64, body: &str) -> Message {
+    let time = Time::now().seconds() - age_seconds;
+    let signature = hex_hmac(secret, &[format!("{time}.{body}").as_bytes()]);
+    inbound(endpoint).with("Stripe-Signature", format!("t={time},v1={signature}")).body(body)
+}

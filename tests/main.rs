@@ -1,0 +1,14 @@
+//! Drives the real binary over real sockets.
+
+mod access;
+mod endpoints;
+mod events;
+mod fidelity;
+mod forwarding;
+mod harness;
+mod ingest;
+mod leases;
+mod listing;
+mod processes;
+mod providers;
+mod replay;

@@ -1,0 +1,142 @@
+//! Starting, stopping and supervising.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use rustix::process::{Pid, kill_process};
+
+use crate::harness::*;
+
+fn children(parent: &Process) -> Vec<Pid> {
+    let listed = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.id())).or_else(|_| {
+        Command::new("pgrep")
+            .args(["-P", &parent.id().to_string()])
+            .output()
+            .map(|it| String::from_utf8(it.stdout).unwrap())
+    });
+    listed.unwrap().split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+}
+
+fn files(scratch: &Scratch, folder: &str) -> Vec<std::fs::DirEntry> {
+    std::fs::read_dir(scratch.path(folder)).unwrap().flatten().collect()
+}
+
+#[test]
+fn roles_start_at_once_on_a_missing_database_that_only_its_owner_can_read() {
+    let scratch = Scratch::new(&[]);
+    let mut forwarders = [(); 4].map(|()| scratch.run(&["forwarder"]));
+    let (rig, app) = (Rig::of(scratch, &["receiver"]), App::always(200));
+    forwarders.iter_mut().for_each(|forwarder| drop(forwarder.line("forwarder ready")));
+    assert_eq!(rig.finished(&rig.deliver(&rig.relay(&app), "x"))["status"], "delivered");
+    for file in files(&rig.scratch, "data") {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
+    }
+}
+
+#[test]
+fn a_signal_ends_event_streams_and_lets_work_in_flight_finish() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let (mut rig, gate) = (Rig::new(), Gate::default());
+        let app = App::behind(&gate);
+        let endpoint = rig.relay(&app);
+        let mut events = rig.events("");
+        let in_attempt = rig.deliver(&endpoint, "x");
+        app.received(1);
+        let mut upload = Connection::open(rig.port);
+        upload
+            .send(&inbound(&endpoint).with("Content-Length", "2").with("Expect", "100-continue"))
+            .unwrap()
+            .expect(100);
+
+        rig.receiver.signal(signal);
+        rig.forwarders[0].signal(signal);
+        while events.frame().is_some() {}
+        until("the port to close", || Connection::try_open(rig.port).is_none());
+        assert!(rig.receiver.is_running() && rig.forwarders[0].is_running());
+        upload.write(b"ab");
+        let uploaded = upload.answer().unwrap().id();
+        assert!(rig.receiver.exit().success());
+        gate.open();
+        assert!(rig.forwarders[0].exit().success());
+
+        let rig = Rig::of(rig.scratch, &["receiver"]);
+        rig.delivery(&in_attempt).has(json!({ "status": "delivered", "attempts": 1 }));
+        rig.delivery(&uploaded).has(json!({ "status": "pending", "attempts": 0, "bodyText": "ab" }));
+    }
+}
+
+#[test]
+fn up_restarts_what_dies_and_leaves_one_whole_file() {
+    let (mut rig, app) = (Rig::of(Scratch::new(&[]), &["up", "--forwarders", "2"]), App::always(200));
+    assert_eq!(rig.receiver.line("dashboard: "), format!("http://127.0.0.1:{}/", rig.port));
+    let endpoint = rig.relay(&app);
+    let first = children(&rig.receiver);
+    assert_eq!(first.len(), 3);
+    first.iter().for_each(|child| kill_process(*child, Signal::KILL).unwrap());
+    until("new children", || {
+        children(&rig.receiver).iter().filter(|child| !first.contains(child)).count() == 3
+    });
+    until("the receiver", || {
+        Connection::try_open(rig.port).and_then(|mut it| it.send(&inbound(&endpoint))).is_some()
+    });
+    app.received(1);
+
+    rig.receiver.signal(Signal::TERM);
+    assert!(rig.receiver.exit().success());
+    assert!(!rig.scratch.path("data/hookshelf.sqlite-wal").exists());
+}
+
+#[test]
+fn a_throwaway_database_and_the_children_go_however_up_ends() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let (mut rig, app) = (Rig::of(Scratch::new(&[("DB_PATH", ":memory:")]), &[]), App::always(200));
+        assert_eq!(rig.finished(&rig.deliver(&rig.relay(&app), "x"))["status"], "delivered");
+        rig.receiver.signal(signal);
+        assert_eq!(rig.receiver.exit().success(), signal == Signal::INT);
+        assert!(files(&rig.scratch, ".").is_empty());
+    }
+}
+
+#[test]
+fn what_cannot_start_says_why() {
+    let taken = App::always(200).port.to_string();
+    for (role, setting, words) in [
+        ("up", ("PORT", taken.as_str()), "HOOKSHELF_PORT"),
+        ("receiver", ("INGEST_PORT", &taken), "HOOKSHELF_INGEST_PORT"),
+        ("up", ("BATCH_SIZE", "many"), "HOOKSHELF_BATCH_SIZE must be a whole number"),
+        (
+            "receiver",
+            ("LEASE_MS", "10000"),
+            "HOOKSHELF_LEASE_MS must be more than HOOKSHELF_FORWARD_TIMEOUT_MS",
+        ),
+        ("forwarder", ("DB_PATH", ":memory:"), "no receiver shares"),
+        ("forwarder", ("DB_PATH", "."), "it is a folder"),
+    ] {
+        let message = Scratch::new(&[setting, ("LOG_LEVEL", "silent")]).run(&[role]).failure();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn an_unknown_setting_is_a_warning() {
+    let rig = Rig::with(0, &[("PROT", "1")]);
+    until("the warning", || rig.receiver.log().contains("HOOKSHELF_PROT is not a setting"));
+}
+
+#[test]
+fn a_newer_database_ends_every_role() {
+    let Rig { receiver, mut forwarders, scratch, .. } = Rig::new();
+    scratch.database().execute_batch("PRAGMA user_version = 999").unwrap();
+    for process in [receiver, forwarders.remove(0), scratch.run(&["up"]), scratch.run(&["forwarder"])] {
+        assert!(process.failure().contains("from a newer hookshelf"));
+    }
+}
+
+#[test]
+fn health_tells_whether_the_receiver_answers() {
+    let mut rig = Rig::with(0, &[]);
+    rig.scratch.set("PORT", &rig.port.to_string());
+    rig.scratch.run(&["health"]).success();
+    rig.scratch.set("PORT", "1");
+    assert!(rig.scratch.run(&["health"]).failure().contains("no receiver answers"));
+}
