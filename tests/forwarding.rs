@@ -114,6 +114,7 @@ fn a_refusal_that_comes_before_the_body_is_sent_is_heard() {
 }
 
 #[test]
+#[allow(deprecated, reason = "the forwarder is built with ring")]
 fn https_trusts_only_the_given_roots() {
     let certified = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     let key = PrivateKeyDer::try_from(certified.signing_key.serialize_der()).unwrap();

@@ -83,6 +83,7 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, DialError> {
     Err(first_error.unwrap_or_else(|| DialError::Unresolved(io::Error::other("it has no address"))))
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
 fn tls_connector() -> TlsConnector {
     let found = rustls_native_certs::load_native_certs();
     for error in &found.errors {

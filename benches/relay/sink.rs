@@ -1,0 +1,65 @@
+//! A destination that accepts everything, and notes when each delivery came.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use hookshelf_shared::model::DeliveryId;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::wire::{read_message, runtime};
+
+type Arrivals = Arc<Mutex<HashMap<DeliveryId, Instant>>>;
+
+pub struct Sink {
+    pub url: String,
+    arrivals: Arrivals,
+}
+
+impl Sink {
+    /// Each answer comes after `delay`.
+    pub fn start(delay: Duration) -> Self {
+        let runtime = runtime();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let sink = Self { url: format!("http://{}/", listener.local_addr().unwrap()), arrivals: Arc::default() };
+        let arrivals = sink.arrivals.clone();
+        thread::spawn(move || {
+            runtime.block_on(async {
+                while let Ok((stream, _)) = listener.accept().await {
+                    tokio::spawn(serve(stream, arrivals.clone(), delay));
+                }
+            })
+        });
+        sink
+    }
+
+    /// Waits for all these deliveries, and gives the times at which they came.
+    pub fn arrivals_of(&self, ids: &[DeliveryId]) -> Vec<Instant> {
+        let mut times = Vec::with_capacity(ids.len());
+        let mut progress_at = Instant::now();
+        while times.len() < ids.len() {
+            assert!(progress_at.elapsed().as_secs() < 60, "{} was never forwarded", ids[times.len()]);
+            thread::sleep(Duration::from_millis(10));
+            let arrivals = self.arrivals.lock().unwrap();
+            for time in ids[times.len()..].iter().map_while(|id| arrivals.get(id)) {
+                times.push(*time);
+                progress_at = Instant::now();
+            }
+        }
+        times
+    }
+}
+
+async fn serve(mut stream: TcpStream, arrivals: Arrivals, delay: Duration) -> Option<()> {
+    let mut buffer = Vec::new();
+    loop {
+        let id = read_message(&mut stream, &mut buffer).await??;
+        arrivals.lock().unwrap().insert(id, Instant::now());
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await.ok()?;
+    }
+}

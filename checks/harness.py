@@ -1,0 +1,162 @@
+"""What the checks that need more than Rust share: the real daemons, a client and a scripted app."""
+
+import hashlib
+import hmac
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from email.message import Message
+from http.client import HTTPConnection, HTTPResponse
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/hookshelf"
+PATIENCE = 30
+T = TypeVar("T")
+
+
+def until(look: Callable[[], T]) -> T:
+    """Waits until `look` gives something true, and returns that."""
+    deadline = time.monotonic() + PATIENCE
+    while not (found := look()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def github(secret: str, body: bytes, event_id: str, event: str = "push") -> dict[str, str]:
+    """The headers that GitHub would send."""
+    return {
+        "Content-Type": "application/json",
+        "X-GitHub-Event": event,
+        "X-GitHub-Delivery": event_id,
+        "X-Hub-Signature-256": "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest(),
+    }
+
+
+class Client:
+    def __init__(self, port: int, token: str | None = None) -> None:
+        self.port, self.token = port, token
+        self.url = f"http://127.0.0.1:{port}"
+
+    def open(self, path: str, method: str = "GET", body: bytes = b"", headers: dict | None = None) -> HTTPResponse:
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        signed_in = {"Authorization": f"Bearer {self.token}"} if self.token and "/in/" not in path else {}
+        connection.request(method, path, body, {"Connection": "close", **signed_in, **(headers or {})})
+        return connection.getresponse()
+
+    def call(self, method: str, path: str, fields: dict | None = None) -> Any:
+        with self.open(path, method, json.dumps(fields).encode() if fields else b"") as response:
+            body = response.read()
+            assert response.status < 300, body
+        return json.loads(body or "null")
+
+    def get(self, path: str) -> Any:
+        return self.call("GET", path)
+
+    def endpoint(self, **fields: Any) -> str:
+        return self.call("POST", "/api/endpoints", {"name": "test", **fields})["id"]
+
+    def deliver(self, target: str, body: bytes, headers: dict | None = None) -> str:
+        """Sends to `/in/` + target, and returns the delivery's id."""
+        with self.open(f"/in/{target}", "POST", body, headers) as response:
+            return response.headers["X-Hookshelf-Delivery"]
+
+    def finished(self, delivery: str) -> dict:
+        until(lambda: self.get(f"/api/deliveries/{delivery}")["status"] != "pending")
+        return self.get(f"/api/deliveries/{delivery}")
+
+
+class Server(Client):
+    """`hookshelf up` on a scratch folder. Settings are named without `HOOKSHELF_`."""
+
+    def __init__(self, folder: Path, binary: Path = BINARY, **settings: str) -> None:
+        super().__init__(free_port(), settings.get("ADMIN_TOKEN"))
+        self.folder, self.binary = folder, binary
+        self.env = {f"HOOKSHELF_{name}": value for name, value in {"PORT": str(self.port), **settings}.items()}
+
+    def start(self, forwarders: int = 1) -> "Server":
+        command = [self.binary, "up", "--forwarders", str(forwarders)]
+        self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True)
+        assert any(line.startswith("dashboard:") for line in self.process.stdout or []), "it did not start"
+        return self
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.communicate()
+        assert self.process.returncode == 0
+
+    def __enter__(self) -> "Server":
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+
+
+class App(ThreadingHTTPServer):
+    """A destination. `answer` gives the status for a request, or the status and a body."""
+
+    request_queue_size = 128
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), AppHandler)
+        self.port = self.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.seen: list[Request] = []
+        self.answer: Callable[[Request], int | tuple[int, bytes]] = lambda request: 200
+
+
+class AppHandler(BaseHTTPRequestHandler):
+    server: App
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, self.path, self.headers, body)
+        self.server.seen.append(request)
+        answer = self.server.answer(request)
+        status, body = answer if isinstance(answer, tuple) else (answer, b"")
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_PUT = do_POST
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@pytest.fixture
+def app() -> Iterator[App]:
+    with App() as app:
+        threading.Thread(target=app.serve_forever, args=[0.02], daemon=True).start()
+        yield app
+        app.shutdown()
+
+
+@pytest.fixture
+def server(tmp_path: Path) -> Iterator[Server]:
+    with Server(tmp_path) as server:
+        yield server

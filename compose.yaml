@@ -1,0 +1,53 @@
+# One receiver and any number of forwarders on one database:
+#   docker compose up --scale forwarder=3
+
+x-role: &role
+  image: hookshelf:local
+  restart: unless-stopped
+  volumes:
+    - data:/data
+  # Longer than an attempt: raise it along with HOOKSHELF_FORWARD_TIMEOUT_MS.
+  stop_grace_period: 30s
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # Each is passed on if the shell or a .env file sets it.
+  environment:
+    - HOOKSHELF_ALLOWED_HOSTS
+    - HOOKSHELF_BATCH_SIZE
+    - HOOKSHELF_DEDUPE_TTL_SECONDS
+    - HOOKSHELF_FORWARD_TIMEOUT_MS
+    - HOOKSHELF_LEASE_MS
+    - HOOKSHELF_LOG_LEVEL
+    - HOOKSHELF_MAX_BODY_BYTES
+    - HOOKSHELF_MAX_EVENT_STREAMS
+    - HOOKSHELF_POLL_INTERVAL_MS
+    - HOOKSHELF_PUBLIC_URL
+
+services:
+  receiver:
+    <<: *role
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+    pull_policy: build
+    command: [receiver]
+    ports:
+      - "127.0.0.1:${HOOKSHELF_PORT:-3000}:3000"
+    healthcheck:
+      test: [CMD, hookshelf, health]
+      interval: 5s
+      timeout: 4s
+      retries: 3
+
+  forwarder:
+    <<: *role
+    # The receiver's build makes the image.
+    pull_policy: never
+    depends_on: [receiver]
+    command: [forwarder]
+    # So that http://localhost:4000 is an app on the Docker host. A forwarder opens no port.
+    network_mode: host
+
+volumes:
+  data:
