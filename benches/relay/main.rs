@@ -35,5 +35,10 @@ fn main() {
     let ingest = load.run(span);
     rig.add_forwarder();
     sink.arrivals_of(&ingest.acknowledged);
-    println!("ingest: {:.0}/s, p99 {:.1} ms, {:.2} × bare actix", ingest.rate(), ingest.percentile_ms(99), ingest.rate() / ceiling.rate());
+    println!(
+        "ingest: {:.0}/s, p99 {:.1} ms, {:.2} × bare actix",
+        ingest.rate(),
+        ingest.percentile_ms(99),
+        ingest.rate() / ceiling.rate()
+    );
 }

@@ -23,7 +23,8 @@ impl Sink {
     pub fn start(delay: Duration) -> Self {
         let runtime = runtime();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let sink = Self { url: format!("http://{}/", listener.local_addr().unwrap()), arrivals: Arc::default() };
+        let sink =
+            Self { url: format!("http://{}/", listener.local_addr().unwrap()), arrivals: Arc::default() };
         let arrivals = sink.arrivals.clone();
         thread::spawn(move || {
             runtime.block_on(async {

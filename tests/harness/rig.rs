@@ -19,7 +19,8 @@ pub struct Scratch {
 impl Scratch {
     /// Names are given without `HOOKSHELF_`.
     pub fn new(settings: &[(&str, &str)]) -> Self {
-        let mut scratch = Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), settings: Vec::new() };
+        let mut scratch =
+            Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), settings: Vec::new() };
         [("PORT", "0")].iter().chain(settings).for_each(|(name, value)| scratch.set(name, value));
         scratch
     }
