@@ -11,6 +11,7 @@ use hookshelf_receiver::Listening;
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::Database;
+use include_dir::{Dir, include_dir};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -18,6 +19,8 @@ use tempfile::TempDir;
 
 use crate::args::Role;
 use crate::logging::announce;
+
+static PUBLIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/public");
 
 pub const LISTENING: &str = "listening on http://";
 pub const INGEST_ONLY: &str = "ingest only on http://";
@@ -27,7 +30,7 @@ pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
     let process = Process::start(role)?;
     let (path, _removed_on_drop) = database_path(settings)?;
     let database = open(path)?;
-    hookshelf_receiver::run(settings, &database, &process.stop, |Listening { main, ingest }| {
+    hookshelf_receiver::run(settings, &database, &PUBLIC, &process.stop, |Listening { main, ingest }| {
         if main.host != "localhost" && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
         {
             log::warn!(

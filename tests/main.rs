@@ -1,6 +1,7 @@
 //! Drives the real binary over real sockets.
 
 mod access;
+mod dashboard;
 mod endpoints;
 mod events;
 mod fidelity;

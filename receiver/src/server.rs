@@ -12,8 +12,10 @@ use actix_web::{App, HttpServer, rt};
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::{Address, Settings};
 use hookshelf_shared::store::{Database, StoreError, Watcher};
+use include_dir::Dir;
 use tokio::time::{sleep, timeout};
 
+use crate::dashboard::Dashboard;
 use crate::error::ApiError;
 use crate::state::State;
 use crate::{api, housekeeping, ingest};
@@ -29,6 +31,8 @@ pub enum Error {
         "cannot listen on {address}: {cause}. Free the port, or set HOOKSHELF_{prefix}PORT or HOOKSHELF_{prefix}HOST"
     )]
     Listen { address: Address, prefix: &'static str, cause: io::Error },
+    #[error("HOOKSHELF_PUBLIC_DIR must be a folder that holds the dashboard's index.html")]
+    NoDashboard,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -40,17 +44,20 @@ pub struct Listening {
     pub ingest: Option<Address>,
 }
 
-/// Serves until `stop` is requested. Calls `ready` once requests are taken.
+/// Serves until `stop` is requested. `public` holds the dashboard. Calls `ready` once requests are taken.
 pub fn run(
     settings: &Settings,
     database: &Database,
+    public: &'static Dir<'static>,
     stop: &Stop,
     ready: impl FnOnce(&Listening),
 ) -> Result<(), Error> {
+    let dashboard = Dashboard::choose(settings, public)?;
     let state = Data::new(State::open(settings, database, stop)?);
     let watcher = Watcher::open(database)?;
     let result = rt::System::new().block_on(async {
-        let (main, server) = listen(&state, &settings.listen, "", api::admin_and_open)?;
+        let (main, server) =
+            listen(&state, &settings.listen, "", move |config| api::admin_and_open(config, &dashboard))?;
         let mut servers = vec![server];
         let mut listening = Listening { main, ingest: None };
         if let Some(address) = &settings.ingest_listen {
@@ -82,7 +89,7 @@ fn listen(
     state: &Data<State>,
     address: &Address,
     prefix: &'static str,
-    routes: fn(&mut ServiceConfig),
+    routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
 ) -> Result<(Address, Server), Error> {
     let state = state.clone();
     let app = move || {
@@ -90,7 +97,7 @@ fn listen(
             .app_data(state.clone())
             .wrap(from_fn(count_in_flight))
             .service(web::scope("/in").default_service(web::to(ingest::receive)))
-            .configure(routes)
+            .configure(&routes)
     };
     let start = || -> io::Result<(Address, Server)> {
         // Bound once by itself, since actix would pass over a taken address if the name has another.

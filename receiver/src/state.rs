@@ -11,6 +11,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::body;
 use crate::db::Db;
+use crate::error::ApiError;
 use crate::ingest::EndpointCache;
 
 pub struct State {
@@ -38,6 +39,12 @@ impl State {
             in_flight: InFlight::default(),
             stop: stop.clone(),
         })
+    }
+
+    /// Leaves the database to others for a moment, and ends a long job when the receiver stops.
+    pub async fn between_batches(&self) -> Result<(), ApiError> {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        if self.stop.is_requested() { Err(ApiError::stopping()) } else { Ok(()) }
     }
 }
 

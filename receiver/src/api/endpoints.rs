@@ -2,7 +2,7 @@
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{Endpoint, EndpointId, EndpointSettings};
+use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, EndpointSettings};
 use hookshelf_shared::store::Reader;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -21,6 +21,11 @@ struct EndpointList {
 
 pub fn find(reader: Reader<'_>, id: EndpointId) -> Result<Endpoint, ApiError> {
     reader.endpoint(id)?.ok_or_else(EndpointId::unknown)
+}
+
+/// For a request that may be about one endpoint or all.
+pub fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<EndpointKey>, ApiError> {
+    id.map(|id| reader.endpoint_key(id)?.ok_or_else(EndpointId::unknown)).transpose()
 }
 
 /// Create an endpoint.

@@ -47,8 +47,8 @@ struct Subscription {
 /// Follow changes as server-sent events.
 ///
 /// `delivery` carries a Summary, on arrival and on each change; changes in quick succession may come as one.
-/// `endpoint` carries the `id` of an endpoint that was created, changed or deleted. `resync` tells a client that
-/// has lagged or reconnected to reload.
+/// `endpoint` carries the `id` of an endpoint that was created, changed or deleted. `deleted` carries the `id` of a
+/// deleted delivery. `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
 #[utoipa::path(get, path = "/api/events", params(EventsQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)))]
 pub async fn stream_events(
@@ -61,10 +61,8 @@ pub async fn stream_events(
         ApiError::unavailable("too_many_streams", cause)
     })?;
     let commits = state.db.commits.subscribe();
-    let start = state.db.read(move |reader| {
-        let endpoint = query.endpoint.map(|id| endpoints::find(reader, id)).transpose()?;
-        Ok((endpoint.map(|endpoint| endpoint.key), reader.cursor()?))
-    });
+    let start =
+        state.db.read(move |reader| Ok((endpoints::find_key(reader, query.endpoint)?, reader.cursor()?)));
     let (endpoint, cursor) = start.await?;
 
     // The id makes a browser send Last-Event-ID when it reconnects, even if no event came.
@@ -112,6 +110,7 @@ fn frame(change: &Change) -> String {
     let (name, data) = match change {
         Change::Delivery(summary) => ("delivery", serde_json::to_string(summary).unwrap_or_default()),
         Change::Endpoint(id) => ("endpoint", json!({ "id": id }).to_string()),
+        Change::Deleted(id) => ("deleted", json!({ "id": id }).to_string()),
         Change::Resync => ("resync", "{}".into()),
     };
     format!("event: {name}\ndata: {data}\n\n")

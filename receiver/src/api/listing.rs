@@ -21,6 +21,8 @@ pub struct ListQuery {
     before: Option<DeliveryId>,
     status: Option<Status>,
     unresolved: Option<bool>,
+    /// Those whose sender got an error, and that have not been recovered.
+    refused: Option<bool>,
     event_type: Option<String>,
     event_id: Option<String>,
     /// Inclusive.
@@ -50,13 +52,23 @@ pub async fn list_deliveries(state: Data<State>, Query(query): Query<ListQuery>)
 }
 
 async fn list(state: &State, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
-    let ListQuery { limit, before, status, unresolved, event_type, event_id, since, until, q: text } = query;
+    let ListQuery { limit, before, status, unresolved, refused, event_type, event_id, since, until, q: text } =
+        query;
     check_range("limit", limit, 1..=500)?;
     let page = state.db.read(move |reader| {
-        let endpoint =
-            endpoint.map(|id| endpoints::find(reader, id)).transpose()?.map(|endpoint| endpoint.key);
-        let filter =
-            Filter { endpoint, before, status, unresolved, event_type, event_id, since, until, text };
+        let endpoint = endpoints::find_key(reader, endpoint)?;
+        let filter = Filter {
+            endpoint,
+            before,
+            status,
+            unresolved,
+            refused,
+            event_type,
+            event_id,
+            since,
+            until,
+            text,
+        };
         Ok(reader.list(&filter, limit.unwrap_or(50))?)
     });
     Ok(HttpResponse::Ok().json(page.await?))

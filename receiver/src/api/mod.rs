@@ -1,5 +1,6 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
+mod curl;
 mod deliveries;
 mod endpoint_fields;
 mod endpoints;
@@ -8,7 +9,9 @@ mod health;
 mod input;
 mod listing;
 mod openapi;
+mod providers;
 mod replay;
+mod traffic;
 mod views;
 
 use actix_web::http::{Method, StatusCode, header};
@@ -17,6 +20,7 @@ use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
 use crate::access;
+use crate::dashboard::{self, Dashboard};
 use crate::error::ApiError;
 
 type Reply = Result<HttpResponse, ApiError>;
@@ -46,7 +50,13 @@ operations![
     listing::list_deliveries,
     deliveries::get_delivery,
     deliveries::get_body,
+    deliveries::get_details,
+    deliveries::delete_delivery,
+    deliveries::clear_deliveries,
+    curl::get_curl,
+    traffic::get_traffic,
     replay::replay_delivery,
+    providers::list_providers,
     events::stream_events,
     health::health,
     openapi::get_openapi,
@@ -59,15 +69,17 @@ pub fn health_only(config: &mut ServiceConfig) {
     config.service(resources(|path| path == "/healthz")).default_service(web::to(unknown_route));
 }
 
-pub fn admin_and_open(config: &mut ServiceConfig) {
+pub fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
     let headers = DefaultHeaders::new()
         .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .add((header::CACHE_CONTROL, "no-store"))
-        .add((header::REFERRER_POLICY, "no-referrer"));
+        .add((header::REFERRER_POLICY, "no-referrer"))
+        .add((header::CONTENT_SECURITY_POLICY, dashboard::POLICY));
     let admin = web::scope("")
         .wrap(from_fn(access::guard))
         .wrap(headers)
         .service(resources(|path| !OPEN.contains(&path)))
+        .configure(|config| dashboard.serve(config))
         .default_service(web::to(unknown_route));
     config.service(resources(|path| OPEN.contains(&path))).service(admin);
 }
@@ -107,6 +119,6 @@ fn wrong_method(allowed: &str) -> HttpResponse {
     response
 }
 
-async fn unknown_route() -> Reply {
+pub async fn unknown_route() -> Reply {
     Err(ApiError::not_found("route"))
 }

@@ -49,14 +49,22 @@ pub struct Page {
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     #[serde(flatten)]
+    pub details: Details,
+    pub body_base64: String,
+    /// `null` unless the body is UTF-8.
+    pub body_text: Option<String>,
+}
+
+/// A delivery without its body.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    #[serde(flatten)]
     pub summary: Summary,
     pub remote_address: Option<String>,
     /// `[name, value]` pairs in the order sent.
     #[schema(value_type = Vec<Vec<String>>)]
     pub headers: HeaderPairs,
-    pub body_base64: String,
-    /// `null` unless the body is UTF-8.
-    pub body_text: Option<String>,
     /// The newest 1,000 replays, oldest first.
     pub replays: Vec<DeliveryId>,
     /// The newest 1,000 duplicates, oldest first.

@@ -55,6 +55,8 @@ pub struct Counts {
     pub dead: i64,
     /// Those among the failed and the dead that have not been replayed.
     pub unresolved: i64,
+    /// Those among the captured whose sender got an error, and that have not been recovered.
+    pub refused: i64,
 }
 
 impl EndpointSettings {

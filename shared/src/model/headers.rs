@@ -104,10 +104,15 @@ impl Headers {
         self.0.len()
     }
 
+    /// Like [`Self::iter`], with the mask in place of each secret.
+    pub fn masked(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.lines()
+            .map(|(name, separator, value)| (name, if separator == MARKED { MASK.as_bytes() } else { value }))
+    }
+
     /// The headers for people to read, secrets masked.
     pub fn shown(&self) -> HeaderPairs {
-        let shown = |separator, value| if separator == MARKED { MASK.to_owned() } else { header_text(value) };
-        self.lines().map(|(name, separator, value)| [name.to_owned(), shown(separator, value)]).collect()
+        self.masked().map(|(name, value)| [name.to_owned(), header_text(value)]).collect()
     }
 }
 

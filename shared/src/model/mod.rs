@@ -13,8 +13,9 @@ mod retry;
 mod secret;
 mod status;
 mod time;
+mod traffic;
 
-pub use delivery::{Attempt, Delivery, Forward, Page, Summary};
+pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{DEFAULT_DESTINATION, Destination, DestinationSettings};
 pub use destination_url::DestinationUrl;
 pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
@@ -26,6 +27,7 @@ pub use retry::RetryPolicy;
 pub use secret::{MASK, Secret};
 pub use status::{Reason, Status, Verification};
 pub use time::Time;
+pub use traffic::TrafficMinute;
 
 /// Serializes a type as its `Display` text and deserializes it with `FromStr`.
 macro_rules! serde_as_text {

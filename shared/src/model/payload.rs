@@ -37,6 +37,14 @@ impl Target {
         self.0.split_once('?').map_or("", |(_, query)| query)
     }
 
+    /// The whole of it, for people to read.
+    pub fn shown(&self) -> String {
+        match self.0.split_once('?') {
+            Some((path, query)) => format!("{path}?{}", mask_query(query)),
+            None => self.0.clone(),
+        }
+    }
+
     /// The query for people to read.
     pub fn shown_query(&self) -> String {
         mask_query(self.query())

@@ -40,6 +40,13 @@ named_enum! {
     Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop }
 }
 
+impl Reason {
+    /// Whether the sender got an error.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::VerificationFailed | Self::BodyTooLarge | Self::Loop)
+    }
+}
+
 named_enum! {
     /// What checking a request's signature gave.
     Verification {

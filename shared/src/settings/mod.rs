@@ -31,6 +31,8 @@ pub struct Settings {
     pub log_level: LevelFilter,
     /// Without a final slash.
     pub public_url: Option<String>,
+    /// Where the dashboard is served from, in place of the embedded copy.
+    pub public_dir: Option<PathBuf>,
     /// Lower-case names without a port, or `*`.
     pub allowed_hosts: Vec<String>,
     /// Variables that look like settings and are none, and settings that have no effect.
@@ -105,6 +107,7 @@ impl Settings {
                 "an http or https URL without credentials or a query, such as https://hooks.example.com",
                 parse_public_url,
             )?,
+            public_dir: variables.path("PUBLIC_DIR")?,
             allowed_hosts: variables
                 .list("ALLOWED_HOSTS", "host names separated by commas, or *", parse_allowed_host)?
                 .unwrap_or_default(),

@@ -12,6 +12,9 @@ const KEPT: usize = 2000;
 pub(super) enum Notice {
     Endpoint(EndpointKey),
     Delivery(EndpointKey, DeliveryId),
+    Deleted(EndpointKey, DeliveryId),
+    /// Many deliveries were deleted.
+    Cleared(EndpointKey),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,7 @@ pub enum Change {
     Delivery(Box<Summary>),
     /// It was created, changed or deleted.
     Endpoint(EndpointId),
+    Deleted(DeliveryId),
     /// Too much has happened to tell.
     Resync,
 }
@@ -39,6 +43,8 @@ impl Txn<'_> {
             let row = match notice {
                 Notice::Endpoint(endpoint) => (endpoint, "endpoint", None),
                 Notice::Delivery(endpoint, delivery) => (endpoint, "delivery", Some(delivery)),
+                Notice::Deleted(endpoint, delivery) => (endpoint, "deleted", Some(delivery)),
+                Notice::Cleared(endpoint) => (endpoint, "cleared", None),
             };
             self.run("INSERT INTO change (endpoint_id, kind, delivery_id) VALUES (?, ?, ?)", row)?;
         }
@@ -84,6 +90,8 @@ impl Reader<'_> {
         for (kind, endpoint, delivery) in notices {
             match kind.as_str() {
                 "delivery" => deliveries.extend(delivery),
+                "deleted" => changes.extend(delivery.map(Change::Deleted)),
+                "cleared" => return Ok((vec![Change::Resync], present)),
                 _ => changes.push(Change::Endpoint(endpoint)),
             }
         }

@@ -6,8 +6,8 @@ use rusqlite::Row;
 use super::columns::Json;
 use super::{Reader, Result};
 use crate::model::{
-    Attempt, Delivery, DeliveryId, DestinationSettings, DestinationUrl, Forward, Headers, Payload, Summary,
-    Target,
+    Attempt, Delivery, DeliveryId, DestinationSettings, DestinationUrl, Details, Forward, Headers, Payload,
+    Summary, Target,
 };
 
 /// The most replays, duplicates and attempts that one delivery lists.
@@ -68,12 +68,26 @@ impl Reader<'_> {
     }
 
     pub fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
-        let (Some(summary), Some(payload)) = (self.summary(id)?, self.payload(id)?) else { return Ok(None) };
-        Ok(Some(Delivery {
+        let (Some(details), Some(Payload { body, .. })) = (self.details(id)?, self.payload(id)?) else {
+            return Ok(None);
+        };
+        let body_text = str::from_utf8(&body).ok().map(str::to_owned);
+        Ok(Some(Delivery { details, body_base64: BASE64.encode(&body), body_text }))
+    }
+
+    pub fn details(&self, id: DeliveryId) -> Result<Option<Details>> {
+        let head: Option<(Target, Option<String>, Headers)> = self.one(
+            "SELECT target, remote_address, headers FROM delivery JOIN payload ON payload.id = payload_id
+             WHERE delivery.id = ?",
+            [id],
+            |row| row.try_into(),
+        )?;
+        let (Some(summary), Some((target, remote_address, headers))) = (self.summary(id)?, head) else {
+            return Ok(None);
+        };
+        Ok(Some(Details {
             summary,
-            headers: payload.headers.shown(),
-            body_base64: BASE64.encode(&payload.body),
-            body_text: str::from_utf8(&payload.body).ok().map(str::to_owned),
+            headers: headers.shown(),
             replays: self.newest(
                 "SELECT id FROM delivery WHERE replay_of = ? ORDER BY id DESC",
                 id,
@@ -84,9 +98,9 @@ impl Reader<'_> {
                 id,
                 |row| row.get(0),
             )?,
-            forwards: self.forwards(id, &payload.target)?,
-            attempt_history: self.attempts(id, &payload.target)?,
-            remote_address: payload.remote_address,
+            forwards: self.forwards(id, &target)?,
+            attempt_history: self.attempts(id, &target)?,
+            remote_address,
         }))
     }
 

@@ -6,6 +6,7 @@ use rusqlite::Row;
 
 use super::changes::Notice;
 use super::columns::Json;
+use super::ledger::{REFUSED, UNRESOLVED};
 use super::{Reader, Result, Txn};
 use crate::model::{Counts, Destination, Endpoint, EndpointId, EndpointKey, EndpointSettings};
 
@@ -32,6 +33,10 @@ fn endpoint(row: &Row<'_>) -> rusqlite::Result<Endpoint> {
 impl Reader<'_> {
     pub fn endpoint(&self, id: EndpointId) -> Result<Option<Endpoint>> {
         self.one(select_endpoint!("AND public_id = ?"), [id], endpoint)
+    }
+
+    pub fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
+        self.value("SELECT id FROM endpoint WHERE state = 'live' AND public_id = ?", [id])
     }
 
     pub fn endpoint_by_key(&self, key: EndpointKey) -> Result<Option<Endpoint>> {
@@ -61,7 +66,8 @@ impl Reader<'_> {
             delivered: count("delivered"),
             failed: count("failed"),
             dead: count("dead"),
-            unresolved: count(super::ledger::UNRESOLVED),
+            unresolved: count(UNRESOLVED),
+            refused: count(REFUSED),
         })
     }
 }

@@ -6,16 +6,19 @@ use std::sync::Arc;
 
 use super::changes::Notice;
 use super::endpoints::Route;
+use super::traffic::{TrafficChanges, minute_of};
 use super::{Result, Txn};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status, Time};
 
 pub(super) const UNRESOLVED: &str = "unresolved";
+pub(super) const REFUSED: &str = "refused";
 /// A delivery's id is at least its time of arrival shifted left by this much.
 pub(super) const ID_TIME_SHIFT: u32 = 10;
 
 #[derive(Default)]
 pub(super) struct Ledger {
     tallies: BTreeMap<(EndpointKey, &'static str), i64>,
+    traffic: TrafficChanges,
     /// Destinations whose due time may have moved, and the change in their pending forwards.
     destinations: BTreeMap<DestinationId, i64>,
     pub notices: BTreeSet<Notice>,
@@ -31,6 +34,7 @@ pub(super) struct Standing {
     pub received_at: Time,
     pub status: Status,
     pub unresolved: bool,
+    pub refused: bool,
 }
 
 impl Ledger {
@@ -39,6 +43,12 @@ impl Ledger {
         if standing.unresolved {
             self.tally(standing.endpoint, UNRESOLVED, change);
         }
+        if standing.refused {
+            self.tally(standing.endpoint, REFUSED, change);
+        }
+        let outcome = if standing.refused { REFUSED } else { standing.status.into() };
+        *self.traffic.entry((minute_of(standing.received_at), standing.endpoint, outcome)).or_default() +=
+            change;
     }
 
     pub fn tally(&mut self, endpoint: EndpointKey, name: &'static str, change: i64) {
@@ -75,6 +85,7 @@ impl Txn<'_> {
                 (endpoint, name, change),
             )?;
         }
+        self.count_traffic(ledger.traffic)?;
         for (id, pending_change) in ledger.destinations {
             if let Some(destination) = self.any_destination(id)? {
                 self.run(

@@ -26,6 +26,7 @@ pub struct Filter {
     pub before: Option<DeliveryId>,
     pub status: Option<Status>,
     pub unresolved: Option<bool>,
+    pub refused: Option<bool>,
     pub event_type: Option<String>,
     pub event_id: Option<String>,
     pub since: Option<Time>,
@@ -66,6 +67,9 @@ impl Filter {
                 walk!("delivery_by_event", "event_id = ?4 AND holds_event = 1"),
             ];
             return (walks, event_id);
+        }
+        if self.refused == Some(true) {
+            return (&[walk!("delivery_refused", "refused AND ?4")], &true);
         }
         match (self.unresolved, &self.status, &self.event_type) {
             (Some(true), ..) => (&[walk!("delivery_unresolved", "unresolved AND ?4")], &true),
@@ -146,9 +150,17 @@ impl Reader<'_> {
         let payload: Option<DeliveryId> = self.value(
             "SELECT payload_id FROM delivery WHERE id = ?1
              AND status = coalesce(?2, status) AND unresolved = coalesce(?3, unresolved)
-             AND (?4 IS NULL OR event_type = ?4)
+             AND (?4 IS NULL OR event_type = ?4) AND refused = coalesce(?7, refused)
              AND received_at >= coalesce(?5, received_at) AND (?6 IS NULL OR received_at < ?6)",
-            (id, filter.status, filter.unresolved, &filter.event_type, filter.since, filter.until),
+            (
+                id,
+                filter.status,
+                filter.unresolved,
+                &filter.event_type,
+                filter.since,
+                filter.until,
+                filter.refused,
+            ),
         )?;
         let (Some(payload), Some(text)) = (payload, text) else { return Ok(payload.is_some()) };
         let found = self.one("SELECT target, body FROM payload WHERE id = ?", [payload], |row| {

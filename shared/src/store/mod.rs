@@ -19,6 +19,7 @@ mod record;
 mod remove;
 mod replay;
 mod settle;
+mod traffic;
 mod turnstile;
 mod writer;
 

@@ -145,10 +145,11 @@ impl Txn<'_> {
             Fate::DuplicateOf(first) => (Status::Duplicate, None, Some(first), Vec::new()),
             Fate::Forwarded(destinations) => (Status::Pending, None, None, destinations),
         };
+        let refused = reason.is_some_and(Reason::is_refusal);
         self.run(
             "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
-                                   event_id, holds_event, event_type, replay_of, duplicate_of)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             rusqlite::params![
                 new.id,
                 new.endpoint,
@@ -162,11 +163,16 @@ impl Txn<'_> {
                 new.holds_event && new.event.id.is_some(),
                 new.event.kind,
                 new.replay_of,
-                duplicate_of,
+                duplicate_of, refused,
             ],
         )?;
-        let standing =
-            Standing { endpoint: new.endpoint, received_at: new.received_at, status, unresolved: false };
+        let standing = Standing {
+            endpoint: new.endpoint,
+            received_at: new.received_at,
+            status,
+            unresolved: false,
+            refused,
+        };
         self.ledger.count(standing, 1);
         for destination in destinations {
             self.add_forward(ForwardKey { delivery: new.id, destination })?;

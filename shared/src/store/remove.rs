@@ -1,7 +1,8 @@
 //! Removes deliveries, in batches small enough that ingest never waits long.
 
+use super::changes::Notice;
 use super::{Reader, Result, Txn};
-use crate::model::{DeliveryId, DestinationId, EndpointKey};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Status};
 
 pub(super) const BATCH_ROWS: usize = 200;
 const BATCH_BYTES: i64 = 8 << 20;
@@ -16,6 +17,27 @@ impl Reader<'_> {
 }
 
 impl Txn<'_> {
+    /// False if there is no such delivery.
+    pub fn delete_delivery(&mut self, id: DeliveryId) -> Result<bool> {
+        let (Some(_), Some(standing)) = (self.summary(id)?, self.standing(id)?) else { return Ok(false) };
+        self.remove(id)?;
+        self.ledger.notices.insert(Notice::Deleted(standing.endpoint, id));
+        Ok(true)
+    }
+
+    /// Removes a batch of an endpoint's deliveries up to `last`, but no pending one. False if there was none.
+    pub fn clear_deliveries(&mut self, endpoint: EndpointKey, last: DeliveryId) -> Result<bool> {
+        for status in [Status::Captured, Status::Duplicate, Status::Delivered, Status::Failed, Status::Dead] {
+            let sql = "SELECT id FROM delivery WHERE endpoint_id = ? AND status = ? AND id <= ? ORDER BY id";
+            let deliveries = self.first(BATCH_ROWS, sql, (endpoint, status, last), |row| row.get(0))?;
+            if self.remove_batch(&deliveries)?.is_some() {
+                self.ledger.notices.insert(Notice::Cleared(endpoint));
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Removes a batch of what deleted endpoints left behind. False if there was nothing.
     pub fn purge_deleted(&mut self) -> Result<bool> {
         let Some(endpoint) =

@@ -53,6 +53,8 @@ CREATE TABLE delivery (
     size INTEGER NOT NULL,
     status TEXT NOT NULL,
     unresolved INTEGER NOT NULL DEFAULT 0,
+    -- Its sender got an error, and it has not been recovered.
+    refused INTEGER NOT NULL,
     reason TEXT,
     verification TEXT NOT NULL,
     event_id TEXT,
@@ -65,6 +67,7 @@ CREATE TABLE delivery (
 CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
 CREATE INDEX delivery_by_status ON delivery (endpoint_id, status);
 CREATE INDEX delivery_unresolved ON delivery (endpoint_id) WHERE unresolved;
+CREATE INDEX delivery_refused ON delivery (endpoint_id) WHERE refused;
 CREATE INDEX delivery_by_type ON delivery (endpoint_id, event_type) WHERE event_type IS NOT NULL;
 CREATE INDEX delivery_by_event ON delivery (endpoint_id, event_id, holds_event) WHERE event_id IS NOT NULL;
 CREATE INDEX delivery_replays ON delivery (replay_of) WHERE replay_of IS NOT NULL;
@@ -120,6 +123,15 @@ CREATE TABLE tally (
     name TEXT NOT NULL,
     count INTEGER NOT NULL,
     PRIMARY KEY (endpoint_id, name)
+) STRICT, WITHOUT ROWID;
+
+-- The last hour's deliveries, counted by minute of arrival and by how they stand now.
+CREATE TABLE traffic (
+    minute INTEGER NOT NULL,
+    endpoint_id INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (minute, endpoint_id, outcome)
 ) STRICT, WITHOUT ROWID;
 
 -- The latest changes, for event streams. Arrivals need no row: delivery ids are in order.

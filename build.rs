@@ -1,0 +1,4 @@
+fn main() {
+    // The dashboard is embedded, and cargo would not notice a file added to it.
+    println!("cargo::rerun-if-changed=public");
+}

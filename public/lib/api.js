@@ -1,0 +1,53 @@
+// Calls to the API. Paths are relative, so the page works under a proxy's path prefix.
+
+import { emit } from "./bus.js";
+
+/** @typedef {Record<string, any>} Endpoint These four are as `api/openapi.json` describes them. */
+/** @typedef {Record<string, any>} Destination */
+/** @typedef {Record<string, any>} Summary */
+/** @typedef {Record<string, any>} Details */
+
+export class ApiError extends Error {
+  name = "ApiError";
+
+  /** @param {number} status 0 if there was no answer. @param {{message: string, field?: string}} error */
+  constructor(status, { message, field }) {
+    super(message);
+    this.status = status;
+    this.field = field;
+  }
+}
+
+/** @returns {never} */
+function unreachable() {
+  throw new ApiError(0, { message: "hookshelf does not answer. Check that the receiver is running." });
+}
+
+/** @param {string} path After `api/`. @param {RequestInit} [options] @returns {Promise<Response>} */
+export async function request(path, options) {
+  const response = await fetch(`api/${path}`, options).catch(unreachable);
+  if (response.ok) return response;
+  if (response.status === 401 && path !== "session") emit("signed-out");
+  const body = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, body.error ?? { message: `The server answered ${response.status}.` });
+}
+
+/** @param {string} method @param {string} path @param {object} [fields] @returns {Promise<any>} */
+export async function call(method, path, fields) {
+  const response = await request(path, { method, body: fields && JSON.stringify(fields) });
+  return response.status === 204 ? null : response.json().catch(unreachable);
+}
+
+/** @param {Record<string, unknown>} parameters @returns {string} Empty values are left out. */
+export function query(parameters) {
+  const given = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  return given.size ? `?${given}` : "";
+}
+
+/** @param {string} path @param {Record<string, unknown>} [parameters] @returns {Promise<any>} */
+export const get = (path, parameters = {}) => call("GET", path + query(parameters));
+
+/** @param {string} id @returns {Promise<Uint8Array>} */
+export async function getBody(id) {
+  return new Uint8Array(await (await request(`deliveries/${id}/body`)).arrayBuffer().catch(unreachable));
+}

@@ -1,0 +1,41 @@
+// How views hear of changes. Topics: route, endpoints, delivery, deleted, resync, activity, connection, signed-out.
+
+const bus = new EventTarget();
+
+/** @param {string} topic @param {unknown} [detail] */
+export function emit(topic, detail) {
+  bus.dispatchEvent(new CustomEvent(topic, { detail }));
+}
+
+/** @param {string} topics Separated by spaces. @param {(detail: any) => void} listener @param {AbortSignal} [signal] */
+export function on(topics, listener, signal) {
+  for (const topic of topics.split(" ")) bus.addEventListener(topic, (event) => listener(event.detail), { signal });
+}
+
+/** @param {number} milliseconds @returns {Promise<void>} */
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/**
+ * However often the result is called, `work` runs once at a time, with a rest between runs and once after the last
+ * call. A failed request is dropped: the connection's notice tells the user, and healing runs it again.
+ * @param {number} rest In milliseconds. @param {() => Promise<void> | void} work @returns {() => void}
+ */
+export function coalesced(rest, work) {
+  let isRunning = false;
+  let isWanted = false;
+  return async () => {
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isWanted) {
+      isWanted = false;
+      try {
+        await work();
+      } catch (error) {
+        if (error.name !== "ApiError") reportError(error);
+      }
+      await sleep(rest);
+    }
+    isRunning = false;
+  };
+}

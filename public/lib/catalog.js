@@ -1,0 +1,31 @@
+// The endpoints and the providers, which most views need.
+
+import { get } from "./api.js";
+import { coalesced, emit, on } from "./bus.js";
+
+/** @type {import("./api.js").Endpoint[]} */
+export let endpoints = [];
+/** @type {Record<string, any>[]} */
+export let providers = [];
+
+/** @param {string | undefined} id @returns {import("./api.js").Endpoint | undefined} */
+export const findEndpoint = (id) => endpoints.find((endpoint) => endpoint.id === id);
+
+/** @param {string | undefined} id @returns {Record<string, any> | undefined} */
+export const findProvider = (id) => providers.find((provider) => provider.id === id);
+
+let newestAsked = 0;
+let newestShown = 0;
+
+/** @returns {Promise<void>} */
+export async function loadCatalog() {
+  if (!providers.length) ({ providers } = await get("providers"));
+  const turn = ++newestAsked;
+  const answer = await get("endpoints");
+  if (turn < newestShown) return;
+  newestShown = turn;
+  endpoints = answer.endpoints;
+  emit("endpoints");
+}
+
+on("activity", coalesced(400, loadCatalog));

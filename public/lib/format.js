@@ -1,0 +1,42 @@
+// Numbers, sizes and times for people.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const whole = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+/** @param {number} number @returns {string} */
+export const short = (number) => compact.format(number);
+
+/** @param {number} number @param {string} one @param {string} [many] @returns {string} */
+export const counted = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
+
+/** @param {number} number @returns {string} */
+export const deliveries = (number) => counted(number, "delivery", "deliveries");
+
+/** @param {number} bytes @returns {string} */
+export function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}
+
+/** @param {string} time @returns {string} The time of day for today, else the day. */
+export function brief(time) {
+  const date = new Date(time);
+  return (date.toDateString() === new Date().toDateString() ? clock : day).format(date);
+}
+
+/** @param {string} time @returns {string} */
+export const exact = (time) => whole.format(new Date(time));
+
+/** @param {number} milliseconds @returns {string} */
+export function duration(milliseconds) {
+  if (milliseconds < 1000) return `${Math.round(milliseconds)} ms`;
+  const seconds = Math.round(milliseconds / 1000);
+  if (seconds < 60) return `${seconds} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
+}
+
+/** @param {string} text @returns {string} One word for a POSIX shell. */
+export const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;

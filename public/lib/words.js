@@ -1,0 +1,49 @@
+// What each status and reason means.
+
+/** @typedef {import("./api.js").Summary} Summary */
+
+export const OUTCOMES = ["delivered", "captured", "duplicate", "pending", "failed", "dead", "refused"];
+const REFUSALS = ["verification_failed", "body_too_large", "loop"];
+
+const STATUSES = {
+  pending: "It is stored, and is waiting for an attempt or is in one.",
+  duplicate: "This event had already arrived, so the copy was kept and not forwarded.",
+  delivered: "The app accepted it.",
+  failed: "The app refused it in a way that a retry would not mend.",
+  dead: "It ran out of attempts before the app accepted it.",
+};
+
+const REASONS = {
+  no_destination: "It was kept and not forwarded, because the endpoint had no destination.",
+  filtered: "It was kept and not forwarded, because no destination's filter matched it.",
+  handshake: "The provider was testing the URL. It got the answer that it needs, and nothing was forwarded.",
+  body_too_large: "Its body was over the limit, so the sender got 413 and only the headers were kept.",
+  loop: "It had been relayed more than 8 times, so the sender got 508. A destination points back at an endpoint.",
+};
+
+const REJECTIONS = {
+  missing_signature: "it has no signature",
+  malformed_signature: "its signature is not in the provider's form",
+  signature_mismatch: "its signature does not match",
+  timestamp_out_of_tolerance: "the time that it signs is too far from the clock",
+};
+
+/** @param {Summary} delivery @returns {string} One of `OUTCOMES`. */
+export const outcome = ({ status, reason }) => (REFUSALS.includes(reason) ? "refused" : status);
+
+/** @param {Summary} delivery @returns {string} */
+export function explanation({ status, reason, verification, unresolved }) {
+  if (reason === "verification_failed") {
+    return `The sender got 401, because ${REJECTIONS[verification]}. It was kept and not forwarded.`;
+  }
+  if (status !== "failed" && status !== "dead") return REASONS[reason] ?? STATUSES[status];
+  return `${STATUSES[status]} ${unresolved ? "Replay it once the cause is mended." : "It has since been replayed."}`;
+}
+
+/** @param {Summary} delivery @returns {string} */
+export function title({ eventType, method, path }) {
+  return eventType ?? `${method} ${path || "/"}`;
+}
+
+/** @param {string} name As the API writes it. @returns {string} */
+export const spaced = (name) => name.replaceAll("_", " ");

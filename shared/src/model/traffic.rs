@@ -1,0 +1,20 @@
+//! Recent traffic, for a chart.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Time;
+
+/// The deliveries that arrived in one minute, by how they stand now.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct TrafficMinute {
+    pub start: Time,
+    /// Without the refused ones.
+    pub captured: i64,
+    pub refused: i64,
+    pub duplicate: i64,
+    pub pending: i64,
+    pub delivered: i64,
+    pub failed: i64,
+    pub dead: i64,
+}
