@@ -1,4 +1,5 @@
-// How views hear of changes. Topics: route, endpoints, delivery, deleted, resync, activity, connection, signed-out.
+// How views hear of changes. Topics: the names of the server's events, `activity` after any of those, `route`,
+// `endpoints` when they are loaded, `reload` after a deletion from this page, `connection` and `signed-out`.
 
 const bus = new EventTarget();
 

@@ -1,0 +1,33 @@
+// Starts the views. Each draws one region of the page, and hears of changes on the bus.
+
+import { on } from "./lib/bus.js";
+import { endpoints } from "./lib/catalog.js";
+import { byId, fill } from "./lib/dom.js";
+import { follow } from "./lib/live.js";
+import { startChart } from "./views/chart.js";
+import { startFilters } from "./views/filters.js";
+import { startHeading } from "./views/heading.js";
+import { startList } from "./views/list.js";
+import { startNotices } from "./views/notices.js";
+import { startPane } from "./views/pane.js";
+import { startSidebar } from "./views/sidebar.js";
+import { welcome } from "./views/welcome.js";
+
+/** @param {HTMLElement | null} content Shown in place of the app; null shows the app. */
+function showGate(content) {
+  fill(byId("gate"), content);
+  byId("gate").hidden = !content;
+  byId("app").hidden = Boolean(content);
+}
+
+let isStarted = false;
+on("endpoints", () => {
+  if (endpoints.length) showGate(null);
+  else if (byId("gate").hidden) showGate(welcome());
+  if (isStarted) return;
+  isStarted = true;
+  for (const start of [startSidebar, startHeading, startChart, startFilters, startList, startPane]) start();
+});
+
+startNotices();
+follow();

@@ -1,0 +1,88 @@
+// Creating, editing and deleting an endpoint.
+
+import { call } from "../lib/api.js";
+import { emit } from "../lib/bus.js";
+import { loadCatalog } from "../lib/catalog.js";
+import { h } from "../lib/dom.js";
+import { go, href } from "../lib/route.js";
+import { confirmDeletion, openDialog } from "../ui/dialog.js";
+import { field, input, numberInput, numberOf, select } from "../ui/form.js";
+import { providerFields, readProvider } from "./provider-fields.js";
+import { readRetry, retryFields } from "./retry-fields.js";
+
+/** @typedef {import("../lib/api.js").Endpoint} Endpoint */
+
+const DEDUPE = {
+  always: "Keep it, and do not forward it",
+  "unless-failed": "Forward it if the first one failed",
+  off: "Forward it",
+};
+
+/** @param {Endpoint} endpoint @returns {HTMLElement} */
+function moreFields(endpoint) {
+  return h(
+    "details",
+    null,
+    h("summary", null, "More options"),
+    field("When an event arrives again", select("dedupe", DEDUPE, endpoint.dedupe)),
+    retryFields(endpoint.retry),
+    h(
+      "div.columns",
+      null,
+      field("Largest body (bytes)", numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The server's" })),
+      field("Time window (seconds)", numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" })),
+    ),
+  );
+}
+
+/** @param {Endpoint} [endpoint] Absent for a new one. @returns {{fields: any, submit: (values: any) => Promise<void>}} */
+export function endpointForm(endpoint = {}) {
+  const fields = [
+    field("Name", input("name", endpoint.name, { placeholder: "Payments", autofocus: true })),
+    providerFields(endpoint),
+    field(
+      "Forward to",
+      input("forwardUrl", endpoint.forwardUrl, { placeholder: "http://localhost:4000/hooks", inputmode: "url" }),
+      "Your app's URL. Leave it empty to only inspect.",
+    ),
+    moreFields(endpoint),
+  ];
+  const submit = async (values) => {
+    const saved = await call(endpoint.id ? "PATCH" : "POST", endpoint.id ? `endpoints/${endpoint.id}` : "endpoints", {
+      name: values.name,
+      ...readProvider(values),
+      forwardUrl: values.forwardUrl.trim() || (endpoint.forwardUrl ? null : undefined),
+      dedupe: values.dedupe,
+      retry: readRetry(values),
+      maxBodyBytes: numberOf(values.maxBodyBytes),
+      toleranceSeconds: numberOf(values.toleranceSeconds),
+    });
+    await loadCatalog();
+    if (!endpoint.id) go(href({ endpoint: saved.id }, {}));
+  };
+  return { fields, submit };
+}
+
+/** @param {Endpoint} [endpoint] Absent for a new one. */
+export function editEndpoint(endpoint) {
+  const [title, action] = endpoint ? ["Edit endpoint", "Save"] : ["New endpoint", "Create endpoint"];
+  openDialog({ title, action, ...endpointForm(endpoint) });
+}
+
+/** @param {Endpoint} endpoint */
+export function deleteEndpoint({ id, name }) {
+  confirmDeletion(`Delete ${name}?`, "Its URL stops working and all its deliveries go, pending ones too.", async () => {
+    go("#/");
+    await call("DELETE", `endpoints/${id}`);
+    await loadCatalog();
+    emit("reload");
+  });
+}
+
+/** @param {Endpoint} endpoint */
+export function clearEndpoint({ id, name }) {
+  confirmDeletion(`Delete the deliveries of ${name}?`, "All go but the pending ones. The endpoint stays.", async () => {
+    await call("DELETE", `endpoints/${id}/deliveries`);
+    emit("reload");
+  });
+}

@@ -1,0 +1,94 @@
+// An endpoint's settings, beside its list.
+
+import { on } from "../lib/bus.js";
+import { findEndpoint, findProvider } from "../lib/catalog.js";
+import { h, redraw } from "../lib/dom.js";
+import { shellWord, short } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { button, copyButton, factList, section } from "../ui/controls.js";
+import { clearEndpoint, deleteEndpoint, editEndpoint } from "./endpoint-form.js";
+
+/** @typedef {import("../lib/api.js").Endpoint} Endpoint */
+/** @typedef {import("../lib/dom.js").Child} Child */
+
+/** The count, its label and its colour. */
+const TILES = [
+  ["delivered", "Delivered", "delivered"],
+  ["pending", "Pending", "pending"],
+  ["unresolved", "Missed", "dead"],
+  ["refused", "Refused", "refused"],
+];
+
+/** @param {Endpoint} endpoint @returns {Child} */
+export function tryIt({ url, provider }) {
+  const command = `curl ${shellWord(url)} \\\n  -H 'content-type: application/json' \\\n  -d '{"hello":"world"}'`;
+  return [
+    h("p.muted", null, "Give the URL to the sender, or try it from a terminal.", provider && " This line has no signature, so it is refused, and kept."),
+    h("pre.code", null, command),
+    h("div.row", null, copyButton("Copy curl line", () => command)),
+  ];
+}
+
+/** @param {Endpoint} endpoint @returns {Child} */
+function tiles({ id, counts }) {
+  return TILES.map(([name, label, outcome]) =>
+    h(
+      "a.tile",
+      { href: href({ endpoint: id, show: name }, {}), "data-outcome": counts[name] > 0 && outcome },
+      h("strong", null, short(counts[name])),
+      label,
+    ),
+  );
+}
+
+/** @param {Endpoint} endpoint @returns {Child} */
+function settings(endpoint) {
+  const present = () => findEndpoint(endpoint.id);
+  return [
+    endpoint.warnings.map((warning) => h("p.callout", { "data-tone": "warn" }, warning)),
+    section(
+      "Settings",
+      button("Edit", () => editEndpoint(present())),
+      factList({
+        URL: h("code", null, endpoint.url),
+        Verifies: findProvider(endpoint.provider)?.name ?? "Nothing: every request is accepted",
+        "Forwards to": endpoint.forwardUrl ? h("code", null, endpoint.forwardUrl) : "Nowhere: requests are only kept",
+      }),
+    ),
+    section("Try it", null, tryIt(endpoint)),
+    section(
+      "Delete",
+      null,
+      h(
+        "div.row",
+        null,
+        button("Delete its deliveries", () => clearEndpoint(endpoint), { class: "risky" }),
+        button("Delete endpoint", () => deleteEndpoint(endpoint), { class: "risky" }),
+      ),
+    ),
+  ];
+}
+
+/** @returns {Child} */
+function hints() {
+  const key = (name) => h("kbd", null, name);
+  return h(
+    "div.placeholder",
+    null,
+    h("p", null, "Choose a delivery to inspect it, or an endpoint to see its settings."),
+    h("p", null, key("j"), " and ", key("k"), " move through the list, ", key("/"), " searches, ", key("Esc"), " closes."),
+  );
+}
+
+/** @param {string | undefined} id @param {AbortSignal} life @returns {Child} */
+export function overview(id, life) {
+  const [counts, rest] = [h("div.tiles"), h("div")];
+  const draw = () => {
+    const endpoint = findEndpoint(id);
+    redraw(counts, endpoint?.counts, () => endpoint && tiles(endpoint));
+    redraw(rest, { ...endpoint, counts: null, destinations: null }, () => (endpoint ? settings(endpoint) : hints()));
+  };
+  on("endpoints", draw, life);
+  draw();
+  return [counts, rest];
+}
