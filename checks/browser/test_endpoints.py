@@ -1,0 +1,55 @@
+import subprocess
+
+from harness import until
+
+
+def test_a_first_visit_ends_with_a_request_in_the_list(page, server, app):
+    page.open()
+    page.fill(name="Orders", forwardUrl=app.url)
+    page.press("Create endpoint")
+    page.sees("Waiting for the first request")
+    subprocess.run(page.copied("Copy curl line"), shell=True, check=True, capture_output=True)
+    page.sees("delivered", ".rows")
+    page.sees("1 delivered", "#chart")
+    assert app.seen[0].body == b'{"hello":"world"}'
+
+
+def test_errors_show_at_their_field(page):
+    page.expected_failures = ["status of 400"]
+    page.open()
+    page.fill(name="Orders", provider="stripe")
+    page.sees("Workbench")
+    page.press("Create endpoint")
+    page.sees("Is needed with a provider", ".field:has([name=secret]) .error")
+    page.fill(secret="whsec_x", forwardUrl="localhost:4000")
+    page.press("Create endpoint")
+    page.sees("http://", ".field:has([name=forwardUrl]) .error")
+    assert page.run("return document.activeElement.name") == "forwardUrl"
+
+
+def test_editing_keeps_the_secret_and_deleting_asks_first(page, server):
+    endpoint = server.endpoint(name="Old", provider="github", secret="s")
+    page.open(f"endpoints/{endpoint}")
+    page.press("Edit")
+    page.fill(name="New")
+    page.press("Save")
+    page.sees("New", "#heading")
+    assert server.get(f"/api/endpoints/{endpoint}")["hasSecret"]
+    page.press("Delete endpoint")
+    page.press("Cancel")
+    assert server.get("/api/endpoints")["endpoints"]
+    page.press("Delete endpoint")
+    page.press("Delete")
+    page.sees("Create your first endpoint")
+
+
+def test_a_phone_gets_the_list_and_the_delivery_in_turn(page, server):
+    endpoint = server.endpoint()
+    server.deliver(endpoint, b"x" * 500, {"X-Long": "y" * 500})
+    page.driver.set_window_size(390, 800)
+    page.open(f"endpoints/{endpoint}")
+    page.click(".delivery")
+    page.sees("xxxx", "#pane")
+    assert page.run("const pane = document.querySelector('#pane'); return pane.scrollWidth <= pane.clientWidth")
+    page.press("← Deliveries")
+    until(lambda: page.find(".delivery"))
