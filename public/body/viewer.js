@@ -52,7 +52,8 @@ function viewsOf(bytes, contentType) {
   const parts = parseMultipart(bytes, contentType);
   const views = {};
   if (json) views.JSON = () => jsonTree(json);
-  else if (/^application\/x-www-form-urlencoded/i.test(contentType)) views.Form = () => pairs(formFields(raw), fieldValue);
+  else if (/^application\/x-www-form-urlencoded/i.test(contentType))
+    views.Form = () => pairs(formFields(raw), fieldValue);
   if (parts.length) views.Parts = () => paged(parts.length, 20, (from, to) => parts.slice(from, to).map(partView));
   if (text === null) views.Hex = () => hexView(bytes);
   views.Raw = () => [
@@ -88,7 +89,13 @@ function show(into, bytes, contentType, note) {
 async function showUnpacked(into, bytes, contentType) {
   const unpacked = await gunzip(bytes).catch(() => null);
   if (!unpacked) return show(into, bytes, contentType, h("span.muted", null, "This gzip data is damaged."));
-  const asSent = () => show(into, bytes, "", button("Decode gzip", () => showUnpacked(into, bytes, contentType)));
+  const asSent = () =>
+    show(
+      into,
+      bytes,
+      "",
+      button("Decode gzip", () => showUnpacked(into, bytes, contentType)),
+    );
   const extent = `${unpacked.isCut ? "the first " : ""}${size(unpacked.bytes.length)}`;
   const note = [button("Show as sent", asSent), h("span.muted", null, `Decoded from gzip: ${extent}.`)];
   show(into, unpacked.bytes, contentType, note);

@@ -9,7 +9,9 @@ export const FILTERS = ["show", "q", "eventType", "eventId", "since", "until"];
 
 /** @returns {Route} */
 function parse() {
-  const [, endpoint, delivery, rest] = /^#?\/?(?:endpoints\/(\w+)\/?)?(?:deliveries\/(\w+))?[^?]*(.*)/.exec(location.hash);
+  const [, endpoint, delivery, rest] = /^#?\/?(?:endpoints\/(\w+)\/?)?(?:deliveries\/(\w+))?[^?]*(.*)/.exec(
+    location.hash,
+  );
   const parameters = Object.fromEntries(new URLSearchParams(rest));
   return { ...parameters, endpoint, delivery, compare: /^\w+$/.exec(parameters.compare ?? "")?.[0] };
 }

@@ -52,13 +52,21 @@ export const badge = (outcome, label = outcome) => h("span.badge", { "data-outco
 /** @param {[string, any][]} rows @param {(value: any) => Child} [draw] @returns {HTMLElement} */
 export function pairs(rows, draw = longText) {
   const pair = ([name, value]) => [h("dt", null, longText(name, 200)), h("dd", null, draw(value))];
-  return h("dl.pairs", null, paged(rows.length, 100, (from, to) => rows.slice(from, to).map(pair)));
+  return h(
+    "dl.pairs",
+    null,
+    paged(rows.length, 100, (from, to) => rows.slice(from, to).map(pair)),
+  );
 }
 
 /** @param {Record<string, Child>} facts Those without a value are left out. @returns {HTMLElement} */
 export function factList(facts) {
   const known = Object.entries(facts).filter(([, value]) => value);
-  return h("dl.facts", null, known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+  return h(
+    "dl.facts",
+    null,
+    known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
 }
 
 /** @param {Child} heading @param {Child} aside @param {...Child} content @returns {HTMLElement} */

@@ -54,11 +54,15 @@ function replayAsUsual(delivery) {
 
 /** @param {Summary} delivery */
 function remove({ id }) {
-  confirmDeletion("Delete this delivery?", "Its bytes and its history go. If it is pending, it is not sent.", async () => {
-    await call("DELETE", `deliveries/${id}`);
-    go(deliveryHref(undefined));
-    emit("reload");
-  });
+  confirmDeletion(
+    "Delete this delivery?",
+    "Its bytes and its history go. If it is pending, it is not sent.",
+    async () => {
+      await call("DELETE", `deliveries/${id}`);
+      go(deliveryHref(undefined));
+      emit("reload");
+    },
+  );
 }
 
 /** @param {Summary} delivery @returns {HTMLElement} */

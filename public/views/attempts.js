@@ -51,7 +51,8 @@ function step(attempt) {
 function timeline({ endpointId, attemptHistory }, { destinationId, url, status, nextAttemptAt }) {
   const destination = findEndpoint(endpointId)?.destinations.find(({ id }) => id === destinationId);
   const own = attemptHistory.filter((attempt) => attempt.destinationId === destinationId).reverse();
-  const next = nextAttemptAt && !own.some(isRunning) && h("span", { "data-due": nextAttemptAt }, countdown(nextAttemptAt));
+  const next =
+    nextAttemptAt && !own.some(isRunning) && h("span", { "data-due": nextAttemptAt }, countdown(nextAttemptAt));
   const name = destination && destination.name !== "default" && h("strong", null, destination.name);
   return h(
     "div.forward",
@@ -68,5 +69,12 @@ function timeline({ endpointId, attemptHistory }, { destinationId, url, status, 
 
 /** @param {import("../lib/api.js").Details} delivery @returns {Child} */
 export function attempts(delivery) {
-  return delivery.forwards.length > 0 && section("Attempts", null, delivery.forwards.map((forward) => timeline(delivery, forward)));
+  return (
+    delivery.forwards.length > 0 &&
+    section(
+      "Attempts",
+      null,
+      delivery.forwards.map((forward) => timeline(delivery, forward)),
+    )
+  );
 }

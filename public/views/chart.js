@@ -38,7 +38,11 @@ function chart(minutes) {
   });
   const frame = { viewBox: `0 0 ${minutes.length * 10} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" };
   return [
-    svg("svg", frame, minutes.map((minute, place) => bar(minute, place, tallest))),
+    svg(
+      "svg",
+      frame,
+      minutes.map((minute, place) => bar(minute, place, tallest)),
+    ),
     h("figcaption", null, tallest ? "Last hour" : "Nothing in the last hour", legend),
   ];
 }

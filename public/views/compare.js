@@ -30,7 +30,11 @@ function differences(left, right) {
     if (skipped) return h("div.muted", null, `  ⋯ ${counted(skipped, "equal line")}`);
     return h({ "-": "del", "+": "ins", " ": "div" }[mark], null, `${mark} `, longText(text));
   };
-  return h("div.code.diff", null, paged(shown.length, 300, (from, to) => shown.slice(from, to).map(row)));
+  return h(
+    "div.code.diff",
+    null,
+    paged(shown.length, 300, (from, to) => shown.slice(from, to).map(row)),
+  );
 }
 
 /** @param {Uint8Array[]} bodies @returns {Child} */
@@ -54,7 +58,13 @@ async function compare(ids) {
     ...headers.map(([name, value]) => `${name}: ${value}`),
   ];
   const side = (delivery, at) =>
-    h(at ? "ins" : "del", null, at ? "+ " : "- ", h("a", { href: deliveryHref(delivery.id) }, delivery.id), ` ${title(delivery).slice(0, 80)} · ${exact(delivery.receivedAt)}`);
+    h(
+      at ? "ins" : "del",
+      null,
+      at ? "+ " : "- ",
+      h("a", { href: deliveryHref(delivery.id) }, delivery.id),
+      ` ${title(delivery).slice(0, 80)} · ${exact(delivery.receivedAt)}`,
+    );
   const body = both.some((delivery) => delivery.size > LARGEST_SHOWN)
     ? h("p.muted", null, `Bodies over ${size(LARGEST_SHOWN)} are not compared. Download them for that.`)
     : bodyDifferences(await Promise.all(ids.map(getBody)));
@@ -75,5 +85,8 @@ export function comparison(id, other) {
       (error) => fill(result, h("p.error", null, error.message)),
     );
   }
-  return [h("div.row.actions", null, h("h2", null, "Compare"), h("a.button", { href: deliveryHref(id) }, "Close")), result];
+  return [
+    h("div.row.actions", null, h("h2", null, "Compare"), h("a.button", { href: deliveryHref(id) }, "Close")),
+    result,
+  ];
 }

@@ -41,7 +41,9 @@ function facts(delivery) {
 
 /** What never changes is drawn once, so that an update leaves the reader's place alone. @param {Details} delivery @returns {Child} */
 function content(delivery) {
-  const download = delivery.size > 0 && h("a", { href: `api/deliveries/${delivery.id}/body`, download: true }, `Download ${size(delivery.size)}`);
+  const download =
+    delivery.size > 0 &&
+    h("a", { href: `api/deliveries/${delivery.id}/body`, download: true }, `Download ${size(delivery.size)}`);
   return [
     section("Body", download, bodyViewer(delivery)),
     section("Headers", null, pairs(delivery.headers)),

@@ -29,8 +29,14 @@ function moreFields(endpoint) {
     h(
       "div.columns",
       null,
-      field("Largest body (bytes)", numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The server's" })),
-      field("Time window (seconds)", numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" })),
+      field(
+        "Largest body (bytes)",
+        numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The server's" }),
+      ),
+      field(
+        "Time window (seconds)",
+        numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" }),
+      ),
     ),
   );
 }

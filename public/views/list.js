@@ -98,7 +98,11 @@ const loadNewest = coalesced(250, async () => {
 
 async function reload() {
   if (feed) feed.isClosed = true;
-  const mine = new Feed(route.endpoint ? `endpoints/${route.endpoint}/deliveries` : "deliveries", filterParameters(), route.before);
+  const mine = new Feed(
+    route.endpoint ? `endpoints/${route.endpoint}/deliveries` : "deliveries",
+    filterParameters(),
+    route.before,
+  );
   feed = mine;
   problem = "";
   const loading = mine.loadOlder().catch((error) => {
@@ -144,7 +148,10 @@ export function startList() {
   };
   on("delivery", change);
   on("deleted", ({ id }) => change({ id, isDeleted: true }));
-  on("resync", coalesced(1000, () => feed.refreshRows().then(draw)));
+  on(
+    "resync",
+    coalesced(1000, () => feed.refreshRows().then(draw)),
+  );
   on("activity", loadNewest);
   on("reload", reload);
   on("route", followRoute);

@@ -23,9 +23,18 @@ const TILES = [
 export function tryIt({ url, provider }) {
   const command = `curl ${shellWord(url)} \\\n  -H 'content-type: application/json' \\\n  -d '{"hello":"world"}'`;
   return [
-    h("p.muted", null, "Give the URL to the sender, or try it from a terminal.", provider && " This line has no signature, so it is refused, and kept."),
+    h(
+      "p.muted",
+      null,
+      "Give the URL to the sender, or try it from a terminal.",
+      provider && " This line has no signature, so it is refused, and kept.",
+    ),
     h("pre.code", null, command),
-    h("div.row", null, copyButton("Copy curl line", () => command)),
+    h(
+      "div.row",
+      null,
+      copyButton("Copy curl line", () => command),
+    ),
   ];
 }
 
@@ -76,7 +85,18 @@ function hints() {
     "div.placeholder",
     null,
     h("p", null, "Choose a delivery to inspect it, or an endpoint to see its settings."),
-    h("p", null, key("j"), " and ", key("k"), " move through the list, ", key("/"), " searches, ", key("Esc"), " closes."),
+    h(
+      "p",
+      null,
+      key("j"),
+      " and ",
+      key("k"),
+      " move through the list, ",
+      key("/"),
+      " searches, ",
+      key("Esc"),
+      " closes.",
+    ),
   );
 }
 

@@ -12,7 +12,8 @@ const FIELDS = {
 
 /** @param {Record<string, number> | null | undefined} policy @returns {HTMLElement} */
 export function retryFields(policy) {
-  const one = ([name, [label, placeholder]]) => field(label, numberInput(`retry.${name}`, policy?.[name], { placeholder }));
+  const one = ([name, [label, placeholder]]) =>
+    field(label, numberInput(`retry.${name}`, policy?.[name], { placeholder }));
   return h("div.columns", null, Object.entries(FIELDS).map(one));
 }
 

@@ -10,10 +10,12 @@ import { select } from "../ui/form.js";
 import { editEndpoint } from "./endpoint-form.js";
 
 /** @returns {HTMLElement} */
-export const brand = () => h("div.brand", null, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "hookshelf");
+export const brand = () =>
+  h("div.brand", null, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "hookshelf");
 
 /** @param {Record<string, number>} counts @returns {number} */
-const total = (counts) => counts.captured + counts.pending + counts.duplicate + counts.delivered + counts.failed + counts.dead;
+const total = (counts) =>
+  counts.captured + counts.pending + counts.duplicate + counts.delivered + counts.failed + counts.dead;
 
 /** @returns {HTMLElement} */
 function themePicker() {

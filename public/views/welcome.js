@@ -13,7 +13,11 @@ export function welcome() {
     null,
     brand(),
     h("h1", null, "Create your first endpoint"),
-    h("p.muted", null, "You get a URL to give the sender. Every request to it is kept, byte for byte. Only the name is needed."),
+    h(
+      "p.muted",
+      null,
+      "You get a URL to give the sender. Every request to it is kept, byte for byte. Only the name is needed.",
+    ),
     form(fields, h("button.primary", { type: "submit" }, "Create endpoint"), submit),
   );
 }

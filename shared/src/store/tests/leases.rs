@@ -23,7 +23,7 @@ fn a_claim_hides_its_row_until_the_lease_ends() {
     assert_eq!(store.settle(first, Verdict::Failed), Settled::Superseded);
     assert_eq!(store.settle(second, Verdict::Delivered), Settled::Finished(Status::Delivered));
     assert_eq!(store.settle(second, Verdict::Failed), Settled::Superseded);
-    let history = store.read(|reader| reader.delivery(id)).unwrap().attempt_history;
+    let history = store.read(|reader| reader.details(id)).unwrap().attempt_history;
     assert!(history[0].error.as_ref().unwrap().contains("lost") && history[1].error.is_none());
     assert_eq!(store.counts(&endpoint), Counts { delivered: 1, ..Default::default() });
 }
@@ -133,7 +133,7 @@ fn deleting_a_destination_fails_what_waits_and_lets_attempts_end() {
         store.counts(&endpoint),
         Counts { delivered: 1, failed: 252, unresolved: 252, ..Default::default() }
     );
-    let forwards = store.read(|reader| reader.delivery(waiting[249])).unwrap().forwards;
+    let forwards = store.read(|reader| reader.details(waiting[249])).unwrap().forwards;
     assert!(forwards[0].error.as_ref().unwrap().contains("destination was deleted"));
     assert!(!store.read(|reader| reader.has_leftovers()));
 }
