@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Time, check_range};
+use super::{CustomResponse, EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Time, check_range};
 use crate::settings::LARGEST_BODY;
-use crate::signature::{Provider, Reply, Verifier};
+use crate::signature::{CustomScheme, Provider, Reply, Verifier};
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_SECRET_BYTES: usize = 4096;
@@ -28,6 +28,12 @@ pub struct EndpointSettings {
     pub provider: Option<&'static Provider>,
     #[serde(serialize_with = "Secret::store")]
     pub secret: Option<Secret>,
+    #[serde(serialize_with = "Secret::store")]
+    pub previous_secret: Option<Secret>,
+    #[serde(serialize_with = "Secret::store")]
+    pub verify_token: Option<Secret>,
+    pub scheme: Option<CustomScheme>,
+    pub response: Option<CustomResponse>,
     pub retry: RetryPolicy,
     pub max_body_bytes: Option<usize>,
     pub tolerance_seconds: Option<u32>,
@@ -62,20 +68,50 @@ pub struct Counts {
 impl EndpointSettings {
     pub fn verifier(&self) -> Option<Verifier<'_>> {
         let verifier = Verifier::new(self.provider?, self.secret.as_ref()?.expose());
-        Some(Verifier { tolerance_seconds: self.tolerance_seconds, ..verifier })
+        Some(Verifier {
+            previous_secret: self.previous_secret.as_ref().map(Secret::expose),
+            verify_token: self.verify_token.as_ref().map(Secret::expose),
+            custom: self.scheme.as_ref(),
+            tolerance_seconds: self.tolerance_seconds,
+            ..verifier
+        })
     }
 
     /// The answer to an accepted request, if it is not the usual JSON.
     pub fn reply(&self) -> Option<Reply> {
-        self.provider?.reply()
+        self.response.as_ref().map(CustomResponse::reply).or_else(|| self.provider?.reply())
     }
 
     pub fn check(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
         self.retry.check()?;
         check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
+        self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
+        self.check_verification()
+    }
+
+    pub fn check_verification(&self) -> Result<(), Invalid> {
+        if self
+            .verify_token
+            .as_ref()
+            .is_some_and(|token| !(1..=MAX_SECRET_BYTES).contains(&token.expose().len()))
+        {
+            return Err(Invalid::new("verifyToken", format!("must be 1 to {MAX_SECRET_BYTES} bytes long")));
+        }
         match (self.provider, &self.secret) {
-            (Some(provider), Some(secret)) => check_secret("secret", provider, secret),
+            (Some(provider), Some(secret)) => {
+                check_secret("secret", provider, secret)?;
+                self.previous_secret
+                    .as_ref()
+                    .map_or(Ok(()), |old| check_secret("previousSecret", provider, old))?;
+                provider.check_custom(self.scheme.as_ref())
+            }
+            (None, None) if self.previous_secret.is_some() => {
+                Err(Invalid::new("previousSecret", "needs a provider and a secret"))
+            }
+            (None, None) if self.scheme.is_some() => {
+                Err(Invalid::new("scheme", "needs the provider hmac or token"))
+            }
             (Some(provider), None) => Err(Invalid::new(
                 "secret",
                 format!("is needed with a provider; to verify nothing, clear both. {}", provider.secret_hint),
@@ -101,6 +137,19 @@ impl EndpointSettings {
                     largest / 1_000_000,
                 ));
             }
+        }
+        match (self.provider.is_some_and(|provider| provider.id == "meta"), &self.verify_token) {
+            (true, None) => warnings.push("Meta's handshake is refused until verifyToken is set.".into()),
+            (false, Some(_)) => {
+                warnings.push("verifyToken has no effect: only Meta's handshake has one.".into())
+            }
+            _ => {}
+        }
+        if let Some(response) = self.response.as_ref().filter(|response| response.status >= 300) {
+            warnings.push(format!(
+                "Senders get {} for requests that were accepted; clear response to end that.",
+                response.status
+            ));
         }
         if self.tolerance_seconds.is_some() && !self.provider.is_some_and(Provider::signs_time) {
             warnings.push("toleranceSeconds has no effect: this endpoint checks no signed time.".into());

@@ -30,3 +30,22 @@ pub fn check_range<T: PartialOrd + Display>(
         _ => Ok(()),
     }
 }
+
+pub fn check_header_name(field: &str, name: &str) -> Result<(), Invalid> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if name.is_empty() || name.len() > 200 || !name.bytes().all(is_allowed) {
+        return Err(Invalid::new(
+            field,
+            "must be a header's name, such as X-Token: up to 200 letters, digits and dashes",
+        ));
+    }
+    Ok(())
+}
+
+/// The error does not quote the value, which may be a secret.
+pub fn check_header_value(field: &str, value: &str) -> Result<(), Invalid> {
+    if value.len() > 8192 || value.contains(|c: char| c.is_control() && c != '\t') {
+        return Err(Invalid::new(field, "must be one line of at most 8192 bytes"));
+    }
+    Ok(())
+}

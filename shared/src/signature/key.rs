@@ -2,6 +2,8 @@
 
 use data_encoding::{BASE64, BASE64_NOPAD, HEXLOWER, HEXLOWER_PERMISSIVE};
 use hmac::{Hmac, KeyInit, Mac};
+use p256::ecdsa::signature::Verifier;
+use p256::pkcs8::DecodePublicKey;
 use subtle::ConstantTimeEq;
 
 /// How a secret's text becomes a key.
@@ -13,11 +15,19 @@ pub(super) enum KeyForm {
     TelegramToken,
     /// `whsec_` and base64 of an HMAC key, or `whpk_` and base64 of an Ed25519 public key.
     StandardWebhooks,
+    /// The text, or else what Standard Webhooks makes of it.
+    TextOrStandardWebhooks,
+    /// The text with its HTML escapes undone.
+    HtmlEscaped,
+    HexEd25519,
+    /// Base64 of a P-256 public key in DER, bare or as PEM.
+    P256,
 }
 
 pub(super) enum Key {
     Shared(Vec<u8>),
     Ed25519(Box<ed25519_dalek::VerifyingKey>),
+    P256(Box<p256::ecdsa::VerifyingKey>),
 }
 
 impl KeyForm {
@@ -37,6 +47,26 @@ impl KeyForm {
                 vec![text]
             }
             Self::StandardWebhooks => vec![standard_webhooks_key(secret.trim())?],
+            Self::TextOrStandardWebhooks => {
+                [text].into_iter().chain(standard_webhooks_key(secret.trim()).ok()).collect()
+            }
+            Self::HtmlEscaped => {
+                let escapes = [
+                    ("&lt;", "<"),
+                    ("&gt;", ">"),
+                    ("&quot;", "\""),
+                    ("&#039;", "'"),
+                    ("&#39;", "'"),
+                    ("&amp;", "&"),
+                ];
+                let plain = escapes.iter().fold(secret.to_owned(), |text, (from, to)| text.replace(from, to));
+                vec![Key::Shared(plain.into())]
+            }
+            Self::HexEd25519 => vec![
+                ed25519_key(Encoding::Hex.decode(secret.trim().as_bytes()))
+                    .ok_or("must be a public key of 64 hex digits")?,
+            ],
+            Self::P256 => vec![p256_key(secret).ok_or("must be the base64 of a P-256 public key")?],
         })
     }
 }
@@ -52,6 +82,28 @@ fn standard_webhooks_key(secret: &str) -> Result<Key, &'static str> {
 
 fn ed25519_key(bytes: Option<Vec<u8>>) -> Option<Key> {
     Some(Key::Ed25519(Box::new(ed25519_dalek::VerifyingKey::try_from(bytes?.as_slice()).ok()?)))
+}
+
+fn p256_key(secret: &str) -> Option<Key> {
+    let base64: String = secret
+        .replace("-----BEGIN PUBLIC KEY-----", "")
+        .replace("-----END PUBLIC KEY-----", "")
+        .split_whitespace()
+        .collect();
+    Some(Key::P256(Box::new(p256::ecdsa::VerifyingKey::from_public_key_der(&lenient_base64(&base64)?).ok()?)))
+}
+
+impl Key {
+    /// Whether `signature` is this public key's for `message`.
+    pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        match self {
+            Self::Shared(_) => false,
+            Self::Ed25519(key) => ed25519_dalek::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify_strict(message, &signature).is_ok()),
+            Self::P256(key) => p256::ecdsa::Signature::from_der(signature)
+                .is_ok_and(|signature| key.verify(message, &signature).is_ok()),
+        }
+    }
 }
 
 /// Padding is optional and spare bits are ignored, as in the providers' own libraries.

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::key::KeyForm;
-use super::scheme::Scheme;
+use super::scheme::{Proof, Scheme};
 use super::source::Source;
-use super::{Reply, Request, Verifier, providers};
-use crate::model::Verification;
+use super::{Reply, Request, Sample, Verifier, providers};
+use crate::model::{Time, Verification};
 
 /// Adjusts a scheme to the secret's kind or to what the request announces.
 type Variant = fn(Scheme<'static>, &str, &Request<'_>) -> Result<Scheme<'static>, Verification>;
@@ -17,6 +17,8 @@ type Variant = fn(Scheme<'static>, &str, &Request<'_>) -> Result<Scheme<'static>
 pub(super) struct Handshake<'a> {
     pub request: &'a Request<'a>,
     pub verified: bool,
+    /// With the secret that verified the request, if one did.
+    pub verifier: Verifier<'a>,
 }
 
 pub struct Provider {
@@ -28,13 +30,27 @@ pub struct Provider {
     pub(super) secret_prefix: Option<&'static str>,
     /// Set where the provider sends large bodies and never retries.
     pub largest_body: Option<usize>,
+    /// False where no official source backs the scheme.
+    pub confirmed: bool,
+    /// Whether a 401 must come without a body.
+    pub needs_empty_refusal: bool,
     pub(super) scheme: Scheme<'static>,
+    /// Older signatures that it sends as well. They are never accepted, but are renewed with the real one.
+    pub(super) twins: &'static [Scheme<'static>],
     pub(super) variant: Option<Variant>,
     pub(super) event_id: Source<'static>,
     pub(super) event_type: Source<'static>,
     /// Set where the usual JSON acknowledgement would be an error or be shown to a person.
     pub(super) reply: Option<fn() -> Reply>,
     pub(super) handshake: Option<fn(&Handshake<'_>) -> Option<Reply>>,
+    /// What the request itself tells about a mismatch, given the secret.
+    pub(super) clue: Option<fn(&Request<'_>, &str) -> Option<&'static str>>,
+    /// The event type of a sample.
+    pub(super) sample_type: &'static str,
+    /// Makes a sample's body from its type and a serial number, where the sources alone cannot.
+    pub(super) sample_body: Option<fn(&str, u64) -> String>,
+    /// Adds to a sample what signing its headers does not.
+    pub(super) complete_sample: Option<fn(&mut Sample, &str, Time) -> Option<()>>,
 }
 
 impl Provider {
@@ -51,11 +67,18 @@ impl Provider {
             event_type: Source::Nowhere,
             reply: None,
             handshake: None,
+            confirmed: true,
+            needs_empty_refusal: false,
+            twins: &[],
+            clue: None,
+            sample_type: "sample.created",
+            sample_body: None,
+            complete_sample: None,
         }
     }
 
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        providers::ALL.iter().copied()
+        providers::ALL.iter().copied().flatten()
     }
 
     pub fn find(id: &str) -> Option<&'static Self> {
@@ -70,6 +93,20 @@ impl Provider {
         self.scheme.signs_url()
     }
 
+    pub fn has_handshake(&self) -> bool {
+        self.handshake.is_some()
+    }
+
+    /// Whether it signs the content with a shared secret, which `signing: refresh` needs.
+    pub fn can_resign(&self) -> bool {
+        self.scheme.can_resign()
+    }
+
+    /// Whether hookshelf can make its proof, which only a public key rules out.
+    pub fn can_sample(&self) -> bool {
+        self.scheme.proof != Proof::PublicKey
+    }
+
     /// What it needs in answer to an accepted request, if not the usual JSON.
     pub fn reply(&self) -> Option<Reply> {
         self.reply.map(|reply| reply())
@@ -81,7 +118,11 @@ impl Provider {
     }
 
     pub(crate) fn secret_warning(&self, secret: &str) -> Option<String> {
-        let problem = if secret != secret.trim() && self.scheme.key == KeyForm::Text {
+        let problem = if secret != secret.trim()
+            && matches!(
+                self.scheme.key,
+                KeyForm::Text | KeyForm::TextOrStandardWebhooks | KeyForm::HtmlEscaped
+            ) {
             "has white space at its start or end, which counts as part of the key".into()
         } else if secret.starts_with(['"', '\'']) && secret.ends_with(['"', '\'']) {
             "is in quotes, which count as part of the key".into()
@@ -96,7 +137,10 @@ impl Provider {
 impl Verifier<'_> {
     /// The answer, if this request is the provider's handshake.
     pub fn handshake<'r>(&self, request: &'r Request<'r>, verified: bool) -> Option<Reply> {
-        self.provider.handshake?(&Handshake { request, verified })
+        let answer = self.provider.handshake?;
+        let verifier =
+            self.previous().filter(|previous| verified && previous.proves(request)).unwrap_or(*self);
+        answer(&Handshake { request, verified, verifier })
     }
 }
 

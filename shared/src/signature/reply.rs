@@ -16,6 +16,10 @@ impl Reply {
         Self { status: 200, headers: vec![("content-type", content_type.into())], body: body.into() }
     }
 
+    pub(super) fn text(body: impl Into<String>) -> Self {
+        Self::typed("text/plain; charset=utf-8", body)
+    }
+
     pub(super) fn json(body: &serde_json::Value) -> Self {
         Self::typed("application/json", body.to_string())
     }

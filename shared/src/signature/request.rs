@@ -35,6 +35,11 @@ impl<'a> Request<'a> {
         scalar_at(self.fields(), path)
     }
 
+    /// Whether the body has an empty list under this name.
+    pub(super) fn has_empty_list(&self, name: &str) -> bool {
+        self.fields().get(name).is_some_and(|list| serde_json::from_str::<[(); 0]>(list.get()).is_ok())
+    }
+
     pub(super) fn is_form(&self) -> bool {
         let content_type = self.headers.text("content-type").unwrap_or_default();
         let media_type = content_type.split(';').next().unwrap_or_default().trim();

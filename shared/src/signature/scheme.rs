@@ -47,8 +47,9 @@ pub(super) enum Part<'a> {
     Body,
     /// A value that must be present.
     Value(Source<'a>),
-    /// The URL, signed with or without its port.
-    UrlWithOptionalPort,
+    Method,
+    /// The URL as it was called, or in the other form that this gives.
+    Url(fn(&str) -> Option<String>),
     Rule(PartRule),
 }
 
@@ -69,6 +70,8 @@ pub(super) enum Place {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Unit {
     Seconds,
+    Milliseconds,
+    Rfc3339,
 }
 
 /// How far, in seconds, the signed time may be from the clock.
@@ -77,6 +80,8 @@ pub(super) enum Window {
     EitherWay(u32),
     /// Any time in the future passes.
     Age(u32),
+    /// The provider's own library does not look at the time.
+    Unchecked,
 }
 
 impl<'a> Scheme<'a> {
@@ -121,15 +126,26 @@ impl<'a> Scheme<'a> {
         Self { proof: Proof::Token, message: &[], ..Self::hex_hmac_of_body(header) }
     }
 
+    pub const fn timed_by_header(self, header: &'static str, unit: Unit, window: Window) -> Self {
+        self.timed(Place::Apart(Source::Header(header)), unit, window)
+    }
+
+    /// Whether a new signature for the same bytes can be made from the secret.
+    pub fn can_resign(&self) -> bool {
+        matches!(self.proof, Proof::Hmac(_)) && !self.signature.header_names().is_empty()
+    }
+
     pub fn signs_url(&self) -> bool {
-        self.message.iter().any(|part| matches!(part, Part::UrlWithOptionalPort))
+        self.message.iter().any(|part| matches!(part, Part::Url(_)))
     }
 
     /// The forms of the URL that the sender may have signed, as it was called first.
     pub fn urls<'r>(&self, called: &'r str) -> Vec<Cow<'r, str>> {
         let mut urls = vec![called.into()];
-        if self.message.iter().any(|part| matches!(part, Part::UrlWithOptionalPort)) {
-            urls.extend(toggle_port(called).map(Cow::Owned));
+        for part in self.message {
+            if let Part::Url(other_form) = part {
+                urls.extend(other_form(called).map(Cow::Owned));
+            }
         }
         urls
     }
@@ -150,7 +166,8 @@ impl<'a> Scheme<'a> {
                 Part::Timestamp => Some(timestamp.into()),
                 Part::Body => Some(request.body.into()),
                 Part::Value(source) => source.read(request),
-                Part::UrlWithOptionalPort => Some(url.as_bytes().into()),
+                Part::Method => Some(request.method.as_bytes().into()),
+                Part::Url(_) => Some(url.as_bytes().into()),
                 Part::Rule(rule) => rule(request),
             }
         };
@@ -182,12 +199,16 @@ impl Unit {
         let text = str::from_utf8(text).ok()?;
         match self {
             Self::Seconds => text.parse().ok().map(Time::from_seconds),
+            Self::Milliseconds => text.parse().ok().map(Time),
+            Self::Rfc3339 => text.parse().ok(),
         }
     }
 
     pub fn format(self, time: Time) -> String {
         match self {
             Self::Seconds => time.seconds().to_string(),
+            Self::Milliseconds => time.0.to_string(),
+            Self::Rfc3339 => time.to_string(),
         }
     }
 }
@@ -198,12 +219,13 @@ impl Timestamp {
         // A sender that counts whole seconds is compared in whole seconds.
         let now = match self.unit {
             Unit::Seconds => Time::from_seconds(now.seconds()),
+            Unit::Milliseconds | Unit::Rfc3339 => now,
         };
+        let either_way = now.since(signed).max(signed.since(now));
         let (distance, seconds) = match self.window {
             Window::Age(seconds) => (now.since(signed), tolerance.unwrap_or(seconds)),
-            Window::EitherWay(seconds) => {
-                (now.since(signed).max(signed.since(now)), tolerance.unwrap_or(seconds))
-            }
+            Window::EitherWay(seconds) => (either_way, tolerance.unwrap_or(seconds)),
+            Window::Unchecked => (either_way, tolerance?),
         };
         (distance.as_millis() > u128::from(seconds) * 1000).then_some(seconds)
     }
@@ -220,7 +242,7 @@ pub(super) fn split_url(url: &str) -> Option<(&str, &str, Option<&str>, &str)> {
 }
 
 /// The URL without its port if it has one, else with its scheme's.
-fn toggle_port(url: &str) -> Option<String> {
+pub(super) fn toggle_port(url: &str) -> Option<String> {
     let (scheme, host, port, rest) = split_url(url)?;
     let port = match port {
         Some(_) => "",

@@ -1,7 +1,8 @@
 //! Signs a request as its provider would.
 
 use super::key::Key;
-use super::scheme::{Layout, Place, Proof};
+use super::scheme::{Layout, Place, Proof, Scheme};
+use super::source::Source;
 use super::{Request, Verifier};
 use crate::model::{Headers, Time};
 
@@ -9,11 +10,40 @@ impl Verifier<'_> {
     /// The request's headers with a signature made at `now`. `None` if the key is a public one, or
     /// if the scheme cannot cover this request.
     pub fn sign(&self, request: &Request<'_>, now: Time) -> Option<Headers> {
-        let scheme = self.scheme(request).ok()?;
+        let mut headers = request.headers.clone();
+        self.sign_by(&self.scheme(request).ok()?, request, now, &mut headers)?;
+        for twin in self.provider.twins.iter().filter(|twin| twin.signature.read(request).is_some()) {
+            self.sign_by(twin, request, now, &mut headers)?;
+        }
+        Some(headers)
+    }
+
+    /// Whether the scheme signs the content with a shared secret, and this secret is one.
+    pub fn can_resign(&self) -> bool {
+        self.scheme(&Request::new("POST", "", &Headers::default(), &[]))
+            .is_ok_and(|scheme| scheme.can_resign())
+    }
+
+    /// Whether the provider's own library would find the request's signed time too old. With
+    /// `is_resigned`, only a time that is in the body can be.
+    pub fn is_stale(&self, request: &Request<'_>, is_resigned: bool, now: Time) -> bool {
+        let Some(timestamp) = self.provider.scheme.timestamp else { return false };
+        if is_resigned && !matches!(timestamp.place, Place::Apart(Source::Body(_))) {
+            return false;
+        }
+        let signed_at = self.provider.scheme.read_offer(request).ok().and_then(|offer| offer.signed_at);
+        signed_at.is_some_and(|signed_at| timestamp.exceeded(signed_at, now, None).is_some())
+    }
+
+    fn sign_by(
+        &self,
+        scheme: &Scheme<'_>,
+        request: &Request<'_>,
+        now: Time,
+        headers: &mut Headers,
+    ) -> Option<()> {
         let keys = scheme.key.keys(self.secret).ok()?;
         let Key::Shared(key) = keys.first()? else { return None };
-
-        let mut headers = request.headers.clone();
         let mut value = Vec::new();
         let mut signed_at = String::new();
         if let Some(timestamp) = scheme.timestamp {
@@ -23,7 +53,7 @@ impl Verifier<'_> {
                     value.extend(format!("{prefix}{signed_at}{separator}").bytes());
                 }
                 (Place::Entry(_), Layout::Prefixed(_)) => return None,
-                (Place::Apart(source), _) => source.write(&mut headers, signed_at.as_bytes()),
+                (Place::Apart(source), _) => source.write(headers, signed_at.as_bytes()),
             }
         }
         value.extend(scheme.layout.prefix().bytes());
@@ -35,7 +65,7 @@ impl Verifier<'_> {
             Proof::Token => value.extend(key),
             Proof::PublicKey => return None,
         }
-        scheme.signature.write(&mut headers, &value);
-        Some(headers)
+        // A secret may hold what a header cannot.
+        value.iter().all(|byte| !byte.is_ascii_control()).then(|| scheme.signature.write(headers, &value))
     }
 }

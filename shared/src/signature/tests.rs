@@ -45,7 +45,7 @@ pub(super) fn vectors() -> &'static [Vector] {
             let path = format!("{}/vectors/{}.json", env!("CARGO_MANIFEST_DIR"), provider.id);
             serde_json::from_slice::<Vec<Vector>>(&std::fs::read(path).unwrap()).unwrap()
         };
-        Provider::all().flat_map(read).collect()
+        Provider::all().filter(|provider| !provider.is_custom()).flat_map(read).collect()
     });
     &ALL
 }
@@ -65,6 +65,7 @@ fn every_vector_gets_its_verdict_id_and_type() {
             Verification::Valid => Ok(Event { id: vector.event_id.clone(), kind: vector.event_type.clone() }),
             rejection => Err(rejection),
         };
+        assert_eq!(vector.provider.check_secret(&vector.secret), Ok(()), "{}", vector.name);
         let result = vector.verify(&vector.headers(), &vector.body(), vector.now);
         assert_eq!(result, expected, "{}: {}", vector.provider.id, vector.name);
     }
@@ -72,7 +73,10 @@ fn every_vector_gets_its_verdict_id_and_type() {
 
 #[test]
 fn signing_gives_the_providers_own_signature() {
-    for provider in Provider::all() {
+    // Vectors with a time in RFC 3339 write it with other precision.
+    for provider in
+        Provider::all().filter(|it| it.can_resign() && !["hmac", "twitch", "zendesk"].contains(&it.id))
+    {
         let vector = first_of(provider.id);
         let (headers, body) = (vector.headers(), vector.body());
         let name = provider.scheme.signature.header_names().pop().unwrap();

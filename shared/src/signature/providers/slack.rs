@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::signature::provider::Handshake;
 use crate::signature::request::scalar_at;
-use crate::signature::scheme::{Part, Place, Scheme, Unit, Window};
-use crate::signature::source::Source::{Body, Header, Rule};
+use crate::signature::scheme::{Part, Scheme, Unit, Window};
+use crate::signature::source::Source::{Body, Rule};
 use crate::signature::{Provider, Reply, Request};
 
 pub const SLACK: Provider = Provider {
@@ -15,13 +15,15 @@ pub const SLACK: Provider = Provider {
     // Slack shows the answer to a command to the person who typed it.
     reply: Some(|| Reply::empty(200)),
     handshake: Some(handshake),
+    sample_type: "app_mention",
+    sample_body: Some(|kind, _| json!({ "type": "event_callback", "event": { "type": kind } }).to_string()),
     ..Provider::new(
         "slack",
         "Slack",
         Scheme::hex_hmac_of_body("X-Slack-Signature")
             .prefixed("v0=")
             .over(&[Part::Text("v0:"), Part::Timestamp, Part::Text(":"), Part::Body])
-            .timed(Place::Apart(Header("X-Slack-Request-Timestamp")), Unit::Seconds, Window::EitherWay(300)),
+            .timed_by_header("X-Slack-Request-Timestamp", Unit::Seconds, Window::EitherWay(300)),
     )
 };
 

@@ -1,9 +1,10 @@
-//! The Standard Webhooks specification, which Svix and those who send through it follow.
+//! The Standard Webhooks specification, which Svix, those who send through it, and Polar follow.
 
-use crate::signature::Provider;
-use crate::signature::key::KeyForm;
+use crate::signature::key::{Algorithm, Encoding, Key, KeyForm};
+use crate::signature::provider::Handshake;
 use crate::signature::scheme::{Part, Place, Proof, Scheme, Unit, Window};
 use crate::signature::source::Source::{self, Body, FirstOf, Header};
+use crate::signature::{Provider, Reply};
 
 const ID: Source<'_> = FirstOf(&[Header("svix-id"), Header("webhook-id")]);
 const TIMESTAMP: Source<'_> = FirstOf(&[Header("svix-timestamp"), Header("webhook-timestamp")]);
@@ -26,6 +27,27 @@ pub const STANDARD_WEBHOOKS: Provider = Provider {
         Ok(if secret.trim().starts_with("whpk_") { public } else { scheme })
     }),
     event_id: ID,
+    handshake: Some(answer_challenge),
     event_type: Body("type"),
     ..Provider::new("standard-webhooks", "Standard Webhooks", SCHEME)
 };
+
+pub const POLAR: Provider = Provider {
+    secret_hint: "Polar shows it in the organization's settings, under Webhooks, on the endpoint's page.",
+    event_id: ID,
+    event_type: Body("type"),
+    sample_type: "order.paid",
+    ..Provider::new("polar", "Polar", Scheme { key: KeyForm::TextOrStandardWebhooks, ..SCHEME })
+};
+
+/// The answer is made with a derived key, so it is no signature of anything.
+fn answer_challenge(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
+    let challenge = request.headers.get("webhook-challenge")?;
+    let Some(Key::Shared(key)) = SCHEME.key.keys(verifier.secret).ok()?.pop() else { return None };
+    let derived = Algorithm::Sha256.hmac(&key, &["wev-v1"]);
+    let response = Encoding::Base64.encode(&Algorithm::Sha256.hmac(&derived, &[challenge]));
+    Some(Reply {
+        headers: vec![("webhook-challenge-response", format!("v1,{response}"))],
+        ..Reply::empty(204)
+    })
+}

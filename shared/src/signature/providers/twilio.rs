@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::Verification;
 use crate::signature::key::{Algorithm, Encoding};
-use crate::signature::scheme::{Part, Scheme};
+use crate::signature::scheme::{Part, Scheme, toggle_port};
 use crate::signature::source::Source::{Header, Rule};
 use crate::signature::{Provider, Reply, Request};
 
@@ -22,13 +22,25 @@ pub const TWILIO: Provider = Provider {
     event_type: Rule(event_type),
     // Any other content type is Twilio's error 12300.
     reply: Some(|| Reply::typed("text/xml", "<Response/>")),
+    sample_type: "received",
+    sample_body: Some(|kind, serial| {
+        let fields =
+            [("MessageSid", &*format!("SM{serial:032x}")), ("MessageStatus", kind), ("Body", "A sample")];
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    }),
+    complete_sample: Some(|sample, _, _| {
+        if !Request::new("POST", "", &sample.headers, sample.body.as_bytes()).is_form() {
+            sample.query = format!("?bodySHA256={}", Encoding::Hex.encode(&Sha256::digest(&sample.body)));
+        }
+        Some(())
+    }),
     ..Provider::new(
         "twilio",
         "Twilio",
         Scheme::hex_hmac_of_body("X-Twilio-Signature")
             .base64()
             .hashed_with(Algorithm::Sha1)
-            .over(&[Part::UrlWithOptionalPort, Part::Rule(signed_fields)]),
+            .over(&[Part::Url(toggle_port), Part::Rule(signed_fields)]),
     )
 };
 

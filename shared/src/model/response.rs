@@ -1,0 +1,44 @@
+//! An answer that a user sets in place of the usual one, to test a sender.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Invalid, check_header_value, check_range};
+use crate::signature::Reply;
+
+const MAX_BODY_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CustomResponse {
+    #[schema(minimum = 200, maximum = 599)]
+    pub status: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// At most 64 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+}
+
+impl CustomResponse {
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        check_range("response.status", Some(self.status), 200..=599)?;
+        check_header_value("response.contentType", self.content_type.as_deref().unwrap_or_default())?;
+        match self.body.as_ref().map_or(0, String::len) {
+            1.. if matches!(self.status, 204 | 304) => {
+                Err(Invalid::new("response.body", "must be empty with this status"))
+            }
+            0..=MAX_BODY_BYTES => Ok(()),
+            _ => Err(Invalid::new("response.body", format!("must be at most {MAX_BODY_BYTES} bytes long"))),
+        }
+    }
+
+    pub(super) fn reply(&self) -> Reply {
+        let content_type = self.content_type.clone().unwrap_or_else(|| "text/plain; charset=utf-8".into());
+        Reply {
+            status: self.status,
+            headers: vec![("content-type", content_type)],
+            body: self.body.clone().unwrap_or_default(),
+        }
+    }
+}

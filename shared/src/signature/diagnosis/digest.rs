@@ -1,0 +1,64 @@
+//! The right signature, written wrongly.
+
+use super::{Case, Cause, Finding};
+use crate::signature::key::lenient_base64;
+use crate::signature::scheme::Proof;
+use crate::signature::verify::Offer;
+use crate::signature::{Algorithm, Encoding};
+
+const MOST_PIECES: usize = 8;
+/// Shorter than any digest.
+const SHORTEST_PIECE: usize = 20;
+
+type Decoder = fn(&str) -> Option<Vec<u8>>;
+
+const FORMS: [(&str, Decoder); 6] = [
+    ("lower-case hex", |text| data_encoding::HEXLOWER.decode(text.as_bytes()).ok()),
+    ("upper-case hex", |text| Encoding::Hex.decode(text.as_bytes())),
+    ("base64", |text| Encoding::Base64.decode(text.as_bytes())),
+    ("base64 without its padding", lenient_base64),
+    ("URL-safe base64", |text| lenient_base64(&text.replace('-', "+").replace('_', "/"))),
+    ("hex, and then base64", |text| Encoding::Hex.decode(&lenient_base64(text)?)),
+];
+
+pub fn form(case: &Case<'_>) -> Option<Finding> {
+    let value = case.scheme.signature.text(case.request).filter(|_| case.scheme.proof != Proof::Token)?;
+    // Padding is the only `=` that belongs to a digest.
+    let pieces = value
+        .split([',', ';', ' ', '"', ':'])
+        .flat_map(|entry| [entry, entry.split_once('=').map_or("", |(_, rest)| rest)]);
+    let pieces: Vec<&str> = pieces.filter(|piece| piece.len() >= SHORTEST_PIECE).take(MOST_PIECES).collect();
+    let expected = case.expected_form();
+    let found = FORMS.iter().find(|(_, decode)| {
+        let rewritten =
+            pieces.iter().filter_map(|piece| decode(piece)).map(|bytes| case.scheme.encoding.encode(&bytes));
+        let offer = Offer { candidates: rewritten.map(Vec::from).collect(), ..case.offer.clone() };
+        !offer.candidates.is_empty() && case.matches(&case.scheme, &offer, case.request)
+    });
+    let mend = if case.verifier.custom.is_some() {
+        "Change the endpoint's scheme to match"
+    } else {
+        "Mend the sender's code"
+    };
+    let message = match found {
+        Some((form, _)) => {
+            let prefix = if case.offer.candidates.is_empty() { ", without the right prefix" } else { "" };
+            format!(
+                "The signature is right, but it is written in {form}{prefix}. The scheme needs exactly {expected}. {mend}."
+            )
+        }
+        None => format!(
+            "The secret is right, but the sender's HMAC uses {}, not this scheme's hash. {mend}.",
+            other_hash(case)?
+        ),
+    };
+    Some(Finding::proven(Cause::DigestEncoding, message))
+}
+
+fn other_hash(case: &Case<'_>) -> Option<&'static str> {
+    let hashes = [(Algorithm::Sha1, "SHA-1"), (Algorithm::Sha256, "SHA-256"), (Algorithm::Sha512, "SHA-512")];
+    let matches = |(hash, _): &(Algorithm, &str)| {
+        case.matches(&case.scheme.hashed_with(*hash), &case.offer, case.request)
+    };
+    hashes.into_iter().find(matches).map(|(_, name)| name)
+}

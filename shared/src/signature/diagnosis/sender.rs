@@ -1,0 +1,57 @@
+//! The request is another provider's.
+
+use super::{Case, Cause, Finding};
+use crate::signature::source::Source;
+use crate::signature::{Provider, Request, Verifier};
+
+/// Many senders use these names, so they alone point to no one.
+const COMMON_HEADERS: [&str; 2] = ["X-Signature", "X-Hub-Signature"];
+
+/// How well a provider fits, beyond the shape of its signature: an id or a type in its own headers
+/// counts for more than one in a field that any body might have.
+fn fit(provider: &Provider, request: &Request<'_>) -> usize {
+    let weight = |source: Source<'_>| if source.header_names().is_empty() { 1 } else { 3 };
+    [provider.event_id, provider.event_type]
+        .into_iter()
+        .filter(|source| source.read(request).is_some())
+        .map(weight)
+        .sum()
+}
+
+pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
+    let request = case.request;
+    let mut ranked = Vec::new();
+    for provider in Provider::all().filter(|other| other.id != case.verifier.provider.id && (case.has_time)())
+    {
+        let verifier = Verifier::new(provider, case.verifier.secret);
+        // A scheme that depends on the secret's kind is tried in its usual form as well.
+        let shapes = [verifier.scheme(request).unwrap_or(provider.scheme), provider.scheme];
+        if shapes.iter().any(|scheme| scheme.offer(request).is_ok()) {
+            let (proven, fit) = (verifier.proves(request), fit(provider, request));
+            let is_common =
+                provider.scheme.signature.header_names().iter().any(|name| COMMON_HEADERS.contains(name));
+            // Gitea sends GitHub's headers beside its own, so its own signature's header decides.
+            let sent = provider.twins.iter().filter(|twin| twin.signature.read(request).is_some()).count();
+            if proven || !is_common || fit > 1 {
+                ranked.push(((proven, fit, sent), provider));
+            }
+        }
+    }
+    let best = ranked.iter().map(|(rank, _)| *rank).max()?;
+    let names: Vec<String> = ranked
+        .iter()
+        .filter(|(rank, _)| *rank == best)
+        .map(|(_, it)| format!("{} ({})", it.name, it.id))
+        .collect();
+    let (names, proven) = (names.join(" or "), best.0);
+    let message = if proven {
+        format!(
+            "The request is signed as by {names}, and the secret matches under that scheme. Change the endpoint's provider."
+        )
+    } else {
+        format!(
+            "The request has the signature header of {names}. Change the endpoint's provider, and save that provider's secret."
+        )
+    };
+    Some(Finding { code: Cause::WrongProvider, proven, message })
+}
