@@ -2,6 +2,7 @@
 
 mod access;
 mod dashboard;
+mod diagnosis;
 mod endpoints;
 mod events;
 mod fidelity;
@@ -12,4 +13,6 @@ mod leases;
 mod listing;
 mod processes;
 mod providers;
+mod recovery;
 mod replay;
+mod signing;

@@ -126,7 +126,7 @@ impl<'s> Claimer<'s> {
     fn start(&mut self, claims: Vec<Claim>, jobs: &UnboundedSender<Job>) {
         for claim in claims {
             self.slots.take(&claim);
-            match self.writer.read(|reader| reader.outbound(&claim)) {
+            match self.writer.read(|reader| reader.outbound(&claim, Time::now())) {
                 Ok(Some(outbound)) => drop(jobs.send(Job { claim, outbound })),
                 Ok(None) => self.end(claim, Outcome::NotStarted),
                 Err(error) => {

@@ -22,6 +22,9 @@ const READ_BODY_BYTES: usize = 64 << 10;
 /// The status line has decided, so a body that drags must not hold the slot.
 const BODY_PATIENCE: Duration = Duration::from_secs(2);
 
+const OUTDATED: &str = "Its signature covers a time that has passed or another URL, so an app that verifies must \
+    refuse it. Set signing to refresh, on the destination or on a replay.";
+
 pub struct Sender {
     client: Client,
 }
@@ -42,11 +45,15 @@ impl Sender {
 
     pub async fn send(&self, outbound: Outbound, timeout: Duration) -> Report {
         let started = Instant::now();
+        let is_outdated = outbound.is_outdated;
         let answer = self.exchange(outbound, timeout).await;
         let duration = started.elapsed();
         match answer {
             Ok(Answer { status, headers, body }) => {
-                let (verdict, error) = judge(status, &headers, SystemTime::now());
+                let (verdict, mut error) = judge(status, &headers, SystemTime::now());
+                if is_outdated && verdict == Verdict::Failed && (400..500).contains(&status) {
+                    error = error.map(|error| format!("{error} {OUTDATED}"));
+                }
                 let (status_code, response_body) = (Some(status), Some(body));
                 Report { verdict, duration, status_code, error, response_headers: headers, response_body }
             }

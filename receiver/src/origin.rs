@@ -1,7 +1,7 @@
 //! How a request reached this server, as far as its headers tell.
 
 use actix_web::HttpRequest;
-use hookshelf_shared::model::Headers;
+use hookshelf_shared::model::{Headers, Payload};
 use hookshelf_shared::settings::Settings;
 
 pub fn headers_of(request: &HttpRequest) -> Headers {
@@ -15,6 +15,10 @@ pub fn base_url(settings: &Settings, headers: &Headers) -> String {
         let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
         format!("{}://{host}", scheme.to_ascii_lowercase())
     })
+}
+
+pub fn called_url(settings: &Settings, payload: &Payload) -> String {
+    base_url(settings, &payload.headers) + &payload.target.0
 }
 
 /// With its port, if the sender gave one.

@@ -1,10 +1,10 @@
 //! What a request may set on an endpoint.
 
 use hookshelf_shared::model::{
-    DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, EndpointId, EndpointKey,
-    EndpointSettings, Invalid, RetryPolicy, Secret,
+    CustomResponse, DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, Endpoint, EndpointId,
+    EndpointSettings, Invalid, RetryPolicy, Secret, Signing,
 };
-use hookshelf_shared::signature::Provider;
+use hookshelf_shared::signature::{CustomScheme, Provider};
 use hookshelf_shared::store::Txn;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -28,6 +28,28 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<Secret>)]
     secret: Patch<Secret>,
+    /// Also accepted, while a secret is being rotated.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    previous_secret: Patch<Secret>,
+    /// What Meta's handshake must bring.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    verify_token: Patch<Secret>,
+    #[serde(default)]
+    #[schema(value_type = Option<CustomScheme>)]
+    scheme: Patch<CustomScheme>,
+    #[serde(default)]
+    #[schema(value_type = Option<CustomResponse>)]
+    response: Patch<CustomResponse>,
+    /// Of the destination named `default`.
+    #[serde(default)]
+    #[schema(value_type = Option<Signing>)]
+    signing: Patch<Signing>,
+    /// Of the destination named `default`: the key for `refresh`, in place of the endpoint's secret.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    signing_secret: Patch<Secret>,
     /// The URL of the destination named `default`; `null` deletes that destination.
     #[serde(default)]
     #[schema(value_type = Option<DestinationUrl>)]
@@ -47,13 +69,24 @@ pub struct EndpointFields {
 }
 
 impl Fields for EndpointFields {
-    const READ_ONLY: &'static [&'static str] =
-        &["url", "hasSecret", "destinations", "counts", "createdAt", "warnings"];
+    const READ_ONLY: &'static [&'static str] = &[
+        "url",
+        "hasSecret",
+        "hasPreviousSecret",
+        "hasVerifyToken",
+        "hasSigningSecret",
+        "destinations",
+        "counts",
+        "createdAt",
+        "warnings",
+    ];
 }
 
 /// The fields that stand for those of the `default` destination.
 pub struct DefaultDestination {
     url: Patch<DestinationUrl>,
+    signing: Patch<Signing>,
+    signing_secret: Patch<Secret>,
 }
 
 impl EndpointFields {
@@ -63,37 +96,65 @@ impl EndpointFields {
         settings.name = settings.name.trim().to_owned();
         self.provider.apply(&mut settings.provider);
         self.secret.apply_secret("secret", &mut settings.secret)?;
+        // What belonged to the old provider goes with it, unless the request names it.
+        settings.previous_secret.take_if(|_| settings.secret.is_none());
+        settings.scheme.take_if(|_| !settings.provider.is_some_and(Provider::is_custom));
+        self.previous_secret.apply_secret("previousSecret", &mut settings.previous_secret)?;
+        self.verify_token.apply_secret("verifyToken", &mut settings.verify_token)?;
+        self.scheme.apply(&mut settings.scheme);
+        self.response.apply(&mut settings.response);
         self.retry.apply_or_default(&mut settings.retry);
         self.max_body_bytes.apply(&mut settings.max_body_bytes);
         self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
         self.dedupe.apply_or_default(&mut settings.dedupe);
         settings.check()?;
-        Ok(DefaultDestination { url: self.forward_url })
+        Ok(DefaultDestination {
+            url: self.forward_url,
+            signing: self.signing,
+            signing_secret: self.signing_secret,
+        })
     }
 }
 
 impl DefaultDestination {
-    pub fn save(self, txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<(), ApiError> {
-        let present = txn.destinations(endpoint)?.into_iter().find(|destination| destination.is_default());
-        let unmasked = |url: DestinationUrl, previous| {
-            url.unmasked(previous).ok_or_else(|| nothing_to_keep("forwardUrl"))
-        };
-        match (self.url, present) {
-            (Patch::Set(url), None) => {
-                txn.create_destination(
-                    endpoint,
-                    DEFAULT_DESTINATION,
-                    &DestinationSettings::new(unmasked(url, None)?),
-                )?;
-            }
-            (Patch::Set(url), Some(present)) => {
-                let mut changed = present.clone();
-                changed.settings.url = unmasked(url, Some(&present.settings.url))?;
-                txn.update_destination(&changed)?;
-            }
-            (Patch::Clear, Some(destination)) => txn.delete_destination(&destination)?,
-            (Patch::Clear, None) | (Patch::Keep, _) => {}
+    /// Saves the endpoint too.
+    pub fn save(self, txn: &mut Txn<'_>, endpoint: &mut Endpoint) -> Result<(), ApiError> {
+        let (default, others): (Vec<_>, Vec<_>) =
+            txn.destinations(endpoint.key)?.into_iter().partition(|destination| destination.is_default());
+        for other in others {
+            let name = other.name.unwrap_or_default();
+            let unsuited = |invalid| {
+                Invalid::new("provider", format!("does not suit the destination {name} ({invalid})"))
+            };
+            other.settings.shorthand.check(&endpoint.settings).map_err(unsuited)?;
         }
-        Ok(())
+        let present = default.into_iter().next();
+        let kept = std::mem::take(&mut endpoint.settings.for_default);
+        let mut shorthand = present.as_ref().map_or(kept, |present| present.settings.shorthand.clone());
+        self.signing.apply_or_default(&mut shorthand.signing);
+        self.signing_secret.apply_secret("signingSecret", &mut shorthand.signing_secret)?;
+        shorthand.check(&endpoint.settings)?;
+
+        let previous_url = present.as_ref().map(|present| &present.settings.url);
+        let url = match self.url {
+            Patch::Set(url) => Some(url.unmasked(previous_url).ok_or_else(|| nothing_to_keep("forwardUrl"))?),
+            Patch::Keep => previous_url.cloned(),
+            Patch::Clear => None,
+        };
+        match (url, present) {
+            (Some(url), None) => {
+                let settings = DestinationSettings { shorthand, ..DestinationSettings::new(url) };
+                txn.create_destination(endpoint.key, DEFAULT_DESTINATION, &settings)?;
+            }
+            (Some(url), Some(mut destination)) => {
+                (destination.settings.url, destination.settings.shorthand) = (url, shorthand);
+                txn.update_destination(&destination)?;
+            }
+            (None, present) => {
+                present.iter().try_for_each(|destination| txn.delete_destination(destination))?;
+                endpoint.settings.for_default = shorthand;
+            }
+        }
+        Ok(txn.update_endpoint(endpoint.key, &endpoint.settings)?)
     }
 }

@@ -45,8 +45,8 @@ pub async fn create_endpoint(
             ApiError::conflict("id_taken", "id: another endpoint has it; leave it out to get a new one")
                 .at("id")
         };
-        let endpoint = txn.create_endpoint(id, &settings)?.ok_or_else(taken)?;
-        default.save(txn, endpoint.key)?;
+        let mut endpoint = txn.create_endpoint(id, &settings)?.ok_or_else(taken)?;
+        default.save(txn, &mut endpoint)?;
         Ok(viewer.endpoint(**txn, endpoint)?)
     });
     Ok(HttpResponse::Created().json(created.await?))
@@ -85,8 +85,7 @@ pub async fn update_endpoint(
     let updated = state.db.write(move |txn| {
         let mut endpoint = find(**txn, id)?;
         let default = fields.apply(&mut endpoint.settings)?;
-        txn.update_endpoint(endpoint.key, &endpoint.settings)?;
-        default.save(txn, endpoint.key)?;
+        default.save(txn, &mut endpoint)?;
         txn.flush_ledger()?;
         Ok(viewer.endpoint(**txn, endpoint)?)
     });

@@ -2,6 +2,7 @@
 
 mod curl;
 mod deliveries;
+mod diagnosis;
 mod endpoint_fields;
 mod endpoints;
 mod events;
@@ -10,7 +11,9 @@ mod input;
 mod listing;
 mod openapi;
 mod providers;
+mod recover;
 mod replay;
+mod sample;
 mod traffic;
 mod views;
 
@@ -57,6 +60,11 @@ operations![
     traffic::get_traffic,
     replay::replay_delivery,
     providers::list_providers,
+    diagnosis::verify,
+    diagnosis::get_diagnosis,
+    diagnosis::try_diagnosis,
+    recover::recover,
+    sample::send_sample,
     events::stream_events,
     health::health,
     openapi::get_openapi,

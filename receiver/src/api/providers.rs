@@ -15,6 +15,14 @@ struct ProviderView {
     secret_hint: &'static str,
     signs_url: bool,
     signs_time: bool,
+    /// Whether it tests the URL with a request that hookshelf answers.
+    handshake: bool,
+    /// Whether `signing: refresh` is possible.
+    can_resign: bool,
+    /// Whether a sample can be sent.
+    can_sample: bool,
+    /// False where no official source backs the scheme.
+    confirmed: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,6 +39,10 @@ pub async fn list_providers() -> HttpResponse {
         secret_hint: provider.secret_hint,
         signs_url: provider.signs_url(),
         signs_time: provider.signs_time(),
+        handshake: provider.has_handshake(),
+        can_resign: provider.can_resign(),
+        can_sample: provider.can_sample(),
+        confirmed: provider.confirmed,
     };
     HttpResponse::Ok().json(ProviderList { providers: Provider::all().map(view).collect() })
 }

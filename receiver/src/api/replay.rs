@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Summary};
+use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
 use hookshelf_shared::store::{NotReplayed, ReplayTo};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -12,7 +12,7 @@ use super::input::{Fields, Id, Identifies, Json, nothing_to_keep};
 use crate::error::ApiError;
 use crate::state::State;
 
-/// With neither field, the copy goes where a new arrival would.
+/// With no `forwardUrl` or `destinationId`, the copy goes where a new arrival would.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReplayFields {
@@ -20,6 +20,8 @@ pub struct ReplayFields {
     forward_url: Option<DestinationUrl>,
     /// Send it to this destination alone.
     destination_id: Option<DestinationId>,
+    /// In place of each destination's own setting.
+    signing: Option<Signing>,
 }
 
 impl Fields for ReplayFields {}
@@ -41,7 +43,7 @@ pub async fn replay_delivery(
         (None, None) => ReplayTo::Destinations,
     };
     let copy = state.db.write(move |txn| {
-        let copy = txn.replay(id, &to)??;
+        let copy = txn.replay(id, &to, fields.signing)??;
         txn.summary(copy)?.ok_or_else(DeliveryId::unknown)
     });
     Ok(HttpResponse::Created().json(copy.await?))
@@ -54,7 +56,9 @@ impl From<NotReplayed> for ApiError {
             NotReplayed::UnknownDestination => {
                 Invalid::new("destinationId", "must be the id of one of this endpoint's destinations").into()
             }
-            NotReplayed::BodyNotKept => Self::conflict(
+            NotReplayed::CannotResign => Invalid::new("signing", "refresh needs a delivery that verified under the endpoint's provider, and a scheme that signs \
+                 the content with a shared secret. Recover a refused one instead").into(),
+NotReplayed::BodyNotKept => Self::conflict(
                 "body_not_kept",
                 "The body was over the limit and was not kept. Raise maxBodyBytes, and have the provider send it again.",
             ),

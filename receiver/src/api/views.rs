@@ -2,8 +2,10 @@
 
 use actix_web::HttpRequest;
 use hookshelf_shared::model::{
-    Counts, Dedupe, Destination, DestinationId, Endpoint, EndpointId, RetryPolicy, Time,
+    Counts, CustomResponse, Dedupe, Destination, DestinationId, Endpoint, EndpointId, RetryPolicy, Signing,
+    Time,
 };
+use hookshelf_shared::signature::CustomScheme;
 use hookshelf_shared::store::{Reader, Result};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -21,6 +23,12 @@ pub struct EndpointView {
     url: String,
     provider: Option<&'static str>,
     has_secret: bool,
+    has_previous_secret: bool,
+    has_verify_token: bool,
+    scheme: Option<CustomScheme>,
+    response: Option<CustomResponse>,
+    signing: Signing,
+    has_signing_secret: bool,
     forward_url: Option<String>,
     destinations: Vec<DestinationView>,
     counts: Counts,
@@ -65,11 +73,16 @@ impl Viewer {
         let Endpoint { key, id, created_at, settings, .. } = endpoint;
         let destinations = reader.destinations(key)?;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
+        let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
         Ok(EndpointView {
             id,
             url: format!("{}/in/{id}", self.base_url),
             provider: settings.provider.map(|provider| provider.id),
             has_secret: settings.secret.is_some(),
+            has_previous_secret: settings.previous_secret.is_some(),
+            has_verify_token: settings.verify_token.is_some(),
+            signing: shorthand.signing,
+            has_signing_secret: shorthand.signing_secret.is_some(),
             forward_url: default.map(|default| default.url.to_string()),
             counts: reader.counts(key)?,
             created_at,
@@ -80,6 +93,8 @@ impl Viewer {
             warnings: settings.warnings(self.body_limit),
             destinations: destinations.into_iter().map(DestinationView::from).collect(),
             name: settings.name,
+            scheme: settings.scheme,
+            response: settings.response,
         })
     }
 }

@@ -40,6 +40,9 @@ pub fn check(
     let (verification, kept_back) = match (&result, &handshake) {
         (Ok(_), None) => (Verification::Valid, None),
         (Ok(_), Some(_)) => (Verification::Valid, Some(Reason::Handshake)),
+        (Err(_), Some(Reply { status: 400.., .. })) => {
+            (Verification::SignatureMismatch, Some(Reason::Handshake))
+        }
         (Err(_), Some(_)) => (Verification::Skipped, Some(Reason::Handshake)),
         (Err(rejection), None) => (*rejection, Some(Reason::VerificationFailed)),
     };

@@ -10,13 +10,14 @@ use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse};
 pub use cache::EndpointCache;
 use check::Checked;
+pub use check::check;
 use hookshelf_shared::model::{DeliveryId, Endpoint, Payload, Status, Target, Time};
 use hookshelf_shared::store::{Arrival, Recorded};
 
 use crate::body::{Body, BodyReader};
 use crate::db::blocking;
 use crate::error::ApiError;
-use crate::origin::{base_url, headers_of};
+use crate::origin::{called_url, headers_of};
 use crate::state::State;
 
 /// Hashing more than this would hold up the worker's other connections.
@@ -68,13 +69,16 @@ pub async fn store(
     let is_too_large = body.is_none();
     let Body { bytes, memory } = body.unwrap_or_default();
     let is_large = bytes.len() > LARGEST_CHECKED_IN_PLACE;
-    let payload = Payload { body: bytes, ..head };
-    let url = base_url(&state.settings, &payload.headers) + &payload.target.0;
-    let check = {
+    let mut payload = Payload { body: bytes, ..head };
+    if let Some(verifier) = endpoint.settings.verifier() {
+        verifier.mark_secrets(&mut payload.headers);
+    }
+    let url = called_url(&state.settings, &payload);
+    let work = {
         let endpoint = endpoint.clone();
-        move || (check::check(&endpoint.settings, &payload, is_too_large, &url, received_at), payload)
+        move || (check(&endpoint.settings, &payload, is_too_large, &url, received_at), payload)
     };
-    let (mut checked, payload) = if is_large { blocking(check).await? } else { check() };
+    let (mut checked, payload) = if is_large { blocking(work).await? } else { work() };
     let arrival = Arrival {
         endpoint: endpoint.key,
         revision: endpoint.revision,

@@ -33,7 +33,9 @@ pub fn to(Stored { id, status, checked }: Stored, endpoint: &Endpoint, body_limi
         )),
         _ => None,
     };
+    let needs_empty_refusal = endpoint.settings.provider.is_some_and(|provider| provider.needs_empty_refusal);
     let mut response = match (refusal, checked.handshake.or_else(|| endpoint.settings.reply())) {
+        (Some(refusal), _) if needs_empty_refusal => HttpResponse::new(refusal.status_code()),
         (Some(refusal), _) => refusal.error_response(),
         (None, Some(reply)) => inert(reply),
         (None, None) => HttpResponse::Ok().json(Acknowledgement { id, status }),

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DestinationId, DestinationUrl, EndpointKey};
+use super::endpoint::check_secret;
+use super::{DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Secret, Signing};
+use crate::signature::Verifier;
 
 /// The name of the destination that `forwardUrl` stands for.
 pub const DEFAULT_DESTINATION: &str = "default";
@@ -25,11 +27,45 @@ pub struct Destination {
 pub struct DestinationSettings {
     #[serde(serialize_with = "DestinationUrl::store")]
     pub url: DestinationUrl,
+    #[serde(flatten)]
+    pub shorthand: Shorthand,
+}
+
+/// The settings of a destination that its endpoint offers too, for the one named `default`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Shorthand {
+    pub signing: Signing,
+    #[serde(serialize_with = "Secret::store")]
+    pub signing_secret: Option<Secret>,
+}
+
+impl Shorthand {
+    pub fn check(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
+        endpoint.check_signing(Some(self.signing))?;
+        let (Some(secret), Some(provider)) = (&self.signing_secret, endpoint.provider) else { return Ok(()) };
+        check_secret("signingSecret", provider, secret)?;
+        if self.signing == Signing::Refresh
+            && !self.signer(endpoint).is_some_and(|signer| signer.can_resign())
+        {
+            return Err(Invalid::new("signingSecret", "must be a shared secret, not a public key"));
+        }
+        Ok(())
+    }
+
+    /// What makes new signatures for this destination.
+    pub fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
+        let verifier = endpoint.verifier().filter(Verifier::can_resign)?;
+        Some(Verifier {
+            secret: self.signing_secret.as_ref().map_or(verifier.secret, Secret::expose),
+            ..verifier
+        })
+    }
 }
 
 impl DestinationSettings {
     pub fn new(url: DestinationUrl) -> Self {
-        Self { url }
+        Self { url, shorthand: Shorthand::default() }
     }
 }
 

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CustomResponse, EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Time, check_range};
+use super::{
+    CustomResponse, EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Shorthand, Signing, Time,
+    check_range,
+};
 use crate::settings::LARGEST_BODY;
 use crate::signature::{CustomScheme, Provider, Reply, Verifier};
 
@@ -38,6 +41,8 @@ pub struct EndpointSettings {
     pub max_body_bytes: Option<usize>,
     pub tolerance_seconds: Option<u32>,
     pub dedupe: Dedupe,
+    /// Kept here while there is no `default` destination, which takes them over once there is.
+    pub for_default: Shorthand,
 }
 
 /// What to do with an event id that was seen before.
@@ -88,6 +93,16 @@ impl EndpointSettings {
         check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
         self.check_verification()
+    }
+
+    pub fn check_signing(&self, signing: Option<Signing>) -> Result<(), Invalid> {
+        if signing == Some(Signing::Refresh) && !self.verifier().is_some_and(|verifier| verifier.can_resign())
+        {
+            let problem =
+                "refresh needs a provider that signs the content with a shared secret; use original";
+            return Err(Invalid::new("signing", problem));
+        }
+        Ok(())
     }
 
     pub fn check_verification(&self) -> Result<(), Invalid> {

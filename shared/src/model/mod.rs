@@ -17,7 +17,7 @@ mod time;
 mod traffic;
 
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
-pub use destination::{DEFAULT_DESTINATION, Destination, DestinationSettings};
+pub use destination::{DEFAULT_DESTINATION, Destination, DestinationSettings, Shorthand};
 pub use destination_url::DestinationUrl;
 pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
 pub use headers::{HeaderPairs, Headers, header_text};
@@ -27,7 +27,7 @@ pub use payload::{Payload, Target};
 pub use response::CustomResponse;
 pub use retry::RetryPolicy;
 pub use secret::{MASK, Secret};
-pub use status::{Reason, Status, Verification};
+pub use status::{Reason, Signing, Status, Verification};
 pub use time::Time;
 pub use traffic::TrafficMinute;
 

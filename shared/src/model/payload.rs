@@ -9,6 +9,7 @@ use super::{Headers, MASK};
 pub struct Payload {
     pub method: String,
     pub target: Target,
+    /// `None` for a sample, which no one sent.
     pub remote_address: Option<String>,
     pub headers: Headers,
     pub body: Bytes,

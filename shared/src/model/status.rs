@@ -48,6 +48,12 @@ impl Reason {
 }
 
 named_enum! {
+    /// Which signature a destination gets: the one that arrived, or a new one for each attempt.
+    #[derive(Default)]
+    Signing { #[default] Original, Refresh }
+}
+
+named_enum! {
     /// What checking a request's signature gave.
     Verification {
         Valid,

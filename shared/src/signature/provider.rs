@@ -134,9 +134,9 @@ impl Provider {
     }
 }
 
-impl Verifier<'_> {
+impl<'r> Verifier<'r> {
     /// The answer, if this request is the provider's handshake.
-    pub fn handshake<'r>(&self, request: &'r Request<'r>, verified: bool) -> Option<Reply> {
+    pub fn handshake(&self, request: &'r Request<'r>, verified: bool) -> Option<Reply> {
         let answer = self.provider.handshake?;
         let verifier =
             self.previous().filter(|previous| verified && previous.proves(request)).unwrap_or(*self);

@@ -136,8 +136,119 @@ fn unusable_keys_are_refused() {
     }
 }
 
+/// Each scheme with a shared secret.
+fn signers() -> Vec<Verifier<'static>> {
+    static CUSTOM: std::sync::LazyLock<CustomScheme> =
+        std::sync::LazyLock::new(|| serde_json::from_str(r#"{"header":"X-Own"}"#).unwrap());
+    let signer = |provider: &'static Provider| Verifier {
+        custom: provider.is_custom().then_some(&*CUSTOM),
+        ..Verifier::new(provider, "c2VjcmV0LWZvci10ZXN0cw")
+    };
+    Provider::all().filter(|provider| provider.can_sample()).map(signer).collect()
+}
+
+const URL: &str = "https://h.example/in/ID";
+const NOW: Time = Time(1_790_000_000_000);
+
+#[test]
+fn every_sample_is_a_verified_event_of_the_type_asked_for() {
+    for signer in signers() {
+        let Sample { headers, body, .. } = signer.sample(URL, Some("my.type"), None, 7, NOW).unwrap();
+        let request = Request::new("POST", URL, &headers, body.as_bytes());
+        let (event, id) = (signer.verify(&request, NOW), signer.provider.id);
+        let has = |source| !matches!(source, source::Source::Nowhere);
+        assert_eq!(
+            event.clone().map(|event| event.kind),
+            Ok(has(signer.provider.event_type).then(|| "my.type".into())),
+            "{id}"
+        );
+        assert_eq!(event.unwrap().id.is_some(), has(signer.provider.event_id), "{id}");
+        assert_eq!(signer.handshake(&request, true), None, "{id}");
+    }
+}
+
+#[test]
+fn each_cause_is_proven_under_every_scheme_that_signs_the_body() {
+    let body = r#"{"a":[1.0,{}],"b":"é/"}"#;
+    for own in signers().into_iter().filter(|it| it.can_resign() && it.provider.id != "linear") {
+        let neighbours = [Neighbour { label: "other".into(), secret: "b3RoZXI" }];
+        let causes = |secret: &str, sent: &str, now: Time| {
+            let sample = Verifier { secret, ..own }.sample(URL, None, Some(body.into()), 1, NOW).unwrap();
+            let url = format!("{URL}{}", sample.query);
+            let request = Request::new("POST", &url, &sample.headers, sent.as_bytes());
+            let findings = own.diagnose(&request, now, &neighbours, &|| true).findings;
+            findings.iter().map(|finding| (finding.code, finding.proven)).collect::<Vec<_>>()
+        };
+        let id = own.provider.id;
+        let indented = "{\n \"a\": [ 1.0, { } ],\n \"b\": \"\\u00e9\\/\"\n}";
+        assert_eq!(causes(own.secret, indented, NOW), [(Cause::BodyReformatted, true)], "{id}");
+        assert_eq!(causes(own.secret, &format!("{body}\n"), NOW), [(Cause::BodyLineEndings, true)], "{id}");
+        assert_eq!(causes("b3RoZXI", body, NOW), [(Cause::SecretOfOtherEndpoint, true)], "{id}");
+        assert_eq!(causes("d3Jvbmc", body, NOW), [(Cause::Unknown, false)], "{id}");
+        if id != "standard-webhooks" {
+            assert_eq!(
+                causes(&format!("{}\n", own.secret), body, NOW),
+                [(Cause::SecretWhitespace, true)],
+                "{id}"
+            );
+        }
+        let late = causes(own.secret, body, Time(NOW.0 + 3_600_000));
+        assert!(late.is_empty() || late == [(Cause::ClockSkew, true)], "{id}");
+    }
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_says_so() {
+    let vector = first_of("github");
+    let headers = vector.headers();
+    let request = Request::new("POST", URL, &headers, b"{}");
+    let findings = vector.verifier().diagnose(&request, NOW, &[], &|| false).findings;
+    assert!(findings[0].message.contains("time limit"));
+}
+
+/// Set PROPTEST_CASES to fuzz for longer.
+fn hostile_text() -> impl Strategy<Value = String> {
+    r#"(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|sha1=|payload=|secret=|bodySHA256=|algorithm=|host=|%[0-9a-fA-F]{0,2}|\\u?|[,; =&+:/?"{}\[\]*-]|[0-9]{1,21}|[a-f0-9]{64}|[A-Za-z0-9+/]{43}=|é){0,8}"#
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
+
+#[test]
+fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8) {
+    for signer in signers().into_iter().filter(Verifier::can_resign) {
+        // The field makes it JSON, which Linear needs and Twilio then signs whole.
+        let body = serde_json::json!({ "text": body }).to_string();
+        let Sample { headers, body, query } = signer.sample(URL, None, Some(body), 1, NOW).unwrap();
+        let verify = |body: &[u8]| signer.verify(&Request::new("POST", &format!("{URL}{query}"), &headers, body), NOW);
+        prop_assert!(verify(body.as_bytes()).is_ok(), "{}", signer.provider.id);
+        let mut changed = body.into_bytes();
+        *place.get_mut(&mut changed) ^= 1 << bit;
+        prop_assert!(verify(&changed).is_err(), "{}", signer.provider.id);
+    }
+}
+
+#[test]
+fn hostile_headers_forms_and_queries_never_panic_or_prove(
+    vector in proptest::sample::select(valid()), [value, body, query, host] in [(); 4].map(|()| hostile_text()), is_form: bool,
+) {
+    let mut headers = vector.headers();
+    vector.provider.scheme.signature.write(&mut headers, value.as_bytes());
+    for name in ["host", "forwarded", "x-forwarded-prefix"] {
+        headers.set(name, host.as_bytes());
+    }
+    if is_form {
+        headers.set("content-type", b"application/x-www-form-urlencoded");
+    }
+    let url = format!("http://{host}/in/ID?{query}");
+    let request = Request::new("POST", &url, &headers, body.as_bytes());
+    let tries = std::cell::Cell::new(0);
+    let has_time = || tries.replace(tries.get() + 1) < 200;
+    let diagnosis = vector.verifier().diagnose(&request, NOW, &[], &has_time);
+    prop_assert!(!diagnosis.findings.is_empty() && diagnosis.findings.iter().all(|finding| !finding.proven));
+    prop_assert!(vector.verifier().handshake(&request, false).is_none());
+}
+
 
     #[test]
     fn junk_in_a_signature_header_is_a_rejection(

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::changes::Notice;
+use super::endpoints::Route;
 use super::forwards::ForwardKey;
 use super::{Reader, Result, Txn};
 use crate::model::{DeliveryId, Destination, DestinationId, Status, Time};
-use crate::outbound::Outbound;
+use crate::outbound::{Outbound, Trust};
 
 /// A delivery that takes its forwarder down each time must not do so for ever.
 const MOST_LOST_IN_A_ROW: u32 = 3;
@@ -36,6 +37,8 @@ pub struct Claim {
     /// The body's length.
     pub size: i64,
     pub destination: Arc<Destination>,
+    route: Arc<Route>,
+    trust: Trust,
 }
 
 /// What one forwarder has in flight.
@@ -94,17 +97,20 @@ struct Due {
 /// A due destination during one claim.
 struct Lane {
     destination: Arc<Destination>,
+    route: Arc<Route>,
     shown_url: String,
     due: VecDeque<Due>,
 }
 
 impl Reader<'_> {
     /// The request to send for a claim; `None` if its delivery has been deleted since.
-    pub fn outbound(&self, Claim { lease, destination, .. }: &Claim) -> Result<Option<Outbound>> {
-        let url = destination.settings.url.clone();
-        Ok(self
-            .payload(lease.delivery)?
-            .map(|payload| Outbound::new(payload, url, lease.delivery, lease.attempt)))
+    pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
+        let Claim { lease, destination, route, trust, .. } = claim;
+        let Some(payload) = self.payload(lease.delivery)? else { return Ok(None) };
+        let mut outbound =
+            Outbound::new(payload, destination.settings.url.clone(), lease.delivery, lease.attempt);
+        outbound.vouch(trust, &route.endpoint.settings, &destination.settings, now);
+        Ok(Some(outbound))
     }
 
     /// When a claim into these slots could next take something.
@@ -173,11 +179,12 @@ impl Txn<'_> {
         let mut lanes = Vec::new();
         for id in ids.into_iter().filter(|id| slots.admits(*id)) {
             let Some(destination) = self.any_destination(id)? else { continue };
+            let Some(route) = self.route(destination.endpoint)? else { continue };
             self.ledger.touch(id, 0);
             let mut due = self.due_forwards(id, true, free)?;
             due.extend(self.due_forwards(id, false, free - due.len())?);
             let shown_url = destination.settings.url.to_string();
-            lanes.push(Lane { destination: destination.into(), shown_url, due: due.into() });
+            lanes.push(Lane { destination: destination.into(), route, shown_url, due: due.into() });
         }
         Ok(lanes)
     }
@@ -214,7 +221,18 @@ impl Txn<'_> {
         )?;
         self.open_attempt(lease.forward(), lease.attempt, &lane.shown_url, None)?;
         self.ledger.notices.insert(Notice::Delivery(lane.destination.endpoint, lease.delivery));
-        let size = self.value("SELECT size FROM delivery WHERE id = ?", [lease.delivery])?.unwrap_or(0);
-        Ok(Some(Claim { lease, until, size, destination: lane.destination.clone() }))
+        let sql = "SELECT size, verification, provider, signing FROM delivery WHERE id = ?";
+        self.one(sql, [lease.delivery], |row| {
+            let (size, verification, provider, signing) = row.try_into()?;
+            let (destination, route) = (lane.destination.clone(), lane.route.clone());
+            Ok(Claim {
+                lease,
+                until,
+                size,
+                destination,
+                route,
+                trust: Trust { verification, provider, signing },
+            })
+        })
     }
 }

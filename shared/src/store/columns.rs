@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{
-    DeliveryId, DestinationId, EndpointId, EndpointKey, Headers, Reason, Status, Target, Time, Verification,
+    DeliveryId, DestinationId, EndpointId, EndpointKey, Headers, Reason, Signing, Status, Target, Time,
+    Verification,
 };
 
 macro_rules! as_inner {
@@ -40,7 +41,7 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(EndpointId, Status, Reason, Verification);
+as_text!(EndpointId, Signing, Status, Reason, Verification);
 
 /// Settings are one JSON column, so that a new option needs no migration.
 pub(super) struct Json<T>(pub T);

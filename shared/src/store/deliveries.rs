@@ -4,10 +4,11 @@ use data_encoding::BASE64;
 use rusqlite::Row;
 
 use super::columns::Json;
+use super::ledger::ID_TIME_SHIFT;
 use super::{Reader, Result};
 use crate::model::{
     Attempt, Delivery, DeliveryId, DestinationSettings, DestinationUrl, Details, Forward, Headers, Payload,
-    Summary, Target,
+    Summary, Target, Time,
 };
 
 /// The most replays, duplicates and attempts that one delivery lists.
@@ -64,6 +65,15 @@ impl Reader<'_> {
                     row.try_into()?;
                 Ok(Payload { method, target, remote_address, headers, body: body.into() })
             },
+        )
+    }
+
+    /// When its bytes arrived, which for a replay is before it was made.
+    pub fn arrived_at(&self, id: DeliveryId) -> Result<Option<Time>> {
+        self.value(
+            "SELECT coalesce((SELECT received_at FROM delivery WHERE id = copy.payload_id), payload_id >> ?)
+             FROM delivery AS copy WHERE id = ?",
+            (ID_TIME_SHIFT, id),
         )
     }
 

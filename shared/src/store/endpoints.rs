@@ -11,6 +11,7 @@ use super::{Reader, Result, Txn};
 use crate::model::{Counts, Destination, Endpoint, EndpointId, EndpointKey, EndpointSettings};
 
 /// An endpoint and its destinations.
+#[derive(Debug)]
 pub(super) struct Route {
     pub endpoint: Endpoint,
     pub destinations: Vec<Destination>,

@@ -129,11 +129,7 @@ impl Reader<'_> {
     }
 
     /// The ids, from the first up to but without the second, among which a span of time must lie.
-    pub(super) fn id_span(
-        &self,
-        since: Option<Time>,
-        until: Option<Time>,
-    ) -> Result<(DeliveryId, DeliveryId)> {
+    fn id_span(&self, since: Option<Time>, until: Option<Time>) -> Result<(DeliveryId, DeliveryId)> {
         let first_id_at = |millis: i64| DeliveryId(millis.saturating_mul(1 << ID_TIME_SHIFT));
         let floor = first_id_at(since.map_or(0, |since| since.0));
         let Some(until) = until else { return Ok((floor, DeliveryId(i64::MAX))) };
@@ -144,6 +140,16 @@ impl Reader<'_> {
             (ceiling, until),
         )?;
         Ok((floor, after_last_late.unwrap_or(ceiling)))
+    }
+
+    /// The same, without what arrives from now on.
+    pub(super) fn present_span(
+        &self,
+        since: Option<Time>,
+        until: Option<Time>,
+    ) -> Result<(DeliveryId, DeliveryId)> {
+        let (floor, ceiling) = self.id_span(since, until)?;
+        Ok((floor, ceiling.min(DeliveryId(self.last_delivery_id()?.0 + 1))))
     }
 
     fn matches(&self, id: DeliveryId, filter: &Filter, text: Option<&Finder<'_>>) -> Result<bool> {

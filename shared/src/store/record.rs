@@ -9,6 +9,7 @@ use super::{Reader, Result, Txn};
 use crate::model::{
     Dedupe, DeliveryId, DestinationId, EndpointKey, Payload, Reason, Status, Time, Verification,
 };
+use crate::outbound::Trust;
 use crate::signature::Event;
 
 /// A request, and what was found on checking it against one revision of its endpoint.
@@ -47,7 +48,7 @@ pub(super) struct NewDelivery<'a> {
     pub payload: DeliveryId,
     pub received_at: Time,
     pub size: i64,
-    pub verification: Verification,
+    pub trust: &'a Trust,
     pub event: &'a Event,
     pub holds_event: bool,
     pub replay_of: Option<DeliveryId>,
@@ -62,6 +63,17 @@ pub(super) struct Holder {
 }
 
 impl Route {
+    pub(super) fn goes_stale(&self, trust: &Trust, payload: &Payload, fate: &Fate, now: Time) -> bool {
+        let Fate::Forwarded(ids) = fate else { return false };
+        let chosen = self.destinations.iter().filter(|destination| ids.contains(&destination.id));
+        trust.goes_stale(
+            payload,
+            &self.endpoint.settings,
+            chosen.map(|destination| &destination.settings),
+            now,
+        )
+    }
+
     pub(super) fn fate(&self) -> Fate {
         if self.destinations.is_empty() {
             return Fate::Captured(Reason::NoDestination);
@@ -104,13 +116,19 @@ impl Txn<'_> {
             "INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)",
             (id, method, target, headers.text("content-type"), remote_address, headers, &body[..]),
         )?;
+        let provider = route
+            .endpoint
+            .settings
+            .provider
+            .filter(|_| arrival.verification == Verification::Valid)
+            .map(|provider| provider.id.into());
         let status = self.insert_delivery(NewDelivery {
             id,
             endpoint: arrival.endpoint,
             payload: id,
             received_at: arrival.received_at,
             size: body.len() as i64,
-            verification: arrival.verification,
+            trust: &Trust { verification: arrival.verification, provider, signing: None },
             event: &arrival.event,
             holds_event: arrival.kept_back.is_none() && !matches!(fate, Fate::DuplicateOf(_)),
             replay_of: None,
@@ -148,9 +166,8 @@ impl Txn<'_> {
         let refused = reason.is_some_and(Reason::is_refusal);
         self.run(
             "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
-                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            rusqlite::params![
+                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
                 new.id,
                 new.endpoint,
                 new.payload,
@@ -158,13 +175,12 @@ impl Txn<'_> {
                 new.size,
                 status,
                 reason,
-                new.verification,
+                new.trust.verification,
                 new.event.id,
                 new.holds_event && new.event.id.is_some(),
                 new.event.kind,
                 new.replay_of,
-                duplicate_of, refused,
-            ],
+                duplicate_of, refused, new.trust.provider, new.trust.signing, ],
         )?;
         let standing = Standing {
             endpoint: new.endpoint,

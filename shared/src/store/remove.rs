@@ -5,7 +5,7 @@ use super::{Reader, Result, Txn};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status};
 
 pub(super) const BATCH_ROWS: usize = 200;
-const BATCH_BYTES: i64 = 8 << 20;
+pub(super) const BATCH_BYTES: i64 = 8 << 20;
 
 impl Reader<'_> {
     /// Whether a deleted endpoint or destination still has rows to be dealt with.

@@ -3,8 +3,9 @@
 use super::record::{Fate, NewDelivery};
 use super::{Reader, Result, Txn};
 use crate::model::{
-    DeliveryId, DestinationId, DestinationSettings, DestinationUrl, EndpointKey, Reason, Verification,
+    DeliveryId, DestinationId, DestinationSettings, DestinationUrl, EndpointKey, Reason, Signing,
 };
+use crate::outbound::Trust;
 use crate::signature::Event;
 
 #[derive(Clone, Debug)]
@@ -21,6 +22,7 @@ pub enum NotReplayed {
     UnknownDestination,
     BodyNotKept,
     NowhereToGo,
+    CannotResign,
 }
 
 /// What a copy takes from a stored delivery.
@@ -30,25 +32,26 @@ pub(super) struct Original {
     pub payload: DeliveryId,
     pub size: i64,
     pub reason: Option<Reason>,
-    pub verification: Verification,
+    pub trust: Trust,
     pub event: Event,
 }
 
 impl Reader<'_> {
     pub(super) fn original(&self, id: DeliveryId) -> Result<Option<Original>> {
         self.one(
-            "SELECT endpoint_id, payload_id, size, reason, verification, event_id, event_type
+            "SELECT endpoint_id, payload_id, size, reason, verification, event_id, event_type, provider
              FROM delivery WHERE id = ?",
             [id],
             |row| {
-                let (endpoint, payload, size, reason, verification, event_id, kind) = row.try_into()?;
+                let (endpoint, payload, size, reason, verification, event_id, kind, provider) =
+                    row.try_into()?;
                 Ok(Original {
                     id,
                     endpoint,
                     payload,
                     size,
                     reason,
-                    verification,
+                    trust: Trust { verification, provider, signing: None },
                     event: Event { id: event_id, kind },
                 })
             },
@@ -57,13 +60,23 @@ impl Reader<'_> {
 }
 
 impl Txn<'_> {
-    pub fn replay(&mut self, id: DeliveryId, to: &ReplayTo) -> Result<Result<DeliveryId, NotReplayed>> {
-        let Some(original) = self.original(id)? else { return Ok(Err(NotReplayed::UnknownDelivery)) };
+    pub fn replay(
+        &mut self,
+        id: DeliveryId,
+        to: &ReplayTo,
+        signing: Option<Signing>,
+    ) -> Result<Result<DeliveryId, NotReplayed>> {
+        let Some(mut original) = self.original(id)? else { return Ok(Err(NotReplayed::UnknownDelivery)) };
         let Some(route) = self.route(original.endpoint)? else {
             return Ok(Err(NotReplayed::UnknownDelivery));
         };
         if original.reason == Some(Reason::BodyTooLarge) {
             return Ok(Err(NotReplayed::BodyNotKept));
+        }
+        original.trust.signing = signing;
+        let can_resign = original.trust.verifier(&route.endpoint.settings).is_some_and(|it| it.can_resign());
+        if signing == Some(Signing::Refresh) && !can_resign {
+            return Ok(Err(NotReplayed::CannotResign));
         }
         let destinations = match to {
             ReplayTo::Destinations => match route.fate() {
@@ -90,7 +103,7 @@ impl Txn<'_> {
             payload: original.payload,
             received_at: self.now,
             size: original.size,
-            verification: original.verification,
+            trust: &original.trust,
             event: &original.event,
             holds_event,
             replay_of: Some(original.id),

@@ -57,6 +57,8 @@ CREATE TABLE delivery (
     refused INTEGER NOT NULL,
     reason TEXT,
     verification TEXT NOT NULL,
+    provider TEXT, -- under which it verified
+    signing TEXT, -- what its replay or recovery asked for, over its destinations' setting
     event_id TEXT,
     -- Whether it took event_id, so that later ones are its duplicates.
     holds_event INTEGER NOT NULL,

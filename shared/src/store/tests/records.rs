@@ -82,7 +82,7 @@ fn a_payload_goes_with_the_last_delivery_that_shares_it() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
     let first = store.receive(&endpoint, None);
-    let copy = store.write(|txn| txn.replay(first, &ReplayTo::Destinations)).unwrap();
+    let copy = store.write(|txn| txn.replay(first, &ReplayTo::Destinations, None)).unwrap();
     store.write(|txn| txn.remove_batch(&[first]));
     assert_eq!(store.read(|reader| reader.payload(copy)).unwrap().body, "{}");
     store.write(|txn| txn.remove_batch(&[copy]));

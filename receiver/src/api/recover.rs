@@ -1,0 +1,93 @@
+//! Checks refused deliveries again, and releases those that pass.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::{Endpoint, EndpointId, Reason, Signing, Time, Verification};
+use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::input::{Fields, Id, Json};
+use super::{Reply, endpoints};
+use crate::db::blocking;
+use crate::error::ApiError;
+use crate::ingest::check;
+use crate::origin::called_url;
+use crate::state::State;
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RecoverFields {
+    since: Option<Time>,
+    until: Option<Time>,
+    /// In place of each destination's own setting.
+    signing: Option<Signing>,
+    /// Count, and change nothing.
+    dry_run: Option<bool>,
+}
+
+impl Fields for RecoverFields {}
+
+/// Check refused deliveries again, as of their arrival, and release those that now verify.
+///
+/// Each becomes a new delivery, oldest first, unless its event id is already known. Repeating the call resumes it.
+#[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
+    request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
+pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> Reply {
+    let RecoverFields { since, until, signing, dry_run } = fields;
+    let start = state.db.read(move |reader| {
+        Ok(Recovery::start(reader, endpoints::find(reader, id)?.key, since, until, signing)?)
+    });
+    let mut recovery = start.await?;
+    loop {
+        let read = state
+            .db
+            .read(move |reader| Ok((endpoints::find(reader, id)?, recovery.batch(reader)?, recovery)));
+        let (endpoint, batch);
+        (endpoint, batch, recovery) = read.await?;
+        if endpoint.settings.provider.is_none() {
+            return Err(ApiError::conflict(
+                "no_provider",
+                "The endpoint verifies nothing. Set its provider and secret first.",
+            ));
+        }
+        endpoint.settings.check_signing(signing)?;
+        let Some(last) = batch.last().map(|refused| refused.id) else {
+            return Ok(HttpResponse::Ok().json(recovery.counts));
+        };
+        let (length, shared) = (batch.len(), state.clone());
+        let (passed, endpoint) =
+            blocking(move || (recheck(&shared.settings, &endpoint, batch), endpoint)).await?;
+        let still_failing = length - passed.len();
+        let is_done;
+        (is_done, recovery) = if dry_run == Some(true) || passed.is_empty() {
+            state
+                .db
+                .read(move |reader| {
+                    Ok((recovery.foresee(reader, &endpoint, &passed, Time::now()).map(|()| true)?, recovery))
+                })
+                .await?
+        } else {
+            state.db.write(move |txn| Ok((recovery.release(txn, &endpoint, &passed)?, recovery))).await?
+        };
+        if is_done {
+            recovery.advance(last, still_failing);
+        }
+        state.between_batches().await?;
+    }
+}
+
+fn recheck(settings: &Settings, endpoint: &Endpoint, batch: Vec<Refused>) -> Vec<Passed> {
+    let passes = |refused: Refused| {
+        let url = called_url(settings, &refused.payload);
+        let checked = check(&endpoint.settings, &refused.payload, false, &url, refused.received_at);
+        let is_handshake = checked.kept_back == Some(Reason::Handshake);
+        (checked.verification == Verification::Valid).then_some(Passed {
+            refused,
+            event: checked.event,
+            is_handshake,
+        })
+    };
+    batch.into_iter().filter_map(passes).collect()
+}
