@@ -29,10 +29,14 @@ const REJECTIONS = {
 };
 
 /** @param {Summary} delivery @returns {string} One of `OUTCOMES`. */
-export const outcome = ({ status, reason }) => (REFUSALS.includes(reason) ? "refused" : status);
+export const outcome = ({ status, reason, recovered }) =>
+  REFUSALS.includes(reason) && !recovered ? "refused" : status;
 
 /** @param {Summary} delivery @returns {string} */
-export function explanation({ status, reason, verification, unresolved }) {
+export function explanation({ status, reason, verification, unresolved, recovered }) {
+  if (recovered) return "It was refused on arrival, and has since been found to verify. Its event was taken in once.";
+  if (reason === "handshake" && REJECTIONS[verification])
+    return "The provider was testing the URL with another verify token than the endpoint's, so it got 403.";
   if (reason === "verification_failed") {
     return `The sender got 401, because ${REJECTIONS[verification]}. It was kept and not forwarded.`;
   }

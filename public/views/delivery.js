@@ -12,6 +12,7 @@ import { badge, factList, pairs, section } from "../ui/controls.js";
 import { longText, paged } from "../ui/paged.js";
 import { actions } from "./actions.js";
 import { attempts, tickCountdowns } from "./attempts.js";
+import { diagnosis } from "./diagnosis.js";
 
 /** @typedef {import("../lib/api.js").Details} Details */
 /** @typedef {import("../lib/dom.js").Child} Child */
@@ -56,7 +57,10 @@ export function deliveryView(id, life) {
   const [root, head, about, history] = [h("article"), h("header.standing"), h("div"), h("div")];
   const showProblem = (message) => fill(root, h("p.placeholder", null, message));
   const draw = (delivery) => {
-    if (!root.contains(head)) fill(root, head, actions(delivery), about, history, content(delivery));
+    if (!root.contains(head)) {
+      const isRejected = delivery.reason === "verification_failed" && !delivery.recovered;
+      fill(root, head, isRejected && diagnosis(delivery, life), actions(delivery), about, history, content(delivery));
+    }
     redraw(head, explanation(delivery), () => [
       h("div.row", null, badge(outcome(delivery)), h("h2", null, title(delivery).slice(0, 200))),
       h("p", null, explanation(delivery)),

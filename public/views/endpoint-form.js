@@ -7,8 +7,9 @@ import { h } from "../lib/dom.js";
 import { go, href } from "../lib/route.js";
 import { confirmDeletion, openDialog } from "../ui/dialog.js";
 import { field, input, numberInput, numberOf, select } from "../ui/form.js";
-import { providerFields, readProvider } from "./provider-fields.js";
+import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
+import { readShorthand, signingFields } from "./shorthand-fields.js";
 
 /** @typedef {import("../lib/api.js").Endpoint} Endpoint */
 
@@ -26,6 +27,20 @@ function moreFields(endpoint) {
     h("summary", null, "More options"),
     field("When an event arrives again", select("dedupe", DEDUPE, endpoint.dedupe)),
     retryFields(endpoint.retry),
+    signingFields(endpoint),
+    optionalSecret(
+      "previousSecret",
+      "Previous secret",
+      endpoint.hasPreviousSecret,
+      "Accepted too, while you rotate the secret.",
+    ),
+    h(
+      "div.columns",
+      null,
+      field("Answer with status", numberInput("response.status", endpoint.response?.status), "To test a sender."),
+      field("Answer's content type", input("response.contentType", endpoint.response?.contentType)),
+    ),
+    field("Answer's body", h("textarea", { name: "response.body", rows: 2 }, endpoint.response?.body)),
     h(
       "div.columns",
       null,
@@ -39,6 +54,12 @@ function moreFields(endpoint) {
       ),
     ),
   );
+}
+
+/** @param {Record<string, string>} values @returns {object | null} */
+function readResponse({ "response.status": status, "response.contentType": contentType, "response.body": body }) {
+  if (!status && !contentType && !body) return null;
+  return { status: numberOf(status) ?? 200, contentType: contentType || null, body: body || null };
 }
 
 /** @param {Endpoint} [endpoint] Absent for a new one. @returns {{fields: any, submit: (values: any) => Promise<void>}} */
@@ -59,6 +80,8 @@ export function endpointForm(endpoint = {}) {
       ...readProvider(values),
       forwardUrl: values.forwardUrl.trim() || (endpoint.forwardUrl ? null : undefined),
       dedupe: values.dedupe,
+      ...readShorthand(values),
+      response: readResponse(values),
       retry: readRetry(values),
       maxBodyBytes: numberOf(values.maxBodyBytes),
       toleranceSeconds: numberOf(values.toleranceSeconds),

@@ -22,11 +22,11 @@ let feedKey = "";
 let problem = "";
 
 /** @param {import("../lib/api.js").Summary} delivery @returns {string} */
-function remark({ reason, verification, attempts, replayOf, endpointId }) {
+function remark({ reason, verification, attempts, replayOf, endpointId, recovered }) {
   const why = reason === "verification_failed" ? verification : reason !== "no_destination" && reason;
   const remarks = [
     !route.endpoint && findEndpoint(endpointId)?.name,
-    why && spaced(why),
+    recovered ? "recovered" : why && spaced(why),
     replayOf && "replay",
     attempts > 1 && counted(attempts, "attempt"),
   ];

@@ -7,6 +7,7 @@ import { shellWord, short } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { button, copyButton, factList, section } from "../ui/controls.js";
 import { clearEndpoint, deleteEndpoint, editEndpoint } from "./endpoint-form.js";
+import { sampleButtons } from "./sample.js";
 
 /** @typedef {import("../lib/api.js").Endpoint} Endpoint */
 /** @typedef {import("../lib/dom.js").Child} Child */
@@ -20,7 +21,8 @@ const TILES = [
 ];
 
 /** @param {Endpoint} endpoint @returns {Child} */
-export function tryIt({ url, provider }) {
+export function tryIt(endpoint) {
+  const { url, provider } = endpoint;
   const command = `curl ${shellWord(url)} \\\n  -H 'content-type: application/json' \\\n  -d '{"hello":"world"}'`;
   return [
     h(
@@ -34,6 +36,7 @@ export function tryIt({ url, provider }) {
       "div.row",
       null,
       copyButton("Copy curl line", () => command),
+      sampleButtons(endpoint),
     ),
   ];
 }

@@ -33,6 +33,8 @@ pub struct Summary {
     pub duplicate_of: Option<DeliveryId>,
     /// Failed or dead, and not yet replayed to the destinations that missed it.
     pub unresolved: bool,
+    /// Refused on arrival, and found to verify since.
+    pub recovered: bool,
 }
 
 /// Deliveries, newest first.

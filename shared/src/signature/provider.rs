@@ -13,6 +13,9 @@ use crate::model::{Time, Verification};
 /// Adjusts a scheme to the secret's kind or to what the request announces.
 type Variant = fn(Scheme<'static>, &str, &Request<'_>) -> Result<Scheme<'static>, Verification>;
 
+/// Takes the secret and the time. `None` if the sample's body has no room for what is needed.
+type Completion = fn(&mut Sample, &str, Time) -> Option<()>;
+
 /// A request that a provider sends to test the URL, and its answer.
 pub(super) struct Handshake<'a> {
     pub request: &'a Request<'a>,
@@ -50,7 +53,7 @@ pub struct Provider {
     /// Makes a sample's body from its type and a serial number, where the sources alone cannot.
     pub(super) sample_body: Option<fn(&str, u64) -> String>,
     /// Adds to a sample what signing its headers does not.
-    pub(super) complete_sample: Option<fn(&mut Sample, &str, Time) -> Option<()>>,
+    pub(super) complete_sample: Option<Completion>,
 }
 
 impl Provider {

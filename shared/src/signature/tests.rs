@@ -215,7 +215,7 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
 #[test]
-fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8) {
+fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8u8) {
     for signer in signers().into_iter().filter(Verifier::can_resign) {
         // The field makes it JSON, which Linear needs and Twilio then signs whole.
         let body = serde_json::json!({ "text": body }).to_string();

@@ -20,7 +20,8 @@ impl Reader<'_> {
             "SELECT public_id, received_at, method, target, content_type, size, status, reason, verification,
                     event_id, event_type, replay_of, duplicate_of, unresolved,
                     (SELECT coalesce(sum(attempts), 0) FROM forward WHERE delivery_id = delivery.id),
-                    (SELECT min(next_attempt_at) FROM forward WHERE delivery_id = delivery.id)
+                    (SELECT min(next_attempt_at) FROM forward WHERE delivery_id = delivery.id),
+                    reason IS 'verification_failed' AND NOT refused
              FROM delivery
              JOIN endpoint ON endpoint.id = endpoint_id AND state = 'live'
              JOIN payload ON payload.id = payload_id
@@ -47,6 +48,7 @@ impl Reader<'_> {
                     unresolved: row.get(13)?,
                     attempts: row.get(14)?,
                     next_attempt_at: row.get(15)?,
+                    recovered: row.get(16)?,
                 })
             },
         )

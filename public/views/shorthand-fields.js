@@ -1,0 +1,28 @@
+// The fields that a destination has, and that an endpoint offers for its default one.
+
+import { field, select } from "../ui/form.js";
+import { optionalSecret, readOptionalSecret } from "./provider-fields.js";
+
+const SIGNING = { original: "The one that arrived", refresh: "A new one for each attempt" };
+
+/** @param {Record<string, any>} owner @returns {import("../lib/dom.js").Child} */
+export function signingFields(owner) {
+  return [
+    field(
+      "Signature to forward",
+      select("signing", SIGNING, owner.signing),
+      "A new one lets late retries and replays pass the app's own check of the time or the URL.",
+    ),
+    optionalSecret(
+      "signingSecret",
+      "Secret for new signatures",
+      owner.hasSigningSecret,
+      "Only if the app has another secret than the endpoint.",
+    ),
+  ];
+}
+
+/** @param {Record<string, string>} values @returns {object} */
+export function readShorthand(values) {
+  return { signing: values.signing, signingSecret: readOptionalSecret(values, "signingSecret") };
+}
