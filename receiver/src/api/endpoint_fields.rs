@@ -9,7 +9,9 @@ use hookshelf_shared::store::Txn;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::input::{Fields, Patch, nothing_to_keep};
+use super::destination_fields::ShorthandFields;
+use super::destinations::check_room;
+use super::input::{Fields, Patch};
 use crate::error::ApiError;
 
 /// An absent field keeps its value, and `null` clears it. A new endpoint needs a `name`.
@@ -50,6 +52,10 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<Secret>)]
     signing_secret: Patch<Secret>,
+    /// Of the destination named `default`.
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    hold_when_down: Patch<bool>,
     /// The URL of the destination named `default`; `null` deletes that destination.
     #[serde(default)]
     #[schema(value_type = Option<DestinationUrl>)]
@@ -85,8 +91,7 @@ impl Fields for EndpointFields {
 /// The fields that stand for those of the `default` destination.
 pub struct DefaultDestination {
     url: Patch<DestinationUrl>,
-    signing: Patch<Signing>,
-    signing_secret: Patch<Secret>,
+    shorthand: ShorthandFields,
 }
 
 impl EndpointFields {
@@ -108,11 +113,8 @@ impl EndpointFields {
         self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
         self.dedupe.apply_or_default(&mut settings.dedupe);
         settings.check()?;
-        Ok(DefaultDestination {
-            url: self.forward_url,
-            signing: self.signing,
-            signing_secret: self.signing_secret,
-        })
+        let Self { forward_url: url, signing, signing_secret, hold_when_down, .. } = self;
+        Ok(DefaultDestination { url, shorthand: ShorthandFields { signing, signing_secret, hold_when_down } })
     }
 }
 
@@ -131,23 +133,18 @@ impl DefaultDestination {
         let present = default.into_iter().next();
         let kept = std::mem::take(&mut endpoint.settings.for_default);
         let mut shorthand = present.as_ref().map_or(kept, |present| present.settings.shorthand.clone());
-        self.signing.apply_or_default(&mut shorthand.signing);
-        self.signing_secret.apply_secret("signingSecret", &mut shorthand.signing_secret)?;
+        self.shorthand.apply(&mut shorthand)?;
         shorthand.check(&endpoint.settings)?;
-
-        let previous_url = present.as_ref().map(|present| &present.settings.url);
-        let url = match self.url {
-            Patch::Set(url) => Some(url.unmasked(previous_url).ok_or_else(|| nothing_to_keep("forwardUrl"))?),
-            Patch::Keep => previous_url.cloned(),
-            Patch::Clear => None,
-        };
+        let mut url = present.as_ref().and_then(|present| present.settings.url.clone());
+        self.url.apply_url("forwardUrl", &mut url)?;
         match (url, present) {
             (Some(url), None) => {
+                check_room(**txn, endpoint, DEFAULT_DESTINATION, None)?;
                 let settings = DestinationSettings { shorthand, ..DestinationSettings::new(url) };
                 txn.create_destination(endpoint.key, DEFAULT_DESTINATION, &settings)?;
             }
             (Some(url), Some(mut destination)) => {
-                (destination.settings.url, destination.settings.shorthand) = (url, shorthand);
+                (destination.settings.url, destination.settings.shorthand) = (Some(url), shorthand);
                 txn.update_destination(&destination)?;
             }
             (None, present) => {

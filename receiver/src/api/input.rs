@@ -9,7 +9,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpRequest};
 use futures_util::future::LocalBoxFuture;
-use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, Invalid, Secret};
+use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, EndpointId, Invalid, Secret};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -165,6 +165,18 @@ impl Patch<Secret> {
         match self {
             Self::Set(new) if new.is_mask() && value.is_none() => return Err(nothing_to_keep(field)),
             Self::Set(new) if new.is_mask() => {}
+            patch => patch.apply(value),
+        }
+        Ok(())
+    }
+}
+
+impl Patch<DestinationUrl> {
+    pub fn apply_url(self, field: &str, value: &mut Option<DestinationUrl>) -> Result<(), Invalid> {
+        match self {
+            Self::Set(new) => {
+                *value = Some(new.unmasked(value.as_ref()).ok_or_else(|| nothing_to_keep(field))?)
+            }
             patch => patch.apply(value),
         }
         Ok(())

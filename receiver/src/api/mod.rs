@@ -1,7 +1,10 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
+mod bulk_replay;
 mod curl;
 mod deliveries;
+mod destination_fields;
+mod destinations;
 mod diagnosis;
 mod endpoint_fields;
 mod endpoints;
@@ -49,6 +52,10 @@ operations![
     endpoints::get_endpoint,
     endpoints::update_endpoint,
     endpoints::delete_endpoint,
+    destinations::create_destination,
+    destinations::get_destination,
+    destinations::update_destination,
+    destinations::delete_destination,
     listing::list_endpoint_deliveries,
     listing::list_deliveries,
     deliveries::get_delivery,
@@ -59,6 +66,7 @@ operations![
     curl::get_curl,
     traffic::get_traffic,
     replay::replay_delivery,
+    bulk_replay::replay_endpoint,
     providers::list_providers,
     diagnosis::verify,
     diagnosis::get_diagnosis,

@@ -14,7 +14,6 @@ use utoipa::ToSchema;
 use super::input::{Fields, Id, Identifies, Json};
 use super::{Reply, endpoints};
 use crate::body::Body;
-use crate::error::ApiError;
 use crate::ingest;
 use crate::origin::{base_url, headers_of};
 use crate::state::State;
@@ -51,9 +50,11 @@ pub async fn send_sample(
     origin.retain(|name| ORIGIN_HEADERS.contains(&name));
     let url = format!("{}/in/{id}", base_url(&state.settings, &origin));
     loop {
-        let endpoint = Arc::new(state.db.read(move |reader| endpoints::find(reader, id)).await?);
+        let route =
+            Arc::new(state.db.read(move |reader| Ok(reader.route_of(endpoints::find(reader, id)?)?)).await?);
+        let endpoint = &route.endpoint;
         let now = Time::now();
-        let sample = make(&endpoint, &url, kind, body.clone(), now)?;
+        let sample = make(endpoint, &url, kind, body.clone(), now)?;
         let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
         let head = Payload {
             method: "POST".into(),
@@ -65,7 +66,7 @@ pub async fn send_sample(
         let fits =
             sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
         let body = fits.then(|| Body { bytes: sample.body.into(), memory: None });
-        if let Some(stored) = ingest::store(&state, &endpoint, head, body, now).await? {
+        if let Some(stored) = ingest::store(&state, &route, head, body, now).await? {
             let summary =
                 state.db.read(move |reader| reader.summary(stored.id)?.ok_or_else(DeliveryId::unknown));
             return Ok(HttpResponse::Created().json(summary.await?));

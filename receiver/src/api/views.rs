@@ -1,9 +1,11 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
+use std::collections::BTreeMap;
+
 use actix_web::HttpRequest;
 use hookshelf_shared::model::{
-    Counts, CustomResponse, Dedupe, Destination, DestinationId, Endpoint, EndpointId, RetryPolicy, Signing,
-    Time,
+    Counts, CustomResponse, Dedupe, DeliveryFilter, Destination, DestinationId, DestinationKind,
+    DestinationState, Endpoint, EndpointId, MASK, RetryPolicy, Signing, Time,
 };
 use hookshelf_shared::signature::CustomScheme;
 use hookshelf_shared::store::{Reader, Result};
@@ -29,6 +31,7 @@ pub struct EndpointView {
     response: Option<CustomResponse>,
     signing: Signing,
     has_signing_secret: bool,
+    hold_when_down: bool,
     forward_url: Option<String>,
     destinations: Vec<DestinationView>,
     counts: Counts,
@@ -48,10 +51,36 @@ pub struct EndpointView {
 #[schema(as = Destination)]
 pub struct DestinationView {
     id: DestinationId,
+    endpoint_id: EndpointId,
     name: String,
-    url: String,
+    kind: DestinationKind,
+    url: Option<String>,
+    filter: Option<DeliveryFilter>,
+    /// Each value shows as `***`.
+    headers: BTreeMap<String, &'static str>,
+    /// `null` follows the endpoint.
+    retry: Option<RetryPolicy>,
+    signing: Signing,
+    has_signing_secret: bool,
+    paused: bool,
+    max_concurrency: Option<usize>,
+    #[schema(value_type = Option<f64>)]
+    max_per_second: Option<serde_json::Number>,
+    ordered: bool,
+    hold_when_down: bool,
+    state: DestinationState,
+    /// Set while it is down.
+    next_probe_at: Option<Time>,
     /// How many forwards wait or are in an attempt.
     pending: i64,
+    recent: RecentAttempts,
+}
+
+/// The last 50 attempts, or all if there were fewer.
+#[derive(Serialize, ToSchema)]
+struct RecentAttempts {
+    attempts: u32,
+    delivered: u32,
 }
 
 /// What a view needs besides the database.
@@ -82,8 +111,9 @@ impl Viewer {
             has_previous_secret: settings.previous_secret.is_some(),
             has_verify_token: settings.verify_token.is_some(),
             signing: shorthand.signing,
+            hold_when_down: shorthand.hold_when_down,
             has_signing_secret: shorthand.signing_secret.is_some(),
-            forward_url: default.map(|default| default.url.to_string()),
+            forward_url: default.and_then(|default| Some(default.url.as_ref()?.to_string())),
             counts: reader.counts(key)?,
             created_at,
             retry: settings.retry,
@@ -91,7 +121,10 @@ impl Viewer {
             tolerance_seconds: settings.tolerance_seconds,
             dedupe: settings.dedupe,
             warnings: settings.warnings(self.body_limit),
-            destinations: destinations.into_iter().map(DestinationView::from).collect(),
+            destinations: destinations
+                .into_iter()
+                .map(|destination| DestinationView::new(destination, id))
+                .collect(),
             name: settings.name,
             scheme: settings.scheme,
             response: settings.response,
@@ -99,8 +132,32 @@ impl Viewer {
     }
 }
 
-impl From<Destination> for DestinationView {
-    fn from(Destination { id, name, pending, settings, .. }: Destination) -> Self {
-        Self { id, name: name.unwrap_or_default(), url: settings.url.to_string(), pending }
+impl DestinationView {
+    pub fn new(destination: Destination, endpoint_id: EndpointId) -> Self {
+        let state = destination.state();
+        let Destination { id, name, pending, progress, settings, .. } = destination;
+        let (delivered, attempts) = progress.recent_success();
+        Self {
+            id,
+            endpoint_id,
+            name: name.unwrap_or_default(),
+            kind: settings.kind(),
+            url: settings.url.map(|url| url.to_string()),
+            filter: settings.filter,
+            headers: settings.headers.into_keys().map(|name| (name, MASK)).collect(),
+            retry: settings.retry,
+            signing: settings.shorthand.signing,
+            has_signing_secret: settings.shorthand.signing_secret.is_some(),
+            paused: settings.paused,
+            max_concurrency: settings.max_concurrency,
+            // Written as 2 rather than 2.0, as it was sent.
+            max_per_second: settings.max_per_second.and_then(|rate| rate.to_string().parse().ok()),
+            ordered: settings.ordered,
+            hold_when_down: settings.shorthand.hold_when_down,
+            state,
+            next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
+            pending,
+            recent: RecentAttempts { attempts, delivered },
+        }
     }
 }

@@ -4,24 +4,26 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use hookshelf_shared::model::{Endpoint, EndpointId};
+use hookshelf_shared::model::EndpointId;
+use hookshelf_shared::store::Route;
 
 use crate::db::Db;
 use crate::error::ApiError;
 
 #[derive(Default)]
-pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<Endpoint>>>);
+pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<Route>>>);
 
 impl EndpointCache {
-    pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<Endpoint>, ApiError> {
-        if let Some(endpoint) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
-            return Ok(endpoint.clone());
+    pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<Route>, ApiError> {
+        if let Some(route) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
+            return Ok(route.clone());
         }
-        let endpoint =
-            db.read(move |reader| reader.endpoint(id)?.ok_or_else(|| ApiError::not_found("endpoint")));
-        let endpoint = Arc::new(endpoint.await?);
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(id, endpoint.clone());
-        Ok(endpoint)
+        let route = db.read(move |reader| {
+            Ok(reader.route_of(reader.endpoint(id)?.ok_or_else(|| ApiError::not_found("endpoint"))?)?)
+        });
+        let route = Arc::new(route.await?);
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(id, route.clone());
+        Ok(route)
     }
 
     pub fn forget(&self, id: EndpointId) {

@@ -11,8 +11,8 @@ use actix_web::{HttpRequest, HttpResponse};
 pub use cache::EndpointCache;
 use check::Checked;
 pub use check::check;
-use hookshelf_shared::model::{DeliveryId, Endpoint, Payload, Status, Target, Time};
-use hookshelf_shared::store::{Arrival, Recorded};
+use hookshelf_shared::model::{DeliveryId, Payload, Status, Target, Time};
+use hookshelf_shared::store::{Arrival, Recorded, Route};
 
 use crate::body::{Body, BodyReader};
 use crate::db::blocking;
@@ -40,7 +40,8 @@ pub async fn receive(
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
     let mut reader = BodyReader::new(&request, body);
     loop {
-        let endpoint = state.endpoints.get(&state.db, id).await?;
+        let route = state.endpoints.get(&state.db, id).await?;
+        let endpoint = &route.endpoint;
         let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
         let body = reader.read(&state, limit).await?;
         let head = Payload {
@@ -50,8 +51,8 @@ pub async fn receive(
             headers: headers_of(&request),
             body: Default::default(),
         };
-        match store(&state, &endpoint, head, body, received_at).await? {
-            Some(stored) => return Ok(reply::to(stored, &endpoint, limit)),
+        match store(&state, &route, head, body, received_at).await? {
+            Some(stored) => return Ok(reply::to(stored, endpoint, limit)),
             None => state.endpoints.forget(id),
         }
     }
@@ -61,11 +62,12 @@ pub async fn receive(
 /// stored, if the endpoint's settings have changed since they were read.
 pub async fn store(
     state: &State,
-    endpoint: &Arc<Endpoint>,
+    route: &Arc<Route>,
     head: Payload,
     body: Option<Body>,
     received_at: Time,
 ) -> Result<Option<Stored>, ApiError> {
+    let endpoint = &route.endpoint;
     let is_too_large = body.is_none();
     let Body { bytes, memory } = body.unwrap_or_default();
     let is_large = bytes.len() > LARGEST_CHECKED_IN_PLACE;
@@ -75,10 +77,17 @@ pub async fn store(
     }
     let url = called_url(&state.settings, &payload);
     let work = {
-        let endpoint = endpoint.clone();
-        move || (check(&endpoint.settings, &payload, is_too_large, &url, received_at), payload)
+        let route = route.clone();
+        move || {
+            let checked = check(&route.endpoint.settings, &payload, is_too_large, &url, received_at);
+            let filtered_out = match checked.kept_back {
+                None => route.filtered_out(checked.event.kind.as_deref(), &payload),
+                Some(_) => Vec::new(),
+            };
+            (checked, filtered_out, payload)
+        }
     };
-    let (mut checked, payload) = if is_large { blocking(work).await? } else { work() };
+    let (mut checked, filtered_out, payload) = if is_large { blocking(work).await? } else { work() };
     let arrival = Arrival {
         endpoint: endpoint.key,
         revision: endpoint.revision,
@@ -87,6 +96,7 @@ pub async fn store(
         verification: checked.verification,
         event: std::mem::take(&mut checked.event),
         kept_back: checked.kept_back,
+        filtered_out,
     };
     Ok(match state.db.record(arrival, memory).await? {
         Recorded::Stored { id, status } => {

@@ -82,7 +82,8 @@ pub struct Details {
 pub struct Forward {
     /// `null` for the URL of a one-off replay.
     pub destination_id: Option<DestinationId>,
-    pub url: String,
+    /// `null` for a pull destination.
+    pub url: Option<String>,
     pub status: Status,
     pub attempts: u32,
     pub next_attempt_at: Option<Time>,

@@ -1,10 +1,19 @@
 //! A destination: an app that an endpoint's deliveries go to.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-use super::endpoint::check_secret;
-use super::{DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Secret, Signing};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::endpoint::{check_name, check_secret};
+use super::{
+    DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Progress,
+    RetryPolicy, Secret, Signing, check_header_name, check_header_value, check_range,
+};
+use crate::outbound::is_relayed;
 use crate::signature::Verifier;
+
+const MOST_HEADERS: usize = 32;
 
 /// The name of the destination that `forwardUrl` stands for.
 pub const DEFAULT_DESTINATION: &str = "default";
@@ -18,17 +27,43 @@ pub struct Destination {
     pub deleted: bool,
     /// How many of its forwards are pending.
     pub pending: i64,
+    pub progress: Progress,
     pub settings: DestinationSettings,
 }
 
 /// Serializes as the store's format, secrets included: never put it in a reply.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct DestinationSettings {
+    /// `None` for a pull destination.
     #[serde(serialize_with = "DestinationUrl::store")]
-    pub url: DestinationUrl,
-    #[serde(flatten)]
+    pub url: Option<DestinationUrl>,
+    pub filter: Option<DeliveryFilter>,
+    #[serde(serialize_with = "Secret::store_map")]
+    pub headers: BTreeMap<String, Secret>,
+    pub retry: Option<RetryPolicy>,
+    pub paused: bool,
+    pub max_concurrency: Option<usize>,
+    pub max_per_second: Option<f64>,
+    pub ordered: bool,
     pub shorthand: Shorthand,
+}
+
+/// Forwarders send to a `push` destination. `hookshelf listen` claims a `pull` one's forwards over the API.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DestinationKind {
+    #[default]
+    Push,
+    Pull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DestinationState {
+    Active,
+    Paused,
+    Down,
 }
 
 /// The settings of a destination that its endpoint offers too, for the one named `default`.
@@ -38,6 +73,7 @@ pub struct Shorthand {
     pub signing: Signing,
     #[serde(serialize_with = "Secret::store")]
     pub signing_secret: Option<Secret>,
+    pub hold_when_down: bool,
 }
 
 impl Shorthand {
@@ -65,12 +101,70 @@ impl Shorthand {
 
 impl DestinationSettings {
     pub fn new(url: DestinationUrl) -> Self {
-        Self { url, shorthand: Shorthand::default() }
+        Self { url: Some(url), ..Self::default() }
+    }
+
+    pub fn kind(&self) -> DestinationKind {
+        if self.url.is_some() { DestinationKind::Push } else { DestinationKind::Pull }
+    }
+
+    pub fn check(&self, name: &str, endpoint: &EndpointSettings) -> Result<(), Invalid> {
+        check_name(name)?;
+        if name == DEFAULT_DESTINATION && self.url.is_none() {
+            return Err(Invalid::new(
+                "name",
+                "default is the destination of forwardUrl, so it cannot be a pull one",
+            ));
+        }
+        self.filter.as_ref().map_or(Ok(()), DeliveryFilter::check)?;
+        self.retry.as_ref().map_or(Ok(()), RetryPolicy::check)?;
+        check_range("maxConcurrency", self.max_concurrency, 1..=10_000)?;
+        check_range("maxPerSecond", self.max_per_second, 0.001..=100_000.0)?;
+        if self.headers.len() > MOST_HEADERS {
+            return Err(Invalid::new("headers", format!("give at most {MOST_HEADERS}")));
+        }
+        for (name, value) in &self.headers {
+            check_header_name("headers", name)?;
+            check_header_value(&format!("headers.{name}"), value.expose())?;
+            if !is_relayed(&name.to_ascii_lowercase()) {
+                return Err(Invalid::new(
+                    format!("headers.{name}"),
+                    "is set by hookshelf for each attempt; leave it out",
+                ));
+            }
+            if name.eq_ignore_ascii_case("authorization")
+                && self.url.as_ref().is_some_and(|url| url.basic_authorization().is_some())
+            {
+                return Err(Invalid::new(
+                    format!("headers.{name}"),
+                    "the URL has credentials too; keep one of the two",
+                ));
+            }
+        }
+        self.shorthand.check(endpoint)
     }
 }
 
 impl Destination {
     pub fn is_default(&self) -> bool {
         self.name.as_deref() == Some(DEFAULT_DESTINATION)
+    }
+
+    pub fn state(&self) -> DestinationState {
+        match (self.settings.paused, self.progress.is_down()) {
+            (true, _) => DestinationState::Paused,
+            (false, true) => DestinationState::Down,
+            (false, false) => DestinationState::Active,
+        }
+    }
+
+    /// The most attempts that may be in flight, over all forwarders.
+    pub fn concurrency(&self) -> Option<usize> {
+        if self.settings.ordered || self.progress.is_down() { Some(1) } else { self.settings.max_concurrency }
+    }
+
+    /// Its URL for the history, without the password; empty for a pull destination.
+    pub fn shown_url(&self) -> String {
+        self.settings.url.as_ref().map(ToString::to_string).unwrap_or_default()
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use data_encoding::BASE64;
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Deserializer, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use url::{Position, Url};
 
 use super::payload::mask_query;
@@ -123,8 +123,8 @@ impl DestinationUrl {
     }
 
     /// For `serialize_with` on what the store writes.
-    pub(crate) fn store<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.0.typed)
+    pub(crate) fn store<S: Serializer>(url: &Option<Self>, serializer: S) -> Result<S::Ok, S::Error> {
+        url.as_ref().map(|url| &url.0.typed).serialize(serializer)
     }
 }
 

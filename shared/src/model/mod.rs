@@ -5,10 +5,12 @@ mod delivery;
 mod destination;
 mod destination_url;
 mod endpoint;
+mod filter;
 mod headers;
 mod ids;
 mod invalid;
 mod payload;
+mod progress;
 mod response;
 mod retry;
 mod secret;
@@ -17,13 +19,17 @@ mod time;
 mod traffic;
 
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
-pub use destination::{DEFAULT_DESTINATION, Destination, DestinationSettings, Shorthand};
+pub use destination::{
+    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, Shorthand,
+};
 pub use destination_url::DestinationUrl;
 pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
+pub use filter::DeliveryFilter;
 pub use headers::{HeaderPairs, Headers, header_text};
 pub use ids::{DeliveryId, DestinationId, EndpointId, EndpointKey};
 pub use invalid::{Invalid, check_header_name, check_header_value, check_range};
 pub use payload::{Payload, Target};
+pub use progress::Progress;
 pub use response::CustomResponse;
 pub use retry::RetryPolicy;
 pub use secret::{MASK, Secret};

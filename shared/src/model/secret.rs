@@ -1,5 +1,6 @@
 //! Text that must reach no log and no reply.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -28,6 +29,13 @@ impl Secret {
     /// For `serialize_with` on what the store writes.
     pub(crate) fn store<S: Serializer>(secret: &Option<Self>, serializer: S) -> Result<S::Ok, S::Error> {
         secret.as_ref().map(Self::expose).serialize(serializer)
+    }
+
+    pub(crate) fn store_map<S: Serializer>(
+        map: &BTreeMap<String, Self>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(map.iter().map(|(name, secret)| (name, secret.expose())))
     }
 }
 

@@ -106,6 +106,13 @@ impl Outbound {
         destination: &DestinationSettings,
         now: Time,
     ) {
+        if trust.verification == Verification::Valid
+            || (trust.verification == Verification::Skipped && endpoint.provider.is_none())
+        {
+            for (name, value) in &destination.headers {
+                self.headers.set(name, value.expose().trim().as_bytes());
+            }
+        }
         let Some(verifier) = trust.verifier(endpoint) else { return };
         let url = self.url.called(&self.target);
         let request = Request::new(&self.method, &url, &self.headers, &self.body);

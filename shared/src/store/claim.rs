@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::changes::Notice;
-use super::endpoints::Route;
 use super::forwards::ForwardKey;
-use super::{Reader, Result, Txn};
-use crate::model::{DeliveryId, Destination, DestinationId, Status, Time};
+use super::queue::Queued;
+use super::{Reader, Result, Route, Txn};
+use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, Status, Time};
 use crate::outbound::{Outbound, Trust};
 
 /// A delivery that takes its forwarder down each time must not do so for ever.
@@ -36,7 +36,8 @@ pub struct Claim {
     pub until: Time,
     /// The body's length.
     pub size: i64,
-    pub destination: Arc<Destination>,
+    destination: Arc<Destination>,
+    url: Arc<DestinationUrl>,
     route: Arc<Route>,
     trust: Trust,
 }
@@ -85,30 +86,21 @@ impl Slots {
     }
 }
 
-/// A forward whose time has come.
-struct Due {
-    delivery: DeliveryId,
-    attempts: u32,
-    /// Counts the attempt whose lease has just run out, if there is one.
-    lost_in_a_row: u32,
-    lease_expired: bool,
-}
-
 /// A due destination during one claim.
 struct Lane {
     destination: Arc<Destination>,
     route: Arc<Route>,
+    url: Arc<DestinationUrl>,
     shown_url: String,
-    due: VecDeque<Due>,
+    due: VecDeque<Queued>,
 }
 
 impl Reader<'_> {
     /// The request to send for a claim; `None` if its delivery has been deleted since.
     pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
-        let Claim { lease, destination, route, trust, .. } = claim;
+        let Claim { lease, destination, url, route, trust, .. } = claim;
         let Some(payload) = self.payload(lease.delivery)? else { return Ok(None) };
-        let mut outbound =
-            Outbound::new(payload, destination.settings.url.clone(), lease.delivery, lease.attempt);
+        let mut outbound = Outbound::new(payload, DestinationUrl::clone(url), lease.delivery, lease.attempt);
         outbound.vouch(trust, &route.endpoint.settings, &destination.settings, now);
         Ok(Some(outbound))
     }
@@ -123,21 +115,6 @@ impl Reader<'_> {
         )?;
         Ok(soonest.into_iter().find(|(id, _)| slots.admits(*id)).map(|(_, due_at)| due_at))
     }
-
-    /// When a claim could next take one of this destination's forwards.
-    pub(super) fn due_at(&self, destination: &Destination) -> Result<Option<Time>> {
-        if destination.deleted {
-            return Ok(None);
-        }
-        let soonest = |leased: bool| {
-            self.value::<Time>(
-                "SELECT min(next_attempt_at) FROM forward
-                 WHERE destination_id = ? AND leased = ? AND next_attempt_at IS NOT NULL",
-                (destination.id, leased),
-            )
-        };
-        Ok(soonest(false)?.into_iter().chain(soonest(true)?).min())
-    }
 }
 
 impl Txn<'_> {
@@ -146,8 +123,35 @@ impl Txn<'_> {
     pub fn claim(&mut self, slots: &Slots, lease: Duration) -> Result<Vec<Claim>> {
         // What was settled in this transaction may have made more due.
         self.flush_ledger()?;
-        let mut slots = slots.clone();
-        let mut lanes = self.due_lanes(&slots)?;
+        let free = slots.capacity - slots.used;
+        let ids: Vec<DestinationId> = self.first(
+            free + slots.by_destination.len(),
+            "SELECT id FROM destination WHERE due_at <= ? ORDER BY last_claim_at",
+            [self.now],
+            |row| row.get(0),
+        )?;
+        let mut lanes = Vec::new();
+        for id in ids.into_iter().filter(|id| slots.admits(*id)) {
+            lanes.extend(self.lane(id, None, free)?);
+        }
+        self.fill(lanes, slots.clone(), lease)
+    }
+
+    /// Claims up to `limit` of a pull destination's forwards, for a client that sends them to `url`.
+    pub fn claim_pulled(
+        &mut self,
+        id: DestinationId,
+        url: DestinationUrl,
+        limit: usize,
+        lease: Duration,
+    ) -> Result<Vec<Claim>> {
+        self.flush_ledger()?;
+        let lane = self.lane(id, Some(url), limit)?;
+        // No slot need be kept for other destinations.
+        self.fill(Vec::from_iter(lane), Slots::new(limit + 1), lease)
+    }
+
+    fn fill(&mut self, mut lanes: Vec<Lane>, mut slots: Slots, lease: Duration) -> Result<Vec<Claim>> {
         let mut claims = Vec::new();
         while let Some(lane) = lanes
             .iter_mut()
@@ -159,54 +163,44 @@ impl Txn<'_> {
                 claims.push(claim);
             }
         }
-        let mut served: Vec<DestinationId> = claims.iter().map(|claim| claim.lease.destination).collect();
-        served.sort();
-        served.dedup();
-        for id in served {
-            self.run("UPDATE destination SET last_claim_at = ? WHERE id = ?", (self.now, id))?;
-        }
         Ok(claims)
     }
 
-    fn due_lanes(&mut self, slots: &Slots) -> Result<Vec<Lane>> {
-        let free = slots.capacity - slots.used;
-        let ids: Vec<DestinationId> = self.first(
-            free + slots.by_destination.len(),
-            "SELECT id FROM destination WHERE due_at <= ? ORDER BY last_claim_at",
-            [self.now],
-            |row| row.get(0),
-        )?;
-        let mut lanes = Vec::new();
-        for id in ids.into_iter().filter(|id| slots.admits(*id)) {
-            let Some(destination) = self.any_destination(id)? else { continue };
-            let Some(route) = self.route(destination.endpoint)? else { continue };
-            self.ledger.touch(id, 0);
-            let mut due = self.due_forwards(id, true, free)?;
-            due.extend(self.due_forwards(id, false, free - due.len())?);
-            let shown_url = destination.settings.url.to_string();
-            lanes.push(Lane { destination: destination.into(), route, shown_url, due: due.into() });
-        }
-        Ok(lanes)
+    fn lane(&mut self, id: DestinationId, url: Option<DestinationUrl>, limit: usize) -> Result<Option<Lane>> {
+        let Some(destination) = self.working_destination(id)?.cloned() else { return Ok(None) };
+        let (Some(route), Some(url)) =
+            (self.route(destination.endpoint)?, url.or(destination.settings.url.clone()))
+        else {
+            return Ok(None);
+        };
+        let due = self.due_forwards(&destination, limit, self.now)?.into();
+        Ok(Some(Lane {
+            destination: destination.into(),
+            route,
+            shown_url: url.to_string(),
+            url: url.into(),
+            due,
+        }))
     }
 
-    fn due_forwards(&self, destination: DestinationId, leased: bool, limit: usize) -> Result<Vec<Due>> {
-        self.first(
-            limit,
-            "SELECT delivery_id, attempts, lost_in_a_row + leased, leased FROM forward
-             WHERE destination_id = ? AND leased = ? AND next_attempt_at <= ? ORDER BY next_attempt_at, delivery_id",
-            (destination, leased, self.now),
-            |row| {
-                let (delivery, attempts, lost_in_a_row, lease_expired) = row.try_into()?;
-                Ok(Due { delivery, attempts, lost_in_a_row, lease_expired })
-            },
-        )
+    /// Takes the destination's turn, unless its rate allows no start now.
+    fn take_turn(&mut self, id: DestinationId) -> Result<bool> {
+        let now = self.now;
+        let Some(Destination { settings, progress, .. }) = self.working_destination(id)? else {
+            return Ok(false);
+        };
+        progress.last_claim_at = now;
+        Ok(settings.max_per_second.is_none_or(|rate| progress.take_start(rate, now)))
     }
 
     fn lease_next(&mut self, lane: &mut Lane, duration: Duration) -> Result<Option<Claim>> {
+        if !self.take_turn(lane.destination.id)? {
+            lane.due.clear();
+        }
         let Some(due) = lane.due.pop_front() else { return Ok(None) };
         let lease =
             Lease { delivery: due.delivery, destination: lane.destination.id, attempt: due.attempts + 1 };
-        if due.lease_expired {
+        if due.is_leased {
             self.mark_lost(lease.forward(), due.attempts)?;
             if due.lost_in_a_row >= MOST_LOST_IN_A_ROW {
                 self.finish_forward(lease.forward(), Status::Dead)?;
@@ -224,12 +218,13 @@ impl Txn<'_> {
         let sql = "SELECT size, verification, provider, signing FROM delivery WHERE id = ?";
         self.one(sql, [lease.delivery], |row| {
             let (size, verification, provider, signing) = row.try_into()?;
-            let (destination, route) = (lane.destination.clone(), lane.route.clone());
+            let (destination, url, route) = (lane.destination.clone(), lane.url.clone(), lane.route.clone());
             Ok(Claim {
                 lease,
                 until,
                 size,
                 destination,
+                url,
                 route,
                 trust: Trust { verification, provider, signing },
             })

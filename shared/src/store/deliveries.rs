@@ -20,7 +20,7 @@ impl Reader<'_> {
             "SELECT public_id, received_at, method, target, content_type, size, status, reason, verification,
                     event_id, event_type, replay_of, duplicate_of, unresolved,
                     (SELECT coalesce(sum(attempts), 0) FROM forward WHERE delivery_id = delivery.id),
-                    (SELECT min(next_attempt_at) FROM forward WHERE delivery_id = delivery.id),
+                    iif(status = 'pending', (SELECT min(next_attempt_at) FROM forward WHERE delivery_id = delivery.id), NULL),
                     reason IS 'verification_failed' AND NOT refused
              FROM delivery
              JOIN endpoint ON endpoint.id = endpoint_id AND state = 'live'
@@ -147,7 +147,7 @@ impl Reader<'_> {
                 ) = row.try_into()?;
                 Ok(Forward {
                     destination_id,
-                    url: settings.url.shown(target),
+                    url: settings.url.map(|url| url.shown(target)),
                     status,
                     attempts,
                     next_attempt_at,

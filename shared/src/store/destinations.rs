@@ -4,8 +4,9 @@ use rusqlite::Row;
 
 use super::columns::Json;
 use super::forwards::ForwardKey;
+use super::queue::{LEASES_SOONEST, Queued, RETRIES_OLDEST, UNTRIED};
 use super::{Reader, Result, StoreError, Txn};
-use crate::model::{Destination, DestinationId, DestinationSettings, EndpointKey, Status};
+use crate::model::{Destination, DestinationId, DestinationSettings, EndpointKey, Progress, Status};
 
 pub(super) const DELETED: &str =
     "The destination was deleted before it accepted this delivery. Replay the delivery to send it elsewhere.";
@@ -13,13 +14,31 @@ const ABANDON_BATCH: usize = 200;
 
 macro_rules! select_destination {
     ($rest:literal) => {
-        concat!("SELECT id, endpoint_id, name, deleted, pending, settings FROM destination ", $rest)
+        concat!(
+            "SELECT id, endpoint_id, name, deleted, pending, settings,
+                    faults, next_probe_at, last_start, last_claim_at, recent
+             FROM destination ",
+            $rest
+        )
     };
 }
 
 fn destination(row: &Row<'_>) -> rusqlite::Result<Destination> {
-    let (id, endpoint, name, deleted, pending, Json(settings)) = row.try_into()?;
-    Ok(Destination { id, endpoint, name, deleted, pending, settings })
+    let (
+        id,
+        endpoint,
+        name,
+        deleted,
+        pending,
+        Json(settings),
+        faults,
+        next_probe_at,
+        last_start,
+        last_claim_at,
+        recent,
+    ) = row.try_into()?;
+    let progress = Progress { faults, next_probe_at, last_start, last_claim_at, recent };
+    Ok(Destination { id, endpoint, name, deleted, pending, progress, settings })
 }
 
 impl Reader<'_> {
@@ -29,6 +48,10 @@ impl Reader<'_> {
         let mut destinations = self.all(sql, [endpoint], destination)?;
         destinations.sort_by_key(|destination| destination.id);
         Ok(destinations)
+    }
+
+    pub fn destination(&self, id: DestinationId) -> Result<Option<Destination>> {
+        Ok(self.any_destination(id)?.filter(|found| !found.deleted && found.name.is_some()))
     }
 
     /// Also finds one that is deleted or one-off.
@@ -44,7 +67,7 @@ impl Txn<'_> {
         name: &str,
         settings: &DestinationSettings,
     ) -> Result<DestinationId> {
-        self.settings_changed(endpoint);
+        self.settings_changed(endpoint)?;
         self.insert_destination(endpoint, Some(name), settings)
     }
 
@@ -68,26 +91,34 @@ impl Txn<'_> {
         name: Option<&str>,
         settings: &DestinationSettings,
     ) -> Result<DestinationId> {
-        let sql = "INSERT INTO destination (endpoint_id, name, settings) VALUES (?, ?, ?)";
-        self.run(sql, (endpoint, name, Json(settings)))?;
+        let sql = "INSERT INTO destination (endpoint_id, name, pull, settings) VALUES (?, ?, ?, ?)";
+        self.run(sql, (endpoint, name, settings.url.is_none(), Json(settings)))?;
         Ok(DestinationId(self.connection.last_insert_rowid()))
     }
 
     /// Saves its name and settings, which hold for the forwards that wait too.
     pub fn update_destination(&mut self, destination: &Destination) -> Result<()> {
+        if let Some(kept) = self.working_destination(destination.id)? {
+            if kept.settings.url != destination.settings.url || !destination.settings.shorthand.hold_when_down
+            {
+                kept.progress.faults = 0;
+            }
+            kept.settings = destination.settings.clone();
+        }
         self.run(
             "UPDATE destination SET name = ?, settings = ? WHERE id = ?",
             (&destination.name, Json(&destination.settings), destination.id),
         )?;
-        self.settings_changed(destination.endpoint);
-        self.ledger.touch(destination.id, 0);
-        Ok(())
+        self.settings_changed(destination.endpoint)
     }
 
     /// Fails the first of its waiting forwards; [`Self::fail_abandoned`] takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
         self.run("UPDATE destination SET deleted = 1, due_at = NULL WHERE id = ?", [destination.id])?;
-        self.settings_changed(destination.endpoint);
+        self.settings_changed(destination.endpoint)?;
+        if let Some(kept) = self.working_destination(destination.id)? {
+            kept.deleted = true;
+        }
         self.fail_waiting(destination).map(drop)
     }
 
@@ -103,22 +134,38 @@ impl Txn<'_> {
 
     /// One that is in an attempt is left to its forwarder until the lease ends: it may yet be accepted.
     fn fail_waiting(&mut self, destination: &Destination) -> Result<bool> {
-        let waiting = self.first(
-            ABANDON_BATCH,
-            "SELECT delivery_id, attempts, leased FROM forward
-             WHERE destination_id = ? AND next_attempt_at IS NOT NULL AND (leased = 0 OR next_attempt_at <= ?)",
-            (destination.id, self.now),
-            |row| <(_, u32, bool)>::try_from(row),
-        )?;
-        let url = destination.settings.url.to_string();
-        for &(delivery, attempts, leased) in &waiting {
-            let forward = ForwardKey { delivery, destination: destination.id };
-            if leased {
-                self.mark_lost(forward, attempts)?;
-            }
-            self.open_attempt(forward, attempts + 1, &url, Some(DELETED))?;
-            self.finish_forward(forward, Status::Failed)?;
-        }
+        let waiting = self.waiting(destination.id)?;
+        self.give_up(destination, &waiting, Status::Failed, DELETED)?;
         Ok(!waiting.is_empty())
+    }
+
+    /// Ends forwards that no attempt will settle, with `error` as a last line in their history.
+    pub(super) fn give_up(
+        &mut self,
+        destination: &Destination,
+        forwards: &[Queued],
+        status: Status,
+        error: &str,
+    ) -> Result<()> {
+        let url = destination.shown_url();
+        for queued in forwards {
+            let forward = ForwardKey { delivery: queued.delivery, destination: destination.id };
+            if queued.is_leased {
+                self.mark_lost(forward, queued.attempts)?;
+            }
+            self.open_attempt(forward, queued.attempts + 1, &url, Some(error))?;
+            self.finish_forward(forward, status)?;
+        }
+        Ok(())
+    }
+
+    /// A batch of its oldest pending forwards that are in no attempt.
+    pub(super) fn waiting(&self, destination: DestinationId) -> Result<Vec<Queued>> {
+        let mut waiting = Vec::new();
+        for queue in [LEASES_SOONEST, RETRIES_OLDEST, UNTRIED] {
+            waiting.extend(self.front(queue, destination, ABANDON_BATCH)?);
+        }
+        waiting.retain(|queued| !queued.is_leased || queued.next_attempt_at <= self.now);
+        Ok(waiting)
     }
 }

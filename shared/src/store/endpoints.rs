@@ -1,21 +1,12 @@
 //! Endpoints' rows.
 
-use std::sync::Arc;
-
 use rusqlite::Row;
 
 use super::changes::Notice;
 use super::columns::Json;
 use super::ledger::{REFUSED, UNRESOLVED};
 use super::{Reader, Result, Txn};
-use crate::model::{Counts, Destination, Endpoint, EndpointId, EndpointKey, EndpointSettings};
-
-/// An endpoint and its destinations.
-#[derive(Debug)]
-pub(super) struct Route {
-    pub endpoint: Endpoint,
-    pub destinations: Vec<Destination>,
-}
+use crate::model::{Counts, Endpoint, EndpointId, EndpointKey, EndpointSettings};
 
 macro_rules! select_endpoint {
     ($rest:literal) => {
@@ -87,41 +78,27 @@ impl Txn<'_> {
             endpoint,
         )?;
         if let Some(endpoint) = &created {
-            self.settings_changed(endpoint.key);
+            self.ledger.notices.insert(Notice::Endpoint(endpoint.key));
         }
         Ok(created)
     }
 
     pub fn update_endpoint(&mut self, key: EndpointKey, settings: &EndpointSettings) -> Result<()> {
-        self.run(
-            "UPDATE endpoint SET settings = ?, revision = revision + 1 WHERE id = ?",
-            (Json(settings), key),
-        )?;
-        self.settings_changed(key);
-        Ok(())
+        self.run("UPDATE endpoint SET settings = ? WHERE id = ?", (Json(settings), key))?;
+        self.settings_changed(key)
     }
 
     /// Hides the endpoint and all it holds at once; [`Self::purge_deleted`] removes the rows.
     pub fn delete_endpoint(&mut self, key: EndpointKey) -> Result<()> {
         self.run("UPDATE endpoint SET state = 'deleted', settings = '{}' WHERE id = ?", [key])?;
         self.run("DELETE FROM destination WHERE endpoint_id = ?", [key])?;
-        self.settings_changed(key);
-        Ok(())
+        self.settings_changed(key)
     }
 
-    pub(super) fn settings_changed(&mut self, key: EndpointKey) {
+    /// Makes whoever has cached its route read it again.
+    pub(super) fn settings_changed(&mut self, key: EndpointKey) -> Result<()> {
         self.ledger.routes.remove(&key);
         self.ledger.notices.insert(Notice::Endpoint(key));
-    }
-
-    /// `None` if the endpoint was deleted.
-    pub(super) fn route(&mut self, key: EndpointKey) -> Result<Option<Arc<Route>>> {
-        if let Some(route) = self.ledger.routes.get(&key) {
-            return Ok(route.clone());
-        }
-        let destinations = self.destinations(key)?;
-        let route = self.endpoint_by_key(key)?.map(|endpoint| Arc::new(Route { endpoint, destinations }));
-        self.ledger.routes.insert(key, route.clone());
-        Ok(route)
+        self.run("UPDATE endpoint SET revision = revision + 1 WHERE id = ?", [key]).map(drop)
     }
 }

@@ -75,21 +75,27 @@ impl Txn<'_> {
     /// Works the delivery's status out from its forwards.
     pub(super) fn refresh_delivery(&mut self, id: DeliveryId) -> Result<()> {
         let Some(before) = self.standing(id)? else { return Ok(()) };
-        let forwards: Vec<(Status, bool)> =
-            self.all("SELECT status, replayed FROM forward WHERE delivery_id = ?", [id], |row| {
-                row.try_into()
-            })?;
-        let status = forwards.iter().map(|(status, _)| *status).max().unwrap_or(before.status);
-        let owed = forwards.iter().any(|(status, replayed)| status.is_missed() && !replayed);
-        let after = Standing { status, unresolved: status.is_missed() && owed, ..before };
-        if after != before {
-            self.run(
-                "UPDATE delivery SET status = ?, unresolved = ? WHERE id = ?",
-                (status, after.unresolved, id),
-            )?;
-            self.ledger.count(before, -1);
-            self.ledger.count(after, 1);
+        let mut forwards: Vec<(Status, bool, bool)> = self.all(
+            "SELECT status, replayed, pull FROM forward JOIN destination ON destination.id = destination_id
+             WHERE delivery_id = ?",
+            [id],
+            |row| row.try_into(),
+        )?;
+        let is_awaited = forwards.iter().any(|(status, ..)| *status == Status::Pending);
+        // A teammate's laptop must not make a delivery that the app accepted look pending or failed.
+        if forwards.iter().any(|(.., pull)| !pull) {
+            forwards.retain(|(.., pull)| !pull);
         }
+        let status = forwards.iter().map(|(status, ..)| *status).max().unwrap_or(before.status);
+        let owed = forwards.iter().any(|(status, replayed, _)| status.is_missed() && !replayed);
+        let after = Standing { status, unresolved: status.is_missed() && owed, ..before };
+        let finished_at = (!is_awaited && !after.unresolved).then_some(self.now);
+        self.run(
+            "UPDATE delivery SET status = ?, unresolved = ?, finished_at = ? WHERE id = ?",
+            (status, after.unresolved, finished_at, id),
+        )?;
+        self.ledger.count(before, -1);
+        self.ledger.count(after, 1);
         self.ledger.notices.insert(Notice::Delivery(before.endpoint, id));
         Ok(())
     }

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::changes::Notice;
-use super::endpoints::Route;
 use super::traffic::{TrafficChanges, minute_of};
-use super::{Result, Txn};
-use crate::model::{DeliveryId, DestinationId, EndpointKey, Status, Time};
+use super::{Result, Route, Txn};
+use crate::model::{DeliveryId, Destination, DestinationId, EndpointKey, Progress, Status, Time};
 
 pub(super) const UNRESOLVED: &str = "unresolved";
 pub(super) const REFUSED: &str = "refused";
@@ -19,12 +18,19 @@ pub(super) const ID_TIME_SHIFT: u32 = 10;
 pub(super) struct Ledger {
     tallies: BTreeMap<(EndpointKey, &'static str), i64>,
     traffic: TrafficChanges,
-    /// Destinations whose due time may have moved, and the change in their pending forwards.
-    destinations: BTreeMap<DestinationId, i64>,
+    /// Destinations whose due time may have moved.
+    destinations: BTreeMap<DestinationId, Touched>,
     pub notices: BTreeSet<Notice>,
     last_delivery: Option<DeliveryId>,
     /// Settings already read in this transaction.
     pub routes: HashMap<EndpointKey, Option<Arc<Route>>>,
+}
+
+#[derive(Default)]
+struct Touched {
+    pending_change: i64,
+    /// Its row, if it has been read, with what this transaction has changed.
+    row: Option<Destination>,
 }
 
 /// The part of a delivery that its endpoint's counts depend on.
@@ -56,7 +62,7 @@ impl Ledger {
     }
 
     pub fn touch(&mut self, destination: DestinationId, pending_change: i64) {
-        *self.destinations.entry(destination).or_default() += pending_change;
+        self.destinations.entry(destination).or_default().pending_change += pending_change;
     }
 }
 
@@ -73,9 +79,20 @@ impl Txn<'_> {
         Ok(id)
     }
 
+    /// A destination whose progress is saved, and whose due time is worked out, with the commit.
+    pub(super) fn working_destination(&mut self, id: DestinationId) -> Result<Option<&mut Destination>> {
+        let reader = **self;
+        let touched = self.ledger.destinations.entry(id).or_default();
+        if touched.row.is_none() {
+            touched.row = reader.any_destination(id)?;
+        }
+        Ok(touched.row.as_mut())
+    }
+
     /// Brings the counts up to date, for a transaction that is about to read them.
     pub fn flush_ledger(&mut self) -> Result<()> {
-        let ledger = std::mem::take(&mut self.ledger);
+        let mut ledger = std::mem::take(&mut self.ledger);
+        self.ledger.routes = std::mem::take(&mut ledger.routes);
         if let Some(last) = ledger.last_delivery {
             self.run("INSERT OR REPLACE INTO counter VALUES ('delivery', ?)", [last])?;
         }
@@ -86,13 +103,20 @@ impl Txn<'_> {
             )?;
         }
         self.count_traffic(ledger.traffic)?;
-        for (id, pending_change) in ledger.destinations {
-            if let Some(destination) = self.any_destination(id)? {
-                self.run(
-                    "UPDATE destination SET pending = pending + ?, due_at = ? WHERE id = ?",
-                    (pending_change, self.due_at(&destination)?, id),
-                )?;
-            }
+        for (id, Touched { pending_change, row }) in ledger.destinations {
+            let Some(destination) = row.map_or_else(|| self.any_destination(id), |row| Ok(Some(row)))? else {
+                continue;
+            };
+            // Forwarders look only at this column, and a pull destination is not theirs.
+            let due_at =
+                if destination.settings.url.is_some() { self.due_at(&destination, self.now)? } else { None };
+            let Progress { faults, next_probe_at, last_start, last_claim_at, recent } = destination.progress;
+            self.run(
+                "UPDATE destination SET pending = pending + ?, due_at = ?,
+                     faults = ?, next_probe_at = ?, last_start = ?, last_claim_at = ?, recent = ?
+                 WHERE id = ?",
+                (pending_change, due_at, faults, next_probe_at, last_start, last_claim_at, recent, id),
+            )?;
         }
         self.publish(ledger.notices)
     }

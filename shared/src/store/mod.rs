@@ -1,6 +1,7 @@
 //! The database. Every SQL statement and every rusqlite type stays inside this module, behind
 //! operations named for what they do: reads are methods of [`Reader`], writes of [`Txn`].
 
+mod bulk_replay;
 mod changes;
 mod checkpoint;
 mod claim;
@@ -14,16 +15,19 @@ mod forwards;
 mod ledger;
 mod listing;
 mod migrate;
+mod queue;
 mod reader;
 mod record;
 mod recover;
 mod remove;
 mod replay;
+mod route;
 mod settle;
 mod traffic;
 mod turnstile;
 mod writer;
 
+pub use bulk_replay::{BulkReplay, Replayed, Selection};
 pub use changes::{Change, Cursor};
 pub use claim::{Claim, Lease, Slots};
 pub use connection::Database;
@@ -33,6 +37,7 @@ pub use reader::{ReadPool, Reader, Watcher};
 pub use record::{Arrival, Recorded};
 pub use recover::{Passed, Recovered, Recovery, Refused};
 pub use replay::{NotReplayed, ReplayTo};
+pub use route::Route;
 pub use settle::{Outcome, Report, Settled, Verdict};
 pub use writer::{Durability, Txn, Writer};
 

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::endpoints::Route;
 use super::forwards::ForwardKey;
 use super::ledger::Standing;
-use super::{Reader, Result, Txn};
+use super::{Reader, Result, Route, Txn};
 use crate::model::{
     Dedupe, DeliveryId, DestinationId, EndpointKey, Payload, Reason, Status, Time, Verification,
 };
@@ -23,6 +22,8 @@ pub struct Arrival {
     pub event: Event,
     /// Set if it is not to be forwarded, whatever the destinations.
     pub kept_back: Option<Reason>,
+    /// From [`Route::filtered_out`].
+    pub filtered_out: Vec<DestinationId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,27 +63,17 @@ pub(super) struct Holder {
     status: Status,
 }
 
-impl Route {
-    pub(super) fn goes_stale(&self, trust: &Trust, payload: &Payload, fate: &Fate, now: Time) -> bool {
-        let Fate::Forwarded(ids) = fate else { return false };
-        let chosen = self.destinations.iter().filter(|destination| ids.contains(&destination.id));
-        trust.goes_stale(
-            payload,
-            &self.endpoint.settings,
-            chosen.map(|destination| &destination.settings),
-            now,
+impl Reader<'_> {
+    /// The destinations that have accepted this event, under any of its deliveries.
+    fn accepted_by(&self, endpoint: EndpointKey, event_id: Option<&str>) -> Result<Vec<DestinationId>> {
+        self.all(
+            "SELECT destination_id FROM delivery JOIN forward ON delivery_id = id
+             WHERE endpoint_id = ? AND event_id = ? AND holds_event = 1 AND forward.status = 'delivered'",
+            (endpoint, event_id),
+            |row| row.get(0),
         )
     }
 
-    pub(super) fn fate(&self) -> Fate {
-        if self.destinations.is_empty() {
-            return Fate::Captured(Reason::NoDestination);
-        }
-        Fate::Forwarded(self.destinations.iter().map(|destination| destination.id).collect())
-    }
-}
-
-impl Reader<'_> {
     pub(super) fn holder(&self, endpoint: EndpointKey, event_id: &str) -> Result<Option<Holder>> {
         let read = |row: &rusqlite::Row<'_>| {
             Ok(Holder { id: row.get(0)?, seen_at: row.get(1)?, status: row.get(2)? })
@@ -143,15 +134,18 @@ impl Txn<'_> {
             Some(event_id) if dedupe != Dedupe::Off => self.holder(arrival.endpoint, event_id)?,
             _ => None,
         };
+        let mut takers = route.takers(&arrival.filtered_out);
         match holder.filter(|holder| arrival.received_at.since(holder.seen_at) < ttl) {
-            None => Ok(route.fate()),
+            None => Ok(route.fate(takers)),
             Some(holder) if dedupe == Dedupe::UnlessFailed && holder.status.is_missed() => {
-                let fate = route.fate();
-                // The repeat does a replay's work; left unresolved, the first copy would be sent again.
-                if let Fate::Forwarded(destinations) = &fate {
-                    self.resolve(holder.id, destinations, true)?;
+                let accepted = self.accepted_by(arrival.endpoint, arrival.event.id.as_deref())?;
+                takers.retain(|id| !accepted.contains(id));
+                if takers.is_empty() {
+                    return Ok(Fate::DuplicateOf(holder.id));
                 }
-                Ok(fate)
+                // The repeat does a replay's work; left unresolved, the first copy would be sent again.
+                self.resolve(holder.id, &takers, true)?;
+                Ok(Fate::Forwarded(takers))
             }
             Some(holder) => Ok(Fate::DuplicateOf(holder.id)),
         }
@@ -166,8 +160,8 @@ impl Txn<'_> {
         let refused = reason.is_some_and(Reason::is_refusal);
         self.run(
             "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
-                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
+                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing, finished_at)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
                 new.id,
                 new.endpoint,
                 new.payload,
@@ -180,7 +174,7 @@ impl Txn<'_> {
                 new.holds_event && new.event.id.is_some(),
                 new.event.kind,
                 new.replay_of,
-                duplicate_of, refused, new.trust.provider, new.trust.signing, ],
+                duplicate_of, refused, new.trust.provider, new.trust.signing, destinations.is_empty().then_some(self.now), ],
         )?;
         let standing = Standing {
             endpoint: new.endpoint,

@@ -8,12 +8,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::changes::Notice;
-use super::endpoints::Route;
 use super::ledger::Standing;
 use super::record::Fate;
 use super::remove::{BATCH_BYTES, BATCH_ROWS};
 use super::replay::Original;
-use super::{Reader, Result, Txn};
+use super::{Reader, Result, Route, Txn};
 use crate::model::{DeliveryId, Endpoint, EndpointKey, Payload, Reason, Signing, Time, Verification};
 use crate::outbound::Trust;
 use crate::signature::Event;
@@ -109,7 +108,7 @@ impl Recovery {
         passed: &[Passed],
         now: Time,
     ) -> Result<()> {
-        let route = Route { endpoint: endpoint.clone(), destinations: reader.destinations(self.endpoint)? };
+        let route = reader.route_of(endpoint.clone())?;
         for one in passed {
             let is_repeat =
                 one.event.id.as_ref().is_some_and(|id| !self.foreseen.insert(self.hasher.hash_one(id)));
@@ -161,10 +160,11 @@ impl Recovery {
             return Ok(None);
         }
         let payload = &passed.refused.payload;
-        let fate = route.fate();
+        let takers = route.takers(&route.filtered_out(passed.event.kind.as_deref(), payload));
         self.counts.released += 1;
-        self.counts.stale_signatures += u64::from(route.goes_stale(&self.trust(route), payload, &fate, now));
-        Ok(Some(fate))
+        self.counts.stale_signatures +=
+            u64::from(route.goes_stale(&self.trust(route), payload, &takers, now));
+        Ok(Some(route.fate(takers)))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::signature::Event;
 
 #[derive(Clone, Debug)]
 pub enum ReplayTo {
-    /// Wherever a new arrival would go.
+    /// Wherever a new arrival would go, and wherever this one was missed.
     Destinations,
     Destination(DestinationId),
     Url(DestinationUrl),
@@ -36,7 +36,22 @@ pub(super) struct Original {
     pub event: Event,
 }
 
+/// A forward that failed or died, and has not been made up for.
+pub(super) struct Missed {
+    pub destination: DestinationId,
+    pub name: Option<String>,
+    pub is_deleted: bool,
+}
+
 impl Reader<'_> {
+    pub(super) fn missed(&self, id: DeliveryId) -> Result<Vec<Missed>> {
+        self.all("SELECT destination_id, name, deleted FROM forward JOIN destination ON destination.id = destination_id
+             WHERE delivery_id = ? AND status IN ('failed', 'dead') AND NOT replayed", [id], |row| {
+let (destination, name, is_deleted) = row.try_into()?;
+Ok(Missed { destination, name, is_deleted })
+})
+    }
+
     pub(super) fn original(&self, id: DeliveryId) -> Result<Option<Original>> {
         self.one(
             "SELECT endpoint_id, payload_id, size, reason, verification, event_id, event_type, provider
@@ -79,16 +94,22 @@ impl Txn<'_> {
             return Ok(Err(NotReplayed::CannotResign));
         }
         let destinations = match to {
-            ReplayTo::Destinations => match route.fate() {
-                Fate::Forwarded(destinations) => destinations,
-                _ => return Ok(Err(NotReplayed::NowhereToGo)),
-            },
+            ReplayTo::Destinations => {
+                let Some(payload) = self.payload(id)? else { return Ok(Err(NotReplayed::UnknownDelivery)) };
+                let mut filtered_out = route.filtered_out(original.event.kind.as_deref(), &payload);
+                let missed = self.missed(id)?;
+                filtered_out.retain(|id| missed.iter().all(|missed| missed.destination != *id));
+                route.takers(&filtered_out)
+            }
             ReplayTo::Destination(id) if route.destinations.iter().any(|known| known.id == *id) => vec![*id],
             ReplayTo::Destination(_) => return Ok(Err(NotReplayed::UnknownDestination)),
             ReplayTo::Url(url) => {
                 vec![self.one_off_destination(original.endpoint, &DestinationSettings::new(url.clone()))?.id]
             }
         };
+        if destinations.is_empty() {
+            return Ok(Err(NotReplayed::NowhereToGo));
+        }
         if !matches!(to, ReplayTo::Url(_)) {
             self.resolve(id, &destinations, matches!(to, ReplayTo::Destinations))?;
         }
@@ -120,19 +141,22 @@ impl Txn<'_> {
         destinations: &[DestinationId],
         everywhere: bool,
     ) -> Result<()> {
-        let missed: Vec<(DestinationId, bool)> = self.all(
-            "SELECT destination_id, deleted OR name IS NULL
-             FROM forward JOIN destination ON destination.id = destination_id
-             WHERE delivery_id = ? AND status IN ('failed', 'dead')",
-            [id],
-            |row| row.try_into(),
-        )?;
-        for (destination, unlisted) in missed {
-            if destinations.contains(&destination) || (everywhere && unlisted) {
-                let sql = "UPDATE forward SET replayed = 1 WHERE delivery_id = ? AND destination_id = ?";
-                self.run(sql, (id, destination))?;
-            }
+        let is_made_up = |missed: &Missed| {
+            destinations.contains(&missed.destination)
+                || (everywhere && (missed.is_deleted || missed.name.is_none()))
+        };
+        let made_up: Vec<DestinationId> =
+            self.missed(id)?.into_iter().filter(is_made_up).map(|missed| missed.destination).collect();
+        self.mark_replayed(id, &made_up)
+    }
+
+    pub(super) fn mark_replayed(&mut self, id: DeliveryId, destinations: &[DestinationId]) -> Result<()> {
+        for destination in destinations {
+            self.run(
+                "UPDATE forward SET replayed = 1 WHERE delivery_id = ? AND destination_id = ?",
+                (id, destination),
+            )?;
         }
-        self.refresh_delivery(id)
+        if destinations.is_empty() { Ok(()) } else { self.refresh_delivery(id) }
     }
 }

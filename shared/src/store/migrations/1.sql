@@ -22,11 +22,16 @@ CREATE TABLE destination (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     endpoint_id INTEGER NOT NULL,
     name TEXT, -- NULL for the URL of a one-off replay
+    pull INTEGER NOT NULL,
     deleted INTEGER NOT NULL DEFAULT 0,
     pending INTEGER NOT NULL DEFAULT 0,
     -- When a claim could next take one of its forwards. Claims look here, never at the backlog.
     due_at INTEGER,
     last_claim_at INTEGER NOT NULL DEFAULT 0,
+    faults INTEGER NOT NULL DEFAULT 0,
+    next_probe_at INTEGER NOT NULL DEFAULT 0,
+    last_start INTEGER NOT NULL DEFAULT 0, -- microseconds
+    recent INTEGER NOT NULL DEFAULT 1, -- a 1, then a bit for each recent attempt
     settings TEXT NOT NULL -- JSON
 ) STRICT;
 CREATE INDEX destination_by_endpoint ON destination (endpoint_id, deleted, name);
@@ -64,7 +69,9 @@ CREATE TABLE delivery (
     holds_event INTEGER NOT NULL,
     event_type TEXT,
     replay_of INTEGER,
-    duplicate_of INTEGER
+    from_bulk INTEGER NOT NULL DEFAULT 0,
+    duplicate_of INTEGER,
+    finished_at INTEGER -- NULL while it is unresolved or has a pending forward
 ) STRICT;
 CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
 CREATE INDEX delivery_by_status ON delivery (endpoint_id, status);
@@ -72,6 +79,7 @@ CREATE INDEX delivery_unresolved ON delivery (endpoint_id) WHERE unresolved;
 CREATE INDEX delivery_refused ON delivery (endpoint_id) WHERE refused;
 CREATE INDEX delivery_by_type ON delivery (endpoint_id, event_type) WHERE event_type IS NOT NULL;
 CREATE INDEX delivery_by_event ON delivery (endpoint_id, event_id, holds_event) WHERE event_id IS NOT NULL;
+CREATE INDEX delivery_finished ON delivery (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX delivery_replays ON delivery (replay_of) WHERE replay_of IS NOT NULL;
 CREATE INDEX delivery_duplicates ON delivery (duplicate_of) WHERE duplicate_of IS NOT NULL;
 CREATE INDEX delivery_copies ON delivery (payload_id) WHERE payload_id != id;
@@ -102,7 +110,12 @@ CREATE TABLE forward (
     replayed INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (delivery_id, destination_id)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX forward_due ON forward (destination_id, leased, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX forward_untried ON forward (destination_id, delivery_id)
+    WHERE attempts = 0 AND next_attempt_at IS NOT NULL;
+CREATE INDEX forward_due ON forward (destination_id, leased, next_attempt_at)
+    WHERE attempts > 0 AND next_attempt_at IS NOT NULL;
+CREATE INDEX forward_retried ON forward (destination_id, delivery_id)
+    WHERE attempts > 0 AND leased = 0 AND next_attempt_at IS NOT NULL;
 
 -- Inserted by the claim, completed by the settle.
 CREATE TABLE attempt (

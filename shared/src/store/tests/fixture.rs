@@ -86,6 +86,7 @@ impl Fixture {
             verification: Verification::Valid,
             event: Event { id: event_id.map(Into::into), kind: None },
             kept_back: None,
+            filtered_out: Vec::new(),
         }
     }
 

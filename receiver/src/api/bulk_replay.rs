@@ -1,0 +1,70 @@
+//! Replaying many deliveries at once.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::{DestinationId, EndpointId, Invalid, Signing, Status, Time};
+use hookshelf_shared::store::{BulkReplay, NotReplayed, Replayed, Selection};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::input::{Fields, Id, Json};
+use super::{Reply, endpoints};
+use crate::state::State;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BulkReplayFields {
+    /// `dead`, `failed`, `delivered` or `captured`. Without it, all that are unresolved.
+    status: Option<Status>,
+    since: Option<Time>,
+    until: Option<Time>,
+    /// Only to this destination.
+    destination_id: Option<DestinationId>,
+    /// In place of each destination's own setting.
+    signing: Option<Signing>,
+    /// Also take delivered or captured deliveries that an earlier bulk replay has sent.
+    again: Option<bool>,
+    /// Count, and change nothing.
+    dry_run: Option<bool>,
+}
+
+impl Fields for BulkReplayFields {}
+
+/// Replay an endpoint's unresolved deliveries, oldest first, to the destinations that missed them.
+///
+/// Repeating the call resumes it, and sends nothing twice. It never takes a refused delivery.
+#[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
+    request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
+pub async fn replay_endpoint(
+    state: Data<State>,
+    Id(id): Id<EndpointId>,
+    Json(fields): Json<BulkReplayFields>,
+) -> Reply {
+    let BulkReplayFields { status, since, until, destination_id: destination, signing, again, dry_run } =
+        fields;
+    if matches!(status, Some(Status::Pending | Status::Duplicate)) {
+        return Err(Invalid::new("status", "must be dead, failed, delivered or captured").into());
+    }
+    let selection = Selection { status, since, until, destination, signing, again: again == Some(true) };
+    let start = state.db.read(move |reader| {
+        let endpoint = endpoints::find(reader, id)?;
+        endpoint.settings.check_signing(signing)?;
+        if let Some(id) = destination {
+            reader
+                .destination(id)?
+                .filter(|found| found.endpoint == endpoint.key)
+                .ok_or(NotReplayed::UnknownDestination)?;
+        }
+        Ok(BulkReplay::start(reader, endpoint.key, selection)?)
+    });
+    let mut replay = start.await?;
+    while !replay.is_done() {
+        replay = if dry_run == Some(true) {
+            state.db.read(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?)).await?
+        } else {
+            state.db.write(move |txn| Ok(replay.run(txn).map(|()| replay)?)).await?
+        };
+        state.between_batches().await?;
+    }
+    Ok(HttpResponse::Ok().json(replay.counts))
+}

@@ -1,0 +1,75 @@
+//! What a destination's past attempts mean for its next one.
+
+use std::time::Duration;
+
+use super::{RetryPolicy, Time};
+
+const FAULTS_UNTIL_DOWN: u32 = 5;
+const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(60);
+const ATTEMPTS_REMEMBERED: u32 = 50;
+/// At high rates a claim cannot come on the dot, so it may make up for this much lateness.
+const CATCH_UP_MICROS: i64 = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// Signs in a row that the app is down; counted only under `holdWhenDown`.
+    pub faults: u32,
+    pub next_probe_at: Time,
+    /// The last start that `maxPerSecond` allowed, in microseconds.
+    pub last_start: i64,
+    pub last_claim_at: Time,
+    /// A 1, then a bit for each recent attempt, set if it was accepted.
+    pub recent: i64,
+}
+
+impl Progress {
+    pub fn is_down(&self) -> bool {
+        self.faults >= FAULTS_UNTIL_DOWN
+    }
+
+    /// `is_probe` is false while other attempts are in flight: those that fail together are one sign.
+    pub fn note_fault(
+        &mut self,
+        is_probe: bool,
+        policy: &RetryPolicy,
+        asked: Option<Duration>,
+        jitter: f64,
+        now: Time,
+    ) {
+        self.faults = self.faults.saturating_add(u32::from(is_probe || !self.is_down()));
+        let probes = self.faults.saturating_sub(FAULTS_UNTIL_DOWN - 1);
+        self.next_probe_at = now + asked.unwrap_or(policy.wait(probes, jitter)).min(LONGEST_BETWEEN_PROBES);
+    }
+
+    pub fn note_attempt(&mut self, is_accepted: bool) {
+        self.recent = self.recent << 1 | i64::from(is_accepted);
+        if self.recent >> ATTEMPTS_REMEMBERED > 1 {
+            self.recent = self.recent & ((1 << ATTEMPTS_REMEMBERED) - 1) | 1 << ATTEMPTS_REMEMBERED;
+        }
+    }
+
+    /// How many of its last attempts were accepted, and how many there were: at most 50.
+    pub fn recent_success(&self) -> (u32, u32) {
+        (self.recent.count_ones().saturating_sub(1), self.recent.checked_ilog2().unwrap_or(0))
+    }
+
+    /// When a rate allows the next start.
+    pub fn next_start(&self, per_second: f64) -> Time {
+        Time((self.last_start + interval(per_second) + 999) / 1000)
+    }
+
+    /// Takes the next start, if the rate allows one now.
+    pub fn take_start(&mut self, per_second: f64, now: Time) -> bool {
+        let interval = interval(per_second);
+        let catch_up = if interval < 10 * CATCH_UP_MICROS { CATCH_UP_MICROS } else { 0 };
+        let is_allowed = self.next_start(per_second) <= now;
+        if is_allowed {
+            self.last_start = (self.last_start + interval).max(now.0 * 1000 - catch_up);
+        }
+        is_allowed
+    }
+}
+
+fn interval(per_second: f64) -> i64 {
+    (1e6 / per_second).ceil() as i64
+}
