@@ -5,6 +5,7 @@ import { endpoints } from "./lib/catalog.js";
 import { byId, fill } from "./lib/dom.js";
 import { follow } from "./lib/live.js";
 import { startChart } from "./views/chart.js";
+import { startDeadLetters } from "./views/dead-letters.js";
 import { startFilters } from "./views/filters.js";
 import { startHeading } from "./views/heading.js";
 import { startList } from "./views/list.js";
@@ -26,7 +27,8 @@ on("endpoints", () => {
   else if (byId("gate").hidden) showGate(welcome());
   if (isStarted) return;
   isStarted = true;
-  for (const start of [startSidebar, startHeading, startChart, startFilters, startList, startPane]) start();
+  for (const start of [startSidebar, startHeading, startChart, startFilters, startDeadLetters, startList, startPane])
+    start();
 });
 
 startNotices();

@@ -1,7 +1,10 @@
 //! Drives the real binary over real sockets.
 
 mod access;
+mod bulk_replay;
+mod controls;
 mod dashboard;
+mod destinations;
 mod diagnosis;
 mod endpoints;
 mod events;

@@ -30,7 +30,7 @@ def test_errors_show_at_their_field(page):
 def test_editing_keeps_the_secret_and_deleting_asks_first(page, server):
     endpoint = server.endpoint(name="Old", provider="github", secret="s")
     page.open(f"endpoints/{endpoint}")
-    page.press("Edit")
+    page.press("Edit endpoint")
     page.fill(name="New")
     page.press("Save")
     page.sees("New", "#heading")

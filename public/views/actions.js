@@ -1,14 +1,14 @@
 // What can be done with a delivery.
 
-import { call, request } from "../lib/api.js";
+import { call, get, request } from "../lib/api.js";
 import { emit } from "../lib/bus.js";
-import { findEndpoint } from "../lib/catalog.js";
+import { findEndpoint, findProvider } from "../lib/catalog.js";
 import { h } from "../lib/dom.js";
 import { deliveryHref, go, href } from "../lib/route.js";
 import { outcome } from "../lib/words.js";
 import { button, copyButton } from "../ui/controls.js";
 import { confirmDeletion, openDialog } from "../ui/dialog.js";
-import { field, input } from "../ui/form.js";
+import { checkbox, field, input, select } from "../ui/form.js";
 import { toast } from "../ui/toast.js";
 
 /** @typedef {import("../lib/api.js").Summary} Summary */
@@ -22,33 +22,66 @@ async function replay({ id }, fields) {
   go(deliveryHref(copy.id));
 }
 
+/** @param {Summary} delivery @returns {HTMLElement | false} The offer of a new signature, where an old one would be refused. */
+function agingField({ endpointId, verification }) {
+  const provider = findProvider(findEndpoint(endpointId)?.provider);
+  const ages = verification === "valid" && provider?.canResign && (provider.signsTime || provider.signsUrl);
+  return (
+    ages &&
+    field(
+      "Sign it anew",
+      checkbox("refresh", true),
+      "Its signature covers a time or a URL, which an app that verifies would refuse.",
+    )
+  );
+}
+
 /** @param {Summary} delivery */
 function replayElsewhere(delivery) {
   openDialog({
     title: "Replay to another URL",
     action: "Replay",
-    fields: field(
-      "URL",
-      input("forwardUrl", lastUrl, { placeholder: "http://localhost:4000/hooks", inputmode: "url" }),
-      "The same method, headers and bytes go there. The endpoint's settings stay as they are.",
-    ),
-    submit: async ({ forwardUrl }) => {
-      await replay(delivery, { forwardUrl });
+    fields: [
+      field(
+        "URL",
+        input("forwardUrl", lastUrl, { placeholder: "http://localhost:4000/hooks", inputmode: "url" }),
+        "The same method, headers and bytes go there. The endpoint's settings stay as they are.",
+      ),
+      agingField(delivery),
+    ],
+    submit: async ({ forwardUrl, refresh }) => {
+      await replay(delivery, { forwardUrl, signing: refresh && "refresh" });
       lastUrl = forwardUrl;
     },
   });
 }
 
-/** @param {Summary} delivery @returns {unknown} */
-function replayAsUsual(delivery) {
-  if (!findEndpoint(delivery.endpointId)?.destinations.length) return replayElsewhere(delivery);
-  if (outcome(delivery) !== "refused") return replay(delivery, {});
+/** Asks only where there is a choice to make. @param {Summary} delivery @returns {Promise<void>} */
+async function replayAsUsual(delivery) {
+  const { destinations = [] } = findEndpoint(delivery.endpointId) ?? {};
+  if (!destinations.length) return replayElsewhere(delivery);
+  const isVerified =
+    delivery.verification === "valid" || (delivery.verification === "skipped" && outcome(delivery) !== "refused");
+  if (isVerified && destinations.length === 1 && !agingField(delivery))
+    return replay(delivery, { destinationId: destinations[0].id });
+  const { forwards } = await get(`deliveries/${delivery.id}/details`);
+  const missed = forwards.filter(({ status }) => status === "failed" || status === "dead");
+  const names = {
+    "": "All whose filter takes it",
+    ...Object.fromEntries(destinations.map(({ id, name }) => [id, name])),
+  };
   openDialog({
-    title: "Replay a refused request?",
-    fields: h("p", null, "It was not verified, so anyone may have sent it. It goes to your app with its own headers."),
+    title: isVerified ? "Replay" : "Replay a refused request?",
+    fields: [
+      !isVerified &&
+        h("p", null, "It was not verified, so anyone may have sent it. It goes to your app with its own headers."),
+      destinations.length > 1 && field("Destination", select("destinationId", names, missed[0]?.destinationId)),
+      agingField(delivery),
+    ],
     action: "Replay",
-    isDangerous: true,
-    submit: () => replay(delivery, {}),
+    isDangerous: !isVerified,
+    submit: ({ destinationId, refresh }) =>
+      replay(delivery, { destinationId: destinationId || undefined, signing: refresh && "refresh" }),
   });
 }
 

@@ -9,7 +9,7 @@ import { confirmDeletion, openDialog } from "../ui/dialog.js";
 import { field, input, numberInput, numberOf, select } from "../ui/form.js";
 import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
-import { readShorthand, signingFields } from "./shorthand-fields.js";
+import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
 /** @typedef {import("../lib/api.js").Endpoint} Endpoint */
 
@@ -72,6 +72,7 @@ export function endpointForm(endpoint = {}) {
       input("forwardUrl", endpoint.forwardUrl, { placeholder: "http://localhost:4000/hooks", inputmode: "url" }),
       "Your app's URL. Leave it empty to only inspect.",
     ),
+    holdField(endpoint),
     moreFields(endpoint),
   ];
   const submit = async (values) => {

@@ -6,6 +6,8 @@ import { h, redraw } from "../lib/dom.js";
 import { shellWord, short } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { button, copyButton, factList, section } from "../ui/controls.js";
+import { editDestination } from "./destination-form.js";
+import { drawDestinations } from "./destinations.js";
 import { clearEndpoint, deleteEndpoint, editEndpoint } from "./endpoint-form.js";
 import { sampleButtons } from "./sample.js";
 
@@ -57,14 +59,12 @@ function tiles({ id, counts }) {
 function settings(endpoint) {
   const present = () => findEndpoint(endpoint.id);
   return [
-    endpoint.warnings.map((warning) => h("p.callout", { "data-tone": "warn" }, warning)),
     section(
       "Settings",
-      button("Edit", () => editEndpoint(present())),
+      button("Edit endpoint", () => editEndpoint(present())),
       factList({
         URL: h("code", null, endpoint.url),
         Verifies: findProvider(endpoint.provider)?.name ?? "Nothing: every request is accepted",
-        "Forwards to": endpoint.forwardUrl ? h("code", null, endpoint.forwardUrl) : "Nowhere: requests are only kept",
       }),
     ),
     section("Try it", null, tryIt(endpoint)),
@@ -105,13 +105,26 @@ function hints() {
 
 /** @param {string | undefined} id @param {AbortSignal} life @returns {Child} */
 export function overview(id, life) {
-  const [counts, rest] = [h("div.tiles"), h("div")];
+  const [counts, warnings, list, rest] = [h("div.tiles"), h("div"), h("div.destinations"), h("div")];
+  const none = h("p.muted", null, "None: requests are only kept.");
+  const destinations = section(
+    "Destinations",
+    button("Add destination", () => editDestination(id)),
+    list,
+    none,
+  );
   const draw = () => {
     const endpoint = findEndpoint(id);
     redraw(counts, endpoint?.counts, () => endpoint && tiles(endpoint));
+    redraw(warnings, endpoint?.warnings, () =>
+      endpoint?.warnings.map((text) => h("p.callout", { "data-tone": "warn" }, text)),
+    );
+    destinations.hidden = !endpoint;
+    none.hidden = endpoint?.destinations.length > 0;
+    drawDestinations(list, endpoint?.destinations ?? []);
     redraw(rest, { ...endpoint, counts: null, destinations: null }, () => (endpoint ? settings(endpoint) : hints()));
   };
   on("endpoints", draw, life);
   draw();
-  return [counts, rest];
+  return [counts, warnings, destinations, rest];
 }

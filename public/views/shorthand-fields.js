@@ -1,5 +1,6 @@
 // The fields that a destination has, and that an endpoint offers for its default one.
 
+import { counted } from "../lib/format.js";
 import { field, select } from "../ui/form.js";
 import { optionalSecret, readOptionalSecret } from "./provider-fields.js";
 
@@ -24,5 +25,24 @@ export function signingFields(owner) {
 
 /** @param {Record<string, string>} values @returns {object} */
 export function readShorthand(values) {
-  return { signing: values.signing, signingSecret: readOptionalSecret(values, "signingSecret") };
+  return {
+    holdWhenDown: values.holdWhenDown === "true",
+    signing: values.signing,
+    signingSecret: readOptionalSecret(values, "signingSecret"),
+  };
+}
+
+/** @param {Record<string, any>} owner @returns {HTMLElement} */
+export function holdField({ holdWhenDown, retry }) {
+  const isUsual =
+    !retry || (retry.maxAttempts === 8 && retry.baseMs === 1000 && retry.factor === 5 && retry.maxDelayMs === 300000);
+  const choices = {
+    false: isUsual ? "Give up after about nine minutes" : `Give up after ${counted(retry.maxAttempts, "attempt")}`,
+    true: "Hold until the app is back",
+  };
+  return field(
+    "When the app is down",
+    select("holdWhenDown", choices, holdWhenDown),
+    "Either way each delivery is kept, and can be replayed.",
+  );
 }

@@ -135,6 +135,15 @@ impl Rig {
         self.patch(&format!("/api/endpoints/{endpoint}"), fields).expect(200)
     }
 
+    /// Adds a destination for `app`, and gives its path in the API.
+    #[track_caller]
+    pub fn destination(&self, endpoint: &str, app: &App, mut fields: Value) -> String {
+        fields.as_object_mut().unwrap().entry("name").or_insert("app".into());
+        fields["url"] = app.url("/").into();
+        let created = self.post(&format!("/api/endpoints/{endpoint}/destinations"), fields).expect(201);
+        format!("/api/destinations/{}", created["id"].text())
+    }
+
     /// Sends a body to an endpoint, and gives the delivery's id.
     #[track_caller]
     pub fn deliver(&self, endpoint: &str, body: &str) -> String {

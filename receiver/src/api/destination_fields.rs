@@ -98,7 +98,10 @@ impl DestinationFields {
         match (kind, &settings.url) {
             (DestinationKind::Push, None) => return Err(Invalid::new("url", "is needed")),
             (DestinationKind::Pull, Some(_)) => {
-                return Err(Invalid::new("url", "a pull destination has none; give it to `hookshelf listen`"));
+                return Err(Invalid::new(
+                    "url",
+                    "a pull destination has none; give it to `hookshelf listen`",
+                ));
             }
             _ => {}
         }

@@ -16,6 +16,11 @@ const MOST_LOST_IN_A_ROW: u32 = 3;
 /// No more is claimed while a forwarder's attempts hold this much.
 const MOST_BYTES_IN_FLIGHT: i64 = 64 << 20;
 
+pub(super) const DUE_DESTINATIONS: &str =
+    "SELECT id FROM destination WHERE due_at <= ? ORDER BY last_claim_at";
+pub(super) const SOONEST_DESTINATIONS: &str =
+    "SELECT id, due_at FROM destination WHERE due_at IS NOT NULL ORDER BY due_at";
+
 /// The right to make one attempt, and to settle it as long as no newer one exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
@@ -107,12 +112,8 @@ impl Reader<'_> {
 
     /// When a claim into these slots could next take something.
     pub fn next_due(&self, slots: &Slots) -> Result<Option<Time>> {
-        let soonest: Vec<(DestinationId, Time)> = self.first(
-            slots.by_destination.len() + 1,
-            "SELECT id, due_at FROM destination WHERE due_at IS NOT NULL ORDER BY due_at",
-            [],
-            |row| row.try_into(),
-        )?;
+        let soonest: Vec<(DestinationId, Time)> =
+            self.first(slots.by_destination.len() + 1, SOONEST_DESTINATIONS, [], |row| row.try_into())?;
         Ok(soonest.into_iter().find(|(id, _)| slots.admits(*id)).map(|(_, due_at)| due_at))
     }
 }
@@ -124,12 +125,8 @@ impl Txn<'_> {
         // What was settled in this transaction may have made more due.
         self.flush_ledger()?;
         let free = slots.capacity - slots.used;
-        let ids: Vec<DestinationId> = self.first(
-            free + slots.by_destination.len(),
-            "SELECT id FROM destination WHERE due_at <= ? ORDER BY last_claim_at",
-            [self.now],
-            |row| row.get(0),
-        )?;
+        let ids: Vec<DestinationId> =
+            self.first(free + slots.by_destination.len(), DUE_DESTINATIONS, [self.now], |row| row.get(0))?;
         let mut lanes = Vec::new();
         for id in ids.into_iter().filter(|id| slots.admits(*id)) {
             lanes.extend(self.lane(id, None, free)?);

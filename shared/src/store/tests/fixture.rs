@@ -68,7 +68,7 @@ impl Fixture {
     pub fn relay(&mut self, settings: EndpointSettings) -> (Endpoint, Destination) {
         let endpoint = self.endpoint(settings);
         let destination = self.destination(&endpoint, "default", DestinationSettings::new(url("http://app")));
-        (endpoint, destination)
+        (self.read(|reader| reader.endpoint(endpoint.id)).unwrap(), destination)
     }
 
     pub fn arrival(&self, endpoint: &Endpoint, event_id: Option<&str>) -> Arrival {

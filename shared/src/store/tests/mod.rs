@@ -2,5 +2,7 @@
 
 mod fixture;
 mod leases;
+mod model;
 mod opening;
+mod plans;
 mod records;
