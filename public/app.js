@@ -12,6 +12,7 @@ import { startList } from "./views/list.js";
 import { startNotices } from "./views/notices.js";
 import { startPane } from "./views/pane.js";
 import { startSidebar } from "./views/sidebar.js";
+import { signIn } from "./views/sign-in.js";
 import { welcome } from "./views/welcome.js";
 
 /** @param {HTMLElement | null} content Shown in place of the app; null shows the app. */
@@ -29,6 +30,10 @@ on("endpoints", () => {
   isStarted = true;
   for (const start of [startSidebar, startHeading, startChart, startFilters, startDeadLetters, startList, startPane])
     start();
+});
+
+on("signed-out", () => {
+  if (!byId("gate").querySelector("[name=token]")) showGate(signIn());
 });
 
 startNotices();

@@ -27,6 +27,11 @@ pub enum Command {
     Forwarder(Role),
     /// Exit 0 if the local receiver answers
     Health,
+    /// Copy the database to a new file, even while it is in use
+    #[command(
+        after_help = "Example:\n  HOOKSHELF_DB_PATH=/var/lib/hookshelf/hookshelf.sqlite hookshelf backup monday.sqlite"
+    )]
+    Backup { file: PathBuf },
 }
 
 #[derive(clap::Args)]

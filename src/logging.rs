@@ -1,13 +1,18 @@
 //! Logs go to standard error, and the few lines that scripts wait for to standard output.
 
 use std::io::Write;
+use std::sync::OnceLock;
 
 use hookshelf_shared::model::Time;
 use hookshelf_shared::settings::Settings;
 use log::LevelFilter;
+use serde_json::json;
+
+/// Set once logs are JSON.
+static JSON_ROLE: OnceLock<&str> = OnceLock::new();
 
 pub fn start(settings: &Settings, role: &'static str) {
-    let pid = std::process::id();
+    let is_json = settings.logs_json && JSON_ROLE.set(role).is_ok();
     env_logger::Builder::new()
         // Libraries' detailed logs quote requests, secrets and all.
         .filter_level(settings.log_level.min(LevelFilter::Warn))
@@ -15,14 +20,28 @@ pub fn start(settings: &Settings, role: &'static str) {
         // It reports each malformed request that a stranger sends as an error.
         .filter_module("actix_http", LevelFilter::Off)
         .format(move |out, record| {
-            writeln!(out, "{} {:5} {role}[{pid}] {}", Time::now(), record.level(), record.args())
+            writeln!(out, "{}", line(role, is_json, record.level().as_str(), &record.args().to_string()))
         })
         .init();
 }
 
+fn line(role: &str, is_json: bool, level: &str, message: &str) -> String {
+    let (time, pid) = (Time::now(), std::process::id());
+    if is_json {
+        json!({ "time": time, "level": level.to_lowercase(), "role": role, "pid": pid, "message": message })
+            .to_string()
+    } else {
+        format!("{time} {level:5} {role}[{pid}] {message}")
+    }
+}
+
 /// The error that ends the process, whatever the log level.
 pub fn fatal(error: &anyhow::Error) {
-    let _ = writeln!(std::io::stderr(), "hookshelf: {error:#}");
+    let message = format!("{error:#}");
+    let line = JSON_ROLE
+        .get()
+        .map_or_else(|| format!("hookshelf: {message}"), |role| line(role, true, "fatal", &message));
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 /// Unlike `println!`, it does not mind that no one reads.

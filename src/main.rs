@@ -1,6 +1,7 @@
 //! The one binary. Each role runs as a process of its own.
 
 mod args;
+mod backup;
 mod health;
 mod logging;
 mod roles;
@@ -27,6 +28,7 @@ fn run(args: Args) -> anyhow::Result<()> {
         Command::Up(up) => up::run(&start("up", true)?, up.forwarders),
         Command::Receiver(role) => roles::receiver(&start("receiver", !role.supervised)?, &role),
         Command::Forwarder(role) => roles::forwarder(&start("forwarder", !role.supervised)?, &role),
+        Command::Backup { file } => backup::run(&Settings::from_environment()?, &file),
         Command::Health => health::check(&Settings::from_environment()?),
     }
 }

@@ -31,10 +31,13 @@ pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
     let (path, _removed_on_drop) = database_path(settings)?;
     let database = open(path)?;
     hookshelf_receiver::run(settings, &database, &PUBLIC, &process.stop, |Listening { main, ingest }| {
-        if main.host != "localhost" && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        if settings.admin_token.is_none()
+            && main.host != "localhost"
+            && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
         {
             log::warn!(
-                "listening beyond loopback: whoever reaches port {} can read and change everything",
+                "listening beyond loopback: whoever reaches port {} can read and change everything; \
+                 set HOOKSHELF_ADMIN_TOKEN",
                 main.port
             );
         }
@@ -70,6 +73,7 @@ pub fn database_path(settings: &Settings) -> anyhow::Result<(PathBuf, Option<Tem
 
 fn open(path: PathBuf) -> anyhow::Result<Database> {
     Database::open(&path)
+        .inspect(|_| log::info!("hookshelf {} uses {}", env!("CARGO_PKG_VERSION"), path.display()))
         .with_context(|| format!("cannot open the database {} (HOOKSHELF_DB_PATH)", path.display()))
 }
 

@@ -163,12 +163,20 @@ fn bodies_in_memory_are_bounded() {
     let rig = Rig::with(0, &[("MAX_BODY_BYTES", "67108864")]);
     let endpoint = rig.endpoint(json!({}));
     let unfinished = inbound(&endpoint).with("Content-Length", "67108864").body(vec![0; (64 << 20) - 1]);
-    let mut holders: Vec<_> = (0..4).map(|_| Connection::open(rig.port)).collect();
+    let mut holders: Vec<_> = (0..5).map(|_| Connection::open(rig.port)).collect();
     holders.iter_mut().for_each(|holder| holder.start(&unfinished));
-    let small = inbound(&endpoint).body("12345");
-    let refusal = eventually("a refusal", || Some(rig.send(&small)).filter(|reply| reply.status() != 200));
+    // Four fill the budget, and the one that is refused is the only one with an answer.
+    let refusal = eventually("a refusal", || {
+        holders.iter_mut().find_map(|holder| {
+            holder.stream.get_ref().set_nonblocking(true).unwrap();
+            holder.stream.get_ref().peek(&mut [0]).ok()?;
+            holder.stream.get_ref().set_nonblocking(false).unwrap();
+            holder.answer()
+        })
+    });
     assert_eq!(refusal.error(503)["code"], "overloaded");
     drop(holders);
+    let small = inbound(&endpoint).body("12345");
     until("room again", || rig.send(&small).status() == 200);
 }
 

@@ -13,6 +13,8 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::presence::Presence;
+
 /// How often an idle forwarder checks whether anything was committed.
 const GLANCE: Duration = Duration::from_millis(12);
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
@@ -27,6 +29,7 @@ pub struct Claimer<'s> {
     writer: Writer,
     watcher: Watcher,
     slots: Slots,
+    presence: Presence,
     /// Attempts that have ended and are not settled yet.
     ended: Vec<(Claim, Outcome)>,
     due_at: Option<Time>,
@@ -35,15 +38,19 @@ pub struct Claimer<'s> {
 
 impl<'s> Claimer<'s> {
     pub fn open(settings: &'s Settings, database: &Database) -> Result<Self> {
-        Ok(Self {
+        let mut claimer = Self {
             settings,
+            presence: Presence::new(),
             writer: Writer::open(database, Durability::Unsynced)?,
             watcher: Watcher::open(database)?,
             slots: Slots::new(settings.batch_size),
             ended: Vec::new(),
             due_at: None,
             looked_at: Instant::now(),
-        })
+        };
+        // If the database is locked now, the first step tries again.
+        let _ = claimer.report();
+        Ok(claimer)
     }
 
     pub fn run(
@@ -55,7 +62,9 @@ impl<'s> Claimer<'s> {
         let mut last_error = None;
         loop {
             let stopping = stop.is_requested();
-            let result = self.step(jobs, stopping);
+            let result = self
+                .step(jobs, stopping)
+                .and_then(|()| if stopping && self.slots.used() == 0 { Ok(()) } else { self.report() });
             let finished = stopping && self.slots.used() == 0;
             let wait = match result {
                 Err(error) if finished || matches!(error, StoreError::Newer { .. }) => return Err(error),
@@ -65,7 +74,11 @@ impl<'s> Claimer<'s> {
                     }
                     REST_AFTER_ERROR
                 }
-                Ok(()) if finished && self.ended.is_empty() => return Ok(()),
+                Ok(()) if finished && self.ended.is_empty() => {
+                    // Should this fail, it leaves the list as a killed one does.
+                    let _ = self.writer.write(|txn| txn.forwarder_gone(&self.presence.id));
+                    return Ok(());
+                }
                 Ok(()) => {
                     if last_error.take().is_some() {
                         log::info!("the database can be written again");
@@ -101,6 +114,15 @@ impl<'s> Claimer<'s> {
         let claims = self.settle_and_claim(stopping)?;
         self.start(claims, jobs);
         self.look()
+    }
+
+    fn report(&mut self) -> Result<()> {
+        let in_flight = self.slots.used();
+        if self.presence.is_due(in_flight) {
+            self.writer.write(|txn| txn.forwarder_seen(&self.presence.id, in_flight))?;
+            self.presence.note_report(in_flight);
+        }
+        Ok(())
     }
 
     fn look(&mut self) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::cell::OnceCell;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hookshelf_shared::settings::Egress;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::{TcpStream, lookup_host};
@@ -37,19 +38,33 @@ pub enum DialError {
          authority, name its certificate in SSL_CERT_FILE."
     )]
     Tls(io::Error),
+    #[error(
+        "The address {0} is denied by HOOKSHELF_FORWARD_DENY. To permit it, add it to HOOKSHELF_FORWARD_ALLOW, then replay."
+    )]
+    Denied(IpAddr),
 }
 
 #[derive(Clone, Default)]
 pub struct Dialer {
+    egress: Rc<Egress>,
     /// The roots are read at the first HTTPS connection.
     tls: Rc<OnceCell<TlsConnector>>,
 }
 
 impl Dialer {
+    pub fn new(egress: Egress) -> Self {
+        Self { egress: egress.into(), tls: Rc::default() }
+    }
+
     pub async fn dial(&self, host: &str, port: u16, tls: bool) -> Result<Wire, DialError> {
         let host = host.trim_matches(['[', ']']);
-        let addresses: Vec<SocketAddr> =
-            lookup_host((host, port)).await.map_err(DialError::Unresolved)?.collect();
+        let (addresses, denied): (Vec<SocketAddr>, Vec<SocketAddr>) = lookup_host((host, port))
+            .await
+            .map_err(DialError::Unresolved)?
+            .partition(|address| self.egress.permits(address.ip()));
+        if let ([], [denied, ..]) = (&addresses[..], &denied[..]) {
+            return Err(DialError::Denied(denied.ip()));
+        }
         let stream = connect(&addresses).await?;
         if !tls {
             return Ok(Wire::new(stream));

@@ -6,6 +6,7 @@
 mod claimer;
 mod client;
 mod dial;
+mod presence;
 mod send;
 mod verdict;
 mod wire;
@@ -40,7 +41,7 @@ pub fn run(
     thread::scope(|scope| {
         let claiming = scope.spawn(move || claimer.run(&jobs, &to_settle, stop));
         actix_rt::System::new().block_on(async move {
-            let sender = Rc::new(Sender::new(settings));
+            let sender = Rc::new(Sender::new(settings.egress.clone()));
             ready();
             while let Some(Job { claim, outbound }) = claimed.recv().await {
                 let (sender, ended) = (sender.clone(), ended.clone());
@@ -88,7 +89,7 @@ mod tests {
         };
         let outbound = Outbound::new(payload, url, "00000000001".parse().unwrap(), 1);
         let outcome = actix_rt::System::new().block_on(async {
-            let sender = Sender::new(&Settings::default());
+            let sender = Sender::new(Default::default());
             attempt(&sender, outbound, Duration::from_secs(8), Duration::from_secs(10)).await
         });
         assert!(matches!(outcome, Outcome::NotStarted));

@@ -8,7 +8,7 @@ use awc::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use futures_util::StreamExt;
 use hookshelf_shared::model::Headers;
 use hookshelf_shared::outbound::Outbound;
-use hookshelf_shared::settings::Settings;
+use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::{Report, Verdict};
 use tokio::time::{Instant, timeout_at};
 
@@ -39,8 +39,8 @@ struct Answer {
 struct Fault(Verdict, String);
 
 impl Sender {
-    pub fn new(_settings: &Settings) -> Self {
-        Self { client: Client::with(&Dialer::default()) }
+    pub fn new(egress: Egress) -> Self {
+        Self { client: Client::with(&Dialer::new(egress)) }
     }
 
     pub async fn send(&self, outbound: Outbound, timeout: Duration) -> Report {
@@ -140,6 +140,7 @@ impl From<SendRequestError> for Fault {
         match error {
             SendRequestError::Url(_) | SendRequestError::Http(_) => Self::unsendable(&error),
             SendRequestError::Connect(ConnectError::Io(error)) => match error.downcast::<DialError>() {
+                Ok(error @ DialError::Denied(_)) => Self(Verdict::Failed, error.to_string()),
                 Ok(error) => Self::retry(error.to_string()),
                 Err(error) => broken(&error),
             },

@@ -8,6 +8,7 @@ import { href, route } from "../lib/route.js";
 import { badge, button } from "../ui/controls.js";
 import { select } from "../ui/form.js";
 import { editEndpoint } from "./endpoint-form.js";
+import { serviceStatus } from "./service.js";
 
 /** @returns {HTMLElement} */
 export const brand = () =>
@@ -55,7 +56,7 @@ export function startSidebar() {
     brand(),
     button("New endpoint", () => editEndpoint(), { class: "primary" }),
     h("div.scroller", null, all, list),
-    h("footer", null, themePicker(), h("a", { href: "api/openapi.json" }, "API")),
+    h("footer", null, serviceStatus(), themePicker(), h("a", { href: "api/openapi.json" }, "API")),
   );
   const draw = () => {
     all.ariaCurrent = route.endpoint ? null : "page";

@@ -4,12 +4,13 @@ use std::net::IpAddr;
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::StatusCode;
+use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use hookshelf_shared::model::Headers;
 use hookshelf_shared::settings::Settings;
 
+use crate::credentials;
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;
@@ -20,11 +21,24 @@ pub async fn guard(
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let headers = headers_of(request.request());
-    check_host(&state.settings, &headers)?;
+    match &state.settings.admin_token {
+        Some(token) if needs_token(&request) => credentials::check(&state, token, &headers).await?,
+        Some(_) => {}
+        None => check_host(&state.settings, &headers)?,
+    }
     if !request.method().is_safe() {
         check_same_origin(&state.settings, &headers)?;
     }
     next.call(request).await
+}
+
+/// All does but signing in, and the dashboard's files, which hold no data.
+fn needs_token(request: &ServiceRequest) -> bool {
+    // The path as the router sees it, with its escapes decoded.
+    match request.match_info().as_str() {
+        "/api/session" => request.method() != Method::POST,
+        path => path.starts_with("/api") || path.starts_with("/metrics") || !request.method().is_safe(),
+    }
 }
 
 /// Stops DNS rebinding, and a tunnel that was pointed at the whole port by mistake.

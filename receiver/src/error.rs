@@ -96,6 +96,9 @@ impl ResponseError for ApiError {
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             response.insert_header((header::RETRY_AFTER, "5"));
         }
+        if self.code == "unauthorized" {
+            response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+        }
         response.json(ErrorBody { error: self.clone() })
     }
 }

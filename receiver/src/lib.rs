@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod body;
 mod commits;
+mod credentials;
 mod dashboard;
 mod db;
 mod error;

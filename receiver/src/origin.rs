@@ -11,14 +11,18 @@ pub fn headers_of(request: &HttpRequest) -> Headers {
 /// What goes before a request's path to give the URL that its sender called.
 pub fn base_url(settings: &Settings, headers: &Headers) -> String {
     settings.public_url.clone().unwrap_or_else(|| {
-        let scheme = first_listed(headers, "x-forwarded-proto").unwrap_or_else(|| "http".into());
         let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
-        format!("{}://{host}", scheme.to_ascii_lowercase())
+        format!("{}://{host}", called_scheme(headers))
     })
 }
 
 pub fn called_url(settings: &Settings, payload: &Payload) -> String {
     base_url(settings, &payload.headers) + &payload.target.0
+}
+
+pub fn called_scheme(headers: &Headers) -> String {
+    first_listed(headers, "x-forwarded-proto")
+        .map_or_else(|| "http".into(), |scheme| scheme.to_ascii_lowercase())
 }
 
 /// With its port, if the sender gave one.

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, Semaphore};
 use crate::body;
 use crate::db::Db;
 use crate::error::ApiError;
-use crate::ingest::EndpointCache;
+use crate::ingest::{EndpointCache, IngestTally};
 
 pub struct State {
     pub settings: Settings,
@@ -24,6 +24,7 @@ pub struct State {
     /// Wakes the housekeeper after a deletion.
     pub chores: Notify,
     pub in_flight: InFlight,
+    pub ingest_tally: IngestTally,
     pub stop: Stop,
 }
 
@@ -37,6 +38,7 @@ impl State {
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
             chores: Notify::new(),
             in_flight: InFlight::default(),
+            ingest_tally: IngestTally::default(),
             stop: stop.clone(),
         })
     }

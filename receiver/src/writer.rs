@@ -94,7 +94,7 @@ impl Worker {
             let (mut recorded, mut bytes) = (Vec::new(), 0);
             // The batch is gathered under the lock, so it takes in all that came during the wait for it.
             while let Some(record) = batch.get(recorded.len()) {
-                recorded.push(txn.record(&record.arrival, settings.dedupe_ttl)?);
+                recorded.push(txn.record(&record.arrival, settings)?);
                 bytes += record.arrival.payload.body.len();
                 if batch.len() < BATCH_ARRIVALS && bytes < BATCH_BYTES {
                     batch.extend(next_record(jobs, held_over));

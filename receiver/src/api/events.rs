@@ -48,7 +48,8 @@ struct Subscription {
 ///
 /// `delivery` carries a Summary, on arrival and on each change; changes in quick succession may come as one.
 /// `endpoint` carries the `id` of an endpoint that was created, changed or deleted. `deleted` carries the `id` of a
-/// deleted delivery. `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
+/// deleted delivery, and `dropped` that of an endpoint that had no room for a refused request.
+/// `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
 #[utoipa::path(get, path = "/api/events", params(EventsQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)))]
 pub async fn stream_events(
@@ -111,6 +112,7 @@ fn frame(change: &Change) -> String {
         Change::Delivery(summary) => ("delivery", serde_json::to_string(summary).unwrap_or_default()),
         Change::Endpoint(id) => ("endpoint", json!({ "id": id }).to_string()),
         Change::Deleted(id) => ("deleted", json!({ "id": id }).to_string()),
+        Change::Dropped(id) => ("dropped", json!({ "id": id }).to_string()),
         Change::Resync => ("resync", "{}".into()),
     };
     format!("event: {name}\ndata: {data}\n\n")

@@ -1,9 +1,15 @@
-//! Whether the receiver is up.
+//! Whether the receiver is up, can store, and has forwarders.
 
 use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::Time;
 use hookshelf_shared::signature::Provider;
+use hookshelf_shared::store::ServiceStatus;
 use serde::Serialize;
 use utoipa::ToSchema;
+
+use super::Reply;
+use crate::state::State;
 
 #[derive(Serialize, ToSchema)]
 struct Health {
@@ -19,4 +25,40 @@ struct Health {
 pub async fn health() -> HttpResponse {
     let providers = Provider::all().map(|provider| provider.id).collect();
     HttpResponse::Ok().json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), providers })
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    /// Always `ok`.
+    status: &'static str,
+}
+
+/// Answers 200 if the database takes a write, else 503.
+#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
+pub async fn ready(state: Data<State>) -> Reply {
+    state.db.write(|txn| Ok(txn.probe_write()?)).await?;
+    Ok(HttpResponse::Ok().json(Readiness { status: "ok" }))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = ServerStatus)]
+struct StatusView {
+    #[serde(flatten)]
+    service: ServiceStatus,
+    /// The server's clock.
+    now: Time,
+    has_admin_token: bool,
+}
+
+/// The forwarders that are alive, and the work that waits for them.
+#[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
+pub async fn get_status(state: Data<State>) -> Reply {
+    let now = Time::now();
+    let service = state.db.read(move |reader| Ok(reader.status(now)?)).await?;
+    Ok(HttpResponse::Ok().json(StatusView {
+        service,
+        now,
+        has_admin_token: state.settings.admin_token.is_some(),
+    }))
 }

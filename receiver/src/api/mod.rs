@@ -12,11 +12,13 @@ mod events;
 mod health;
 mod input;
 mod listing;
+mod metrics;
 mod openapi;
 mod providers;
 mod recover;
 mod replay;
 mod sample;
+mod session;
 mod traffic;
 mod views;
 
@@ -75,6 +77,11 @@ operations![
     sample::send_sample,
     events::stream_events,
     health::health,
+    health::ready,
+    health::get_status,
+    metrics::get_metrics,
+    session::sign_in,
+    session::sign_out,
     openapi::get_openapi,
 ];
 

@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use super::input::{Fields, Id, Identifies, Json};
 use super::{Reply, endpoints};
 use crate::body::Body;
+use crate::error::ApiError;
 use crate::ingest;
 use crate::origin::{base_url, headers_of};
 use crate::state::State;
@@ -67,8 +68,13 @@ pub async fn send_sample(
             sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
         let body = fits.then(|| Body { bytes: sample.body.into(), memory: None });
         if let Some(stored) = ingest::store(&state, &route, head, body, now).await? {
-            let summary =
-                state.db.read(move |reader| reader.summary(stored.id)?.ok_or_else(DeliveryId::unknown));
+            let id = stored.id.ok_or_else(|| {
+                ApiError::conflict(
+                    "dropped",
+                    "The sample was a repeat or was refused, and the endpoint has no more room for those.",
+                )
+            })?;
+            let summary = state.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
             return Ok(HttpResponse::Created().json(summary.await?));
         }
     }

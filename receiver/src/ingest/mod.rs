@@ -3,16 +3,21 @@
 mod cache;
 mod check;
 mod reply;
+mod tally;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix_web::web::{self, Data};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpRequest, HttpResponse, ResponseError};
 pub use cache::EndpointCache;
 use check::Checked;
 pub use check::check;
-use hookshelf_shared::model::{DeliveryId, Payload, Status, Target, Time};
+use hookshelf_shared::model::{DeliveryId, Payload, Reason, Status, Target, Time};
 use hookshelf_shared::store::{Arrival, Recorded, Route};
+use reply::Acknowledgement;
+
+pub use tally::IngestTally;
 
 use crate::body::{Body, BodyReader};
 use crate::db::blocking;
@@ -23,11 +28,25 @@ use crate::state::State;
 /// Hashing more than this would hold up the worker's other connections.
 const LARGEST_CHECKED_IN_PLACE: usize = 128 << 10;
 
-/// A request that is on the disk.
+/// A request that is on the disk, or was counted there.
 pub struct Stored {
-    pub id: DeliveryId,
-    status: Status,
+    /// `None` if it was only counted.
+    pub id: Option<DeliveryId>,
+    /// The delivery that the usual answer names.
+    acknowledgement: Option<Acknowledgement>,
     checked: Checked,
+}
+
+impl Stored {
+    fn outcome(&self) -> &'static str {
+        match (self.id, self.checked.kept_back, &self.acknowledgement) {
+            (None, ..) => "dropped",
+            (_, Some(Reason::Handshake), _) => "handshake",
+            (_, Some(_), _) => "refused",
+            (_, _, Some(Acknowledgement { status: Status::Duplicate, .. })) => "duplicate",
+            _ => "accepted",
+        }
+    }
 }
 
 pub async fn receive(
@@ -35,24 +54,40 @@ pub async fn receive(
     request: HttpRequest,
     body: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
+    let started = Instant::now();
+    let result = answer(&state, &request, body).await;
+    let outcome = match &result {
+        Ok((outcome, _)) => outcome,
+        Err(error) if error.status_code().is_server_error() => "unavailable",
+        Err(_) => "invalid",
+    };
+    state.ingest_tally.count(outcome, started.elapsed());
+    result.map(|(_, response)| response)
+}
+
+async fn answer(
+    state: &State,
+    request: &HttpRequest,
+    body: web::Payload,
+) -> Result<(&'static str, HttpResponse), ApiError> {
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
-    let mut reader = BodyReader::new(&request, body);
+    let mut reader = BodyReader::new(request, body);
     loop {
         let route = state.endpoints.get(&state.db, id).await?;
         let endpoint = &route.endpoint;
         let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
-        let body = reader.read(&state, limit).await?;
+        let body = reader.read(state, limit).await?;
         let head = Payload {
             method: request.method().to_string(),
             target: target.clone(),
             remote_address: request.peer_addr().map(|address| address.ip().to_canonical().to_string()),
-            headers: headers_of(&request),
+            headers: headers_of(request),
             body: Default::default(),
         };
-        match store(&state, &route, head, body, received_at).await? {
-            Some(stored) => return Ok(reply::to(stored, endpoint, limit)),
+        match store(state, &route, head, body, received_at).await? {
+            Some(stored) => return Ok((stored.outcome(), reply::to(stored, endpoint, limit))),
             None => state.endpoints.forget(id),
         }
     }
@@ -101,7 +136,11 @@ pub async fn store(
     Ok(match state.db.record(arrival, memory).await? {
         Recorded::Stored { id, status } => {
             log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
-            Some(Stored { id, status, checked })
+            Some(Stored { id: Some(id), acknowledgement: Some(Acknowledgement { id, status }), checked })
+        }
+        Recorded::Dropped { duplicate_of } => {
+            let acknowledgement = duplicate_of.map(|id| Acknowledgement { id, status: Status::Duplicate });
+            Some(Stored { id: None, acknowledgement, checked })
         }
         Recorded::Stale => None,
     })

@@ -6,18 +6,21 @@ use actix_web::{HttpResponse, ResponseError};
 use hookshelf_shared::model::{DeliveryId, Endpoint, Reason, Status};
 use hookshelf_shared::signature::Reply;
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::Stored;
 use crate::error::ApiError;
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 pub struct Acknowledgement {
-    id: DeliveryId,
-    status: Status,
+    pub id: DeliveryId,
+    pub status: Status,
 }
 
-pub fn to(Stored { id, status, checked }: Stored, endpoint: &Endpoint, body_limit: usize) -> HttpResponse {
+pub fn to(
+    Stored { id, acknowledgement, checked }: Stored,
+    endpoint: &Endpoint,
+    body_limit: usize,
+) -> HttpResponse {
     let refusal = match checked.kept_back {
         Some(Reason::BodyTooLarge) => Some(ApiError::body_too_large(body_limit)),
         Some(Reason::Loop) => Some(ApiError::new(
@@ -38,9 +41,9 @@ pub fn to(Stored { id, status, checked }: Stored, endpoint: &Endpoint, body_limi
         (Some(refusal), _) if needs_empty_refusal => HttpResponse::new(refusal.status_code()),
         (Some(refusal), _) => refusal.error_response(),
         (None, Some(reply)) => inert(reply),
-        (None, None) => HttpResponse::Ok().json(Acknowledgement { id, status }),
+        (None, None) => HttpResponse::Ok().json(acknowledgement),
     };
-    if let Ok(id) = HeaderValue::try_from(id.to_string()) {
+    if let Some(Ok(id)) = id.map(|id| HeaderValue::try_from(id.to_string())) {
         response.headers_mut().insert(HeaderName::from_static("x-hookshelf-delivery"), id);
     }
     response

@@ -68,6 +68,9 @@ pub struct Counts {
     pub unresolved: i64,
     /// Those among the captured whose sender got an error, and that have not been recovered.
     pub refused: i64,
+    /// Requests that were answered and not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the deliveries were
+    /// last deleted.
+    pub dropped: i64,
 }
 
 impl EndpointSettings {

@@ -1,14 +1,19 @@
 //! The `HOOKSHELF_*` environment variables, checked once at start.
 
+mod egress;
 mod variables;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use egress::Egress;
+use egress::parse_networks;
 use log::LevelFilter;
 use url::Url;
 pub use variables::SettingError;
 use variables::Variables;
+
+use crate::model::Secret;
 
 /// The most that a body limit can be set to.
 pub const LARGEST_BODY: usize = 64 << 20;
@@ -35,6 +40,11 @@ pub struct Settings {
     pub public_dir: Option<PathBuf>,
     /// Lower-case names without a port, or `*`.
     pub allowed_hosts: Vec<String>,
+    pub admin_token: Option<Secret>,
+    pub egress: Egress,
+    pub retention: Option<Duration>,
+    pub max_unverified_bytes: i64,
+    pub logs_json: bool,
     /// Variables that look like settings and are none, and settings that have no effect.
     pub warnings: Vec<String>,
 }
@@ -70,6 +80,8 @@ impl Settings {
     }
 
     fn read(mut variables: Variables) -> Result<Self, SettingError> {
+        const NETWORKS: &str =
+            "CIDRs or the words link-local, private, loopback and none, separated by commas";
         const HOST: &str = "an IP address or a host name, without a port";
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
         let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
@@ -111,8 +123,27 @@ impl Settings {
             allowed_hosts: variables
                 .list("ALLOWED_HOSTS", "host names separated by commas, or *", parse_allowed_host)?
                 .unwrap_or_default(),
+            admin_token: read_admin_token(&mut variables)?,
+            egress: Egress {
+                deny: variables
+                    .list("FORWARD_DENY", NETWORKS, parse_networks)?
+                    .map(|lists| lists.concat())
+                    .or_else(|| parse_networks("link-local"))
+                    .unwrap_or_default(),
+                allow: variables
+                    .list("FORWARD_ALLOW", NETWORKS, parse_networks)?
+                    .unwrap_or_default()
+                    .concat(),
+            },
+            retention: variables.number("RETENTION_SECONDS", 1..=CENTURY_SECONDS)?.map(Duration::from_secs),
+            max_unverified_bytes: variables.number("MAX_UNVERIFIED_BYTES", 0..=i64::MAX)?.unwrap_or(1 << 30),
+            logs_json: variables.parsed("LOG_FORMAT", "text or json", |text| {
+                ["text", "json"].iter().position(|known| known.eq_ignore_ascii_case(text))
+            })? == Some(1),
             warnings,
         };
+        // It is the client commands' setting, and may well be in the same environment.
+        variables.parsed("URL", "a URL", |_| Some(()))?;
         if settings.lease <= settings.forward_timeout {
             return Err(SettingError::new(
                 "LEASE_MS",
@@ -128,6 +159,30 @@ impl Settings {
             .extend(variables.unread().map(|name| format!("{name} is not a setting; it is ignored")));
         Ok(settings)
     }
+}
+
+/// For the client commands, which need no other setting.
+pub fn admin_token_from_environment() -> Result<Option<Secret>, SettingError> {
+    read_admin_token(&mut Variables::new(std::env::vars_os()))
+}
+
+fn read_admin_token(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {
+    const TOKEN: &str = "24 to 1,024 visible ASCII characters, as from `openssl rand -hex 24`";
+    let parse = |text: &str| {
+        ((24..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()))
+            .then(|| Secret::new(text))
+    };
+    let given = variables.parsed("ADMIN_TOKEN", TOKEN, parse)?;
+    let Some(path) = variables.path("ADMIN_TOKEN_FILE")? else { return Ok(given) };
+    let refuse = |expected: String| SettingError::new("ADMIN_TOKEN_FILE", expected);
+    if given.is_some() {
+        return Err(refuse("unset while HOOKSHELF_ADMIN_TOKEN is set".into()));
+    }
+    let text =
+        std::fs::read_to_string(path).map_err(|error| refuse(format!("a readable text file ({error})")))?;
+    parse(text.trim_start_matches('\u{feff}').trim())
+        .map(Some)
+        .ok_or_else(|| refuse(format!("a file that holds {TOKEN}")))
 }
 
 fn parse_host(text: &str) -> Option<String> {

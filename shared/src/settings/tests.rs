@@ -20,6 +20,10 @@ fn an_empty_value_means_the_default() {
         [60, 10, 1]
     );
     assert_eq!(settings.dedupe_ttl.as_secs(), 259_200);
+    assert_eq!(
+        ["169.254.0.1", "127.0.0.1"].map(|text| settings.egress.permits(text.parse().unwrap())),
+        [false, true]
+    );
     assert!(settings.public_url.is_none() && settings.warnings.is_empty());
 }
 
@@ -45,6 +49,10 @@ fn takes_values_as_people_type_them() {
 fn a_bad_value_names_its_variable() {
     for (name, value) in [
         ("PORT", "65536"),
+        ("ADMIN_TOKEN", "brief"),
+        ("FORWARD_DENY", "lan"),
+        ("RETENTION_SECONDS", "7d"),
+        ("LOG_FORMAT", "xml"),
         ("HOST", "localhost:3000"),
         ("MAX_BODY_BYTES", "1MB"),
         ("MAX_BODY_BYTES", "67108865"),

@@ -15,6 +15,8 @@ pub(super) enum Notice {
     Deleted(EndpointKey, DeliveryId),
     /// Many deliveries were deleted.
     Cleared(EndpointKey),
+    /// A request was only counted.
+    Dropped(EndpointKey),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub enum Change {
     /// It was created, changed or deleted.
     Endpoint(EndpointId),
     Deleted(DeliveryId),
+    /// Its `dropped` count has risen.
+    Dropped(EndpointId),
     /// Too much has happened to tell.
     Resync,
 }
@@ -44,6 +48,7 @@ impl Txn<'_> {
                 Notice::Endpoint(endpoint) => (endpoint, "endpoint", None),
                 Notice::Delivery(endpoint, delivery) => (endpoint, "delivery", Some(delivery)),
                 Notice::Deleted(endpoint, delivery) => (endpoint, "deleted", Some(delivery)),
+                Notice::Dropped(endpoint) => (endpoint, "dropped", None),
                 Notice::Cleared(endpoint) => (endpoint, "cleared", None),
             };
             self.run("INSERT INTO change (endpoint_id, kind, delivery_id) VALUES (?, ?, ?)", row)?;
@@ -91,6 +96,7 @@ impl Reader<'_> {
             match kind.as_str() {
                 "delivery" => deliveries.extend(delivery),
                 "deleted" => changes.extend(delivery.map(Change::Deleted)),
+                "dropped" => changes.push(Change::Dropped(endpoint)),
                 "cleared" => return Ok((vec![Change::Resync], present)),
                 _ => changes.push(Change::Endpoint(endpoint)),
             }

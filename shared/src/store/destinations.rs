@@ -4,13 +4,13 @@ use rusqlite::Row;
 
 use super::columns::Json;
 use super::forwards::ForwardKey;
-use super::queue::{LEASES_SOONEST, Queued, RETRIES_OLDEST, UNTRIED};
+use super::queue::Queued;
+use super::remove::BATCH_ROWS;
 use super::{Reader, Result, StoreError, Txn};
 use crate::model::{Destination, DestinationId, DestinationSettings, EndpointKey, Progress, Status};
 
 pub(super) const DELETED: &str =
     "The destination was deleted before it accepted this delivery. Replay the delivery to send it elsewhere.";
-const ABANDON_BATCH: usize = 200;
 
 macro_rules! select_destination {
     ($rest:literal) => {
@@ -114,7 +114,12 @@ impl Txn<'_> {
 
     /// Fails the first of its waiting forwards; [`Self::fail_abandoned`] takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
-        self.run("UPDATE destination SET deleted = 1, due_at = NULL WHERE id = ?", [destination.id])?;
+        // The history needs its URL, and none of its secrets.
+        let rest = DestinationSettings { url: destination.settings.url.clone(), ..Default::default() };
+        self.run(
+            "UPDATE destination SET deleted = 1, settings = ? WHERE id = ?",
+            (Json(rest), destination.id),
+        )?;
         self.settings_changed(destination.endpoint)?;
         if let Some(kept) = self.working_destination(destination.id)? {
             kept.deleted = true;
@@ -123,7 +128,7 @@ impl Txn<'_> {
     }
 
     /// Fails a batch of the forwards whose destination was deleted. False if there was none.
-    pub fn fail_abandoned(&mut self) -> Result<bool> {
+    pub(super) fn fail_abandoned(&mut self) -> Result<bool> {
         for destination in self.all(select_destination!("WHERE deleted AND pending > 0"), [], destination)? {
             if self.fail_waiting(&destination)? {
                 return Ok(true);
@@ -134,7 +139,7 @@ impl Txn<'_> {
 
     /// One that is in an attempt is left to its forwarder until the lease ends: it may yet be accepted.
     fn fail_waiting(&mut self, destination: &Destination) -> Result<bool> {
-        let waiting = self.waiting(destination.id)?;
+        let waiting = self.waiting(destination.id, BATCH_ROWS, self.now)?;
         self.give_up(destination, &waiting, Status::Failed, DELETED)?;
         Ok(!waiting.is_empty())
     }
@@ -157,15 +162,5 @@ impl Txn<'_> {
             self.finish_forward(forward, status)?;
         }
         Ok(())
-    }
-
-    /// A batch of its oldest pending forwards that are in no attempt.
-    pub(super) fn waiting(&self, destination: DestinationId) -> Result<Vec<Queued>> {
-        let mut waiting = Vec::new();
-        for queue in [LEASES_SOONEST, RETRIES_OLDEST, UNTRIED] {
-            waiting.extend(self.front(queue, destination, ABANDON_BATCH)?);
-        }
-        waiting.retain(|queued| !queued.is_leased || queued.next_attempt_at <= self.now);
-        Ok(waiting)
     }
 }

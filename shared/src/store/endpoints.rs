@@ -4,7 +4,7 @@ use rusqlite::Row;
 
 use super::changes::Notice;
 use super::columns::Json;
-use super::ledger::{REFUSED, UNRESOLVED};
+use super::ledger::{DROPPED, REFUSED, UNRESOLVED};
 use super::{Reader, Result, Txn};
 use crate::model::{Counts, Endpoint, EndpointId, EndpointKey, EndpointSettings};
 
@@ -60,6 +60,7 @@ impl Reader<'_> {
             dead: count("dead"),
             unresolved: count(UNRESOLVED),
             refused: count(REFUSED),
+            dropped: count(DROPPED),
         })
     }
 }

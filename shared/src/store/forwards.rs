@@ -17,11 +17,11 @@ pub(super) struct ForwardKey {
 impl Reader<'_> {
     pub(super) fn standing(&self, id: DeliveryId) -> Result<Option<Standing>> {
         self.one(
-            "SELECT endpoint_id, received_at, status, unresolved, refused FROM delivery WHERE id = ?",
+            "SELECT endpoint_id, received_at, status, unresolved, refused, unverified_bytes FROM delivery WHERE id = ?",
             [id],
             |row| {
-                let (endpoint, received_at, status, unresolved, refused) = row.try_into()?;
-                Ok(Standing { endpoint, received_at, status, unresolved, refused })
+                let (endpoint, received_at, status, unresolved, refused, unverified_bytes) = row.try_into()?;
+                Ok(Standing { endpoint, received_at, status, unresolved, refused, unverified_bytes })
             },
         )
     }

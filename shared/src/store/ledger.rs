@@ -5,12 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::changes::Notice;
+use super::status::TotalChanges;
 use super::traffic::{TrafficChanges, minute_of};
 use super::{Result, Route, Txn};
 use crate::model::{DeliveryId, Destination, DestinationId, EndpointKey, Progress, Status, Time};
 
 pub(super) const UNRESOLVED: &str = "unresolved";
 pub(super) const REFUSED: &str = "refused";
+pub(super) const DROPPED: &str = "dropped";
+pub(super) const UNVERIFIED_BYTES: &str = "unverified_bytes";
 /// A delivery's id is at least its time of arrival shifted left by this much.
 pub(super) const ID_TIME_SHIFT: u32 = 10;
 
@@ -18,6 +21,7 @@ pub(super) const ID_TIME_SHIFT: u32 = 10;
 pub(super) struct Ledger {
     tallies: BTreeMap<(EndpointKey, &'static str), i64>,
     traffic: TrafficChanges,
+    pub totals: TotalChanges,
     /// Destinations whose due time may have moved.
     destinations: BTreeMap<DestinationId, Touched>,
     pub notices: BTreeSet<Notice>,
@@ -41,6 +45,7 @@ pub(super) struct Standing {
     pub status: Status,
     pub unresolved: bool,
     pub refused: bool,
+    pub unverified_bytes: i64,
 }
 
 impl Ledger {
@@ -51,6 +56,9 @@ impl Ledger {
         }
         if standing.refused {
             self.tally(standing.endpoint, REFUSED, change);
+        }
+        if standing.unverified_bytes > 0 {
+            self.tally(standing.endpoint, UNVERIFIED_BYTES, standing.unverified_bytes * change);
         }
         let outcome = if standing.refused { REFUSED } else { standing.status.into() };
         *self.traffic.entry((minute_of(standing.received_at), standing.endpoint, outcome)).or_default() +=
@@ -79,6 +87,13 @@ impl Txn<'_> {
         Ok(id)
     }
 
+    /// A count, with what this transaction has added.
+    pub(super) fn tally(&self, endpoint: EndpointKey, name: &'static str) -> Result<i64> {
+        let written =
+            self.value("SELECT count FROM tally WHERE endpoint_id = ? AND name = ?", (endpoint, name))?;
+        Ok(written.unwrap_or(0) + self.ledger.tallies.get(&(endpoint, name)).unwrap_or(&0))
+    }
+
     /// A destination whose progress is saved, and whose due time is worked out, with the commit.
     pub(super) fn working_destination(&mut self, id: DestinationId) -> Result<Option<&mut Destination>> {
         let reader = **self;
@@ -103,6 +118,7 @@ impl Txn<'_> {
             )?;
         }
         self.count_traffic(ledger.traffic)?;
+        self.write_totals(ledger.totals)?;
         for (id, Touched { pending_change, row }) in ledger.destinations {
             let Some(destination) = row.map_or_else(|| self.any_destination(id), |row| Ok(Some(row)))? else {
                 continue;

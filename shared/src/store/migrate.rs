@@ -24,16 +24,19 @@ pub(super) fn run(connection: &Connection) -> Result<()> {
     }
 }
 
-fn try_run(connection: &Connection) -> Result<()> {
+/// Whether it holds nothing yet. Fails if it holds another program's tables.
+pub(super) fn is_new(connection: &Connection) -> Result<bool> {
     let (application, tables): (i32, i64) = connection.query_row(
         "SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id",
         [],
         |row| row.try_into(),
     )?;
-    if tables == 0 {
+    if tables == 0 || application == APPLICATION_ID { Ok(tables == 0) } else { Err(StoreError::Foreign) }
+}
+
+fn try_run(connection: &Connection) -> Result<()> {
+    if is_new(connection)? {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
-    } else if application != APPLICATION_ID {
-        return Err(StoreError::Foreign);
     }
     let found = format(connection)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;

@@ -1,6 +1,7 @@
 //! The database. Every SQL statement and every rusqlite type stays inside this module, behind
 //! operations named for what they do: reads are methods of [`Reader`], writes of [`Txn`].
 
+mod backup;
 mod bulk_replay;
 mod changes;
 mod checkpoint;
@@ -22,9 +23,12 @@ mod recover;
 mod remove;
 mod replay;
 mod route;
+mod sessions;
 mod settle;
+mod status;
 mod traffic;
 mod turnstile;
+mod upkeep;
 mod writer;
 
 pub use bulk_replay::{BulkReplay, Replayed, Selection};
@@ -39,6 +43,8 @@ pub use recover::{Passed, Recovered, Recovery, Refused};
 pub use replay::{NotReplayed, ReplayTo};
 pub use route::Route;
 pub use settle::{Outcome, Report, Settled, Verdict};
+pub use status::{AttemptTotals, ForwarderStatus, ServiceStatus};
+pub use upkeep::Chore;
 pub use writer::{Durability, Txn, Writer};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

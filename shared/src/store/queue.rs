@@ -54,6 +54,17 @@ impl Reader<'_> {
         })
     }
 
+    /// The fronts of its queues, without those that are in an attempt.
+    pub(super) fn waiting(&self, destination: DestinationId, limit: usize, now: Time) -> Result<Vec<Queued>> {
+        let [leases, retries, untried] =
+            [LEASES_SOONEST, RETRIES_OLDEST, UNTRIED].map(|queue| self.front(queue, destination, limit));
+        Ok([leases?, retries?, untried?]
+            .into_iter()
+            .flatten()
+            .filter(|queued| !queued.is_leased || queued.next_attempt_at <= now)
+            .collect())
+    }
+
     /// The pending forward that arrived first.
     fn head(&self, destination: DestinationId) -> Result<Option<Queued>> {
         let fronts = [

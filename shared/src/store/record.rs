@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
+use super::changes::Notice;
 use super::forwards::ForwardKey;
-use super::ledger::Standing;
+use super::ledger::{DROPPED, Standing, UNVERIFIED_BYTES};
 use super::{Reader, Result, Route, Txn};
 use crate::model::{
     Dedupe, DeliveryId, DestinationId, EndpointKey, Payload, Reason, Status, Time, Verification,
 };
 use crate::outbound::Trust;
+use crate::settings::Settings;
 use crate::signature::Event;
+
+/// About what a delivery's rows and index entries take beside its own bytes.
+const ROW_BYTES: usize = 256;
 
 /// A request, and what was found on checking it against one revision of its endpoint.
 #[derive(Clone, Debug)]
@@ -32,6 +37,10 @@ pub enum Recorded {
         id: DeliveryId,
         status: Status,
     },
+    /// It was only counted: the endpoint has no more room for what is not a verified event.
+    Dropped {
+        duplicate_of: Option<DeliveryId>,
+    },
     /// The endpoint has changed or gone since the request was checked, and nothing was stored.
     Stale,
 }
@@ -52,6 +61,7 @@ pub(super) struct NewDelivery<'a> {
     pub trust: &'a Trust,
     pub event: &'a Event,
     pub holds_event: bool,
+    pub unverified_bytes: i64,
     pub replay_of: Option<DeliveryId>,
     pub fate: Fate,
 }
@@ -94,15 +104,27 @@ impl Reader<'_> {
 }
 
 impl Txn<'_> {
-    pub fn record(&mut self, arrival: &Arrival, dedupe_ttl: Duration) -> Result<Recorded> {
+    pub fn record(&mut self, arrival: &Arrival, settings: &Settings) -> Result<Recorded> {
         let route = self.route(arrival.endpoint)?.filter(|route| route.endpoint.revision == arrival.revision);
         let Some(route) = route else { return Ok(Recorded::Stale) };
         let fate = match arrival.kept_back {
             Some(reason) => Fate::Captured(reason),
-            None => self.deduplicate(&route, arrival, dedupe_ttl)?,
+            None => self.deduplicate(&route, arrival, settings.dedupe_ttl)?,
         };
-        let id = self.next_delivery_id(arrival.received_at)?;
         let Payload { method, target, remote_address, headers, body } = &arrival.payload;
+        let duplicate_of = if let Fate::DuplicateOf(first) = fate { Some(first) } else { None };
+        let is_event = arrival.kept_back.is_none() && duplicate_of.is_none();
+        let unverified_bytes =
+            if is_event { 0 } else { (ROW_BYTES + target.0.len() + headers.byte_len() + body.len()) as i64 };
+        if !is_event
+            && self.tally(arrival.endpoint, UNVERIFIED_BYTES)? + unverified_bytes
+                > settings.max_unverified_bytes
+        {
+            self.ledger.tally(arrival.endpoint, DROPPED, 1);
+            self.ledger.notices.insert(Notice::Dropped(arrival.endpoint));
+            return Ok(Recorded::Dropped { duplicate_of });
+        }
+        let id = self.next_delivery_id(arrival.received_at)?;
         self.run(
             "INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)",
             (id, method, target, headers.text("content-type"), remote_address, headers, &body[..]),
@@ -121,7 +143,8 @@ impl Txn<'_> {
             size: body.len() as i64,
             trust: &Trust { verification: arrival.verification, provider, signing: None },
             event: &arrival.event,
-            holds_event: arrival.kept_back.is_none() && !matches!(fate, Fate::DuplicateOf(_)),
+            holds_event: is_event,
+            unverified_bytes,
             replay_of: None,
             fate,
         })?;
@@ -160,8 +183,9 @@ impl Txn<'_> {
         let refused = reason.is_some_and(Reason::is_refusal);
         self.run(
             "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
-                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing, finished_at)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
+                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing, finished_at,
+                                   unverified_bytes)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
                 new.id,
                 new.endpoint,
                 new.payload,
@@ -174,7 +198,7 @@ impl Txn<'_> {
                 new.holds_event && new.event.id.is_some(),
                 new.event.kind,
                 new.replay_of,
-                duplicate_of, refused, new.trust.provider, new.trust.signing, destinations.is_empty().then_some(self.now), ],
+                duplicate_of, refused, new.trust.provider, new.trust.signing, destinations.is_empty().then_some(self.now), new.unverified_bytes, ],
         )?;
         let standing = Standing {
             endpoint: new.endpoint,
@@ -182,6 +206,7 @@ impl Txn<'_> {
             status,
             unresolved: false,
             refused,
+            unverified_bytes: new.unverified_bytes,
         };
         self.ledger.count(standing, 1);
         for destination in destinations {

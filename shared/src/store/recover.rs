@@ -172,9 +172,9 @@ impl Txn<'_> {
     /// `None` if another call was first, or it is gone.
     fn mark_recovered(&mut self, id: DeliveryId) -> Result<Option<Original>> {
         let Some(before) = self.standing(id)?.filter(|standing| standing.refused) else { return Ok(None) };
-        self.run("UPDATE delivery SET refused = 0 WHERE id = ?", [id])?;
+        self.run("UPDATE delivery SET refused = 0, unverified_bytes = 0 WHERE id = ?", [id])?;
         self.ledger.count(before, -1);
-        self.ledger.count(Standing { refused: false, ..before }, 1);
+        self.ledger.count(Standing { refused: false, unverified_bytes: 0, ..before }, 1);
         self.ledger.notices.insert(Notice::Delivery(before.endpoint, id));
         Ok(self.original(id)?.filter(|original| original.reason == Some(Reason::VerificationFailed)))
     }

@@ -1,20 +1,12 @@
 //! Removes deliveries, in batches small enough that ingest never waits long.
 
 use super::changes::Notice;
-use super::{Reader, Result, Txn};
+use super::ledger::DROPPED;
+use super::{Result, Txn};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status};
 
 pub(super) const BATCH_ROWS: usize = 200;
 pub(super) const BATCH_BYTES: i64 = 8 << 20;
-
-impl Reader<'_> {
-    /// Whether a deleted endpoint or destination still has rows to be dealt with.
-    pub fn has_leftovers(&self) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM endpoint WHERE state = 'deleted')
-                       OR EXISTS (SELECT 1 FROM destination WHERE deleted AND pending > 0)";
-        Ok(self.value(sql, [])? == Some(true))
-    }
-}
 
 impl Txn<'_> {
     /// False if there is no such delivery.
@@ -30,16 +22,18 @@ impl Txn<'_> {
         for status in [Status::Captured, Status::Duplicate, Status::Delivered, Status::Failed, Status::Dead] {
             let sql = "SELECT id FROM delivery WHERE endpoint_id = ? AND status = ? AND id <= ? ORDER BY id";
             let deliveries = self.first(BATCH_ROWS, sql, (endpoint, status, last), |row| row.get(0))?;
-            if self.remove_batch(&deliveries)?.is_some() {
+            if self.remove_batch(&deliveries)? > 0 {
                 self.ledger.notices.insert(Notice::Cleared(endpoint));
                 return Ok(true);
             }
         }
+        self.run("DELETE FROM tally WHERE endpoint_id = ? AND name = ?", (endpoint, DROPPED))?;
+        self.ledger.notices.insert(Notice::Cleared(endpoint));
         Ok(false)
     }
 
     /// Removes a batch of what deleted endpoints left behind. False if there was nothing.
-    pub fn purge_deleted(&mut self) -> Result<bool> {
+    pub(super) fn purge_deleted(&mut self) -> Result<bool> {
         let Some(endpoint) =
             self.value::<EndpointKey>("SELECT id FROM endpoint WHERE state = 'deleted'", [])?
         else {
@@ -47,7 +41,7 @@ impl Txn<'_> {
         };
         let sql = "SELECT id FROM delivery WHERE endpoint_id = ? ORDER BY id";
         let deliveries = self.first(BATCH_ROWS, sql, [endpoint], |row| row.get(0))?;
-        if self.remove_batch(&deliveries)?.is_some() {
+        if self.remove_batch(&deliveries)? > 0 {
             return Ok(true);
         }
         let forgotten = self.run(
@@ -62,17 +56,14 @@ impl Txn<'_> {
         Ok(true)
     }
 
-    /// Removes deliveries from the front of `ids` up to a limit in bytes, and returns the last of them.
-    pub(super) fn remove_batch(&mut self, ids: &[DeliveryId]) -> Result<Option<DeliveryId>> {
-        let (mut bytes, mut last) = (0, None);
-        for &id in ids {
+    /// Removes deliveries from the front of `ids` up to a limit in bytes, and returns how many.
+    pub(super) fn remove_batch(&mut self, ids: &[DeliveryId]) -> Result<usize> {
+        let (mut bytes, mut removed) = (0, 0);
+        while let Some(&id) = ids.get(removed).filter(|_| bytes <= BATCH_BYTES) {
             bytes += self.remove(id)?;
-            last = Some(id);
-            if bytes > BATCH_BYTES {
-                break;
-            }
+            removed += 1;
         }
-        Ok(last)
+        Ok(removed)
     }
 
     /// Returns the size of its body.

@@ -127,6 +127,7 @@ impl Txn<'_> {
             trust: &original.trust,
             event: &original.event,
             holds_event,
+            unverified_bytes: 0,
             replay_of: Some(original.id),
             fate,
         })?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::changes::Notice;
 use super::destinations::DELETED;
+use super::ledger::ID_TIME_SHIFT;
 use super::queue::LEASES_SOONEST;
 use super::{Lease, Result, Route, Txn};
 use crate::model::{EndpointKey, Headers, Status, Time};
@@ -148,6 +149,7 @@ impl Txn<'_> {
     ) -> Result<Settled> {
         let Some(route) = self.route(endpoint)? else { return Ok(Settled::Superseded) };
         let (settled, failures) = self.judge(lease, &route, report, failures, jitter)?;
+        self.count_attempt(report, self.now.since(Time(lease.delivery.0 >> ID_TIME_SHIFT)));
         let mut error = report.error.clone();
         if settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed {
             error = Some(format!("{} {DELETED}", error.unwrap_or_default()));

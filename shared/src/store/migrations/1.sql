@@ -36,6 +36,7 @@ CREATE TABLE destination (
 ) STRICT;
 CREATE INDEX destination_by_endpoint ON destination (endpoint_id, deleted, name);
 CREATE INDEX destination_due ON destination (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX destination_pulled ON destination (id) WHERE pull;
 CREATE INDEX destination_abandoned ON destination (id) WHERE deleted AND pending > 0;
 
 -- Never updated. It has the id of the delivery that brought it; replays share it.
@@ -56,6 +57,7 @@ CREATE TABLE delivery (
     payload_id INTEGER NOT NULL,
     received_at INTEGER NOT NULL,
     size INTEGER NOT NULL,
+    unverified_bytes INTEGER NOT NULL, -- what it counts for against its endpoint's cap
     status TEXT NOT NULL,
     unresolved INTEGER NOT NULL DEFAULT 0,
     -- Its sender got an error, and it has not been recovered.
@@ -147,6 +149,25 @@ CREATE TABLE traffic (
     outcome TEXT NOT NULL,
     count INTEGER NOT NULL,
     PRIMARY KEY (minute, endpoint_id, outcome)
+) STRICT, WITHOUT ROWID;
+
+-- Counters and histograms for metrics.
+CREATE TABLE total (
+    name TEXT NOT NULL,
+    bucket INTEGER NOT NULL,
+    value INTEGER NOT NULL,
+    PRIMARY KEY (name, bucket)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE forwarder (
+    id TEXT PRIMARY KEY,
+    last_seen_at INTEGER NOT NULL,
+    in_flight INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE session (
+    hash BLOB PRIMARY KEY,
+    expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- The latest changes, for event streams. Arrivals need no row: delivery ids are in order.

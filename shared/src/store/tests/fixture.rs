@@ -6,6 +6,8 @@ pub use crate::store::*;
 
 pub const LEASE: Duration = Duration::from_secs(60);
 pub const TTL: Duration = Duration::from_secs(3600);
+pub static SETTINGS: std::sync::LazyLock<crate::settings::Settings> =
+    std::sync::LazyLock::new(|| crate::settings::Settings { dedupe_ttl: TTL, ..Default::default() });
 pub const RETRY: Verdict = Verdict::Retry { after: None };
 
 pub struct Fixture {
@@ -91,7 +93,7 @@ impl Fixture {
     }
 
     pub fn record(&mut self, arrival: &Arrival) -> DeliveryId {
-        match self.write(|txn| txn.record(arrival, TTL)) {
+        match self.write(|txn| txn.record(arrival, &SETTINGS)) {
             Recorded::Stored { id, .. } => id,
             other => panic!("{other:?}"),
         }

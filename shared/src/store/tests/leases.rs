@@ -135,5 +135,5 @@ fn deleting_a_destination_fails_what_waits_and_lets_attempts_end() {
     );
     let forwards = store.read(|reader| reader.details(waiting[249])).unwrap().forwards;
     assert!(forwards[0].error.as_ref().unwrap().contains("destination was deleted"));
-    assert!(!store.read(|reader| reader.has_leftovers()));
+    assert!(!store.read(|reader| Ok(!reader.chores(&SETTINGS, store.now)?.is_empty())));
 }

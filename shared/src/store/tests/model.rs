@@ -65,9 +65,7 @@ impl World {
                 self.owed.retain(|(delivery, _)| *delivery != id);
                 self.started.retain(|claim| claim.lease.delivery != id);
             }
-            (9..11, Some(id), _) => {
-                drop(self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None)))
-            }
+            (9..11, Some(id), _) => _ = self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None)),
             (11, ..) => self.store.write(|txn| BulkReplay::start(**txn, key, Selection::default())?.run(txn)),
             (12..14, ..) => self.store.pass(LEASE),
             (14..28, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
@@ -153,7 +151,7 @@ impl World {
         for _ in 0..1000 {
             self.store.pass(LEASE * 10);
             self.store.write(|txn| txn.fail_abandoned());
-            self.claim().into_iter().for_each(|lease| drop(self.store.settle(lease, Verdict::Delivered)));
+            self.claim().into_iter().for_each(|lease| _ = self.store.settle(lease, Verdict::Delivered));
             if self.store.counts(&self.endpoint).pending == 0 {
                 return self.check();
             }

@@ -54,7 +54,8 @@ fn a_failed_transaction_leaves_nothing() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
     let arrival = store.arrival(&endpoint, Some("e"));
-    let failed = store.writer.write(|txn| txn.record(&arrival, TTL).and(Err::<(), _>(StoreError::Full)));
+    let failed =
+        store.writer.write(|txn| txn.record(&arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
     assert_eq!(failed, Err(StoreError::Full));
     let id = store.record(&arrival);
     assert_eq!(store.summary(id).status, Status::Pending);

@@ -37,7 +37,7 @@ fn a_backlog_adds_no_step_to_a_claim() {
         let mut store = Fixture::new();
         let (endpoint, _) = store.relay(EndpointSettings::default());
         let arrival = store.arrival(&endpoint, None);
-        store.write(|txn| (0..backlog).try_for_each(|_| txn.record(&arrival, TTL).map(drop)));
+        store.write(|txn| (0..backlog).try_for_each(|_| txn.record(&arrival, &SETTINGS).map(drop)));
         let count = |store: &Fixture| {
             store.read(|reader| {
                 Ok(reader.connection.prepare_cached(UNTRIED)?.reset_status(StatementStatus::VmStep))
@@ -64,8 +64,8 @@ fn a_down_destination_is_probed_one_at_a_time_and_at_most_a_minute_apart() {
         DestinationSettings { shorthand, ..DestinationSettings::new(url("http://app")) },
     );
     let endpoint = store.read(|reader| reader.endpoint(endpoint.id)).unwrap();
-    (0..6).for_each(|_| drop(store.receive(&endpoint, None)));
-    store.claim().into_iter().for_each(|lease| drop(store.settle(lease, RETRY)));
+    (0..6).for_each(|_| _ = store.receive(&endpoint, None));
+    store.claim().into_iter().for_each(|lease| _ = store.settle(lease, RETRY));
     let mut probed = std::collections::BTreeSet::new();
     for _ in 0..6 {
         assert_eq!(store.claim(), []);

@@ -54,7 +54,7 @@ fn a_request_checked_against_old_settings_is_not_stored() {
     let endpoint = store.endpoint(Default::default());
     let arrival = store.arrival(&endpoint, None);
     store.write(|txn| txn.update_endpoint(endpoint.key, &deduping(Dedupe::Off)));
-    assert_eq!(store.write(|txn| txn.record(&arrival, TTL)), Recorded::Stale);
+    assert_eq!(store.write(|txn| txn.record(&arrival, &SETTINGS)), Recorded::Stale);
     assert_eq!(store.rows("payload"), 0);
 }
 
@@ -118,7 +118,7 @@ fn a_reader_that_falls_behind_is_told_to_reload() {
     let endpoint = store.endpoint(Default::default());
     let cursor = store.read(|reader| reader.cursor());
     let arrival = store.arrival(&endpoint, None);
-    store.write(|txn| (0..2500).try_for_each(|_| txn.record(&arrival, TTL).map(drop)));
+    store.write(|txn| (0..2500).try_for_each(|_| txn.record(&arrival, &SETTINGS).map(drop)));
     let (changes, cursor) = store.read(|reader| reader.changes(cursor, None));
     assert!(matches!(changes[..], [Change::Resync]));
     let id = store.record(&arrival);

@@ -1,0 +1,29 @@
+//! When a forwarder tells the database that it is alive, and how much it has in flight.
+
+use std::time::{Duration, Instant};
+
+const HEARTBEAT: Duration = Duration::from_secs(4);
+/// A changed count is reported no more often than this.
+const SHORTEST_REST: Duration = Duration::from_millis(200);
+
+pub struct Presence {
+    pub id: String,
+    reported: Option<(Instant, usize)>,
+}
+
+impl Presence {
+    /// Forwarders in containers all have the same process id, so it gets a random part.
+    pub fn new() -> Self {
+        Self { id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()), reported: None }
+    }
+
+    pub fn is_due(&self, in_flight: usize) -> bool {
+        self.reported.is_none_or(|(at, count)| {
+            at.elapsed() >= if count == in_flight { HEARTBEAT } else { SHORTEST_REST }
+        })
+    }
+
+    pub fn note_report(&mut self, in_flight: usize) {
+        self.reported = Some((Instant::now(), in_flight));
+    }
+}

@@ -1,0 +1,40 @@
+//! What this process has answered on `/in`, for metrics.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use hookshelf_shared::model::Histogram;
+
+const OUTCOMES: [&str; 7] =
+    ["accepted", "duplicate", "handshake", "refused", "dropped", "unavailable", "invalid"];
+
+#[derive(Clone)]
+pub struct Answered {
+    pub by_outcome: BTreeMap<&'static str, i64>,
+    pub duration: Histogram,
+}
+
+pub struct IngestTally(Mutex<Answered>);
+
+impl Default for IngestTally {
+    fn default() -> Self {
+        // Prometheus sees no increase in a series that first appears above zero.
+        Self(Mutex::new(Answered {
+            by_outcome: OUTCOMES.map(|outcome| (outcome, 0)).into(),
+            duration: Histogram::default(),
+        }))
+    }
+}
+
+impl IngestTally {
+    pub(super) fn count(&self, outcome: &'static str, duration: Duration) {
+        let mut answered = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *answered.by_outcome.entry(outcome).or_default() += 1;
+        answered.duration.observe(duration);
+    }
+
+    pub fn read(&self) -> Answered {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
