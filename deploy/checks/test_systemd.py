@@ -1,0 +1,63 @@
+"""The units, read by systemd's own tools and run by a real systemd in the image from `stand-ins`."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from harness import BINARY, ROOT, until
+
+UNITS = ["hookshelf-receiver.service", "hookshelf-forwarder@1.service", "hookshelf-forwarder@2.service"]
+# systemd needs to make mounts and cgroups, both in namespaces of its own. The container has no network.
+CONTAINER = "--network none --cgroupns private --cap-add SYS_ADMIN --tmpfs /run --env container=docker".split()
+BOOT = "umount -R /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec /lib/systemd/systemd"
+
+
+@pytest.fixture(scope="module")
+def shell():
+    command = ["docker", "run", "--detach", *CONTAINER, "hookshelf-stand-in:run", "sh", "-c", BOOT]
+    container = subprocess.check_output(command, text=True).strip()
+
+    def shell(script, check=True):
+        command = ["docker", "exec", container, "bash", "-ec", script]
+        return subprocess.run(command, check=check, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+    try:
+        for path in [BINARY, ROOT / "deploy/systemd"]:
+            subprocess.run(["docker", "cp", path, f"{container}:/root/"], check=True)
+        until(lambda: shell("systemctl is-system-running", check=False).strip() in ["running", "degraded"])
+        shell("/root/systemd/install /root/hookshelf; systemctl enable --now hookshelf-forwarder@2")
+        yield shell
+    finally:
+        print(shell("journalctl -n 40 -u 'hookshelf*'", check=False))
+        subprocess.run(["docker", "rm", "--force", container], check=True)
+
+
+def show(shell, name):
+    return shell(f"systemctl show --value -p {name} {' '.join(UNITS)}").split()
+
+
+def status(shell):
+    request = r"GET /api/status HTTP/1.0\r\nAuthorization: Bearer $HOOKSHELF_ADMIN_TOKEN\r\n\r\n"
+    script = f'. /etc/hookshelf/hookshelf.env; exec 3<>/dev/tcp/127.0.0.1/3000; printf "{request}" >&3; tail -n1 <&3'
+    answer = shell(script, check=False)
+    return json.loads(answer) if answer.startswith("{") else {"forwarders": []}
+
+
+def test_systemd_finds_no_fault_and_little_exposure(shell):
+    assert shell(f"systemd-analyze verify hookshelf.target {' '.join(UNITS)}") == ""
+    for unit in ["hookshelf-receiver.service", "hookshelf-forwarder@.service"]:
+        report = shell(f"systemd-analyze security --offline=true --threshold=15 /etc/systemd/system/{unit}")
+        print(re.findall("Overall exposure.*", report))
+
+
+def test_the_roles_run_unprivileged_restart_and_stop_cleanly(shell):
+    until(lambda: len(status(shell)["forwarders"]) == 2)
+    pids = show(shell, "MainPID")
+    assert {shell(f"stat -c %U /proc/{pid}") for pid in pids} == {"hookshelf\n"}
+    assert shell("stat -c '%U %a' /var/lib/hookshelf/hookshelf.sqlite") == "hookshelf 600\n"
+    shell(f"kill -KILL {' '.join(pids)}")
+    until(lambda: show(shell, "NRestarts") == ["1"] * 3 and len(status(shell)["forwarders"]) >= 2)
+    shell("systemctl stop hookshelf.target")
+    until(lambda: show(shell, "ActiveState") == ["inactive"] * 3)
+    assert show(shell, "Result") == ["success"] * 3
