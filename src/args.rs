@@ -3,17 +3,26 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::client::args::{ClientCommand, Connection};
 
 /// A self-hosted webhook receiver, inspector and relay.
 ///
 /// With no command it runs `up`. The server's settings are HOOKSHELF_* environment variables.
 #[derive(Parser)]
-#[command(name = "hookshelf", version, args_conflicts_with_subcommands = true)]
+#[command(
+    name = "hookshelf",
+    version,
+    after_help = "Examples:\n  hookshelf\n  hookshelf endpoints add scratch\n  hookshelf listen scratch --to localhost:4000"
+)]
 pub struct Args {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
     pub up: Up,
+    #[command(flatten)]
+    pub connection: Connection,
 }
 
 #[derive(Subcommand)]
@@ -32,13 +41,18 @@ pub enum Command {
         after_help = "Example:\n  HOOKSHELF_DB_PATH=/var/lib/hookshelf/hookshelf.sqlite hookshelf backup monday.sqlite"
     )]
     Backup { file: PathBuf },
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(hookshelf completions bash)")]
+    Completions { shell: Shell },
 }
 
 #[derive(clap::Args)]
 pub struct Up {
-    /// How many forwarders to run
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(..=256))]
-    pub forwarders: u16,
+    /// How many forwarders to run [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=256))]
+    pub forwarders: Option<u16>,
 }
 
 #[derive(clap::Args)]

@@ -8,6 +8,8 @@ use hookshelf_shared::settings::Settings;
 use log::LevelFilter;
 use serde_json::json;
 
+use crate::client::inert;
+
 /// Set once logs are JSON.
 static JSON_ROLE: OnceLock<&str> = OnceLock::new();
 
@@ -37,7 +39,7 @@ fn line(role: &str, is_json: bool, level: &str, message: &str) -> String {
 
 /// The error that ends the process, whatever the log level.
 pub fn fatal(error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    let message = inert(&format!("{error:#}"));
     let line = JSON_ROLE
         .get()
         .map_or_else(|| format!("hookshelf: {message}"), |role| line(role, true, "fatal", &message));

@@ -2,20 +2,23 @@
 
 mod args;
 mod backup;
+mod client;
 mod health;
 mod logging;
 mod roles;
 mod up;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use hookshelf_shared::settings::Settings;
 
 fn main() -> ExitCode {
     match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if client::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             logging::fatal(&error);
             ExitCode::FAILURE
@@ -24,8 +27,18 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> anyhow::Result<()> {
+    if args.command.is_some() && args.up.forwarders.is_some() {
+        anyhow::bail!("--forwarders goes after `up`");
+    }
     match args.command.unwrap_or(Command::Up(args.up)) {
-        Command::Up(up) => up::run(&start("up", true)?, up.forwarders),
+        Command::Client(command) => client::run(&args.connection, command),
+        Command::Completions { shell } => {
+            // Made in memory, since clap_complete panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "hookshelf", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
+        Command::Up(up) => up::run(&start("up", true)?, up.forwarders.unwrap_or(1)),
         Command::Receiver(role) => roles::receiver(&start("receiver", !role.supervised)?, &role),
         Command::Forwarder(role) => roles::forwarder(&start("forwarder", !role.supervised)?, &role),
         Command::Backup { file } => backup::run(&Settings::from_environment()?, &file),

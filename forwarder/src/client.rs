@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use actix_service::fn_service;
-use actix_tls::connect::{ConnectError, ConnectInfo, Connection};
+use actix_tls::connect::{self, ConnectInfo, Connection};
+use awc::error::{ConnectError, SendRequestError};
 use awc::http::header::{AUTHORIZATION, HOST};
 use awc::http::{Method, Uri};
 use hookshelf_shared::model::DestinationUrl;
 
-use crate::dial::Dialer;
+use crate::dial::{DialError, Dialer};
 
 /// Shorter than the idle timeout of common servers: a connection that one closes just as it is
 /// reused costs an attempt.
@@ -32,7 +33,7 @@ impl Client {
                 async move {
                     match dialer.dial(info.hostname(), info.port(), tls).await {
                         Ok(wire) => Ok(Connection::new(info.request().clone(), wire)),
-                        Err(error) => Err(ConnectError::Io(std::io::Error::other(error))),
+                        Err(error) => Err(connect::ConnectError::Io(std::io::Error::other(error))),
                     }
                 }
             });
@@ -50,6 +51,17 @@ impl Client {
                 .finish()
         };
         Self { plain: client(false), tls: client(true) }
+    }
+
+    /// Why a request got no answer, in a few words.
+    pub fn cause(error: &SendRequestError) -> String {
+        let SendRequestError::Connect(ConnectError::Io(io)) = error else { return error.to_string() };
+        match io.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(DialError::Refused(_)) => "connection refused".into(),
+            Some(DialError::Unresolved(_)) => "its name does not resolve".into(),
+            Some(DialError::Unreachable(_, cause) | DialError::Tls(cause)) => cause.to_string(),
+            _ => io.to_string(),
+        }
     }
 
     /// A request for `path_and_query` at the URL's host, with the URL's credentials.

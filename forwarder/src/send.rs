@@ -16,7 +16,6 @@ use crate::Client;
 use crate::dial::{DialError, Dialer};
 use crate::verdict::judge;
 
-const KEPT_BODY_BYTES: usize = 8 << 10;
 /// Reading an answer to its end saves the connection; past this much, a new one is cheaper.
 const READ_BODY_BYTES: usize = 64 << 10;
 /// The status line has decided, so a body that drags must not hold the slot.
@@ -86,7 +85,7 @@ impl Sender {
         {
             body.extend_from_slice(&chunk);
         }
-        body.truncate(KEPT_BODY_BYTES);
+        body.truncate(Report::KEPT_BODY_BYTES);
         let headers = Headers::in_wire_order(
             response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );

@@ -64,6 +64,27 @@ impl ApiError {
         Self::unavailable("internal_error", "The request failed; the receiver's log has the cause.")
     }
 
+    /// For an error in a part of the request.
+    pub fn within(self, path: &str) -> Self {
+        match &self.field {
+            _ if self.status.is_server_error() => self,
+            Some(field) => Self {
+                message: format!("{path}.{}", self.message),
+                field: Some(format!("{path}.{field}")),
+                ..self
+            },
+            None => Self { message: format!("{path}: {}", self.message), field: Some(path.into()), ..self },
+        }
+    }
+
+    /// For a field that the request gave under another name.
+    pub fn renaming(self, from: &str, to: &str) -> Self {
+        if self.field.as_deref() != Some(from) {
+            return self;
+        }
+        Self { message: self.message.replacen(from, to, 1), field: Some(to.into()), ..self }
+    }
+
     pub fn at(self, field: impl Into<String>) -> Self {
         Self { field: Some(field.into()), ..self }
     }

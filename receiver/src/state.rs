@@ -7,7 +7,8 @@ use std::time::Duration;
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, StoreError};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::body;
 use crate::db::Db;
@@ -43,9 +44,21 @@ impl State {
         })
     }
 
+    /// Waits for a commit. False if `deadline` or the receiver's stop comes first.
+    pub async fn next_commit(&self, commits: &mut watch::Receiver<()>, deadline: Instant) -> bool {
+        // However busy the database is, a waiting request looks no more often than this.
+        sleep(Duration::from_millis(10)).await;
+        tokio::select! {
+        biased;
+        () = self.stop.requested() => false,
+        () = sleep_until(deadline) => false,
+        _ = commits.changed() => true,
+        }
+    }
+
     /// Leaves the database to others for a moment, and ends a long job when the receiver stops.
     pub async fn between_batches(&self) -> Result<(), ApiError> {
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        sleep(Duration::from_millis(1)).await;
         if self.stop.is_requested() { Err(ApiError::stopping()) } else { Ok(()) }
     }
 }
@@ -64,7 +77,7 @@ impl InFlight {
 
     pub async fn drained(&self) {
         while self.0.load(Ordering::SeqCst) > 0 {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            sleep(Duration::from_millis(5)).await;
         }
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod model;
 pub mod outbound;
+pub mod pull;
 pub mod settings;
 pub mod signature;
 mod stop;

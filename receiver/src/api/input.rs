@@ -103,6 +103,10 @@ fn parse<T: Fields>(body: &[u8]) -> Result<T, ApiError> {
         Err(error) => return Err(not_json(format!("The body is not valid JSON: {error}."))),
     };
     object.retain(|name, _| !T::READ_ONLY.contains(&name.as_str()));
+    from_object(object)
+}
+
+pub fn from_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T, ApiError> {
     serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| invalid(&error, "body"))
 }
 

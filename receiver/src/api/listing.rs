@@ -1,10 +1,13 @@
 //! Lists and searches of deliveries.
 
+use std::time::Duration;
+
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Time, check_range};
 use hookshelf_shared::store::Filter;
 use serde::Deserialize;
+use tokio::time::Instant;
 use utoipa::IntoParams;
 
 use super::input::{Id, Query};
@@ -31,6 +34,9 @@ pub struct ListQuery {
     until: Option<Time>,
     /// Literal text in the body or the sub-path. A search may give a short page with `nextBefore` set.
     q: Option<String>,
+    /// With no match, hold the answer for up to this many seconds until there is one.
+    #[param(maximum = 300)]
+    wait: Option<u64>,
 }
 
 /// List an endpoint's deliveries, newest first.
@@ -52,24 +58,58 @@ pub async fn list_deliveries(state: Data<State>, Query(query): Query<ListQuery>)
 }
 
 async fn list(state: &State, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
-    let ListQuery { limit, before, status, unresolved, refused, event_type, event_id, since, until, q: text } =
-        query;
+    let ListQuery {
+        limit,
+        before,
+        status,
+        unresolved,
+        refused,
+        event_type,
+        event_id,
+        since,
+        until,
+        q: text,
+        wait,
+    } = query;
     check_range("limit", limit, 1..=500)?;
-    let page = state.db.read(move |reader| {
-        let endpoint = endpoints::find_key(reader, endpoint)?;
-        let filter = Filter {
-            endpoint,
-            before,
-            status,
-            unresolved,
-            refused,
-            event_type,
-            event_id,
-            since,
-            until,
-            text,
+    check_range("wait", wait, 0..=300)?;
+    let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
+    let mut commits = wait.map(|_| state.db.commits.subscribe());
+    let mut filter = Filter {
+        endpoint: None,
+        after: None,
+        before,
+        status,
+        unresolved,
+        refused,
+        event_type,
+        event_id,
+        since,
+        until,
+        text,
+    };
+    let mut searched_up_to = None;
+    loop {
+        let asked = filter.clone();
+        let read = state.db.read(move |reader| {
+            let filter = Filter { endpoint: endpoints::find_key(reader, endpoint)?, ..asked };
+            Ok((reader.list(&filter, limit.unwrap_or(50))?, reader.last_delivery_id()?))
+        });
+        let (page, newest) = read.await?;
+        let Some(commits) =
+            commits.as_mut().filter(|_| page.deliveries.is_empty() && Instant::now() < deadline)
+        else {
+            return Ok(HttpResponse::Ok().json(page));
         };
-        Ok(reader.list(&filter, limit.unwrap_or(50))?)
-    });
-    Ok(HttpResponse::Ok().json(page.await?))
+        searched_up_to.get_or_insert(newest);
+        if page.next_before.is_some() {
+            state.between_batches().await?;
+        } else if state.next_commit(commits, deadline).await {
+            // Only a status can change, so otherwise what was searched need not be searched again.
+            filter.after = searched_up_to.take().filter(|_| status.is_none() && unresolved.is_none());
+        } else {
+            return Ok(HttpResponse::Ok().json(page));
+        }
+        filter.before = page.next_before.or(before);
+    }
 }

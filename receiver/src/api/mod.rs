@@ -1,11 +1,13 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
+mod apply;
 mod bulk_replay;
 mod curl;
 mod deliveries;
 mod destination_fields;
 mod destinations;
 mod diagnosis;
+mod difference;
 mod endpoint_fields;
 mod endpoints;
 mod events;
@@ -15,6 +17,7 @@ mod listing;
 mod metrics;
 mod openapi;
 mod providers;
+mod pull;
 mod recover;
 mod replay;
 mod sample;
@@ -58,6 +61,9 @@ operations![
     destinations::get_destination,
     destinations::update_destination,
     destinations::delete_destination,
+    pull::claim_forward,
+    pull::settle_forward,
+    apply::apply,
     listing::list_endpoint_deliveries,
     listing::list_deliveries,
     deliveries::get_delivery,

@@ -20,7 +20,7 @@ use crate::state::State;
 #[schema(as = Endpoint)]
 pub struct EndpointView {
     id: EndpointId,
-    name: String,
+    pub name: String,
     /// The URL to give the provider.
     url: String,
     provider: Option<&'static str>,
@@ -43,7 +43,7 @@ pub struct EndpointView {
     tolerance_seconds: Option<u32>,
     dedupe: Dedupe,
     /// Likely mistakes in these settings.
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]

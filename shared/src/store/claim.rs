@@ -134,18 +134,15 @@ impl Txn<'_> {
         self.fill(lanes, slots.clone(), lease)
     }
 
-    /// Claims up to `limit` of a pull destination's forwards, for a client that sends them to `url`.
+    /// Claims a pull destination's next forward, for a client that sends it to `url`.
     pub fn claim_pulled(
         &mut self,
         id: DestinationId,
         url: DestinationUrl,
-        limit: usize,
         lease: Duration,
-    ) -> Result<Vec<Claim>> {
-        self.flush_ledger()?;
-        let lane = self.lane(id, Some(url), limit)?;
-        // No slot need be kept for other destinations.
-        self.fill(Vec::from_iter(lane), Slots::new(limit + 1), lease)
+    ) -> Result<Option<Claim>> {
+        let lane = self.lane(id, Some(url), 1)?;
+        Ok(self.fill(Vec::from_iter(lane), Slots::new(1), lease)?.pop())
     }
 
     fn fill(&mut self, mut lanes: Vec<Lane>, mut slots: Slots, lease: Duration) -> Result<Vec<Claim>> {

@@ -112,6 +112,14 @@ impl Txn<'_> {
         self.settings_changed(destination.endpoint)
     }
 
+    /// Ends its down state.
+    pub fn reopen(&mut self, id: DestinationId) -> Result<()> {
+        if let Some(destination) = self.working_destination(id)? {
+            destination.progress.faults = 0;
+        }
+        Ok(())
+    }
+
     /// Fails the first of its waiting forwards; [`Self::fail_abandoned`] takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
         // The history needs its URL, and none of its secrets.

@@ -24,6 +24,7 @@ const LONGEST_STRIDE: usize = 256;
 pub struct Filter {
     pub endpoint: Option<EndpointKey>,
     pub before: Option<DeliveryId>,
+    pub after: Option<DeliveryId>,
     pub status: Option<Status>,
     pub unresolved: Option<bool>,
     pub refused: Option<bool>,
@@ -89,6 +90,7 @@ impl Reader<'_> {
         let started = Instant::now();
         let (floor, ceiling) = self.id_span(filter.since, filter.until)?;
         let ceiling = filter.before.map_or(ceiling, |before| before.min(ceiling));
+        let floor = filter.after.map_or(floor, |after| floor.max(DeliveryId(after.0 + 1)));
         let (indexes, value) = filter.index();
         let advance = |mut walk: Walk| -> Result<Option<Walk>> {
             if walk.ahead.is_empty() {

@@ -31,6 +31,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// How much of an answer's body the history keeps.
+    pub const KEPT_BODY_BYTES: usize = 8 << 10;
+
     /// A connection fault, a timeout, or a proxy's word that nothing is behind it.
     fn shows_app_down(&self) -> bool {
         matches!((self.verdict, self.status_code), (Verdict::Retry { .. }, None | Some(502..=504)))

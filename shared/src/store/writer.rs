@@ -31,6 +31,8 @@ pub struct Txn<'c> {
     reader: Reader<'c>,
     /// When it got the write lock.
     pub now: Time,
+    /// Set it to have everything undone at the end.
+    pub is_trial: bool,
     pub(super) ledger: Ledger,
 }
 
@@ -63,9 +65,12 @@ impl Writer {
     ) -> Result<T, E> {
         let reader = Reader { connection: &self.connection };
         self.turnstile.pass(|| reader.run("BEGIN IMMEDIATE", []))?;
-        let mut txn = Txn { reader, now: clock(), ledger: Ledger::default() };
+        let mut txn = Txn { reader, now: clock(), is_trial: false, ledger: Ledger::default() };
         migrate::format(&self.connection)?;
         let value = work(&mut txn)?;
+        if txn.is_trial {
+            return Ok(value);
+        }
         txn.flush_ledger()?;
         txn.run("COMMIT", [])?;
         self.checkpointer.note_write();

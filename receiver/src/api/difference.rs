@@ -1,0 +1,84 @@
+//! What changed on an endpoint, worked out from its views, which hold no secret.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::views::EndpointView;
+
+/// What is no setting, or is told elsewhere.
+const LEFT_OUT: [&str; 12] = [
+    "id",
+    "endpointId",
+    "name",
+    "createdAt",
+    "counts",
+    "warnings",
+    "destinations",
+    "forwardUrl",
+    "state",
+    "nextProbeAt",
+    "pending",
+    "recent",
+];
+const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
+
+#[derive(Serialize, ToSchema)]
+pub struct Difference {
+    /// `create`, `update` or `delete`.
+    action: &'static str,
+    /// The endpoint's name.
+    endpoint: String,
+    /// The destination's name; `null` for a change of the endpoint itself.
+    destination: Option<String>,
+    fields: Vec<FieldChange>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FieldChange {
+    name: String,
+    #[schema(value_type = Value)]
+    from: Value,
+    #[schema(value_type = Value)]
+    to: Value,
+}
+
+pub fn differences(before: Option<&EndpointView>, after: &EndpointView) -> Vec<Difference> {
+    let (old, new) = (json!(before), json!(after));
+    let destinations = |view: &Value| view["destinations"].as_array().cloned().unwrap_or_default();
+    let named = |view: &Value, name: &Value| {
+        destinations(view).into_iter().find(|it| it["name"] == *name).unwrap_or_default()
+    };
+    let told_elsewhere: &[&str] = if new["forwardUrl"].is_null() { &[] } else { &OF_DEFAULT_DESTINATION };
+    let mut all = Vec::from_iter(compare(&after.name, None, &old, &new, told_elsewhere));
+    let deleted = destinations(&old).into_iter().filter(|it| named(&new, &it["name"]).is_null());
+    for name in destinations(&new).into_iter().chain(deleted).map(|destination| destination["name"].clone()) {
+        all.extend(compare(&after.name, name.as_str(), &named(&old, &name), &named(&new, &name), &[]));
+    }
+    all
+}
+
+fn compare(
+    endpoint: &str,
+    destination: Option<&str>,
+    old: &Value,
+    new: &Value,
+    skipped: &[&str],
+) -> Option<Difference> {
+    let is_unset = |value: &Value| [json!(null), json!(false), json!({})].contains(value);
+    let fields: Vec<FieldChange> = new
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| !LEFT_OUT.contains(&name.as_str()) && !skipped.contains(&name.as_str()))
+        .filter(|(name, to)| if old.is_null() { !is_unset(to) } else { old[name] != **to })
+        .map(|(name, to)| FieldChange { name: name.clone(), from: old[name].clone(), to: to.clone() })
+        .collect();
+    let action = match (old.is_null(), new.is_null()) {
+        (true, _) => "create",
+        (_, true) => "delete",
+        _ if fields.is_empty() => return None,
+        _ => "update",
+    };
+    Some(Difference { action, endpoint: endpoint.into(), destination: destination.map(Into::into), fields })
+}

@@ -1,0 +1,139 @@
+//! Claiming and settling a pull destination's forwards, under the leases that forwarders use.
+
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use data_encoding::BASE64;
+use hookshelf_shared::model::{
+    Destination, DestinationId, DestinationKind, DestinationUrl, Status, Time, check_range,
+};
+use hookshelf_shared::pull::{PullReport, Pulled};
+use hookshelf_shared::store::{Claim, Lease, Outcome, Reader, Settled};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::input::{Fields, Id, Json};
+use super::{Reply, destinations};
+use crate::error::ApiError;
+use crate::state::State;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClaimFields {
+    /// Where the client sends it: for the history, and for a signature that covers the URL.
+    url: DestinationUrl,
+    /// With nothing due, hold the answer for up to this many seconds.
+    #[schema(maximum = 300)]
+    wait: Option<u64>,
+    /// End the `down` state, as a client does when it starts.
+    reopen: Option<bool>,
+}
+
+impl Fields for ClaimFields {}
+impl Fields for PullReport {}
+
+#[derive(Serialize, ToSchema)]
+struct Claimed {
+    claim: Option<Pulled>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct Settlement {
+    /// The forward's; `null` if the lease was taken over or the delivery is gone.
+    status: Option<Status>,
+    next_attempt_at: Option<Time>,
+}
+
+fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<Destination, ApiError> {
+    let (destination, _) = destinations::find(reader, id)?;
+    if destination.settings.kind() != DestinationKind::Pull {
+        let message = "Forwarders send to this destination. Create one of the kind pull.";
+        return Err(ApiError::conflict("not_a_pull_destination", message));
+    }
+    Ok(destination)
+}
+
+/// Lease a pull destination's next forward.
+///
+/// A held answer never has a claim, since its client may have gone: it ends when one is due, and the client asks again.
+#[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
+    responses((status = 200, description = "The claim, or null", body = Claimed)))]
+pub async fn claim_forward(
+    state: Data<State>,
+    Id(id): Id<DestinationId>,
+    Json(fields): Json<ClaimFields>,
+) -> Reply {
+    check_range("wait", fields.wait, 0..=300)?;
+    let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
+    let (mut commits, lease) = (state.db.commits.subscribe(), state.settings.lease);
+    let due_in = || {
+        state.db.read(move |reader| {
+            Ok(reader.due_at(&find_pull(reader, id)?, Time::now())?.map(|at| at.since(Time::now())))
+        })
+    };
+    if fields.reopen == Some(true) || due_in().await? == Some(Duration::ZERO) {
+        let claim = state.db.write(move |txn| {
+            find_pull(**txn, id)?;
+            if fields.reopen == Some(true) {
+                txn.reopen(id)?;
+            }
+            Ok(txn.claim_pulled(id, fields.url, lease)?)
+        });
+        if let Some(claim) = claim.await? {
+            return Ok(HttpResponse::Ok().json(Claimed { claim: pulled(&state, claim).await? }));
+        }
+    }
+    loop {
+        let due_in = due_in().await?;
+        let until = due_in.map_or(deadline, |wait| deadline.min(Instant::now() + wait));
+        if due_in == Some(Duration::ZERO) || !state.next_commit(&mut commits, until).await {
+            return Ok(HttpResponse::Ok().json(Claimed { claim: None }));
+        }
+    }
+}
+
+async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError> {
+    let [lease_ms, timeout_ms] =
+        [state.settings.lease, state.settings.forward_timeout].map(|time| time.as_millis() as u64);
+    let read = state.db.read(move |reader| {
+        let found = reader.outbound(&claim, Time::now())?.zip(reader.summary(claim.lease.delivery)?);
+        Ok(found.map(|(outbound, summary)| Pulled {
+            delivery_id: summary.id,
+            attempt: claim.lease.attempt,
+            event_type: summary.event_type,
+            lease_ms,
+            timeout_ms,
+            method: outbound.method,
+            target: outbound.target.0,
+            headers_base64: Pulled::encode_headers(&outbound.headers),
+            body_base64: BASE64.encode(&outbound.body),
+            is_outdated: outbound.is_outdated,
+        }))
+    });
+    read.await
+}
+
+/// Record how a leased attempt ended. It is safe to repeat.
+#[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
+    responses((status = 200, description = "What became of the forward", body = Settlement)))]
+pub async fn settle_forward(
+    state: Data<State>,
+    Id(id): Id<DestinationId>,
+    Json(report): Json<PullReport>,
+) -> Reply {
+    let lease = Lease { delivery: report.delivery_id, destination: id, attempt: report.attempt };
+    let outcome = report.into_report()?.map_or(Outcome::NotStarted, Outcome::Attempted);
+    let settled = state.db.write(move |txn| {
+        find_pull(**txn, id)?;
+        Ok(txn.settle(lease, &outcome, rand::random())?)
+    });
+    let (status, next_attempt_at) = match settled.await? {
+        Settled::Finished(status) => (Some(status), None),
+        Settled::DueAt(due_at) => (Some(Status::Pending), Some(due_at)),
+        Settled::Superseded => (None, None),
+    };
+    Ok(HttpResponse::Ok().json(Settlement { status, next_attempt_at }))
+}

@@ -1,0 +1,181 @@
+//! `hookshelf listen`: a forwarder for one pull destination, which claims and settles over the API.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use actix_rt::time::{sleep, timeout};
+use anyhow::{Context, bail};
+use awc::http::Method;
+use futures_util::future::join_all;
+use hookshelf_forwarder::{Sender, attempt};
+use hookshelf_shared::Stop;
+use hookshelf_shared::model::{DestinationUrl, Time};
+use hookshelf_shared::pull::{PullReport, Pulled};
+use hookshelf_shared::settings::Egress;
+use hookshelf_shared::store::Outcome;
+use serde_json::{Value, json};
+
+use super::api::{Api, ApiError, PATIENCE};
+use super::args::Listen;
+use super::output::{DIM, inert, list, paint, remark, shown, text};
+use super::views;
+use crate::roles::on_signal;
+
+/// Shorter than the client's patience, and than that of common proxies.
+const HOLD_SECONDS: u64 = 20;
+const BEFORE_RETRY: Duration = Duration::from_millis(500);
+/// A claim whose answer is on its way is still taken up after a signal.
+const GRACE: Duration = Duration::from_millis(200);
+
+struct Listener<'a> {
+    api: &'a Api,
+    /// The destination's path in the API.
+    path: String,
+    to: DestinationUrl,
+    sender: Sender,
+    stop: Stop,
+    is_connected: Cell<bool>,
+}
+
+pub async fn run(
+    api: &Api,
+    Listen { endpoint, to, name, signing, concurrency }: Listen,
+) -> anyhow::Result<()> {
+    let stop = Stop::default();
+    let signalled = stop.clone();
+    on_signal(move |_| signalled.request())?;
+    let (endpoint, name) = (api.endpoint(&endpoint).await?, name.unwrap_or_else(default_name));
+    let destination = enrol(api, &endpoint, name.trim(), &signing).await?;
+    let [endpoint, url, waiting] = [&endpoint["name"], &endpoint["url"], &destination["pending"]].map(text);
+    remark(&format!(
+        "Listening as {name}: {endpoint} ({url}) goes to {to}. {waiting} waiting. Ctrl-C ends it."
+    ));
+    if destination["paused"] == true {
+        remark("This destination is paused; resume it in the dashboard.");
+    }
+    let path = format!("destinations/{}", text(&destination["id"]));
+    let listener = Listener {
+        api,
+        path,
+        to,
+        sender: Sender::new(Egress::default()),
+        stop,
+        is_connected: Cell::new(true),
+    };
+    let work = async || {
+        let result = listener.work().await;
+        listener.stop.request();
+        result
+    };
+    join_all((0..concurrency).map(|_| work())).await.into_iter().collect()
+}
+
+fn default_name() -> String {
+    let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+/// Finds this name's destination, or creates it.
+async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: &str) -> anyhow::Result<Value> {
+    Ok(match list(&endpoint["destinations"]).iter().find(|destination| destination["name"] == name) {
+        Some(known) if known["kind"] != "pull" => {
+            bail!("the endpoint already forwards to a destination named {name}; give another --name")
+        }
+        Some(known) => {
+            api.call(
+                Method::PATCH,
+                &format!("destinations/{}", text(&known["id"])),
+                Some(&json!({ "signing": signing })),
+                PATIENCE,
+            )
+            .await?
+        }
+        None => {
+            // An app under development is down often, and should lose nothing by it.
+            let fields = json!({ "name": name, "kind": "pull", "signing": signing, "holdWhenDown": true });
+            api.post(&format!("endpoints/{}/destinations", text(&endpoint["id"])), &fields).await?
+        }
+    })
+}
+
+impl Listener<'_> {
+    async fn work(&self) -> anyhow::Result<()> {
+        // The server gets the URL without its password.
+        let mut ask = json!({ "url": self.to.to_string(), "wait": HOLD_SECONDS, "reopen": true });
+        while !self.stop.is_requested() {
+            let asked_at = Instant::now();
+            let answer = tokio::select! {
+                answer = self.call("claim", &ask) => answer?,
+                () = async { self.stop.requested().await; sleep(GRACE).await } => None,
+            };
+            let Some(mut answer) = answer else { continue };
+            ask["reopen"] = false.into();
+            if let Some(pulled) = serde_json::from_value::<Option<Pulled>>(answer["claim"].take())? {
+                self.deliver(&pulled, asked_at).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(&self, pulled: &Pulled, asked_at: Instant) -> anyhow::Result<()> {
+        let outbound = pulled.outbound(self.to.clone()).context("the server's claim is not well formed")?;
+        let title = pulled.event_type.clone().unwrap_or_else(|| {
+            format!("{} /{}", outbound.method, outbound.target.sub_path().trim_start_matches('/'))
+        });
+        let lease_left = Duration::from_millis(pulled.lease_ms).saturating_sub(asked_at.elapsed());
+        let report =
+            match attempt(&self.sender, outbound, lease_left, Duration::from_millis(pulled.timeout_ms)).await
+            {
+                Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
+                Outcome::NotStarted => PullReport::new(pulled, None),
+            };
+        let mut line = serde_json::to_value(&report)?;
+        // Left unsettled it would be sent again, so this outlasts a restart of the server.
+        let settlement = loop {
+            match self.call("settle", &line).await? {
+                None if !self.stop.is_requested() => {}
+                settlement => break settlement.unwrap_or_default(),
+            }
+        };
+        (line["status"], line["eventType"]) =
+            (settlement["status"].clone(), pulled.event_type.clone().into());
+        self.api.print(&line, |line| describe(line, &title))
+    }
+
+    /// `None`, after a pause, if the server is away.
+    async fn call(&self, action: &str, fields: &Value) -> anyhow::Result<Option<Value>> {
+        match self.api.post(&format!("{}/{action}", self.path), fields).await {
+            Ok(answer) => {
+                if !self.is_connected.replace(true) {
+                    remark("Connected again.");
+                }
+                Ok(Some(answer))
+            }
+            Err(error) if error.is_passing() => {
+                if self.is_connected.replace(false) {
+                    remark("The connection is lost; reconnecting. What arrives meanwhile waits.");
+                }
+                let _ = timeout(BEFORE_RETRY, self.stop.requested()).await;
+                Ok(None)
+            }
+            Err(ApiError::Refused { status: 404, .. }) => {
+                bail!("this listener's destination, or its endpoint, was deleted")
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn describe(line: &Value, title: &str) -> String {
+    let answer = line["statusCode"].as_u64().map_or("---".into(), |code| code.to_string());
+    let status = line["status"].as_str().map_or("unsettled".into(), inert);
+    let details = format!("{} ms  {}", line["durationMs"].as_u64().unwrap_or(0), shown(&line["error"]));
+    format!(
+        "{}  {}  {answer} {}  {}  {}",
+        paint(DIM, &Time::now().to_string()),
+        shown(&line["deliveryId"]),
+        views::status(&format!("{status:9}")),
+        inert(title),
+        paint(DIM, details.trim_end())
+    )
+}

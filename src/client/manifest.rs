@@ -1,0 +1,126 @@
+//! Reads the TOML file of `hookshelf apply` into the API's JSON, and remembers where each field stood.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use heck::ToLowerCamelCase;
+use serde_json::{Map, Value};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// Tables whose keys are the user's own, not fields.
+const FREE_KEYS: [&str; 2] = [".headers", ".filter.body"];
+/// A shorter value would be found all over ordinary words.
+const SHORTEST_HIDDEN: usize = 6;
+
+pub struct Manifest {
+    name: String,
+    source: String,
+    /// Where each field starts, by its path as the API names it in an error.
+    offsets: HashMap<String, usize>,
+    /// The variables that were used, with their values.
+    variables: Vec<(String, String)>,
+}
+
+impl Manifest {
+    pub fn read(file: &Path) -> anyhow::Result<(Self, Value)> {
+        let name = file.display().to_string();
+        let source =
+            std::fs::read_to_string(file).with_context(|| format!("cannot read {name} as UTF-8 text"))?;
+        let mut manifest =
+            Self { name, source: source.clone(), offsets: HashMap::new(), variables: Vec::new() };
+        // toml's own display would quote the line, which may hold a secret.
+        let root = DeTable::parse(&source)
+            .map_err(|error| manifest.error_at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let fields = manifest.table(root.get_ref(), "")?;
+        if let Some(stray) = fields.keys().find(|key| *key != "endpoints") {
+            return Err(manifest.error_in(stray, &format!("{stray}: each endpoint goes under [[endpoints]]")));
+        }
+        if fields.is_empty() {
+            return Err(manifest.error_at(0, "it describes no endpoint; start one with [[endpoints]]"));
+        }
+        Ok((manifest, fields.into()))
+    }
+
+    fn error_at(&self, offset: usize, problem: &str) -> anyhow::Error {
+        let line = self.source.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        anyhow!("{}, line {line}: {}", self.name, self.hide_variables(problem))
+    }
+
+    /// At the field's line or, if it is absent, at that of the table that lacks it.
+    pub fn error_in(&self, field: &str, problem: &str) -> anyhow::Error {
+        let mut paths = std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
+        self.error_at(paths.find_map(|path| self.offsets.get(path)).copied().unwrap_or(0), problem)
+    }
+
+    /// A variable may have put a secret where the API does not expect one, such as in a URL's query.
+    pub fn hide_variables(&self, text: &str) -> String {
+        let hidden = self.variables.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
+        hidden.fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
+    }
+
+    fn table(&mut self, table: &DeTable<'_>, path: &str) -> anyhow::Result<Map<String, Value>> {
+        let has_free_keys = FREE_KEYS.iter().any(|free| path.contains(free));
+        let mut fields = Map::new();
+        for (key, value) in table {
+            let name =
+                if has_free_keys { key.get_ref().to_string() } else { key.get_ref().to_lower_camel_case() };
+            let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+            self.offsets.insert(path.clone(), key.span().start);
+            if fields.insert(name, self.value(value, &path)?).is_some() {
+                return Err(self.error_in(&path, &format!("{path} is set twice")));
+            }
+        }
+        Ok(fields)
+    }
+
+    fn value(&mut self, value: &Spanned<DeValue<'_>>, path: &str) -> anyhow::Result<Value> {
+        let converted = match value.get_ref() {
+            DeValue::String(text) => self.expand(text).map(Value::from),
+            DeValue::Boolean(truth) => Ok((*truth).into()),
+            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+                .map(Value::from)
+                .map_err(|error| error.to_string()),
+            DeValue::Float(number) => number
+                .as_str()
+                .parse()
+                .ok()
+                .and_then(serde_json::Number::from_f64)
+                .map(Value::from)
+                .ok_or("this is no finite number".into()),
+            DeValue::Datetime(time) => Ok(time.to_string().into()),
+            DeValue::Table(table) => Ok(self.table(table, path)?.into()),
+            DeValue::Array(items) => {
+                let item = |(place, item): (usize, &Spanned<DeValue<'_>>)| {
+                    let path = format!("{path}[{place}]");
+                    self.offsets.insert(path.clone(), item.span().start);
+                    self.value(item, &path)
+                };
+                Ok(items.iter().enumerate().map(item).collect::<anyhow::Result<_>>()?)
+            }
+        };
+        converted.map_err(|problem| self.error_at(value.span().start, &problem))
+    }
+
+    /// Puts each variable's value in place of `${NAME}`. `$${` stands for `${`.
+    fn expand(&mut self, text: &str) -> Result<String, String> {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let (name, after) = after.split_once('}').ok_or("a ${ has no }; write $${ for a plain one")?;
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            let value = value.ok_or_else(|| format!("the variable {name} is not set, or is empty"))?;
+            // An environment file that was saved on Windows leaves a carriage return.
+            let value = value.trim_end_matches(['\r', '\n']);
+            expanded.extend([before, value]);
+            self.variables.push((name.into(), value.into()));
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}

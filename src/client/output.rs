@@ -1,0 +1,96 @@
+//! Writes to the terminal. Strangers wrote much of what is shown, so all of it goes through `inert`.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Controls, and the marks that reorder text.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with whatever a terminal would act on written out.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// The same, with its lines and tabs kept.
+pub fn inert_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A value as it is, without quotes; empty for null.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub fn shown(value: &Value) -> String {
+    inert(&text(value))
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Colours are dropped unless it goes to a terminal.
+pub fn print(text: &str) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{text}")
+}
+
+/// On one line. JSON itself leaves some controls unescaped.
+pub fn print_json(value: &Value) -> io::Result<()> {
+    let mut line = String::new();
+    for c in value.to_string().chars() {
+        if is_active(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    }
+    writeln!(io::stdout(), "{line}")
+}
+
+/// Progress and warnings, which stay out of a pipe.
+pub fn remark(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &inert(text)));
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Rows in columns, the first as a heading.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |(place, row): (usize, &[String; N])| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        paint(if place == 0 { DIM } else { Style::new() }, cells.trim_end())
+    };
+    rows.iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Labelled lines, without those that are empty.
+pub fn facts(facts: &[(&str, String)]) -> String {
+    let known = facts.iter().filter(|(_, value)| !value.is_empty());
+    known
+        .map(|(label, value)| format!("{}{value}", paint(DIM, &format!("{label:14}"))))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
