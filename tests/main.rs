@@ -1,7 +1,9 @@
 //! Drives the real binary over real sockets.
 
 mod access;
+mod apply;
 mod bulk_replay;
+mod cli;
 mod controls;
 mod dashboard;
 mod destinations;
@@ -13,6 +15,7 @@ mod forwarding;
 mod harness;
 mod ingest;
 mod leases;
+mod listen;
 mod listing;
 mod operations;
 mod processes;

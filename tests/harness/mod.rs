@@ -1,6 +1,7 @@
 //! Real hookshelf processes on a scratch database, a plain HTTP client, and a scripted app.
 
 mod app;
+mod cli;
 mod http;
 mod process;
 mod rig;

@@ -81,3 +81,20 @@ fn a_down_destination_is_probed_one_at_a_time_and_at_most_a_minute_apart() {
     store.settle(probe, Verdict::Failed);
     assert_eq!(store.claim().len(), 5);
 }
+
+#[test]
+fn a_pulled_forward_is_no_forwarders_and_dies_after_seven_days() {
+    let mut store = Fixture::new();
+    let endpoint = store.endpoint(EndpointSettings::default());
+    store.destination(&endpoint, "laptop", DestinationSettings::default());
+    let endpoint = store.read(|reader| reader.endpoint(endpoint.id)).unwrap();
+    let id = store.receive(&endpoint, None);
+    assert_eq!(store.claim(), []);
+    for (wait, status) in [(7 * 86_400 - 1, Status::Pending), (2, Status::Dead)] {
+        store.pass(Duration::from_secs(wait));
+        store.write(|txn| {
+            txn.chores(&SETTINGS, txn.now)?.into_iter().try_for_each(|chore| txn.work_on(chore).map(drop))
+        });
+        assert_eq!(store.summary(id).status, status);
+    }
+}
