@@ -1,44 +1,40 @@
-//! Measures hookshelf against a bare actix handler in the same run.
+//! The benchmark. Each figure is a ratio of medians from interleaved runs, and every run checks that
+//! what was acknowledged was stored and forwarded. Name sections to run only those:
+//! `cargo bench -- ingest forwarding latency scale neighbours`.
 
+mod forwarding;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
+mod ingest;
 mod load;
+mod relay;
+mod report;
+mod scale;
 mod sink;
+mod usage;
 mod wire;
 
-use std::process::Command;
-use std::time::Duration;
-
-use actix_web::{App, HttpServer, web};
-use harness::*;
-use load::{Load, Until};
-use sink::Sink;
+const SECTIONS: [(&str, fn()); 5] = [
+    ("ingest", ingest::against_peers),
+    ("forwarding", forwarding::throughput),
+    ("latency", forwarding::latency_and_idling),
+    ("scale", scale::a_million_stored),
+    ("neighbours", scale::beside_backlogs),
+];
 
 fn main() {
-    if std::env::args().any(|arg| arg == "--bare") {
-        let server = HttpServer::new(|| App::new().default_service(web::to(async |_: web::Bytes| "ok")));
-        let server = server.bind("127.0.0.1:0").unwrap();
-        println!("{LISTENING}{}", server.addrs()[0]);
-        return actix_web::rt::System::new().block_on(server.run()).unwrap();
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if arguments == [ingest::BARE] {
+        return ingest::serve_bare();
     }
-    let span = Until::Elapsed(Duration::from_secs(3));
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.arg("--bare");
-    let mut bare = Process::spawn(command);
-    let ceiling = Load::new(bare.port(LISTENING), "/", 1024).run(span);
-
-    let (mut rig, sink) = (Rig::with(0, &[]), Sink::start(Duration::ZERO));
-    let endpoint = rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
-    let load = Load::new(rig.port, &format!("/in/{endpoint}"), 1024);
-    load.run(Until::Sent(1000));
-    let ingest = load.run(span);
-    rig.add_forwarder();
-    sink.arrivals_of(&ingest.acknowledged);
-    println!(
-        "ingest: {:.0}/s, p99 {:.1} ms, {:.2} × bare actix",
-        ingest.rate(),
-        ingest.percentile_ms(99),
-        ingest.rate() / ceiling.rate()
-    );
+    let names = SECTIONS.map(|(name, _)| name);
+    assert!(arguments.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
+    for (name, section) in SECTIONS {
+        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+            println!("\n{name}");
+            section();
+            usage::report_peaks();
+        }
+    }
 }

@@ -1,0 +1,90 @@
+//! Verified, deduplicated and synced ingest, against a peer that stores nothing and a bare handler.
+
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use actix_web::{App, HttpServer, web};
+
+use crate::harness::*;
+use crate::load::{Load, Until};
+use crate::relay::{Relay, SPAN};
+use crate::report::{ROUNDS, Samples};
+
+pub const BARE: &str = "--bare";
+
+pub fn serve_bare() {
+    let server = HttpServer::new(|| App::new().default_service(web::to(async |_: web::Bytes| "ok")));
+    let server = server.bind("127.0.0.1:0").unwrap();
+    println!("{LISTENING}{}", server.addrs()[0]);
+    actix_web::rt::System::new().block_on(server.run()).unwrap();
+}
+
+/// Debian's `webhook`.
+struct Peer {
+    process: Child,
+    port: u16,
+    _scratch: Scratch,
+}
+
+impl Peer {
+    fn start() -> Option<Self> {
+        let signature = json!({ "type": "payload-hmac-sha256", "secret": SECRET, "parameter": { "source": "header", "name": "X-Hub-Signature-256" } });
+        // The second rule never holds, so it answers 200 after the check and starts no command. A
+        // wrong signature gets 500.
+        let never = json!({ "type": "value", "value": "never", "parameter": { "source": "header", "name": "X-GitHub-Event" } });
+        let hook = json!({ "id": "github", "execute-command": "true", "trigger-rule": { "and": [{ "match": signature }, { "match": never }] } });
+        let scratch = Scratch::new(&[]);
+        std::fs::write(scratch.path("hooks.json"), json!([hook]).to_string()).unwrap();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut command = Command::new("webhook");
+        command
+            .args(["-ip", "127.0.0.1", "-port", &port.to_string(), "-hooks"])
+            .arg(scratch.path("hooks.json"));
+        let process = command.stderr(Stdio::null()).spawn().ok()?;
+        let mut forged = github("", "wrong", "1", "{}");
+        forged.first_line = "POST /hooks/github HTTP/1.1".into();
+        assert_eq!(
+            eventually("the peer", || Connection::try_open(port)).send(&forged).unwrap().status(),
+            500
+        );
+        Some(Self { process, port, _scratch: scratch })
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub fn against_peers() {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.arg(BARE);
+    let mut bare = Process::spawn(command);
+    let (bare_port, peer) = (bare.port(LISTENING), Peer::start());
+    for (size, label) in [(1024, "1 KiB"), (8192, "8 KiB")] {
+        let mut samples = Samples::default();
+        let ours = format!("ingest/s at {label}");
+        for _ in 0..ROUNDS {
+            samples.add("bare actix", Load::new(bare_port, "/", size).run(SPAN).rate());
+            if let Some(peer) = &peer {
+                samples.add("webhook", Load::new(peer.port, "/hooks/github", size).run(SPAN).rate());
+            }
+            let mut relay = Relay::new(Duration::ZERO);
+            relay.ingest(size, Until::Sent(2000));
+            let run = relay.ingest(size, SPAN);
+            samples.add(&ours, run.rate());
+            samples.add("p50 ms", run.percentile_ms(50));
+            samples.add("p99 ms", run.percentile_ms(99));
+            relay.drain(1, 256);
+        }
+        samples.print_ratio(&ours, "bare actix");
+        match peer {
+            Some(_) => samples.print_ratio(&ours, "webhook"),
+            None => println!("  NOT MEASURED against the peer: install Debian's webhook"),
+        }
+        samples.print_ratio("p99 ms", "p50 ms");
+    }
+}

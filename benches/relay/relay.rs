@@ -1,0 +1,67 @@
+//! A hookshelf under measurement: one verified endpoint that forwards to a sink.
+
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use hookshelf_shared::model::DeliveryId;
+
+use crate::harness::*;
+use crate::load::{Load, Run, Until};
+use crate::sink::Sink;
+use crate::usage;
+
+pub const SPAN: Until = Until::Elapsed(Duration::from_secs(2));
+
+pub struct Relay {
+    pub rig: Rig,
+    pub endpoint: String,
+    pub sink: Sink,
+    /// Acknowledged, and not yet seen at the sink.
+    owed: Vec<DeliveryId>,
+    _watching: Sender<()>,
+}
+
+impl Relay {
+    /// It has no forwarder yet.
+    pub fn new(answer_delay: Duration) -> Self {
+        let (rig, sink) = (Rig::with(0, &[]), Sink::start(answer_delay));
+        let endpoint =
+            rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
+        let _watching = usage::watch_log(rig.scratch.path("data/hookshelf.sqlite-wal"));
+        Self { rig, endpoint, sink, owed: Vec::new(), _watching }
+    }
+
+    pub fn ingest(&mut self, size: usize, until: Until) -> Run {
+        let run = Load::new(self.rig.port, &format!("/in/{}", self.endpoint), size).run(until);
+        assert_eq!(run.acknowledged.len(), run.latencies.len());
+        self.owed.extend(&run.acknowledged);
+        run
+    }
+
+    pub fn start_forwarders(&mut self, count: usize, batch_size: usize) {
+        self.rig.scratch.set("BATCH_SIZE", &batch_size.to_string());
+        (0..count).for_each(|_| self.rig.add_forwarder());
+    }
+
+    /// Waits until all that was acknowledged has reached the sink and is settled, and stops the
+    /// forwarders. Gives the times of arrival.
+    pub fn finish(&mut self) -> Vec<Instant> {
+        let arrivals = self.sink.arrivals_of(&std::mem::take(&mut self.owed));
+        self.rig.drained(&self.endpoint).has(json!({ "failed": 0, "dead": 0, "duplicate": 0 }));
+        usage::note_memory("receiver", &self.rig.receiver);
+        for mut forwarder in self.rig.forwarders.drain(..) {
+            usage::note_memory("forwarder", &forwarder);
+            forwarder.signal(Signal::TERM);
+            forwarder.exit();
+        }
+        arrivals
+    }
+
+    /// Forwards the backlog, and gives the deliveries a second.
+    pub fn drain(&mut self, forwarders: usize, batch_size: usize) -> f64 {
+        self.start_forwarders(forwarders, batch_size);
+        let arrivals = self.finish();
+        arrivals.len() as f64
+            / (*arrivals.iter().max().unwrap() - *arrivals.iter().min().unwrap()).as_secs_f64()
+    }
+}

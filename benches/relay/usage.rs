@@ -1,0 +1,51 @@
+//! The most memory and log that any hookshelf of a section has used, read from Linux's `/proc`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use crate::harness::Process;
+
+static PEAKS: Mutex<BTreeMap<&str, u64>> = Mutex::new(BTreeMap::new());
+
+fn note(what: &'static str, bytes: u64) {
+    let mut peaks = PEAKS.lock().unwrap();
+    let peak = peaks.entry(what).or_default();
+    *peak = bytes.max(*peak);
+}
+
+pub fn note_memory(role: &'static str, process: &Process) {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    note(role, kibibytes.unwrap_or(0u64) << 10);
+}
+
+/// Watches a file's size until the result is dropped.
+pub fn watch_log(path: PathBuf) -> Sender<()> {
+    let (watching, ended) = channel();
+    std::thread::spawn(move || {
+        while ended.recv_timeout(Duration::from_millis(50)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+        {
+            note("WAL", path.metadata().map_or(0, |file| file.len()));
+        }
+    });
+    watching
+}
+
+pub fn cpu_time(process: &Process) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
+    let nanos = |thread: PathBuf| {
+        std::fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    Duration::from_nanos(threads.flatten().filter_map(|thread| nanos(thread.path())).sum())
+}
+
+pub fn report_peaks() {
+    let peaks = std::mem::take(&mut *PEAKS.lock().unwrap());
+    let shown: Vec<String> =
+        peaks.iter().map(|(what, bytes)| format!("{what} {:.0} MB", *bytes as f64 / 1e6)).collect();
+    println!("  peaks: {}", shown.join(", "));
+}
