@@ -1,7 +1,7 @@
 // Starts the views. Each draws one region of the page, and hears of changes on the bus.
 
 import { on } from "./lib/bus.js";
-import { endpoints } from "./lib/catalog.js";
+import { endpoints, loadUntilDone } from "./lib/catalog.js";
 import { byId, fill } from "./lib/dom.js";
 import { follow } from "./lib/live.js";
 import { startChart } from "./views/chart.js";
@@ -38,3 +38,4 @@ on("signed-out", () => {
 
 startNotices();
 follow();
+loadUntilDone();

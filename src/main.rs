@@ -30,6 +30,11 @@ fn run(args: Args) -> anyhow::Result<()> {
     if args.command.is_some() && args.up.forwarders.is_some() {
         anyhow::bail!("--forwarders goes after `up`");
     }
+    if args.connection.server.is_some() && !matches!(args.command, Some(Command::Client(_))) {
+        anyhow::bail!(
+            "--server is for the client commands; this one acts on this machine, by the HOOKSHELF_* settings"
+        );
+    }
     match args.command.unwrap_or(Command::Up(args.up)) {
         Command::Client(command) => client::run(&args.connection, command),
         Command::Completions { shell } => {

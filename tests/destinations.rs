@@ -99,3 +99,16 @@ fn a_providers_redelivery_goes_only_to_those_that_missed_it() {
     }
     assert_eq!((good.count(), bad.count()), (1, 3));
 }
+
+#[test]
+fn a_redelivery_is_a_duplicate_once_a_replay_has_got_through() {
+    let (rig, app) = (Rig::new(), App::always(400));
+    let endpoint = rig.endpoint(verified("github", &app));
+    rig.change(&endpoint, json!({ "dedupe": "unless-failed" }));
+    let first = rig.finished(&rig.send(&github(&endpoint, SECRET, "1", "")).id());
+    let one_off = rig.replay(first["id"].text(), json!({ "forwardUrl": app.url("/debug") })).expect(201);
+    rig.finished(one_off["id"].text()).has(json!({ "status": "failed", "unresolved": false }));
+    app.answer_from_now_on(200);
+    rig.replay(first["id"].text(), json!({})).expect(201);
+    assert_eq!(rig.send(&github(&endpoint, SECRET, "1", "")).expect(200)["status"], "duplicate");
+}

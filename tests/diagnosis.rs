@@ -105,3 +105,11 @@ fn every_vector_can_be_posted_whole() {
     }
     assert_eq!(rig.rows("delivery"), 0);
 }
+
+#[test]
+fn a_sender_with_another_endpoints_url_is_not_told_to_change_this_one() {
+    let rig = Rig::with(0, &[]);
+    let payments = rig.endpoint(json!({ "provider": "stripe", "secret": "whsec_other" }));
+    rig.endpoint(json!({ "name": "Code", "provider": "github", "secret": SECRET }));
+    proves(&rig, &github(&payments, SECRET, "1", BODY), "secret_of_other_endpoint", "Code");
+}

@@ -38,3 +38,10 @@ fn streams_are_limited_and_a_closed_one_frees_its_place() {
     drop(first);
     until("a free place", || Events::open(rig.port, &Message::request("GET", "/api/events")).is_ok());
 }
+
+#[test]
+fn head_takes_no_place() {
+    let rig = Rig::with(0, &[("MAX_EVENT_STREAMS", "1")]);
+    let _probe = Events::open(rig.port, &Message::request("HEAD", "/api/events")).unwrap();
+    assert!(rig.events("").frame().is_some());
+}

@@ -82,3 +82,19 @@ fn refresh_signs_for_the_local_url() {
     let expected = crate::providers::twilio("", &app.url("/sms"));
     assert_eq!(app.received(1)[0].header("x-twilio-signature"), expected.header("x-twilio-signature"));
 }
+
+#[test]
+fn clearing_spares_what_waits_for_a_listener_until_it_is_forgotten() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.relay(&app);
+    rig.post(&format!("/api/endpoints/{endpoint}/destinations"), json!({ "name": "me", "kind": "pull" }))
+        .expect(201);
+    rig.finished(&rig.deliver(&endpoint, "a"));
+    let left_after_clearing = || {
+        rig.delete(&format!("/api/endpoints/{endpoint}/deliveries")).expect(204);
+        rig.rows("delivery")
+    };
+    assert_eq!(left_after_clearing(), 1);
+    rig.client("listen test --name me --forget").success();
+    assert_eq!(left_after_clearing(), 0);
+}

@@ -5,6 +5,7 @@ mod apply;
 mod bulk_replay;
 mod cli;
 mod controls;
+mod crash;
 mod dashboard;
 mod destinations;
 mod diagnosis;

@@ -57,3 +57,18 @@ fn every_provider_with_a_shared_secret_gives_a_sample_that_is_relayed() {
     rig.finished(&stranger);
     assert_eq!(app.seen().last().unwrap().header("x-hookshelf-sample"), None);
 }
+
+#[test]
+fn a_captured_request_cannot_be_rearranged_into_a_new_signature() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.endpoint(verified("zoom", &app));
+    rig.change(&endpoint, json!({ "signing": "refresh" }));
+    let signature = format!("v0={}", hex_hmac(SECRET, &[b"v0:1:start:rest"]));
+    rig.send(
+        &inbound(&endpoint)
+            .with("x-zm-signature", &signature)
+            .with("x-zm-request-timestamp", "1:start")
+            .body("rest"),
+    );
+    assert_eq!(app.received(1)[0].all("x-zm-signature"), [signature]);
+}

@@ -19,6 +19,9 @@ use crate::presence::Presence;
 const GLANCE: Duration = Duration::from_millis(12);
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 
+/// An attempt that is not settled is made again, so a stop waits this long for the database.
+const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
+
 pub struct Job {
     pub claim: Claim,
     pub outbound: Outbound,
@@ -59,15 +62,22 @@ impl<'s> Claimer<'s> {
         ended: &Receiver<(Claim, Outcome)>,
         stop: &Stop,
     ) -> Result<()> {
-        let mut last_error = None;
+        let (mut last_error, mut finished_at) = (None, None);
         loop {
             let stopping = stop.is_requested();
             let result = self
                 .step(jobs, stopping)
                 .and_then(|()| if stopping && self.slots.used() == 0 { Ok(()) } else { self.report() });
             let finished = stopping && self.slots.used() == 0;
+            let is_out_of_patience = finished
+                && (self.ended.is_empty()
+                    || finished_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE_AT_STOP);
             let wait = match result {
-                Err(error) if finished || matches!(error, StoreError::Newer { .. }) => return Err(error),
+                Err(error)
+                    if (finished && is_out_of_patience) || matches!(error, StoreError::Newer { .. }) =>
+                {
+                    return Err(error);
+                }
                 Err(error) => {
                     if last_error.replace(error.clone()).as_ref() != Some(&error) {
                         log::error!("cannot claim or settle, and will keep trying: {error}");

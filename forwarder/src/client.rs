@@ -1,4 +1,5 @@
-//! An HTTP/1.1 client that adds nothing to a request and follows nothing in an answer.
+//! An HTTP/1.1 client that follows nothing in an answer, and adds to a request only a missing `Date`,
+//! which awc insists on.
 
 use std::time::Duration;
 

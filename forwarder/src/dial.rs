@@ -106,6 +106,14 @@ fn tls_connector() -> TlsConnector {
     }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(found.certs);
+    if openssl_probe::has_ssl_cert_env_vars() {
+        // The variables would otherwise replace the system's roots, not add to them.
+        for folder in openssl_probe::candidate_cert_dirs() {
+            roots.add_parsable_certificates(
+                rustls_native_certs::load_certs_from_paths(None, Some(folder)).certs,
+            );
+        }
+    }
     let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("ring has ciphers for the default versions")

@@ -62,11 +62,12 @@ pub async fn attempt(
     lease_left: Duration,
     timeout: Duration,
 ) -> Outcome {
-    // A lease may be only just longer than the timeout, so a little is forgiven and taken off the attempt.
+    // A lease may be only just longer than the timeout, so a little is forgiven and taken off the attempt,
+    // along with time to settle it.
     if lease_left < timeout.mul_f64(0.9) {
         return Outcome::NotStarted;
     }
-    Outcome::Attempted(sender.send(outbound, timeout.min(lease_left)).await)
+    Outcome::Attempted(sender.send(outbound, timeout.min(lease_left.mul_f64(0.95))).await)
 }
 
 #[cfg(test)]

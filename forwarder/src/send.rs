@@ -86,9 +86,10 @@ impl Sender {
             body.extend_from_slice(&chunk);
         }
         body.truncate(Report::KEPT_BODY_BYTES);
-        let headers = Headers::in_wire_order(
+        let mut headers = Headers::in_wire_order(
             response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );
+        headers.keep_within(Report::KEPT_BODY_BYTES);
         Ok(Answer { status: response.status().as_u16(), headers, body })
     }
 

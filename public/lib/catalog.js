@@ -1,7 +1,7 @@
 // The endpoints and the providers, which most views need.
 
 import { get } from "./api.js";
-import { coalesced, emit, on } from "./bus.js";
+import { coalesced, emit, on, sleep } from "./bus.js";
 
 /** @type {import("./api.js").Endpoint[]} */
 export let endpoints = [];
@@ -29,3 +29,12 @@ export async function loadCatalog() {
 }
 
 on("activity", coalesced(400, loadCatalog));
+
+/** The first load does not wait for the event stream, which may be refused. */
+export async function loadUntilDone() {
+  while (!newestShown) {
+    const error = await loadCatalog().catch((error) => error);
+    if (error?.status === 401) return;
+    await sleep(2000);
+  }
+}

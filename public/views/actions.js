@@ -25,7 +25,8 @@ async function replay({ id }, fields) {
 /** @param {Summary} delivery @returns {HTMLElement | false} The offer of a new signature, where an old one would be refused. */
 function agingField({ endpointId, verification }) {
   const provider = findProvider(findEndpoint(endpointId)?.provider);
-  const ages = verification === "valid" && provider?.canResign && (provider.signsTime || provider.signsUrl);
+  const ages =
+    verification === "valid" && findEndpoint(endpointId)?.canResign && (provider.signsTime || provider.signsUrl);
   return (
     ages &&
     field(

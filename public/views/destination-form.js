@@ -32,6 +32,10 @@ function readHeaders(values, field) {
   return pairs.length ? Object.fromEntries(pairs) : undefined;
 }
 
+/** A reviver, under which a number is sent as it was typed. @param {string} _key @param {unknown} value @param {{source?: string}} [typed] @returns {unknown} */
+const keepDigits = (_key, value, typed) =>
+  typeof value === "number" && typed?.source ? JSON.rawJSON(typed.source) : value;
+
 /** @param {Record<string, string>} values @returns {object | null} */
 function readFilter(values) {
   const eventTypes = values["filter.eventTypes"]
@@ -43,7 +47,7 @@ function readFilter(values) {
     headers: readHeaders(values, "filter.headers"),
   };
   try {
-    filter.body = values["filter.body"].trim() ? JSON.parse(values["filter.body"]) : undefined;
+    filter.body = values["filter.body"].trim() ? JSON.parse(values["filter.body"], keepDigits) : undefined;
   } catch (error) {
     throw new ApiError(400, { field: "filter.body", message: `this is not JSON: ${error.message}` });
   }
@@ -103,6 +107,10 @@ function fields(destination) {
 
 /** @param {string} endpointId @param {Destination} [destination] Absent for a new one. */
 export function editDestination(endpointId, destination = {}) {
+  let isFilterEdited = false;
+  const noteEdit = ({ target }) => {
+    isFilterEdited ||= target.name.startsWith("filter.");
+  };
   const submit = async (values) => {
     const [method, path] = destination.id
       ? ["PATCH", `destinations/${destination.id}`]
@@ -110,7 +118,8 @@ export function editDestination(endpointId, destination = {}) {
     await call(method, path, {
       name: values.name,
       url: values.url,
-      filter: readFilter(values),
+      // Left alone, it is not sent: a long number in it has been rounded on its way here.
+      filter: isFilterEdited ? readFilter(values) : undefined,
       headers: readHeaders(values, "headers") ?? null,
       retry: readRetry(values),
       ordered: Boolean(values.ordered),
@@ -123,7 +132,7 @@ export function editDestination(endpointId, destination = {}) {
   openDialog({
     title: destination.id ? "Edit destination" : "New destination",
     action: "Save",
-    fields: fields(destination),
+    fields: h("div.form", { oninput: noteEdit }, fields(destination)),
     submit,
   });
 }

@@ -1,8 +1,8 @@
 // Why a delivery was refused, and the way from there to its being delivered.
 
 import { call } from "../lib/api.js";
-import { coalesced, on } from "../lib/bus.js";
-import { findEndpoint, findProvider, loadCatalog } from "../lib/catalog.js";
+import { coalesced, on, sleep } from "../lib/bus.js";
+import { findEndpoint, loadCatalog } from "../lib/catalog.js";
 import { fill, h } from "../lib/dom.js";
 import { spaced } from "../lib/words.js";
 import { badge, button } from "../ui/controls.js";
@@ -53,18 +53,26 @@ function trial({ id, endpointId }) {
 
 /** @param {import("../lib/api.js").Summary} delivery @param {AbortSignal} life @returns {HTMLElement} */
 export function diagnosis(delivery, life) {
-  const root = h("section.callout", { "aria-label": "Diagnosis", "data-outcome": "refused" }, "Looking for the cause…");
-  const load = coalesced(300, async () => {
+  const [found, trying] = [h("div.form", null, "Looking for the cause…"), trial(delivery)];
+  const root = h("section.callout", { "aria-label": "Diagnosis", "data-outcome": "refused" }, found, trying);
+  const explain = async () => {
     const { result, findings } = await call("GET", `deliveries/${delivery.id}/diagnosis`);
-    const provider = findProvider(findEndpoint(delivery.endpointId)?.provider);
+    trying.hidden = result === "valid";
     root.dataset.outcome = result === "valid" ? "delivered" : "refused";
-    if (result !== "valid") {
-      return fill(root, provider ? findings.map(findingView) : "The endpoint no longer verifies.", trial(delivery));
-    }
-    fill(root, h("strong", null, "It verifies under the endpoint's present settings."));
-    root.append(await recoverButton(delivery.endpointId));
-  });
+    if (result !== "valid")
+      return fill(found, result === "skipped" ? "The endpoint has no provider now." : findings.map(findingView));
+    fill(found, h("strong", null, "It verifies under the endpoint's present settings."));
+    // Counting reads every refused delivery, so it is not done for a row that is only passed over.
+    await sleep(300);
+    if (!life.aborted) found.append(await recoverButton(delivery.endpointId));
+  };
+  const load = coalesced(300, () =>
+    explain().catch((error) =>
+      fill(found, h("p.error", null, error.message), h("div", null, button("Try again", load))),
+    ),
+  );
   on("endpoint", ({ id }) => id === delivery.endpointId && load(), life);
+  on("connection", (problem) => problem || load(), life);
   load();
   return root;
 }

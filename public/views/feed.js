@@ -12,7 +12,7 @@ export const MOST_ROWS = 300;
 const MOST_REQUESTS = 40;
 
 export class Feed {
-  /** @type {Summary[]} Newest first. */
+  /** @type {Summary[]} Newest first. One that was deleted, or no longer passes the filters, has `isGone`. */
   rows = [];
   /** @type {string | null} Where older rows start. */
   nextBefore = null;
@@ -53,9 +53,14 @@ export class Feed {
   async refreshRows() {
     const [first] = this.rows;
     if (!first) return;
-    const rest = await this.read(first.id, this.rows.length);
-    for (const delivery of rest.deliveries) this.update(delivery);
-    if (!first.isDeleted) this.update(await get(`deliveries/${first.id}/details`));
+    const { deliveries, nextBefore } = await this.read(first.id, this.rows.length);
+    const current = new Map(deliveries.map((delivery) => [delivery.id, delivery]));
+    for (const { id } of this.rows.filter(({ id }) => id < first.id && id >= (nextBefore ?? "")))
+      this.update(current.get(id) ?? { id, isGone: true });
+    if (!first.isGone)
+      this.update(
+        await get(`deliveries/${first.id}/details`).catch((error) => ({ id: first.id, isGone: error.status === 404 })),
+      );
   }
 
   /** @param {Partial<Summary>} change */
@@ -78,7 +83,7 @@ export class Feed {
     const { deliveries, nextBefore } = this.waiting;
     // After a full page of arrivals there may be a gap, so the old rows go.
     const older = nextBefore && !this.newer().isMore ? this.rows.filter(({ id }) => id < nextBefore) : [];
-    const rows = [...deliveries, ...older.filter((row) => !row.isDeleted)];
+    const rows = [...deliveries, ...older.filter((row) => !row.isGone)];
     if (!older.length && (rows.length || !nextBefore)) this.nextBefore = nextBefore;
     if (rows.length > 2 * PAGE) this.nextBefore = rows[2 * PAGE - 1].id;
     this.rows = rows.slice(0, 2 * PAGE);

@@ -35,11 +35,11 @@ function remark({ reason, verification, attempts, replayOf, endpointId, recovere
 
 /** @param {HTMLAnchorElement} link @param {import("../lib/api.js").Summary} delivery */
 function drawRow(link, delivery) {
-  const { id, receivedAt, isDeleted } = delivery;
+  const { id, receivedAt, isGone } = delivery;
   link.href = route.compare === "pick" ? href({ compare: id }) : deliveryHref(id);
   link.ariaCurrent = id === route.delivery || id === route.compare ? "true" : null;
-  redraw(link, [outcome(delivery), remark(delivery), isDeleted], () => [
-    isDeleted ? badge("captured", "deleted") : badge(outcome(delivery)),
+  redraw(link, [outcome(delivery), remark(delivery), isGone], () => [
+    isGone ? badge("captured", "gone") : badge(outcome(delivery)),
     h("span.what", null, h("span.title", null, title(delivery).slice(0, 200)), h("span.muted", null, remark(delivery))),
     h("span.size", null, size(delivery.size)),
     h("time", { datetime: receivedAt, title: exact(receivedAt) }, brief(receivedAt)),
@@ -80,6 +80,9 @@ function footer() {
 function draw() {
   if (!isBeingRead()) feed.showWaiting();
   syncList(rows, feed.rows, () => h("a.delivery"), drawRow);
+  // The list is one stop for Tab; the arrows move within it.
+  const stop = rows.querySelector("[aria-current]") ?? rows.firstChild;
+  for (const link of rows.children) link.tabIndex = link === stop ? 0 : -1;
   const { count, isMore } = feed.newer();
   const label = feed.isHistory ? "Back to the newest" : count > 0 && `${count}${isMore ? "+" : ""} new`;
   newer.hidden = !label;
@@ -133,9 +136,15 @@ function handleKey(event) {
     const next = links[current ? links.indexOf(current) + step : 0];
     next?.focus();
     if (next && route.compare !== "pick") go(deliveryHref(next.dataset.id), { replace: true });
+  } else if (event.key === "Enter" && rows.contains(event.target) && route.compare !== "pick") {
+    go(deliveryHref(event.target.dataset.id));
+    byId("pane").focus();
   } else if (event.key === "/") byId("filters").querySelector("input").focus();
-  else if (event.key === "Escape") go(deliveryHref(undefined));
-  else return;
+  else if (event.key === "Escape") {
+    const open = rows.querySelector("[aria-current]");
+    go(deliveryHref(undefined));
+    open?.focus();
+  } else return;
   event.preventDefault();
 }
 
@@ -147,7 +156,7 @@ export function startList() {
     drawSoon();
   };
   on("delivery", change);
-  on("deleted", ({ id }) => change({ id, isDeleted: true }));
+  on("deleted", ({ id }) => change({ id, isGone: true }));
   on(
     "resync",
     coalesced(1000, () => feed.refreshRows().then(draw)),

@@ -11,7 +11,7 @@ import { toast } from "../ui/toast.js";
 
 /** @param {string} endpointId @param {number} stale How many would go out too old. @returns {HTMLElement | null} */
 export function refreshField(endpointId, stale) {
-  if (!stale || !findProvider(findEndpoint(endpointId)?.provider)?.canResign) return null;
+  if (!stale || !findEndpoint(endpointId)?.canResign) return null;
   return field(
     "Sign them anew",
     checkbox("refresh", true),
@@ -35,6 +35,9 @@ export async function recoverButton(id) {
   };
   const remarks = [
     duplicates > 0 && `${deliveries(duplicates)} came again meanwhile, and will not be sent twice.`,
+    released > 1 &&
+      !findProvider(findEndpoint(id)?.provider)?.hasEventId &&
+      "This provider gives no event id, so each of its retries is sent too.",
     stillFailing > 0 && `${deliveries(stillFailing)} would still be refused.`,
   ];
   const label = released ? `Recover ${deliveries(released)}` : "Mark as recovered";

@@ -32,7 +32,7 @@ pub async fn guard(
     next.call(request).await
 }
 
-/// All does but signing in, and the dashboard's files, which hold no data.
+/// Only signing in needs none, and the dashboard's files, which hold no data.
 fn needs_token(request: &ServiceRequest) -> bool {
     // The path as the router sees it, with its escapes decoded.
     match request.match_info().as_str() {

@@ -29,6 +29,8 @@ pub struct Body {
 pub struct BodyReader {
     stream: web::Payload,
     declared_length: usize,
+    /// Counted against the budget along with the body.
+    head_length: usize,
     deadline: Instant,
     read: Vec<u8>,
     memory: Option<OwnedSemaphorePermit>,
@@ -42,6 +44,13 @@ impl BodyReader {
             stream,
             declared_length: declared.and_then(|length| length.parse().ok()).unwrap_or(0),
             deadline: Instant::now() + LONGEST_IN_ALL,
+            head_length: request.uri().path().len()
+                + request.query_string().len()
+                + request
+                    .headers()
+                    .iter()
+                    .map(|(name, value)| name.as_str().len() + value.len())
+                    .sum::<usize>(),
             read: Vec::new(),
             memory: None,
             whole: None,
@@ -50,6 +59,9 @@ impl BodyReader {
 
     /// `None` if the body is over `limit`. A call with another limit goes on where this one ended.
     pub async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
+        if self.memory.is_none() && self.whole.is_none() {
+            self.reserve(state, self.head_length)?;
+        }
         let mut cut_off = std::pin::pin!(async {
             state.stop.requested().await;
             sleep(LONGEST_AFTER_STOP).await;
@@ -63,7 +75,10 @@ impl BodyReader {
                 () = &mut cut_off => return Err(ApiError::stopping()),
             };
             match chunk {
-                Some(Ok(chunk)) => self.keep(state, &chunk)?,
+                Some(Ok(chunk)) => {
+                    self.reserve(state, chunk.len())?;
+                    self.read.extend_from_slice(&chunk);
+                }
                 Some(Err(_)) => return Err(cut_short()),
                 None if self.read.len() < self.declared_length => return Err(cut_short()),
                 None => {
@@ -76,8 +91,8 @@ impl BodyReader {
     }
 
     /// Memory is reserved as bytes arrive, so declaring a length and sending nothing costs others nothing.
-    fn keep(&mut self, state: &State, chunk: &[u8]) -> Result<(), ApiError> {
-        let length = u32::try_from(chunk.len()).unwrap_or(u32::MAX);
+    fn reserve(&mut self, state: &State, bytes: usize) -> Result<(), ApiError> {
+        let length = u32::try_from(bytes).unwrap_or(u32::MAX);
         let reserved = state.body_budget.clone().try_acquire_many_owned(length);
         let reserved =
             reserved.map_err(|_| ApiError::overloaded("Too many large bodies are arriving at once."))?;
@@ -85,7 +100,6 @@ impl BodyReader {
             Some(memory) => memory.merge(reserved),
             None => self.memory = Some(reserved),
         }
-        self.read.extend_from_slice(chunk);
         Ok(())
     }
 }

@@ -2,9 +2,11 @@
 
 use std::io;
 use std::net::TcpListener;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use actix_web::body::MessageBody;
+use actix_web::body::{BodySize, BoxBody, MessageBody};
 use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, Data, ServiceConfig};
@@ -17,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::dashboard::Dashboard;
 use crate::error::ApiError;
-use crate::state::State;
+use crate::state::{Entered, State};
 use crate::{api, housekeeping, ingest};
 
 /// How long requests in flight get to finish. Their bodies are cut off before that.
@@ -111,11 +113,32 @@ fn listen(
 async fn count_in_flight(
     state: Data<State>,
     request: ServiceRequest,
-    next: Next<impl MessageBody>,
+    next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    let _counted = state.in_flight.enter();
+    let counted = state.in_flight.enter();
     if state.stop.is_requested() {
         return Err(ApiError::stopping().into());
     }
-    next.call(request).await
+    Ok(next.call(request).await?.map_body(|_, body| CountedBody { body: body.boxed(), _counted: counted }))
+}
+
+/// Keeps its request counted until a long answer has been handed over.
+struct CountedBody {
+    body: BoxBody,
+    _counted: Entered,
+}
+
+impl MessageBody for CountedBody {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        self.body.size()
+    }
+
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<web::Bytes, Self::Error>>> {
+        Pin::new(&mut self.body).poll_next(context)
+    }
 }

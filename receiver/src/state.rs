@@ -7,7 +7,7 @@ use std::time::Duration;
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, StoreError};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::body;
@@ -24,6 +24,8 @@ pub struct State {
     pub event_streams: Arc<Semaphore>,
     /// Wakes the housekeeper after a deletion.
     pub chores: Notify,
+    /// When the last probe for `/readyz` ended, and how.
+    pub last_probe: Mutex<Option<(Instant, Result<(), ApiError>)>>,
     pub in_flight: InFlight,
     pub ingest_tally: IngestTally,
     pub stop: Stop,
@@ -39,6 +41,7 @@ impl State {
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
             chores: Notify::new(),
             in_flight: InFlight::default(),
+            last_probe: Mutex::default(),
             ingest_tally: IngestTally::default(),
             stop: stop.clone(),
         })
@@ -65,14 +68,14 @@ impl State {
 
 /// Counts the requests that are being handled.
 #[derive(Default)]
-pub struct InFlight(AtomicUsize);
+pub struct InFlight(Arc<AtomicUsize>);
 
-pub struct Entered<'a>(&'a InFlight);
+pub struct Entered(Arc<AtomicUsize>);
 
 impl InFlight {
-    pub fn enter(&self) -> Entered<'_> {
+    pub fn enter(&self) -> Entered {
         self.0.fetch_add(1, Ordering::SeqCst);
-        Entered(self)
+        Entered(self.0.clone())
     }
 
     pub async fn drained(&self) {
@@ -82,8 +85,8 @@ impl InFlight {
     }
 }
 
-impl Drop for Entered<'_> {
+impl Drop for Entered {
     fn drop(&mut self) {
-        self.0.0.fetch_sub(1, Ordering::SeqCst);
+        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }

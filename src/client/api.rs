@@ -14,7 +14,7 @@ use hookshelf_shared::model::{DestinationUrl, Secret, Target};
 use hookshelf_shared::settings::admin_token_from_environment;
 use serde_json::Value;
 
-use super::args::{Connection, parse_url};
+use super::args::{Connection, parse_server};
 use super::output::{self, text};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
@@ -66,7 +66,7 @@ impl Api {
             .clone()
             .or_else(|| std::env::var("HOOKSHELF_URL").ok())
             .filter(|url| !url.trim().is_empty());
-        let server = parse_url(given.as_deref().unwrap_or(DEFAULT_SERVER))
+        let server = parse_server(given.as_deref().unwrap_or(DEFAULT_SERVER))
             .map_err(|problem| anyhow!("--server or HOOKSHELF_URL {problem}"))?;
         Ok(Self {
             client: Client::default(),
@@ -117,10 +117,8 @@ impl Api {
                 self.server
             ),
             (_, Some(message)) => message.replace(" Check the URL.", ""),
-            (_, None) => format!(
-                "{} answered {status}, and not as hookshelf does; check --server or HOOKSHELF_URL",
-                self.server
-            ),
+            // A proxy answers for a server that is away, with any status.
+            (_, None) => return Err(self.unreachable(&format!("something else answered {status}"))),
         };
         Err(ApiError::Refused {
             status: status.as_u16(),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hookshelf_shared::model::MASK;
 use serde_json::Value;
 
 use super::api::{Api, ApiError};
@@ -16,6 +17,7 @@ pub async fn run(api: &Api, file: &Path, is_dry_run: bool) -> anyhow::Result<()>
         error => error.into(),
     })?;
     hide_variables(&mut applied, &manifest);
+    hide_old_values(&mut applied);
     api.print(&applied, |applied| {
         list(&applied["warnings"]).iter().for_each(|warning| remark(&format!("Warning: {}", text(warning))));
         let mut lines: Vec<String> = list(&applied["changes"]).iter().flat_map(describe).collect();
@@ -27,6 +29,16 @@ pub async fn run(api: &Api, file: &Path, is_dry_run: bool) -> anyhow::Result<()>
         });
         lines.join("\n")
     })
+}
+
+/// Where a variable stands now, the old value held an earlier secret.
+fn hide_old_values(applied: &mut Value) {
+    let changes = applied["changes"].as_array_mut().into_iter().flatten();
+    for field in changes.filter_map(|change| change["fields"].as_array_mut()).flatten() {
+        if !field["from"].is_null() && field["to"].to_string().contains("${") {
+            field["from"] = MASK.into();
+        }
+    }
 }
 
 fn hide_variables(value: &mut Value, manifest: &Manifest) {

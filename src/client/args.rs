@@ -27,6 +27,9 @@ pub enum ClientCommand {
     #[command(subcommand)]
     Endpoints(EndpointsCommand),
     /// Make endpoints and destinations match a TOML file
+    ///
+    /// What the file leaves out goes back to its default: an endpoint without a provider verifies nothing, and
+    /// a push destination that is not listed is deleted. No endpoint is ever deleted.
     #[command(
         after_help = "Example:\n  hookshelf apply hookshelf.toml --dry-run\n\nThe file has the API's fields:\n  \
         [[endpoints]]\n  name = \"github\"\n  provider = \"github\"\n  secret = \"${GITHUB_SECRET}\"\n  \
@@ -192,14 +195,17 @@ pub struct Listen {
     /// An id or a name
     pub endpoint: String,
     /// The local app: a URL, or a port of localhost
-    #[arg(long, value_name = "URL", value_parser = parse_url)]
-    pub to: DestinationUrl,
+    #[arg(long, value_name = "URL", value_parser = parse_url, required_unless_present = "forget")]
+    pub to: Option<DestinationUrl>,
+    /// Stop keeping deliveries for this name, and exit
+    #[arg(long, conflicts_with = "to")]
+    pub forget: bool,
     /// Each name gets its own copy of each delivery [default: user@hostname]
     #[arg(long)]
     pub name: Option<String>,
-    /// refresh signs each attempt anew, for an app that checks the signed time or URL
-    #[arg(long, value_parser = SIGNING, default_value = "original")]
-    pub signing: String,
+    /// refresh signs each attempt anew, for an app that checks the signed time or URL; the name keeps the choice
+    #[arg(long, value_parser = SIGNING)]
+    pub signing: Option<String>,
     /// How many deliveries to send at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=32))]
     pub concurrency: u16,
@@ -237,6 +243,16 @@ pub fn with_scheme(text: &str) -> Result<String, String> {
     DestinationUrl::parse(&url).map(|_| url)
 }
 
-pub fn parse_url(text: &str) -> Result<DestinationUrl, String> {
+fn parse_url(text: &str) -> Result<DestinationUrl, String> {
     DestinationUrl::parse(&with_scheme(text)?)
+}
+
+/// A public name without a scheme gets HTTPS, since the admin token goes to it.
+pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
+    let host = text.trim().split([':', '/']).next().unwrap_or_default();
+    if host.contains('.') && host.parse::<std::net::IpAddr>().is_err() {
+        parse_url(&format!("https://{}", text.trim()))
+    } else {
+        parse_url(text)
+    }
 }

@@ -100,7 +100,10 @@ fn report(counts: &Value, labels: &[(&str, &str)], is_dry_run: bool) -> String {
     let mut lines =
         vec![facts(&labels.iter().map(|(label, name)| (*label, shown(&counts[name]))).collect::<Vec<_>>())];
     for (name, advice) in [
-        ("staleSignatures", "have a signature that an app would find too old; --signing refresh renews it."),
+        (
+            "staleSignatures",
+            "have a signature that an app would find too old; --signing refresh renews it, where the scheme allows.",
+        ),
         ("stranded", "belong to a deleted destination; name another with --destination."),
     ] {
         lines.extend(

@@ -3,13 +3,14 @@
 use std::io::{IsTerminal, Write, stdout};
 use std::time::{Duration, Instant};
 
+use actix_rt::time::sleep;
 use anyhow::bail;
 use awc::http::Method;
 use serde_json::json;
 
 use super::api::{Api, PATIENCE, with_query};
 use super::args::{Explain, Show, Wait};
-use super::output::{inert_lines, print, text};
+use super::output::{inert_lines, list, print, text};
 use super::{secrets, views};
 
 /// Shorter than the time after which proxies commonly give up on an answer.
@@ -36,22 +37,30 @@ pub async fn explain(
     api.print(&api.post(&format!("deliveries/{id}/diagnosis"), &trial).await?, views::diagnosis)
 }
 
-/// A refused request is no match: it is not the webhook that a test expects.
+/// A refused request or a handshake is no match: it is not the webhook that a test expects.
 pub async fn wait(
     api: &Api,
     Wait { endpoint, event_type, status, contains, since, timeout }: Wait,
 ) -> anyhow::Result<()> {
-    let path = format!("{}/deliveries", api.endpoint_path(&endpoint).await?);
+    let found = api.endpoint(&endpoint).await?;
+    if event_type.is_some() && found["provider"].is_null() {
+        bail!("{endpoint} has no provider, so its deliveries have no event type; use --contains");
+    }
+    let path = format!("endpoints/{}/deliveries", text(&found["id"]));
     let deadline = Instant::now() + Duration::from_secs(timeout.into());
-    let mut query = json!({ "limit": 1, "refused": false, "eventType": event_type, "status": status, "q": contains, "since": since });
+    let mut query = json!({ "limit": 20, "refused": false, "eventType": event_type, "status": status, "q": contains, "since": since });
     loop {
         let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u64;
         query["wait"] = left.min(LONGEST_HOLD_SECONDS).into();
         let page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
-        if let Some(found) = page["deliveries"].get(0) {
+        if let Some(found) =
+            list(&page["deliveries"]).iter().find(|delivery| delivery["reason"] != "handshake")
+        {
             return api
                 .print(&api.get(&format!("deliveries/{}", text(&found["id"]))).await?, views::delivery);
         }
+        // With handshakes stored the server holds no answer.
+        sleep(Duration::from_millis(50)).await;
         query["before"] = page["nextBefore"].clone();
         if Instant::now() >= deadline && page["nextBefore"].is_null() {
             bail!(

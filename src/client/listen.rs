@@ -10,12 +10,12 @@ use futures_util::future::join_all;
 use hookshelf_forwarder::{Sender, attempt};
 use hookshelf_shared::Stop;
 use hookshelf_shared::model::{DestinationUrl, Time};
-use hookshelf_shared::pull::{PullReport, Pulled};
+use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::Outcome;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, PATIENCE};
+use super::api::{Api, ApiError, PATIENCE, without_nulls};
 use super::args::Listen;
 use super::output::{DIM, inert, list, paint, remark, shown, text};
 use super::views;
@@ -39,13 +39,14 @@ struct Listener<'a> {
 
 pub async fn run(
     api: &Api,
-    Listen { endpoint, to, name, signing, concurrency }: Listen,
+    Listen { endpoint, to, name, signing, concurrency, forget: _ }: Listen,
 ) -> anyhow::Result<()> {
     let stop = Stop::default();
     let signalled = stop.clone();
     on_signal(move |_| signalled.request())?;
     let (endpoint, name) = (api.endpoint(&endpoint).await?, name.unwrap_or_else(default_name));
-    let destination = enrol(api, &endpoint, name.trim(), &signing).await?;
+    let Some(to) = to else { return forget(api, &endpoint, name.trim()).await };
+    let destination = enrol(api, &endpoint, name.trim(), signing).await?;
     let [endpoint, url, waiting] = [&endpoint["name"], &endpoint["url"], &destination["pending"]].map(text);
     remark(&format!(
         "Listening as {name}: {endpoint} ({url}) goes to {to}. {waiting} waiting. Ctrl-C ends it."
@@ -75,8 +76,15 @@ fn default_name() -> String {
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 
+async fn forget(api: &Api, endpoint: &Value, name: &str) -> anyhow::Result<()> {
+    let own = list(&endpoint["destinations"]).iter().find(|it| it["name"] == name && it["kind"] == "pull");
+    let id = &own.with_context(|| format!("no one listens as {name} on this endpoint"))?["id"];
+    api.call(Method::DELETE, &format!("destinations/{}", text(id)), None, PATIENCE).await?;
+    api.print(&json!({ "id": id }), |_| format!("Deliveries no longer wait for {}.", inert(name)))
+}
+
 /// Finds this name's destination, or creates it.
-async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: &str) -> anyhow::Result<Value> {
+async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: Option<String>) -> anyhow::Result<Value> {
     Ok(match list(&endpoint["destinations"]).iter().find(|destination| destination["name"] == name) {
         Some(known) if known["kind"] != "pull" => {
             bail!("the endpoint already forwards to a destination named {name}; give another --name")
@@ -85,12 +93,13 @@ async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: &str) -> anyhow
             api.call(
                 Method::PATCH,
                 &format!("destinations/{}", text(&known["id"])),
-                Some(&json!({ "signing": signing })),
+                Some(&without_nulls(json!({ "signing": signing }))),
                 PATIENCE,
             )
             .await?
         }
         None => {
+            remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
             // An app under development is down often, and should lose nothing by it.
             let fields = json!({ "name": name, "kind": "pull", "signing": signing, "holdWhenDown": true });
             api.post(&format!("endpoints/{}/destinations", text(&endpoint["id"])), &fields).await?
@@ -133,7 +142,8 @@ impl Listener<'_> {
         // Left unsettled it would be sent again, so this outlasts a restart of the server.
         let settlement = loop {
             match self.call("settle", &line).await? {
-                None if !self.stop.is_requested() => {}
+                // A repeat of `not_started` could strike out the next attempt, which has the same number.
+                None if !self.stop.is_requested() && !matches!(report.result, PullResult::NotStarted) => {}
                 settlement => break settlement.unwrap_or_default(),
             }
         };

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use hookshelf_shared::model::drives_terminal;
 use serde_json::Value;
 
 pub const BOLD: Style = Style::new().bold();
@@ -11,16 +12,11 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// Controls, and the marks that reorder text.
-fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// The text on one line, with whatever a terminal would act on written out.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if drives_terminal(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown
 }
@@ -61,7 +57,7 @@ pub fn print(text: &str) -> io::Result<()> {
 pub fn print_json(value: &Value) -> io::Result<()> {
     let mut line = String::new();
     for c in value.to_string().chars() {
-        if is_active(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+        if drives_terminal(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
     writeln!(io::stdout(), "{line}")
 }

@@ -8,7 +8,7 @@ use awc::http::Method;
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiError, PATIENCE, with_query};
-use super::output::{list, remark, text};
+use super::output::{DIM, list, paint, remark, shown, text};
 use super::views;
 
 const MOST_REMEMBERED: usize = 10_000;
@@ -103,6 +103,11 @@ impl Tail<'_> {
         if self.printed.len() > MOST_REMEMBERED {
             self.printed.pop_first();
         }
-        self.api.print(delivery, views::summary)
+        let place = if self.endpoint.is_none() {
+            paint(DIM, &format!("  in {}", shown(&delivery["endpointId"])))
+        } else {
+            String::new()
+        };
+        self.api.print(delivery, |delivery| views::summary(delivery) + &place)
     }
 }

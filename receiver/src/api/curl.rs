@@ -5,8 +5,9 @@ use std::fmt::Write;
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{DeliveryId, Payload};
+use hookshelf_shared::model::{DeliveryId, Payload, Reason, drives_terminal};
 use hookshelf_shared::outbound::end_to_end;
+use hookshelf_shared::store::NotReplayed;
 
 use super::Reply;
 use super::input::{Id, Identifies};
@@ -23,7 +24,13 @@ const CURLS_OWN: [&str; 3] = ["accept", "content-type", "user-agent"];
 #[utoipa::path(get, path = "/api/deliveries/{id}/curl", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The command", content_type = "text/plain", body = String)))]
 pub async fn get_curl(state: Data<State>, request: HttpRequest, Id(id): Id<DeliveryId>) -> Reply {
-    let payload = state.db.read(move |reader| reader.payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
+    let read = state
+        .db
+        .read(move |reader| reader.summary(id)?.zip(reader.payload(id)?).ok_or_else(DeliveryId::unknown));
+    let (summary, payload) = read.await?;
+    if summary.reason == Some(Reason::BodyTooLarge) {
+        return Err(NotReplayed::BodyNotKept.into());
+    }
     let base_url = base_url(&state.settings, &headers_of(&request));
     let command = blocking(move || command(&base_url, &payload)).await?;
     Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(command))
@@ -50,11 +57,12 @@ fn command(base_url: &str, Payload { method, target, headers, body, .. }: &Paylo
     } else if !body.is_empty() {
         lines.push(format!("--data-raw {}", word(body)));
     }
-    lines.join(" \\\n  ") + "\n"
+    let has_mask = target.shown() != target.0 || !headers.masked().eq(headers.iter());
+    lines.join(" \\\n  ") + if has_mask { " # Put the secret in place of ***.\n" } else { "\n" }
 }
 
 fn printable(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains(|c: char| c.is_control() && c != '\n'))
+    str::from_utf8(bytes).ok().filter(|text| !text.contains(|c: char| drives_terminal(c) && c != '\n'))
 }
 
 /// One shell word that stands for these bytes.

@@ -138,17 +138,27 @@ pub async fn try_diagnosis(
         Ok((
             endpoints::find(reader, summary.endpoint_id)?.settings,
             others,
-            summary.reason,
+            (summary.reason, summary.verification),
             payload,
             arrived_at,
         ))
     });
-    let (mut settings, others, reason, payload, arrived_at) = stored.await?;
-    if reason == Some(Reason::BodyTooLarge) {
-        let message =
-            "The body was over the limit and was not kept, so there is nothing to check. Raise maxBodyBytes.";
+    let (mut settings, others, (reason, verification), payload, arrived_at) = stored.await?;
+    let unchecked = match (reason, verification) {
+        (Some(Reason::BodyTooLarge), _) => Some(
+            "The body was over the limit and was not kept, so there is nothing to check. Raise maxBodyBytes.",
+        ),
+        (Some(Reason::Handshake), Verification::Skipped) => {
+            Some("This handshake needs no signature, and was answered.")
+        }
+        (Some(Reason::Handshake), Verification::SignatureMismatch) => Some(
+            "The handshake's verify token was not the endpoint's. Give verifyToken and the provider the same one.",
+        ),
+        _ => None,
+    };
+    if let Some(message) = unchecked {
         let findings = vec![Finding::unproven(Cause::Unknown, message)];
-        return Ok(HttpResponse::Ok().json(Diagnosis { result: Verification::Skipped, findings }));
+        return Ok(HttpResponse::Ok().json(Diagnosis { result: verification, findings }));
     }
     trial.apply(&mut settings)?;
     let url = called_url(&state.settings, &payload);

@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 use super::views::EndpointView;
 
 /// What is no setting, or is told elsewhere.
-const LEFT_OUT: [&str; 12] = [
+const LEFT_OUT: [&str; 13] = [
+    "canResign",
     "id",
     "endpointId",
     "name",

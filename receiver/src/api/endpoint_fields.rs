@@ -78,6 +78,7 @@ impl Fields for EndpointFields {
     const READ_ONLY: &'static [&'static str] = &[
         "url",
         "hasSecret",
+        "canResign",
         "hasPreviousSecret",
         "hasVerifyToken",
         "hasSigningSecret",
@@ -145,6 +146,7 @@ impl DefaultDestination {
             }
             (Some(url), Some(mut destination)) => {
                 (destination.settings.url, destination.settings.shorthand) = (Some(url), shorthand);
+                destination.settings.check(DEFAULT_DESTINATION, &endpoint.settings)?;
                 txn.update_destination(&destination)?;
             }
             (None, present) => {

@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use actix_web::http::Method;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
@@ -57,6 +58,10 @@ pub async fn stream_events(
     request: HttpRequest,
     Query(query): Query<EventsQuery>,
 ) -> Reply {
+    // Nothing is ever written for HEAD, so a client's leaving would never be noticed.
+    if request.method() == Method::HEAD {
+        return Ok(HttpResponse::Ok().content_type("text/event-stream").finish());
+    }
     let place = state.event_streams.clone().try_acquire_owned().map_err(|_| {
         let cause = "Too many event streams are open; close one, or raise HOOKSHELF_MAX_EVENT_STREAMS.";
         ApiError::unavailable("too_many_streams", cause)

@@ -6,6 +6,7 @@ use hookshelf_shared::model::Time;
 use hookshelf_shared::signature::Provider;
 use hookshelf_shared::store::ServiceStatus;
 use serde::Serialize;
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Reply;
@@ -36,7 +37,14 @@ struct Readiness {
 /// Answers 200 if the database takes a write, else 503.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
 pub async fn ready(state: Data<State>) -> Reply {
-    state.db.write(|txn| Ok(txn.probe_write()?)).await?;
+    let asked_at = Instant::now();
+    // Anyone may ask, and each probe costs a sync, so those who wait together share one.
+    let mut last = state.last_probe.lock().await;
+    if last.as_ref().is_none_or(|(ended_at, _)| *ended_at < asked_at) {
+        let result = state.db.write(|txn| Ok(txn.probe_write()?)).await;
+        *last = Some((Instant::now(), result));
+    }
+    last.iter().try_for_each(|(_, result)| result.clone())?;
     Ok(HttpResponse::Ok().json(Readiness { status: "ok" }))
 }
 

@@ -23,6 +23,10 @@ struct ProviderView {
     can_sample: bool,
     /// False where no official source backs the scheme.
     confirmed: bool,
+    /// A detail of a confirmed scheme that only third parties describe.
+    unconfirmed_detail: Option<&'static str>,
+    /// Whether repeats of an event can be told.
+    has_event_id: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -43,6 +47,8 @@ pub async fn list_providers() -> HttpResponse {
         can_resign: provider.can_resign(),
         can_sample: provider.can_sample(),
         confirmed: provider.confirmed,
+        unconfirmed_detail: provider.unconfirmed_detail,
+        has_event_id: provider.has_event_id(),
     };
     HttpResponse::Ok().json(ProviderList { providers: Provider::all().map(view).collect() })
 }

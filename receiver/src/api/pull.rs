@@ -58,6 +58,7 @@ fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<Destination, ApiEr
 
 /// Lease a pull destination's next forward.
 ///
+/// The claim is the request as the app is to get it, so it holds any secret that is in its headers.
 /// A held answer never has a claim, since its client may have gone: it ends when one is due, and the client asks again.
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
@@ -116,7 +117,7 @@ async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError>
     read.await
 }
 
-/// Record how a leased attempt ended. It is safe to repeat.
+/// Record how a leased attempt ended. A repeat changes nothing, but never repeat `not_started`.
 #[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
 pub async fn settle_forward(

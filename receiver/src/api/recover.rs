@@ -2,9 +2,9 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use hookshelf_shared::model::{Endpoint, EndpointId, Reason, Signing, Time, Verification};
+use hookshelf_shared::model::{EndpointId, Reason, Signing, Time, Verification};
 use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused};
+use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused, Route};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -41,53 +41,52 @@ pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): J
     });
     let mut recovery = start.await?;
     loop {
-        let read = state
-            .db
-            .read(move |reader| Ok((endpoints::find(reader, id)?, recovery.batch(reader)?, recovery)));
-        let (endpoint, batch);
-        (endpoint, batch, recovery) = read.await?;
-        if endpoint.settings.provider.is_none() {
+        let read = state.db.read(move |reader| {
+            Ok((reader.route_of(endpoints::find(reader, id)?)?, recovery.batch(reader)?, recovery))
+        });
+        let (route, batch);
+        (route, batch, recovery) = read.await?;
+        if route.endpoint.settings.provider.is_none() {
             return Err(ApiError::conflict(
                 "no_provider",
                 "The endpoint verifies nothing. Set its provider and secret first.",
             ));
         }
-        endpoint.settings.check_signing(signing)?;
+        route.endpoint.settings.check_signing(signing)?;
         let Some(last) = batch.last().map(|refused| refused.id) else {
             return Ok(HttpResponse::Ok().json(recovery.counts));
         };
         let (length, shared) = (batch.len(), state.clone());
-        let (passed, endpoint) =
-            blocking(move || (recheck(&shared.settings, &endpoint, batch), endpoint)).await?;
+        let (passed, route) = blocking(move || (recheck(&shared.settings, &route, batch), route)).await?;
         let still_failing = length - passed.len();
-        let is_done;
-        (is_done, recovery) = if dry_run == Some(true) || passed.is_empty() {
+        let is_applied;
+        (is_applied, recovery) = if dry_run == Some(true) || passed.is_empty() {
             state
                 .db
                 .read(move |reader| {
-                    Ok((recovery.foresee(reader, &endpoint, &passed, Time::now()).map(|()| true)?, recovery))
+                    Ok((recovery.foresee(reader, &route, &passed, Time::now()).map(|()| true)?, recovery))
                 })
                 .await?
         } else {
-            state.db.write(move |txn| Ok((recovery.release(txn, &endpoint, &passed)?, recovery))).await?
+            state.db.write(move |txn| Ok((recovery.release(txn, &route, &passed)?, recovery))).await?
         };
-        if is_done {
+        if is_applied {
             recovery.advance(last, still_failing);
         }
         state.between_batches().await?;
     }
 }
 
-fn recheck(settings: &Settings, endpoint: &Endpoint, batch: Vec<Refused>) -> Vec<Passed> {
+fn recheck(settings: &Settings, route: &Route, batch: Vec<Refused>) -> Vec<Passed> {
     let passes = |refused: Refused| {
         let url = called_url(settings, &refused.payload);
-        let checked = check(&endpoint.settings, &refused.payload, false, &url, refused.received_at);
+        let checked = check(&route.endpoint.settings, &refused.payload, false, &url, refused.received_at);
         let is_handshake = checked.kept_back == Some(Reason::Handshake);
-        (checked.verification == Verification::Valid).then_some(Passed {
-            refused,
-            event: checked.event,
-            is_handshake,
-        })
+        if checked.verification != Verification::Valid {
+            return None;
+        }
+        let filtered_out = route.filtered_out(checked.event.kind.as_deref(), &refused.payload);
+        Some(Passed { refused, event: checked.event, is_handshake, filtered_out })
     };
     batch.into_iter().filter_map(passes).collect()
 }

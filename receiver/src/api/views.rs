@@ -25,6 +25,8 @@ pub struct EndpointView {
     url: String,
     provider: Option<&'static str>,
     has_secret: bool,
+    /// Whether `signing: refresh` is possible under its provider and its secret.
+    can_resign: bool,
     has_previous_secret: bool,
     has_verify_token: bool,
     scheme: Option<CustomScheme>,
@@ -108,6 +110,7 @@ impl Viewer {
             url: format!("{}/in/{id}", self.base_url),
             provider: settings.provider.map(|provider| provider.id),
             has_secret: settings.secret.is_some(),
+            can_resign: settings.verifier().is_some_and(|verifier| verifier.can_resign()),
             has_previous_secret: settings.previous_secret.is_some(),
             has_verify_token: settings.verify_token.is_some(),
             signing: shorthand.signing,

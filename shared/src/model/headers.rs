@@ -49,6 +49,18 @@ impl Headers {
         self.rewrite(|name, separator| keep(name).then_some(separator));
     }
 
+    /// Drops each header that would take the total past this many bytes.
+    pub fn keep_within(&mut self, mut bytes: usize) {
+        if self.0.len() > bytes {
+            *self = self
+                .iter()
+                .filter(|(name, value)| {
+                    bytes.checked_sub(name.len() + value.len() + 2).map(|left| bytes = left).is_some()
+                })
+                .collect();
+        }
+    }
+
     /// Makes [`Self::shown`] hide this header's value from now on.
     pub fn mark_secret(&mut self, secret: &str) {
         self.rewrite(|name, separator| {

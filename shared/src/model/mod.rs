@@ -39,6 +39,11 @@ pub use status::{Reason, Signing, Status, Verification};
 pub use time::Time;
 pub use traffic::TrafficMinute;
 
+/// Controls, and the marks that reorder text.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Serializes a type as its `Display` text and deserializes it with `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {

@@ -27,18 +27,23 @@ impl Progress {
         self.faults >= FAULTS_UNTIL_DOWN
     }
 
-    /// `is_probe` is false while other attempts are in flight: those that fail together are one sign.
+    /// `is_alone` is false while other attempts are in flight: those that fail together are one sign.
     pub fn note_fault(
         &mut self,
-        is_probe: bool,
+        is_alone: bool,
         policy: &RetryPolicy,
         asked: Option<Duration>,
         jitter: f64,
         now: Time,
     ) {
-        self.faults = self.faults.saturating_add(u32::from(is_probe || !self.is_down()));
+        self.faults = self.faults.saturating_add(u32::from(is_alone || !self.is_down()));
         let probes = self.faults.saturating_sub(FAULTS_UNTIL_DOWN - 1);
-        self.next_probe_at = now + asked.unwrap_or(policy.wait(probes, jitter)).min(LONGEST_BETWEEN_PROBES);
+        // Probes spend no attempts, so even a policy that never waits must slow down in the end.
+        let wait = policy
+            .wait(probes, jitter)
+            .max(asked.unwrap_or_default())
+            .max(Duration::from_millis(probes.into()));
+        self.next_probe_at = now + wait.min(LONGEST_BETWEEN_PROBES);
     }
 
     pub fn note_attempt(&mut self, is_accepted: bool) {

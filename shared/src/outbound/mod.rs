@@ -1,12 +1,11 @@
 //! The request that a destination gets for a stored one.
 
-use bytes::Bytes;
+mod trust;
 
-use crate::model::{
-    DeliveryId, DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Target,
-    Time, Verification,
-};
-use crate::signature::{Request, Verifier};
+use bytes::Bytes;
+pub use trust::Trust;
+
+use crate::model::{DeliveryId, DestinationUrl, Headers, Payload, Target};
 
 pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
 
@@ -38,45 +37,6 @@ pub struct Outbound {
     pub is_outdated: bool,
 }
 
-/// What is known of a delivery's origin, and so what may be added to it.
-#[derive(Clone, Debug)]
-pub struct Trust {
-    pub verification: Verification,
-    /// The id of the provider under which it verified.
-    pub provider: Option<String>,
-    /// Overrides the destination's setting.
-    pub signing: Option<Signing>,
-}
-
-impl Trust {
-    /// The endpoint's verifier, if the delivery passed under that same scheme. One that passed under
-    /// another may have content that no signature ever covered.
-    pub fn verifier<'a>(&self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
-        let passed = |verifier: &Verifier<'_>| {
-            self.verification == Verification::Valid && self.provider.as_deref() == Some(verifier.provider.id)
-        };
-        endpoint.verifier().filter(passed)
-    }
-
-    pub fn refreshes(&self, destination: &DestinationSettings) -> bool {
-        self.signing.unwrap_or(destination.shorthand.signing) == Signing::Refresh
-    }
-
-    /// Whether the time that it signs would be too old at any of these destinations.
-    pub fn goes_stale<'d>(
-        &self,
-        payload: &Payload,
-        endpoint: &EndpointSettings,
-        mut destinations: impl Iterator<Item = &'d DestinationSettings>,
-        now: Time,
-    ) -> bool {
-        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
-        self.verifier(endpoint).is_some_and(|verifier| {
-            destinations.any(|to| verifier.is_stale(&request, self.refreshes(to), now))
-        })
-    }
-}
-
 impl Outbound {
     pub fn new(payload: Payload, url: DestinationUrl, delivery: DeliveryId, attempt: u32) -> Self {
         let mut headers = end_to_end(&payload.headers);
@@ -95,34 +55,6 @@ impl Outbound {
             headers,
             body: payload.body,
             is_outdated: false,
-        }
-    }
-
-    /// Adds what the destination asks for and the delivery has earned.
-    pub fn vouch(
-        &mut self,
-        trust: &Trust,
-        endpoint: &EndpointSettings,
-        destination: &DestinationSettings,
-        now: Time,
-    ) {
-        if trust.verification == Verification::Valid
-            || (trust.verification == Verification::Skipped && endpoint.provider.is_none())
-        {
-            for (name, value) in &destination.headers {
-                self.headers.set(name, value.expose().trim().as_bytes());
-            }
-        }
-        let Some(verifier) = trust.verifier(endpoint) else { return };
-        let url = self.url.called(&self.target);
-        let request = Request::new(&self.method, &url, &self.headers, &self.body);
-        let signer = destination.shorthand.signer(endpoint).filter(|_| trust.refreshes(destination));
-        match signer.and_then(|signer| signer.sign(&request, now)) {
-            Some(headers) => self.headers = headers,
-            None => {
-                self.is_outdated = verifier.can_resign()
-                    && (verifier.provider.signs_url() || verifier.is_stale(&request, false, now))
-            }
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Provider {
     pub largest_body: Option<usize>,
     /// False where no official source backs the scheme.
     pub confirmed: bool,
+    /// A detail of a confirmed scheme that only third parties describe.
+    pub unconfirmed_detail: Option<&'static str>,
     /// Whether a 401 must come without a body.
     pub needs_empty_refusal: bool,
     pub(super) scheme: Scheme<'static>,
@@ -71,6 +73,7 @@ impl Provider {
             reply: None,
             handshake: None,
             confirmed: true,
+            unconfirmed_detail: None,
             needs_empty_refusal: false,
             twins: &[],
             clue: None,
@@ -94,6 +97,10 @@ impl Provider {
 
     pub fn signs_url(&self) -> bool {
         self.scheme.signs_url()
+    }
+
+    pub fn has_event_id(&self) -> bool {
+        !matches!(self.event_id, Source::Nowhere)
     }
 
     pub fn has_handshake(&self) -> bool {

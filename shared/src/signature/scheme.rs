@@ -130,9 +130,11 @@ impl<'a> Scheme<'a> {
         self.timed(Place::Apart(Source::Header(header)), unit, window)
     }
 
-    /// Whether a new signature for the same bytes can be made from the secret.
+    /// Whether a new signature for the same bytes, with the present time, can be made from the secret.
     pub fn can_resign(&self) -> bool {
-        matches!(self.proof, Proof::Hmac(_)) && !self.signature.header_names().is_empty()
+        matches!(self.proof, Proof::Hmac(_))
+            && !self.signature.header_names().is_empty()
+            && !self.needed_beside().any(|source| matches!(source, Source::Body(_)))
     }
 
     pub fn signs_url(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use super::key::Key;
 use super::scheme::{Layout, Place, Proof, Scheme};
-use super::source::Source;
 use super::{Request, Verifier};
 use crate::model::{Headers, Time};
 
@@ -24,15 +23,19 @@ impl Verifier<'_> {
             .is_ok_and(|scheme| scheme.can_resign())
     }
 
-    /// Whether the provider's own library would find the request's signed time too old. With
-    /// `is_resigned`, only a time that is in the body can be.
-    pub fn is_stale(&self, request: &Request<'_>, is_resigned: bool, now: Time) -> bool {
-        let Some(timestamp) = self.provider.scheme.timestamp else { return false };
-        if is_resigned && !matches!(timestamp.place, Place::Apart(Source::Body(_))) {
-            return false;
-        }
-        let signed_at = self.provider.scheme.read_offer(request).ok().and_then(|offer| offer.signed_at);
-        signed_at.is_some_and(|signed_at| timestamp.exceeded(signed_at, now, None).is_some())
+    /// Whether the provider's own library would find the request's signed time too old.
+    pub fn is_stale(&self, request: &Request<'_>, now: Time) -> bool {
+        let scheme = self.provider.scheme;
+        scheme.timestamp.is_some_and(|timestamp| {
+            let signed_at = scheme.read_offer(request).ok().and_then(|offer| offer.signed_at);
+            signed_at.is_some_and(|signed_at| timestamp.exceeded(signed_at, now, None).is_some())
+        })
+    }
+
+    /// Where the time is never looked at, the start of a body could be moved into it and still verify.
+    pub fn has_sound_time(&self, request: &Request<'_>) -> bool {
+        let scheme = self.provider.scheme;
+        scheme.timestamp.is_none() || scheme.read_offer(request).is_ok_and(|offer| offer.signed_at.is_some())
     }
 
     fn sign_by(

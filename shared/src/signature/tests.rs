@@ -170,7 +170,7 @@ fn every_sample_is_a_verified_event_of_the_type_asked_for() {
 #[test]
 fn each_cause_is_proven_under_every_scheme_that_signs_the_body() {
     let body = r#"{"a":[1.0,{}],"b":"é/"}"#;
-    for own in signers().into_iter().filter(|it| it.can_resign() && it.provider.id != "linear") {
+    for own in signers().into_iter().filter(|it| it.can_resign()) {
         let neighbours = [Neighbour { label: "other".into(), secret: "b3RoZXI" }];
         let causes = |secret: &str, sent: &str, now: Time| {
             let sample = Verifier { secret, ..own }.sample(URL, None, Some(body.into()), 1, NOW).unwrap();
@@ -217,7 +217,7 @@ proptest! {
 #[test]
 fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8u8) {
     for signer in signers().into_iter().filter(Verifier::can_resign) {
-        // The field makes it JSON, which Linear needs and Twilio then signs whole.
+        // The field makes it JSON, which Twilio then signs whole.
         let body = serde_json::json!({ "text": body }).to_string();
         let Sample { headers, body, query } = signer.sample(URL, None, Some(body), 1, NOW).unwrap();
         let verify = |body: &[u8]| signer.verify(&Request::new("POST", &format!("{URL}{query}"), &headers, body), NOW);

@@ -109,7 +109,8 @@ impl BulkReplay {
         for id in ids {
             self.next = DeliveryId(id.0 + 1);
             let Some(original) = self.selected(reader, id)? else { continue };
-            bytes += original.size;
+            // Each condition on the body reads it once more.
+            bytes += original.size * (1 + route.body_conditions());
             plans.extend(self.plan(reader, &route, original, now)?);
             if bytes > BATCH_BYTES {
                 break;

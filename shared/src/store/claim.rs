@@ -84,10 +84,14 @@ impl Slots {
         self.by_destination.get(&destination).copied().unwrap_or(0)
     }
 
-    /// The last slot is kept for a destination that has none, so those that hang never hold them all.
+    /// The last slot, and as much memory again, are kept for a destination that has none in flight, so
+    /// one that hangs never holds everything.
     fn admits(&self, destination: DestinationId) -> bool {
         let has_room = self.used + 1 < self.capacity && self.bytes < MOST_BYTES_IN_FLIGHT;
-        has_room || (self.used < self.capacity && self.held_by(destination) == 0)
+        has_room
+            || (self.used < self.capacity
+                && self.bytes < 2 * MOST_BYTES_IN_FLIGHT
+                && self.held_by(destination) == 0)
     }
 }
 
@@ -104,9 +108,12 @@ impl Reader<'_> {
     /// The request to send for a claim; `None` if its delivery has been deleted since.
     pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
         let Claim { lease, destination, url, route, trust, .. } = claim;
-        let Some(payload) = self.payload(lease.delivery)? else { return Ok(None) };
+        let Some(mut payload) = self.payload(lease.delivery)? else { return Ok(None) };
+        let (endpoint, destination) = (&route.endpoint.settings, &destination.settings);
+        let is_outdated = trust.renew_signature(&mut payload, url, endpoint, destination, now);
         let mut outbound = Outbound::new(payload, DestinationUrl::clone(url), lease.delivery, lease.attempt);
-        outbound.vouch(trust, &route.endpoint.settings, &destination.settings, now);
+        outbound.is_outdated = is_outdated;
+        trust.add_headers(&mut outbound.headers, endpoint, destination);
         Ok(Some(outbound))
     }
 

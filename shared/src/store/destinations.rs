@@ -7,7 +7,9 @@ use super::forwards::ForwardKey;
 use super::queue::Queued;
 use super::remove::BATCH_ROWS;
 use super::{Reader, Result, StoreError, Txn};
-use crate::model::{Destination, DestinationId, DestinationSettings, EndpointKey, Progress, Status};
+use crate::model::{
+    Destination, DestinationId, DestinationSettings, DestinationUrl, EndpointKey, Progress, Status,
+};
 
 pub(super) const DELETED: &str =
     "The destination was deleted before it accepted this delivery. Replay the delivery to send it elsewhere.";
@@ -123,7 +125,10 @@ impl Txn<'_> {
     /// Fails the first of its waiting forwards; [`Self::fail_abandoned`] takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
         // The history needs its URL, and none of its secrets.
-        let rest = DestinationSettings { url: destination.settings.url.clone(), ..Default::default() };
+        let rest = DestinationSettings {
+            url: DestinationUrl::parse(&destination.shown_url()).ok(),
+            ..Default::default()
+        };
         self.run(
             "UPDATE destination SET deleted = 1, settings = ? WHERE id = ?",
             (Json(rest), destination.id),

@@ -76,7 +76,8 @@ impl Txn<'_> {
     pub(super) fn refresh_delivery(&mut self, id: DeliveryId) -> Result<()> {
         let Some(before) = self.standing(id)? else { return Ok(()) };
         let mut forwards: Vec<(Status, bool, bool)> = self.all(
-            "SELECT status, replayed, pull FROM forward JOIN destination ON destination.id = destination_id
+            // Nothing is owed to the URL of a one-off replay.
+"SELECT status, replayed OR name IS NULL, pull FROM forward JOIN destination ON destination.id = destination_id
              WHERE delivery_id = ?",
             [id],
             |row| row.try_into(),

@@ -88,7 +88,7 @@ impl Txn<'_> {
     }
 
     /// A count, with what this transaction has added.
-    pub(super) fn tally(&self, endpoint: EndpointKey, name: &'static str) -> Result<i64> {
+    pub(super) fn count_so_far(&self, endpoint: EndpointKey, name: &'static str) -> Result<i64> {
         let written =
             self.value("SELECT count FROM tally WHERE endpoint_id = ? AND name = ?", (endpoint, name))?;
         Ok(written.unwrap_or(0) + self.ledger.tallies.get(&(endpoint, name)).unwrap_or(&0))

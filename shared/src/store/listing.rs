@@ -115,15 +115,17 @@ impl Reader<'_> {
         while let Some(walk) = walks.pop() {
             let id = walk.next;
             walks.extend(advance(walk)?);
-            if !self.matches(id, filter, finder.as_ref())? {
-                if started.elapsed() > SCAN_TIME && !walks.is_empty() {
-                    page.next_before = Some(id);
-                    break;
-                }
-            } else if page.deliveries.len() < limit {
-                page.deliveries.extend(self.summary(id)?);
-            } else {
+            let is_match = self.matches(id, filter, finder.as_ref())?;
+            if is_match && page.deliveries.len() == limit {
                 page.next_before = page.deliveries.last().map(|last| last.id);
+                break;
+            }
+            if is_match {
+                page.deliveries.extend(self.summary(id)?);
+            }
+            // Without a search, matches are cheap and bounded by the limit.
+            if (!is_match || finder.is_some()) && started.elapsed() > SCAN_TIME && !walks.is_empty() {
+                page.next_before = Some(id);
                 break;
             }
         }

@@ -1,5 +1,6 @@
 //! Which of a destination's forwards may go, and when. Pause, order, concurrency, rate and the down
-//! state are all judged here, under the write lock, so they hold across forwarders and crashes.
+//! state are all judged here and in the claim, under the write lock,
+//! so they hold across forwarders and crashes.
 //!
 //! A pending forward is in one of three queues, each with an index, and only their fronts are read:
 //! never tried, in an attempt, or waiting for a retry.

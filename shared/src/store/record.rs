@@ -74,11 +74,11 @@ pub(super) struct Holder {
 }
 
 impl Reader<'_> {
-    /// The destinations that have accepted this event, under any of its deliveries.
-    fn accepted_by(&self, endpoint: EndpointKey, event_id: Option<&str>) -> Result<Vec<DestinationId>> {
+    /// The destinations that have accepted this event or are still to get it, under any of its deliveries.
+    fn served_with(&self, endpoint: EndpointKey, event_id: Option<&str>) -> Result<Vec<DestinationId>> {
         self.all(
             "SELECT destination_id FROM delivery JOIN forward ON delivery_id = id
-             WHERE endpoint_id = ? AND event_id = ? AND holds_event = 1 AND forward.status = 'delivered'",
+             WHERE endpoint_id = ? AND event_id = ? AND forward.status IN ('delivered', 'pending')",
             (endpoint, event_id),
             |row| row.get(0),
         )
@@ -117,7 +117,7 @@ impl Txn<'_> {
         let unverified_bytes =
             if is_event { 0 } else { (ROW_BYTES + target.0.len() + headers.byte_len() + body.len()) as i64 };
         if !is_event
-            && self.tally(arrival.endpoint, UNVERIFIED_BYTES)? + unverified_bytes
+            && self.count_so_far(arrival.endpoint, UNVERIFIED_BYTES)? + unverified_bytes
                 > settings.max_unverified_bytes
         {
             self.ledger.tally(arrival.endpoint, DROPPED, 1);
@@ -161,8 +161,8 @@ impl Txn<'_> {
         match holder.filter(|holder| arrival.received_at.since(holder.seen_at) < ttl) {
             None => Ok(route.fate(takers)),
             Some(holder) if dedupe == Dedupe::UnlessFailed && holder.status.is_missed() => {
-                let accepted = self.accepted_by(arrival.endpoint, arrival.event.id.as_deref())?;
-                takers.retain(|id| !accepted.contains(id));
+                let served = self.served_with(arrival.endpoint, arrival.event.id.as_deref())?;
+                takers.retain(|id| !served.contains(id));
                 if takers.is_empty() {
                     return Ok(Fate::DuplicateOf(holder.id));
                 }

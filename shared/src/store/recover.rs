@@ -13,7 +13,7 @@ use super::record::Fate;
 use super::remove::{BATCH_BYTES, BATCH_ROWS};
 use super::replay::Original;
 use super::{Reader, Result, Route, Txn};
-use crate::model::{DeliveryId, Endpoint, EndpointKey, Payload, Reason, Signing, Time, Verification};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Payload, Reason, Signing, Time, Verification};
 use crate::outbound::Trust;
 use crate::signature::Event;
 
@@ -28,6 +28,8 @@ pub struct Passed {
     pub refused: Refused,
     pub event: Event,
     pub is_handshake: bool,
+    /// From [`Route::filtered_out`].
+    pub filtered_out: Vec<DestinationId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
@@ -101,29 +103,23 @@ impl Recovery {
     }
 
     /// Counts what [`Self::release`] would do.
-    pub fn foresee(
-        &mut self,
-        reader: Reader<'_>,
-        endpoint: &Endpoint,
-        passed: &[Passed],
-        now: Time,
-    ) -> Result<()> {
-        let route = reader.route_of(endpoint.clone())?;
+    pub fn foresee(&mut self, reader: Reader<'_>, route: &Route, passed: &[Passed], now: Time) -> Result<()> {
         for one in passed {
             let is_repeat =
                 one.event.id.as_ref().is_some_and(|id| !self.foreseen.insert(self.hasher.hash_one(id)));
-            self.judge(reader, &route, one, is_repeat, now)?;
+            self.decide(reader, route, one, is_repeat, now)?;
         }
         Ok(())
     }
 
     /// False, with nothing done, if the endpoint has changed since these were checked against it.
-    pub fn release(&mut self, txn: &mut Txn<'_>, endpoint: &Endpoint, passed: &[Passed]) -> Result<bool> {
-        let route = txn.route(self.endpoint)?.filter(|route| route.endpoint.revision == endpoint.revision);
+    pub fn release(&mut self, txn: &mut Txn<'_>, checked: &Route, passed: &[Passed]) -> Result<bool> {
+        let route =
+            txn.route(self.endpoint)?.filter(|route| route.endpoint.revision == checked.endpoint.revision);
         let Some(route) = route else { return Ok(false) };
         for one in passed {
             let Some(original) = txn.mark_recovered(one.refused.id)? else { continue };
-            if let Some(fate) = self.judge(**txn, &route, one, false, txn.now)? {
+            if let Some(fate) = self.decide(**txn, &route, one, false, txn.now)? {
                 txn.copy(
                     &Original { trust: self.trust(&route), event: one.event.clone(), ..original },
                     fate,
@@ -140,7 +136,7 @@ impl Recovery {
     }
 
     /// Counts it, and gives its copy's fate if it is to have one.
-    fn judge(
+    fn decide(
         &mut self,
         reader: Reader<'_>,
         route: &Route,
@@ -160,7 +156,7 @@ impl Recovery {
             return Ok(None);
         }
         let payload = &passed.refused.payload;
-        let takers = route.takers(&route.filtered_out(passed.event.kind.as_deref(), payload));
+        let takers = route.takers(&passed.filtered_out);
         self.counts.released += 1;
         self.counts.stale_signatures +=
             u64::from(route.goes_stale(&self.trust(route), payload, &takers, now));

@@ -6,6 +6,7 @@ use super::{Result, Txn};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status};
 
 pub(super) const BATCH_ROWS: usize = 200;
+const ATTEMPT_BYTES: i64 = 4096;
 pub(super) const BATCH_BYTES: i64 = 8 << 20;
 
 impl Txn<'_> {
@@ -17,10 +18,13 @@ impl Txn<'_> {
         Ok(true)
     }
 
-    /// Removes a batch of an endpoint's deliveries up to `last`, but no pending one. False if there was none.
+    /// Removes a batch of an endpoint's deliveries up to `last`, but none with a pending forward.
+    /// False if there was none.
     pub fn clear_deliveries(&mut self, endpoint: EndpointKey, last: DeliveryId) -> Result<bool> {
         for status in [Status::Captured, Status::Duplicate, Status::Delivered, Status::Failed, Status::Dead] {
-            let sql = "SELECT id FROM delivery WHERE endpoint_id = ? AND status = ? AND id <= ? ORDER BY id";
+            let sql = "SELECT id FROM delivery WHERE endpoint_id = ? AND status = ? AND id <= ?
+                       AND NOT EXISTS (SELECT 1 FROM forward WHERE delivery_id = id AND next_attempt_at IS NOT NULL)
+                       ORDER BY id";
             let deliveries = self.first(BATCH_ROWS, sql, (endpoint, status, last), |row| row.get(0))?;
             if self.remove_batch(&deliveries)? > 0 {
                 self.ledger.notices.insert(Notice::Cleared(endpoint));
@@ -66,7 +70,7 @@ impl Txn<'_> {
         Ok(removed)
     }
 
-    /// Returns the size of its body.
+    /// Returns about how many bytes that was.
     fn remove(&mut self, id: DeliveryId) -> Result<i64> {
         let (Some(standing), Some(original)) = (self.standing(id)?, self.original(id)?) else { return Ok(0) };
         if self.route(standing.endpoint)?.is_some() {
@@ -88,7 +92,7 @@ impl Txn<'_> {
         for (destination, _) in forwards.into_iter().filter(|(_, pending)| *pending) {
             self.ledger.touch(destination, -1);
         }
-        self.run("DELETE FROM attempt WHERE delivery_id = ?", [id])?;
+        let attempts = self.run("DELETE FROM attempt WHERE delivery_id = ?", [id])?;
         self.run("DELETE FROM delivery WHERE id = ?", [id])?;
         self.run(
             "DELETE FROM payload WHERE id = ?1
@@ -97,6 +101,6 @@ impl Txn<'_> {
             [original.payload],
         )?;
         self.ledger.count(standing, -1);
-        Ok(original.size)
+        Ok(original.size + attempts as i64 * ATTEMPT_BYTES)
     }
 }

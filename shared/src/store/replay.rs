@@ -46,7 +46,7 @@ pub(super) struct Missed {
 impl Reader<'_> {
     pub(super) fn missed(&self, id: DeliveryId) -> Result<Vec<Missed>> {
         self.all("SELECT destination_id, name, deleted FROM forward JOIN destination ON destination.id = destination_id
-             WHERE delivery_id = ? AND status IN ('failed', 'dead') AND NOT replayed", [id], |row| {
+             WHERE delivery_id = ? AND status IN ('failed', 'dead') AND NOT replayed AND name IS NOT NULL", [id], |row| {
 let (destination, name, is_deleted) = row.try_into()?;
 Ok(Missed { destination, name, is_deleted })
 })
@@ -135,17 +135,15 @@ impl Txn<'_> {
     }
 
     /// Marks the missed forwards to `destinations` as made up for. A replay to everywhere also makes
-    /// up for those whose destination is deleted or one-off, which nothing else could.
+    /// up for those whose destination is deleted, which nothing else could.
     pub(super) fn resolve(
         &mut self,
         id: DeliveryId,
         destinations: &[DestinationId],
         everywhere: bool,
     ) -> Result<()> {
-        let is_made_up = |missed: &Missed| {
-            destinations.contains(&missed.destination)
-                || (everywhere && (missed.is_deleted || missed.name.is_none()))
-        };
+        let is_made_up =
+            |missed: &Missed| destinations.contains(&missed.destination) || (everywhere && missed.is_deleted);
         let made_up: Vec<DestinationId> =
             self.missed(id)?.into_iter().filter(is_made_up).map(|missed| missed.destination).collect();
         self.mark_replayed(id, &made_up)

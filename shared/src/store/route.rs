@@ -24,6 +24,13 @@ impl Route {
         self.destinations.iter().filter(refuses).map(|destination| destination.id).collect()
     }
 
+    pub(super) fn body_conditions(&self) -> i64 {
+        self.destinations
+            .iter()
+            .filter_map(|destination| Some(destination.settings.filter.as_ref()?.body.as_ref()?.len() as i64))
+            .sum()
+    }
+
     pub(super) fn takers(&self, filtered_out: &[DestinationId]) -> Vec<DestinationId> {
         self.destinations
             .iter()

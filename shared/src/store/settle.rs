@@ -31,7 +31,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// How much of an answer's body the history keeps.
+    /// How much of an answer's body, and of its headers, the history keeps.
     pub const KEPT_BODY_BYTES: usize = 8 << 10;
 
     /// A connection fault, a timeout, or a proxy's word that nothing is behind it.
@@ -89,7 +89,7 @@ impl Txn<'_> {
 
     /// Updates the destination's progress, and gives what the report means for the forward, with its
     /// new number of failures.
-    fn judge(
+    fn decide(
         &mut self,
         lease: Lease,
         route: &Route,
@@ -151,7 +151,7 @@ impl Txn<'_> {
         jitter: f64,
     ) -> Result<Settled> {
         let Some(route) = self.route(endpoint)? else { return Ok(Settled::Superseded) };
-        let (settled, failures) = self.judge(lease, &route, report, failures, jitter)?;
+        let (settled, failures) = self.decide(lease, &route, report, failures, jitter)?;
         self.count_attempt(report, self.now.since(Time(lease.delivery.0 >> ID_TIME_SHIFT)));
         let mut error = report.error.clone();
         if settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed {

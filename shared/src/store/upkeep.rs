@@ -49,9 +49,11 @@ impl Reader<'_> {
             chores.push(Chore::ForgetEvents { before });
         }
         let before = DeliveryId((now - LONGEST_WAIT_FOR_PULL).0 << ID_TIME_SHIFT);
-        for destination in
-            self.all("SELECT id FROM destination WHERE pull AND pending > 0", [], |row| row.get(0))?
-        {
+        for destination in self.all(
+            "SELECT id FROM destination WHERE pull AND pending > 0 AND NOT settings ->> 'paused'",
+            [],
+            |row| row.get(0),
+        )? {
             if self.waiting(destination, 1, now)?.iter().any(|queued| queued.delivery < before) {
                 chores.push(Chore::ExpirePulled { destination, before });
             }

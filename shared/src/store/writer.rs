@@ -40,7 +40,7 @@ impl Writer {
     pub fn open(database: &Database, durability: Durability) -> Result<Self> {
         let connection = database.connect()?;
         connection.execute_batch(match durability {
-            Durability::Synced => "PRAGMA synchronous = FULL",
+            Durability::Synced => "PRAGMA synchronous = FULL; PRAGMA cache_size = -6000",
             Durability::Unsynced => "PRAGMA synchronous = NORMAL",
         })?;
         Ok(Self {

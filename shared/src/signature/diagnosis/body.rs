@@ -34,7 +34,9 @@ fn with_line_ending(body: &[u8], ending: &[u8]) -> Vec<u8> {
 impl Case<'_> {
     fn matches_body(&self, body: &[u8]) -> bool {
         let Request { method, url, headers, body: received, .. } = *self.request;
-        body != received && self.matches(&self.scheme, &self.offer, &Request::new(method, url, headers, body))
+        let changed = Request::new(method, url, headers, body);
+        body != received
+            && self.scheme.offer(&changed).is_ok_and(|offer| self.matches(&self.scheme, &offer, &changed))
     }
 }
 

@@ -42,7 +42,13 @@ pub fn form(case: &Case<'_>) -> Option<Finding> {
     };
     let message = match found {
         Some((form, _)) => {
-            let prefix = if case.offer.candidates.is_empty() { ", without the right prefix" } else { "" };
+            let prefix = match &case.offer.candidates[..] {
+                [] => ", without the right prefix",
+                [only] if pieces.iter().any(|piece| piece.len() < only.len()) => {
+                    ", after a prefix that the scheme does not have"
+                }
+                _ => "",
+            };
             format!(
                 "The signature is right, but it is written in {form}{prefix}. The scheme needs exactly {expected}. {mend}."
             )

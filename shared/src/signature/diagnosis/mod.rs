@@ -94,7 +94,18 @@ impl<'a> Verifier<'a> {
         let findings = match result {
             Verification::TimestampOutOfTolerance => case.clock_skew(now, true).into_iter().collect(),
             Verification::MissingSignature => {
-                sender::other_provider(&case).into_iter().chain([case.no_signature()]).collect()
+                match body::line_endings(&case) {
+                    // A proof or a time that is in the body is missing if the body no longer parses.
+                    Some(finding) => vec![finding],
+                    None => {
+                        let other = sender::other_provider(&case);
+                        let elsewhere = other
+                            .as_ref()
+                            .filter(|other| !other.proven)
+                            .and_then(|_| sender::other_endpoint(&case));
+                        elsewhere.into_iter().chain(other).chain([case.no_signature()]).collect()
+                    }
+                }
             }
             _ => match case.prove() {
                 Some(finding) => [finding].into_iter().chain(case.clock_skew(now, false)).collect(),

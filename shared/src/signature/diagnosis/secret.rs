@@ -75,9 +75,14 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
     ];
     let (_, mistake) =
         keys.into_iter().find(|(key, _)| key.clone().is_some_and(|key| case.matches_key(key)))?;
+    let or_else = if case.verifier.provider.id == "standard-webhooks" {
+        " If the sender is Polar, choose the provider polar."
+    } else {
+        ""
+    };
     let message = format!(
         "The secret is right, but the sender {mistake}. That is not this scheme's rule: mend the sender's code, or \
-         save the secret here in the form that gives the sender's key."
+         save the secret here in the form that gives the sender's key.{or_else}"
     );
     Some(Finding::proven(Cause::SecretEncoding, message))
 }

@@ -55,3 +55,21 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
     };
     Some(Finding { code: Cause::WrongProvider, proven, message })
 }
+
+/// Another provider's request, which another endpoint's secret proves: the sender has the wrong URL.
+pub fn other_endpoint(case: &Case<'_>) -> Option<Finding> {
+    let fitting: Vec<&'static Provider> =
+        Provider::all().filter(|provider| provider.scheme.offer(case.request).is_ok()).collect();
+    let proves = |secret: &str| {
+        fitting
+            .iter()
+            .any(|provider| (case.has_time)() && Verifier::new(provider, secret).proves(case.request))
+    };
+    let neighbour = case.neighbours.iter().find(|neighbour| proves(neighbour.secret))?;
+    let message = format!(
+        "It was signed with the secret of the endpoint {}, in another provider's scheme. Give the sender that endpoint's \
+         URL, and leave this endpoint as it is.",
+        neighbour.label
+    );
+    Some(Finding::proven(Cause::SecretOfOtherEndpoint, message))
+}

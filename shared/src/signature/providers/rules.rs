@@ -36,7 +36,7 @@ pub fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> 
             "The header's own hint says that the body was changed on the way, so look for a proxy that rewrites it.",
         );
     }
-    let end = hint("secret=")?.rsplit('*').next()?;
+    let end = hint("secret=")?.rsplit('*').next().filter(|end| end.len() == 4)?;
     (!secret.ends_with(end))
         .then_some("The header's own hint says that Stripe signed with a secret that ends differently.")
 }

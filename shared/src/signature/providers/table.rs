@@ -111,6 +111,7 @@ pub const TABLE: &[Provider] = &[
         secret_hint: "It is the signing_key of the webhook subscription, or the OAuth app's webhook signing key.",
         event_type: Body("event"),
         sample_type: "invitee.created",
+        unconfirmed_detail: Some("the time window"),
         ..Provider::new(
             "calendly",
             "Calendly",
@@ -125,6 +126,7 @@ pub const TABLE: &[Provider] = &[
         event_id: Body("event.id"),
         event_type: Body("event.type"),
         sample_type: "charge:confirmed",
+        unconfirmed_detail: Some("the header's name"),
         ..Provider::new(
             "coinbase-commerce",
             "Coinbase Commerce",
@@ -189,6 +191,7 @@ pub const TABLE: &[Provider] = &[
     },
     Provider {
         secret_hint: "It is the client secret on the app's Auth tab.",
+        unconfirmed_detail: Some("which escapes in the URL are decoded"),
         ..Provider::new(
             "hubspot",
             "HubSpot",
@@ -226,6 +229,7 @@ pub const TABLE: &[Provider] = &[
         sample_type: "whatsapp_business_account",
         twins: &[HUB_SHA1],
         handshake: Some(handshakes::meta),
+        unconfirmed_detail: Some("the SHA-256 header"),
         ..Provider::new("meta", "Meta", HUB_SHA256)
     },
     Provider {
@@ -294,6 +298,7 @@ pub const TABLE: &[Provider] = &[
         secret_hint: "It is the Client Secret on the integration's page.",
         event_type: Header("Sentry-Hook-Resource"),
         sample_type: "issue",
+        unconfirmed_detail: Some("the hash and the key"),
         ..Provider::new("sentry", "Sentry", Scheme::hex_hmac_of_body("Sentry-Hook-Signature"))
     },
     Provider {
@@ -316,6 +321,7 @@ pub const TABLE: &[Provider] = &[
         event_id: TWITCH_ID,
         complete_sample: Some(rules::complete_twitch),
         handshake: Some(handshakes::twitch),
+        unconfirmed_detail: Some("the time window"),
         ..Provider::new(
             "twitch",
             "Twitch",
@@ -368,6 +374,7 @@ pub const TABLE: &[Provider] = &[
         event_id: Body("id"),
         event_type: Body("event"),
         sample_type: "user.created",
+        unconfirmed_detail: Some("the header's name"),
         ..Provider::new(
             "workos",
             "WorkOS",
@@ -388,6 +395,7 @@ pub const TABLE: &[Provider] = &[
     },
     Provider {
         secret_hint: "Zendesk shows it on the webhook's page in Admin Center, as the signing secret.",
+        unconfirmed_detail: Some("the key's form and the time's form"),
         ..Provider::new(
             "zendesk",
             "Zendesk",
@@ -402,6 +410,7 @@ pub const TABLE: &[Provider] = &[
         event_type: Body("event"),
         sample_type: "meeting.started",
         handshake: Some(handshakes::zoom),
+        unconfirmed_detail: Some("the time's unit"),
         ..Provider::new(
             "zoom",
             "Zoom",

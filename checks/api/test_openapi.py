@@ -1,0 +1,35 @@
+"""Generated requests against the OpenAPI document. No forwarder runs, so no generated URL is ever dialled."""
+
+import subprocess
+
+import pytest
+from harness import Server, github
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+@pytest.mark.parametrize("with_stored_ids", [True, False])
+def test_no_answer_is_a_server_error_or_departs_from_the_document(tmp_path, with_stored_ids):
+    server = Server(tmp_path).start(forwarders=0)
+    try:
+        endpoint = server.endpoint(provider="github", secret="s", forwardUrl="http://127.0.0.1:1")
+        server.deliver(endpoint, b"refused")
+        destination = server.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": "a", "kind": "pull"})
+        ids = {
+            "endpoints": endpoint,
+            "deliveries": server.deliver(endpoint, b"{}", github("s", b"{}", "1")),
+            "destinations": destination["id"],
+        }
+        # Held answers, and the stream that never ends, would only be waited for.
+        config = '[parameters]\n"query.wait" = 0\n'
+        excluded = ["--exclude-path-regex", "/events$|/claim$"]
+        if with_stored_ids:
+            excluded += ["--exclude-method", "DELETE"]
+            for kind, stored in ids.items():
+                config += f'[[operations]]\ninclude-path-regex = "^/api/{kind}/"\n'
+                config += f'parameters = {{ "path.id" = "{stored}", "query.wait" = 0 }}\n'
+        (tmp_path / "schemathesis.toml").write_text(config)
+        options = ["--checks", CHECKS, "--seed", "1", "--max-examples", "30", "--phases", "fuzzing", *excluded]
+        subprocess.run(["schemathesis", "run", f"{server.url}/api/openapi.json", *options], cwd=tmp_path, check=True)
+    finally:
+        server.stop()

@@ -1,0 +1,88 @@
+//! What may be added to a delivery on its way out.
+
+use crate::model::{
+    DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Time, Verification,
+};
+use crate::signature::{Request, Verifier};
+
+/// What is known of a delivery's origin, and so what may be added to it.
+#[derive(Clone, Debug)]
+pub struct Trust {
+    pub verification: Verification,
+    /// The id of the provider under which it verified.
+    pub provider: Option<String>,
+    /// Overrides the destination's setting.
+    pub signing: Option<Signing>,
+}
+
+impl Trust {
+    /// The endpoint's verifier, if the delivery passed under that same scheme. One that passed under
+    /// another may have content that no signature ever covered.
+    pub fn verifier<'a>(&self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
+        let passed = |verifier: &Verifier<'_>| {
+            self.verification == Verification::Valid && self.provider.as_deref() == Some(verifier.provider.id)
+        };
+        endpoint.verifier().filter(passed)
+    }
+
+    pub fn refreshes(&self, destination: &DestinationSettings) -> bool {
+        self.signing.unwrap_or(destination.shorthand.signing) == Signing::Refresh
+    }
+
+    /// Whether the time that it signs would be too old at any of these destinations.
+    pub fn goes_stale<'d>(
+        &self,
+        payload: &Payload,
+        endpoint: &EndpointSettings,
+        mut destinations: impl Iterator<Item = &'d DestinationSettings>,
+        now: Time,
+    ) -> bool {
+        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
+        self.verifier(endpoint).is_some_and(|verifier| {
+            verifier.is_stale(&request, now)
+                && destinations.any(|to| !(self.refreshes(to) && verifier.can_resign()))
+        })
+    }
+
+    /// Signs it anew for `url`, if that is asked for and earned. True if it keeps a signature that the
+    /// app must refuse and that could have been renewed.
+    ///
+    /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
+    pub fn renew_signature(
+        &self,
+        payload: &mut Payload,
+        url: &DestinationUrl,
+        endpoint: &EndpointSettings,
+        destination: &DestinationSettings,
+        now: Time,
+    ) -> bool {
+        let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else { return false };
+        let url = url.called(&payload.target);
+        let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
+        let signer = destination
+            .shorthand
+            .signer(endpoint)
+            .filter(|_| self.refreshes(destination) && verifier.has_sound_time(&request));
+        let Some(headers) = signer.and_then(|signer| signer.sign(&request, now)) else {
+            return verifier.provider.signs_url() || verifier.is_stale(&request, now);
+        };
+        payload.headers = headers;
+        false
+    }
+
+    /// The destination's own headers may be its credentials, so what failed a check never gets them.
+    pub fn add_headers(
+        &self,
+        headers: &mut Headers,
+        endpoint: &EndpointSettings,
+        destination: &DestinationSettings,
+    ) {
+        if self.verification == Verification::Valid
+            || (self.verification == Verification::Skipped && endpoint.provider.is_none())
+        {
+            for (name, value) in &destination.headers {
+                headers.set(name, value.expose().trim().as_bytes());
+            }
+        }
+    }
+}
