@@ -68,7 +68,7 @@ impl Db {
         memory: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
-        Ok(self.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })), result).await??)
+        Ok(self.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })), result).await??.0)
     }
 
     async fn submit<T>(&self, job: Job, result: oneshot::Receiver<T>) -> Result<T, ApiError> {

@@ -26,7 +26,8 @@ pub enum Job {
 
 pub struct Record {
     pub arrival: Arrival,
-    pub reply: oneshot::Sender<Result<Recorded>>,
+    /// The arrival goes back too, so that freeing it takes none of the writer's time.
+    pub reply: oneshot::Sender<Result<(Recorded, Arrival)>>,
     /// The body counts against the budget until it is written, even if its sender has gone.
     pub _memory: Option<Arc<OwnedSemaphorePermit>>,
 }
@@ -104,9 +105,10 @@ impl Worker {
         });
         self.log_change(result.as_ref().err());
         match result {
-            Ok(recorded) => {
-                batch.into_iter().zip(recorded).for_each(|(job, one)| drop(job.reply.send(Ok(one))))
-            }
+            Ok(recorded) => batch
+                .into_iter()
+                .zip(recorded)
+                .for_each(|(job, one)| drop(job.reply.send(Ok((one, job.arrival))))),
             Err(error) => {
                 // Those behind would meet the same fault, each after its own wait.
                 batch.extend(std::iter::from_fn(|| next_record(&self.jobs, &mut self.held_over)));

@@ -75,7 +75,7 @@ impl Reader<'_> {
             }
             Some(endpoint) => self.first(
                 KEPT,
-                "SELECT id FROM delivery WHERE id > ? AND endpoint_id = ? ORDER BY id",
+                "SELECT id FROM delivery NOT INDEXED WHERE id > ? AND endpoint_id = ? ORDER BY id",
                 (cursor.arrival, endpoint),
                 id,
             )?,

@@ -13,8 +13,8 @@ use super::connection::wait_for_lock;
 use super::turnstile::Turnstile;
 use super::{Database, Result};
 
-/// 16 MiB.
-const LONG_LOG_PAGES: i64 = 4096;
+/// 32 MiB.
+const LONG_LOG_PAGES: i64 = 8192;
 const REST: Duration = Duration::from_millis(5);
 
 pub(super) struct Checkpointer {

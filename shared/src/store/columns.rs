@@ -27,10 +27,10 @@ macro_rules! as_inner {
 as_inner!(Time, EndpointKey, DeliveryId, DestinationId, Headers, Target);
 
 macro_rules! as_text {
-    ($($type:ident),*) => {$(
+    ($($type:ident),* => $text:expr) => {$(
         impl ToSql for $type {
             fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                Ok(self.to_string().into())
+                Ok($text(*self).into())
             }
         }
 
@@ -41,7 +41,8 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(EndpointId, Signing, Status, Reason, Verification);
+as_text!(EndpointId => |id: EndpointId| id.to_string());
+as_text!(Signing, Status, Reason, Verification => <&str>::from);
 
 /// Settings are one JSON column, so that a new option needs no migration.
 pub(super) struct Json<T>(pub T);

@@ -4,7 +4,7 @@ use data_encoding::BASE64;
 use rusqlite::Row;
 
 use super::columns::Json;
-use super::ledger::ID_TIME_SHIFT;
+use super::delivery_ids::ID_TIME_SHIFT;
 use super::{Reader, Result};
 use crate::model::{
     Attempt, Delivery, DeliveryId, DestinationSettings, DestinationUrl, Details, Forward, Headers, Payload,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::changes::Notice;
-use super::status::TotalChanges;
+use super::totals::TotalChanges;
 use super::traffic::{TrafficChanges, minute_of};
 use super::{Result, Route, Txn};
 use crate::model::{DeliveryId, Destination, DestinationId, EndpointKey, Progress, Status, Time};
@@ -14,8 +14,6 @@ pub(super) const UNRESOLVED: &str = "unresolved";
 pub(super) const REFUSED: &str = "refused";
 pub(super) const DROPPED: &str = "dropped";
 pub(super) const UNVERIFIED_BYTES: &str = "unverified_bytes";
-/// A delivery's id is at least its time of arrival shifted left by this much.
-pub(super) const ID_TIME_SHIFT: u32 = 10;
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -25,7 +23,7 @@ pub(super) struct Ledger {
     /// Destinations whose due time may have moved.
     destinations: BTreeMap<DestinationId, Touched>,
     pub notices: BTreeSet<Notice>,
-    last_delivery: Option<DeliveryId>,
+    pub last_delivery: Option<DeliveryId>,
     /// Settings already read in this transaction.
     pub routes: HashMap<EndpointKey, Option<Arc<Route>>>,
 }
@@ -75,18 +73,6 @@ impl Ledger {
 }
 
 impl Txn<'_> {
-    /// Ids rise with each commit. They also follow the clock, so that a database that was restored
-    /// or made anew does not hand an app an id that it has already seen.
-    pub(super) fn next_delivery_id(&mut self, received_at: Time) -> Result<DeliveryId> {
-        let last = match self.ledger.last_delivery {
-            Some(last) => last,
-            None => self.last_delivery_id()?,
-        };
-        let id = DeliveryId((last.0 + 1).max(received_at.0 << ID_TIME_SHIFT));
-        self.ledger.last_delivery = Some(id);
-        Ok(id)
-    }
-
     /// A count, with what this transaction has added.
     pub(super) fn count_so_far(&self, endpoint: EndpointKey, name: &'static str) -> Result<i64> {
         let written =
@@ -135,12 +121,5 @@ impl Txn<'_> {
             )?;
         }
         self.publish(ledger.notices)
-    }
-}
-
-impl super::Reader<'_> {
-    /// The greatest id given out so far.
-    pub fn last_delivery_id(&self) -> Result<DeliveryId> {
-        Ok(self.value("SELECT value FROM counter WHERE name = 'delivery'", [])?.unwrap_or(DeliveryId(0)))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use memchr::memmem::Finder;
 use rusqlite::ToSql;
 
-use super::ledger::ID_TIME_SHIFT;
+use super::delivery_ids::ID_TIME_SHIFT;
 use super::{Reader, Result};
 use crate::model::{DeliveryId, EndpointKey, Page, Status, Target, Time};
 
@@ -59,6 +59,15 @@ macro_rules! walk {
     };
 }
 
+const EVERY_STATUS: &[&str] = &[
+    walk!("delivery_by_status", "status = 'captured' AND ?4"),
+    walk!("delivery_by_status", "status = 'duplicate' AND ?4"),
+    walk!("delivery_by_status", "status = 'pending' AND ?4"),
+    walk!("delivery_by_status", "status = 'delivered' AND ?4"),
+    walk!("delivery_by_status", "status = 'failed' AND ?4"),
+    walk!("delivery_by_status", "status = 'dead' AND ?4"),
+];
+
 impl Filter {
     /// The walks that cover an endpoint, and the value that they look for.
     fn index(&self) -> (&'static [&'static str], &dyn ToSql) {
@@ -79,7 +88,7 @@ impl Filter {
                 (&[walk!("delivery_by_type", "event_type = ?4")], kind)
             }
             (_, Some(status), _) => (&[walk!("delivery_by_status", "status = ?4")], status),
-            _ => (&[walk!("delivery_by_endpoint", "?4")], &true),
+            _ => (EVERY_STATUS, &true),
         }
     }
 }

@@ -15,6 +15,11 @@ use crate::signature::Event;
 
 /// About what a delivery's rows and index entries take beside its own bytes.
 const ROW_BYTES: usize = 256;
+const INSERT_DELIVERY: &str = "
+    INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, reason,
+                          refused, verification, provider, signing, event_id, holds_event, event_type,
+                          replay_of, duplicate_of, finished_at)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 /// A request, and what was found on checking it against one revision of its endpoint.
 #[derive(Clone, Debug)]
@@ -181,25 +186,28 @@ impl Txn<'_> {
             Fate::Forwarded(destinations) => (Status::Pending, None, None, destinations),
         };
         let refused = reason.is_some_and(Reason::is_refusal);
-        self.run(
-            "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, status, reason, verification,
-                                   event_id, holds_event, event_type, replay_of, duplicate_of, refused, provider, signing, finished_at,
-                                   unverified_bytes)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rusqlite::params![
-                new.id,
-                new.endpoint,
-                new.payload,
-                new.received_at,
-                new.size,
-                status,
-                reason,
-                new.trust.verification,
-                new.event.id,
-                new.holds_event && new.event.id.is_some(),
-                new.event.kind,
-                new.replay_of,
-                duplicate_of, refused, new.trust.provider, new.trust.signing, destinations.is_empty().then_some(self.now), new.unverified_bytes, ],
-        )?;
+        let Trust { verification, provider, signing } = new.trust;
+        let row = rusqlite::params![
+            new.id,
+            new.endpoint,
+            new.payload,
+            new.received_at,
+            new.size,
+            new.unverified_bytes,
+            status,
+            reason,
+            refused,
+            verification,
+            provider,
+            signing,
+            new.event.id,
+            new.holds_event && new.event.id.is_some(),
+            new.event.kind,
+            new.replay_of,
+            duplicate_of,
+            destinations.is_empty().then_some(self.now)
+        ];
+        self.run(INSERT_DELIVERY, row)?;
         let standing = Standing {
             endpoint: new.endpoint,
             received_at: new.received_at,

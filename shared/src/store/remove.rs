@@ -43,7 +43,7 @@ impl Txn<'_> {
         else {
             return Ok(false);
         };
-        let sql = "SELECT id FROM delivery WHERE endpoint_id = ? ORDER BY id";
+        let sql = "SELECT id FROM delivery WHERE endpoint_id = ?";
         let deliveries = self.first(BATCH_ROWS, sql, [endpoint], |row| row.get(0))?;
         if self.remove_batch(&deliveries)? > 0 {
             return Ok(true);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::changes::Notice;
+use super::delivery_ids::ID_TIME_SHIFT;
 use super::destinations::DELETED;
-use super::ledger::ID_TIME_SHIFT;
 use super::queue::LEASES_SOONEST;
 use super::{Lease, Result, Route, Txn};
 use crate::model::{EndpointKey, Headers, Status, Time};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::changes::Notice;
-use super::ledger::ID_TIME_SHIFT;
+use super::delivery_ids::ID_TIME_SHIFT;
 use super::remove::BATCH_ROWS;
 use super::{Reader, Result, Txn};
 use crate::model::{DeliveryId, DestinationId, Status, Time};

@@ -75,7 +75,7 @@ CREATE TABLE delivery (
     duplicate_of INTEGER,
     finished_at INTEGER -- NULL while it is unresolved or has a pending forward
 ) STRICT;
-CREATE INDEX delivery_by_endpoint ON delivery (endpoint_id);
+-- Each index costs ingest, so a plain list merges the six statuses along this one.
 CREATE INDEX delivery_by_status ON delivery (endpoint_id, status);
 CREATE INDEX delivery_unresolved ON delivery (endpoint_id) WHERE unresolved;
 CREATE INDEX delivery_refused ON delivery (endpoint_id) WHERE refused;
