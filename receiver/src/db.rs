@@ -1,6 +1,7 @@
 //! The database as handlers use it: reads on a pool, writes through the one writer thread.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hookshelf_shared::settings::Settings;
@@ -20,6 +21,8 @@ pub struct Db {
     /// Readers queue here, where waiting takes no thread.
     readers: Arc<Semaphore>,
     writer: WriterThread,
+    /// Whether an arrival has failed to be stored since the last probe that passed.
+    has_failed: AtomicBool,
 }
 
 impl Db {
@@ -30,6 +33,7 @@ impl Db {
             readers: Arc::new(Semaphore::new(ReadPool::SIZE)),
             writer: WriterThread::start(database, settings, commits.clone())?,
             commits,
+            has_failed: AtomicBool::new(false),
         })
     }
 
@@ -68,7 +72,18 @@ impl Db {
         memory: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
-        Ok(self.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })), result).await??.0)
+        let stored =
+            self.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })), result).await?;
+        Ok(stored.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?.0)
+    }
+
+    /// Whether it takes a write. A full disk often has room left for a tiny one, so after a failure
+    /// the probe is as large as a large delivery.
+    pub async fn probe(&self) -> Result<(), ApiError> {
+        let bytes = if self.has_failed.load(Ordering::Relaxed) { 1 << 20 } else { 8 };
+        self.write(move |txn| Ok(txn.probe_write(bytes)?)).await?;
+        self.has_failed.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     async fn submit<T>(&self, job: Job, result: oneshot::Receiver<T>) -> Result<T, ApiError> {

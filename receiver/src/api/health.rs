@@ -41,7 +41,7 @@ pub async fn ready(state: Data<State>) -> Reply {
     // Anyone may ask, and each probe costs a sync, so those who wait together share one.
     let mut last = state.last_probe.lock().await;
     if last.as_ref().is_none_or(|(ended_at, _)| *ended_at < asked_at) {
-        let result = state.db.write(|txn| Ok(txn.probe_write()?)).await;
+        let result = state.db.probe().await;
         *last = Some((Instant::now(), result));
     }
     last.iter().try_for_each(|(_, result)| result.clone())?;

@@ -62,9 +62,8 @@ impl Txn<'_> {
         self.run("DELETE FROM forwarder WHERE id = ?", [id]).map(drop)
     }
 
-    /// Writes something, to show that it can be done.
-    pub fn probe_write(&mut self) -> Result<()> {
-        self.run("INSERT INTO counter VALUES ('probe', 1) ON CONFLICT DO UPDATE SET value = value + 1", [])
-            .map(drop)
+    /// Writes this much, to show that it can be done.
+    pub fn probe_write(&mut self, bytes: u32) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO probe VALUES (1, randomblob(?))", [bytes]).map(drop)
     }
 }

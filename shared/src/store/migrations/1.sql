@@ -165,6 +165,12 @@ CREATE TABLE forwarder (
     in_flight INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- One row, written to see whether writing works.
+CREATE TABLE probe (
+    id INTEGER PRIMARY KEY,
+    bytes BLOB NOT NULL
+) STRICT;
+
 CREATE TABLE session (
     hash BLOB PRIMARY KEY,
     expires_at INTEGER NOT NULL
