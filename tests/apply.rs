@@ -39,6 +39,7 @@ fn it_shows_the_difference_and_a_second_run_changes_nothing() {
         "{plan}"
     );
     assert_eq!(endpoints().each("id"), json!([unlisted]));
+    assert_eq!(apply(&rig, FILE, "--dry-run").success(), plan);
 
     apply(&rig, FILE, "").success();
     let first = endpoints();

@@ -8,7 +8,7 @@ import { field, input, select } from "../ui/form.js";
 
 const SHOW = {
   "": "Any status",
-  unresolved: "Missed: not yet replayed",
+  unresolved: "Missed",
   refused: "Refused",
   pending: "Pending",
   delivered: "Delivered",

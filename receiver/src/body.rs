@@ -15,6 +15,9 @@ use crate::state::State;
 
 /// For all bodies together.
 pub const BUDGET_BYTES: usize = 256 << 20;
+/// Past this a body gets its declared length at once, since growing by steps leaves the allocator with
+/// large pieces that it does not give back.
+const GROWN_FREELY: usize = 256 << 10;
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 const LONGEST_IN_ALL: Duration = Duration::from_secs(120);
 const LONGEST_AFTER_STOP: Duration = Duration::from_secs(10);
@@ -77,6 +80,11 @@ impl BodyReader {
             match chunk {
                 Some(Ok(chunk)) => {
                     self.reserve(state, chunk.len())?;
+                    if self.read.len() > GROWN_FREELY {
+                        // Should this fail, it goes on growing by steps.
+                        let _ =
+                            self.read.try_reserve_exact(self.declared_length.saturating_sub(self.read.len()));
+                    }
                     self.read.extend_from_slice(&chunk);
                 }
                 Some(Err(_)) => return Err(cut_short()),

@@ -61,6 +61,7 @@ pub async fn apply(state: Data<State>, request: HttpRequest, Json(fields): Json<
     }
     let viewer = Viewer::new(&state, &request);
     let applied = state.db.write(move |txn| {
+        txn.is_trial = fields.dry_run == Some(true);
         let (existing, mut applied, mut names) = (txn.endpoints()?, Applied::default(), Vec::new());
         for (place, described) in fields.endpoints.into_iter().enumerate() {
             let at = |error: ApiError| error.within(&format!("endpoints[{place}]"));
@@ -72,9 +73,9 @@ pub async fn apply(state: Data<State>, request: HttpRequest, Json(fields): Json<
             applied
                 .warnings
                 .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.name)));
-            applied.changes.extend(differences(before.as_ref(), &after));
+            applied.changes.extend(differences(before.as_ref(), &after, txn.is_trial));
         }
-        txn.is_trial = fields.dry_run == Some(true);
+
         Ok(applied)
     });
     let applied = applied.await?;

@@ -44,8 +44,12 @@ struct FieldChange {
     to: Value,
 }
 
-pub fn differences(before: Option<&EndpointView>, after: &EndpointView) -> Vec<Difference> {
-    let (old, new) = (json!(before), json!(after));
+pub fn differences(before: Option<&EndpointView>, after: &EndpointView, is_dry_run: bool) -> Vec<Difference> {
+    let (old, mut new) = (json!(before), json!(after));
+    if is_dry_run && before.is_none() {
+        // The real run draws another id.
+        new["url"].take();
+    }
     let destinations = |view: &Value| view["destinations"].as_array().cloned().unwrap_or_default();
     let named = |view: &Value, name: &Value| {
         destinations(view).into_iter().find(|it| it["name"] == *name).unwrap_or_default()

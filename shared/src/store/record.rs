@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use rusqlite::blob::ZeroBlob;
+use rusqlite::{MAIN_DB, ToSql};
+
 use super::changes::Notice;
 use super::forwards::ForwardKey;
 use super::ledger::{DROPPED, Standing, UNVERIFIED_BYTES};
@@ -15,6 +18,8 @@ use crate::signature::Event;
 
 /// About what a delivery's rows and index entries take beside its own bytes.
 const ROW_BYTES: usize = 256;
+/// SQLite copies a bound value twice, so a larger body is written straight into its pages.
+const LARGEST_BOUND_BODY: usize = 1 << 20;
 const INSERT_DELIVERY: &str = "
     INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, reason,
                           refused, verification, provider, signing, event_id, holds_event, event_type,
@@ -116,7 +121,7 @@ impl Txn<'_> {
             Some(reason) => Fate::Captured(reason),
             None => self.deduplicate(&route, arrival, settings.dedupe_ttl)?,
         };
-        let Payload { method, target, remote_address, headers, body } = &arrival.payload;
+        let Payload { target, headers, body, .. } = &arrival.payload;
         let duplicate_of = if let Fate::DuplicateOf(first) = fate { Some(first) } else { None };
         let is_event = arrival.kept_back.is_none() && duplicate_of.is_none();
         let unverified_bytes =
@@ -130,10 +135,7 @@ impl Txn<'_> {
             return Ok(Recorded::Dropped { duplicate_of });
         }
         let id = self.next_delivery_id(arrival.received_at)?;
-        self.run(
-            "INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (id, method, target, headers.text("content-type"), remote_address, headers, &body[..]),
-        )?;
+        self.insert_payload(id, &arrival.payload)?;
         let provider = route
             .endpoint
             .settings
@@ -154,6 +156,22 @@ impl Txn<'_> {
             fate,
         })?;
         Ok(Recorded::Stored { id, status })
+    }
+
+    fn insert_payload(&self, id: DeliveryId, payload: &Payload) -> Result<()> {
+        let Payload { method, target, remote_address, headers, body } = payload;
+        let is_large = body.len() > LARGEST_BOUND_BODY;
+        let (whole, room) = (&body[..], ZeroBlob(body.len() as u64));
+        let value: &dyn ToSql = if is_large { &room } else { &whole };
+        // `zeroblob` takes no memory only if it is the row's last column.
+        self.run(
+            "INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (id, method, target, headers.text("content-type"), remote_address, headers, value),
+        )?;
+        if is_large {
+            self.connection.blob_open(MAIN_DB, "payload", "body", id.0, false)?.write_all_at(body, 0)?;
+        }
+        Ok(())
     }
 
     fn deduplicate(&mut self, route: &Route, arrival: &Arrival, ttl: Duration) -> Result<Fate> {
