@@ -13,8 +13,8 @@ use super::connection::wait_for_lock;
 use super::turnstile::Turnstile;
 use super::{Database, Result};
 
-/// 32 MiB.
-const LONG_LOG_PAGES: i64 = 8192;
+/// 16 MiB. A longer log is no faster, and its checkpoints hold writers up for longer.
+const LONG_LOG_PAGES: i64 = 4096;
 const REST: Duration = Duration::from_millis(5);
 
 pub(super) struct Checkpointer {

@@ -71,7 +71,7 @@ pub(super) fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch(
         "PRAGMA wal_autocheckpoint = 0;
-         PRAGMA journal_size_limit = 50331648;
+         PRAGMA journal_size_limit = 33554432;
          PRAGMA temp_store = MEMORY;
          PRAGMA fullfsync = ON;",
     )
