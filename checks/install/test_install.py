@@ -7,13 +7,14 @@ import tarfile
 import pytest
 from harness import BINARY, ROOT, Server
 
-# Debug builds that share the checkout's compiled dependencies keep this quick.
-TARGET = BINARY.parent.parent
+# Debug builds that share the checkout's intermediate files keep this quick, and leave its binary alone.
+TARGET = BINARY.parent.parent / "installs"
+FOLDERS = {"CARGO_BUILD_BUILD_DIR": str(TARGET.parent), "CARGO_TARGET_DIR": str(TARGET)}
 LIBRARIES = ["hookshelf-shared", "hookshelf-receiver", "hookshelf-forwarder"]
 
 
 def cargo(*args, cwd):
-    subprocess.run(["cargo", *args], cwd=cwd, check=True, env=os.environ | {"CARGO_TARGET_DIR": str(TARGET)})
+    subprocess.run(["cargo", *args], cwd=cwd, check=True, env=os.environ | FOLDERS)
 
 
 def from_git(folder):
@@ -31,12 +32,6 @@ def from_packages(folder):
     # An update of only the patched crates keeps the packaged lock file's other versions.
     cargo("update", "--workspace", *patches, cwd=unpacked["hookshelf"])
     return ["--path", unpacked["hookshelf"], "--locked", *patches]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def checkouts_binary_is_restored():
-    yield
-    cargo("build", "--locked", cwd=ROOT)
 
 
 @pytest.mark.parametrize("source", [from_git, from_packages])
