@@ -1,6 +1,11 @@
 //! Egress rules, the disk's limits, what can be watched, and backups.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
 
 use crate::harness::*;
 
@@ -136,4 +141,23 @@ fn a_backup_taken_under_load_opens_whole() {
     let restored = Rig::with(1, &[("DB_PATH", copy.to_str().unwrap())]);
     let delivered = restored.drained(&endpoint)["delivered"].clone();
     assert!(delivered == app.count() && app.count() >= 100);
+}
+
+#[test]
+fn the_log_starts_over_and_its_database_stays_locked() {
+    let rig = Rig::with(0, &[]);
+    let (endpoint, log) = (rig.endpoint(json!({})), rig.scratch.path("data/hookshelf.sqlite-wal"));
+    let restarts = || {
+        let mut header = [0; 16];
+        File::open(&log).unwrap().read_exact(&mut header).unwrap();
+        u32::from_be_bytes(header[12..].try_into().unwrap())
+    };
+    let body = "x".repeat(1 << 20);
+    until("a second restart", || {
+        rig.deliver(&endpoint, &body);
+        restarts() >= 2
+    });
+    // Without the receiver's lock, an SQLite tool could think itself the last user and remove the log.
+    let database = File::options().write(true).open(rig.scratch.path("data/hookshelf.sqlite")).unwrap();
+    assert_eq!(fcntl_lock(database, FlockOperation::NonBlockingLockExclusive), Err(Errno::AGAIN));
 }

@@ -3,6 +3,9 @@
 //! SQLite's automatic checkpoint runs inside a commit, and under several writers never finds the
 //! quiet moment that it needs to start the log over.
 
+use std::fs::File;
+use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -26,11 +29,14 @@ impl Checkpointer {
         let mut connection = database.connect()?;
         // Writers wait while a restart waits for readers, so it soon gives up.
         connection.busy_handler(Some(wait_for_lock::<50>))?;
-        let turnstile = Turnstile::open(database)?;
+        let log = Log {
+            connection,
+            turnstile: Turnstile::open(database)?,
+            database: database.clone(),
+            database_file: None,
+        };
         let (sender, commits) = sync_channel(1);
-        let thread = thread::Builder::new()
-            .name("checkpoint".into())
-            .spawn(move || watch(&connection, &turnstile, &commits))?;
+        let thread = thread::Builder::new().name("checkpoint".into()).spawn(move || log.watch(&commits))?;
         Ok(Self { running: Some((sender, thread)) })
     }
 
@@ -50,34 +56,56 @@ impl Drop for Checkpointer {
     }
 }
 
-fn watch(connection: &Connection, turnstile: &Turnstile, commits: &Receiver<()>) {
-    while commits.recv().is_ok() {
-        match shorten(connection, turnstile) {
-            Ok(true) => thread::sleep(REST),
-            // Someone's long read is in the way; trying again at once would only hold up writers.
-            Ok(false) => thread::sleep(REST * 40),
-            Err(error) => {
-                log::warn!("could not checkpoint the database: {error}");
-                thread::sleep(REST * 100);
+struct Log {
+    connection: Connection,
+    turnstile: Turnstile,
+    database: Database,
+    /// Never closed: that would release every POSIX lock that SQLite holds on the file in this process.
+    database_file: Option<ManuallyDrop<File>>,
+}
+
+impl Log {
+    fn watch(mut self, commits: &Receiver<()>) {
+        while commits.recv().is_ok() {
+            match self.shorten() {
+                Ok(true) => thread::sleep(REST),
+                // Someone's long read is in the way; trying again at once would only hold up writers.
+                Ok(false) => thread::sleep(REST * 40),
+                Err(error) => {
+                    log::warn!("could not checkpoint the database: {error}");
+                    thread::sleep(REST * 100);
+                }
             }
         }
     }
-}
 
-/// False if the log is long and could not be restarted.
-fn shorten(connection: &Connection, turnstile: &Turnstile) -> Result<bool> {
-    let checkpoint = |mode: &str| -> Result<(bool, i64, i64)> {
-        Ok(connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?)
-    };
-    let (_, pages, copied) = checkpoint("NOOP")?;
-    if pages < LONG_LOG_PAGES || copied == pages {
-        return Ok(true);
+    /// False if the log is long and could not be restarted.
+    fn shorten(&mut self) -> Result<bool> {
+        let (_, pages, copied) = self.checkpoint("NOOP")?;
+        if pages < LONG_LOG_PAGES || copied == pages {
+            return Ok(true);
+        }
+        // Copy and sync most of it while writers go on; the restart then stops them only for the rest.
+        let (another_is_at_it, ..) = self.checkpoint("PASSIVE")?;
+        if another_is_at_it {
+            return Ok(true);
+        }
+        self.sync_database_file()?;
+        let (blocked, ..) = self.turnstile.pass(|| self.checkpoint("RESTART"))?;
+        Ok(!blocked)
     }
-    // Copy most of it while writers go on; the restart then stops them only for the rest.
-    let (another_is_at_it, ..) = checkpoint("PASSIVE")?;
-    if another_is_at_it {
-        return Ok(true);
+
+    /// Whether it was blocked, the pages in the log, and how many of them are copied.
+    fn checkpoint(&self, mode: &str) -> Result<(bool, i64, i64)> {
+        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?)
     }
-    let (blocked, ..) = turnstile.pass(|| checkpoint("RESTART"))?;
-    Ok(!blocked)
+
+    /// SQLite does this only in a checkpoint that reaches the end of the log.
+    fn sync_database_file(&mut self) -> io::Result<()> {
+        let file = match &self.database_file {
+            Some(file) => file,
+            None => self.database_file.insert(ManuallyDrop::new(File::open(&self.database.path)?)),
+        };
+        file.sync_data()
+    }
 }
