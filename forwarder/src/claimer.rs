@@ -1,7 +1,7 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims in one
 //! transaction.
 
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use hookshelf_shared::Stop;
@@ -13,10 +13,9 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::glance::{self, GLANCE};
 use crate::presence::Presence;
 
-/// How often an idle forwarder checks whether anything was committed.
-const GLANCE: Duration = Duration::from_millis(12);
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
@@ -25,6 +24,12 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 pub struct Job {
     pub claim: Claim,
     pub outbound: Outbound,
+}
+
+/// What wakes the claimer.
+pub enum News {
+    Ended(Box<(Claim, Outcome)>),
+    Written,
 }
 
 pub struct Claimer<'s> {
@@ -37,10 +42,12 @@ pub struct Claimer<'s> {
     ended: Vec<(Claim, Outcome)>,
     due_at: Option<Time>,
     looked_at: Instant,
+    /// When the system last told of a write. `None` if it cannot tell.
+    written_at: Option<Instant>,
 }
 
 impl<'s> Claimer<'s> {
-    pub fn open(settings: &'s Settings, database: &Database) -> Result<Self> {
+    pub fn open(settings: &'s Settings, database: &Database, news: Sender<News>) -> Result<Self> {
         let mut claimer = Self {
             settings,
             presence: Presence::new(),
@@ -50,18 +57,18 @@ impl<'s> Claimer<'s> {
             ended: Vec::new(),
             due_at: None,
             looked_at: Instant::now(),
+            written_at: None,
         };
         // If the database is locked now, the first step tries again.
         let _ = claimer.report();
+        match claimer.watcher.ring_on_writes(GLANCE, move || news.send(News::Written).is_ok()) {
+            Ok(()) => claimer.written_at = Some(Instant::now()),
+            Err(error) => log::debug!("polling for work, as the database's log cannot be watched: {error}"),
+        }
         Ok(claimer)
     }
 
-    pub fn run(
-        mut self,
-        jobs: &UnboundedSender<Job>,
-        ended: &Receiver<(Claim, Outcome)>,
-        stop: &Stop,
-    ) -> Result<()> {
+    pub fn run(mut self, jobs: &UnboundedSender<Job>, news: &Receiver<News>, stop: &Stop) -> Result<()> {
         let (mut last_error, mut finished_at) = (None, None);
         loop {
             let stopping = stop.is_requested();
@@ -94,11 +101,15 @@ impl<'s> Claimer<'s> {
                         log::info!("the database can be written again");
                     }
                     let until_due = self.due_at.filter(|_| !stopping).map(|due_at| due_at.since(Time::now()));
-                    until_due.unwrap_or(GLANCE).min(GLANCE).min(self.settings.poll_interval)
+                    let glance = glance::pause(self.written_at.map(|at| at.elapsed()));
+                    until_due.unwrap_or(glance).min(glance).min(self.settings.poll_interval)
                 }
             };
-            for (claim, outcome) in ended.recv_timeout(wait).into_iter().chain(ended.try_iter()) {
-                self.end(claim, outcome);
+            for piece in news.recv_timeout(wait).into_iter().chain(news.try_iter()) {
+                match piece {
+                    News::Ended(ended) => self.end(ended.0, ended.1),
+                    News::Written => self.written_at = Some(Instant::now()),
+                }
             }
         }
     }

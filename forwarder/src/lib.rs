@@ -6,6 +6,7 @@
 mod claimer;
 mod client;
 mod dial;
+mod glance;
 mod presence;
 mod send;
 mod verdict;
@@ -22,7 +23,7 @@ use hookshelf_shared::outbound::Outbound;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, Outcome, StoreError};
 
-use crate::claimer::{Claimer, Job};
+use crate::claimer::{Claimer, Job, News};
 pub use crate::client::Client;
 pub use crate::send::Sender;
 
@@ -35,19 +36,19 @@ pub fn run(
     ready: impl FnOnce(),
 ) -> Result<(), StoreError> {
     let (jobs, mut claimed) = tokio::sync::mpsc::unbounded_channel::<Job>();
-    let (ended, to_settle) = mpsc::channel();
-    let claimer = Claimer::open(settings, database)?;
+    let (news, for_claimer) = mpsc::channel();
+    let claimer = Claimer::open(settings, database, news.clone())?;
     let timeout = settings.forward_timeout;
     thread::scope(|scope| {
-        let claiming = scope.spawn(move || claimer.run(&jobs, &to_settle, stop));
+        let claiming = scope.spawn(move || claimer.run(&jobs, &for_claimer, stop));
         actix_rt::System::new().block_on(async move {
             let sender = Rc::new(Sender::new(settings.egress.clone()));
             ready();
             while let Some(Job { claim, outbound }) = claimed.recv().await {
-                let (sender, ended) = (sender.clone(), ended.clone());
+                let (sender, news) = (sender.clone(), news.clone());
                 actix_rt::spawn(async move {
                     let outcome = attempt(&sender, outbound, claim.until.since(Time::now()), timeout).await;
-                    let _ = ended.send((claim, outcome));
+                    let _ = news.send(News::Ended(Box::new((claim, outcome))));
                 });
             }
         });

@@ -31,6 +31,7 @@ mod totals;
 mod traffic;
 mod turnstile;
 mod upkeep;
+mod watcher;
 mod writer;
 
 pub use bulk_replay::{BulkReplay, Replayed, Selection};
@@ -39,7 +40,7 @@ pub use claim::{Claim, Lease, Slots};
 pub use connection::Database;
 pub use error::StoreError;
 pub use listing::Filter;
-pub use reader::{ReadPool, Reader, Watcher};
+pub use reader::{ReadPool, Reader};
 pub use record::{Arrival, Recorded};
 pub use recover::{Passed, Recovered, Recovery, Refused};
 pub use replay::{NotReplayed, ReplayTo};
@@ -48,6 +49,7 @@ pub use settle::{Outcome, Report, Settled, Verdict};
 pub use status::{ForwarderStatus, ServiceStatus};
 pub use totals::AttemptTotals;
 pub use upkeep::Chore;
+pub use watcher::Watcher;
 pub use writer::{Durability, Txn, Writer};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -7,7 +7,7 @@ use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::connection::{FLAGS, configure};
-use super::{Database, Result, StoreError, migrate};
+use super::{Database, Result, StoreError};
 
 /// One consistent view of the database.
 #[derive(Clone, Copy)]
@@ -107,28 +107,5 @@ impl ReadPool {
 
     pub fn close(&self) {
         self.0.write().unwrap_or_else(PoisonError::into_inner).take();
-    }
-}
-
-/// Notices commits by other connections, in this process or another, at a few microseconds a look.
-pub struct Watcher {
-    connection: Connection,
-    version: Option<i64>,
-}
-
-impl Watcher {
-    pub fn open(database: &Database) -> Result<Self> {
-        Ok(Self { connection: database.connect()?, version: None })
-    }
-
-    /// Whether anything was committed since the last call. Fails if that was a newer release's migration.
-    pub fn changed(&mut self) -> Result<bool> {
-        let version = Reader { connection: &self.connection }.value("PRAGMA data_version", [])?;
-        if version == self.version {
-            return Ok(false);
-        }
-        migrate::format(&self.connection)?;
-        self.version = version;
-        Ok(true)
     }
 }

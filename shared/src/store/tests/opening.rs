@@ -61,3 +61,23 @@ fn a_failed_transaction_leaves_nothing() {
     assert_eq!(store.summary(id).status, Status::Pending);
     assert_eq!(store.counts(&endpoint), Counts { pending: 1, ..Default::default() });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_watcher_is_told_of_one_write_after_another_even_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, link) = (folder.path().join("db"), folder.path().join("link"));
+    let mut writer = Writer::open(&Database::open(&path).unwrap(), Durability::Unsynced).unwrap();
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    let mut watcher = Watcher::open(&Database::open(&link).unwrap()).unwrap();
+    assert_eq!([watcher.changed(), watcher.changed()], [Ok(true), Ok(false)]);
+    let (ring, rings) = std::sync::mpsc::channel();
+    watcher.ring_on_writes(Default::default(), move || ring.send(()).is_ok()).unwrap();
+    // Each shot brings at most two rings, so four show that the watch is renewed.
+    let rung = (0..1000).filter(|&in_flight| {
+        writer.write(|txn| txn.forwarder_seen("a", in_flight)).unwrap();
+        rings.recv_timeout(std::time::Duration::from_millis(30)).is_ok()
+    });
+    assert_eq!(rung.take(4).count(), 4);
+    assert_eq!(watcher.changed(), Ok(true));
+}
