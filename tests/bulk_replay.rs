@@ -56,3 +56,56 @@ fn what_a_deleted_destination_missed_goes_to_the_one_that_is_named() {
     assert_eq!(replay_all(&rig, &endpoint, json!({ "destinationId": new["id"] }))["queued"], 1);
     rig.drained(&endpoint).has(json!({ "delivered": 1, "unresolved": 0 }));
 }
+
+#[test]
+fn a_refill_sends_an_event_once_however_often_it_was_replayed() {
+    let (rig, app, debugger) = (Rig::new(), App::always(200), App::always(200));
+    let endpoint = rig.relay(&app);
+    let accepted = rig.deliver(&endpoint, "accepted");
+    rig.replay(&accepted, json!({})).expect(201);
+    rig.drained(&endpoint);
+    app.answer_from_now_on(400);
+    let [mended, missed] = ["mended", "missed"].map(|body| rig.deliver(&endpoint, body));
+    rig.drained(&endpoint);
+    app.answer_from_now_on(200);
+    for id in [&mended, &missed] {
+        rig.replay(id, json!({ "forwardUrl": debugger.url("/") })).expect(201);
+    }
+    for _ in 0..2 {
+        rig.replay(&mended, json!({})).expect(201);
+    }
+    rig.drained(&endpoint);
+    for (again, count) in [(false, 2), (false, 0), (true, 2)] {
+        let refill = |dry| json!({ "status": "delivered", "again": again, "dryRun": dry });
+        assert_eq!(replay_all(&rig, &endpoint, refill(true))["matched"], count);
+        assert_eq!(replay_all(&rig, &endpoint, refill(false))["queued"], count);
+        rig.drained(&endpoint);
+    }
+    let mut refilled: Vec<String> = app.received(10)[6..].iter().map(Message::text).collect();
+    refilled.sort();
+    assert_eq!(refilled, ["accepted", "accepted", "mended", "mended"]);
+}
+
+#[test]
+fn a_named_destination_is_judged_by_its_own_results() {
+    let (rig, app, other) = (Rig::new(), App::always(200), App::always(400));
+    let endpoint = rig.relay(&app);
+    let own = rig.read_endpoint(&endpoint)["destinations"][0]["id"].clone();
+    let sibling = rig.destination(&endpoint, &other, json!({}));
+    rig.finished(&rig.deliver(&endpoint, "the other failed"));
+    rig.patch(&sibling, json!({ "paused": true })).expect(200);
+    for (answer, body) in [(200, "the other waits"), (400, "missed")] {
+        app.answer_from_now_on(answer);
+        let id = rig.deliver(&endpoint, body);
+        until("its own result", || rig.delivery(&id)["forwards"][0]["status"] != "pending");
+    }
+    app.answer_from_now_on(200);
+    assert_eq!(replay_all(&rig, &endpoint, json!({ "dryRun": true }))["matched"], 1);
+    let queued = |status| {
+        replay_all(&rig, &endpoint, json!({ "status": status, "destinationId": own }))["queued"].clone()
+    };
+    assert_eq!([Some("delivered"), Some("dead"), Some("failed"), None].map(queued), [2, 0, 1, 0]);
+    let mut again: Vec<String> = app.received(6)[3..].iter().map(Message::text).collect();
+    again.sort();
+    assert_eq!(again, ["missed", "the other failed", "the other waits"]);
+}

@@ -18,7 +18,7 @@ pub struct BulkReplayFields {
     status: Option<Status>,
     since: Option<Time>,
     until: Option<Time>,
-    /// Only to this destination.
+    /// Only to this destination. Its own result then counts too, however the others stand.
     destination_id: Option<DestinationId>,
     /// In place of each destination's own setting.
     signing: Option<Signing>,

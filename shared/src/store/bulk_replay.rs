@@ -5,23 +5,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::record::Fate;
-use super::remove::{BATCH_BYTES, BATCH_ROWS};
+use super::remove::BATCH_BYTES;
 use super::replay::{Missed, Original};
-use super::{Reader, Result, Route, Txn};
-use crate::model::{DeliveryId, DestinationId, EndpointKey, Reason, Signing, Status, Time, Verification};
-
-/// Which deliveries, and where to.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Selection {
-    /// `None` takes the failed and the dead.
-    pub status: Option<Status>,
-    pub since: Option<Time>,
-    pub until: Option<Time>,
-    pub destination: Option<DestinationId>,
-    pub signing: Option<Signing>,
-    /// Take delivered or captured ones that a bulk replay has sent before.
-    pub again: bool,
-}
+use super::{Reader, Result, Route, Selection, Txn};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Time};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -51,18 +38,6 @@ struct Plan {
     makes_up_for: Vec<DestinationId>,
 }
 
-macro_rules! select_batch {
-    ($index:literal, $condition:literal) => {
-        concat!(
-            "SELECT id FROM delivery INDEXED BY ",
-            $index,
-            " WHERE endpoint_id = ?1 AND id >= ?2 AND id < ?3 AND ",
-            $condition,
-            " ORDER BY id"
-        )
-    };
-}
-
 impl BulkReplay {
     pub fn start(reader: Reader<'_>, endpoint: EndpointKey, selection: Selection) -> Result<Self> {
         let (next, end) = reader.present_span(selection.since, selection.until)?;
@@ -83,24 +58,14 @@ impl BulkReplay {
         for Plan { original, to, makes_up_for } in self.plan_batch(**txn, txn.now)? {
             txn.mark_replayed(original.id, &makes_up_for)?;
             let copy = txn.copy(&original, Fate::Forwarded(to), false)?;
-            txn.run("UPDATE delivery SET from_bulk = 1 WHERE id = ?", [copy])?;
+            txn.run("UPDATE delivery SET bulk_status = ? WHERE id = ?", (self.selection.status, copy))?;
             self.counts.queued += 1;
         }
         Ok(())
     }
 
-    fn takes_missed(&self) -> bool {
-        self.selection.status.is_none_or(Status::is_missed)
-    }
-
     fn plan_batch(&mut self, reader: Reader<'_>, now: Time) -> Result<Vec<Plan>> {
-        let sql = if self.takes_missed() {
-            select_batch!("delivery_unresolved", "unresolved AND ?4 IS ?4")
-        } else {
-            select_batch!("delivery_by_status", "status = ?4")
-        };
-        let span = (self.endpoint, self.next, self.end, self.selection.status);
-        let ids: Vec<DeliveryId> = reader.first(BATCH_ROWS, sql, span, |row| row.get(0))?;
+        let ids = self.selection.candidates(reader, self.endpoint, self.next..self.end)?;
         let Some(route) = reader.route_by_key(self.endpoint)?.filter(|_| !ids.is_empty()) else {
             self.next = self.end;
             return Ok(Vec::new());
@@ -108,7 +73,7 @@ impl BulkReplay {
         let (mut plans, mut bytes) = (Vec::new(), 0);
         for id in ids {
             self.next = DeliveryId(id.0 + 1);
-            let Some(original) = self.selected(reader, id)? else { continue };
+            let Some(original) = self.selection.take(reader, id)? else { continue };
             // Each condition on the body reads it once more.
             bytes += original.size * (1 + route.body_conditions());
             plans.extend(self.plan(reader, &route, original, now)?);
@@ -119,19 +84,6 @@ impl BulkReplay {
         Ok(plans)
     }
 
-    fn selected(&self, reader: Reader<'_>, id: DeliveryId) -> Result<Option<Original>> {
-        let Selection { status, since, until, .. } = self.selection;
-        let (Some(standing), Some(original)) = (reader.standing(id)?, reader.original(id)?) else {
-            return Ok(None);
-        };
-        let is_selected = status.is_none_or(|status| status == standing.status)
-            && since.is_none_or(|since| standing.received_at >= since)
-            && until.is_none_or(|until| standing.received_at < until)
-            && matches!(original.reason, None | Some(Reason::NoDestination | Reason::Filtered))
-            && matches!(original.trust.verification, Verification::Valid | Verification::Skipped);
-        Ok(is_selected.then_some(original))
-    }
-
     fn plan(
         &mut self,
         reader: Reader<'_>,
@@ -140,11 +92,11 @@ impl BulkReplay {
         now: Time,
     ) -> Result<Option<Plan>> {
         let Some(payload) = reader.payload(original.id)? else { return Ok(None) };
-        let (mut to, makes_up_for) = if self.takes_missed() {
+        let (mut to, makes_up_for) = if self.selection.takes_missed() {
             self.missed_destinations(reader, route, original.id)?.into_iter().unzip()
         } else {
             let mut takers = route.takers(&route.filtered_out(original.event.kind.as_deref(), &payload));
-            let done = self.already_sent_to(reader, route, original.id)?;
+            let done = self.selection.already_sent_to(reader, &original)?;
             takers
                 .retain(|id| self.selection.destination.is_none_or(|only| only == *id) && !done.contains(id));
             (takers, Vec::new())
@@ -169,36 +121,13 @@ impl BulkReplay {
         id: DeliveryId,
     ) -> Result<Vec<(DestinationId, DestinationId)>> {
         let only = self.selection.destination;
-        let heir = |Missed { destination, name, is_deleted }: Missed| {
+        let heir = |Missed { destination, name, is_deleted, .. }: Missed| {
             let namesake = || route.destinations.iter().find(|live| live.name == name).map(|live| live.id);
             let to = if is_deleted { only.or_else(namesake)? } else { destination };
             only.is_none_or(|only| only == to).then_some((to, destination))
         };
-        let pairs: Vec<_> = reader.missed(id)?.into_iter().filter_map(heir).collect();
+        let pairs: Vec<_> = self.selection.missed(reader, id)?.into_iter().filter_map(heir).collect();
         self.counts.stranded += u64::from(pairs.is_empty() && only.is_none());
         Ok(pairs)
-    }
-
-    /// A bulk copy of a delivered one stands for the same event, so it counts as sent everywhere.
-    fn already_sent_to(
-        &self,
-        reader: Reader<'_>,
-        route: &Route,
-        id: DeliveryId,
-    ) -> Result<Vec<DestinationId>> {
-        let is_repeat: Option<bool> = reader.value(
-            "SELECT 1 FROM delivery AS copy JOIN delivery AS first ON first.id = copy.replay_of
-             WHERE copy.id = ? AND copy.from_bulk AND first.status = 'delivered'",
-            [id],
-        )?;
-        match (is_repeat, self.selection.again) {
-            (Some(_), _) => Ok(route.takers(&[])),
-            (None, true) => Ok(Vec::new()),
-            (None, false) => reader.all(
-                "SELECT destination_id FROM delivery JOIN forward ON delivery_id = id WHERE replay_of = ? AND from_bulk",
-                [id],
-                |row| row.get(0),
-            ),
-        }
     }
 }

@@ -77,8 +77,8 @@ impl Txn<'_> {
         let Some(before) = self.standing(id)? else { return Ok(()) };
         let mut forwards: Vec<(Status, bool, bool)> = self.all(
             // Nothing is owed to the URL of a one-off replay.
-"SELECT status, replayed OR name IS NULL, pull FROM forward JOIN destination ON destination.id = destination_id
-             WHERE delivery_id = ?",
+            "SELECT status, replayed OR name IS NULL, pull
+             FROM forward JOIN destination ON destination.id = destination_id WHERE delivery_id = ?",
             [id],
             |row| row.try_into(),
         )?;

@@ -3,7 +3,7 @@
 use super::record::{Fate, NewDelivery};
 use super::{Reader, Result, Txn};
 use crate::model::{
-    DeliveryId, DestinationId, DestinationSettings, DestinationUrl, EndpointKey, Reason, Signing,
+    DeliveryId, DestinationId, DestinationSettings, DestinationUrl, EndpointKey, Reason, Signing, Status,
 };
 use crate::outbound::Trust;
 use crate::signature::Event;
@@ -41,15 +41,21 @@ pub(super) struct Missed {
     pub destination: DestinationId,
     pub name: Option<String>,
     pub is_deleted: bool,
+    pub status: Status,
 }
 
 impl Reader<'_> {
     pub(super) fn missed(&self, id: DeliveryId) -> Result<Vec<Missed>> {
-        self.all("SELECT destination_id, name, deleted FROM forward JOIN destination ON destination.id = destination_id
-             WHERE delivery_id = ? AND status IN ('failed', 'dead') AND NOT replayed AND name IS NOT NULL", [id], |row| {
-let (destination, name, is_deleted) = row.try_into()?;
-Ok(Missed { destination, name, is_deleted })
-})
+        self.all(
+            "SELECT destination_id, name, deleted, status
+             FROM forward JOIN destination ON destination.id = destination_id
+             WHERE delivery_id = ? AND status IN ('failed', 'dead') AND NOT replayed AND name IS NOT NULL",
+            [id],
+            |row| {
+                let (destination, name, is_deleted, status) = row.try_into()?;
+                Ok(Missed { destination, name, is_deleted, status })
+            },
+        )
     }
 
     pub(super) fn original(&self, id: DeliveryId) -> Result<Option<Original>> {

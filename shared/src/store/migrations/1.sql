@@ -71,7 +71,7 @@ CREATE TABLE delivery (
     holds_event INTEGER NOT NULL,
     event_type TEXT,
     replay_of INTEGER,
-    from_bulk INTEGER NOT NULL DEFAULT 0,
+    bulk_status TEXT, -- the status that the bulk replay which made it had asked for
     duplicate_of INTEGER,
     finished_at INTEGER -- NULL while it is unresolved or has a pending forward
 ) STRICT;
