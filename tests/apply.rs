@@ -78,6 +78,7 @@ fn a_bad_file_names_its_line_and_changes_nothing() {
         ("\"${SECRET}\"", "\"${ABSENT}\"", 4, "ABSENT is not set"),
         ("\"${SECRET}\"", "\"hunter2", 4, "string"),
         ("forwardUrl = \"http://", "forwardUrl = \"", 5, "forwardUrl: must start with"),
+        ("endpoints.destinations", "endpoints.destination", 8, "named destinations"),
         ("forwardUrl", "url", 5, "unknown field"),
         ("url = \"http://127.0.0.1:1/\"", "", 8, "url: is needed"),
         ("[[endpoints]]\nname = \"scratch\"", "[[endpoint]]", 15, "[[endpoints]]"),

@@ -21,7 +21,9 @@ fn endpoints_are_managed_by_name_or_id() {
     rig.client_json("endpoints set shop --hold-when-down --unset provider")
         .has(json!({ "holdWhenDown": true, "hasSecret": false }));
 
-    let twin = rig.endpoint(json!({ "name": "shop" }));
+    let mut adding = rig.client("endpoints add shop --json");
+    assert!(adding.exit().success() && adding.log().contains("Another endpoint has this name"));
+    let twin = serde_json::from_str::<Value>(&adding.output()).unwrap()["id"].text().to_owned();
     let ambiguous = rig.client("endpoints show shop").failure();
     assert!(ambiguous.contains(id) && ambiguous.contains(&twin));
     rig.client(&format!("endpoints remove {twin}")).success();
@@ -37,6 +39,7 @@ fn a_server_that_is_away_or_wants_a_token_gets_one_line() {
     for (line, advice) in [
         ("endpoints list", "HOOKSHELF_ADMIN_TOKEN"),
         ("--server 127.0.0.1:1 tail", "--server"),
+        ("endpoints list --server 127.0.0.1:1/hooks/in/0123456789ABCDEF/", "an endpoint's URL"),
         ("listen a --to 1 --server 127.0.0.1:1", "Start it"),
     ] {
         let message = rig.client(line).failure();
@@ -112,7 +115,9 @@ fn a_refusal_is_explained_recovered_and_replayed() {
     assert_eq!(rig.client_json(&format!("explain {id} --secret-env SECRET"))["result"], "valid");
     rig.client("endpoints set test --secret-env SECRET").success();
     assert!(rig.client("recover test --dry-run").success().contains("dry run"));
+    assert_eq!(rig.client_json("export test --status refused")["id"], id);
     assert_eq!(rig.client_json("recover test --since 1h")["released"], 1);
+    assert!(rig.client("wait test --status captured --timeout 0").failure().contains("no matching"));
     rig.drained(&endpoint);
     app.answer_from_now_on(200);
     assert_eq!(rig.client_json("replay test --destination default")["queued"], 1);

@@ -71,6 +71,10 @@ fn likely_mistakes_are_warnings() {
     created["warnings"][1].mentions("25 MB");
     let mended = rig.change(created["id"].text(), json!({ "secret": "s", "maxBodyBytes": 26_214_400 }));
     assert_eq!(mended["warnings"], json!([]));
+    let misplaced = json!({ "name": "b", "url": NOWHERE, "destinations": [{ "name": "a", "url": NOWHERE }] });
+    let created = rig.post("/api/endpoints", misplaced).expect(201);
+    created["warnings"][0].mentions("forwardUrl");
+    created["warnings"][1].mentions("/destinations");
 }
 
 #[test]

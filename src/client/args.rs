@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::{DeliveryId, DestinationUrl, Time};
+use hookshelf_shared::model::{DeliveryId, DestinationUrl, EndpointId, Time};
 
 use super::endpoint_args::EndpointsCommand;
 
 pub const SIGNING: [&str; 2] = ["original", "refresh"];
+const STATUSES: [&str; 6] = ["captured", "duplicate", "pending", "delivered", "failed", "dead"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of the client commands")]
@@ -126,7 +127,7 @@ pub struct Wait {
     #[arg(long, value_name = "TYPE")]
     pub event_type: Option<String>,
     /// Only one with this status, such as delivered
-    #[arg(long)]
+    #[arg(long, value_parser = STATUSES)]
     pub status: Option<String>,
     /// Only one with this text in its body or path
     #[arg(long, value_name = "TEXT")]
@@ -143,6 +144,7 @@ pub struct Wait {
 pub struct SendSample {
     /// An id or a name
     pub endpoint: String,
+    /// Where the provider has the type in the body, a body of your own decides it
     #[arg(long, value_name = "TYPE")]
     pub event_type: Option<String>,
     #[arg(long, value_name = "TEXT", conflicts_with = "body_file")]
@@ -215,7 +217,8 @@ pub struct Listen {
 pub struct Export {
     /// An id or a name
     pub endpoint: String,
-    #[arg(long)]
+    /// Only those with this status, or those that were refused and are not recovered
+    #[arg(long, value_parser = [&STATUSES[..], &["refused"]].concat())]
     pub status: Option<String>,
     #[command(flatten)]
     pub span: Span,
@@ -249,6 +252,13 @@ fn parse_url(text: &str) -> Result<DestinationUrl, String> {
 
 /// A public name without a scheme gets HTTPS, since the admin token goes to it.
 pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
+    // An endpoint would answer 200, and store and forward the token.
+    let mut after_in = text.trim().split("/in/").skip(1);
+    if after_in
+        .any(|rest| rest.split(['/', '?', '#']).next().is_some_and(|id| id.parse::<EndpointId>().is_ok()))
+    {
+        return Err("is an endpoint's URL; give the server's, without /in/ and what follows".into());
+    }
     let host = text.trim().split([':', '/']).next().unwrap_or_default();
     if host.contains('.') && host.parse::<std::net::IpAddr>().is_err() {
         parse_url(&format!("https://{}", text.trim()))

@@ -116,7 +116,11 @@ fn report(counts: &Value, labels: &[(&str, &str)], is_dry_run: bool) -> String {
 
 pub async fn export(api: &Api, Export { endpoint, status, span }: Export) -> anyhow::Result<()> {
     let path = format!("{}/deliveries", api.endpoint_path(&endpoint).await?);
-    let mut query = json!({ "limit": 500, "status": status, "since": span.since, "until": span.until });
+    let mut query = json!({ "limit": 500, "since": span.since, "until": span.until });
+    match status.as_deref() {
+        Some("refused") => query["refused"] = true.into(),
+        status => query["status"] = status.into(),
+    }
     let mut ids: Vec<DeliveryId> = Vec::new();
     loop {
         let page = api.get(&with_query(&path, query.clone())).await?;

@@ -25,8 +25,16 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
                 options.secret_file = Some("-".into());
             }
             let mut fields = options.fields()?;
+            let others = api.get("endpoints").await?;
+            let is_taken = list(&others["endpoints"]).iter().any(|other| other["name"] == name.trim());
             (fields["name"], fields["id"]) = (name.into(), id.into());
-            api.print(&api.post("endpoints", &fields).await?, views::endpoint)
+            let created = api.post("endpoints", &fields).await?;
+            if is_taken {
+                remark(
+                    "Another endpoint has this name, so commands need an id; `endpoints set --name` renames one.",
+                );
+            }
+            api.print(&created, views::endpoint)
         }
         EndpointsCommand::List => api.print(&api.get("endpoints").await?, endpoint_table),
         EndpointsCommand::Show { endpoint } => api.print(&api.endpoint(&endpoint).await?, views::endpoint),

@@ -53,13 +53,13 @@ pub async fn wait(
         let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u64;
         query["wait"] = left.min(LONGEST_HOLD_SECONDS).into();
         let page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
-        if let Some(found) =
-            list(&page["deliveries"]).iter().find(|delivery| delivery["reason"] != "handshake")
-        {
+        if let Some(found) = list(&page["deliveries"]).iter().find(|delivery| {
+            matches!(delivery["reason"].as_str(), None | Some("no_destination" | "filtered"))
+        }) {
             return api
                 .print(&api.get(&format!("deliveries/{}", text(&found["id"]))).await?, views::delivery);
         }
-        // With handshakes stored the server holds no answer.
+        // With handshakes or recovered refusals stored, the server holds no answer.
         sleep(Duration::from_millis(50)).await;
         query["before"] = page["nextBefore"].clone();
         if Instant::now() >= deadline && page["nextBefore"].is_null() {

@@ -99,10 +99,12 @@ async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: Option<String>)
             .await?
         }
         None => {
-            remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
             // An app under development is down often, and should lose nothing by it.
             let fields = json!({ "name": name, "kind": "pull", "signing": signing, "holdWhenDown": true });
-            api.post(&format!("endpoints/{}/destinations", text(&endpoint["id"])), &fields).await?
+            let created =
+                api.post(&format!("endpoints/{}/destinations", text(&endpoint["id"])), &fields).await?;
+            remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
+            created
         }
     })
 }

@@ -169,6 +169,10 @@ struct Described {
 }
 
 fn take_destinations(endpoint: &mut Object) -> Result<Vec<Described>, ApiError> {
+    // The list of fields in the usual error would lack this one, which is taken out before it.
+    if endpoint.contains_key("destination") {
+        return Err(Invalid::new("destination", "the field is named destinations").into());
+    }
     let listed =
         endpoint.remove("destinations").map_or(Ok(Vec::new()), serde_json::from_value::<Vec<Object>>);
     let (mut all, mut names) = (Vec::new(), Vec::new());

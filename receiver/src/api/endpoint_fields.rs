@@ -7,6 +7,7 @@ use hookshelf_shared::model::{
 use hookshelf_shared::signature::{CustomScheme, Provider};
 use hookshelf_shared::store::Txn;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::destination_fields::ShorthandFields;
@@ -72,6 +73,9 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<Dedupe>)]
     dedupe: Patch<Dedupe>,
+    /// For read-only fields that were likely meant to say where deliveries go.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Fields for EndpointFields {
@@ -87,6 +91,19 @@ impl Fields for EndpointFields {
         "createdAt",
         "warnings",
     ];
+
+    fn note_ignored(&mut self, ignored: &Map<String, Value>) {
+        // What a GET gave has an endpoint's own URL, and an id for each destination.
+        if ignored.get("url").and_then(Value::as_str).is_some_and(|url| !url.contains("/in/")) {
+            self.warnings
+                .push("url was ignored: it is where senders call. Your app's goes in forwardUrl.".into());
+        }
+        let mut destinations = ignored.get("destinations").and_then(Value::as_array).into_iter().flatten();
+        if destinations.any(|destination| destination["id"].is_null()) {
+            self.warnings
+                .push("destinations was ignored: add each with POST /api/endpoints/:id/destinations.".into());
+        }
+    }
 }
 
 /// The fields that stand for those of the `default` destination.

@@ -1,5 +1,7 @@
 //! Creating, reading, changing and deleting endpoints.
 
+use std::mem::take;
+
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, EndpointSettings};
@@ -34,9 +36,9 @@ pub fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<End
 pub async fn create_endpoint(
     state: Data<State>,
     request: HttpRequest,
-    Json(fields): Json<EndpointFields>,
+    Json(mut fields): Json<EndpointFields>,
 ) -> Reply {
-    let viewer = Viewer::new(&state, &request);
+    let (viewer, warnings) = (Viewer::new(&state, &request), take(&mut fields.warnings));
     let id = fields.id.map_or_else(EndpointId::random, Ok).map_err(ApiError::internal)?;
     let mut settings = EndpointSettings::default();
     let default = fields.apply(&mut settings)?;
@@ -49,7 +51,9 @@ pub async fn create_endpoint(
         default.save(txn, &mut endpoint)?;
         Ok(viewer.endpoint(**txn, endpoint)?)
     });
-    Ok(HttpResponse::Created().json(created.await?))
+    let mut created = created.await?;
+    created.warnings.extend(warnings);
+    Ok(HttpResponse::Created().json(created))
 }
 
 /// List all endpoints, oldest first.
@@ -79,9 +83,9 @@ pub async fn update_endpoint(
     state: Data<State>,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
-    Json(fields): Json<EndpointFields>,
+    Json(mut fields): Json<EndpointFields>,
 ) -> Reply {
-    let viewer = Viewer::new(&state, &request);
+    let (viewer, warnings) = (Viewer::new(&state, &request), take(&mut fields.warnings));
     let updated = state.db.write(move |txn| {
         let mut endpoint = find(**txn, id)?;
         let default = fields.apply(&mut endpoint.settings)?;
@@ -89,7 +93,8 @@ pub async fn update_endpoint(
         txn.flush_ledger()?;
         Ok(viewer.endpoint(**txn, endpoint)?)
     });
-    let updated = updated.await?;
+    let mut updated = updated.await?;
+    updated.warnings.extend(warnings);
     state.chores.notify_one();
     Ok(HttpResponse::Ok().json(updated))
 }

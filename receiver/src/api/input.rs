@@ -76,6 +76,9 @@ pub trait Fields: DeserializeOwned + 'static {
     /// What a GET gives and a request cannot set.
     const READ_ONLY: &'static [&'static str] = &[];
     const LARGEST: usize = 1 << 20;
+
+    /// Is shown the read-only fields that the request had.
+    fn note_ignored(&mut self, _: &Map<String, Value>) {}
 }
 
 impl<T: Fields> FromRequest for Json<T> {
@@ -96,14 +99,16 @@ impl<T: Fields> FromRequest for Json<T> {
 fn parse<T: Fields>(body: &[u8]) -> Result<T, ApiError> {
     let not_json = |problem: String| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", problem);
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let mut object = match serde_json::from_slice(body) {
+    let object = match serde_json::from_slice(body) {
         Ok(Value::Object(object)) => object,
         Ok(_) => return Err(not_json("The body must be a JSON object, in braces.".into())),
         Err(_) if body.trim_ascii().is_empty() => Map::new(),
         Err(error) => return Err(not_json(format!("The body is not valid JSON: {error}."))),
     };
-    object.retain(|name, _| !T::READ_ONLY.contains(&name.as_str()));
-    from_object(object)
+    let (ignored, object) = object.into_iter().partition(|(name, _)| T::READ_ONLY.contains(&name.as_str()));
+    let mut fields: T = from_object(object)?;
+    fields.note_ignored(&ignored);
+    Ok(fields)
 }
 
 pub fn from_object<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T, ApiError> {
