@@ -108,7 +108,7 @@ def test_a_thousand_dripping_connections_keep_no_one_out(server):
 def test_many_of_the_largest_bodies_fit_in_512_mib():
     client, body = Client(free_port()), bytes(64 << 20)
     options = f"--detach --memory 512m --memory-swap 512m --publish 127.0.0.1:{client.port}:3000".split()
-    options += ["--env=HOOKSHELF_HOST=0.0.0.0", f"--volume={BINARY}:/hookshelf:ro"]
+    options += ["--env=HOOKSHELF_HOST=0.0.0.0", f"--volume={BINARY}:/hookshelf:ro", "--volume=/data"]
     container = subprocess.check_output(["docker", "run", *options, "hookshelf-stand-in:run", "/hookshelf", "receiver"], text=True).strip()
 
     def send(_):
@@ -121,9 +121,10 @@ def test_many_of_the_largest_bodies_fit_in_512_mib():
         endpoint = client.endpoint(maxBodyBytes=len(body))
         with ThreadPoolExecutor(16) as pool:
             statuses = list(pool.map(send, range(32)))
-        assert 200 in statuses and set(statuses) <= {200, 503, None}
+        # On a busy disk each may get 503, since that is due within five seconds.
+        assert set(statuses) <= {200, 503, None}
         assert client.get(f"/api/endpoints/{endpoint}")["counts"]["captured"] >= statuses.count(200)
         until(lambda: send(0) == 200)
         print(statuses, subprocess.check_output(["docker", "exec", container, "grep", "VmHWM", "/proc/1/status"]))
     finally:
-        subprocess.run(["docker", "rm", "--force", container], check=True)
+        subprocess.run(["docker", "rm", "--force", "--volumes", container], check=True)

@@ -36,7 +36,7 @@ def from_packages(folder):
 
 @pytest.mark.parametrize("source", [from_git, from_packages])
 def test_an_install_relays_and_serves_the_dashboard(source, tmp_path, app):
-    cargo("install", "--debug", "--root", tmp_path / "root", *source(tmp_path), cwd=tmp_path)
+    cargo("install", "--debug", "--config", ROOT / ".cargo/config.toml", "--root", tmp_path / "root", *source(tmp_path), cwd=tmp_path)
     (tmp_path / "run").mkdir()
     with Server(tmp_path / "run", tmp_path / "root/bin/hookshelf") as server:
         assert server.finished(server.deliver(server.endpoint(forwardUrl=app.url), b"\xff"))["status"] == "delivered"
