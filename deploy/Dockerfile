@@ -4,11 +4,12 @@ ARG RUN_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin hookshelf
+ARG PROFILE=release
+RUN cargo build --profile "$PROFILE" --locked --bin hookshelf && cp target/*/hookshelf /usr/local/bin/
 
 FROM ${RUN_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /src/target/release/hookshelf /usr/local/bin/
+COPY --from=build /usr/local/bin/hookshelf /usr/local/bin/
 # A new named volume takes this folder's owner and mode.
 RUN install -d -o 10001 -g 10001 -m 0700 /data
 USER 10001:10001

@@ -21,7 +21,7 @@ class Compose:
         bases = {"BUILD_IMAGE": "hookshelf-stand-in:build", "RUN_IMAGE": "hookshelf-stand-in:run"}
         image = {"image": "hookshelf-stand-in:built"}
         self.override = folder / "override.yaml"
-        services = {"receiver": {**image, "build": {"args": bases}}, "forwarder": image}
+        services = {"receiver": {**image, "build": {"args": {**bases, "PROFILE": "dev"}}}, "forwarder": image}
         self.override.write_text(json.dumps({"services": services}))
 
     def __call__(self, *args):
