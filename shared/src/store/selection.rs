@@ -112,11 +112,14 @@ impl Selection {
         let Self { since, until, destination, .. } = self;
         let itself: Option<bool> =
             reader.value(select_accepted!("id = ?1"), (original.id, since, until, destination))?;
+        if itself.is_none() {
+            return Ok(false);
+        }
         let earlier: Option<bool> = reader.value(
             select_accepted!("(id = ?5 AND id != ?1 OR payload_id = ?5 AND payload_id != id AND id < ?1)"),
             (original.id, since, until, destination, original.payload),
         )?;
-        Ok(itself.is_some() && earlier.is_none())
+        Ok(earlier.is_none())
     }
 
     /// Where an earlier bulk replay of this status has sent the event.
