@@ -22,6 +22,7 @@ mod operations;
 mod processes;
 mod providers;
 mod recovery;
+mod released;
 mod replay;
 mod signing;
 mod token;

@@ -1,0 +1,87 @@
+//! A database of format 1 opens whole.
+
+use std::collections::BTreeSet;
+
+use super::{format_1, recorded};
+use crate::harness::*;
+
+fn scratch() -> Scratch {
+    let scratch =
+        Scratch::new(&[("PUBLIC_URL", "https://hooks.example.com"), ("DEDUPE_TTL_SECONDS", "3000000000")]);
+    std::fs::create_dir(scratch.path("data")).unwrap();
+    std::fs::copy(format_1("database"), scratch.path("data/hookshelf.sqlite")).unwrap();
+    scratch
+}
+
+fn open() -> Rig {
+    Rig::of(scratch(), &["receiver"])
+}
+
+fn endpoint(name: &str) -> Value {
+    let all = recorded("responses.json")["/api/endpoints"]["endpoints"].clone();
+    all.list().iter().find(|endpoint| endpoint["name"] == name).unwrap().clone()
+}
+
+/// Objects may have gained fields; everything else must be equal.
+fn assert_still_holds(released: &Value, present: &Value, place: &str) {
+    match released {
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                let present = present.get(name).unwrap_or_else(|| panic!("{place}.{name} is gone"));
+                assert_still_holds(value, present, &format!("{place}.{name}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(items.len(), present.list().len(), "{place}");
+            for (at, item) in items.iter().enumerate() {
+                assert_still_holds(item, &present[at], &format!("{place}[{at}]"));
+            }
+        }
+        value => assert_eq!(value, present, "{place}"),
+    }
+}
+
+fn assert_responses_are_as_recorded(rig: &Rig) {
+    for (path, released) in recorded("responses.json").as_object().unwrap() {
+        assert_still_holds(released, &rig.get(path).expect(200), path);
+    }
+}
+
+#[test]
+fn the_api_shows_what_the_release_showed() {
+    let rig = open();
+    assert_responses_are_as_recorded(&rig);
+    assert_eq!(rig.rows("session"), 1);
+    assert!(rig.get("/metrics").text().contains("hookshelf_attempts_total{result=\"failed\"} 3"));
+}
+
+#[test]
+fn what_was_waiting_is_sent() {
+    let (mut rig, app) = (open(), App::always(200));
+    for name in ["paused", "down", "retrying", "leased"] {
+        let path = format!("/api/destinations/{}", endpoint(name)["destinations"][0]["id"].text());
+        rig.patch(&path, json!({ "url": app.url("/"), "paused": false })).expect(200);
+    }
+    rig.add_forwarder();
+    let bodies: BTreeSet<String> = app.received(5).iter().map(Message::text).collect();
+    assert_eq!(bodies, ["hang", "held", "paused 0", "paused 1", "retry"].map(String::from).into());
+    until("all are settled", || rig.get("/api/status").expect(200)["pending"] == 0);
+    assert_eq!(app.count(), 5);
+
+    let laptop = format!("/api/destinations/{}", endpoint("paused")["destinations"][1]["id"].text());
+    assert_eq!(rig.get(&laptop).expect(200)["pending"], 2);
+}
+
+#[test]
+fn event_ids_are_remembered() {
+    let (rig, shop) = (open(), endpoint("shop"));
+    let status = |rest: &str, event: &str| {
+        let request = github(&format!("{}{rest}", shop["id"].text()), SECRET, event, "{}");
+        rig.send(&request).expect(200)["status"].clone()
+    };
+    assert_eq!(status("/orders?version=a", "kept"), "duplicate");
+    assert_eq!(status("", "recovered"), "duplicate");
+    // Its delivery was deleted, and format 1 kept no sub-path or query beside the id.
+    assert_eq!([status("", "removed"), status("/any?query", "removed")], ["duplicate"; 2]);
+    assert_eq!(status("", "new"), "pending");
+}
