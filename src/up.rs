@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use hookshelf_shared::settings::Settings;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -15,6 +15,7 @@ use crate::logging::announce;
 use crate::roles::{self, FORWARDING, INGEST_ONLY, LISTENING};
 
 const BEFORE_RESTART: Duration = Duration::from_millis(200);
+const AFTER_FAILED_START: Duration = Duration::from_secs(2);
 /// The receiver's place among the children.
 const RECEIVER: usize = 0;
 
@@ -42,6 +43,8 @@ struct Supervisor {
     /// The receiver's addresses, as it announced them.
     main: Option<String>,
     ingest: Option<String>,
+    /// Whether every child has been ready once.
+    is_announced: bool,
 }
 
 pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
@@ -57,6 +60,7 @@ pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
         throwaway: throwaway.as_ref().map(|folder| folder.path().to_owned()),
         main: None,
         ingest: None,
+        is_announced: false,
     };
     let result = supervisor.supervise(&inbox);
     let stopped = supervisor.stop(&inbox);
@@ -64,21 +68,22 @@ pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
 }
 
 impl Supervisor {
-    /// Returns on a signal, or when a child cannot start.
+    /// Returns on a signal, or when a child that is needed cannot start.
     fn supervise(&mut self, inbox: &Receiver<Event>) -> anyhow::Result<()> {
         // The receiver goes first, so that a fault that all would meet is reported once.
         self.start(RECEIVER)?;
-        let mut is_announced = false;
         for event in inbox {
             match event {
                 Event::Signal => break,
                 Event::Said(place, line) => self.hear(place, &line)?,
-                Event::Ended(place) => self.bury(place)?,
-                Event::Restart(place) => self.start(place)?,
+                Event::Ended(place) => self.handle_exit(place)?,
+                Event::Restart(place) => {
+                    self.start(place).or_else(|error| self.handle_failed_start(place, error))?
+                }
             }
-            if !is_announced && self.places.iter().all(|place| place.is_ready) {
+            if !self.is_announced && self.places.iter().all(|place| place.is_ready) {
                 self.announce();
-                is_announced = true;
+                self.is_announced = true;
             }
         }
         Ok(())
@@ -135,23 +140,37 @@ impl Supervisor {
         announce(&format!("dashboard: http://{reachable}/"));
     }
 
-    fn bury(&mut self, place: usize) -> anyhow::Result<()> {
+    fn handle_exit(&mut self, place: usize) -> anyhow::Result<()> {
         let Place { child: Some(mut child), is_ready } = std::mem::take(&mut self.places[place]) else {
             return Ok(());
         };
         let status = child.wait()?;
         if !is_ready && status.code().is_some_and(|code| code != 0) {
-            bail!("the {} could not start", role(place));
+            return self.handle_failed_start(place, anyhow!("the {} could not start", role(place)));
         }
+        let warning = (!status.success()).then(|| format!("the {} ended ({status})", role(place)));
+        self.restart_after(BEFORE_RESTART, place, warning);
+        Ok(())
+    }
+
+    /// Once all have run, a forwarder that cannot come back is no reason to stop taking webhooks.
+    fn handle_failed_start(&self, place: usize, error: anyhow::Error) -> anyhow::Result<()> {
+        if place == RECEIVER || !self.is_announced {
+            return Err(error);
+        }
+        self.restart_after(AFTER_FAILED_START, place, Some(format!("{error:#}")));
+        Ok(())
+    }
+
+    fn restart_after(&self, wait: Duration, place: usize, warning: Option<String>) {
         let events = self.events.clone();
         thread::spawn(move || {
             // Ctrl-C reaches the children too; in that case `up` stops before this is over.
-            thread::sleep(BEFORE_RESTART);
-            if events.send(Event::Restart(place)).is_ok() && !status.success() {
-                log::warn!("the {} ended ({status}) and is being restarted", role(place));
+            thread::sleep(wait);
+            if let (Ok(()), Some(warning)) = (events.send(Event::Restart(place)), warning) {
+                log::warn!("{warning} and is being restarted");
             }
         });
-        Ok(())
     }
 
     /// Asks every child to stop, and waits for them.

@@ -25,7 +25,7 @@ fn the_status_line_decides() {
         (500, "dead", 3),
     ];
     for (code, status, attempts) in cases {
-        let delivery = rig.finished(&rig.deliver(&endpoint, &code.to_string()));
+        let delivery = rig.finished(&rig.deliver(&endpoint, code.to_string()));
         delivery.has(json!({ "status": status, "attempts": attempts, "unresolved": code >= 300, "nextAttemptAt": null }));
         assert_eq!(delivery["attemptHistory"].each("statusCode"), json!(vec![code; attempts]));
         if code == 302 {
@@ -106,7 +106,7 @@ fn a_refusal_that_comes_before_the_body_is_sent_is_heard() {
     let rig = Rig::with(1, &[("MAX_BODY_BYTES", "33554432")]);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let id = rig
-        .deliver(&rig.relay_to(&format!("http://{}", listener.local_addr().unwrap())), &"x".repeat(32 << 20));
+        .deliver(&rig.relay_to(&format!("http://{}", listener.local_addr().unwrap())), "x".repeat(32 << 20));
     let mut never_read_on = BufReader::new(listener.accept().unwrap().0);
     Message::read_head(&mut never_read_on).unwrap();
     never_read_on.get_mut().write_all(answer(413).unwrap().as_bytes()).unwrap();
@@ -168,4 +168,37 @@ fn a_new_url_takes_what_waits_and_none_fails_it() {
         .has(json!({ "forwardUrl": null, "destinations": [] }));
     rig.add_forwarder();
     assert_eq!(ids.map(|id| rig.finished(&id)["status"].clone()), ["delivered", "failed"]);
+}
+
+#[test]
+fn a_retry_after_that_asks_for_no_wait_leaves_the_policy_in_force() {
+    let rig = Rig::new();
+    for header in ["Retry-After: 0\r\n", "Retry-After: Thu, 01 Jan 2015 00:00:00 GMT\r\n"] {
+        let app = App::new(move |_| answer_with(503, header, ""));
+        let retry = json!({ "baseMs": 86_400_000, "maxDelayMs": 86_400_000 });
+        let id = rig.deliver(&rig.endpoint(json!({ "forwardUrl": app.url("/"), "retry": retry })), "a");
+        let delivery = eventually("the attempt to end", || {
+            Some(rig.delivery(&id)).filter(|it| it["attemptHistory"][0]["statusCode"] == 503)
+        });
+        delivery.has(json!({ "status": "pending", "attempts": 1 }));
+        assert!(
+            delivery["nextAttemptAt"].millis() > delivery["attemptHistory"][0]["startedAt"].millis() + 100
+        );
+    }
+}
+
+#[test]
+fn equal_error_pages_take_about_the_room_of_one() {
+    let page = data_encoding::HEXLOWER.encode(&random_bytes(4000));
+    let (rig, shown) = (Rig::new(), page.clone());
+    let app = App::new(move |_| answer_with(500, &format!("X-Long: {}\r\n", &page[..1000]), &page));
+    let retry = json!({ "maxAttempts": 8, "baseMs": 1, "maxDelayMs": 1 });
+    let endpoint = rig.endpoint(json!({ "forwardUrl": app.url("/"), "retry": retry }));
+    let size = || rig.get("/api/status").expect(200)["databaseBytes"].as_u64().unwrap();
+    let empty = size();
+    rig.flood(&endpoint, 50);
+    assert_eq!(rig.drained(&endpoint)["dead"], 50);
+    assert!((size() - empty) / 50 < 14_000, "{}", (size() - empty) / 50);
+    let delivery = rig.delivery(rig.list(&endpoint, "limit=1")[0]["id"].text());
+    assert_eq!(delivery["attemptHistory"].each("responseBody"), json!(vec![shown; 8]));
 }

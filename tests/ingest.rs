@@ -92,7 +92,7 @@ fn an_event_id_is_forgotten_after_its_time() {
 fn a_body_one_byte_over_the_limit_leaves_a_record_without_it() {
     let (rig, app) = (Rig::new(), App::always(200));
     let endpoint = rig.relay(&app);
-    rig.deliver(&endpoint, &"x".repeat(1 << 20));
+    rig.deliver(&endpoint, "x".repeat(1 << 20));
     assert_eq!(app.received(1)[0].body.len(), 1 << 20);
 
     let over = "x".repeat((1 << 20) + 1);

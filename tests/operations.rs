@@ -42,13 +42,13 @@ fn retention_takes_only_what_is_finished_and_event_ids_expire_by_their_own_time(
 
     rig.scratch.set("DEDUPE_TTL_SECONDS", "1");
     rig.restart_receiver(Signal::TERM);
-    until("its event id goes", || rig.rows("seen") == 0 && rig.rows("payload") == 2);
+    until("its event id goes", || rig.rows("remembered_event") == 0 && rig.rows("payload") == 2);
 }
 
 #[test]
 fn freed_space_is_used_again_and_then_given_back() {
     let rig = Rig::with(0, &[]);
-    let (endpoint, body) = (rig.endpoint(json!({})), "x".repeat(1 << 20));
+    let (endpoint, body) = (rig.endpoint(json!({})), random_bytes(1 << 20));
     let size = || rig.get("/api/status").expect(200)["databaseBytes"].as_u64().unwrap() >> 20;
     let fill_and_clear = |count: usize| {
         (0..count).for_each(|_| drop(rig.deliver(&endpoint, &body)));
@@ -152,7 +152,7 @@ fn the_log_starts_over_and_its_database_stays_locked() {
         File::open(&log).unwrap().read_exact(&mut header).unwrap();
         u32::from_be_bytes(header[12..].try_into().unwrap())
     };
-    let body = "x".repeat(1 << 20);
+    let body = random_bytes(1 << 20);
     until("a second restart", || {
         rig.deliver(&endpoint, &body);
         restarts() >= 2

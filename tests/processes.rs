@@ -87,6 +87,24 @@ fn up_restarts_what_dies_and_leaves_one_whole_file() {
 }
 
 #[test]
+fn up_keeps_its_receiver_when_a_forwarder_cannot_come_back() {
+    let mut scratch = Scratch::new(&[]);
+    let (built, link) = (scratch.program.clone(), scratch.path("hookshelf"));
+    std::fs::hard_link(&built, &link).unwrap();
+    scratch.program = link.clone();
+    let (mut rig, app) = (Rig::of(scratch, &["up"]), App::always(200));
+    rig.receiver.line("dashboard: ");
+    std::fs::remove_file(&link).unwrap();
+    kill_process(children(&rig.receiver)[1], Signal::KILL).unwrap();
+    until("a failed start", || rig.receiver.log().contains("cannot start the forwarder"));
+    rig.deliver(&rig.relay(&app), "x");
+    std::fs::hard_link(&built, &link).unwrap();
+    app.received(1);
+    rig.receiver.signal(Signal::TERM);
+    assert!(rig.receiver.exit().success());
+}
+
+#[test]
 fn a_throwaway_database_and_the_children_go_however_up_ends() {
     for signal in [Signal::INT, Signal::KILL] {
         let (mut rig, app) = (Rig::of(Scratch::new(&[("DB_PATH", ":memory:")]), &[]), App::always(200));

@@ -50,7 +50,7 @@ def test_a_full_disk_gives_503_and_heals_by_itself(tmp_path, app):
     try:
         (tmp_path / "ballast").write_bytes(bytes(30 << 20))
         with Server(tmp_path) as server:
-            endpoint, body = server.endpoint(forwardUrl=app.url), bytes(100_000)
+            endpoint, body = server.endpoint(forwardUrl=app.url), os.urandom(100_000)
             statuses = []
             until(lambda: statuses.append(status_of(server, endpoint, body)) or statuses.count(503) == 5)
             assert set(statuses) == {200, 503}
@@ -106,7 +106,7 @@ def test_a_thousand_dripping_connections_keep_no_one_out(server):
 
 
 def test_many_of_the_largest_bodies_fit_in_512_mib():
-    client, body = Client(free_port()), bytes(64 << 20)
+    client, body = Client(free_port()), os.urandom(64 << 20)
     options = f"--detach --memory 512m --memory-swap 512m --publish 127.0.0.1:{client.port}:3000".split()
     options += ["--env=HOOKSHELF_HOST=0.0.0.0", f"--volume={BINARY}:/hookshelf:ro", "--volume=/data"]
     container = subprocess.check_output(["docker", "run", *options, "hookshelf-stand-in:run", "/hookshelf", "receiver"], text=True).strip()

@@ -1,97 +1,108 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims in one
 //! transaction.
 
+use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use hookshelf_shared::Stop;
-use hookshelf_shared::model::{Status, Time};
-use hookshelf_shared::outbound::Outbound;
+use hookshelf_shared::model::{DeliveryId, Status, Time};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{
-    Claim, Database, Durability, Outcome, Result, Settled, Slots, StoreError, Watcher, Writer,
+    Claim, Database, Durability, Lease, Outcome, Result, Settled, Slots, StoreError, Wakeups, Writer,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::glance::{self, GLANCE};
+use crate::lane::{Job, LARGEST_SMALL_BODY, SharedPayload};
 use crate::presence::Presence;
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
-
+const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 
-pub struct Job {
-    pub claim: Claim,
-    pub outbound: Outbound,
-}
-
 /// What wakes the claimer.
 pub enum News {
-    Ended(Box<(Claim, Outcome)>),
-    Written,
+    /// Without an outcome, the attempt is left to its lease.
+    Ended(Box<(Claim, Option<Outcome>)>),
+    Committed(Result<()>),
+    Stop,
+}
+
+pub struct Lanes {
+    pub small: UnboundedSender<Job>,
+    pub large: UnboundedSender<Job>,
 }
 
 pub struct Claimer<'s> {
     settings: &'s Settings,
+    lanes: Lanes,
+    _wakeups: Wakeups,
     writer: Writer,
-    watcher: Watcher,
     slots: Slots,
     presence: Presence,
+    /// Those of the attempts in flight.
+    payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
     ended: Vec<(Claim, Outcome)>,
     due_at: Option<Time>,
-    looked_at: Instant,
-    /// When the system last told of a write. `None` if it cannot tell.
-    written_at: Option<Instant>,
+    /// When `due_at` was read. `None` if something has happened since.
+    looked_at: Option<Instant>,
+    clock_checked_at: Option<Instant>,
+    /// An error that no retry will end.
+    lasting_error: Option<StoreError>,
 }
 
 impl<'s> Claimer<'s> {
-    pub fn open(settings: &'s Settings, database: &Database, news: Sender<News>) -> Result<Self> {
+    pub fn open(
+        settings: &'s Settings,
+        database: &Database,
+        lanes: Lanes,
+        news: Sender<News>,
+    ) -> Result<Self> {
+        let wake = move |result| drop(news.send(News::Committed(result)));
         let mut claimer = Self {
             settings,
+            lanes,
             presence: Presence::new(),
             writer: Writer::open(database, Durability::Unsynced)?,
-            watcher: Watcher::open(database)?,
-            slots: Slots::new(settings.batch_size),
+            _wakeups: Wakeups::start(database, Duration::ZERO, || true, wake)?,
+            slots: settings.fixed_slots().map_or_else(Slots::automatic, Slots::new),
+            payloads: HashMap::new(),
             ended: Vec::new(),
             due_at: None,
-            looked_at: Instant::now(),
-            written_at: None,
+            looked_at: None,
+            clock_checked_at: None,
+            lasting_error: None,
         };
         // If the database is locked now, the first step tries again.
         let _ = claimer.report();
-        match claimer.watcher.ring_on_writes(GLANCE, move || news.send(News::Written).is_ok()) {
-            Ok(()) => claimer.written_at = Some(Instant::now()),
-            Err(error) => log::debug!("polling for work, as the database's log cannot be watched: {error}"),
-        }
         Ok(claimer)
     }
 
-    pub fn run(mut self, jobs: &UnboundedSender<Job>, news: &Receiver<News>, stop: &Stop) -> Result<()> {
+    pub fn run(mut self, news: &Receiver<News>, stop: &Stop) -> Result<()> {
         let (mut last_error, mut finished_at) = (None, None);
         loop {
-            let stopping = stop.is_requested();
-            let result = self
-                .step(jobs, stopping)
-                .and_then(|()| if stopping && self.slots.used() == 0 { Ok(()) } else { self.report() });
-            let finished = stopping && self.slots.used() == 0;
-            let is_out_of_patience = finished
+            let is_stopping = stop.is_requested();
+            let result = self.step(is_stopping);
+            let is_finished = is_stopping && self.slots.used() == 0;
+            let is_out_of_patience = is_finished
                 && (self.ended.is_empty()
                     || finished_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE_AT_STOP);
             let wait = match result {
-                Err(error)
-                    if (finished && is_out_of_patience) || matches!(error, StoreError::Newer { .. }) =>
-                {
+                Err(error) if is_out_of_patience || matches!(error, StoreError::Newer { .. }) => {
                     return Err(error);
                 }
                 Err(error) => {
                     if last_error.replace(error.clone()).as_ref() != Some(&error) {
                         log::error!("cannot claim or settle, and will keep trying: {error}");
                     }
-                    REST_AFTER_ERROR
+                    // News would end a wait at once.
+                    std::thread::sleep(REST_AFTER_ERROR);
+                    Duration::ZERO
                 }
-                Ok(()) if finished && self.ended.is_empty() => {
+                Ok(()) if is_finished && self.ended.is_empty() => {
                     // Should this fail, it leaves the list as a killed one does.
                     let _ = self.writer.write(|txn| txn.forwarder_gone(&self.presence.id));
                     return Ok(());
@@ -100,89 +111,120 @@ impl<'s> Claimer<'s> {
                     if last_error.take().is_some() {
                         log::info!("the database can be written again");
                     }
-                    let until_due = self.due_at.filter(|_| !stopping).map(|due_at| due_at.since(Time::now()));
-                    let glance = glance::pause(self.written_at.map(|at| at.elapsed()));
-                    until_due.unwrap_or(glance).min(glance).min(self.settings.poll_interval)
+                    self.idle_time(is_stopping)
                 }
             };
-            for piece in news.recv_timeout(wait).into_iter().chain(news.try_iter()) {
-                match piece {
-                    News::Ended(ended) => self.end(ended.0, ended.1),
-                    News::Written => self.written_at = Some(Instant::now()),
-                }
-            }
+            news.recv_timeout(wait).into_iter().chain(news.try_iter()).for_each(|piece| self.hear(piece));
         }
     }
 
-    fn end(&mut self, claim: Claim, outcome: Outcome) {
-        self.slots.release(&claim);
-        self.ended.push((claim, outcome));
+    fn idle_time(&self, is_stopping: bool) -> Duration {
+        let until_due =
+            self.due_at.filter(|_| !is_stopping).map_or(Duration::MAX, |due_at| due_at.since(Time::now()));
+        let until_report = self.presence.until_report(self.slots.used());
+        until_due.min(until_report).min(self.settings.poll_interval).min(BETWEEN_CLOCK_CHECKS)
     }
 
-    /// Takes the write lock only if there is something to settle or to claim.
-    fn step(&mut self, jobs: &UnboundedSender<Job>, stopping: bool) -> Result<()> {
-        if self.ended.is_empty() {
-            if stopping {
-                return Ok(());
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Ended(ended) => {
+                let (claim, outcome) = *ended;
+                self.slots.release(&claim);
+                self.ended.extend(outcome.map(|outcome| (claim, outcome)));
             }
-            if self.watcher.changed()? || self.looked_at.elapsed() >= self.settings.poll_interval {
-                self.look()?;
+            News::Committed(Err(error @ (StoreError::Newer { .. } | StoreError::Replaced))) => {
+                self.lasting_error = Some(error);
             }
-            if self.due_at.is_none_or(|due_at| due_at > Time::now()) {
-                return Ok(());
-            }
+            News::Committed(_) | News::Stop => {}
         }
-        let claims = self.settle_and_claim(stopping)?;
-        self.start(claims, jobs);
-        self.look()
+        self.looked_at = None;
+    }
+
+    /// Takes the write lock only if there is something to settle, to claim or to report.
+    fn step(&mut self, is_stopping: bool) -> Result<()> {
+        if let Some(error) = &self.lasting_error {
+            return Err(error.clone());
+        }
+        if !self.ended.is_empty() || (!is_stopping && self.has_due_work()?) {
+            self.settle_and_claim(is_stopping)?;
+        }
+        if is_stopping && self.slots.used() == 0 {
+            return Ok(());
+        }
+        self.follow_clock()?;
+        self.report()
+    }
+
+    fn has_due_work(&mut self) -> Result<bool> {
+        if self.looked_at.is_none_or(|at| at.elapsed() >= self.settings.poll_interval) {
+            self.due_at = self.writer.read(|reader| reader.next_due(&self.slots))?;
+            self.looked_at = Some(Instant::now());
+        }
+        Ok(self.due_at.is_some_and(|due_at| due_at <= Time::now()))
+    }
+
+    fn follow_clock(&mut self) -> Result<()> {
+        if self.clock_checked_at.is_some_and(|at| at.elapsed() < BETWEEN_CLOCK_CHECKS) {
+            return Ok(());
+        }
+        if self.writer.read(|reader| reader.has_clock_gone_back(Time::now()))? {
+            self.writer.write_around_damage(|txn| txn.follow_clock())?;
+        }
+        self.clock_checked_at = Some(Instant::now());
+        Ok(())
     }
 
     fn report(&mut self) -> Result<()> {
         let in_flight = self.slots.used();
-        if self.presence.is_due(in_flight) {
+        if self.presence.until_report(in_flight).is_zero() {
             self.writer.write(|txn| txn.forwarder_seen(&self.presence.id, in_flight))?;
             self.presence.note_report(in_flight);
         }
         Ok(())
     }
 
-    fn look(&mut self) -> Result<()> {
-        self.due_at = self.writer.read(|reader| reader.next_due(&self.slots))?;
-        self.looked_at = Instant::now();
-        Ok(())
-    }
-
-    fn settle_and_claim(&mut self, stopping: bool) -> Result<Vec<Claim>> {
-        let (settled, claims) = self.writer.write(|txn| -> Result<_> {
-            let settle =
-                |(claim, outcome): &(Claim, Outcome)| txn.settle(claim.lease, outcome, rand::random());
-            let settled: Vec<Settled> = self.ended.iter().map(settle).collect::<Result<_>>()?;
-            Ok((settled, if stopping { Vec::new() } else { txn.claim(&self.slots, self.settings.lease)? }))
+    fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
+        let ended: Vec<(Lease, &Outcome)> =
+            self.ended.iter().map(|(claim, outcome)| (claim.lease, outcome)).collect();
+        let (lease_end, settled, claims) = self.writer.write_around_damage(|txn| -> Result<_> {
+            let (lease, settled) = (self.settings.lease, txn.settle_all(&ended, rand::random)?);
+            let lease_end = Instant::now() + lease.saturating_sub(Time::now().since(txn.now));
+            Ok((lease_end, settled, if is_stopping { Vec::new() } else { txn.claim(&self.slots, lease)? }))
         })?;
         for ((claim, outcome), settled) in self.ended.drain(..).zip(settled) {
             log_settled(&claim, &outcome, settled);
         }
-        Ok(claims)
+        self.start(claims, lease_end)
     }
 
-    /// Bodies are read after the commit, so that other writers do not wait for it.
-    fn start(&mut self, claims: Vec<Claim>, jobs: &UnboundedSender<Job>) {
-        for claim in claims {
-            self.slots.take(&claim);
-            match self.writer.read(|reader| reader.outbound(&claim, Time::now())) {
-                Ok(Some(outbound)) => drop(jobs.send(Job { claim, outbound })),
-                Ok(None) => self.end(claim, Outcome::NotStarted),
-                Err(error) => {
-                    // Left to its lease, so that a row that can never be read ends dead and does not spin.
-                    log::error!("cannot read delivery {}: {error}", claim.lease.delivery);
-                    self.slots.release(&claim);
-                }
-            }
+    /// Bodies are read after the commit, so that other writers do not wait for that.
+    fn start(&mut self, claims: Vec<Claim>, lease_end: Instant) -> Result<()> {
+        let Self { writer, slots, payloads, lanes, .. } = self;
+        if payloads.len() > 2 * slots.used() {
+            payloads.retain(|_, payload| payload.strong_count() > 0);
         }
+        self.due_at = writer.read(|reader| {
+            for claim in claims {
+                slots.take(&claim);
+                let known = payloads.entry(claim.payload_key()).or_default();
+                let payload = known.upgrade().unwrap_or_default();
+                *known = Arc::downgrade(&payload);
+                let lane = if claim.size <= LARGEST_SMALL_BODY {
+                    payload.get_or_init(|| reader.payload(claim.lease.delivery));
+                    &lanes.small
+                } else {
+                    &lanes.large
+                };
+                let _ = lane.send(Job { claim, payload, lease_end });
+            }
+            reader.next_due(slots)
+        })?;
+        self.looked_at = Some(Instant::now());
+        Ok(())
     }
 }
 
-/// Names neither the URL nor the answer: either may hold a secret.
+/// Names neither the URL nor the response: either may hold a secret.
 fn log_settled(claim: &Claim, outcome: &Outcome, settled: Settled) {
     let Outcome::Attempted(report) = outcome else { return };
     let level = match settled {

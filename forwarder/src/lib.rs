@@ -1,30 +1,30 @@
 //! The forwarder: claims leased forwards from the database, sends them and settles them.
 //!
-//! One thread talks to the database (`claimer`) and one to the destinations (`Sender`), so a wait
-//! for the write lock never delays an attempt, and no transaction is open during one.
+//! One thread talks to the database (`claimer`) and two to the destinations (`lane`), so a wait for
+//! the write lock never delays an attempt, and no transaction is open during one.
 
 mod claimer;
 mod client;
 mod dial;
-mod glance;
+mod lane;
 mod presence;
 mod send;
 mod verdict;
 mod wire;
 
-use std::rc::Rc;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use hookshelf_shared::Stop;
-use hookshelf_shared::model::Time;
 use hookshelf_shared::outbound::Outbound;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, Outcome, StoreError};
+use tokio::sync::mpsc::unbounded_channel;
 
-use crate::claimer::{Claimer, Job, News};
+use crate::claimer::{Claimer, Lanes, News};
 pub use crate::client::Client;
+use crate::lane::Lane;
 pub use crate::send::Sender;
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
@@ -35,22 +35,23 @@ pub fn run(
     stop: &Stop,
     ready: impl FnOnce(),
 ) -> Result<(), StoreError> {
-    let (jobs, mut claimed) = tokio::sync::mpsc::unbounded_channel::<Job>();
+    let ((small, small_jobs), (large, large_jobs)) = (unbounded_channel(), unbounded_channel());
     let (news, for_claimer) = mpsc::channel();
-    let claimer = Claimer::open(settings, database, news.clone())?;
-    let timeout = settings.forward_timeout;
+    let claimer = Claimer::open(settings, database, Lanes { small, large }, news.clone())?;
+    let news = &news;
     thread::scope(|scope| {
-        let claiming = scope.spawn(move || claimer.run(&jobs, &for_claimer, stop));
-        actix_rt::System::new().block_on(async move {
-            let sender = Rc::new(Sender::new(settings.egress.clone()));
+        let claiming = scope.spawn(move || claimer.run(&for_claimer, stop));
+        scope.spawn(move || {
+            actix_rt::System::new().block_on(Lane::run(settings, database, news.clone(), large_jobs))
+        });
+        actix_rt::System::new().block_on(async {
+            let (stop, stop_news) = (stop.clone(), news.clone());
+            actix_rt::spawn(async move {
+                stop.requested().await;
+                let _ = stop_news.send(News::Stop);
+            });
             ready();
-            while let Some(Job { claim, outbound }) = claimed.recv().await {
-                let (sender, news) = (sender.clone(), news.clone());
-                actix_rt::spawn(async move {
-                    let outcome = attempt(&sender, outbound, claim.until.since(Time::now()), timeout).await;
-                    let _ = news.send(News::Ended(Box::new((claim, outcome))));
-                });
-            }
+            Lane::run(settings, database, news.clone(), small_jobs).await;
         });
         claiming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -17,9 +17,10 @@ impl Presence {
         Self { id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()), reported: None }
     }
 
-    pub fn is_due(&self, in_flight: usize) -> bool {
-        self.reported.is_none_or(|(at, count)| {
-            at.elapsed() >= if count == in_flight { HEARTBEAT } else { SHORTEST_REST }
+    /// Zero if a report is due.
+    pub fn until_report(&self, in_flight: usize) -> Duration {
+        self.reported.map_or(Duration::ZERO, |(at, count)| {
+            if count == in_flight { HEARTBEAT } else { SHORTEST_REST }.saturating_sub(at.elapsed())
         })
     }
 

@@ -1,11 +1,13 @@
 //! Makes one attempt and reports how it went.
 
+use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
+use awc::body::SizedStream;
 use awc::error::{ConnectError, SendRequestError};
 use awc::http::Method;
 use awc::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use hookshelf_shared::model::Headers;
 use hookshelf_shared::outbound::Outbound;
 use hookshelf_shared::settings::Egress;
@@ -16,6 +18,8 @@ use crate::Client;
 use crate::dial::{DialError, Dialer};
 use crate::verdict::judge;
 
+/// awc copies whatever it is given, so a large body is given in pieces.
+const PIECE_BYTES: usize = 64 << 10;
 /// Reading an answer to its end saves the connection; past this much, a new one is cheaper.
 const READ_BODY_BYTES: usize = 64 << 10;
 /// The status line has decided, so a body that drags must not hold the slot.
@@ -73,8 +77,15 @@ impl Sender {
         let is_bodyless = outbound.body.is_empty() && matches!(outbound.method.as_str(), "GET" | "HEAD");
         let sending = if is_bodyless {
             request.send_body(awc::body::None::new())
-        } else {
+        } else if outbound.body.len() <= PIECE_BYTES {
             request.send_body(outbound.body)
+        } else {
+            let (length, body) = (outbound.body.len(), outbound.body);
+            let piece = move |at: usize| Ok::<_, Infallible>(body.slice(at..length.min(at + PIECE_BYTES)));
+            request.send_body(SizedStream::new(
+                length as u64,
+                stream::iter((0..length).step_by(PIECE_BYTES).map(piece)),
+            ))
         };
         let mut response = timeout_at(deadline, sending).await.map_err(|_| Fault::timeout(timeout))??;
 

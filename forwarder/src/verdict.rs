@@ -9,8 +9,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The verdict and, unless it is `Delivered`, the attempt's error.
 pub fn judge(status: u16, headers: &Headers, now: SystemTime) -> (Verdict, Option<String>) {
-    let retry =
-        Verdict::Retry { after: headers.text("retry-after").and_then(|value| retry_after(&value, now)) };
+    let retry = Verdict::Retry { after: retry_after(headers, now) };
     let redirect;
     let (verdict, advice) = match status {
         200..300 => return (Verdict::Delivered, None),
@@ -39,13 +38,17 @@ pub fn judge(status: u16, headers: &Headers, now: SystemTime) -> (Verdict, Optio
     (verdict, Some(format!("The destination answered {status}. {advice}.")))
 }
 
-fn retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+/// Zero or a past date counts as absent, or every attempt would be spent at once. A date is read against
+/// the response's own `Date`, since the app's clock may differ from ours.
+fn retry_after(headers: &Headers, now: SystemTime) -> Option<Duration> {
+    let value = headers.text("retry-after")?;
     let wait = if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
         Duration::from_secs(value.parse().unwrap_or(u64::MAX))
     } else {
-        httpdate::parse_http_date(value).ok()?.duration_since(now).unwrap_or_default()
+        let sent_at = headers.text("date").and_then(|date| httpdate::parse_http_date(&date).ok());
+        httpdate::parse_http_date(&value).ok()?.duration_since(sent_at.unwrap_or(now)).ok()?
     };
-    Some(wait.min(LONGEST_RETRY_AFTER))
+    (!wait.is_zero()).then(|| wait.min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]
@@ -63,11 +66,24 @@ mod tests {
     #[test]
     fn retry_after_takes_seconds_or_a_date_up_to_a_day() {
         let now = httpdate::parse_http_date("Fri, 25 Dec 2026 12:00:00 GMT").unwrap();
-        let seconds = |value: &str| retry_after(value, now).map(|wait| wait.as_secs());
+        let seconds = |value: &str| {
+            retry_after(&Headers::from_iter([("retry-after", value)]), now).map(|wait| wait.as_secs())
+        };
         assert_eq!(seconds("7"), Some(7));
         assert_eq!(seconds(&"9".repeat(30)), Some(86_400));
         assert_eq!(seconds("Fri, 25 Dec 2026 12:01:30 GMT"), Some(90));
-        assert_eq!(seconds("Fri, 25 Dec 2026 11:00:00 GMT"), Some(0));
-        assert_eq!(["", "-1", "soon"].map(seconds), [None; 3]);
+        assert_eq!(["", "-1", "soon", "0", "000", "Fri, 25 Dec 2026 11:00:00 GMT"].map(seconds), [None; 6]);
+    }
+
+    #[test]
+    fn a_date_is_read_by_the_apps_own_clock() {
+        let now = httpdate::parse_http_date("Fri, 25 Dec 2026 12:00:00 GMT").unwrap();
+        let seconds = |date: &str, retry_at: &str| {
+            let headers = [("date", date), ("retry-after", retry_at)]
+                .map(|(name, time)| (name, format!("Fri, 25 Dec 2026 {time} GMT")));
+            retry_after(&Headers::from_iter(headers), now).map(|wait| wait.as_secs())
+        };
+        assert_eq!([seconds("09:00:00", "09:00:05"), seconds("15:00:00", "15:00:05")], [Some(5); 2]);
+        assert_eq!(seconds("15:00:00", "15:00:00"), None);
     }
 }

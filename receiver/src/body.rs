@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::http::{StatusCode, header};
+use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::budget::{Account, BYTES_PER_REQUEST, Reservation};
+use crate::connection::{declared_length, head_length};
 use crate::error::ApiError;
 use crate::state::State;
 
-/// For all bodies together.
-pub const BUDGET_BYTES: usize = 256 << 20;
 /// Past this a body gets its declared length at once, since growing by steps leaves the allocator with
 /// large pieces that it does not give back.
 const GROWN_FREELY: usize = 256 << 10;
@@ -26,45 +25,37 @@ const LONGEST_AFTER_STOP: Duration = Duration::from_secs(10);
 #[derive(Clone, Default)]
 pub struct Body {
     pub bytes: Bytes,
-    pub memory: Option<Arc<OwnedSemaphorePermit>>,
+    pub memory: Option<Arc<Reservation>>,
 }
 
 pub struct BodyReader {
     stream: web::Payload,
     declared_length: usize,
-    /// Counted against the budget along with the body.
-    head_length: usize,
+    /// What is yet to be counted against the budget besides the body.
+    overhead: usize,
     deadline: Instant,
     read: Vec<u8>,
-    memory: Option<OwnedSemaphorePermit>,
+    memory: Option<Reservation>,
     whole: Option<Body>,
 }
 
 impl BodyReader {
-    pub fn new(request: &HttpRequest, stream: web::Payload) -> Self {
-        let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+    pub fn new(request: &HttpRequest, stream: web::Payload, state: &State, account: Account) -> Self {
         Self {
             stream,
-            declared_length: declared.and_then(|length| length.parse().ok()).unwrap_or(0),
+            declared_length: declared_length(request).unwrap_or(0),
             deadline: Instant::now() + LONGEST_IN_ALL,
-            head_length: request.uri().path().len()
-                + request.query_string().len()
-                + request
-                    .headers()
-                    .iter()
-                    .map(|(name, value)| name.as_str().len() + value.len())
-                    .sum::<usize>(),
+            overhead: BYTES_PER_REQUEST + head_length(request),
             read: Vec::new(),
-            memory: None,
+            memory: Some(state.body_budget.reservation(account)),
             whole: None,
         }
     }
 
     /// `None` if the body is over `limit`. A call with another limit goes on where this one ended.
     pub async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
-        if self.memory.is_none() && self.whole.is_none() {
-            self.reserve(state, self.head_length)?;
-        }
+        let overhead = std::mem::take(&mut self.overhead);
+        self.reserve(overhead)?;
         let mut cut_off = std::pin::pin!(async {
             state.stop.requested().await;
             sleep(LONGEST_AFTER_STOP).await;
@@ -79,7 +70,7 @@ impl BodyReader {
             };
             match chunk {
                 Some(Ok(chunk)) => {
-                    self.reserve(state, chunk.len())?;
+                    self.reserve(chunk.len())?;
                     if self.read.len() > GROWN_FREELY {
                         // Should this fail, it goes on growing by steps.
                         let _ =
@@ -99,16 +90,11 @@ impl BodyReader {
     }
 
     /// Memory is reserved as bytes arrive, so declaring a length and sending nothing costs others nothing.
-    fn reserve(&mut self, state: &State, bytes: usize) -> Result<(), ApiError> {
-        let length = u32::try_from(bytes).unwrap_or(u32::MAX);
-        let reserved = state.body_budget.clone().try_acquire_many_owned(length);
-        let reserved =
-            reserved.map_err(|_| ApiError::overloaded("Too many large bodies are arriving at once."))?;
-        match &mut self.memory {
-            Some(memory) => memory.merge(reserved),
-            None => self.memory = Some(reserved),
+    fn reserve(&mut self, bytes: usize) -> Result<(), ApiError> {
+        if bytes == 0 || self.memory.as_mut().is_none_or(|memory| memory.grow(bytes)) {
+            return Ok(());
         }
-        Ok(())
+        Err(ApiError::overloaded("Too many large bodies are arriving at once."))
     }
 }
 

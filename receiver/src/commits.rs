@@ -1,46 +1,52 @@
 //! Tells waiting tasks that something was committed, by this process or another.
 
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use hookshelf_shared::store::{StoreError, Watcher};
-use tokio::sync::{Notify, watch};
+use hookshelf_shared::store::{Database, StoreError, Wakeups};
+use tokio::sync::watch;
 
-const GLANCE_WHILE_WATCHED: Duration = Duration::from_millis(25);
-/// With no one waiting, looking serves only to notice a newer release's migration.
-const GLANCE_OTHERWISE: Duration = Duration::from_secs(1);
+/// However busy the database is, those who wait are woken no more often than this.
+const BETWEEN_WAKEUPS: Duration = Duration::from_millis(10);
 
-#[derive(Clone, Default)]
-pub struct Commits(Arc<Shared>);
-
-#[derive(Default)]
-struct Shared {
+pub struct Commits {
     committed: watch::Sender<()>,
-    subscribed: Notify,
+    /// Set once the database has become too new to use.
+    fatal: watch::Sender<Option<StoreError>>,
+    wakeups: Mutex<Option<Wakeups>>,
 }
 
 impl Commits {
-    pub fn announce(&self) {
-        self.0.committed.send_replace(());
+    pub fn watch(database: &Database) -> Result<Self, StoreError> {
+        let (committed, fatal) = (watch::Sender::new(()), watch::Sender::new(None));
+        let (awaited, announce, fail) = (committed.clone(), committed.clone(), fatal.clone());
+        let has_warned = std::sync::Once::new();
+        let wake = move |result| match result {
+            Ok(()) => announce.send_replace(()),
+            Err(error @ StoreError::Newer { .. }) => drop(fail.send_replace(Some(error))),
+            Err(error @ StoreError::Replaced) => {
+                has_warned.call_once(|| log::error!("senders get 503: {error}"))
+            }
+            Err(_) => {}
+        };
+        let wakeups = Wakeups::start(database, BETWEEN_WAKEUPS, move || awaited.receiver_count() > 0, wake)?;
+        Ok(Self { committed, fatal, wakeups: Mutex::new(Some(wakeups)) })
     }
 
     pub fn subscribe(&self) -> watch::Receiver<()> {
-        let receiver = self.0.committed.subscribe();
-        self.0.subscribed.notify_one();
+        let receiver = self.committed.subscribe();
+        self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Wakeups::resume);
         receiver
     }
 
-    /// Announces other processes' commits. Returns only if the database has become too new to use.
-    pub async fn watch(&self, mut watcher: Watcher) -> StoreError {
-        loop {
-            match watcher.changed() {
-                Ok(true) => self.announce(),
-                Err(error @ StoreError::Newer { .. }) => return error,
-                Ok(false) | Err(_) => {}
-            }
-            let is_watched = self.0.committed.receiver_count() > 0;
-            let pause = if is_watched { GLANCE_WHILE_WATCHED } else { GLANCE_OTHERWISE };
-            let _ = tokio::time::timeout(pause, self.0.subscribed.notified()).await;
-        }
+    /// Returns only if the database has become too new to use.
+    pub async fn fatal_error(&self) -> StoreError {
+        let mut fatal = self.fatal.subscribe();
+        let error = fatal.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+        error.unwrap_or(StoreError::Closed)
+    }
+
+    pub fn close(&self) {
+        self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

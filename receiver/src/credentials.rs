@@ -13,6 +13,8 @@ use crate::state::State;
 
 pub const COOKIE: &str = "hookshelf_session";
 pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// A session that would last this much longer than it may was started under a wrong clock, and is void.
+const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
 const MOST_COOKIES_TRIED: usize = 4;
 
 pub fn unauthorized(message: &str) -> ApiError {
@@ -24,7 +26,8 @@ pub async fn check(state: &State, token: &Secret, headers: &Headers) -> Result<(
         return Ok(());
     }
     for hash in sessions(token, headers) {
-        if state.db.read(move |reader| Ok(reader.has_session(&hash, Time::now())?)).await? {
+        let (end, now) = (state.db.read(move |reader| Ok(reader.session_end(&hash)?)).await?, Time::now());
+        if end.is_some_and(|end| end > now && end.since(now) <= SESSION_LIFE + CLOCK_SLACK) {
             return Ok(());
         }
     }

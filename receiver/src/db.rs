@@ -1,39 +1,65 @@
 //! The database as handlers use it: reads on a pool, writes through the one writer thread.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Arrival, Database, ReadPool, Reader, Recorded, StoreError, Txn};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use hookshelf_shared::store::{
+    Database, PreparedArrival, ReadPool, Reader, Recorded, StoreError, Txn, Writer,
+};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
 
+use crate::budget::Reservation;
 use crate::commits::Commits;
 use crate::error::ApiError;
 use crate::writer::{Job, Record, WriterThread};
 
 /// A sender that cannot be served hears so within five seconds.
 const WRITE_PATIENCE: Duration = Duration::from_millis(4500);
+/// How long `/readyz` fails after damage has kept an arrival from being stored, unless another is stored.
+const UNREADY_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 
 pub struct Db {
     pub commits: Commits,
     pool: Arc<ReadPool>,
     /// Readers queue here, where waiting takes no thread.
     readers: Arc<Semaphore>,
+    scanners: Semaphore,
     writer: WriterThread,
     /// Whether an arrival has failed to be stored since the last probe that passed.
     has_failed: AtomicBool,
+    /// Set if the newest arrival failed on damage.
+    damaged_at: Mutex<Option<Instant>>,
+}
+
+/// Settles the race between a write's commit and its caller's timeout, so that a call which is told
+/// that it failed has not happened.
+#[derive(Default)]
+struct CommitGate {
+    is_decided: Arc<AtomicBool>,
+    is_passed: bool,
+}
+
+impl CommitGate {
+    /// Fails if the caller has given up. After it has passed, the caller waits for the result.
+    fn pass(&mut self) -> Result<(), StoreError> {
+        self.is_passed = self.is_passed || !self.is_decided.swap(true, Ordering::SeqCst);
+        if self.is_passed { Ok(()) } else { Err(StoreError::Busy) }
+    }
 }
 
 impl Db {
     pub fn open(database: &Database, settings: &Settings) -> Result<Self, StoreError> {
-        let commits = Commits::default();
         Ok(Self {
             pool: Arc::new(ReadPool::open(database)?),
             readers: Arc::new(Semaphore::new(ReadPool::SIZE)),
-            writer: WriterThread::start(database, settings, commits.clone())?,
-            commits,
+            scanners: Semaphore::new(ReadPool::SIZE / 2),
+            writer: WriterThread::start(database, settings)?,
+            commits: Commits::watch(database)?,
             has_failed: AtomicBool::new(false),
+            damaged_at: Mutex::default(),
         })
     }
 
@@ -51,54 +77,99 @@ impl Db {
         .await?
     }
 
-    /// Runs `work` in a transaction of its own, and returns once that is on the disk.
+    /// The same for a read that may go through many rows or bodies. Those get half the connections, so
+    /// that a quick read never waits behind them.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let _turn = self.scanners.acquire().await.map_err(|_| StoreError::Closed)?;
+        self.read(read).await
+    }
+
+    /// Runs `work` in a transaction of its own, and returns once that is on the disk. After an error,
+    /// nothing has changed.
     pub async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let (reply, result) = oneshot::channel();
-        let job = Job::Write(Box::new(move |writer| {
-            if !reply.is_closed() {
-                let _ = reply.send(writer.write(work));
-            }
-        }));
-        self.submit(job, result).await?
+        self.transact(|writer, gate| {
+            writer.write(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
+        })
+        .await
     }
 
-    /// Stores an arrival along with others that wait, and returns once that is on the disk.
+    /// The same for work that can be done again, and must get past damaged rows.
+    pub async fn write_around_damage<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.transact(move |writer, gate| {
+            writer.write_around_damage(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
+        })
+        .await
+    }
+
+    async fn transact<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&mut Writer, &mut CommitGate) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let ((reply, mut result), mut gate) = (oneshot::channel(), CommitGate::default());
+        let is_decided = gate.is_decided.clone();
+        self.writer.submit(Job::Write(Box::new(move |writer| {
+            if !reply.is_closed() {
+                let _ = reply.send(write(writer, &mut gate));
+            }
+        })))?;
+        let result = match timeout(WRITE_PATIENCE, &mut result).await {
+            Ok(result) => result,
+            Err(_) if is_decided.swap(true, Ordering::SeqCst) => result.await,
+            Err(_) => return Err(StoreError::Busy.into()),
+        };
+        result.map_err(|_| dropped_job())?
+    }
+
+    /// Stores an arrival along with others that wait, and returns once that is on the disk. One that
+    /// times out may yet be stored, which is better for a sender that never retries.
     pub async fn record(
         &self,
-        arrival: Arrival,
-        memory: Option<Arc<OwnedSemaphorePermit>>,
+        arrival: PreparedArrival,
+        memory: Option<Arc<Reservation>>,
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
-        let stored =
-            self.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })), result).await?;
-        Ok(stored.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?.0)
+        self.writer.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })))?;
+        let (result, _freed_here) = timeout(WRITE_PATIENCE, result)
+            .await
+            .map_err(|_| StoreError::Busy)?
+            .map_err(|_| dropped_job())?;
+        *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner) =
+            (result == Err(StoreError::Damaged)).then(Instant::now);
+        Ok(result.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?)
     }
 
     /// Whether it takes a write. A full disk often has room left for a tiny one, so after a failure
     /// the probe is as large as a large delivery.
     pub async fn probe(&self) -> Result<(), ApiError> {
+        let damaged_at = *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if damaged_at.is_some_and(|at| at.elapsed() < UNREADY_AFTER_DAMAGE) {
+            return Err(StoreError::Damaged.into());
+        }
         let bytes = if self.has_failed.load(Ordering::Relaxed) { 1 << 20 } else { 8 };
         self.write(move |txn| Ok(txn.probe_write(bytes)?)).await?;
         self.has_failed.store(false, Ordering::Relaxed);
         Ok(())
     }
 
-    async fn submit<T>(&self, job: Job, result: oneshot::Receiver<T>) -> Result<T, ApiError> {
-        self.writer.submit(job)?;
-        match tokio::time::timeout(WRITE_PATIENCE, result).await {
-            Ok(result) => result.map_err(|_| ApiError::internal("the writer dropped a job")),
-            Err(_) => Err(StoreError::Busy.into()),
-        }
-    }
-
     /// The writer goes last, so that it folds the log into the file if no other process has it open.
     pub fn close(&self) {
+        self.commits.close();
         self.pool.close();
         self.writer.close();
     }
+}
+
+fn dropped_job() -> ApiError {
+    ApiError::internal("the writer dropped a job")
 }
 
 /// Runs work that would hold up other requests on a thread of its own.

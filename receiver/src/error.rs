@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
+use hookshelf_shared::config::ConfigError;
 use hookshelf_shared::model::Invalid;
 use hookshelf_shared::store::StoreError;
 use serde::Serialize;
@@ -16,7 +17,7 @@ pub struct ApiError {
     status: StatusCode,
     /// For programs; it does not change between releases.
     code: &'static str,
-    /// For people: the cause and the mend.
+    /// For people: the cause and the fix.
     message: String,
     /// The request's field at fault, if it is one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,25 +65,9 @@ impl ApiError {
         Self::unavailable("internal_error", "The request failed; the receiver's log has the cause.")
     }
 
-    /// For an error in a part of the request.
-    pub fn within(self, path: &str) -> Self {
-        match &self.field {
-            _ if self.status.is_server_error() => self,
-            Some(field) => Self {
-                message: format!("{path}.{}", self.message),
-                field: Some(format!("{path}.{field}")),
-                ..self
-            },
-            None => Self { message: format!("{path}: {}", self.message), field: Some(path.into()), ..self },
-        }
-    }
-
-    /// For a field that the request gave under another name.
-    pub fn renaming(self, from: &str, to: &str) -> Self {
-        if self.field.as_deref() != Some(from) {
-            return self;
-        }
-        Self { message: self.message.replacen(from, to, 1), field: Some(to.into()), ..self }
+    /// For a sender or a listener, who should try again and need not know why.
+    pub fn set_aside() -> Self {
+        Self::unavailable("set_aside", "The endpoint is set aside, because its settings cannot be read.")
     }
 
     pub fn at(self, field: impl Into<String>) -> Self {
@@ -96,12 +81,27 @@ impl From<Invalid> for ApiError {
     }
 }
 
+impl From<ConfigError> for ApiError {
+    fn from(ConfigError { conflict, field, message }: ConfigError) -> Self {
+        let status = if conflict.is_some() { StatusCode::CONFLICT } else { StatusCode::BAD_REQUEST };
+        Self { status, code: conflict.unwrap_or("invalid_request"), message, field }
+    }
+}
+
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Busy => Self::unavailable("database_busy", "The database is locked or overloaded."),
             StoreError::Full => Self::unavailable("disk_full", "The database's disk is full."),
             StoreError::Closed | StoreError::Newer { .. } => Self::stopping(),
+            StoreError::Replaced => Self::unavailable(
+                "database_replaced",
+                "The database's file was removed or replaced; the receiver's log says what to do.",
+            ),
+            StoreError::Damaged => {
+                Self::unavailable("database_damaged", "It needs a part of the database that is damaged.")
+            }
+            StoreError::SetAside(reason) => ConfigError::set_aside(&reason).into(),
             StoreError::Foreign | StoreError::Other(_) => Self::internal(error),
         }
     }

@@ -26,7 +26,8 @@ async fn round(state: &Data<State>) -> Result<bool, ApiError> {
     let shared = state.clone();
     let mut has_worked = false;
     for chore in state.db.read(move |reader| Ok(reader.chores(&shared.settings, Time::now())?)).await? {
-        has_worked |= state.db.write(move |txn| Ok(txn.work_on(chore)?)).await?;
+        // One that fails must not starve the rest.
+        has_worked |= state.db.write_around_damage(move |txn| Ok(txn.work_on(chore)?)).await.unwrap_or(false);
         state.between_batches().await?;
     }
     Ok(has_worked)

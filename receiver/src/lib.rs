@@ -3,7 +3,9 @@
 mod access;
 mod api;
 mod body;
+mod budget;
 mod commits;
+mod connection;
 mod credentials;
 mod dashboard;
 mod db;

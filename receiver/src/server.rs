@@ -6,17 +6,22 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use actix_http::HttpService;
+use actix_server::Server;
+use actix_service::{ServiceFactoryExt, fn_service, map_config};
 use actix_web::body::{BodySize, BoxBody, MessageBody};
-use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
+use actix_web::dev::{AppConfig, ServiceRequest, ServiceResponse};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, Data, ServiceConfig};
-use actix_web::{App, HttpServer, rt};
+use actix_web::{App, rt};
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::{Address, Settings};
-use hookshelf_shared::store::{Database, StoreError, Watcher};
+use hookshelf_shared::store::{Database, StoreError};
 use include_dir::Dir;
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use crate::connection::{ActiveRequest, Client, Connection};
 use crate::dashboard::Dashboard;
 use crate::error::ApiError;
 use crate::state::{Entered, State};
@@ -24,6 +29,8 @@ use crate::{api, housekeeping, ingest};
 
 /// How long requests in flight get to finish. Their bodies are cut off before that.
 const GRACE: Duration = Duration::from_secs(15);
+/// How long a request's head may take to arrive.
+const HEAD_PATIENCE: Duration = Duration::from_secs(5);
 /// Lets the last replies reach their sockets.
 const FLUSH: Duration = Duration::from_millis(50);
 
@@ -56,7 +63,6 @@ pub fn run(
 ) -> Result<(), Error> {
     let dashboard = Dashboard::choose(settings, public)?;
     let state = Data::new(State::open(settings, database, stop)?);
-    let watcher = Watcher::open(database)?;
     let result = rt::System::new().block_on(async {
         let (main, server) =
             listen(&state, &settings.listen, "", move |config| api::admin_and_open(config, &dashboard))?;
@@ -74,7 +80,7 @@ pub fn run(
 
         let result = tokio::select! {
             () = stop.requested() => Ok(()),
-            error = state.db.commits.watch(watcher) => Err(error.into()),
+            error = state.db.commits.fatal_error() => Err(error.into()),
         };
         stop.request();
         // Not awaited: actix would also wait for idle connections, and looks only once a second.
@@ -94,17 +100,33 @@ fn listen(
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
 ) -> Result<(Address, Server), Error> {
     let state = state.clone();
-    let app = move || {
-        App::new()
+    // Assembled from actix-web's parts, since its `HttpServer` cannot wrap a connection.
+    let service = move || {
+        let app = App::new()
             .app_data(state.clone())
             .wrap(from_fn(count_in_flight))
             .service(web::scope("/in").default_service(web::to(ingest::receive)))
-            .configure(&routes)
+            .configure(&routes);
+        let stop = state.stop.clone();
+        let http = HttpService::build()
+            .client_request_timeout(HEAD_PATIENCE)
+            .client_disconnect_timeout(Duration::from_secs(1))
+            .graceful_shutdown_signal(move || {
+                let stop = stop.clone();
+                async move { stop.requested().await }
+            })
+            .on_connect_ext(|connection: &Connection, data| drop(data.insert(connection.client())))
+            .h1(map_config(app, |()| AppConfig::default()));
+        let accept = fn_service(async |stream: TcpStream| {
+            let (_, peer) = (stream.set_nodelay(true), stream.peer_addr().ok());
+            Ok((Connection::new(stream), peer))
+        });
+        accept.and_then(http)
     };
     let start = || -> io::Result<(Address, Server)> {
         // Bound once by itself, since actix would pass over a taken address if the name has another.
         let socket = TcpListener::bind((address.host.as_str(), address.port))?.local_addr()?;
-        let server = HttpServer::new(app).disable_signals().tcp_nodelay(true).backlog(4096).bind(socket)?;
+        let server = Server::build().disable_signals().backlog(4096).bind("hookshelf", socket, service)?;
         Ok((Address { port: socket.port(), ..address.clone() }, server.run()))
     };
     start().map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })
@@ -115,7 +137,7 @@ async fn count_in_flight(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    let counted = state.in_flight.enter();
+    let counted = (state.in_flight.enter(), Client::of(request.request()).begin(request.request()));
     if state.stop.is_requested() {
         return Err(ApiError::stopping().into());
     }
@@ -125,7 +147,7 @@ async fn count_in_flight(
 /// Keeps its request counted until a long answer has been handed over.
 struct CountedBody {
     body: BoxBody,
-    _counted: Entered,
+    _counted: (Entered, ActiveRequest),
 }
 
 impl MessageBody for CountedBody {

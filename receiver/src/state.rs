@@ -10,7 +10,8 @@ use hookshelf_shared::store::{Database, StoreError};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::body;
+use crate::budget::Budget;
+use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
 use crate::ingest::{EndpointCache, IngestTally};
@@ -19,8 +20,7 @@ pub struct State {
     pub settings: Settings,
     pub db: Db,
     pub endpoints: EndpointCache,
-    /// One permit for each byte of request body that may be in memory.
-    pub body_budget: Arc<Semaphore>,
+    pub body_budget: Budget,
     pub event_streams: Arc<Semaphore>,
     /// Wakes the housekeeper after a deletion.
     pub chores: Notify,
@@ -37,7 +37,7 @@ impl State {
             settings: settings.clone(),
             db: Db::open(database, settings)?,
             endpoints: EndpointCache::default(),
-            body_budget: Arc::new(Semaphore::new(body::BUDGET_BYTES)),
+            body_budget: Budget::default(),
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
             chores: Notify::new(),
             in_flight: InFlight::default(),
@@ -47,15 +47,19 @@ impl State {
         })
     }
 
-    /// Waits for a commit. False if `deadline` or the receiver's stop comes first.
-    pub async fn next_commit(&self, commits: &mut watch::Receiver<()>, deadline: Instant) -> bool {
-        // However busy the database is, a waiting request looks no more often than this.
-        sleep(Duration::from_millis(10)).await;
+    /// Waits for a commit. False if the deadline, the client's leaving or the receiver's stop comes first.
+    pub async fn next_commit(
+        &self,
+        commits: &mut watch::Receiver<()>,
+        client: &Client,
+        deadline: Instant,
+    ) -> bool {
         tokio::select! {
-        biased;
-        () = self.stop.requested() => false,
-        () = sleep_until(deadline) => false,
-        _ = commits.changed() => true,
+            biased;
+            () = self.stop.requested() => false,
+            () = client.gone() => false,
+            () = sleep_until(deadline) => false,
+            _ = commits.changed() => true,
         }
     }
 

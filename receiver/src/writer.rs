@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Arrival, Database, Durability, Recorded, Result, StoreError, Writer};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use hookshelf_shared::store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
+use tokio::sync::oneshot;
 
-use crate::commits::Commits;
+use crate::budget::{BUDGET_BYTES, BYTES_PER_REQUEST, Reservation};
 use crate::error::ApiError;
 
-const QUEUE_LENGTH: usize = 8192;
+/// As many as the memory budget admits, so that an endpoint's share of that is its share of this too.
+const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 /// A batch is closed at either limit, so that forwarders never wait long for the write lock.
 const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
@@ -25,11 +26,17 @@ pub enum Job {
 }
 
 pub struct Record {
-    pub arrival: Arrival,
+    pub arrival: PreparedArrival,
     /// The arrival goes back too, so that freeing it takes none of the writer's time.
-    pub reply: oneshot::Sender<Result<(Recorded, Arrival)>>,
+    pub reply: oneshot::Sender<(Result<Recorded>, PreparedArrival)>,
     /// The body counts against the budget until it is written, even if its sender has gone.
-    pub _memory: Option<Arc<OwnedSemaphorePermit>>,
+    pub _memory: Option<Arc<Reservation>>,
+}
+
+impl Record {
+    fn finish(self, result: Result<Recorded>) {
+        let _ = self.reply.send((result, self.arrival));
+    }
 }
 
 pub struct WriterThread {
@@ -38,16 +45,14 @@ pub struct WriterThread {
 }
 
 impl WriterThread {
-    pub fn start(database: &Database, settings: &Settings, commits: Commits) -> Result<Self> {
+    pub fn start(database: &Database, settings: &Settings) -> Result<Self> {
         let writer = Writer::open(database, Durability::Synced)?;
         let (queue, jobs) = sync_channel(QUEUE_LENGTH);
         let mut worker =
             Worker { writer, settings: settings.clone(), jobs, held_over: None, last_error: None };
         let thread = thread::Builder::new().name("writer".into()).spawn(move || {
             // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
-            while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {
-                commits.announce();
-            }
+            while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
         })?;
         Ok(Self { queue, thread: Mutex::new(Some(thread)) })
     }
@@ -90,31 +95,47 @@ impl Worker {
 
     fn record_batch(&mut self, first: Record) {
         let Self { writer, settings, jobs, held_over, .. } = self;
+        let mut bytes = first.arrival.stored_bytes();
         let mut batch = vec![first];
         let result = writer.write(|txn| -> Result<Vec<Recorded>> {
-            let (mut recorded, mut bytes) = (Vec::new(), 0);
-            // The batch is gathered under the lock, so it takes in all that came during the wait for it.
-            while let Some(record) = batch.get(recorded.len()) {
-                recorded.push(txn.record(&record.arrival, settings)?);
-                bytes += record.arrival.payload.body.len();
-                if batch.len() < BATCH_ARRIVALS && bytes < BATCH_BYTES {
-                    batch.extend(next_record(jobs, held_over));
+            let mut recorded = Vec::new();
+            // The batch is gathered under the lock, so it takes in all that came during the wait for that,
+            // and then all that comes while it is being written.
+            loop {
+                while batch.len() < BATCH_ARRIVALS
+                    && bytes < BATCH_BYTES
+                    && let Some(record) = next_record(jobs, held_over)
+                {
+                    bytes += record.arrival.stored_bytes();
+                    batch.push(record);
                 }
+                let unwritten: Vec<&PreparedArrival> =
+                    batch[recorded.len()..].iter().map(|it| &it.arrival).collect();
+                if unwritten.is_empty() {
+                    return Ok(recorded);
+                }
+                recorded.extend(txn.record_all(&unwritten, settings)?);
             }
-            Ok(recorded)
         });
         self.log_change(result.as_ref().err());
         match result {
-            Ok(recorded) => batch
-                .into_iter()
-                .zip(recorded)
-                .for_each(|(job, one)| drop(job.reply.send(Ok((one, job.arrival))))),
+            Ok(recorded) => batch.into_iter().zip(recorded).for_each(|(record, one)| record.finish(Ok(one))),
+            // Such a fault may be one arrival's alone, and must not fail the others.
+            Err(StoreError::Damaged | StoreError::Other(_)) => {
+                batch.into_iter().for_each(|record| self.record_alone(record))
+            }
             Err(error) => {
                 // Those behind would meet the same fault, each after its own wait.
                 batch.extend(std::iter::from_fn(|| next_record(&self.jobs, &mut self.held_over)));
-                batch.into_iter().for_each(|job| drop(job.reply.send(Err(error.clone()))));
+                batch.into_iter().for_each(|record| record.finish(Err(error.clone())));
             }
         }
+    }
+
+    fn record_alone(&mut self, record: Record) {
+        let result =
+            self.writer.write_around_damage(|txn| Ok(txn.record_all(&[&record.arrival], &self.settings)?[0]));
+        record.finish(result);
     }
 
     fn log_change(&mut self, error: Option<&StoreError>) {

@@ -1,15 +1,24 @@
-//! What the receiver and the forwarder have in common: settings, domain types, signature schemes
-//! and the store.
+//! What the receiver and the forwarder have in common: settings, domain types, signature schemes,
+//! the queue's rules and the store.
+//!
+//! The modules are layers. Each imports only from those before it in this list:
+//! `base`, `signature`, `model`, `settings`, `outbound`, `pull`, `rules`, `config`, `store`.
 
+mod base;
+pub mod config;
 pub mod model;
 pub mod outbound;
 pub mod pull;
+mod rules;
 pub mod settings;
 pub mod signature;
 mod stop;
 pub mod store;
 
 pub use stop::Stop;
+
+#[cfg(test)]
+mod layers;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Target, check_range, header_text,
+    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Report, Target, Verdict, check_range,
+    header_text,
 };
 use crate::outbound::Outbound;
-use crate::store::{Report, Verdict};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -34,6 +34,9 @@ pub struct Pulled {
     pub body_base64: String,
     /// Whether its signature covers a time long past, or another URL.
     pub is_outdated: bool,
+    /// It failed verification, so the credentials of the client's URL must not go with it.
+    #[serde(default)]
+    pub is_unverified: bool,
 }
 
 impl Pulled {
@@ -46,7 +49,7 @@ impl Pulled {
         let decode = |text: &String| BASE64.decode(text.as_bytes()).ok();
         Some(Outbound {
             method: self.method.clone(),
-            url,
+            url: if self.is_unverified { url.without_credentials() } else { url },
             target: Target(self.target.clone()),
             headers: self
                 .headers_base64
@@ -130,12 +133,15 @@ impl PullReport {
             PullResult::Retry => Verdict::Retry { after: self.retry_after_ms.map(Duration::from_millis) },
             PullResult::NotStarted => return Ok(None),
         };
+        let mut response_headers: Headers =
+            self.response_headers.into_iter().map(|[name, value]| (name, value)).collect();
+        response_headers.keep_within(Report::KEPT_BODY_BYTES);
         Ok(Some(Report {
             verdict,
             duration: Duration::from_millis(self.duration_ms.unwrap_or(0)),
             status_code: self.status_code,
             error: self.error,
-            response_headers: self.response_headers.into_iter().map(|[name, value]| (name, value)).collect(),
+            response_headers,
             response_body: self
                 .response_body
                 .map(|body| body.bytes().take(Report::KEPT_BODY_BYTES).collect()),

@@ -7,11 +7,12 @@ use actix_rt::time::timeout;
 use anyhow::{Context, bail};
 use awc::http::Method;
 use hookshelf_shared::model::DeliveryId;
+use memchr::{memchr, memchr_iter, memrchr};
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, with_query};
+use super::api::{Api, PATIENCE, with_query};
 use super::args::{Export, Recover, Replay};
-use super::output::{facts, list, print_json, remark, shown, text};
+use super::output::{facts, list, print_json_lines, remark, shown, text};
 use super::views;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
@@ -115,36 +116,34 @@ fn report(counts: &Value, labels: &[(&str, &str)], is_dry_run: bool) -> String {
 }
 
 pub async fn export(api: &Api, Export { endpoint, status, span }: Export) -> anyhow::Result<()> {
-    let path = format!("{}/deliveries", api.endpoint_path(&endpoint).await?);
-    let mut query = json!({ "limit": 500, "since": span.since, "until": span.until });
+    let path = format!("{}/export", api.endpoint_path(&endpoint).await?);
+    let mut query = json!({ "since": span.since, "until": span.until });
     match status.as_deref() {
         Some("refused") => query["refused"] = true.into(),
         status => query["status"] = status.into(),
     }
-    let mut ids: Vec<DeliveryId> = Vec::new();
-    loop {
-        let page = api.get(&with_query(&path, query.clone())).await?;
-        ids.extend(
-            list(&page["deliveries"])
-                .iter()
-                .filter_map(|delivery| text(&delivery["id"]).parse::<DeliveryId>().ok()),
-        );
-        query["before"] = page["nextBefore"].clone();
-        if page["nextBefore"].is_null() {
-            break;
+    let mut body = api.open(Method::GET, &with_query(&path, query), None, PATIENCE).await?;
+    let (mut unfinished, mut exported, mut reported) = (Vec::new(), 0, Instant::now());
+    let broke_off =
+        |exported: usize| format!("the export broke off after {exported} deliveries; run it again");
+    while let Some(piece) = api.next_piece(&mut body).await.with_context(|| broke_off(exported))? {
+        // Only whole lines are printed, so that what was printed is valid whatever happens next.
+        let (ended, rest) = piece.split_at(memrchr(b'\n', &piece).map_or(0, |at| at + 1));
+        if !ended.is_empty() {
+            let (end_of_first, others) = ended.split_at(memchr(b'\n', ended).map_or(0, |at| at + 1));
+            unfinished.extend_from_slice(end_of_first);
+            print_json_lines(&unfinished).and_then(|()| print_json_lines(others))?;
+            unfinished.clear();
+            exported += memchr_iter(b'\n', ended).count();
         }
-    }
-    let mut reported = Instant::now();
-    for (done, id) in ids.iter().rev().enumerate() {
-        match api.get(&format!("deliveries/{id}")).await {
-            // It was deleted meanwhile.
-            Err(ApiError::Refused { status: 404, .. }) => {}
-            delivery => print_json(&delivery?)?,
-        }
+        unfinished.extend_from_slice(rest);
         if reported.elapsed() > BETWEEN_REPORTS {
-            remark(&format!("Exported {done} of {}", ids.len()));
+            remark(&format!("Exported {exported}"));
             reported = Instant::now();
         }
+    }
+    if !unfinished.is_empty() {
+        bail!(broke_off(exported));
     }
     Ok(())
 }

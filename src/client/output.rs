@@ -53,13 +53,25 @@ pub fn print(text: &str) -> io::Result<()> {
     writeln!(anstream::stdout(), "{text}")
 }
 
-/// On one line. JSON itself leaves some controls unescaped.
+/// On one line.
 pub fn print_json(value: &Value) -> io::Result<()> {
-    let mut line = String::new();
-    for c in value.to_string().chars() {
-        if drives_terminal(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+    print_json_lines(format!("{value}\n").as_bytes())
+}
+
+/// Prints compact JSON texts, each on a line. JSON itself leaves some controls unescaped; in UTF-8 they
+/// all start with one of three bytes.
+pub fn print_json_lines(lines: &[u8]) -> io::Result<()> {
+    let (mut out, mut printed) = (io::stdout().lock(), 0);
+    for at in memchr::memchr3_iter(0x7f, 0xc2, 0xe2, lines) {
+        let first =
+            lines[at..lines.len().min(at + 3)].utf8_chunks().next().and_then(|it| it.valid().chars().next());
+        if let Some(control) = first.filter(|c| drives_terminal(*c)) {
+            out.write_all(&lines[printed..at])?;
+            write!(out, "\\u{:04x}", u32::from(control))?;
+            printed = at + control.len_utf8();
+        }
     }
-    writeln!(io::stdout(), "{line}")
+    out.write_all(&lines[printed..])
 }
 
 /// Progress and warnings, which stay out of a pipe.

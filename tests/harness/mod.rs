@@ -37,6 +37,13 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
+/// They do not compress, so they take their full room on the disk.
+pub fn random_bytes(count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    rand::fill(&mut bytes[..]);
+    bytes
+}
+
 pub trait JsonExt {
     fn text(&self) -> &str;
     fn list(&self) -> &[Value];

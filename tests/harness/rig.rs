@@ -13,14 +13,17 @@ pub const LISTENING: &str = "listening on http://";
 /// A folder and settings to run commands with.
 pub struct Scratch {
     pub folder: TempDir,
+    /// The benchmark puts another build here.
+    pub program: PathBuf,
     settings: Vec<(String, String)>,
 }
 
 impl Scratch {
     /// Names are given without `HOOKSHELF_`.
     pub fn new(settings: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let mut scratch =
-            Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), settings: Vec::new() };
+            Self { folder, program: env!("CARGO_BIN_EXE_hookshelf").into(), settings: Vec::new() };
         [("PORT", "0")].iter().chain(settings).for_each(|(name, value)| scratch.set(name, value));
         scratch
     }
@@ -39,7 +42,7 @@ impl Scratch {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hookshelf"));
+        let mut command = Command::new(&self.program);
         command.args(args).env_clear().envs(self.settings.clone()).env("TMPDIR", self.folder.path());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command
@@ -146,7 +149,7 @@ impl Rig {
 
     /// Sends a body to an endpoint, and gives the delivery's id.
     #[track_caller]
-    pub fn deliver(&self, endpoint: &str, body: &str) -> String {
+    pub fn deliver(&self, endpoint: &str, body: impl AsRef<[u8]>) -> String {
         self.send(&inbound(endpoint).body(body)).id()
     }
 

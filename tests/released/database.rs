@@ -56,6 +56,27 @@ fn the_api_shows_what_the_release_showed() {
 }
 
 #[test]
+fn a_migration_that_is_killed_at_any_moment_leaves_it_whole() {
+    for micros in (0..30_000).step_by(2500) {
+        let scratch = scratch();
+        let killed = scratch.run(&["receiver"]);
+        std::thread::sleep(std::time::Duration::from_micros(micros));
+        drop(killed);
+        assert_responses_are_as_recorded(&Rig::of(scratch, &["receiver"]));
+    }
+}
+
+#[test]
+fn a_one_off_url_goes_with_its_last_delivery() {
+    let rig = open();
+    assert_eq!(rig.rows("destination WHERE name IS NULL"), 1);
+    for endpoint in rig.get("/api/endpoints").expect(200)["endpoints"].list() {
+        rig.delete(&format!("/api/endpoints/{}/deliveries", endpoint["id"].text())).expect(204);
+    }
+    assert_eq!(rig.rows("destination WHERE name IS NULL"), 0);
+}
+
+#[test]
 fn what_was_waiting_is_sent() {
     let (mut rig, app) = (open(), App::always(200));
     for name in ["paused", "down", "retrying", "leased"] {

@@ -47,7 +47,7 @@ pub async fn replay_endpoint(
     }
     let selection = Selection { status, since, until, destination, signing, again: again == Some(true) };
     let start = state.db.read(move |reader| {
-        let endpoint = endpoints::find(reader, id)?;
+        let endpoint = endpoints::find_readable(reader, id)?.endpoint;
         endpoint.settings.check_signing(signing)?;
         if let Some(id) = destination {
             reader
@@ -59,11 +59,19 @@ pub async fn replay_endpoint(
     });
     let mut replay = start.await?;
     while !replay.is_done() {
-        replay = if dry_run == Some(true) {
-            state.db.read(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?)).await?
+        if dry_run == Some(true) {
+            replay = state
+                .db
+                .scan(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?))
+                .await?;
         } else {
-            state.db.write(move |txn| Ok(replay.run(txn).map(|()| replay)?)).await?
-        };
+            let planned;
+            (planned, replay) =
+                state.db.scan(move |reader| Ok((replay.plan(reader, Time::now())?, replay))).await?;
+            if let Some(batch) = planned {
+                replay = state.db.write(move |txn| Ok(replay.write(txn, &batch).map(|()| replay)?)).await?;
+            }
+        }
         state.between_batches().await?;
     }
     Ok(HttpResponse::Ok().json(replay.counts))

@@ -17,6 +17,7 @@ use crate::state::State;
 
 /// The system limits an argument's length, so a longer body is piped from the shell's own `printf`.
 const LONGEST_ARGUMENT: usize = 16 << 10;
+const NEXT_LINE: &str = " \\\n  ";
 /// curl adds these unless it is told not to.
 const CURLS_OWN: [&str; 3] = ["accept", "content-type", "user-agent"];
 
@@ -51,14 +52,16 @@ fn command(base_url: &str, Payload { method, target, headers, body, .. }: &Paylo
     }
     let absent = CURLS_OWN.iter().filter(|name| headers.get(name).is_none());
     lines.extend(absent.map(|name| format!("-H '{name}:'")));
+    // The command may be four times the body's size, so it is built in place.
+    let mut command = String::new();
     if body.len() > LONGEST_ARGUMENT || printable(body).is_none() {
-        lines.insert(0, format!("{} |", printf(body)));
+        command = printf(body) + " |" + NEXT_LINE;
         lines.push("--data-binary @-".into());
     } else if !body.is_empty() {
         lines.push(format!("--data-raw {}", word(body)));
     }
     let has_mask = target.shown() != target.0 || !headers.masked().eq(headers.iter());
-    lines.join(" \\\n  ") + if has_mask { " # Put the secret in place of ***.\n" } else { "\n" }
+    command + &lines.join(NEXT_LINE) + if has_mask { " # Put the secret in place of ***.\n" } else { "\n" }
 }
 
 fn printable(bytes: &[u8]) -> Option<&str> {

@@ -1,12 +1,18 @@
 //! One delivery.
 
+use std::convert::Infallible;
+
 use actix_web::HttpResponse;
+use actix_web::body::SizedStream;
 use actix_web::http::header;
 use actix_web::web::Data;
+use futures_util::stream;
 use hookshelf_shared::model::{Delivery, DeliveryId, Details, EndpointId};
+use hookshelf_shared::store::Clearing;
 
+use super::delivery_json::DeliveryJson;
 use super::input::{Id, Identifies};
-use super::{Reply, endpoints};
+use super::{Reply, endpoints, large_json};
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::state::State;
@@ -15,10 +21,30 @@ use crate::state::State;
 #[utoipa::path(get, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The delivery", body = Delivery)))]
 pub async fn get_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    let delivery = state.db.read(move |reader| reader.delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
-    // The body may be 64 MiB.
-    let json = blocking(move || serde_json::to_vec(&delivery)).await?.map_err(ApiError::internal)?;
-    Ok(HttpResponse::Ok().content_type("application/json").body(json))
+    let stored =
+        state.db.read(move |reader| reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
+    let written = blocking(move || {
+        let (json, mut whole) = (DeliveryJson::new(stored)?, Vec::new());
+        if json.is_small() {
+            json.write_whole(&mut whole);
+            return Ok(Written::Whole(whole));
+        }
+        let length = json.clone().into_pieces().map(|piece| piece.len() as u64).sum();
+        Ok::<_, serde_json::Error>(Written::InPieces { json, length })
+    });
+    let mut response = HttpResponse::Ok();
+    response.content_type("application/json");
+    Ok(match written.await?.map_err(ApiError::internal)? {
+        Written::Whole(json) => response.body(json),
+        Written::InPieces { json, length } => {
+            response.body(SizedStream::new(length, stream::iter(json.into_pieces().map(Ok::<_, Infallible>))))
+        }
+    })
+}
+
+enum Written {
+    Whole(Vec<u8>),
+    InPieces { json: DeliveryJson, length: u64 },
 }
 
 /// Download a delivery's body.
@@ -36,15 +62,19 @@ pub async fn get_body(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
 #[utoipa::path(get, path = "/api/deliveries/{id}/details", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "All but the body", body = Details)))]
 pub async fn get_details(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    Ok(HttpResponse::Ok()
-        .json(state.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?))
+    large_json(state.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
 }
 
 /// Delete a delivery, even a pending one. Its event id stays known.
 #[utoipa::path(delete, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 204, description = "It is gone")))]
 pub async fn delete_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    state.db.write(move |txn| txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)).await?;
+    state
+        .db
+        .write_around_damage(move |txn| {
+            txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)
+        })
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -52,12 +82,15 @@ pub async fn delete_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Repl
 #[utoipa::path(delete, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path)),
     responses((status = 204, description = "They are gone")))]
 pub async fn clear_deliveries(state: Data<State>, Id(id): Id<EndpointId>) -> Reply {
-    let (endpoint, last) = state
+    let start = state
         .db
-        .read(move |reader| Ok((endpoints::find(reader, id)?.key, reader.last_delivery_id()?)))
-        .await?;
-    while state.db.write(move |txn| Ok(txn.clear_deliveries(endpoint, last)?)).await? {
+        .read(move |reader| Ok(Clearing::new(endpoints::find(reader, id)?.key, reader.last_delivery_id()?)));
+    let mut clearing = start.await?;
+    loop {
+        clearing = state.db.write_around_damage(move |txn| Ok(clearing.run(txn)?)).await?;
+        if clearing.is_done() {
+            return Ok(HttpResponse::NoContent().finish());
+        }
         state.between_batches().await?;
     }
-    Ok(HttpResponse::NoContent().finish())
 }

@@ -2,19 +2,20 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use hookshelf_shared::model::{
-    DEFAULT_DESTINATION, Destination, DestinationId, DestinationSettings, Endpoint, EndpointId,
-};
+use hookshelf_shared::config::{self, DestinationFields};
+use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
 use hookshelf_shared::store::Reader;
 
-use super::destination_fields::DestinationFields;
-use super::input::{Id, Identifies, Json};
+use super::input::{Fields, Id, Identifies, Json};
 use super::views::DestinationView;
 use super::{Reply, endpoints};
 use crate::error::ApiError;
 use crate::state::State;
 
-const MOST_DESTINATIONS: usize = 32;
+impl Fields for DestinationFields {
+    const READ_ONLY: &'static [&'static str] =
+        &["id", "endpointId", "state", "pending", "hasSigningSecret", "recent", "nextProbeAt", "setAside"];
+}
 
 pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
     let destination = reader.destination(id)?.ok_or_else(DestinationId::unknown)?;
@@ -26,26 +27,6 @@ fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiErr
     find(reader, id).map(|(destination, endpoint)| DestinationView::new(destination, endpoint.id))
 }
 
-/// Whether the endpoint has room for a destination of this name, beside all but `own`.
-pub fn check_room(
-    reader: Reader<'_>,
-    endpoint: &Endpoint,
-    name: &str,
-    own: Option<DestinationId>,
-) -> Result<(), ApiError> {
-    let mut others = reader.destinations(endpoint.key)?;
-    others.retain(|other| Some(other.id) != own);
-    if others.iter().any(|other| other.name.as_deref() == Some(name)) {
-        return Err(ApiError::conflict("name_taken", "name: another of this endpoint's destinations has it")
-            .at("name"));
-    }
-    if others.len() >= MOST_DESTINATIONS {
-        let message = format!("An endpoint has at most {MOST_DESTINATIONS} destinations; delete one first.");
-        return Err(ApiError::conflict("too_many_destinations", message));
-    }
-    Ok(())
-}
-
 /// Add a destination. It gets what arrives from now on.
 #[utoipa::path(post, path = "/api/endpoints/{id}/destinations", params(("id" = EndpointId, Path)),
     request_body = DestinationFields, responses((status = 201, description = "The new destination", body = DestinationView)))]
@@ -55,18 +36,13 @@ pub async fn create_destination(
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
     let created = state.db.write(move |txn| {
-        let mut endpoint = endpoints::find(**txn, id)?;
-        let (mut name, mut settings) = (String::new(), DestinationSettings::default());
-        if fields.name() == Some(DEFAULT_DESTINATION) {
-            settings.shorthand = std::mem::take(&mut endpoint.settings.for_default);
-            txn.update_endpoint(endpoint.key, &endpoint.settings)?;
-        }
-        let kind = fields.kind.unwrap_or_default();
-        fields.apply(kind, &mut name, &mut settings)?;
-        settings.check(&name, &endpoint.settings)?;
-        check_room(**txn, &endpoint, &name, None)?;
-        let id = txn.create_destination(endpoint.key, &name, &settings)?;
-        view(**txn, id)
+        txn.lock_configuration()?;
+        let before = endpoints::find_route(**txn, id)?;
+        let mut after = before.clone();
+        config::add_destination(&mut after, fields)?;
+        txn.save_route(Some(&before), &after)?;
+        let newest = txn.destinations(before.endpoint.key)?.pop().ok_or_else(DestinationId::unknown)?;
+        Ok(DestinationView::new(newest, id))
     });
     Ok(HttpResponse::Created().json(created.await?))
 }
@@ -87,13 +63,11 @@ pub async fn update_destination(
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
     let updated = state.db.write(move |txn| {
-        let (mut destination, endpoint) = find(**txn, id)?;
-        let name = destination.name.get_or_insert_default();
-        fields.apply(destination.settings.kind(), name, &mut destination.settings)?;
-        destination.settings.check(name, &endpoint.settings)?;
-        check_room(**txn, &endpoint, name, Some(id))?;
-        txn.update_destination(&destination)?;
-        txn.flush_ledger()?;
+        txn.lock_configuration()?;
+        let before = txn.route_of(find(**txn, id)?.1)?;
+        let mut after = before.clone();
+        config::change_destination(&mut after, id, fields)?;
+        txn.save_route(Some(&before), &after)?;
         view(**txn, id)
     });
     Ok(HttpResponse::Ok().json(updated.await?))
@@ -103,7 +77,7 @@ pub async fn update_destination(
 #[utoipa::path(delete, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is gone")))]
 pub async fn delete_destination(state: Data<State>, Id(id): Id<DestinationId>) -> Reply {
-    state.db.write(move |txn| Ok(txn.delete_destination(&find(**txn, id)?.0)?)).await?;
+    state.db.write_around_damage(move |txn| Ok(txn.delete_destination(&find(**txn, id)?.0)?)).await?;
     state.chores.notify_one();
     Ok(HttpResponse::NoContent().finish())
 }

@@ -14,9 +14,10 @@ use hookshelf_shared::signature::{
     Cause, CustomScheme, Diagnosis, Finding, Neighbour, Provider, Request, Verifier,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::input::{Fields, Id, Identifies, Json};
+use super::input::{Fields, Id, Identifies, Json, LARGEST_JSON};
 use super::{Reply, endpoints};
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -49,7 +50,17 @@ pub struct VerifyFields {
 impl Fields for VerifyFields {
     /// The rest of a test vector's fields, so that one can be posted whole.
     const READ_ONLY: &'static [&'static str] = &["name", "expect", "eventId", "eventType", "oracle"];
-    const LARGEST: usize = LARGEST_BODY / 3 * 4 + (1 << 20);
+    const LARGEST: usize = LARGEST_BODY / 3 * 4 + LARGEST_JSON;
+
+    fn long_text_bytes(body: &[u8]) -> usize {
+        #[derive(Deserialize)]
+        struct Text<'a> {
+            #[serde(borrow, rename = "bodyBase64")]
+            text: &'a RawValue,
+        }
+        let text = serde_json::from_slice(body).map_or("", |found: Text<'_>| found.text.get());
+        if text.starts_with('"') { text.len() } else { 0 }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -96,7 +107,7 @@ pub async fn verify(state: Data<State>, Json(fields): Json<VerifyFields>) -> Rep
             return Err(Invalid::new("headers", "each value must be one line").into());
         }
     }
-    let others = state.db.read(|reader| Ok(reader.endpoints()?)).await?;
+    let others = state.db.scan(|reader| Ok(reader.endpoints()?)).await?;
     let verified = blocking(move || -> Result<Verified, ApiError> {
         let body = BASE64
             .decode(body_base64.trim().as_bytes())
@@ -127,7 +138,7 @@ pub async fn try_diagnosis(
     Id(id): Id<DeliveryId>,
     Json(trial): Json<TrialFields>,
 ) -> Reply {
-    let stored = state.db.read(move |reader| {
+    let stored = state.db.scan(move |reader| {
         let (Some(summary), Some(payload), Some(arrived_at)) =
             (reader.summary(id)?, reader.payload(id)?, reader.arrived_at(id)?)
         else {
@@ -136,7 +147,7 @@ pub async fn try_diagnosis(
         let mut others = reader.endpoints()?;
         others.retain(|other| other.id != summary.endpoint_id);
         Ok((
-            endpoints::find(reader, summary.endpoint_id)?.settings,
+            endpoints::find_readable(reader, summary.endpoint_id)?.endpoint.settings,
             others,
             (summary.reason, summary.verification),
             payload,

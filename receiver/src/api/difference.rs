@@ -50,17 +50,22 @@ pub fn differences(before: Option<&EndpointView>, after: &EndpointView, is_dry_r
         // The real run draws another id.
         new["url"].take();
     }
-    let destinations = |view: &Value| view["destinations"].as_array().cloned().unwrap_or_default();
-    let named = |view: &Value, name: &Value| {
-        destinations(view).into_iter().find(|it| it["name"] == *name).unwrap_or_default()
-    };
     let told_elsewhere: &[&str] = if new["forwardUrl"].is_null() { &[] } else { &OF_DEFAULT_DESTINATION };
     let mut all = Vec::from_iter(compare(&after.name, None, &old, &new, told_elsewhere));
-    let deleted = destinations(&old).into_iter().filter(|it| named(&new, &it["name"]).is_null());
-    for name in destinations(&new).into_iter().chain(deleted).map(|destination| destination["name"].clone()) {
-        all.extend(compare(&after.name, name.as_str(), &named(&old, &name), &named(&new, &name), &[]));
+    let deleted = destinations(&old).filter(|it| named(&new, &it["name"]).is_null());
+    for name in destinations(&new).chain(deleted).map(|destination| &destination["name"]) {
+        all.extend(compare(&after.name, name.as_str(), named(&old, name), named(&new, name), &[]));
     }
     all
+}
+
+fn destinations(view: &Value) -> impl Iterator<Item = &Value> {
+    view["destinations"].as_array().into_iter().flatten()
+}
+
+/// `null` if there is none.
+fn named<'v>(view: &'v Value, name: &Value) -> &'v Value {
+    destinations(view).find(|it| it["name"] == *name).unwrap_or(&Value::Null)
 }
 
 fn compare(

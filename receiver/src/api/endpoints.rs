@@ -1,28 +1,92 @@
 //! Creating, reading, changing and deleting endpoints.
 
-use std::mem::take;
-
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, EndpointSettings};
-use hookshelf_shared::store::Reader;
-use serde::Serialize;
-use utoipa::ToSchema;
+use hookshelf_shared::config::{self, ConfigError, EndpointFields, Object};
+use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, Invalid, Route, check_range};
+use hookshelf_shared::store::{Chore, Reader};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
 
-use super::Reply;
-use super::endpoint_fields::EndpointFields;
-use super::input::{Id, Identifies, Json};
+use super::input::{Fields, Id, Identifies, Json, Query};
 use super::views::{EndpointView, Viewer};
+use super::{Reply, large_json};
 use crate::error::ApiError;
 use crate::state::State;
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+    /// The `nextAfter` of the previous page, even if that endpoint has been deleted since.
+    after: Option<EndpointId>,
+}
+
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 struct EndpointList {
     endpoints: Vec<EndpointView>,
+    /// Given only with `limit` or `after`. Pass it as `after` to go on; `null` at the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<EndpointId>)]
+    next_after: Option<Option<EndpointId>>,
+}
+
+/// An endpoint's fields, with warnings of read-only ones that were likely meant to say where deliveries go.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct EndpointRequest {
+    fields: EndpointFields,
+    #[serde(skip)]
+    warnings: Vec<String>,
+}
+
+impl Fields for EndpointRequest {
+    const READ_ONLY: &'static [&'static str] = &[
+        "url",
+        "hasSecret",
+        "canResign",
+        "hasPreviousSecret",
+        "hasVerifyToken",
+        "hasSigningSecret",
+        "destinations",
+        "counts",
+        "createdAt",
+        "warnings",
+        "setAside",
+    ];
+
+    fn note_ignored(&mut self, ignored: &Object) {
+        // What a GET gave has an endpoint's own URL, and an id for each destination.
+        if ignored.get("url").and_then(Value::as_str).is_some_and(|url| !url.contains("/in/")) {
+            self.warnings
+                .push("url was ignored: it is where senders call. Your app's goes in forwardUrl.".into());
+        }
+        let mut destinations = ignored.get("destinations").and_then(Value::as_array).into_iter().flatten();
+        if destinations.any(|destination| destination["id"].is_null()) {
+            self.warnings
+                .push("destinations was ignored: add each with POST /api/endpoints/:id/destinations.".into());
+        }
+    }
 }
 
 pub fn find(reader: Reader<'_>, id: EndpointId) -> Result<Endpoint, ApiError> {
     reader.endpoint(id)?.ok_or_else(EndpointId::unknown)
+}
+
+pub fn find_route(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
+    Ok(reader.route_of(find(reader, id)?)?)
+}
+
+/// For work that goes by its settings: one that is set aside is an error.
+pub fn find_readable(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
+    let route = find_route(reader, id)?;
+    match route.set_aside() {
+        Some(reason) => Err(ConfigError::set_aside(reason).into()),
+        None => Ok(route),
+    }
 }
 
 /// For a request that may be about one endpoint or all.
@@ -36,35 +100,42 @@ pub fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<End
 pub async fn create_endpoint(
     state: Data<State>,
     request: HttpRequest,
-    Json(mut fields): Json<EndpointFields>,
+    Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
 ) -> Reply {
-    let (viewer, warnings) = (Viewer::new(&state, &request), take(&mut fields.warnings));
-    let id = fields.id.map_or_else(EndpointId::random, Ok).map_err(ApiError::internal)?;
-    let mut settings = EndpointSettings::default();
-    let default = fields.apply(&mut settings)?;
+    let viewer = Viewer::new(&state, &request);
+    let route = config::new_endpoint(fields, EndpointId::random().map_err(ApiError::internal)?)?;
     let created = state.db.write(move |txn| {
-        let taken = || {
-            ApiError::conflict("id_taken", "id: another endpoint has it; leave it out to get a new one")
-                .at("id")
-        };
-        let mut endpoint = txn.create_endpoint(id, &settings)?.ok_or_else(taken)?;
-        default.save(txn, &mut endpoint)?;
-        Ok(viewer.endpoint(**txn, endpoint)?)
+        txn.save_route(None, &route)?.ok_or_else(ConfigError::id_taken)?;
+        viewer.read(**txn, route.endpoint.id)
     });
     let mut created = created.await?;
     created.warnings.extend(warnings);
     Ok(HttpResponse::Created().json(created))
 }
 
-/// List all endpoints, oldest first.
-#[utoipa::path(get, path = "/api/endpoints",
+/// List endpoints, oldest first: all of them, or a page.
+#[utoipa::path(get, path = "/api/endpoints", params(PageQuery),
     responses((status = 200, description = "The endpoints", body = EndpointList)))]
-pub async fn list_endpoints(state: Data<State>, request: HttpRequest) -> Reply {
+pub async fn list_endpoints(
+    state: Data<State>,
+    request: HttpRequest,
+    Query(PageQuery { limit, after }): Query<PageQuery>,
+) -> Reply {
+    check_range("limit", limit, 1..=1000)?;
     let viewer = Viewer::new(&state, &request);
-    let endpoints = state.db.read(move |reader| {
-        reader.endpoints()?.into_iter().map(|endpoint| Ok(viewer.endpoint(reader, endpoint)?)).collect()
+    let list = state.db.scan(move |reader| {
+        // One more than the limit tells whether there is a next page.
+        let found = reader.endpoints_after(after, limit.map_or(usize::MAX, |limit| limit + 1))?;
+        let mut endpoints = found.ok_or_else(|| Invalid::new("after", "must be the id of an endpoint"))?;
+        let has_more = limit.is_some_and(|limit| endpoints.len() > limit) && endpoints.pop().is_some();
+        let next_after = endpoints.last().map(|last| last.id).filter(|_| has_more);
+        let is_paged = limit.is_some() || after.is_some();
+        Ok(EndpointList {
+            endpoints: viewer.read_all(reader, endpoints)?,
+            next_after: is_paged.then_some(next_after),
+        })
     });
-    Ok(HttpResponse::Ok().json(EndpointList { endpoints: endpoints.await? }))
+    large_json(list.await?).await
 }
 
 /// Read an endpoint.
@@ -72,8 +143,7 @@ pub async fn list_endpoints(state: Data<State>, request: HttpRequest) -> Reply {
     responses((status = 200, description = "The endpoint", body = EndpointView)))]
 pub async fn get_endpoint(state: Data<State>, request: HttpRequest, Id(id): Id<EndpointId>) -> Reply {
     let viewer = Viewer::new(&state, &request);
-    Ok(HttpResponse::Ok()
-        .json(state.db.read(move |reader| Ok(viewer.endpoint(reader, find(reader, id)?)?)).await?))
+    Ok(HttpResponse::Ok().json(state.db.read(move |reader| viewer.read(reader, id)).await?))
 }
 
 /// Change an endpoint. The change holds for the very next request.
@@ -83,15 +153,19 @@ pub async fn update_endpoint(
     state: Data<State>,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
-    Json(mut fields): Json<EndpointFields>,
+    Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
 ) -> Reply {
-    let (viewer, warnings) = (Viewer::new(&state, &request), take(&mut fields.warnings));
+    let viewer = Viewer::new(&state, &request);
     let updated = state.db.write(move |txn| {
-        let mut endpoint = find(**txn, id)?;
-        let default = fields.apply(&mut endpoint.settings)?;
-        default.save(txn, &mut endpoint)?;
-        txn.flush_ledger()?;
-        Ok(viewer.endpoint(**txn, endpoint)?)
+        txn.lock_configuration()?;
+        let before = find_route(**txn, id)?;
+        let mut after = before.clone();
+        config::change_endpoint(&mut after, fields)?;
+        txn.save_route(Some(&before), &after)?;
+        if after.destinations.len() < before.destinations.len() {
+            txn.work_on(Chore::FailAbandoned)?;
+        }
+        viewer.read(**txn, id)
     });
     let mut updated = updated.await?;
     updated.warnings.extend(warnings);

@@ -1,115 +1,159 @@
-//! Lists and searches of deliveries.
+//! Lists and searches of deliveries, and waits for one.
 
 use std::time::Duration;
 
-use actix_web::HttpResponse;
 use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Time, check_range};
-use hookshelf_shared::store::Filter;
+use hookshelf_shared::store::{Cursor, Filter, NewMatches, Reader};
 use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use utoipa::IntoParams;
 
 use super::input::{Id, Query};
 use super::{Reply, endpoints};
+use crate::connection::Client;
+use crate::error::ApiError;
 use crate::state::State;
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct ListQuery {
+/// However busy the database is, a wait looks no more often than this.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
+
+/// Defines a query that has the filters and some parameters of its own. serde cannot flatten one struct
+/// into another and still refuse unknown names.
+macro_rules! query_with_filters {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Deserialize, IntoParams)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        #[into_params(parameter_in = Query)]
+        pub struct $name {
+            status: Option<Status>,
+            unresolved: Option<bool>,
+            /// Those whose sender got an error, and that have not been recovered.
+            refused: Option<bool>,
+            event_type: Option<String>,
+            event_id: Option<String>,
+            /// Inclusive.
+            since: Option<Time>,
+            /// Exclusive.
+            until: Option<Time>,
+            /// Literal text in the body or the sub-path.
+            q: Option<String>,
+            $($own)*
+        }
+
+        impl From<$name> for Filter {
+            fn from($name { status, unresolved, refused, event_type, event_id, since, until, q, .. }: $name) -> Self {
+                Self { status, unresolved, refused, event_type, event_id, since, until, text: q, ..Self::default() }
+            }
+        }
+    };
+}
+
+query_with_filters!(FilterQuery {});
+query_with_filters!(ListQuery {
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
-    /// The `nextBefore` of the previous page, or the id of any delivery, even a deleted one.
+    /// The `nextBefore` of the previous page, or the id of any delivery, even a deleted one. A search may give
+    /// a short page with `nextBefore` set.
     before: Option<DeliveryId>,
-    status: Option<Status>,
-    unresolved: Option<bool>,
-    /// Those whose sender got an error, and that have not been recovered.
-    refused: Option<bool>,
-    event_type: Option<String>,
-    event_id: Option<String>,
-    /// Inclusive.
-    since: Option<Time>,
-    /// Exclusive.
-    until: Option<Time>,
-    /// Literal text in the body or the sub-path. A search may give a short page with `nextBefore` set.
-    q: Option<String>,
-    /// With no match, hold the answer for up to this many seconds until there is one.
+    /// With no match, hold the response for up to this many seconds until there is one.
     #[param(maximum = 300)]
     wait: Option<u64>,
-}
+});
 
 /// List an endpoint's deliveries, newest first.
 #[utoipa::path(get, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
 pub async fn list_endpoint_deliveries(
     state: Data<State>,
+    request: HttpRequest,
     Id(id): Id<EndpointId>,
     Query(query): Query<ListQuery>,
 ) -> Reply {
-    list(&state, Some(id), query).await
+    list(&state, &request, Some(id), query).await
 }
 
 /// List the deliveries of all endpoints, newest first.
 #[utoipa::path(get, path = "/api/deliveries", params(ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
-pub async fn list_deliveries(state: Data<State>, Query(query): Query<ListQuery>) -> Reply {
-    list(&state, None, query).await
+pub async fn list_deliveries(
+    state: Data<State>,
+    request: HttpRequest,
+    Query(query): Query<ListQuery>,
+) -> Reply {
+    list(&state, &request, None, query).await
 }
 
-async fn list(state: &State, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
-    let ListQuery {
-        limit,
-        before,
-        status,
-        unresolved,
-        refused,
-        event_type,
-        event_id,
-        since,
-        until,
-        q: text,
-        wait,
-    } = query;
+async fn list(state: &State, request: &HttpRequest, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
+    let ListQuery { limit, before, wait, .. } = query;
     check_range("limit", limit, 1..=500)?;
     check_range("wait", wait, 0..=300)?;
-    let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
-    let mut commits = wait.map(|_| state.db.commits.subscribe());
-    let mut filter = Filter {
-        endpoint: None,
-        after: None,
-        before,
-        status,
-        unresolved,
-        refused,
-        event_type,
-        event_id,
-        since,
-        until,
-        text,
-    };
-    let mut searched_up_to = None;
-    loop {
-        let asked = filter.clone();
-        let read = state.db.read(move |reader| {
-            let filter = Filter { endpoint: endpoints::find_key(reader, endpoint)?, ..asked };
-            Ok((reader.list(&filter, limit.unwrap_or(50))?, reader.last_delivery_id()?))
-        });
-        let (page, newest) = read.await?;
-        let Some(commits) =
-            commits.as_mut().filter(|_| page.deliveries.is_empty() && Instant::now() < deadline)
-        else {
-            return Ok(HttpResponse::Ok().json(page));
-        };
-        searched_up_to.get_or_insert(newest);
-        if page.next_before.is_some() {
-            state.between_batches().await?;
-        } else if state.next_commit(commits, deadline).await {
-            // Only a status can change, so otherwise what was searched need not be searched again.
-            filter.after = searched_up_to.take().filter(|_| status.is_none() && unresolved.is_none());
-        } else {
-            return Ok(HttpResponse::Ok().json(page));
+    let search =
+        Search { state, endpoint, filter: Filter { before, ..query.into() }, limit: limit.unwrap_or(50) };
+    let page = match wait {
+        None | Some(0) => search.page(before).await?,
+        Some(seconds) => {
+            search.wait(&Client::of(request), Instant::now() + Duration::from_secs(seconds)).await?
         }
-        filter.before = page.next_before.or(before);
+    };
+    Ok(HttpResponse::Ok().json(page))
+}
+
+struct Search<'s> {
+    state: &'s State,
+    endpoint: Option<EndpointId>,
+    filter: Filter,
+    limit: usize,
+}
+
+impl Search<'_> {
+    async fn page(&self, before: Option<DeliveryId>) -> Result<Page, ApiError> {
+        let limit = self.limit;
+        self.read(move |reader, filter| Ok(reader.list(&Filter { before, ..filter }, limit)?)).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Reader<'_>, Filter) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (endpoint, filter) = (self.endpoint, self.filter.clone());
+        let read = move |reader: Reader<'_>| {
+            read(reader, Filter { endpoint: endpoints::find_key(reader, endpoint)?, ..filter })
+        };
+        if self.filter.text.is_some() {
+            self.state.db.scan(read).await
+        } else {
+            self.state.db.read(read).await
+        }
+    }
+
+    /// Searches what is stored, and then looks only at what changes.
+    async fn wait(&self, client: &Client, deadline: Instant) -> Result<Page, ApiError> {
+        let (mut commits, limit) = (self.state.db.commits.subscribe(), self.limit);
+        let is_over = || Instant::now() >= deadline || client.is_gone();
+        let mut cursor: Cursor = self.state.db.read(|reader| Ok(reader.cursor()?)).await?;
+        let (mut page, mut is_behind) = (self.page(self.filter.before).await?, false);
+        while page.deliveries.is_empty() && !is_over() {
+            if page.next_before.is_some() {
+                self.state.between_batches().await?;
+                page = self.page(page.next_before).await?;
+                continue;
+            }
+            if !is_behind && !self.state.next_commit(&mut commits, client, deadline).await {
+                break;
+            }
+            let found;
+            NewMatches { page: found, cursor, is_behind } =
+                self.read(move |reader, filter| Ok(reader.new_matches(&filter, cursor, limit)?)).await?;
+            page = match found {
+                Some(found) => found,
+                None => self.page(self.filter.before).await?,
+            };
+            if page.deliveries.is_empty() && !is_behind {
+                sleep(BETWEEN_LOOKS).await;
+            }
+        }
+        Ok(page)
     }
 }

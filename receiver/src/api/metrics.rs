@@ -4,7 +4,9 @@ use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use hookshelf_shared::model::{Counts, Destination, DestinationKind, DestinationState, Histogram, Time};
+use hookshelf_shared::model::{
+    Counts, Destination, DestinationKind, DestinationState, Histogram, Route, Time,
+};
 use hookshelf_shared::store::{Reader, Result};
 
 use super::Reply;
@@ -16,7 +18,7 @@ use crate::state::State;
 pub async fn get_metrics(state: Data<State>) -> Reply {
     let mut page = state
         .db
-        .read(|reader| {
+        .scan(|reader| {
             let mut page = Page::default();
             page.endpoints(reader)?;
             page.forwarding(reader)?;
@@ -40,18 +42,26 @@ struct Page(String);
 impl Page {
     fn endpoints(&mut self, reader: Reader<'_>) -> Result<()> {
         let (mut endpoints, mut destinations) = (Vec::new(), Vec::new());
-        for endpoint in reader.endpoints()? {
+        let routes = reader.routes_of(reader.endpoints()?)?;
+        let counts = reader.counts_of(&routes.iter().map(|route| route.endpoint.key).collect::<Vec<_>>())?;
+        let set_aside = routes.iter().filter(|route| route.set_aside().is_some()).count();
+        self.gauge(
+            "endpoints_set_aside",
+            "Endpoints whose settings cannot be read. Their senders get 503.",
+            set_aside,
+        );
+        for (Route { endpoint, destinations: own }, counts) in routes.into_iter().zip(counts) {
             let labels = format!(
                 "{},{}",
                 label("endpoint", &endpoint.id.to_string()),
                 label("name", &endpoint.settings.name)
             );
-            for destination in reader.destinations(endpoint.key)? {
-                let kind = if destination.settings.kind() == DestinationKind::Push { "push" } else { "pull" };
+            for destination in own {
+                let kind = if destination.kind == DestinationKind::Push { "push" } else { "pull" };
                 let name = label("destination", destination.name.as_deref().unwrap_or_default());
                 destinations.push((format!("{labels},{name},{}", label("kind", kind)), destination));
             }
-            endpoints.push((labels, reader.counts(endpoint.key)?));
+            endpoints.push((labels, counts));
         }
         let by_status = endpoints.iter().flat_map(
             |(labels, Counts { captured, pending, duplicate, delivered, failed, dead, .. })| {
@@ -106,6 +116,7 @@ impl Page {
             age,
         );
         self.gauge("database_bytes", "The database's file, without its log.", status.database_bytes);
+        self.gauge("damaged_rows", "Rows that this receiver has found to be damaged.", status.damaged_rows);
         let results = totals.by_result.map(|(result, count)| (label("result", result), count));
         self.family("attempts_total", "counter", "Attempts that were settled.", results);
         self.histogram("attempt_duration_seconds", "How long attempts took.", &totals.duration);

@@ -4,13 +4,13 @@ mod apply;
 mod bulk_replay;
 mod curl;
 mod deliveries;
-mod destination_fields;
+mod delivery_json;
 mod destinations;
 mod diagnosis;
 mod difference;
-mod endpoint_fields;
 mod endpoints;
 mod events;
+mod export;
 mod health;
 mod input;
 mod listing;
@@ -22,6 +22,7 @@ mod recover;
 mod replay;
 mod sample;
 mod session;
+mod strict;
 mod traffic;
 mod views;
 
@@ -32,6 +33,7 @@ use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
 use crate::access;
 use crate::dashboard::{self, Dashboard};
+use crate::db::blocking;
 use crate::error::ApiError;
 
 type Reply = Result<HttpResponse, ApiError>;
@@ -66,6 +68,7 @@ operations![
     apply::apply,
     listing::list_endpoint_deliveries,
     listing::list_deliveries,
+    export::export_deliveries,
     deliveries::get_delivery,
     deliveries::get_body,
     deliveries::get_details,
@@ -115,7 +118,7 @@ pub fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
 
 fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
     let paths = openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path));
-    let resource = |(path, item): (&String, &utoipa::openapi::PathItem)| {
+    let resource = |(path, item): (&String, &'static utoipa::openapi::PathItem)| {
         let mut resource = web::resource(path);
         let mut allowed = Vec::new();
         for (method, operation) in [
@@ -125,9 +128,11 @@ fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
             (Method::PATCH, &item.patch),
             (Method::DELETE, &item.delete),
         ] {
-            if let Some(route) =
-                operation.as_ref().and_then(|operation| handler(operation.operation_id.as_ref()?))
+            if let Some(operation) = operation
+                && let Some(route) = operation.operation_id.as_deref().and_then(handler)
             {
+                let route =
+                    if method.is_safe() { route } else { strict::refusing_other_input(route, operation) };
                 allowed.push(method.to_string());
                 resource = resource.route(route.guard(guard::Method(method)));
             }
@@ -136,6 +141,12 @@ fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
         resource.default_service(web::to(move || std::future::ready(wrong_method(&allowed))))
     };
     paths.map(resource).collect()
+}
+
+/// A 200 whose JSON may be large, and so is written off the HTTP worker.
+async fn large_json(value: impl serde::Serialize + Send + 'static) -> Reply {
+    let json = blocking(move || serde_json::to_vec(&value)).await?.map_err(ApiError::internal)?;
+    Ok(HttpResponse::Ok().content_type("application/json").body(json))
 }
 
 fn wrong_method(allowed: &str) -> HttpResponse {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use actix_web::HttpResponse;
 use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
 use data_encoding::BASE64;
 use hookshelf_shared::model::{
-    Destination, DestinationId, DestinationKind, DestinationUrl, Status, Time, check_range,
+    Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Status, Time, check_range,
 };
 use hookshelf_shared::pull::{PullReport, Pulled};
 use hookshelf_shared::store::{Claim, Lease, Outcome, Reader, Settled};
@@ -15,7 +15,8 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::input::{Fields, Id, Json};
-use super::{Reply, destinations};
+use super::{Reply, destinations, large_json};
+use crate::connection::Client;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -47,13 +48,23 @@ struct Settlement {
     next_attempt_at: Option<Time>,
 }
 
-fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<Destination, ApiError> {
-    let (destination, _) = destinations::find(reader, id)?;
-    if destination.settings.kind() != DestinationKind::Pull {
+fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
+    let (destination, endpoint) = destinations::find(reader, id)?;
+    if destination.kind != DestinationKind::Pull {
         let message = "Forwarders send to this destination. Create one of the kind pull.";
         return Err(ApiError::conflict("not_a_pull_destination", message));
     }
-    Ok(destination)
+    Ok((destination, endpoint))
+}
+
+/// How long it is until one of its forwards can be claimed.
+fn time_until_due(reader: Reader<'_>, id: DestinationId) -> Result<Option<Duration>, ApiError> {
+    let (destination, endpoint) = find_pull(reader, id)?;
+    if destination.set_aside.is_some() || endpoint.set_aside.is_some() {
+        return Err(ApiError::set_aside());
+    }
+    let now = Time::now();
+    Ok(reader.due_at(&destination, now)?.map(|due_at| due_at.since(now)))
 }
 
 /// Lease a pull destination's next forward.
@@ -64,33 +75,32 @@ fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<Destination, ApiEr
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
 pub async fn claim_forward(
     state: Data<State>,
+    request: HttpRequest,
     Id(id): Id<DestinationId>,
     Json(fields): Json<ClaimFields>,
 ) -> Reply {
     check_range("wait", fields.wait, 0..=300)?;
     let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
     let (mut commits, lease) = (state.db.commits.subscribe(), state.settings.lease);
-    let due_in = || {
-        state.db.read(move |reader| {
-            Ok(reader.due_at(&find_pull(reader, id)?, Time::now())?.map(|at| at.since(Time::now())))
-        })
-    };
+    let due_in = || state.db.read(move |reader| time_until_due(reader, id));
     if fields.reopen == Some(true) || due_in().await? == Some(Duration::ZERO) {
-        let claim = state.db.write(move |txn| {
+        let claim = state.db.write_around_damage(move |txn| {
             find_pull(**txn, id)?;
             if fields.reopen == Some(true) {
                 txn.reopen(id)?;
             }
-            Ok(txn.claim_pulled(id, fields.url, lease)?)
+            Ok(txn.claim_pulled(id, fields.url.clone(), lease)?)
         });
         if let Some(claim) = claim.await? {
-            return Ok(HttpResponse::Ok().json(Claimed { claim: pulled(&state, claim).await? }));
+            return large_json(Claimed { claim: pulled(&state, claim).await? }).await;
         }
     }
     loop {
         let due_in = due_in().await?;
         let until = due_in.map_or(deadline, |wait| deadline.min(Instant::now() + wait));
-        if due_in == Some(Duration::ZERO) || !state.next_commit(&mut commits, until).await {
+        if due_in == Some(Duration::ZERO)
+            || !state.next_commit(&mut commits, &Client::of(&request), until).await
+        {
             return Ok(HttpResponse::Ok().json(Claimed { claim: None }));
         }
     }
@@ -112,6 +122,7 @@ async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError>
             headers_base64: Pulled::encode_headers(&outbound.headers),
             body_base64: BASE64.encode(&outbound.body),
             is_outdated: outbound.is_outdated,
+            is_unverified: !claim.sends_credentials(),
         }))
     });
     read.await
@@ -127,7 +138,7 @@ pub async fn settle_forward(
 ) -> Reply {
     let lease = Lease { delivery: report.delivery_id, destination: id, attempt: report.attempt };
     let outcome = report.into_report()?.map_or(Outcome::NotStarted, Outcome::Attempted);
-    let settled = state.db.write(move |txn| {
+    let settled = state.db.write_around_damage(move |txn| {
         find_pull(**txn, id)?;
         Ok(txn.settle(lease, &outcome, rand::random())?)
     });

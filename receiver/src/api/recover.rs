@@ -39,10 +39,10 @@ pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): J
     let start = state.db.read(move |reader| {
         Ok(Recovery::start(reader, endpoints::find(reader, id)?.key, since, until, signing)?)
     });
-    let mut recovery = start.await?;
+    let mut recovery = start.await?.with_dedupe_ttl(state.settings.dedupe_ttl);
     loop {
-        let read = state.db.read(move |reader| {
-            Ok((reader.route_of(endpoints::find(reader, id)?)?, recovery.batch(reader)?, recovery))
+        let read = state.db.scan(move |reader| {
+            Ok((endpoints::find_readable(reader, id)?, recovery.batch(reader)?, recovery))
         });
         let (route, batch);
         (route, batch, recovery) = read.await?;
@@ -78,6 +78,7 @@ pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): J
 }
 
 fn recheck(settings: &Settings, route: &Route, batch: Vec<Refused>) -> Vec<Passed> {
+    let filters = route.filters();
     let passes = |refused: Refused| {
         let url = called_url(settings, &refused.payload);
         let checked = check(&route.endpoint.settings, &refused.payload, false, &url, refused.received_at);
@@ -85,7 +86,7 @@ fn recheck(settings: &Settings, route: &Route, batch: Vec<Refused>) -> Vec<Passe
         if checked.verification != Verification::Valid {
             return None;
         }
-        let filtered_out = route.filtered_out(checked.event.kind.as_deref(), &refused.payload);
+        let filtered_out = filters.filtered_out(checked.event.kind.as_deref(), &refused.payload);
         Some(Passed { refused, event: checked.event, is_handshake, filtered_out })
     };
     batch.into_iter().filter_map(passes).collect()

@@ -2,13 +2,14 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
+use hookshelf_shared::config::nothing_to_keep;
 use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
 use hookshelf_shared::store::{NotReplayed, ReplayTo};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Reply;
-use super::input::{Fields, Id, Identifies, Json, nothing_to_keep};
+use super::input::{Fields, Id, Identifies, Json};
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -42,11 +43,17 @@ pub async fn replay_delivery(
         (None, Some(destination)) => ReplayTo::Destination(destination),
         (None, None) => ReplayTo::Destinations,
     };
-    let copy = state.db.write(move |txn| {
-        let copy = txn.replay(id, &to, fields.signing)??;
-        txn.summary(copy)?.ok_or_else(DeliveryId::unknown)
-    });
-    Ok(HttpResponse::Created().json(copy.await?))
+    loop {
+        let to = to.clone();
+        let plan = state.db.scan(move |reader| Ok(reader.plan_replay(id, &to, fields.signing)??)).await?;
+        let written = state.db.write_around_damage(move |txn| match txn.replay_as_planned(&plan)? {
+            Some(copy) => Ok(Some(txn.summary(copy?)?.ok_or_else(DeliveryId::unknown)?)),
+            None => Ok(None),
+        });
+        if let Some(copy) = written.await? {
+            return Ok(HttpResponse::Created().json(copy));
+        }
+    }
 }
 
 impl From<NotReplayed> for ApiError {
@@ -56,11 +63,15 @@ impl From<NotReplayed> for ApiError {
             NotReplayed::UnknownDestination => {
                 Invalid::new("destinationId", "must be the id of one of this endpoint's destinations").into()
             }
-            NotReplayed::CannotResign => Invalid::new("signing", "refresh needs a delivery that verified under the endpoint's provider, and a scheme that signs \
-                 the content with a shared secret. Recover a refused one instead").into(),
-NotReplayed::BodyNotKept => Self::conflict(
+            NotReplayed::CannotResign => {
+                let problem = "refresh needs a delivery that verified under the endpoint's provider, and a \
+                    scheme that signs the content with a shared secret. Recover a refused one instead";
+                Invalid::new("signing", problem).into()
+            }
+            NotReplayed::BodyNotKept => Self::conflict(
                 "body_not_kept",
-                "The body was over the limit and was not kept. Raise maxBodyBytes, and have the provider send it again.",
+                "The body was over the limit and was not kept. Raise maxBodyBytes, and have the provider \
+                 send it again.",
             ),
             NotReplayed::NowhereToGo => Self::conflict(
                 "no_destination",

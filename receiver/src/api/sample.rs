@@ -1,7 +1,5 @@
 //! Sends a made-up event through ingest, so the whole path can be tried without the provider.
 
-use std::sync::Arc;
-
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, Endpoint, EndpointId, Invalid, Payload, Summary, Target, Time};
@@ -11,11 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::Reply;
 use super::input::{Fields, Id, Identifies, Json};
-use super::{Reply, endpoints};
-use crate::body::Body;
 use crate::error::ApiError;
-use crate::ingest;
+use crate::ingest::{self, Stored};
 use crate::origin::{base_url, headers_of};
 use crate::state::State;
 
@@ -51,9 +48,10 @@ pub async fn send_sample(
     origin.retain(|name| ORIGIN_HEADERS.contains(&name));
     let url = format!("{}/in/{id}", base_url(&state.settings, &origin));
     loop {
-        let route =
-            Arc::new(state.db.read(move |reader| Ok(reader.route_of(endpoints::find(reader, id)?)?)).await?);
-        let endpoint = &route.endpoint;
+        // The sample is made from the settings, so they must not be an old copy.
+        state.endpoints.forget(id);
+        let cached = state.endpoints.get(&state.db, id).await?;
+        let endpoint = &cached.route.endpoint;
         let now = Time::now();
         let sample = make(endpoint, &url, kind, body.clone(), now)?;
         let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
@@ -66,8 +64,12 @@ pub async fn send_sample(
         };
         let fits =
             sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
-        let body = fits.then(|| Body { bytes: sample.body.into(), memory: None });
-        if let Some(stored) = ingest::store(&state, &route, head, body, now).await? {
+        let (arrival, checked) =
+            ingest::prepare(&state, &cached, head, fits.then(|| sample.body.into()), now).await?;
+        let shared = state.clone();
+        let recorded =
+            state.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
+        if let Some(stored) = Stored::new(recorded, checked) {
             let id = stored.id.ok_or_else(|| {
                 ApiError::conflict(
                     "dropped",

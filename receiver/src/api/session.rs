@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::Reply;
 use super::input::{Fields, Json};
+use crate::budget::Account;
 use crate::credentials::{COOKIE, SESSION_LIFE, bearer, is_token, session_hash, sessions, unauthorized};
 use crate::error::ApiError;
 use crate::origin::{called_scheme, headers_of};
@@ -25,6 +26,7 @@ pub struct SignIn {
 impl Fields for SignIn {
     /// Anyone can send this request.
     const LARGEST: usize = 8 << 10;
+    const ACCOUNT: Account = Account::SignIn;
 }
 
 /// Sign in: trade the admin token for a cookie that lasts 30 days.

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use actix_web::HttpRequest;
 use hookshelf_shared::model::{
     Counts, CustomResponse, Dedupe, DeliveryFilter, Destination, DestinationId, DestinationKind,
-    DestinationState, Endpoint, EndpointId, MASK, RetryPolicy, Signing, Time,
+    DestinationState, Endpoint, EndpointId, EndpointKey, MASK, RetryPolicy, Route, Signing, Time,
 };
 use hookshelf_shared::signature::CustomScheme;
-use hookshelf_shared::store::{Reader, Result};
+use hookshelf_shared::store::Reader;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::input::Identifies;
+use crate::error::ApiError;
 use crate::origin::{base_url, headers_of};
 use crate::state::State;
 
@@ -46,6 +48,9 @@ pub struct EndpointView {
     dedupe: Dedupe,
     /// Likely mistakes in these settings.
     pub warnings: Vec<String>,
+    /// Set if this release cannot read its stored settings, or a destination's; it says why. Its senders then get
+    /// 503, and what could not be read shows as unset.
+    set_aside: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -76,6 +81,8 @@ pub struct DestinationView {
     /// How many forwards wait or are in an attempt.
     pending: i64,
     recent: RecentAttempts,
+    /// Set if this release cannot read its stored settings; it says why.
+    set_aside: Option<String>,
 }
 
 /// The last 50 attempts, or all if there were fewer.
@@ -100,12 +107,28 @@ impl Viewer {
         }
     }
 
-    pub fn endpoint(&self, reader: Reader<'_>, endpoint: Endpoint) -> Result<EndpointView> {
-        let Endpoint { key, id, created_at, settings, .. } = endpoint;
-        let destinations = reader.destinations(key)?;
+    pub fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
+        let route = reader.route_of(reader.endpoint(id)?.ok_or_else(EndpointId::unknown)?)?;
+        let counts = reader.counts(route.endpoint.key)?;
+        Ok(self.view(route, counts))
+    }
+
+    pub fn read_all(
+        &self,
+        reader: Reader<'_>,
+        endpoints: Vec<Endpoint>,
+    ) -> Result<Vec<EndpointView>, ApiError> {
+        let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
+        let routes = reader.routes_of(endpoints)?.into_iter().zip(reader.counts_of(&keys)?);
+        Ok(routes.map(|(route, counts)| self.view(route, counts)).collect())
+    }
+
+    pub fn view(&self, route: Route, counts: Counts) -> EndpointView {
+        let set_aside = route.set_aside().map(str::to_owned);
+        let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
         let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
-        Ok(EndpointView {
+        EndpointView {
             id,
             url: format!("{}/in/{id}", self.base_url),
             provider: settings.provider.map(|provider| provider.id),
@@ -117,13 +140,14 @@ impl Viewer {
             hold_when_down: shorthand.hold_when_down,
             has_signing_secret: shorthand.signing_secret.is_some(),
             forward_url: default.and_then(|default| Some(default.url.as_ref()?.to_string())),
-            counts: reader.counts(key)?,
+            counts,
             created_at,
             retry: settings.retry,
             max_body_bytes: settings.max_body_bytes,
             tolerance_seconds: settings.tolerance_seconds,
             dedupe: settings.dedupe,
-            warnings: settings.warnings(self.body_limit),
+            warnings: set_aside.iter().cloned().chain(settings.warnings(self.body_limit)).collect(),
+            set_aside,
             destinations: destinations
                 .into_iter()
                 .map(|destination| DestinationView::new(destination, id))
@@ -131,20 +155,20 @@ impl Viewer {
             name: settings.name,
             scheme: settings.scheme,
             response: settings.response,
-        })
+        }
     }
 }
 
 impl DestinationView {
     pub fn new(destination: Destination, endpoint_id: EndpointId) -> Self {
         let state = destination.state();
-        let Destination { id, name, pending, progress, settings, .. } = destination;
+        let Destination { id, name, kind, pending, progress, settings, set_aside, .. } = destination;
         let (delivered, attempts) = progress.recent_success();
         Self {
             id,
             endpoint_id,
             name: name.unwrap_or_default(),
-            kind: settings.kind(),
+            kind,
             url: settings.url.map(|url| url.to_string()),
             filter: settings.filter,
             headers: settings.headers.into_keys().map(|name| (name, MASK)).collect(),
@@ -161,6 +185,7 @@ impl DestinationView {
             next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
             pending,
             recent: RecentAttempts { attempts, delivered },
+            set_aside,
         }
     }
 }

@@ -4,26 +4,48 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use hookshelf_shared::model::EndpointId;
-use hookshelf_shared::store::Route;
+use hookshelf_shared::model::{EndpointId, Filters, Route};
+use tokio::sync::Semaphore;
 
 use crate::db::Db;
 use crate::error::ApiError;
 
+/// How many of one endpoint's requests may be hashed, parsed and compressed off the HTTP workers at once.
+const HEAVY_REQUESTS_AT_ONCE: usize = 2;
+
+/// An endpoint as ingest needs it.
+pub struct CachedEndpoint {
+    pub route: Route,
+    pub filters: Filters,
+    /// Keeps one endpoint's large requests from taking every core.
+    pub heavy_work: Semaphore,
+}
+
 #[derive(Default)]
-pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<Route>>>);
+pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>);
 
 impl EndpointCache {
-    pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<Route>, ApiError> {
-        if let Some(route) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
-            return Ok(route.clone());
+    /// One that is set aside is an error, and is read again each time.
+    pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<CachedEndpoint>, ApiError> {
+        if let Some(cached) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
+            return Ok(cached.clone());
         }
-        let route = db.read(move |reader| {
-            Ok(reader.route_of(reader.endpoint(id)?.ok_or_else(|| ApiError::not_found("endpoint"))?)?)
+        let cached = db.read(move |reader| {
+            let route =
+                reader.route_of(reader.endpoint(id)?.ok_or_else(|| ApiError::not_found("endpoint"))?)?;
+            if route.set_aside().is_some() {
+                return Err(ApiError::set_aside());
+            }
+            Ok(CachedEndpoint {
+                filters: route.filters(),
+                route,
+                heavy_work: Semaphore::new(HEAVY_REQUESTS_AT_ONCE),
+            })
         });
-        let route = Arc::new(route.await?);
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(id, route.clone());
-        Ok(route)
+        let cached = Arc::new(cached.await?);
+        let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        // Those who missed together must share one entry, and with it one limit on heavy work.
+        Ok(cache.entry(id).or_insert(cached).clone())
     }
 
     pub fn forget(&self, id: EndpointId) {

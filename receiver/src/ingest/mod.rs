@@ -5,28 +5,34 @@ mod check;
 mod reply;
 mod tally;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-pub use cache::EndpointCache;
+use bytes::Bytes;
+pub use cache::{CachedEndpoint, EndpointCache};
 use check::Checked;
 pub use check::check;
 use hookshelf_shared::model::{DeliveryId, Payload, Reason, Status, Target, Time};
-use hookshelf_shared::store::{Arrival, Recorded, Route};
+use hookshelf_shared::store::{Arrival, PreparedArrival, Recorded};
 use reply::Acknowledgement;
 
 pub use tally::IngestTally;
 
-use crate::body::{Body, BodyReader};
+use crate::body::BodyReader;
+use crate::budget::Account;
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::origin::{called_url, headers_of};
 use crate::state::State;
 
-/// Hashing more than this would hold up the worker's other connections.
-const LARGEST_CHECKED_IN_PLACE: usize = 128 << 10;
+/// Hashing and compressing more than this, or applying more filter conditions, would hold up the
+/// worker's other connections.
+const LARGEST_PREPARED_IN_PLACE: usize = 128 << 10;
+const MOST_CONDITIONS_IN_PLACE: usize = 100;
+/// Compressing holds a body twice for a moment, so those above this take turns.
+const LARGEST_COMPRESSED_FREELY: usize = 4 << 20;
 
 /// A request that is on the disk, or was counted there.
 pub struct Stored {
@@ -38,6 +44,22 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// `None` if nothing was stored, because the endpoint's settings have changed since they were read.
+    pub fn new(recorded: Recorded, checked: Checked) -> Option<Self> {
+        match recorded {
+            Recorded::Stored { id, status } => {
+                log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
+                Some(Self { id: Some(id), acknowledgement: Some(Acknowledgement { id, status }), checked })
+            }
+            Recorded::Dropped { duplicate_of } => {
+                let acknowledgement =
+                    duplicate_of.map(|id| Acknowledgement { id, status: Status::Duplicate });
+                Some(Self { id: None, acknowledgement, checked })
+            }
+            Recorded::Stale => None,
+        }
+    }
+
     fn outcome(&self) -> &'static str {
         match (self.id, self.checked.kept_back, &self.acknowledgement) {
             (None, ..) => "dropped",
@@ -73,10 +95,10 @@ async fn answer(
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
-    let mut reader = BodyReader::new(request, body);
+    let mut reader = BodyReader::new(request, body, state, Account::Endpoint(id));
     loop {
-        let route = state.endpoints.get(&state.db, id).await?;
-        let endpoint = &route.endpoint;
+        let cached = state.endpoints.get(&state.db, id).await?;
+        let endpoint = &cached.route.endpoint;
         let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
         let body = reader.read(state, limit).await?;
         let head = Payload {
@@ -86,43 +108,54 @@ async fn answer(
             headers: headers_of(request),
             body: Default::default(),
         };
-        match store(state, &route, head, body, received_at).await? {
+        let memory = body.as_ref().and_then(|body| body.memory.clone());
+        let (arrival, checked) =
+            prepare(state, &cached, head, body.map(|body| body.bytes), received_at).await?;
+        match Stored::new(state.db.record(arrival, memory).await?, checked) {
             Some(stored) => return Ok((stored.outcome(), reply::to(stored, endpoint, limit))),
             None => state.endpoints.forget(id),
         }
     }
 }
 
-/// Checks and stores a request; `body` is `None` if it was too large. Gives `None`, with nothing
-/// stored, if the endpoint's settings have changed since they were read.
-pub async fn store(
+/// Does all that comes before the write: verifying, filtering and compressing. `body` is `None` if it was too large.
+pub async fn prepare(
     state: &State,
-    route: &Arc<Route>,
+    cached: &Arc<CachedEndpoint>,
     head: Payload,
-    body: Option<Body>,
+    body: Option<Bytes>,
     received_at: Time,
-) -> Result<Option<Stored>, ApiError> {
-    let endpoint = &route.endpoint;
+) -> Result<(PreparedArrival, Checked), ApiError> {
     let is_too_large = body.is_none();
-    let Body { bytes, memory } = body.unwrap_or_default();
-    let is_large = bytes.len() > LARGEST_CHECKED_IN_PLACE;
-    let mut payload = Payload { body: bytes, ..head };
+    let payload = Payload { body: body.unwrap_or_default(), ..head };
+    let url = called_url(&state.settings, &payload);
+    if payload.body.len() + payload.headers.byte_len() <= LARGEST_PREPARED_IN_PLACE
+        && cached.filters.conditions() <= MOST_CONDITIONS_IN_PLACE
+    {
+        return Ok(check_and_compress(cached, payload, is_too_large, &url, received_at));
+    }
+    let (_turn, cached) = (cached.heavy_work.acquire().await, cached.clone());
+    blocking(move || check_and_compress(&cached, payload, is_too_large, &url, received_at)).await
+}
+
+fn check_and_compress(
+    CachedEndpoint { route, filters, .. }: &CachedEndpoint,
+    mut payload: Payload,
+    is_too_large: bool,
+    url: &str,
+    received_at: Time,
+) -> (PreparedArrival, Checked) {
+    static COMPRESSING_LARGE: Mutex<()> = Mutex::new(());
+    let endpoint = &route.endpoint;
     if let Some(verifier) = endpoint.settings.verifier() {
         verifier.mark_secrets(&mut payload.headers);
     }
-    let url = called_url(&state.settings, &payload);
-    let work = {
-        let route = route.clone();
-        move || {
-            let checked = check(&route.endpoint.settings, &payload, is_too_large, &url, received_at);
-            let filtered_out = match checked.kept_back {
-                None => route.filtered_out(checked.event.kind.as_deref(), &payload),
-                Some(_) => Vec::new(),
-            };
-            (checked, filtered_out, payload)
-        }
+    let mut checked = check(&endpoint.settings, &payload, is_too_large, url, received_at);
+    let filtered_out = match checked.kept_back {
+        None => filters.filtered_out(checked.event.kind.as_deref(), &payload),
+        Some(_) => Vec::new(),
     };
-    let (mut checked, filtered_out, payload) = if is_large { blocking(work).await? } else { work() };
+    let _turn = (payload.body.len() > LARGEST_COMPRESSED_FREELY).then(|| COMPRESSING_LARGE.lock());
     let arrival = Arrival {
         endpoint: endpoint.key,
         revision: endpoint.revision,
@@ -133,15 +166,5 @@ pub async fn store(
         kept_back: checked.kept_back,
         filtered_out,
     };
-    Ok(match state.db.record(arrival, memory).await? {
-        Recorded::Stored { id, status } => {
-            log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
-            Some(Stored { id: Some(id), acknowledgement: Some(Acknowledgement { id, status }), checked })
-        }
-        Recorded::Dropped { duplicate_of } => {
-            let acknowledgement = duplicate_of.map(|id| Acknowledgement { id, status: Status::Duplicate });
-            Some(Stored { id: None, acknowledgement, checked })
-        }
-        Recorded::Stale => None,
-    })
+    (PreparedArrival::new(arrival), checked)
 }

@@ -12,6 +12,8 @@ pub struct Summary {
     pub id: DeliveryId,
     pub endpoint_id: EndpointId,
     pub received_at: Time,
+    /// When its request first arrived: for a replay or a recovered delivery, before `receivedAt`.
+    pub first_received_at: Time,
     pub method: String,
     /// The sub-path, undecoded; empty if there is none.
     pub path: String,
@@ -35,6 +37,8 @@ pub struct Summary {
     pub unresolved: bool,
     /// Refused on arrival, and found to verify since.
     pub recovered: bool,
+    /// Its request lies in a damaged part of the database, so `method`, `path` and `query` are empty.
+    pub damaged: bool,
 }
 
 /// Deliveries, newest first.

@@ -10,7 +10,7 @@ use super::{
     DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Progress,
     RetryPolicy, Secret, Signing, check_header_name, check_header_value, check_range,
 };
-use crate::outbound::is_relayed;
+use crate::base::is_relayed;
 use crate::signature::Verifier;
 
 const MOST_HEADERS: usize = 32;
@@ -24,16 +24,19 @@ pub struct Destination {
     pub endpoint: EndpointKey,
     /// `None` for the URL of a one-off replay, which gets nothing else and is not listed.
     pub name: Option<String>,
+    pub kind: DestinationKind,
     pub deleted: bool,
     /// How many of its forwards are pending.
     pub pending: i64,
     pub progress: Progress,
     pub settings: DestinationSettings,
+    /// Set if this release cannot read its stored settings; it says why. `settings` is then empty.
+    pub set_aside: Option<String>,
 }
 
 /// Serializes as the store's format, secrets included: never put it in a reply.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct DestinationSettings {
     /// `None` for a pull destination.
     #[serde(serialize_with = "DestinationUrl::store")]
@@ -68,7 +71,7 @@ pub enum DestinationState {
 
 /// The settings of a destination that its endpoint offers too, for the one named `default`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Shorthand {
     pub signing: Signing,
     #[serde(serialize_with = "Secret::store")]
@@ -146,6 +149,17 @@ impl DestinationSettings {
 }
 
 impl Destination {
+    /// One that has had no delivery yet.
+    pub(crate) fn new(
+        id: DestinationId,
+        endpoint: EndpointKey,
+        name: Option<String>,
+        settings: DestinationSettings,
+    ) -> Self {
+        let (kind, progress) = (settings.kind(), Progress::default());
+        Self { id, endpoint, name, kind, deleted: false, pending: 0, progress, settings, set_aside: None }
+    }
+
     pub fn is_default(&self) -> bool {
         self.name.as_deref() == Some(DEFAULT_DESTINATION)
     }

@@ -12,7 +12,8 @@ use super::{MASK, Target};
 
 const MAX_BYTES: usize = 4096;
 
-/// An `http` or `https` URL, with credentials or without. `Display` masks the password.
+/// An `http` or `https` URL, with credentials or without. `Display` masks the password, or a user
+/// name that stands alone, which is how APIs take a key.
 #[derive(Clone, PartialEq, Eq, utoipa::ToSchema)]
 #[schema(value_type = String, example = "http://localhost:4000/hooks")]
 pub struct DestinationUrl(Parsed);
@@ -47,14 +48,35 @@ impl DestinationUrl {
         Ok(Self(Parsed { typed: typed.to_owned(), url }))
     }
 
-    /// Puts the password of `previous` back in place of the mask. `None` if there is none to keep.
+    /// Puts the secret of `previous` back in place of the mask. `None` if there is none to keep.
     pub fn unmasked(self, previous: Option<&Self>) -> Option<Self> {
         let mut url = self.0.url.clone();
-        if url.password() != Some(MASK) {
-            return Some(self);
+        match (url.username(), url.password()) {
+            (_, Some(MASK)) => url.set_password(Some(previous?.0.url.password()?)).ok()?,
+            (MASK, None) => url.set_username(previous?.lone_user_name()?).ok()?,
+            _ => return Some(self),
         }
-        url.set_password(Some(previous?.0.url.password()?)).ok()?;
-        Some(Self(Parsed { typed: url.to_string(), url }))
+        Some(Self::of(url))
+    }
+
+    pub fn without_credentials(&self) -> Self {
+        let mut url = self.0.url.clone();
+        // These fail only for a URL without a host.
+        let _ = (url.set_username(""), url.set_password(None));
+        Self::of(url)
+    }
+
+    fn of(url: Url) -> Self {
+        Self(Parsed { typed: url.to_string(), url })
+    }
+
+    fn lone_user_name(&self) -> Option<&str> {
+        Some(self.0.url.username()).filter(|name| !name.is_empty() && self.0.url.password().is_none())
+    }
+
+    /// Scheme, host and port.
+    pub(crate) fn origin(&self) -> String {
+        format!("{}://{}", self.0.url.scheme(), self.socket())
     }
 
     pub fn is_https(&self) -> bool {
@@ -115,9 +137,11 @@ impl DestinationUrl {
 
     fn masked(&self) -> Url {
         let mut url = self.0.url.clone();
+        // These fail only for a URL without a host.
         if url.password().is_some() {
-            // Only a URL without a host refuses a password.
             let _ = url.set_password(Some(MASK));
+        } else if self.lone_user_name().is_some() {
+            let _ = url.set_username(MASK);
         }
         url
     }
@@ -136,10 +160,7 @@ fn has_dot_segment(segment: &str) -> bool {
 
 impl fmt::Display for DestinationUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.url.password() {
-            Some(_) => self.masked().fmt(f),
-            None => self.0.typed.fmt(f),
-        }
+        if self.basic_authorization().is_some() { self.masked().fmt(f) } else { self.0.typed.fmt(f) }
     }
 }
 
@@ -196,6 +217,20 @@ mod tests {
             url.basic_authorization()
         );
         assert_eq!(edited.unmasked(None), None);
+    }
+
+    #[test]
+    fn a_key_in_place_of_the_user_name_is_masked_too() {
+        for text in ["http://KEY:@h/a", "http://KEY@h/a"] {
+            let url = DestinationUrl::parse(text).unwrap();
+            assert_eq!([url.to_string(), url.shown(&Target(String::new()))], ["http://***@h/a"; 2]);
+            let edited = DestinationUrl::parse("http://***@h/b").unwrap();
+            assert_eq!(
+                edited.clone().unmasked(Some(&url)).unwrap().basic_authorization(),
+                url.basic_authorization()
+            );
+            assert_eq!(edited.unmasked(Some(&url.without_credentials())), None);
+        }
     }
 
     #[test]

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    CustomResponse, EndpointId, EndpointKey, Invalid, RetryPolicy, Secret, Shorthand, Signing, Time,
-    check_range,
+    CustomResponse, EndpointId, EndpointKey, Invalid, LARGEST_BODY, RetryPolicy, Secret, Shorthand, Signing,
+    Time, check_range,
 };
-use crate::settings::LARGEST_BODY;
 use crate::signature::{CustomScheme, Provider, Reply, Verifier};
 
 const MAX_NAME_CHARS: usize = 200;
@@ -21,11 +20,13 @@ pub struct Endpoint {
     pub revision: i64,
     pub created_at: Time,
     pub settings: EndpointSettings,
+    /// Set if this release cannot read its stored settings; it says why. `settings` then has only the name.
+    pub set_aside: Option<String>,
 }
 
 /// Serializes as the store's format, secrets included: never put it in a reply.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct EndpointSettings {
     pub name: String,
     pub provider: Option<&'static Provider>,

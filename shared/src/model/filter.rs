@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Invalid, Payload, check_header_name};
+use super::{DestinationId, Headers, Invalid, Payload, check_header_name};
+use crate::base::json::{LONGEST_VALUE, Pointers};
 
 const MOST_CONDITIONS: usize = 100;
 const MOST_POINTER_STEPS: usize = 32;
-/// A longer value in a body equals nothing, so a stranger cannot have a huge one parsed.
-const LONGEST_COMPARED: usize = 64 << 10;
 
 /// All the parts that are given must hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -31,10 +29,14 @@ pub struct DeliveryFilter {
 }
 
 impl DeliveryFilter {
+    fn conditions(&self) -> usize {
+        self.event_types.as_ref().map_or(0, Vec::len)
+            + self.headers.as_ref().map_or(0, BTreeMap::len)
+            + self.body.as_ref().map_or(0, BTreeMap::len)
+    }
+
     pub(super) fn check(&self) -> Result<(), Invalid> {
-        let (kinds, headers, body) =
-            (self.event_types.iter().flatten(), self.headers.iter().flatten(), self.body.iter().flatten());
-        if kinds.clone().count() + headers.clone().count() + body.clone().count() > MOST_CONDITIONS {
+        if self.conditions() > MOST_CONDITIONS {
             return Err(Invalid::new("filter", format!("must have at most {MOST_CONDITIONS} conditions")));
         }
         if self
@@ -47,13 +49,13 @@ impl DeliveryFilter {
                 "give one or more types, such as invoice.*; leave it out to take all",
             ));
         }
-        headers.into_iter().try_for_each(|(name, _)| check_header_name("filter.headers", name))?;
+        self.headers.iter().flatten().try_for_each(|(name, _)| check_header_name("filter.headers", name))?;
         let is_pointer = |pointer: &str| {
             pointer.starts_with('/')
                 && pointer.matches('/').count() <= MOST_POINTER_STEPS
                 && pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']))
         };
-        if !body.into_iter().all(|(pointer, _)| is_pointer(pointer)) {
+        if !self.body.iter().flatten().all(|(pointer, _)| is_pointer(pointer)) {
             let problem = format!(
                 "each key must be a JSON pointer of at most {MOST_POINTER_STEPS} steps, such as /data/status"
             );
@@ -63,18 +65,77 @@ impl DeliveryFilter {
     }
 
     pub fn matches(&self, event_type: Option<&str>, payload: &Payload) -> bool {
+        Filters::new([(DestinationId(0), self)]).filtered_out(event_type, payload).is_empty()
+    }
+
+    fn matches_all_but_body(&self, event_type: Option<&str>, headers: &Headers) -> bool {
         let has_type = |patterns: &Vec<String>| {
             event_type.is_some_and(|kind| patterns.iter().any(|pattern| glob(pattern.trim(), kind)))
         };
-        self.event_types.as_ref().is_none_or(has_type)
-            && self
-                .headers
-                .iter()
-                .flatten()
-                .all(|(name, value)| payload.headers.all(name).any(|sent| sent == value.trim().as_bytes()))
-            && self.body.iter().flatten().all(|(pointer, wanted)| {
-                value_at(&payload.body, pointer).is_some_and(|found| same(&found, wanted))
-            })
+        let has_header =
+            |(name, value): (&String, &String)| headers.all(name).any(|sent| sent == value.trim().as_bytes());
+        self.event_types.as_ref().is_none_or(has_type) && self.headers.iter().flatten().all(has_header)
+    }
+}
+
+/// The filters of an endpoint's destinations, joined so that a body is read once for all of them.
+#[derive(Debug, Default)]
+pub struct Filters {
+    filters: Vec<(DestinationId, DeliveryFilter)>,
+    body_conditions: Pointers<BodyCondition>,
+}
+
+#[derive(Debug)]
+struct BodyCondition {
+    /// Its filter's place in the list.
+    filter: usize,
+    wanted: Value,
+}
+
+impl Filters {
+    pub(super) fn new<'f>(filters: impl IntoIterator<Item = (DestinationId, &'f DeliveryFilter)>) -> Self {
+        let mut joined = Self::default();
+        for (place, (id, filter)) in filters.into_iter().enumerate() {
+            for (pointer, wanted) in filter.body.iter().flatten() {
+                joined.body_conditions.add(pointer, BodyCondition { filter: place, wanted: wanted.clone() });
+            }
+            joined.filters.push((id, filter.clone()));
+        }
+        joined
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.filters.is_empty()
+    }
+
+    /// How many conditions there are in all.
+    pub fn conditions(&self) -> usize {
+        self.filters.iter().map(|(_, filter)| filter.conditions()).sum()
+    }
+
+    /// The destinations whose filter does not take this request.
+    pub fn filtered_out(&self, event_type: Option<&str>, payload: &Payload) -> Vec<DestinationId> {
+        let mut met = vec![0; self.filters.len()];
+        let body = payload.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&payload.body);
+        self.body_conditions.find(body, &mut |text, conditions| {
+            if text.len() <= LONGEST_VALUE
+                && let Ok(found) = serde_json::from_str::<Value>(text)
+            {
+                for condition in conditions.iter().filter(|condition| same(&found, &condition.wanted)) {
+                    met[condition.filter] += 1;
+                }
+            }
+        });
+        let takes = |filter: &DeliveryFilter, met: usize| {
+            met == filter.body.as_ref().map_or(0, BTreeMap::len)
+                && filter.matches_all_but_body(event_type, &payload.headers)
+        };
+        self.filters
+            .iter()
+            .zip(met)
+            .filter(|((_, filter), met)| !takes(filter, *met))
+            .map(|((id, _), _)| *id)
+            .collect()
     }
 }
 
@@ -87,19 +148,6 @@ fn glob(pattern: &str, text: &str) -> bool {
         .is_some()
 }
 
-/// Parses only what lies on the way, since a whole body as a tree takes many times its size.
-fn value_at(body: &[u8], pointer: &str) -> Option<Value> {
-    let mut json = str::from_utf8(body).ok()?.trim_start_matches('\u{feff}').trim_start();
-    for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
-        json = if json.starts_with('[') {
-            serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(step.parse::<usize>().ok()?)?.get()
-        } else {
-            serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?.get(&step)?.get()
-        };
-    }
-    serde_json::from_str(Some(json).filter(|json| json.len() <= LONGEST_COMPARED)?).ok()
-}
-
 /// 1 and 1.0 are one number.
 fn same(found: &Value, wanted: &Value) -> bool {
     found == wanted || ((found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64())
@@ -110,7 +158,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Headers, Target};
+    use crate::model::Target;
 
     #[test]
     fn a_star_stands_for_any_text() {

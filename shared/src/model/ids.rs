@@ -7,7 +7,7 @@ use rand::TryRng;
 use rand::rngs::SysRng;
 use utoipa::ToSchema;
 
-use super::serde_as_text;
+use crate::base::{Time, serde_as_text};
 
 const CROCKFORD: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
@@ -70,6 +70,22 @@ pub struct DeliveryId(pub(crate) i64);
 
 impl DeliveryId {
     const DIGITS: usize = 11;
+    /// The bits below an id's time.
+    const TIME_SHIFT: u32 = 10;
+
+    /// No delivery that arrives at or after `time` has a lower id.
+    pub(crate) fn first_at(time: Time) -> Self {
+        Self(time.0.saturating_mul(1 << Self::TIME_SHIFT))
+    }
+
+    /// When its delivery arrived, or somewhat later.
+    pub(crate) fn time(self) -> Time {
+        Time(self.0 >> Self::TIME_SHIFT)
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
 }
 
 impl fmt::Display for DeliveryId {
@@ -109,6 +125,13 @@ impl FromStr for DestinationId {
             .map(Self)
             .ok_or("expected the id of a destination, such as dst_1")
     }
+}
+
+/// Names a forward: one delivery's progress toward one destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ForwardKey {
+    pub delivery: DeliveryId,
+    pub destination: DestinationId,
 }
 
 serde_as_text!(EndpointId);

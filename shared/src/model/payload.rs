@@ -4,6 +4,9 @@ use bytes::Bytes;
 
 use super::{Headers, MASK};
 
+/// The most that a body limit can be set to.
+pub const LARGEST_BODY: usize = 64 << 20;
+
 /// Never changed once stored; replays share it.
 #[derive(Clone, Debug)]
 pub struct Payload {

@@ -20,6 +20,22 @@ pub struct Progress {
     pub last_claim_at: Time,
     /// A 1, then a bit for each recent attempt, set if it was accepted.
     pub recent: i64,
+    /// What the clock read when its times were last written. If that is in the future, the clock has gone back.
+    pub scheduled_at: Time,
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        let never = Time(0);
+        Self {
+            faults: 0,
+            next_probe_at: never,
+            last_start: 0,
+            last_claim_at: never,
+            recent: 1,
+            scheduled_at: never,
+        }
+    }
 }
 
 impl Progress {
@@ -60,7 +76,7 @@ impl Progress {
 
     /// When a rate allows the next start.
     pub fn next_start(&self, per_second: f64) -> Time {
-        Time((self.last_start + interval(per_second) + 999) / 1000)
+        Time(self.last_start.saturating_add(interval(per_second)).saturating_add(999) / 1000)
     }
 
     /// Takes the next start, if the rate allows one now.
@@ -69,7 +85,7 @@ impl Progress {
         let catch_up = if interval < 10 * CATCH_UP_MICROS { CATCH_UP_MICROS } else { 0 };
         let is_allowed = self.next_start(per_second) <= now;
         if is_allowed {
-            self.last_start = (self.last_start + interval).max(now.0 * 1000 - catch_up);
+            self.last_start = self.last_start.saturating_add(interval).max(now.0 * 1000 - catch_up);
         }
         is_allowed
     }

@@ -1,29 +1,17 @@
 //! The request that a destination gets for a stored one.
 
+mod claim;
 mod trust;
 
 use bytes::Bytes;
+pub use claim::Claim;
+pub(crate) use claim::Recipient;
 pub use trust::Trust;
 
+pub use crate::base::is_relayed;
 use crate::model::{DeliveryId, DestinationUrl, Headers, Payload, Target};
 
 pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
-
-/// They describe the connection that brought the request, or are set anew for the one that relays it.
-const NOT_RELAYED: [&str; 12] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "host",
-    "content-length",
-    "expect",
-];
 
 #[derive(Clone, Debug)]
 pub struct Outbound {
@@ -72,11 +60,6 @@ pub fn end_to_end(received: &Headers) -> Headers {
             && !named_by_connection.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
     });
     headers
-}
-
-/// `name` is in lower case.
-pub fn is_relayed(name: &str) -> bool {
-    !NOT_RELAYED.contains(&name) && !name.starts_with("x-hookshelf-")
 }
 
 #[cfg(test)]

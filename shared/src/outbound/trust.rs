@@ -6,7 +6,7 @@ use crate::model::{
 use crate::signature::{Request, Verifier};
 
 /// What is known of a delivery's origin, and so what may be added to it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trust {
     pub verification: Verification,
     /// The id of the provider under which it verified.
@@ -34,17 +34,29 @@ impl Trust {
         &self,
         payload: &Payload,
         endpoint: &EndpointSettings,
-        mut destinations: impl Iterator<Item = &'d DestinationSettings>,
+        destinations: impl Iterator<Item = &'d DestinationSettings>,
         now: Time,
     ) -> bool {
-        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
-        self.verifier(endpoint).is_some_and(|verifier| {
-            verifier.is_stale(&request, now)
-                && destinations.any(|to| !(self.refreshes(to) && verifier.can_resign()))
-        })
+        self.is_stale(payload, endpoint, now) && self.keeps_signature(endpoint, destinations)
     }
 
-    /// Signs it anew for `url`, if that is asked for and earned. True if it keeps a signature that the
+    /// Whether the time that it signs is too old by now. It may read the body.
+    pub(crate) fn is_stale(&self, payload: &Payload, endpoint: &EndpointSettings, now: Time) -> bool {
+        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
+        self.verifier(endpoint).is_some_and(|verifier| verifier.is_stale(&request, now))
+    }
+
+    /// Whether any of these destinations gets the signature that it arrived with.
+    pub(crate) fn keeps_signature<'d>(
+        &self,
+        endpoint: &EndpointSettings,
+        mut destinations: impl Iterator<Item = &'d DestinationSettings>,
+    ) -> bool {
+        let can_resign = self.verifier(endpoint).is_some_and(|verifier| verifier.can_resign());
+        destinations.any(|to| !(can_resign && self.refreshes(to)))
+    }
+
+    /// Re-signs it for `url`, if that is asked for and earned. True if it keeps a signature that the
     /// app must refuse and that could have been renewed.
     ///
     /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
@@ -70,16 +82,20 @@ impl Trust {
         false
     }
 
-    /// The destination's own headers may be its credentials, so what failed a check never gets them.
+    /// Whether it may carry a stored destination's credentials, which what failed a check never does.
+    pub(crate) fn earns_credentials(&self, endpoint: &EndpointSettings) -> bool {
+        self.verification == Verification::Valid
+            || (self.verification == Verification::Skipped && endpoint.provider.is_none())
+    }
+
+    /// Sets the destination's own headers, which may be its credentials, if it earns them.
     pub fn add_headers(
         &self,
         headers: &mut Headers,
         endpoint: &EndpointSettings,
         destination: &DestinationSettings,
     ) {
-        if self.verification == Verification::Valid
-            || (self.verification == Verification::Skipped && endpoint.provider.is_none())
-        {
+        if self.earns_credentials(endpoint) {
             for (name, value) in &destination.headers {
                 headers.set(name, value.expose().trim().as_bytes());
             }

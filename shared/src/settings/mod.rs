@@ -13,11 +13,10 @@ use url::Url;
 pub use variables::SettingError;
 use variables::Variables;
 
+pub use crate::model::LARGEST_BODY;
 use crate::model::Secret;
 
-/// The most that a body limit can be set to.
-pub const LARGEST_BODY: usize = 64 << 20;
-
+const UNSET_BATCH_SIZE: usize = 10;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
 
@@ -31,7 +30,9 @@ pub struct Settings {
     pub lease: Duration,
     pub forward_timeout: Duration,
     pub poll_interval: Duration,
+    /// Read it through [`Self::fixed_slots`].
     pub batch_size: usize,
+    pub is_batch_size_set: bool,
     pub max_event_streams: usize,
     pub log_level: LevelFilter,
     /// Without a final slash.
@@ -79,6 +80,12 @@ impl Settings {
         self.db_path.as_os_str() == ":memory:"
     }
 
+    /// The most attempts that a forwarder may have in flight, if the user has chosen a number: by
+    /// `HOOKSHELF_BATCH_SIZE`, or in a program by changing `batch_size`.
+    pub fn fixed_slots(&self) -> Option<usize> {
+        (self.is_batch_size_set || self.batch_size != UNSET_BATCH_SIZE).then_some(self.batch_size)
+    }
+
     fn read(mut variables: Variables) -> Result<Self, SettingError> {
         const NETWORKS: &str =
             "CIDRs or the words link-local, private, loopback and none, separated by commas";
@@ -86,6 +93,7 @@ impl Settings {
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
         let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
         let ingest_port = variables.number("INGEST_PORT", 0..=u16::MAX)?;
+        let batch_size = variables.number("BATCH_SIZE", 1..=10_000)?;
         let mut warnings = Vec::new();
         if ingest_host.is_some() && ingest_port.is_none() {
             warnings.push("HOOKSHELF_INGEST_HOST has no effect without HOOKSHELF_INGEST_PORT".into());
@@ -105,7 +113,8 @@ impl Settings {
             dedupe_ttl: Duration::from_secs(
                 variables.number("DEDUPE_TTL_SECONDS", 1..=CENTURY_SECONDS)?.unwrap_or(259_200),
             ),
-            batch_size: variables.number("BATCH_SIZE", 1..=10_000)?.unwrap_or(10),
+            batch_size: batch_size.unwrap_or(UNSET_BATCH_SIZE),
+            is_batch_size_set: batch_size.is_some(),
             max_event_streams: variables.number("MAX_EVENT_STREAMS", 0..=10_000)?.unwrap_or(32),
             log_level: variables
                 .parsed(

@@ -7,7 +7,7 @@ use super::Provider;
 use super::key::{Algorithm, Encoding};
 use super::scheme::{Proof, Scheme};
 use super::source::Source;
-use crate::model::{Invalid, check_header_name};
+use crate::base::{Invalid, check_header_name};
 
 /// `hmac` signs the body, with SHA-256 in hex unless it says otherwise. `token` takes only the headers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

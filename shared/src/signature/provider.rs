@@ -8,7 +8,7 @@ use super::key::KeyForm;
 use super::scheme::{Proof, Scheme};
 use super::source::Source;
 use super::{Reply, Request, Sample, Verifier, providers};
-use crate::model::{Time, Verification};
+use crate::base::{Time, Verification};
 
 /// Adjusts a scheme to the secret's kind or to what the request announces.
 type Variant = fn(Scheme<'static>, &str, &Request<'_>) -> Result<Scheme<'static>, Verification>;

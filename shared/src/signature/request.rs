@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
+use crate::base::Headers;
+use crate::base::json::{self, Key};
 
-use crate::model::Headers;
+/// A name and its value.
+type Field<'a> = (Cow<'a, str>, &'a str);
 
-/// A JSON object whose values are left unparsed: quick, and exact for numbers of any length.
-pub(super) type Object<'a> = BTreeMap<String, &'a RawValue>;
+/// Providers' bodies have few top-level fields, and a stranger's must take no memory for its many.
+const MOST_REMEMBERED_FIELDS: usize = 64;
 
 pub struct Request<'a> {
     pub method: &'a str,
@@ -17,27 +18,45 @@ pub struct Request<'a> {
     pub url: &'a str,
     pub headers: &'a Headers,
     pub body: &'a [u8],
-    json: OnceCell<Object<'a>>,
+    /// The body's top-level fields with their JSON text, or `None` if there are too many to remember.
+    fields: OnceCell<Option<Vec<Field<'a>>>>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(method: &'a str, url: &'a str, headers: &'a Headers, body: &'a [u8]) -> Self {
-        Self { method, url, headers, body, json: OnceCell::new() }
+        Self { method, url, headers, body, fields: OnceCell::new() }
     }
 
-    /// The body's top-level fields; none unless it is a JSON object.
-    pub(super) fn fields(&self) -> &Object<'a> {
-        self.json.get_or_init(|| serde_json::from_slice(self.body).unwrap_or_default())
+    /// The JSON text of a top-level field; none unless the body is a JSON object.
+    pub(super) fn json_field(&self, wanted: &str) -> Option<&'a str> {
+        match self.fields.get_or_init(|| few_fields(self.body)) {
+            Some(fields) => fields.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| *value),
+            None => json::member(self.body, wanted),
+        }
     }
 
     /// The string or number at a dotted path in the body.
     pub(super) fn field(&self, path: &str) -> Option<String> {
-        scalar_at(self.fields(), path)
+        let mut names = path.split('.');
+        let outer = self.json_field(names.next()?)?;
+        json::scalar(names.try_fold(outer, |value, name| json::member(value.as_bytes(), name))?)
+    }
+
+    /// Of the body's top-level names other than this one, the first in alphabetical order.
+    pub(super) fn first_name_besides(&self, other: &str) -> Option<String> {
+        let mut first: Option<Cow<'a, str>> = None;
+        json::each_child(self.body, |key, _| match key {
+            Key::Name(name) if name != other && first.as_ref().is_none_or(|first| name < *first) => {
+                first = Some(name);
+            }
+            _ => {}
+        })?;
+        first.map(Cow::into_owned)
     }
 
     /// Whether the body has an empty list under this name.
     pub(super) fn has_empty_list(&self, name: &str) -> bool {
-        self.fields().get(name).is_some_and(|list| serde_json::from_str::<[(); 0]>(list.get()).is_ok())
+        self.json_field(name).is_some_and(|list| serde_json::from_str::<[(); 0]>(list).is_ok())
     }
 
     pub(super) fn is_form(&self) -> bool {
@@ -64,13 +83,14 @@ fn named<'a>(mut fields: form_urlencoded::Parse<'a>, wanted: &str) -> Option<Cow
     fields.find(|(name, _)| name == wanted).map(|(_, value)| value)
 }
 
-pub(super) fn scalar_at(object: &Object<'_>, path: &str) -> Option<String> {
-    if let Some((first, rest)) = path.split_once('.') {
-        return scalar_at(&serde_json::from_str(object.get(first)?.get()).ok()?, rest);
+fn few_fields(body: &[u8]) -> Option<Vec<(Cow<'_, str>, &str)>> {
+    let mut fields = Vec::new();
+    let is_valid = json::each_child(body, |key, value| match key {
+        Key::Name(name) if fields.len() <= MOST_REMEMBERED_FIELDS => fields.push((name, value)),
+        _ => {}
+    });
+    if is_valid.is_none() {
+        fields.clear();
     }
-    let raw = object.get(path)?.get();
-    match raw.as_bytes().first()? {
-        b'-' | b'0'..=b'9' => Some(raw.to_owned()),
-        _ => serde_json::from_str(raw).ok(),
-    }
+    (fields.len() <= MOST_REMEMBERED_FIELDS).then_some(fields)
 }

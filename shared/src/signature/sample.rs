@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::source::Source;
 use super::{Request, Verifier};
-use crate::model::{Headers, Time};
+use crate::base::{Headers, Time};
 
 /// A POST.
 pub struct Sample {

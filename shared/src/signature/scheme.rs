@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Request;
 use super::key::{Algorithm, Encoding, KeyForm};
 use super::source::Source;
-use crate::model::Time;
+use crate::base::Time;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scheme<'a> {

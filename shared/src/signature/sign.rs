@@ -3,7 +3,7 @@
 use super::key::Key;
 use super::scheme::{Layout, Place, Proof, Scheme};
 use super::{Request, Verifier};
-use crate::model::{Headers, Time};
+use crate::base::{Headers, Time};
 
 impl Verifier<'_> {
     /// The request's headers with a signature made at `now`. `None` if the key is a public one, or

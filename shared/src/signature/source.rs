@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Request;
-use crate::model::{Headers, header_text};
+use crate::base::{Headers, header_text};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Source<'a> {

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use serde::Deserialize;
 
 use super::*;
-use crate::model::{Headers, Time, Verification};
+use crate::base::{Headers, Time, Verification};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use super::key::{Key, same_secret};
 use super::scheme::{Part, Place, Proof, Scheme, Window};
 use super::source::Source;
 use super::{CustomScheme, Provider, Request};
-use crate::model::{Headers, Time, Verification};
+use crate::base::{Headers, Time, Verification};
 
 /// A longer id or type is taken as absent, so a sender cannot bloat the indexes.
 const MAX_LABEL_BYTES: usize = 1024;

@@ -1,7 +1,5 @@
 //! Why the store could not do something.
 
-use rusqlite::ErrorCode;
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
     #[error("the database is locked: another process has held it too long, and may be frozen")]
@@ -16,19 +14,18 @@ pub enum StoreError {
     Foreign,
     #[error("the database is closed")]
     Closed,
+    #[error(
+        "the database's file or its log was removed or replaced while in use. Stop every hookshelf process, put \
+         the file that you want in its place, and start them again"
+    )]
+    Replaced,
+    #[error("a part of the database's file is damaged; see \"A damaged database\" in the operations manual")]
+    Damaged,
+    /// The settings that it needs cannot be read. The text says which, and what to do.
+    #[error("{0}")]
+    SetAside(String),
     #[error("{0}")]
     Other(String),
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Busy,
-            Some(ErrorCode::DiskFull) => Self::Full,
-            Some(ErrorCode::NotADatabase) => Self::Foreign,
-            _ => Self::Other(error.to_string()),
-        }
-    }
 }
 
 impl From<std::io::Error> for StoreError {

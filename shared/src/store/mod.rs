@@ -1,58 +1,42 @@
-//! The database. Every SQL statement and every rusqlite type stays inside this module, behind
-//! operations named for what they do: reads are methods of [`Reader`], writes of [`Txn`].
+//! The database, behind operations named for what they do: reads are methods of [`Reader`], and
+//! writes are methods of [`Txn`].
+//!
+//! Each operation in `ops` is written once: it locks, loads a set of rows, lets a rule decide, and
+//! writes a set. It reaches the rows through the traits in `backend`, which `sqlite` implements.
 
-mod backup;
-mod bulk_replay;
-mod changes;
-mod checkpoint;
-mod claim;
-mod columns;
-mod connection;
-mod deliveries;
-mod delivery_ids;
-mod destinations;
-mod endpoints;
+mod backend;
+mod compression;
+mod database;
 mod error;
-mod forwards;
-mod ledger;
-mod listing;
-mod migrate;
-mod queue;
+mod ops;
 mod reader;
-mod record;
-mod recover;
-mod remove;
-mod replay;
-mod route;
-mod selection;
-mod sessions;
-mod settle;
-mod status;
-mod totals;
-mod traffic;
-mod turnstile;
-mod upkeep;
-mod watcher;
+mod sqlite;
+mod wakeups;
 mod writer;
 
-pub use bulk_replay::{BulkReplay, Replayed};
-pub use changes::{Change, Cursor};
-pub use claim::{Claim, Lease, Slots};
-pub use connection::Database;
+pub use compression::StoredBody;
+pub use database::Database;
 pub use error::StoreError;
-pub use listing::Filter;
+pub use ops::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
+pub use ops::counts::AttemptTotals;
+pub use ops::deliveries::StoredDelivery;
+pub use ops::export::Export;
+pub use ops::feed::{Change, Cursor};
+pub use ops::listing::NewMatches;
+pub use ops::record::{Arrival, PreparedArrival, Recorded};
+pub use ops::recover::{Passed, Recovered, Recovery, Refused};
+pub use ops::remove::Clearing;
+pub use ops::replay::{NotReplayed, ReplayPlan, ReplayTo};
+pub use ops::service::{ForwarderStatus, ServiceStatus};
+pub use ops::upkeep::Chore;
 pub use reader::{ReadPool, Reader};
-pub use record::{Arrival, Recorded};
-pub use recover::{Passed, Recovered, Recovery, Refused};
-pub use replay::{NotReplayed, ReplayTo};
-pub use route::Route;
-pub use selection::Selection;
-pub use settle::{Outcome, Report, Settled, Verdict};
-pub use status::{ForwarderStatus, ServiceStatus};
-pub use totals::AttemptTotals;
-pub use upkeep::Chore;
-pub use watcher::Watcher;
+pub use wakeups::{Wakeups, Watcher};
 pub use writer::{Durability, Txn, Writer};
+
+pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
+pub use crate::outbound::Claim;
+pub use crate::rules::select::{Filter, Selection};
+pub use crate::rules::slots::Slots;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

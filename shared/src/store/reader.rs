@@ -1,98 +1,37 @@
 //! Connections that read.
 
-use std::sync::{PoisonError, RwLock};
-use std::time::Duration;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use r2d2_sqlite::SqliteConnectionManager;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
-
-use super::connection::{FLAGS, configure};
+use super::backend::{Pool, Rows, Snapshots};
 use super::{Database, Result, StoreError};
 
 /// One consistent view of the database.
 #[derive(Clone, Copy)]
 pub struct Reader<'c> {
-    pub(super) connection: &'c Connection,
+    pub(super) rows: &'c dyn Rows,
 }
 
-impl Reader<'_> {
-    pub(super) fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
-    }
-
-    /// The first column of the first row; `None` if there is no row or it is NULL.
-    pub(super) fn value<T: rusqlite::types::FromSql>(
-        &self,
-        sql: &str,
-        params: impl Params,
-    ) -> Result<Option<T>> {
-        Ok(self.one(sql, params, |row| row.get::<_, Option<T>>(0))?.flatten())
-    }
-
-    pub(super) fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        self.first(usize::MAX, sql, params, read)
-    }
-
-    /// Stops after `limit` rows. A bound `LIMIT` would have SQLite plan the statement anew each time.
-    pub(super) fn first<T>(
-        &self,
-        limit: usize,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_map(params, read)?
-            .take(limit)
-            .collect::<Result<_, _>>()?)
-    }
-
-    /// Returns how many rows it changed.
-    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
-    }
-}
-
-/// Runs `read` on one snapshot. The log cannot restart while it runs, so keep it short.
+/// Runs `read` on one snapshot. SQLite's log cannot restart while it runs, so keep it short.
 pub(super) fn snapshot<T, E: From<StoreError>>(
-    connection: &Connection,
+    source: &dyn Snapshots,
     read: impl FnOnce(Reader<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let _rolled_back_on_drop = connection.unchecked_transaction().map_err(StoreError::from)?;
-    read(Reader { connection })
+    let (mut read, mut result) = (Some(read), None);
+    source.snapshot(&mut |rows| result = read.take().map(|read| read(Reader { rows })))?;
+    result.unwrap_or(Err(StoreError::Closed.into()))
 }
 
-pub struct ReadPool(RwLock<Option<r2d2::Pool<SqliteConnectionManager>>>);
+pub struct ReadPool(RwLock<Option<Arc<dyn Pool>>>);
 
 impl ReadPool {
     pub const SIZE: usize = 4;
 
     pub fn open(database: &Database) -> Result<Self> {
-        let manager =
-            SqliteConnectionManager::file(&database.path).with_flags(FLAGS).with_init(|connection| {
-                configure(connection)?;
-                connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1000")
-            });
-        let pool = r2d2::Pool::builder()
-            .max_size(Self::SIZE as u32)
-            .idle_timeout(None)
-            .max_lifetime(None)
-            .test_on_check_out(false)
-            .connection_timeout(Duration::from_secs(4))
-            .build(manager);
-        Ok(Self(RwLock::new(Some(pool.map_err(|error| StoreError::Other(error.to_string()))?))))
+        Self::with_size(database, Self::SIZE)
+    }
+
+    pub fn with_size(database: &Database, connections: usize) -> Result<Self> {
+        Ok(Self(RwLock::new(Some(database.backend.pool(connections)?))))
     }
 
     /// Blocks until a connection is free.
@@ -101,8 +40,7 @@ impl ReadPool {
         read: impl FnOnce(Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let pool = self.0.read().unwrap_or_else(PoisonError::into_inner).clone().ok_or(StoreError::Closed)?;
-        let connection = pool.get().map_err(|_| StoreError::Busy)?;
-        snapshot(&connection, read)
+        snapshot(&*pool, read)
     }
 
     pub fn close(&self) {

@@ -2,13 +2,9 @@
 
 use std::ops::Deref;
 
-use rusqlite::Connection;
-
-use super::checkpoint::Checkpointer;
-use super::ledger::Ledger;
+use super::backend::{Ending, Rows, WriteConnection};
 use super::reader::snapshot;
-use super::turnstile::Turnstile;
-use super::{Database, Reader, Result, StoreError, migrate};
+use super::{Database, Reader, Result, StoreError};
 use crate::model::Time;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,34 +16,21 @@ pub enum Durability {
 }
 
 pub struct Writer {
-    checkpointer: Checkpointer,
-    connection: Connection,
-    turnstile: Turnstile,
+    connection: Box<dyn WriteConnection>,
 }
 
-/// A write transaction. It reads too, and sees its own writes, except counts: those are written
-/// when it commits.
+/// A write transaction. It reads too, and sees all its own writes.
 pub struct Txn<'c> {
     reader: Reader<'c>,
-    /// When it got the write lock.
+    /// When it began.
     pub now: Time,
     /// Set it to have everything undone at the end.
     pub is_trial: bool,
-    pub(super) ledger: Ledger,
 }
 
 impl Writer {
     pub fn open(database: &Database, durability: Durability) -> Result<Self> {
-        let connection = database.connect()?;
-        connection.execute_batch(match durability {
-            Durability::Synced => "PRAGMA synchronous = FULL; PRAGMA cache_size = -6000",
-            Durability::Unsynced => "PRAGMA synchronous = NORMAL",
-        })?;
-        Ok(Self {
-            checkpointer: Checkpointer::start(database)?,
-            connection,
-            turnstile: Turnstile::open(database)?,
-        })
+        Ok(Self { connection: database.backend.writer(durability)? })
     }
 
     /// Commits what `work` does, or nothing if it fails.
@@ -55,30 +38,43 @@ impl Writer {
         &mut self,
         work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.write_by(Time::now, work)
+        let (mut work, mut result) = (Some(work), None);
+        self.connection.transaction(&mut |rows, now| {
+            let mut txn = Txn::new(rows, now);
+            result = work.take().map(|work| work(&mut txn));
+            if matches!(result, Some(Ok(_))) && !txn.is_trial { Ending::Commit } else { Ending::RollBack }
+        })?;
+        result.unwrap_or(Err(StoreError::Closed.into()))
     }
 
-    pub(super) fn write_by<T, E: From<StoreError>>(
+    /// The same for work that can be done again. A transaction that comes upon a damaged row is
+    /// undone, and the next one leaves that row out, so this goes on until one meets no new damage.
+    pub fn write_around_damage<T, E: From<StoreError>>(
         &mut self,
-        clock: impl FnOnce() -> Time,
-        work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>,
+        mut work: impl FnMut(&mut Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let reader = Reader { connection: &self.connection };
-        self.turnstile.pass(|| reader.run("BEGIN IMMEDIATE", []))?;
-        let mut txn = Txn { reader, now: clock(), is_trial: false, ledger: Ledger::default() };
-        migrate::format(&self.connection)?;
-        let value = work(&mut txn)?;
-        if txn.is_trial {
-            return Ok(value);
+        loop {
+            let known = self.connection.damaged_rows();
+            let result = self.write(&mut work);
+            if result.is_ok() || self.connection.damaged_rows() == known {
+                return result;
+            }
         }
-        txn.flush_ledger()?;
-        txn.run("COMMIT", [])?;
-        self.checkpointer.note_write();
-        Ok(value)
     }
 
     pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
-        snapshot(&self.connection, read)
+        snapshot(&*self.connection, read)
+    }
+}
+
+impl<'c> Txn<'c> {
+    pub(super) fn new(rows: &'c dyn Rows, now: Time) -> Self {
+        Self { reader: Reader { rows }, now, is_trial: false }
+    }
+
+    /// Does nothing, and need not be called: each operation writes the counts that it changes.
+    pub fn flush_ledger(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -87,13 +83,5 @@ impl<'c> Deref for Txn<'c> {
 
     fn deref(&self) -> &Reader<'c> {
         &self.reader
-    }
-}
-
-impl Drop for Txn<'_> {
-    fn drop(&mut self) {
-        if !self.connection.is_autocommit() {
-            let _ = self.run("ROLLBACK", []);
-        }
     }
 }

@@ -15,7 +15,7 @@ use super::scheme::{Layout, Place, Proof, Scheme};
 use super::source::Source;
 use super::verify::Offer;
 use super::{Encoding, Request, Verifier};
-use crate::model::{Time, Verification};
+use crate::base::{Time, Verification};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

@@ -11,7 +11,7 @@ pub fn discord(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<R
     match verified.then(|| request.field("type"))??.as_str() {
         "0" => Some(Reply::empty(204)),
         // Among webhook events, 1 is a real one.
-        "1" if !request.fields().contains_key("event") => Some(Reply::json(&json!({ "type": 1 }))),
+        "1" if request.json_field("event").is_none() => Some(Reply::json(&json!({ "type": 1 }))),
         _ => None,
     }
 }

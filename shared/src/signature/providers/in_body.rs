@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::handshakes;
-use crate::model::Time;
+use crate::base::{Time, json};
 use crate::signature::key::{Algorithm, Encoding};
 use crate::signature::scheme::{Part, Place, Scheme, Unit, Window};
 use crate::signature::source::Source::{Body, Header, Rule};
@@ -63,26 +63,39 @@ pub const MICROSOFT_GRAPH: Provider = Provider {
         "microsoft-graph",
         "Microsoft Graph",
         Scheme {
-            signature: Rule(|request| client_states(request).into_iter().flatten().next()),
+            signature: Rule(|request| client_states(request)?.first),
             message: &[Part::Rule(states_agree)],
             ..Scheme::token_in("")
         },
     )
 };
 
-fn client_states(request: &Request<'_>) -> Vec<Option<String>> {
+/// What the notifications of one batch give as their `clientState`.
+#[derive(Default)]
+struct ClientStates {
+    first: Option<String>,
+    /// Whether some have another, or none.
+    differ: bool,
+}
+
+fn client_states(request: &Request<'_>) -> Option<ClientStates> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Item {
         client_state: Option<String>,
     }
-    let items =
-        request.fields().get("value").and_then(|list| serde_json::from_str::<Vec<Item>>(list.get()).ok());
-    items.unwrap_or_default().into_iter().map(|item| item.client_state).collect()
+    let list = request.json_field("value").filter(|list| list.starts_with('['))?;
+    let (mut states, mut is_valid) = (ClientStates::default(), true);
+    json::each_child(list.as_bytes(), |_, item| match serde_json::from_str(item) {
+        Ok(Item { client_state: Some(state) }) if states.first.is_none() => states.first = Some(state),
+        Ok(Item { client_state }) => states.differ |= client_state.is_none() || client_state != states.first,
+        Err(_) => is_valid = false,
+    })?;
+    is_valid.then_some(states)
 }
 
 fn states_agree<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
-    client_states(request).windows(2).all(|pair| pair[0] == pair[1]).then(Cow::default)
+    (!client_states(request)?.differ).then(Cow::default)
 }
 
 fn add_client_state(sample: &mut Sample, secret: &str, _now: Time) -> Option<()> {

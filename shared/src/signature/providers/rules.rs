@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::model::Time;
+use crate::base::Time;
 use crate::signature::key::Encoding;
 use crate::signature::{Request, Sample};
 

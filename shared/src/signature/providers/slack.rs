@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use crate::base::json;
 use crate::signature::provider::Handshake;
-use crate::signature::request::scalar_at;
 use crate::signature::scheme::{Part, Scheme, Unit, Window};
 use crate::signature::source::Source::{Body, Rule};
 use crate::signature::{Provider, Reply, Request};
@@ -33,7 +33,7 @@ fn event_type(request: &Request<'_>) -> Option<String> {
         Some(kind) => Some(kind),
         None => match request.form_field("command") {
             Some(command) => Some(command.into_owned()),
-            None => scalar_at(&serde_json::from_str(&request.form_field("payload")?).ok()?, "type"),
+            None => json::scalar(json::member(request.form_field("payload")?.as_bytes(), "type")?),
         },
     }
 }

@@ -88,7 +88,7 @@ pub const TABLE: &[Provider] = &[
         event_id: Body("update_id"),
         sample_type: "message",
         sample_body: Some(|kind, serial| json!({ "update_id": serial, kind: {} }).to_string()),
-        event_type: Rule(|request| request.fields().keys().find(|name| *name != "update_id").cloned()),
+        event_type: Rule(|request| request.first_name_besides("update_id")),
         ..Provider::new(
             "telegram",
             "Telegram",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
-use crate::model::Verification;
+use crate::base::Verification;
 use crate::signature::key::{Algorithm, Encoding};
 use crate::signature::scheme::{Part, Scheme, toggle_port};
 use crate::signature::source::Source::{Header, Rule};

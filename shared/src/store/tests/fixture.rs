@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 pub use crate::model::*;
+pub use crate::rules::rows::DeliveryState;
+use crate::rules::select::Subset;
 use crate::signature::Event;
+use crate::store::backend::Order;
 pub use crate::store::*;
 
 pub const LEASE: Duration = Duration::from_secs(60);
@@ -13,7 +16,7 @@ pub const RETRY: Verdict = Verdict::Retry { after: None };
 pub struct Fixture {
     pub writer: Writer,
     pub now: Time,
-    _folder: tempfile::TempDir,
+    pub folder: tempfile::TempDir,
 }
 
 pub fn url(text: &str) -> DestinationUrl {
@@ -36,7 +39,7 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::open(&folder.path().join("db")).unwrap();
         let writer = Writer::open(&database, Durability::Unsynced).unwrap();
-        Self { writer, now: Time(1_790_000_000_000), _folder: folder }
+        Self { writer, now: Time(1_790_000_000_000), folder }
     }
 
     pub fn pass(&mut self, duration: Duration) {
@@ -45,7 +48,11 @@ impl Fixture {
 
     pub fn write<T>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> T {
         let now = self.now;
-        self.writer.write_by(|| now, work).unwrap()
+        let at_now = |txn: &mut Txn<'_>| {
+            txn.now = now;
+            work(txn)
+        };
+        self.writer.write(at_now).unwrap()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
@@ -63,7 +70,7 @@ impl Fixture {
         settings: DestinationSettings,
     ) -> Destination {
         let id = self.write(|txn| txn.create_destination(endpoint.key, name, &settings));
-        self.read(|reader| reader.any_destination(id)).unwrap()
+        self.read(|reader| reader.destination(id)).unwrap()
     }
 
     /// An endpoint with one destination.
@@ -126,7 +133,72 @@ impl Fixture {
         self.read(|reader| reader.counts(endpoint.key))
     }
 
+    /// With its present revision.
+    pub fn reread(&self, endpoint: &Endpoint) -> Endpoint {
+        self.read(|reader| reader.endpoint(endpoint.id)).unwrap()
+    }
+
+    pub fn delete(&mut self, id: DeliveryId) {
+        assert!(self.write(|txn| txn.delete_delivery(id)));
+    }
+
+    /// Works until no chore is left that can be done, and gives the number of batches.
+    pub fn do_chores(&mut self, settings: &crate::settings::Settings) -> usize {
+        let mut batches = 0;
+        loop {
+            let chores = self.read(|reader| reader.chores(settings, self.now));
+            match chores.into_iter().filter(|chore| self.write(|txn| txn.work_on(*chore))).count() {
+                0 => return batches,
+                done => batches += done,
+            }
+        }
+    }
+
+    /// Recovers every refused delivery, as if each verified and had the event id that is its body.
+    pub fn recover(&mut self, endpoint: &Endpoint, ttl: Duration, is_dry_run: bool) -> Recovered {
+        self.write(|txn| {
+            let route = txn.route_of(txn.endpoint(endpoint.id)?.unwrap())?;
+            let mut recovery = Recovery::start(**txn, endpoint.key, None, None, None)?.with_dedupe_ttl(ttl);
+            loop {
+                let passes = |refused: Refused| {
+                    let event =
+                        Event { id: String::from_utf8(refused.payload.body.to_vec()).ok(), kind: None };
+                    Passed { refused, event, is_handshake: false, filtered_out: Vec::new() }
+                };
+                let passed: Vec<Passed> = recovery.batch(**txn)?.into_iter().map(passes).collect();
+                let Some(last) = passed.last() else { return Ok(recovery.counts) };
+                if is_dry_run {
+                    recovery.foresee(**txn, &route, &passed, txn.now)?;
+                } else {
+                    assert!(recovery.release(txn, &route, &passed)?);
+                }
+                recovery.advance(last.refused.id, 0);
+            }
+        })
+    }
+
+    /// A request that failed verification, and that [`Self::recover`] finds to have this event id.
+    pub fn refused(&self, endpoint: &Endpoint, event_id: &str) -> Arrival {
+        let mut arrival = self.arrival(endpoint, None);
+        arrival.payload.body = event_id.to_owned().into();
+        Arrival {
+            verification: Verification::SignatureMismatch,
+            kept_back: Some(Reason::VerificationFailed),
+            ..arrival
+        }
+    }
+
+    /// Every delivery, oldest first.
+    pub fn states(&self) -> Vec<DeliveryState> {
+        self.read(|Reader { rows }| {
+            let all = DeliveryId(0)..DeliveryId(i64::MAX);
+            let ids = rows.walk(None, &[Subset::All], all, Order::OldestFirst)?.take(usize::MAX)?;
+            let deliveries = rows.deliveries(&ids)?.into_iter().zip(rows.forwards(&ids)?);
+            Ok(deliveries.map(|(row, forwards)| DeliveryState { row, forwards }).collect())
+        })
+    }
+
     pub fn rows(&self, table: &str) -> i64 {
-        self.read(|reader| reader.value(&format!("SELECT count(*) FROM {table}"), [])).unwrap()
+        self.read(|reader| reader.rows.count_rows(table))
     }
 }

@@ -121,14 +121,14 @@ fn deleting_a_destination_fails_what_waits_and_lets_attempts_end() {
     let leases = store.claim();
     let waiting: Vec<_> = (0..250).map(|_| store.receive(&endpoint, None)).collect();
     store.write(|txn| txn.delete_destination(&destination));
-    while store.write(|txn| txn.fail_abandoned()) {}
+    store.do_chores(&SETTINGS);
     assert_eq!(store.counts(&endpoint).pending, 3);
     assert_eq!(store.claim(), []);
 
     assert_eq!(store.settle(leases[0], Verdict::Delivered), Settled::Finished(Status::Delivered));
     assert_eq!(store.settle(leases[1], RETRY), Settled::Finished(Status::Failed));
     store.pass(LEASE);
-    assert!(store.write(|txn| txn.fail_abandoned()));
+    assert_eq!(store.do_chores(&SETTINGS), 1);
     assert_eq!(
         store.counts(&endpoint),
         Counts { delivered: 1, failed: 252, unresolved: 252, ..Default::default() }
@@ -136,4 +136,53 @@ fn deleting_a_destination_fails_what_waits_and_lets_attempts_end() {
     let forwards = store.read(|reader| reader.details(waiting[249])).unwrap().forwards;
     assert!(forwards[0].error.as_ref().unwrap().contains("destination was deleted"));
     assert!(!store.read(|reader| Ok(!reader.chores(&SETTINGS, store.now)?.is_empty())));
+}
+
+#[test]
+fn a_hundred_destinations_that_hang_leave_a_healthy_one_its_nine_slots() {
+    let mut store = Fixture::new();
+    let (hanging, mut slots) = (store.endpoint(Default::default()), Slots::automatic());
+    for number in 0..100 {
+        store.destination(
+            &hanging,
+            &number.to_string(),
+            DestinationSettings::new(url(&format!("http://{number}.test"))),
+        );
+    }
+    let (hanging, (healthy, _)) = (store.reread(&hanging), store.relay(Default::default()));
+    (0..12).for_each(|_| _ = store.receive(&hanging, None));
+    assert_eq!(store.claim_into(&mut slots).len(), 900);
+    assert_eq!(store.read(|reader| reader.next_due(&slots)), None);
+    (0..12).for_each(|_| _ = store.receive(&healthy, None));
+    assert_eq!(store.claim_into(&mut slots).len(), 9);
+}
+
+#[test]
+fn a_higher_limit_takes_effect_while_attempts_hang() {
+    let mut store = Fixture::new();
+    let ((endpoint, mut destination), mut slots) = (store.relay(Default::default()), Slots::automatic());
+    (0..30).for_each(|_| _ = store.receive(&endpoint, None));
+    assert_eq!(store.claim_into(&mut slots).len(), 9);
+    for (limit, more) in [(None, 0), (Some(20), 11)] {
+        destination.settings.max_concurrency = limit;
+        store.write(|txn| txn.update_destination(&destination));
+        assert_eq!(store.read(|reader| reader.next_due(&slots)).is_some(), more > 0);
+        assert_eq!(store.claim_into(&mut slots).len(), more);
+    }
+}
+
+#[test]
+fn when_memory_is_short_small_bodies_pass_and_large_ones_wait_without_a_spin() {
+    let mut store = Fixture::new();
+    let (mut slots, relays) = (Slots::automatic(), [(); 4].map(|()| store.relay(Default::default()).0));
+    for (endpoint, size) in relays.iter().zip([60 << 20, 60 << 20, 60 << 20, 10]) {
+        let mut arrival = store.arrival(endpoint, None);
+        arrival.payload.body = vec![0; size].into();
+        store.record(&arrival);
+    }
+    let claims = store.claim_into(&mut slots);
+    assert_eq!(claims.iter().map(|claim| claim.size).collect::<Vec<_>>(), [60 << 20, 60 << 20, 10]);
+    assert_eq!(store.read(|reader| reader.next_due(&slots)), Some(store.now + LEASE));
+    slots.release(&claims[0]);
+    assert_eq!(store.claim_into(&mut slots).len(), 1);
 }

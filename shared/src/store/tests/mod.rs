@@ -1,8 +1,11 @@
-//! The store on a scratch file, under a clock that the tests move.
+//! The store's operations on a scratch database, under a clock that the tests move. Nothing here
+//! depends on which database it is.
 
-mod fixture;
+mod clock;
+mod events;
+mod feed;
+pub mod fixture;
 mod leases;
+mod limits;
 mod model;
-mod opening;
-mod plans;
 mod records;

@@ -1,6 +1,7 @@
-//! Random histories, with the store's promises checked after each step.
+//! Random histories, with the store's promises checked after each step: several endpoints, event ids,
+//! listeners, replays, recovery, deletion, retention, and a clock that sometimes goes back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use rand::rngs::StdRng;
@@ -8,170 +9,350 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::fixture::*;
+use crate::rules::rows::ForwardRow;
+use crate::settings::Settings;
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// The default policy's longest wait, which is longer than a lease, a probe's and the rate's.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const DEDUPES: [Dedupe; 3] = [Dedupe::Always, Dedupe::UnlessFailed, Dedupe::Off];
+
+/// An endpoint, an event id and a query.
+type EventName = (EndpointKey, String, String);
 
 struct World {
     store: Fixture,
+    settings: Settings,
     random: StdRng,
-    endpoint: Endpoint,
+    endpoints: Vec<Endpoint>,
+    /// The deliveries that exist, as of the last check.
+    stored: BTreeMap<DeliveryId, DeliveryState>,
+    /// Those that were deleted, as they stood then.
+    deleted: Vec<DeliveryState>,
+    /// By payload.
+    queries: HashMap<DeliveryId, String>,
     /// Attempts that were started and not settled, the lost ones too.
     started: Vec<Claim>,
-    /// Every forward that was made, until its delivery is deleted.
-    owed: BTreeSet<(DeliveryId, DestinationId)>,
     last_start: HashMap<DestinationId, Time>,
+    has_clock_stepped: bool,
 }
 
 impl World {
+    fn new(seed: u64) -> Self {
+        let mut store = Fixture::new();
+        let endpoints =
+            DEDUPES.map(|dedupe| store.endpoint(EndpointSettings { dedupe, ..Default::default() })).into();
+        let settings =
+            Settings { dedupe_ttl: HOUR * 100_000, retention: Some(LEASE * 3), ..Default::default() };
+        let (stored, deleted, queries, started, last_start, has_clock_stepped) = Default::default();
+        let random = StdRng::seed_from_u64(seed);
+        Self {
+            store,
+            settings,
+            random,
+            endpoints,
+            stored,
+            deleted,
+            queries,
+            started,
+            last_start,
+            has_clock_stepped,
+        }
+    }
+
     fn destinations(&self) -> Vec<Destination> {
-        self.store.read(|reader| reader.destinations(self.endpoint.key))
+        self.endpoints
+            .iter()
+            .flat_map(|endpoint| self.store.read(|reader| reader.destinations(endpoint.key)))
+            .collect()
     }
 
-    fn rows<T: rusqlite::types::FromSql>(&self, sql: &str) -> Vec<T> {
-        self.store.read(|reader| reader.all(sql, [], |row| row.get(0)))
+    fn pending_at(&self, destination: DestinationId) -> impl Iterator<Item = &ForwardRow> {
+        let forwards = self.stored.values().flat_map(|delivery| &delivery.forwards);
+        forwards.filter(move |forward| forward.key.destination == destination && forward.is_pending())
     }
 
-    fn forwards(&self) -> BTreeSet<(DeliveryId, DestinationId)> {
-        let sql = "SELECT delivery_id, destination_id FROM forward";
-        self.store.read(|reader| reader.all(sql, [], |row| row.try_into())).into_iter().collect()
-    }
-
-    fn random_settings(&mut self) -> DestinationSettings {
+    fn random_settings(&mut self, kind: DestinationKind) -> DestinationSettings {
         let random = &mut self.random;
         DestinationSettings {
+            url: (kind == DestinationKind::Push).then(|| url("http://app")),
             paused: random.random_bool(0.15),
             ordered: random.random_bool(0.3),
             max_concurrency: random.random_bool(0.4).then(|| random.random_range(1..4)),
             max_per_second: random.random_bool(0.3).then_some(2.0),
-            retry: Some(RetryPolicy { max_attempts: 3, ..Default::default() }),
-            shorthand: Shorthand { hold_when_down: random.random_bool(0.5), ..Default::default() },
-            ..DestinationSettings::new(url("http://app"))
+            retry: Some(RetryPolicy { max_attempts: 2, ..Default::default() }),
+            shorthand: Shorthand { hold_when_down: random.random_bool(0.4), ..Default::default() },
+            ..Default::default()
         }
     }
 
-    fn step(&mut self) {
-        let delivery = self.rows::<DeliveryId>("SELECT id FROM delivery").choose(&mut self.random).copied();
+    /// Gives what says whether a delivery may be gone after it.
+    fn step(&mut self) -> Box<dyn Fn(&DeliveryState) -> bool> {
+        let endpoint = self.endpoints.choose(&mut self.random).unwrap().clone();
+        let delivery = Vec::from_iter(self.stored.keys().copied()).choose(&mut self.random).copied();
         let destination = self.destinations().choose(&mut self.random).cloned();
-        let (key, settings) = (self.endpoint.key, self.random_settings());
-        match (self.random.random_range(0..100), delivery, destination) {
-            (_, _, None) | (0, ..) => {
-                let name = self.random.random::<u32>().to_string();
-                self.store.destination(&self.endpoint, &name, settings);
+        match (self.random.random_range(0..200), delivery, destination) {
+            (_, _, None) | (0..4, ..) => {
+                let kind =
+                    if self.random.random_bool(0.25) { DestinationKind::Pull } else { DestinationKind::Push };
+                let (name, settings) = (self.random.random::<u32>().to_string(), self.random_settings(kind));
+                self.store.destination(&endpoint, &name, settings);
             }
-            (1, _, Some(destination)) => self.store.write(|txn| txn.delete_destination(&destination)),
-            (2..7, _, Some(destination)) => {
-                self.store.write(|txn| txn.update_destination(&Destination { settings, ..destination }))
+            (4, _, Some(destination)) => self.store.write(|txn| txn.delete_destination(&destination)),
+            (5..12, _, Some(destination)) => {
+                let settings = self.random_settings(destination.kind);
+                self.store.write(|txn| txn.update_destination(&Destination { settings, ..destination }));
             }
-            (7..9, Some(id), _) => {
-                self.store.write(|txn| txn.delete_delivery(id));
-                self.owed.retain(|(delivery, _)| *delivery != id);
-                self.started.retain(|claim| claim.lease.delivery != id);
+            (12..18, Some(id), _) => {
+                self.store.delete(id);
+                return Box::new(move |gone| gone.row.id == id);
             }
-            (9..11, Some(id), _) => _ = self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None)),
-            (11, ..) => self.store.write(|txn| BulkReplay::start(**txn, key, Selection::default())?.run(txn)),
-            (12..14, ..) => self.store.pass(LEASE),
-            (14..28, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
-            (28..42, ..) => {
-                let id = self.store.receive(&self.endpoint, None);
-                self.owed.extend(self.destinations().iter().map(|destination| (id, destination.id)));
+            (18, ..) => {
+                self.store.write(|txn| txn.clear_deliveries(endpoint.key, txn.last_delivery_id()?));
+                return Box::new(move |gone| {
+                    gone.row.endpoint == endpoint.key && !gone.has_pending_forward()
+                });
             }
-            (42..65, ..) => drop(self.claim()),
+            (19..22, ..) => {
+                // Other chores may finish a delivery, but then it is too new for retention.
+                self.store.do_chores(&self.settings);
+                let before = self.store.now - LEASE * 3;
+                return Box::new(move |gone| gone.row.finished_at.is_some_and(|at| at < before));
+            }
+            (22..27, Some(id), _) => {
+                _ = self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None))
+            }
+            (27..29, ..) => {
+                self.store.write(|txn| BulkReplay::start(**txn, endpoint.key, Selection::default())?.run(txn))
+            }
+            (29..32, ..) => self.store.pass(LEASE),
+            (32, ..) => self.step_clock_back(),
+            (33..50, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
+            (50..80, ..) => self.arrive(&endpoint, false),
+            (80..84, ..) => self.arrive(&endpoint, true),
+            (84..110, ..) => drop(self.claim()),
+            (110..125, _, Some(destination)) => drop(self.pull(&destination)),
             _ if self.started.is_empty() => {}
             _ => {
                 let claim = self.started.swap_remove(self.random.random_range(0..self.started.len()));
-                let verdict = *[Verdict::Delivered, Verdict::Failed, RETRY, RETRY, RETRY, RETRY]
+                let verdict = *[Verdict::Delivered, Verdict::Delivered, Verdict::Failed, RETRY, RETRY]
                     .choose(&mut self.random)
                     .unwrap();
                 self.store.settle(claim.lease, verdict);
             }
         }
+        Box::new(|_| false)
     }
 
-    /// Claims as one more forwarder would, and checks each start against its destination's limits.
-    fn claim(&mut self) -> Vec<Lease> {
-        let (before, now) = (self.destinations(), self.store.now);
-        let promised =
-            self.store.read(|reader| reader.next_due(&Slots::new(10))).is_some_and(|due| due <= now);
-        let pending = self.rows::<i64>("SELECT count(*) FROM forward WHERE status = 'pending'");
-        let claims = self.store.claim_into(&mut Slots::new(10));
-        let some_died = pending != self.rows::<i64>("SELECT count(*) FROM forward WHERE status = 'pending'");
-        assert_eq!(
-            promised,
-            !claims.is_empty() || some_died,
-            "the due time must be true, or a forwarder sleeps or spins"
-        );
-        for claim in &claims {
-            let Lease { delivery, destination: id, .. } = claim.lease;
-            let destination =
-                before.iter().find(|destination| destination.id == id).expect("it is not deleted");
-            let running: Vec<_> =
-                self.started.iter().filter(|it| it.lease.destination == id && it.until > now).collect();
-            assert!(!destination.settings.paused);
-            assert!(running.iter().all(|other| other.lease.delivery != delivery));
-            assert!(running.len() < destination.concurrency().unwrap_or(usize::MAX));
-            let sql = format!(
-                "SELECT min(delivery_id) FROM forward WHERE destination_id = {} AND status = 'pending'",
-                id.0
-            );
-            assert!(!destination.settings.ordered || self.rows::<DeliveryId>(&sql) == [delivery]);
-            if destination.settings.max_per_second.is_some() {
-                assert!(
-                    self.last_start
-                        .insert(id, now)
-                        .is_none_or(|last| now.since(last) >= Duration::from_millis(500))
-                );
+    fn step_clock_back(&mut self) {
+        self.store.now = self.store.now - HOUR;
+        self.started.iter_mut().for_each(|claim| claim.until = claim.until - HOUR);
+        self.last_start.values_mut().for_each(|start| *start = *start - HOUR);
+        self.has_clock_stepped = true;
+        self.store.write(|txn| txn.follow_clock());
+    }
+
+    /// Where an event must go, judged from every delivery that it ever had. `None` if it is a duplicate.
+    fn expected_recipients(&self, endpoint: &Endpoint, event: &EventName) -> Option<Vec<DestinationId>> {
+        let is_of_event = |it: &&DeliveryState| {
+            (it.row.endpoint, it.row.event.id.as_ref(), &self.queries[&it.row.payload])
+                == (event.0, Some(&event.1), &event.2)
+        };
+        let (live, deleted) =
+            (self.stored.values().filter(is_of_event), self.deleted.iter().filter(is_of_event));
+        let owner =
+            live.clone().chain(deleted.clone()).filter(|it| it.row.owns_event).max_by_key(|it| it.row.id);
+        let all = self.store.read(|reader| reader.destinations(endpoint.key)).into_iter().map(|it| it.id);
+        match (endpoint.settings.dedupe, owner) {
+            (Dedupe::Off, _) | (_, None) => Some(all.collect()),
+            (Dedupe::UnlessFailed, Some(owner)) if owner.row.status.is_missed() => {
+                let awaited = live.clone().flat_map(|it| &it.forwards).filter(|forward| forward.is_pending());
+                let accepted = live
+                    .chain(deleted)
+                    .flat_map(|it| &it.forwards)
+                    .filter(|it| it.status == Status::Delivered);
+                let served: BTreeSet<DestinationId> =
+                    awaited.chain(accepted).map(|it| it.key.destination).collect();
+                Some(all.filter(|id| !served.contains(id)).collect::<Vec<_>>())
+                    .filter(|missed| !missed.is_empty())
             }
-            self.started.push(claim.clone());
+            _ => None,
         }
+    }
+
+    /// An event arrives, or is refused and then recovered. Either way the same rule must admit it.
+    fn arrive(&mut self, endpoint: &Endpoint, is_recovered: bool) {
+        let (id, query) =
+            (self.random.random_range(0..8).to_string(), self.random.random_range(0..2).to_string());
+        let expected = self.expected_recipients(endpoint, &(endpoint.key, id.clone(), query.clone()));
+        let mut arrival = if is_recovered {
+            self.store.refused(endpoint, &id)
+        } else {
+            self.store.arrival(endpoint, Some(&id))
+        };
+        arrival.payload.target.0 += &format!("?{query}");
+        let Recorded::Stored { id, .. } = self.store.write(|txn| txn.record(&arrival, &self.settings)) else {
+            panic!()
+        };
+        self.queries.insert(id, query);
+        if is_recovered {
+            self.store.recover(endpoint, self.settings.dedupe_ttl, false);
+        }
+        let newest = self.store.states().pop().unwrap();
+        let recipients =
+            newest.row.owns_event.then(|| newest.forwards.iter().map(|it| it.key.destination).collect());
+        assert_eq!(recipients, expected, "{:?}", endpoint.settings.dedupe);
+    }
+
+    /// Claims as one more forwarder would.
+    fn claim(&mut self) -> Vec<Lease> {
+        let (destinations, now) = (self.destinations(), self.store.now);
+        let is_due = |store: &Fixture| {
+            store.read(|reader| reader.next_due(&Slots::new(10))).is_some_and(|due| due <= now)
+        };
+        let could_go = |destination: &&Destination| {
+            destination.kind == DestinationKind::Push
+                && self.store.read(|reader| reader.due_at(destination, now)).is_some_and(|due| due <= now)
+        };
+        let was_due = is_due(&self.store);
+        assert!(
+            was_due || destinations.iter().find(could_go).is_none(),
+            "a forwarder would sleep through due work"
+        );
+        let claims = self.store.claim_into(&mut Slots::new(10));
+        let has_worked = !self.store.states().iter().eq(self.stored.values());
+        assert!(was_due || !has_worked);
+        // After a step of the clock, one claim may be needed just to put a due time right.
+        assert!(
+            has_worked || !if self.has_clock_stepped { is_due(&self.store) } else { was_due },
+            "a forwarder would spin"
+        );
+        claims.iter().for_each(|claim| self.check_start(claim, &destinations, DestinationKind::Push));
         claims.iter().map(|claim| claim.lease).collect()
     }
 
-    fn check(&mut self) {
-        self.endpoint = self.store.read(|reader| reader.endpoint(self.endpoint.id)).unwrap();
-        let forwards = self.forwards();
-        assert!(self.owed.is_subset(&forwards), "a forward was lost");
-        self.owed = forwards;
-        for (promise, breaches) in [
-            ("tallies", "SELECT name FROM tally WHERE count != (SELECT count(*) FROM delivery
-                 WHERE status = name OR (name = 'unresolved' AND unresolved))"),
-            ("backlogs", "SELECT name FROM destination
-                 WHERE pending != (SELECT count(*) FROM forward WHERE destination_id = id AND status = 'pending')"),
-            ("statuses", "SELECT status FROM delivery WHERE status != (SELECT status FROM forward WHERE delivery_id = id
-                 ORDER BY instr('delivered failed dead pending', status) DESC)"),
-            ("due times", "SELECT status FROM forward WHERE (status = 'pending') != (next_attempt_at IS NOT NULL)"),
-            ("retention", "SELECT status FROM delivery WHERE (finished_at IS NULL) != (status = 'pending' OR unresolved)"),
-        ] {
-            assert_eq!(self.rows::<String>(breaches), [""; 0], "{promise}");
+    fn pull(&mut self, destination: &Destination) -> Option<Lease> {
+        if destination.kind != DestinationKind::Pull {
+            return None;
+        }
+        let claim = self.store.write(|txn| txn.claim_pulled(destination.id, url("http://laptop"), LEASE))?;
+        self.check_start(&claim, std::slice::from_ref(destination), DestinationKind::Pull);
+        Some(claim.lease)
+    }
+
+    /// Checks an attempt against its destination's limits.
+    fn check_start(&mut self, claim: &Claim, destinations: &[Destination], kind: DestinationKind) {
+        let (Lease { delivery, destination: id, .. }, now) = (claim.lease, self.store.now);
+        let destination =
+            destinations.iter().find(|destination| destination.id == id).expect("it is not deleted");
+        let running: Vec<_> =
+            self.started.iter().filter(|it| it.lease.destination == id && it.until > now).collect();
+        assert!(!destination.settings.paused && destination.kind == kind);
+        assert!(running.iter().all(|other| other.lease.delivery != delivery));
+        assert!(running.len() < destination.concurrency().unwrap_or(usize::MAX));
+        assert!(
+            !destination.settings.ordered || self.pending_at(id).next().unwrap().key.delivery == delivery
+        );
+        if destination.settings.max_per_second.is_some() {
+            assert!(
+                self.last_start
+                    .insert(id, now)
+                    .is_none_or(|last| now.since(last) >= Duration::from_millis(500))
+            );
+        }
+        self.started.push(claim.clone());
+    }
+
+    fn check(&mut self, may_be_gone: &dyn Fn(&DeliveryState) -> bool) {
+        self.endpoints = self.store.read(|reader| reader.endpoints());
+        let present = self.store.states().into_iter().map(|delivery| (delivery.row.id, delivery)).collect();
+        for (id, before) in std::mem::replace(&mut self.stored, present) {
+            match self.stored.get(&id) {
+                Some(after) => assert!(
+                    after.forwards.iter().map(|it| it.key).eq(before.forwards.iter().map(|it| it.key))
+                ),
+                None => {
+                    assert!(may_be_gone(&before), "a delivery was lost: {before:?}");
+                    self.started.retain(|claim| claim.lease.delivery != id);
+                    self.deleted.push(before);
+                }
+            }
+        }
+        self.stored.values().for_each(check_status);
+        let payloads: BTreeSet<DeliveryId> =
+            self.stored.values().map(|delivery| delivery.row.payload).collect();
+        assert_eq!(self.store.rows("payload"), payloads.len() as i64);
+        self.endpoints.iter().for_each(|endpoint| self.check_counts(endpoint));
+        for destination in self.destinations() {
+            assert_eq!(destination.pending, self.pending_at(destination.id).count() as i64);
+            let due_at = self.store.read(|reader| reader.due_at(&destination, self.store.now));
+            assert_eq!(due_at.is_some(), destination.pending > 0 && !destination.settings.paused);
+            assert!(due_at <= Some(self.store.now + LONGEST_WAIT), "it waits too long: {destination:?}");
         }
     }
 
+    fn check_counts(&self, endpoint: &Endpoint) {
+        let rows =
+            || self.stored.values().map(|delivery| &delivery.row).filter(|row| row.endpoint == endpoint.key);
+        let with = |status: Status| rows().filter(|row| row.status == status).count() as i64;
+        let counted = Counts {
+            captured: with(Status::Captured),
+            pending: with(Status::Pending),
+            duplicate: with(Status::Duplicate),
+            delivered: with(Status::Delivered),
+            failed: with(Status::Failed),
+            dead: with(Status::Dead),
+            unresolved: rows().filter(|row| row.is_unresolved).count() as i64,
+            refused: rows().filter(|row| row.is_refused).count() as i64,
+            dropped: 0,
+        };
+        assert_eq!(self.store.counts(endpoint), counted);
+    }
+
     fn drain(&mut self) {
+        self.settings.retention = None;
         for mut destination in self.destinations() {
             destination.settings.paused = false;
             self.store.write(|txn| txn.update_destination(&destination));
         }
         for _ in 0..1000 {
             self.store.pass(LEASE * 10);
-            self.store.write(|txn| txn.fail_abandoned());
-            self.claim().into_iter().for_each(|lease| _ = self.store.settle(lease, Verdict::Delivered));
-            if self.store.counts(&self.endpoint).pending == 0 {
-                return self.check();
+            self.store.do_chores(&self.settings);
+            self.check(&|_| false);
+            if !self.stored.values().any(DeliveryState::has_pending_forward) {
+                return;
             }
+            let mut leases = self.claim();
+            leases.extend(self.destinations().iter().filter_map(|destination| self.pull(destination)));
+            leases.into_iter().for_each(|lease| _ = self.store.settle(lease, Verdict::Delivered));
         }
         panic!("something stays pending");
     }
 }
 
+fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
+    let (pulled, pushed): (Vec<&ForwardRow>, Vec<_>) =
+        forwards.iter().partition(|forward| forward.role.is_pull);
+    let deciding = if pushed.is_empty() { pulled } else { pushed };
+    let worst = [Status::Pending, Status::Dead, Status::Failed, Status::Delivered]
+        .into_iter()
+        .find(|status| deciding.iter().any(|forward| forward.status == *status));
+    assert!(worst.is_none_or(|worst| row.status == worst), "{row:?}");
+    let is_owed = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
+    assert_eq!(row.is_unresolved, row.status.is_missed() && is_owed);
+    assert!(forwards.iter().all(|forward| forward.is_pending() == forward.next_attempt_at.is_some()));
+    assert_eq!(row.finished_at.is_none(), row.is_unresolved || forwards.iter().any(ForwardRow::is_pending));
+}
+
+/// `MODEL_SEEDS` makes the run longer.
 #[test]
-fn no_forward_is_lost_no_limit_is_broken_and_the_counts_are_true() {
-    for seed in 0..12 {
+fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
+    for seed in 0..std::env::var("MODEL_SEEDS").map_or(10, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
-        let mut store = Fixture::new();
-        let endpoint = store.endpoint(EndpointSettings::default());
-        let (started, owed, last_start) = Default::default();
-        let mut world =
-            World { store, random: StdRng::seed_from_u64(seed), endpoint, started, owed, last_start };
-        for _ in 0..500 {
-            world.step();
-            world.check();
+        let mut world = World::new(seed);
+        for _ in 0..700 {
+            let may_be_gone = world.step();
+            world.check(&*may_be_gone);
         }
         world.drain();
     }

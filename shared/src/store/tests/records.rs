@@ -2,58 +2,12 @@ use std::time::Duration;
 
 use super::fixture::*;
 
-fn deduping(dedupe: Dedupe) -> EndpointSettings {
-    EndpointSettings { dedupe, ..Default::default() }
-}
-
-#[test]
-fn an_event_id_is_remembered_per_endpoint_until_it_expires() {
-    let mut store = Fixture::new();
-    let (endpoint, _) = store.relay(deduping(Dedupe::Always));
-    let (other, _) = store.relay(deduping(Dedupe::Always));
-    let first = store.receive(&endpoint, Some("e"));
-    let elsewhere = store.receive(&other, Some("e"));
-    store.pass(TTL - Duration::from_millis(1));
-    let repeat = store.receive(&endpoint, Some("e"));
-    store.pass(Duration::from_millis(1));
-    let late = store.receive(&endpoint, Some("e"));
-    let repeat_of_late = store.receive(&endpoint, Some("e"));
-    let links = [elsewhere, repeat, late, repeat_of_late].map(|id| store.summary(id).duplicate_of);
-    assert_eq!(links, [None, Some(first), None, Some(late)]);
-}
-
-#[test]
-fn an_event_id_outlives_its_delivery() {
-    let mut store = Fixture::new();
-    let (endpoint, _) = store.relay(deduping(Dedupe::Always));
-    let first = store.receive(&endpoint, Some("e"));
-    store.write(|txn| txn.remove_batch(&[first]));
-    let repeat = store.receive(&endpoint, Some("e"));
-    assert_eq!(store.summary(repeat).duplicate_of, Some(first));
-    assert!(repeat > first);
-    assert_eq!(store.claim(), []);
-}
-
-#[test]
-fn unless_failed_forwards_one_repeat_and_resolves_the_first_copy() {
-    let mut store = Fixture::new();
-    let (endpoint, _) = store.relay(deduping(Dedupe::UnlessFailed));
-    let first = store.receive(&endpoint, Some("e"));
-    let while_pending = store.receive(&endpoint, Some("e"));
-    let lease = store.claim()[0];
-    store.settle(lease, Verdict::Failed);
-    let [second, third] = [(); 2].map(|()| store.receive(&endpoint, Some("e")));
-    let links = [while_pending, second, third].map(|id| store.summary(id).duplicate_of);
-    assert_eq!(links, [Some(first), None, Some(second)]);
-    assert!(!store.summary(first).unresolved);
-}
-
 #[test]
 fn a_request_checked_against_old_settings_is_not_stored() {
     let mut store = Fixture::new();
     let endpoint = store.endpoint(Default::default());
     let arrival = store.arrival(&endpoint, None);
-    store.write(|txn| txn.update_endpoint(endpoint.key, &deduping(Dedupe::Off)));
+    store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
     assert_eq!(store.write(|txn| txn.record(&arrival, &SETTINGS)), Recorded::Stale);
     assert_eq!(store.rows("payload"), 0);
 }
@@ -83,9 +37,9 @@ fn a_payload_goes_with_the_last_delivery_that_shares_it() {
     let (endpoint, _) = store.relay(Default::default());
     let first = store.receive(&endpoint, None);
     let copy = store.write(|txn| txn.replay(first, &ReplayTo::Destinations, None)).unwrap();
-    store.write(|txn| txn.remove_batch(&[first]));
+    store.delete(first);
     assert_eq!(store.read(|reader| reader.payload(copy)).unwrap().body, "{}");
-    store.write(|txn| txn.remove_batch(&[copy]));
+    store.delete(copy);
     assert_eq!(store.rows("payload"), 0);
     assert_eq!(store.counts(&endpoint), Counts::default());
 }
@@ -95,33 +49,95 @@ fn a_deleted_endpoint_is_gone_at_once_and_leaves_no_row() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
     let ids: Vec<_> = (0..450).map(|n| store.receive(&endpoint, Some(&n.to_string()))).collect();
-    store.write(|txn| txn.remove_batch(&ids[449..]));
+    store.delete(ids[449]);
     let in_flight = store.claim()[0];
     store.write(|txn| txn.delete_endpoint(endpoint.key));
     assert!(store.read(|reader| reader.summary(ids[0])).is_none());
     assert_eq!(store.claim(), []);
     assert_eq!(store.settle(in_flight, RETRY), Settled::Superseded);
 
-    let mut batches = 0;
-    while store.write(|txn| txn.purge_deleted()) {
-        batches += 1;
-    }
-    assert!(batches >= 3);
-    for table in ["destination", "payload", "delivery", "forward", "attempt", "seen", "tally"] {
+    assert!(store.do_chores(&SETTINGS) >= 3);
+    for table in ["destination", "payload", "delivery", "forward", "attempt", "remembered_event", "tally"] {
         assert_eq!(store.rows(table), 0, "{table}");
     }
 }
 
 #[test]
-fn a_reader_that_falls_behind_is_told_to_reload() {
+fn a_one_off_url_goes_with_its_last_delivery() {
     let mut store = Fixture::new();
     let endpoint = store.endpoint(Default::default());
-    let cursor = store.read(|reader| reader.cursor());
-    let arrival = store.arrival(&endpoint, None);
-    store.write(|txn| (0..2500).try_for_each(|_| txn.record(&arrival, &SETTINGS).map(drop)));
-    let (changes, cursor) = store.read(|reader| reader.changes(cursor, None));
-    assert!(matches!(changes[..], [Change::Resync]));
-    let id = store.record(&arrival);
-    let (changes, _) = store.read(|reader| reader.changes(cursor, None));
-    assert!(matches!(&changes[..], [Change::Delivery(summary)] if summary.id == id));
+    let (id, to) = (store.receive(&endpoint, None), ReplayTo::Url(url("http://user:password@app")));
+    let copies = [(); 2].map(|()| store.write(|txn| txn.replay(id, &to, None)).unwrap());
+    for (copy, left) in copies.into_iter().zip([1, 0]) {
+        store.delete(copy);
+        assert_eq!(store.rows("destination"), left);
+    }
+}
+
+#[test]
+fn a_clearing_passes_what_a_listener_pins_only_once() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let laptop = store.destination(&endpoint, "laptop", DestinationSettings::default());
+    let mut arrival = store.arrival(&store.reread(&endpoint), None);
+    for filtered_out in [vec![], vec![laptop.id]] {
+        arrival.filtered_out = filtered_out;
+        (0..300).for_each(|_| _ = store.record(&arrival));
+    }
+    for claim in store.claim_into(&mut Slots::new(1000)) {
+        store.settle(claim.lease, Verdict::Delivered);
+    }
+    let mut clearing = Clearing::new(endpoint.key, store.read(|reader| reader.last_delivery_id()));
+    let mut left = Vec::new();
+    while !clearing.is_done() {
+        clearing = store.write(|txn| clearing.run(txn));
+        left.push(store.counts(&endpoint).delivered);
+    }
+    assert_eq!(left, [600, 500, 300]);
+}
+
+#[test]
+fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let id = store.receive(&endpoint, None);
+    let lease = store.claim()[0];
+    store.settle(lease, Verdict::Failed);
+    let single = store.read(|reader| reader.plan_replay(id, &ReplayTo::Destinations, None)).unwrap();
+    let mut bulk = store.read(|reader| BulkReplay::start(reader, endpoint.key, Selection::default()));
+    let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
+    store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
+    assert_eq!(store.write(|txn| txn.replay_as_planned(&single)), None);
+    store.write(|txn| bulk.write(txn, &batch));
+    assert!(!bulk.is_done() && store.summary(id).unresolved);
+
+    // Another call does the work between this one's plan and its write.
+    let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
+    store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None)).unwrap();
+    store.write(|txn| bulk.write(txn, &batch));
+    assert_eq!((bulk.is_done(), bulk.counts.queued, store.rows("delivery")), (true, 0, 2));
+}
+
+#[test]
+fn a_search_goes_by_the_bytes_that_arrived_and_pages_through_every_match() {
+    let mut store = Fixture::new();
+    let endpoints = [(); 3].map(|()| store.endpoint(Default::default()));
+    let mut expected = Vec::new();
+    for number in 0..600 {
+        let mut arrival = store.arrival(&endpoints[number % 3], None);
+        arrival.payload.body = format!("{} <{}>", "compressible ".repeat(50), number % 7).into();
+        let id = store.record(&arrival);
+        expected.extend((number % 7 == 3).then_some(id));
+    }
+    let (mut filter, mut found) =
+        (Filter { text: Some("compressible  <3>".into()), ..Default::default() }, Vec::new());
+    loop {
+        let page = store.read(|reader| reader.list(&filter, 20));
+        assert!(page.deliveries.iter().all(|summary| summary.size == 654));
+        found.extend(page.deliveries.iter().map(|summary| summary.id));
+        let Some(before) = page.next_before else { break };
+        filter.before = Some(before);
+    }
+    found.reverse();
+    assert_eq!(found, expected);
 }

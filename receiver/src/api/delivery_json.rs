@@ -1,0 +1,97 @@
+//! Writes a delivery with its body as JSON. The body appears twice, in base64 and as escaped text, which
+//! can take seven times its size. So a large one is written piece by piece, as the client reads.
+
+use std::iter;
+
+use bytes::Bytes;
+use data_encoding::BASE64;
+use hookshelf_shared::store::{StoredBody, StoredDelivery};
+
+/// A multiple of three, so that the pieces of base64 join.
+const PIECE_BYTES: usize = 48 << 10;
+const LARGEST_WRITTEN_AT_ONCE: usize = 4 * PIECE_BYTES;
+const BEFORE_TEXT: &[u8] = br#"","bodyText":"#;
+
+/// The JSON of a [`Delivery`](hookshelf_shared::model::Delivery).
+#[derive(Clone)]
+pub struct DeliveryJson {
+    /// All up to the opening quote of `bodyBase64`.
+    start: Bytes,
+    body: Bytes,
+}
+
+impl DeliveryJson {
+    /// A damaged body is given as empty, with `damaged` set.
+    pub fn new(StoredDelivery { mut details, body }: StoredDelivery) -> serde_json::Result<Self> {
+        let body = body.map(StoredBody::decompress).and_then(Result::ok);
+        details.summary.damaged |= body.is_none();
+        let mut start = serde_json::to_vec(&details)?;
+        start.pop();
+        start.extend_from_slice(br#","bodyBase64":""#);
+        Ok(Self { start: start.into(), body: body.unwrap_or_default() })
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.body.len() <= LARGEST_WRITTEN_AT_ONCE
+    }
+
+    pub fn write_whole(&self, into: &mut Vec<u8>) {
+        into.extend_from_slice(&self.start);
+        write_base64(&self.body, into);
+        into.extend_from_slice(BEFORE_TEXT);
+        write_json(&str::from_utf8(&self.body).ok(), into);
+        into.push(b'}');
+    }
+
+    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
+        let Self { start, body } = self;
+        let (is_text, mut rest) = (str::from_utf8(&body).is_ok(), body.clone());
+        let base64 = (0..body.len()).step_by(PIECE_BYTES).map(move |at| {
+            let mut piece = Vec::new();
+            write_base64(&body[at..body.len().min(at + PIECE_BYTES)], &mut piece);
+            Bytes::from(piece)
+        });
+        let text = iter::from_fn(move || {
+            let text = rest[..rest.len().min(PIECE_BYTES)].utf8_chunks().next().filter(|_| is_text)?.valid();
+            let mut quoted = Vec::new();
+            write_json(&Some(text), &mut quoted);
+            rest = rest.slice(text.len()..);
+            Some(Bytes::from(quoted)).map(|quoted| quoted.slice(1..quoted.len() - 1))
+        });
+        let (open, close) = if is_text { ("\"", "\"}") } else { ("null", "}") };
+        iter::once(start)
+            .chain(base64)
+            .chain([BEFORE_TEXT.into(), open.into()])
+            .chain(text)
+            .chain([close.into()])
+    }
+}
+
+fn write_base64(bytes: &[u8], into: &mut Vec<u8>) {
+    let start = into.len();
+    into.resize(start + BASE64.encode_len(bytes.len()), 0);
+    BASE64.encode_mut(bytes, &mut into[start..]);
+}
+
+fn write_json(text: &Option<&str>, into: &mut Vec<u8>) {
+    // Text always serializes, and a vector takes every write.
+    let _ = serde_json::to_writer(into, text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pieces_join_to_the_whole() {
+        let text = "\0\"é€😀".repeat(30_000);
+        for body in [text.as_bytes(), &text.as_bytes()[..text.len() - 1], b""] {
+            let json = DeliveryJson { start: r#"{"bodyBase64":""#.into(), body: body.to_vec().into() };
+            let mut whole = Vec::new();
+            json.write_whole(&mut whole);
+            assert!(whole == json.into_pieces().collect::<Vec<_>>().concat());
+            let expected = serde_json::json!({ "bodyBase64": BASE64.encode(body), "bodyText": str::from_utf8(body).ok() });
+            assert!(serde_json::from_slice::<serde_json::Value>(&whole).unwrap() == expected);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! All of an endpoint's deliveries in one response.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+use hookshelf_shared::model::EndpointId;
+use hookshelf_shared::store::{Export, StoredDelivery};
+
+use super::delivery_json::DeliveryJson;
+use super::input::{Id, Query};
+use super::listing::FilterQuery;
+use super::{Reply, endpoints};
+use crate::db::blocking;
+use crate::error::ApiError;
+use crate::state::State;
+
+type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
+
+/// Export an endpoint's deliveries with their bodies, oldest first.
+///
+/// Each line is what `GET /api/deliveries/{id}` gives. What arrives meanwhile is left out. If the export
+/// cannot be finished, the connection is closed before the last chunk.
+#[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), FilterQuery),
+    responses((status = 200, description = "One JSON object on each line", content_type = "application/x-ndjson")))]
+pub async fn export_deliveries(
+    state: Data<State>,
+    Id(id): Id<EndpointId>,
+    Query(query): Query<FilterQuery>,
+) -> Reply {
+    let start = state
+        .db
+        .read(move |reader| Ok(Export::start(reader, endpoints::find(reader, id)?.key, query.into())?));
+    let batches = stream::try_unfold((state.clone(), start.await?), async |(state, mut export)| {
+        if export.is_done() {
+            return Ok(None);
+        }
+        if state.stop.is_requested() {
+            return Err(ApiError::stopping());
+        }
+        let (batch, export) = state.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await?;
+        let lines = blocking(move || lines(batch)).await?.map_err(ApiError::internal)?;
+        Ok(Some((stream::iter(lines.into_iter().flatten().map(Ok::<_, ApiError>)), (state, export))))
+    });
+    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(batches.try_flatten()))
+}
+
+fn lines(batch: Vec<StoredDelivery>) -> serde_json::Result<Vec<Pieces>> {
+    let whole = |written: Vec<u8>| -> Pieces {
+        Box::new(Some(Bytes::from(written)).filter(|it| !it.is_empty()).into_iter())
+    };
+    let (mut pieces, mut written) = (Vec::new(), Vec::new());
+    for delivery in batch {
+        let json = DeliveryJson::new(delivery)?;
+        if json.is_small() {
+            json.write_whole(&mut written);
+        } else {
+            pieces.extend([whole(std::mem::take(&mut written)), Box::new(json.into_pieces())]);
+        }
+        written.push(b'\n');
+    }
+    pieces.push(whole(written));
+    Ok(pieces)
+}

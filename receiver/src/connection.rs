@@ -1,0 +1,180 @@
+//! A client's connection, wrapped for two things that the HTTP server does not tell: how much memory
+//! its unfinished request head takes, and whether the client has gone.
+
+use std::cell::Cell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, ready};
+
+use actix_web::HttpRequest;
+use actix_web::http::header;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+
+/// For all unfinished heads together. A connection whose head does not fit is closed.
+const HEAD_BUDGET: usize = 32 << 20;
+/// A head above this may use only half the budget, so that usual ones always find room.
+const USUAL_HEAD: usize = 4 << 10;
+/// The HTTP server buffers no more than this for a head.
+const LARGEST_HEAD: usize = 128 << 10;
+/// The length of a parsed head is known only apart from its white space.
+const HEAD_LENGTH_ERROR: i64 = 1024;
+
+static UNFINISHED_HEAD_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Connection {
+    stream: TcpStream,
+    client: Client,
+}
+
+/// What handlers see of a connection.
+#[derive(Clone, Default)]
+pub struct Client(Rc<ClientState>);
+
+#[derive(Default)]
+struct ClientState {
+    /// Bytes read that belong to no request yet. It is negative while a body is still to come.
+    unparsed: Cell<i64>,
+    /// Its part of [`UNFINISHED_HEAD_BYTES`].
+    charged: Cell<usize>,
+    is_gone: Cell<bool>,
+    gone: Notify,
+}
+
+/// Lives as long as a request is being handled.
+pub struct ActiveRequest {
+    client: Client,
+    is_chunked: bool,
+}
+
+pub fn declared_length(request: &HttpRequest) -> Option<usize> {
+    request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// About how many bytes its head took.
+pub fn head_length(request: &HttpRequest) -> usize {
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let headers =
+        request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
+    request.method().as_str().len() + target + "  HTTP/1.1\r\n\r\n".len() + headers.sum::<usize>()
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream) -> Self {
+        Self { stream, client: Client::default() }
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+}
+
+impl Client {
+    pub fn of(request: &HttpRequest) -> Self {
+        request.conn_data::<Self>().cloned().unwrap_or_default()
+    }
+
+    /// Takes a request's head and body off what is unparsed.
+    pub fn begin(self, request: &HttpRequest) -> ActiveRequest {
+        let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
+        let body = if is_chunked { u32::MAX as usize } else { declared_length(request).unwrap_or(0) };
+        let length = i64::try_from(head_length(request).saturating_add(body)).unwrap_or(i64::MAX);
+        self.0.unparsed.update(|unparsed| unparsed.saturating_sub(length));
+        ActiveRequest { client: self, is_chunked }
+    }
+
+    /// Whether the client has closed its side.
+    pub fn is_gone(&self) -> bool {
+        self.0.is_gone.get()
+    }
+
+    pub async fn gone(&self) {
+        let notified = self.0.gone.notified();
+        if !self.is_gone() {
+            notified.await;
+        }
+    }
+}
+
+impl Drop for ActiveRequest {
+    fn drop(&mut self) {
+        let unparsed = &self.client.0.unparsed;
+        if self.is_chunked || (-HEAD_LENGTH_ERROR..HEAD_LENGTH_ERROR).contains(&unparsed.get()) {
+            unparsed.set(0);
+        }
+    }
+}
+
+impl ClientState {
+    /// False if its head has grown beyond what the budget has room for.
+    fn charge(&self, bytes: usize) -> bool {
+        let before = self.charged.replace(bytes);
+        if bytes <= before {
+            if bytes < before {
+                UNFINISHED_HEAD_BYTES.fetch_sub(before - bytes, Ordering::Relaxed);
+            }
+            return true;
+        }
+        let total = UNFINISHED_HEAD_BYTES.fetch_add(bytes - before, Ordering::Relaxed) + (bytes - before);
+        total <= if bytes > USUAL_HEAD { HEAD_BUDGET / 2 } else { HEAD_BUDGET }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.client.0.charge(0);
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = into.filled().len();
+        let result = ready!(Pin::new(&mut self.stream).poll_read(cx, into));
+        let (client, read) = (&self.client.0, into.filled().len() - before);
+        client.unparsed.update(|unparsed| unparsed.saturating_add(read as i64));
+        if read == 0 {
+            client.is_gone.set(true);
+            client.gone.notify_waiters();
+        }
+        Poll::Ready(result)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    /// The server flushes each time that it has parsed all it can, so what is unparsed now is an unfinished head.
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let client = &self.client.0;
+        if !client.charge(usize::try_from(client.unparsed.get()).unwrap_or(0).min(LARGEST_HEAD)) {
+            log::debug!("closing a connection: too many request heads are unfinished");
+            return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
+        }
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,162 @@
+//! Makes endpoints and destinations match a description, by name.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::destination::{check_readable, place_of, put_destination};
+use super::endpoint::blank_route;
+use super::{ConfigError, DestinationFields, EndpointFields, Object, from_object};
+use crate::model::{
+    DEFAULT_DESTINATION, DestinationKind, DestinationSettings, EndpointId, EndpointSettings, Invalid, Route,
+};
+
+/// An endpoint's fields that stand for these of its `default` destination.
+const SHORTHAND: [(&str, &str); 4] = [
+    ("forwardUrl", "url"),
+    ("signing", "signing"),
+    ("signingSecret", "signingSecret"),
+    ("holdWhenDown", "holdWhenDown"),
+];
+
+#[derive(Clone, Debug)]
+pub struct RouteChange {
+    /// `None` for a new endpoint.
+    pub before: Option<Route>,
+    pub after: Route,
+}
+
+/// Gives one change for each description. Each comes with an id to use if it needs one.
+pub fn plan_apply(
+    existing: &[Route],
+    described: Vec<(Object, EndpointId)>,
+) -> Result<Vec<RouteChange>, ConfigError> {
+    let mut by_name: HashMap<&str, Vec<&Route>> = HashMap::new();
+    for route in existing {
+        by_name.entry(&route.endpoint.settings.name).or_default().push(route);
+    }
+    let mut ids: HashSet<EndpointId> = existing.iter().map(|route| route.endpoint.id).collect();
+    let mut names = HashSet::new();
+    let mut plan = |fields: Object, spare_id: EndpointId| -> Result<RouteChange, ConfigError> {
+        let name = unique_name(&fields, &mut names)?;
+        let before = only_one(by_name.get(name.as_str()).map_or(&[], Vec::as_slice))?;
+        let after = match_endpoint(before, fields, spare_id)?;
+        if before.is_none() && !ids.insert(after.endpoint.id) {
+            return Err(Invalid::new("id", "an endpoint of another name has it").into());
+        }
+        Ok(RouteChange { before: before.cloned(), after })
+    };
+    let described = described.into_iter().enumerate();
+    described
+        .map(|(place, (fields, id))| {
+            plan(fields, id).map_err(|error| error.within(&format!("endpoints[{place}]")))
+        })
+        .collect()
+}
+
+/// Its name, unless an earlier one in `taken` has it too.
+fn unique_name(described: &Object, taken: &mut HashSet<String>) -> Result<String, Invalid> {
+    let name = described.get("name").and_then(Value::as_str);
+    let name = name.ok_or_else(|| Invalid::new("name", "is needed, as text"))?.trim();
+    if !taken.insert(name.into()) {
+        return Err(Invalid::new("name", "is used twice"));
+    }
+    Ok(name.into())
+}
+
+fn only_one<'r>(namesakes: &[&'r Route]) -> Result<Option<&'r Route>, Invalid> {
+    if namesakes.len() > 1 {
+        let ids: Vec<String> = namesakes.iter().map(|route| route.endpoint.id.to_string()).collect();
+        let problem = format!("several endpoints have it ({}); rename all but one", ids.join(", "));
+        return Err(Invalid::new("name", problem));
+    }
+    Ok(namesakes.first().copied())
+}
+
+fn match_endpoint(
+    present: Option<&Route>,
+    mut described: Object,
+    spare_id: EndpointId,
+) -> Result<Route, ConfigError> {
+    check_readable(present.and_then(Route::set_aside))?;
+    let destinations = take_destinations(&mut described)?;
+    let keeps_secret = described.contains_key("provider");
+    let fields: EndpointFields = from_object(described)?;
+    let mut route = present.cloned().unwrap_or_else(|| blank_route(fields.id.unwrap_or(spare_id)));
+    if fields.id.is_some_and(|id| id != route.endpoint.id) {
+        let problem =
+            format!("the endpoint of this name has the id {}, which cannot change", route.endpoint.id);
+        return Err(Invalid::new("id", problem).into());
+    }
+    let secret = route.endpoint.settings.secret.take().filter(|_| keeps_secret);
+    route.endpoint.settings = EndpointSettings { secret, ..Default::default() };
+    let default = fields.apply(&mut route.endpoint.settings)?;
+    route.destinations.retain(|present| {
+        present.kind == DestinationKind::Pull
+            || destinations.iter().any(|it| present.name.as_ref() == Some(&it.name))
+    });
+    for DescribedDestination { name, place, fields } in destinations {
+        match_destination(&mut route, &name, fields).map_err(|error| match place {
+            Some(place) => error.within(&format!("destinations[{place}]")),
+            None => error.renaming("url", "forwardUrl"),
+        })?;
+    }
+    default.apply(&mut route)?;
+    Ok(route)
+}
+
+struct DescribedDestination {
+    name: String,
+    /// `None` for the one that `forwardUrl` stands for.
+    place: Option<usize>,
+    fields: Object,
+}
+
+fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>, ConfigError> {
+    // The list of fields in the usual error would lack this one, which is taken out before it.
+    if endpoint.contains_key("destination") {
+        return Err(Invalid::new("destination", "the field is named destinations").into());
+    }
+    let listed =
+        endpoint.remove("destinations").map_or(Ok(Vec::new()), serde_json::from_value::<Vec<Object>>);
+    let (mut all, mut names) = (Vec::new(), HashSet::new());
+    for (place, fields) in
+        listed.map_err(|_| Invalid::new("destinations", "must be a list of tables"))?.into_iter().enumerate()
+    {
+        let name = unique_name(&fields, &mut names)
+            .map_err(|error| ConfigError::from(error).within(&format!("destinations[{place}]")))?;
+        all.push(DescribedDestination { name, place: Some(place), fields });
+    }
+    if endpoint.contains_key("forwardUrl") && !names.contains(DEFAULT_DESTINATION) {
+        let fields = Object::from_iter([("name".into(), DEFAULT_DESTINATION.into())]);
+        all.insert(0, DescribedDestination { name: DEFAULT_DESTINATION.into(), place: None, fields });
+    }
+    if let Some(default) = all.iter_mut().find(|described| described.name == DEFAULT_DESTINATION) {
+        for (outer, inner) in SHORTHAND {
+            if endpoint
+                .remove(outer)
+                .is_some_and(|value| default.fields.insert(inner.into(), value).is_some())
+            {
+                return Err(Invalid::new(
+                    outer,
+                    "the destination named default sets it too; keep one of the two",
+                )
+                .into());
+            }
+        }
+    }
+    Ok(all)
+}
+
+fn match_destination(route: &mut Route, name: &str, described: Object) -> Result<(), ConfigError> {
+    let fields: DestinationFields = from_object(described)?;
+    let place = place_of(route, name);
+    let present = place.map(|place| &route.destinations[place]);
+    let kind = present.map_or(fields.kind.unwrap_or_default(), |present| present.kind);
+    // An operator's pause must outlast a routine run.
+    let paused = present.is_some_and(|present| present.settings.paused);
+    let (mut name, mut settings) = (String::new(), DestinationSettings { paused, ..Default::default() });
+    fields.apply(kind, &mut name, &mut settings)?;
+    settings.check(&name, &route.endpoint.settings)?;
+    put_destination(route, place, name, settings)
+}

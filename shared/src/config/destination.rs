@@ -1,0 +1,189 @@
+//! Adding and changing destinations.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::fields::{Patch, nothing_to_keep};
+use super::{ConfigError, UNSAVED_DESTINATION};
+use crate::model::{
+    DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
+    DestinationUrl, Invalid, RetryPolicy, Route, Secret, Shorthand, Signing,
+};
+
+const MOST_DESTINATIONS: usize = 32;
+
+/// An absent field keeps its value, and `null` clears it. A new destination needs a `name` and, unless it is of
+/// the kind `pull`, a `url`.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DestinationFields {
+    #[serde(default)]
+    #[schema(value_type = String, min_length = 1, max_length = 200)]
+    name: Patch<String>,
+    /// It cannot be changed.
+    pub(super) kind: Option<DestinationKind>,
+    #[serde(default)]
+    #[schema(value_type = Option<DestinationUrl>)]
+    url: Patch<DestinationUrl>,
+    #[serde(default)]
+    #[schema(value_type = Option<DeliveryFilter>)]
+    filter: Patch<DeliveryFilter>,
+    /// Set on each attempt, in place of any of the same name that arrived. It replaces the whole set.
+    #[serde(default)]
+    #[schema(value_type = Option<BTreeMap<String, Secret>>)]
+    headers: Patch<BTreeMap<String, Secret>>,
+    /// `null` follows the endpoint.
+    #[serde(default)]
+    #[schema(value_type = Option<RetryPolicy>)]
+    retry: Patch<RetryPolicy>,
+    #[serde(default)]
+    #[schema(value_type = Option<Signing>)]
+    signing: Patch<Signing>,
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    signing_secret: Patch<Secret>,
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    paused: Patch<bool>,
+    #[serde(default)]
+    #[schema(value_type = Option<usize>, minimum = 1, maximum = 10_000)]
+    max_concurrency: Patch<usize>,
+    #[serde(default)]
+    #[schema(value_type = Option<f64>, minimum = 0.001, maximum = 100_000)]
+    max_per_second: Patch<f64>,
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    ordered: Patch<bool>,
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    hold_when_down: Patch<bool>,
+}
+
+/// Adds a destination to the end of the route's list.
+pub fn add_destination(route: &mut Route, fields: DestinationFields) -> Result<(), ConfigError> {
+    check_readable(route.endpoint.set_aside.as_deref())?;
+    let (mut name, mut settings) = (String::new(), DestinationSettings::default());
+    if fields.name() == Some(DEFAULT_DESTINATION) {
+        settings.shorthand = std::mem::take(&mut route.endpoint.settings.for_default);
+    }
+    let kind = fields.kind.unwrap_or_default();
+    fields.apply(kind, &mut name, &mut settings)?;
+    settings.check(&name, &route.endpoint.settings)?;
+    put_destination(route, None, name, settings)
+}
+
+/// Does nothing if the route has no such destination.
+pub fn change_destination(
+    route: &mut Route,
+    id: DestinationId,
+    fields: DestinationFields,
+) -> Result<(), ConfigError> {
+    let Some(place) = route.destinations.iter().position(|destination| destination.id == id) else {
+        return Ok(());
+    };
+    let Destination { name, kind, mut settings, set_aside, .. } = route.destinations[place].clone();
+    check_readable(route.endpoint.set_aside.as_deref().or(set_aside.as_deref()))?;
+    let mut name = name.unwrap_or_default();
+    fields.apply(kind, &mut name, &mut settings)?;
+    settings.check(&name, &route.endpoint.settings)?;
+    put_destination(route, Some(place), name, settings)
+}
+
+pub(super) fn check_readable(set_aside: Option<&str>) -> Result<(), ConfigError> {
+    set_aside.map_or(Ok(()), |reason| Err(ConfigError::set_aside(reason)))
+}
+
+/// Gives the destination at `place` this name and these settings, or adds one, if there is room for it.
+pub(super) fn put_destination(
+    route: &mut Route,
+    place: Option<usize>,
+    name: String,
+    settings: DestinationSettings,
+) -> Result<(), ConfigError> {
+    if place_of(route, &name).is_some_and(|taken_by| Some(taken_by) != place) {
+        let message = "name: another of this endpoint's destinations has it";
+        return Err(ConfigError::conflict("name_taken", Some("name"), message.into()));
+    }
+    match place {
+        Some(place) => {
+            (route.destinations[place].name, route.destinations[place].settings) = (Some(name), settings)
+        }
+        None if route.destinations.len() >= MOST_DESTINATIONS => {
+            let message =
+                format!("An endpoint has at most {MOST_DESTINATIONS} destinations; delete one first.");
+            return Err(ConfigError::conflict("too_many_destinations", None, message));
+        }
+        None => route.destinations.push(Destination::new(
+            UNSAVED_DESTINATION,
+            route.endpoint.key,
+            Some(name),
+            settings,
+        )),
+    }
+    Ok(())
+}
+
+pub(super) fn place_of(route: &Route, name: &str) -> Option<usize> {
+    route.destinations.iter().position(|destination| destination.name.as_deref() == Some(name))
+}
+
+/// The fields that an endpoint has too.
+pub(super) struct ShorthandFields {
+    pub signing: Patch<Signing>,
+    pub signing_secret: Patch<Secret>,
+    pub hold_when_down: Patch<bool>,
+}
+
+impl ShorthandFields {
+    pub fn apply(self, shorthand: &mut Shorthand) -> Result<(), Invalid> {
+        self.signing.apply_or_default(&mut shorthand.signing);
+        self.hold_when_down.apply_or_default(&mut shorthand.hold_when_down);
+        self.signing_secret.apply_secret("signingSecret", &mut shorthand.signing_secret)
+    }
+}
+
+impl DestinationFields {
+    fn name(&self) -> Option<&str> {
+        if let Patch::Set(name) = &self.name { Some(name.trim()) } else { None }
+    }
+
+    pub(super) fn apply(
+        self,
+        kind: DestinationKind,
+        name: &mut String,
+        settings: &mut DestinationSettings,
+    ) -> Result<(), Invalid> {
+        if self.kind.is_some_and(|asked| asked != kind) {
+            return Err(Invalid::new("kind", "cannot be changed; create another destination"));
+        }
+        self.name.apply_or_default(name);
+        *name = name.trim().to_owned();
+        self.url.apply_url("url", &mut settings.url)?;
+        match (kind, &settings.url) {
+            (DestinationKind::Push, None) => return Err(Invalid::new("url", "is needed")),
+            (DestinationKind::Pull, Some(_)) => {
+                return Err(Invalid::new(
+                    "url",
+                    "a pull destination has none; give it to `hookshelf listen`",
+                ));
+            }
+            _ => {}
+        }
+        let old_headers = settings.headers.clone();
+        self.headers.apply_or_default(&mut settings.headers);
+        for (name, value) in settings.headers.iter_mut().filter(|(_, value)| value.is_mask()) {
+            let kept = old_headers.iter().find(|(old, _)| old.eq_ignore_ascii_case(name));
+            *value = kept.ok_or_else(|| nothing_to_keep("headers"))?.1.clone();
+        }
+        self.filter.apply(&mut settings.filter);
+        self.retry.apply(&mut settings.retry);
+        self.paused.apply_or_default(&mut settings.paused);
+        self.max_concurrency.apply(&mut settings.max_concurrency);
+        self.max_per_second.apply(&mut settings.max_per_second);
+        self.ordered.apply_or_default(&mut settings.ordered);
+        let Self { signing, signing_secret, hold_when_down, .. } = self;
+        ShorthandFields { signing, signing_secret, hold_when_down }.apply(&mut settings.shorthand)
+    }
+}

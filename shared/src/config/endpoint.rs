@@ -1,0 +1,150 @@
+//! Creating and changing endpoints, and the fields that stand for those of the `default` destination.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::destination::{ShorthandFields, check_readable, place_of, put_destination};
+use super::fields::Patch;
+use super::{ConfigError, UNSAVED_ENDPOINT};
+use crate::model::{
+    CustomResponse, DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, Endpoint, EndpointId,
+    EndpointSettings, Invalid, RetryPolicy, Route, Secret, Signing, Time,
+};
+use crate::signature::{CustomScheme, Provider};
+
+/// An absent field keeps its value, and `null` clears it. A new endpoint needs a `name`.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EndpointFields {
+    /// Lets a rebuilt server keep its URLs. Read only when an endpoint is created.
+    pub(super) id: Option<EndpointId>,
+    #[serde(default)]
+    #[schema(value_type = String, min_length = 1, max_length = 200)]
+    name: Patch<String>,
+    /// One of the ids that `/healthz` lists.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    provider: Patch<&'static Provider>,
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    secret: Patch<Secret>,
+    /// Also accepted, while a secret is being rotated.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    previous_secret: Patch<Secret>,
+    /// What Meta's handshake must bring.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    verify_token: Patch<Secret>,
+    #[serde(default)]
+    #[schema(value_type = Option<CustomScheme>)]
+    scheme: Patch<CustomScheme>,
+    #[serde(default)]
+    #[schema(value_type = Option<CustomResponse>)]
+    response: Patch<CustomResponse>,
+    /// Of the destination named `default`.
+    #[serde(default)]
+    #[schema(value_type = Option<Signing>)]
+    signing: Patch<Signing>,
+    /// Of the destination named `default`: the key for `refresh`, in place of the endpoint's secret.
+    #[serde(default)]
+    #[schema(value_type = Option<Secret>)]
+    signing_secret: Patch<Secret>,
+    /// Of the destination named `default`.
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    hold_when_down: Patch<bool>,
+    /// The URL of the destination named `default`; `null` deletes that destination.
+    #[serde(default)]
+    #[schema(value_type = Option<DestinationUrl>)]
+    forward_url: Patch<DestinationUrl>,
+    #[serde(default)]
+    #[schema(value_type = Option<RetryPolicy>)]
+    retry: Patch<RetryPolicy>,
+    #[serde(default)]
+    #[schema(value_type = Option<usize>, minimum = 1, maximum = 67_108_864)]
+    max_body_bytes: Patch<usize>,
+    #[serde(default)]
+    #[schema(value_type = Option<u32>)]
+    tolerance_seconds: Patch<u32>,
+    #[serde(default)]
+    #[schema(value_type = Option<Dedupe>)]
+    dedupe: Patch<Dedupe>,
+}
+
+/// `spare_id` is used unless the fields name an id.
+pub fn new_endpoint(fields: EndpointFields, spare_id: EndpointId) -> Result<Route, ConfigError> {
+    let mut route = blank_route(fields.id.unwrap_or(spare_id));
+    change_endpoint(&mut route, fields)?;
+    Ok(route)
+}
+
+pub fn change_endpoint(route: &mut Route, fields: EndpointFields) -> Result<(), ConfigError> {
+    check_readable(route.set_aside())?;
+    fields.apply(&mut route.endpoint.settings)?.apply(route)
+}
+
+pub(super) fn blank_route(id: EndpointId) -> Route {
+    let (revision, created_at, settings) = (0, Time(0), EndpointSettings::default());
+    let endpoint = Endpoint { key: UNSAVED_ENDPOINT, id, revision, created_at, settings, set_aside: None };
+    Route { endpoint, destinations: Vec::new() }
+}
+
+/// The fields that stand for those of the `default` destination.
+pub(super) struct DefaultDestination {
+    url: Patch<DestinationUrl>,
+    shorthand: ShorthandFields,
+}
+
+impl EndpointFields {
+    /// Changes and checks `settings`, and returns what is left to apply.
+    pub(super) fn apply(self, settings: &mut EndpointSettings) -> Result<DefaultDestination, Invalid> {
+        self.name.apply_or_default(&mut settings.name);
+        settings.name = settings.name.trim().to_owned();
+        self.provider.apply(&mut settings.provider);
+        self.secret.apply_secret("secret", &mut settings.secret)?;
+        // What belonged to the old provider goes with it, unless the request names it.
+        settings.previous_secret.take_if(|_| settings.secret.is_none());
+        settings.scheme.take_if(|_| !settings.provider.is_some_and(Provider::is_custom));
+        self.previous_secret.apply_secret("previousSecret", &mut settings.previous_secret)?;
+        self.verify_token.apply_secret("verifyToken", &mut settings.verify_token)?;
+        self.scheme.apply(&mut settings.scheme);
+        self.response.apply(&mut settings.response);
+        self.retry.apply_or_default(&mut settings.retry);
+        self.max_body_bytes.apply(&mut settings.max_body_bytes);
+        self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
+        self.dedupe.apply_or_default(&mut settings.dedupe);
+        settings.check()?;
+        let Self { forward_url: url, signing, signing_secret, hold_when_down, .. } = self;
+        Ok(DefaultDestination { url, shorthand: ShorthandFields { signing, signing_secret, hold_when_down } })
+    }
+}
+
+impl DefaultDestination {
+    /// Creates, changes or removes that destination, and checks the others against the endpoint's settings.
+    pub fn apply(self, route: &mut Route) -> Result<(), ConfigError> {
+        for other in route.destinations.iter().filter(|destination| !destination.is_default()) {
+            let name = other.name.as_deref().unwrap_or_default();
+            let unsuited = |invalid| {
+                Invalid::new("provider", format!("does not suit the destination {name} ({invalid})"))
+            };
+            other.settings.shorthand.check(&route.endpoint.settings).map_err(unsuited)?;
+        }
+        let place = place_of(route, DEFAULT_DESTINATION);
+        let shorthand = std::mem::take(&mut route.endpoint.settings.for_default);
+        let mut settings = match place {
+            Some(place) => route.destinations[place].settings.clone(),
+            None => DestinationSettings { shorthand, ..Default::default() },
+        };
+        self.shorthand.apply(&mut settings.shorthand)?;
+        settings.shorthand.check(&route.endpoint.settings)?;
+        self.url.apply_url("forwardUrl", &mut settings.url)?;
+        if settings.url.is_some() {
+            settings.check(DEFAULT_DESTINATION, &route.endpoint.settings)?;
+            return put_destination(route, place, DEFAULT_DESTINATION.into(), settings);
+        }
+        route.destinations.retain(|destination| !destination.is_default());
+        route.endpoint.settings.for_default = settings.shorthand;
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! One attempt to send a delivery: the right to make it, and how it ended.
+
+use std::time::Duration;
+
+use super::{DeliveryId, DestinationId, ForwardKey, Headers, Status, Time};
+
+/// The right to make one attempt, and to settle it as long as no newer one exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Lease {
+    pub delivery: DeliveryId,
+    pub destination: DestinationId,
+    pub attempt: u32,
+}
+
+impl Lease {
+    pub(crate) fn forward(&self) -> ForwardKey {
+        ForwardKey { delivery: self.delivery, destination: self.destination }
+    }
+}
+
+/// What the destination's response, or the lack of one, calls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Delivered,
+    Failed,
+    /// `after` is the wait that the destination asked for.
+    Retry {
+        after: Option<Duration>,
+    },
+}
+
+/// What a forwarder saw of an attempt that it made.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub verdict: Verdict,
+    pub duration: Duration,
+    pub status_code: Option<u16>,
+    pub error: Option<String>,
+    pub response_headers: Headers,
+    pub response_body: Option<Vec<u8>>,
+}
+
+impl Report {
+    /// How much of a response's body, and of its headers, the history keeps.
+    pub const KEPT_BODY_BYTES: usize = 8 << 10;
+
+    /// A connection fault, a timeout, or a proxy's word that nothing is behind it.
+    pub(crate) fn shows_app_down(&self) -> bool {
+        matches!((self.verdict, self.status_code), (Verdict::Retry { .. }, None | Some(502..=504)))
+    }
+}
+
+/// What a forwarder did with its lease.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Attempted(Report),
+    /// Nothing was sent, so the attempt is removed from the history and the forward is due again.
+    NotStarted,
+}
+
+/// What became of a forward when its attempt was settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settled {
+    Finished(Status),
+    DueAt(Time),
+    /// A newer attempt exists, or the delivery is gone. Nothing was changed.
+    Superseded,
+}

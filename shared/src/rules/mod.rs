@@ -1,0 +1,13 @@
+//! The queue's rules, as functions with no database and no clock inside. The store loads the rows
+//! that a rule needs, calls it, and writes what it decided.
+
+pub mod admit;
+pub mod rows;
+pub mod schedule;
+pub mod select;
+pub mod settle;
+pub mod slots;
+pub mod status;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,197 @@
+//! Which deliveries a list shows, and which a bulk replay takes and where it sends them.
+
+use super::admit::recipients;
+use super::rows::{DeliveryRow, DeliveryState, ForwardRow};
+use crate::model::{
+    DeliveryId, Destination, DestinationId, EndpointKey, Reason, Route, Signing, Status, Time, Verification,
+};
+
+/// A subset of deliveries that every database can go through in order of id without reading the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subset<'a> {
+    All,
+    Status(Status),
+    Unresolved,
+    Refused,
+    EventType(&'a str),
+    EventId(&'a str),
+}
+
+/// All that is given must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub endpoint: Option<EndpointKey>,
+    pub before: Option<DeliveryId>,
+    pub after: Option<DeliveryId>,
+    pub status: Option<Status>,
+    pub unresolved: Option<bool>,
+    pub refused: Option<bool>,
+    pub event_type: Option<String>,
+    pub event_id: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// Literal text in the body or the sub-path.
+    pub text: Option<String>,
+}
+
+impl Filter {
+    /// The one that holds all its matches and is likely the smallest.
+    pub(crate) fn subset(&self) -> Subset<'_> {
+        match self {
+            Self { event_id: Some(id), .. } => Subset::EventId(id),
+            Self { refused: Some(true), .. } => Subset::Refused,
+            Self { unresolved: Some(true), .. } => Subset::Unresolved,
+            // Most deliveries are delivered, so beside that status a type narrows more.
+            Self { event_type: Some(kind), status: None | Some(Status::Delivered), .. } => {
+                Subset::EventType(kind)
+            }
+            Self { status: Some(status), .. } => Subset::Status(*status),
+            _ => Subset::All,
+        }
+    }
+
+    /// Judges all but the text, which needs the body.
+    pub(crate) fn matches(&self, row: &DeliveryRow) -> bool {
+        self.endpoint.is_none_or(|endpoint| row.endpoint == endpoint)
+            && self.before.is_none_or(|before| row.id < before)
+            && self.after.is_none_or(|after| row.id > after)
+            && self.status.is_none_or(|status| row.status == status)
+            && self.unresolved.is_none_or(|wanted| row.is_unresolved == wanted)
+            && self.refused.is_none_or(|wanted| row.is_refused == wanted)
+            && (self.event_type.is_none() || self.event_type == row.event.kind)
+            && (self.event_id.is_none() || self.event_id == row.event.id)
+            && is_within(row, self.since, self.until)
+    }
+}
+
+pub fn is_within(row: &DeliveryRow, since: Option<Time>, until: Option<Time>) -> bool {
+    since.is_none_or(|since| row.received_at >= since) && until.is_none_or(|until| row.received_at < until)
+}
+
+/// Which deliveries a bulk replay takes, and where to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Selection {
+    /// `None` takes the failed and the dead.
+    pub status: Option<Status>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// Its own result then counts too, however the others stand.
+    pub destination: Option<DestinationId>,
+    pub signing: Option<Signing>,
+    /// Take delivered or captured ones that a bulk replay has sent before.
+    pub again: bool,
+}
+
+/// Where a bulk replay sends one delivery.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct ReplayTargets {
+    pub to: Vec<DestinationId>,
+    /// The destinations whose misses that makes up for.
+    pub makes_up_for: Vec<DestinationId>,
+}
+
+impl Selection {
+    pub(crate) fn takes_missed(&self) -> bool {
+        self.status.is_none_or(Status::is_missed)
+    }
+
+    /// Together they hold all that it might take.
+    pub(crate) fn subsets(&self) -> &'static [Subset<'static>] {
+        use Status::{Captured, Dead, Delivered, Failed, Pending};
+        use Subset::{Status as With, Unresolved};
+        match (self.status, self.destination) {
+            (Some(Captured), _) => &[With(Captured)],
+            (Some(Delivered), None) => &[With(Delivered)],
+            (Some(Delivered), Some(_)) => &[With(Delivered), With(Failed), With(Dead), With(Pending)],
+            (_, None) => &[Unresolved],
+            (_, Some(_)) => &[Unresolved, With(Pending)],
+        }
+    }
+
+    /// `family` is every delivery that shares its payload: an original and its replays are one event.
+    /// It is needed only unless [`Self::takes_missed`].
+    pub(crate) fn takes(&self, delivery: &DeliveryState, family: &[DeliveryState]) -> bool {
+        self.is_eligible(&delivery.row)
+            && match self.status {
+                Some(Status::Captured) => true,
+                // Of an event's accepted deliveries, the first stands for all.
+                Some(Status::Delivered) => {
+                    self.is_accepted(delivery)
+                        && !family
+                            .iter()
+                            .any(|other| other.row.id < delivery.row.id && self.is_accepted(other))
+                }
+                _ => self.misses(delivery).next().is_some(),
+            }
+    }
+
+    fn is_eligible(&self, row: &DeliveryRow) -> bool {
+        is_within(row, self.since, self.until)
+            && matches!(row.reason, None | Some(Reason::NoDestination | Reason::Filtered))
+            && matches!(row.trust.verification, Verification::Valid | Verification::Skipped)
+    }
+
+    fn is_accepted(&self, DeliveryState { row, forwards }: &DeliveryState) -> bool {
+        let counts = |forward: &ForwardRow| {
+            forward.status == Status::Delivered
+                && !forward.role.is_one_off
+                && (row.status == Status::Delivered || Some(forward.key.destination) == self.destination)
+        };
+        self.is_eligible(row) && forwards.iter().any(counts)
+    }
+
+    /// The misses that have the status that was asked for, or whose delivery has it.
+    pub(crate) fn misses(&self, delivery: &DeliveryState) -> impl Iterator<Item = ForwardRow> {
+        let takes_all = self.status.is_none_or(|status| status == delivery.row.status);
+        let is_asked_for = |forward: &ForwardRow| {
+            Some(forward.status) == self.status && Some(forward.key.destination) == self.destination
+        };
+        delivery.forwards.iter().copied().filter(move |it| it.is_owed() && (takes_all || is_asked_for(it)))
+    }
+
+    /// Where a missed delivery goes. What a deleted destination missed passes to the one that was
+    /// asked for, or else to one of the same name. `deleted` has those that missed it.
+    pub(crate) fn targets_of_misses(
+        &self,
+        delivery: &DeliveryState,
+        route: &Route,
+        deleted: &[Destination],
+    ) -> ReplayTargets {
+        let namesake = |id: DestinationId| {
+            let name = &deleted.iter().find(|destination| destination.id == id)?.name;
+            route.destinations.iter().find(|live| live.name == *name).map(|live| live.id)
+        };
+        let mut targets = ReplayTargets::default();
+        for miss in self.misses(delivery) {
+            let missed_by = miss.key.destination;
+            let to = if miss.role.is_deleted {
+                self.destination.or_else(|| namesake(missed_by))
+            } else {
+                Some(missed_by)
+            };
+            if let Some(to) = to.filter(|to| self.destination.is_none_or(|only| only == *to)) {
+                targets.to.push(to);
+                targets.makes_up_for.push(missed_by);
+            }
+        }
+        targets.to.sort();
+        targets.to.dedup();
+        targets
+    }
+
+    /// Where a delivered or captured one goes: wherever it is taken, unless an earlier bulk replay of
+    /// this status has sent the event there.
+    pub(crate) fn targets_of_refill(
+        &self,
+        route: &Route,
+        filtered_out: &[DestinationId],
+        family: &[DeliveryState],
+    ) -> ReplayTargets {
+        let earlier_copies = family.iter().filter(|copy| !self.again && copy.row.bulk_status == self.status);
+        let sent: Vec<DestinationId> =
+            earlier_copies.flat_map(|copy| &copy.forwards).map(|forward| forward.key.destination).collect();
+        let mut to = recipients(&route.destination_ids(), filtered_out);
+        to.retain(|id| self.destination.is_none_or(|only| only == *id) && !sent.contains(id));
+        ReplayTargets { to, makes_up_for: Vec::new() }
+    }
+}

@@ -1,0 +1,208 @@
+//! How one forwarder shares its attempts and its memory among destinations, so that those that hang
+//! or get huge bodies leave room for the rest.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl};
+use crate::outbound::Claim;
+
+/// These three hold unless the user has fixed the number of slots.
+const AUTOMATIC_CAPACITY: usize = 1000;
+const MOST_PER_ORIGIN: usize = 9;
+/// A destination gets a further slot only while this many are free for each that it holds. The more
+/// destinations hang, the fewer each of them gets.
+const FREE_PER_HELD: usize = 10;
+
+/// Past this, only small bodies and each destination's first attempt are claimed.
+const USUAL_BYTES: i64 = 64 << 20;
+const MOST_BYTES: i64 = 192 << 20;
+const SMALL_BODY: i64 = 64 << 10;
+
+/// What one forwarder has in flight.
+#[derive(Clone, Debug)]
+pub struct Slots {
+    attempts: Attempts,
+    pub(crate) memory: Memory,
+}
+
+#[derive(Clone, Debug)]
+struct Attempts {
+    capacity: usize,
+    limits_origins: bool,
+    used: usize,
+    by_destination: HashMap<DestinationId, usize>,
+    by_origin: HashMap<Arc<str>, usize>,
+    /// For each destination that holds a slot, as of its latest claim.
+    applicants: HashMap<DestinationId, Applicant>,
+}
+
+/// The bodies of the attempts in flight. One that goes to several destinations counts once.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Memory {
+    bytes: i64,
+    users: HashMap<DeliveryId, usize>,
+}
+
+/// A destination that wants slots.
+#[derive(Clone, Debug)]
+pub(crate) struct Applicant {
+    destination: DestinationId,
+    origin: Arc<str>,
+    /// How many slots it may have whatever its origin holds.
+    guaranteed: usize,
+    /// Its endpoint's.
+    revision: i64,
+}
+
+impl Applicant {
+    pub fn new(destination: &Destination, url: &DestinationUrl, revision: i64) -> Self {
+        let guaranteed = destination.settings.max_concurrency.unwrap_or(1);
+        Self { destination: destination.id, origin: url.origin().into(), guaranteed, revision }
+    }
+
+    fn of(Claim { recipient, .. }: &Claim) -> Self {
+        Self::new(&recipient.destination, &recipient.url, recipient.endpoint.revision)
+    }
+}
+
+impl Slots {
+    /// Up to `capacity` attempts, wherever they go.
+    pub fn new(capacity: usize) -> Self {
+        let (used, by_destination, by_origin, applicants) = Default::default();
+        let attempts =
+            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, applicants };
+        Self { attempts, memory: Memory::default() }
+    }
+
+    /// Many attempts in all, and few for each origin.
+    pub fn automatic() -> Self {
+        let mut slots = Self::new(AUTOMATIC_CAPACITY);
+        slots.attempts.limits_origins = true;
+        slots
+    }
+
+    pub fn used(&self) -> usize {
+        self.attempts.used
+    }
+
+    pub fn take(&mut self, claim: &Claim) {
+        let applicant = Applicant::of(claim);
+        self.attempts.take(&applicant);
+        self.attempts.applicants.insert(applicant.destination, applicant);
+        self.memory.take(claim.payload, claim.size);
+    }
+
+    pub fn release(&mut self, claim: &Claim) {
+        let Applicant { destination, origin, .. } = Applicant::of(claim);
+        self.attempts.used -= 1;
+        count_down(&mut self.attempts.by_origin, &origin);
+        if count_down(&mut self.attempts.by_destination, &destination) {
+            self.attempts.applicants.remove(&destination);
+        }
+        if count_down(&mut self.memory.users, &claim.payload) {
+            self.memory.bytes -= claim.size;
+        }
+    }
+
+    pub(crate) fn free(&self) -> usize {
+        self.attempts.capacity.saturating_sub(self.attempts.used)
+    }
+
+    /// How many destinations hold a slot.
+    pub(crate) fn destinations(&self) -> usize {
+        self.attempts.by_destination.len()
+    }
+
+    pub(crate) fn held_by(&self, destination: DestinationId) -> usize {
+        self.attempts.held_by(destination)
+    }
+
+    pub(crate) fn admits(&self, applicant: &Applicant) -> bool {
+        self.attempts.admits(applicant)
+    }
+
+    /// The same by the id alone, which spares reading the settings of every destination that hangs.
+    /// `None` if they must be read after all, since they have changed.
+    pub(crate) fn admits_id(&self, destination: DestinationId, revision: i64) -> Option<bool> {
+        match self.attempts.applicants.get(&destination) {
+            None => Some(self.free() > 0),
+            Some(known) => (known.revision == revision).then(|| self.admits(known)),
+        }
+    }
+
+    /// Deals out the free slots among applicants, each with the most that it can use, and gives their
+    /// places in the order of dealing. Each slot goes to the one that holds fewest, then to the earliest.
+    pub(crate) fn deal(&self, applicants: &[(Applicant, usize)]) -> Vec<usize> {
+        let mut attempts = Attempts { applicants: HashMap::new(), ..self.attempts.clone() };
+        let mut line: BinaryHeap<_> = (0..applicants.len())
+            .map(|place| Reverse((self.held_by(applicants[place].0.destination), place)))
+            .collect();
+        let mut dealt = Vec::new();
+        while let Some(Reverse((held, place))) = line.pop() {
+            let (applicant, usable) = &applicants[place];
+            if held - self.held_by(applicant.destination) < *usable && attempts.admits(applicant) {
+                attempts.take(applicant);
+                dealt.push(place);
+                line.push(Reverse((held + 1, place)));
+            }
+        }
+        dealt
+    }
+}
+
+impl Attempts {
+    fn held_by(&self, destination: DestinationId) -> usize {
+        self.by_destination.get(&destination).copied().unwrap_or(0)
+    }
+
+    fn admits(&self, applicant: &Applicant) -> bool {
+        let (held, free) = (self.held_by(applicant.destination), self.capacity.saturating_sub(self.used));
+        if held == 0 {
+            return free > 0;
+        }
+        let at_origin = self.by_origin.get(&applicant.origin).copied().unwrap_or(0);
+        let is_within_share = at_origin < MOST_PER_ORIGIN && held * FREE_PER_HELD < free;
+        // The last slot is kept for a destination that has none.
+        free > 1 && (!self.limits_origins || held < applicant.guaranteed || is_within_share)
+    }
+
+    fn take(&mut self, applicant: &Applicant) {
+        self.used += 1;
+        *self.by_destination.entry(applicant.destination).or_default() += 1;
+        *self.by_origin.entry(applicant.origin.clone()).or_default() += 1;
+    }
+}
+
+impl Memory {
+    /// While it is not, [`Self::has_room`] holds for every body.
+    pub fn is_tight(&self) -> bool {
+        self.bytes >= USUAL_BYTES
+    }
+
+    /// Whether a destination that holds `held` slots may send this body too. A body must leave as
+    /// much room as it takes, so smaller ones always get through.
+    pub fn has_room(&self, payload: DeliveryId, size: i64, held: usize) -> bool {
+        let has_priority = held == 0 || size <= SMALL_BODY;
+        !self.is_tight()
+            || self.users.contains_key(&payload)
+            || (has_priority && self.bytes + 2 * size <= MOST_BYTES)
+    }
+
+    pub fn take(&mut self, payload: DeliveryId, size: i64) {
+        let users = self.users.entry(payload).or_default();
+        *users += 1;
+        if *users == 1 {
+            self.bytes += size;
+        }
+    }
+}
+
+/// Takes one off a count, and says whether that was the last.
+fn count_down<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: &K) -> bool {
+    let Some(count) = counts.get_mut(key) else { return false };
+    *count -= 1;
+    *count == 0 && counts.remove(key).is_some()
+}

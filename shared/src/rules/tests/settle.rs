@@ -1,0 +1,58 @@
+use super::*;
+use crate::rules::settle::*;
+
+const POLICY: Option<RetryPolicy> =
+    Some(RetryPolicy { max_attempts: 3, base_ms: 1000, factor: 2.0, max_delay_ms: 9000 });
+
+/// Settles this many attempts in a row that get this status and this `Retry-After`.
+fn fail<const N: usize>(
+    to: &mut Destination,
+    policy: Option<RetryPolicy>,
+    status: u16,
+    after: Option<Duration>,
+) -> [Settled; N] {
+    let (response_headers, verdict) = (Headers::default(), Verdict::Retry { after });
+    let report = Report {
+        verdict,
+        duration: SECOND,
+        status_code: Some(status),
+        error: None,
+        response_headers,
+        response_body: None,
+    };
+    let mut forward = forward(A, Status::Pending);
+    [(); N].map(|()| {
+        crate::rules::schedule::lease(&mut forward, NOW);
+        assert!(may_settle(&forward, forward.attempts) && !may_settle(&forward, forward.attempts - 1));
+        let attempt =
+            EndedAttempt { report: &report, policy, is_alone: true, went_to_old_url: false, jitter: 1.0 };
+        settle(&attempt, &mut forward, to, NOW)
+    })
+}
+
+fn after(seconds: u32) -> Settled {
+    Settled::DueAt(NOW + SECOND * seconds)
+}
+
+#[test]
+fn the_apps_wait_wins_unless_it_is_zero() {
+    let (dead, mut to) = (Settled::Finished(Status::Dead), destination(A, |_| {}));
+    assert_eq!(fail(&mut to, POLICY, 503, Some(SECOND * 7)), [after(7), after(7), dead]);
+    assert_eq!(fail(&mut to, POLICY, 503, Some(Duration::ZERO)), [after(1), after(2), dead]);
+    assert_eq!(fail(&mut to, POLICY, 503, None), [after(1), after(2), dead]);
+}
+
+#[test]
+fn a_held_destination_spends_no_attempts_and_goes_down_at_the_fifth_fault() {
+    let mut held = destination(A, |it| it.shorthand.hold_when_down = true);
+    assert_eq!(fail(&mut held, POLICY, 503, None), [after(1), after(2), after(4), after(8), after(0)]);
+    assert_eq!(held.state(), DestinationState::Down);
+    assert_eq!(fail(&mut held, POLICY, 500, None), [after(1)]);
+    assert_eq!(held.state(), DestinationState::Active);
+}
+
+#[test]
+fn nothing_dies_while_its_policy_cannot_be_read() {
+    let settled: [Settled; 20] = fail(&mut destination(A, |_| {}), None, 500, None);
+    assert_eq!(settled[19], after(300));
+}

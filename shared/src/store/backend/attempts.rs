@@ -1,0 +1,46 @@
+//! The history of attempts. A lease names an attempt: its delivery, its destination and its number.
+
+use std::time::Duration;
+
+use crate::model::{ForwardKey, Lease, Time};
+use crate::store::Result;
+use crate::store::compression::{BaseResponse, StoredResponse};
+
+pub struct AttemptRow {
+    pub lease: Lease,
+    /// The destination's at the time, with its secret masked.
+    pub url: String,
+    pub started_at: Time,
+    pub duration_ms: Option<i64>,
+    pub status_code: Option<u16>,
+    pub error: Option<String>,
+}
+
+pub enum AttemptChange {
+    /// With an error, it stands for an attempt that will never be made.
+    Start {
+        url: String,
+        error: Option<&'static str>,
+    },
+    Lose {
+        error: &'static str,
+    },
+    Finish {
+        duration: Duration,
+        status_code: Option<u16>,
+        error: Option<String>,
+        response: StoredResponse,
+    },
+    Remove,
+}
+
+pub trait AttemptRows {
+    /// For each forward the newest `limit`, newest first.
+    fn attempts(&self, forwards: &[ForwardKey], limit: usize) -> Result<Vec<Vec<AttemptRow>>>;
+    fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>>;
+    /// For each forward, its newest.
+    fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>>;
+
+    /// In order.
+    fn write_attempts(&self, changes: &[(Lease, AttemptChange)], now: Time) -> Result<()>;
+}

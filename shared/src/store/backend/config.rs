@@ -1,0 +1,78 @@
+//! Endpoints and destinations. Their settings are one JSON text, so a new option needs no migration.
+
+use crate::model::{DestinationId, DestinationKind, EndpointId, EndpointKey, Progress, Time};
+use crate::store::Result;
+
+/// Live endpoints only.
+#[derive(Clone, Copy)]
+pub enum EndpointSet<'a> {
+    Id(EndpointId),
+    Keys(&'a [EndpointKey]),
+    /// Oldest first.
+    Page {
+        after: Option<EndpointKey>,
+        limit: usize,
+    },
+}
+
+pub struct StoredEndpoint {
+    pub key: EndpointKey,
+    pub id: EndpointId,
+    pub revision: i64,
+    pub created_at: Time,
+    pub settings: Vec<u8>,
+}
+
+pub struct StoredDestination {
+    pub id: DestinationId,
+    pub endpoint: EndpointKey,
+    pub name: Option<String>,
+    pub kind: DestinationKind,
+    pub is_deleted: bool,
+    pub pending: i64,
+    pub progress: Progress,
+    pub settings: Vec<u8>,
+}
+
+pub trait ConfigRows {
+    fn endpoints(&self, set: EndpointSet<'_>) -> Result<Vec<StoredEndpoint>>;
+    fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>>;
+    /// The newest endpoint that had this id, even if it is deleted.
+    fn former_endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>>;
+    /// Of those that are live.
+    fn endpoint_ids(&self, keys: &[EndpointKey]) -> Result<Vec<(EndpointKey, EndpointId)>>;
+    /// Deleted and one-off ones too, in the order asked for.
+    fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
+    /// For each endpoint, its named destinations that are not deleted, oldest first.
+    fn destination_ids(&self, endpoints: &[EndpointKey]) -> Result<Vec<Vec<DestinationId>>>;
+    fn find_one_off(&self, endpoint: EndpointKey, settings: &str) -> Result<Option<DestinationId>>;
+    /// Goes up with each [`Self::raise_revision`], of any endpoint.
+    fn configuration_revision(&self) -> Result<i64>;
+
+    /// `None` if a live endpoint has the id.
+    fn insert_endpoint(&self, id: EndpointId, settings: &str, now: Time) -> Result<Option<EndpointKey>>;
+    fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()>;
+    fn raise_revision(&self, key: EndpointKey) -> Result<()>;
+    /// Hides it, and removes its settings and its destinations.
+    fn mark_endpoint_deleted(&self, key: EndpointKey) -> Result<()>;
+    /// One that is deleted and not yet purged.
+    fn deleted_endpoint(&self) -> Result<Option<EndpointKey>>;
+    /// Removes its counts too.
+    fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()>;
+
+    fn insert_destination(
+        &self,
+        endpoint: EndpointKey,
+        name: Option<&str>,
+        kind: DestinationKind,
+        settings: &str,
+    ) -> Result<DestinationId>;
+    fn update_destination(
+        &self,
+        id: DestinationId,
+        name: Option<&str>,
+        kind: DestinationKind,
+        settings: &str,
+    ) -> Result<()>;
+    fn mark_destination_deleted(&self, id: DestinationId, settings: &str) -> Result<()>;
+}

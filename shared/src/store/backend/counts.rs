@@ -1,0 +1,75 @@
+//! Running counts. They are written in the transaction that changes what they count, so reading them
+//! takes no scan.
+
+use std::collections::BTreeMap;
+
+use crate::model::{EndpointKey, Status};
+use crate::store::Result;
+
+/// What is counted for an endpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tally {
+    Status(Status),
+    Unresolved,
+    Refused,
+    Dropped,
+    UnverifiedBytes,
+}
+
+/// What is counted for metrics, over all attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Total {
+    Delivered,
+    Failed,
+    Retryable,
+    Duration,
+    Latency,
+}
+
+#[derive(Default)]
+pub struct CountChanges {
+    pub tallies: BTreeMap<(EndpointKey, Tally), i64>,
+    /// By minute of arrival.
+    pub traffic: BTreeMap<(i64, EndpointKey, Tally), i64>,
+    /// By histogram bucket.
+    pub totals: BTreeMap<(Total, i64), i64>,
+}
+
+pub trait CountRows {
+    fn tallies(&self, endpoints: &[EndpointKey]) -> Result<Vec<BTreeMap<Tally, i64>>>;
+    /// These two sum over live endpoints.
+    fn sum_of_tallies(&self, tally: Tally) -> Result<i64>;
+    fn traffic(
+        &self,
+        endpoint: Option<EndpointKey>,
+        first_minute: i64,
+    ) -> Result<BTreeMap<(i64, Tally), i64>>;
+    fn totals(&self) -> Result<BTreeMap<(Total, i64), i64>>;
+
+    /// Traffic from before `oldest_minute` may be dropped.
+    fn add_counts(&self, changes: &CountChanges, oldest_minute: i64) -> Result<()>;
+}
+
+impl Tally {
+    const BESIDE_STATUSES: [Self; 4] =
+        [Self::Unresolved, Self::Refused, Self::Dropped, Self::UnverifiedBytes];
+
+    /// How it is stored.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Status(status) => status.into(),
+            Self::Unresolved => "unresolved",
+            Self::Refused => "refused",
+            Self::Dropped => "dropped",
+            Self::UnverifiedBytes => "unverified_bytes",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        name.parse()
+            .ok()
+            .map(Self::Status)
+            .or_else(|| Self::BESIDE_STATUSES.into_iter().find(|it| it.name() == name))
+    }
+}

@@ -1,0 +1,85 @@
+//! Deliveries, their forwards, and the requests that they share.
+
+use bytes::Bytes;
+
+use crate::model::{DeliveryId, DestinationId, Headers, Target, Time};
+use crate::rules::admit::EventHash;
+use crate::rules::rows::{DeliveryRow, ForwardRow};
+use crate::store::Result;
+
+/// What a list shows of a request.
+#[derive(Clone, Debug)]
+pub struct RequestHead {
+    pub method: String,
+    pub target: Target,
+    pub content_type: Option<String>,
+}
+
+/// Never changed once stored. It has the id of the delivery that brought it.
+#[derive(Clone, Debug)]
+pub struct StoredRequest {
+    pub head: RequestHead,
+    pub remote_address: Option<String>,
+    pub headers: Headers,
+    /// The bytes of a [`StoredBody`](crate::store::StoredBody).
+    pub body: Bytes,
+}
+
+#[derive(Clone, Copy)]
+pub enum Relation {
+    Replays,
+    Duplicates,
+    /// The other deliveries that share the request which this one brought.
+    Copies,
+}
+
+pub struct NewDelivery<'a> {
+    pub row: DeliveryRow,
+    /// `None` for a copy.
+    pub request: Option<&'a StoredRequest>,
+    /// Set if it owns its event.
+    pub event: Option<EventHash>,
+    /// Each gets a forward that is due at once.
+    pub destinations: Vec<DestinationId>,
+}
+
+#[derive(Default)]
+pub struct DeliveryChanges<'a> {
+    /// In order of id. The last becomes [`DeliveryRows::last_delivery_id`].
+    pub added: Vec<NewDelivery<'a>>,
+    /// Only the status, the two flags, `unverified_bytes` and `finished_at` ever change.
+    pub changed: Vec<DeliveryRow>,
+    pub changed_forwards: Vec<ForwardRow>,
+    /// With its forwards and attempts, and with its request unless another delivery shares that.
+    pub removed: Vec<DeliveryRow>,
+}
+
+pub trait DeliveryRows {
+    /// The greatest id given out so far.
+    fn last_delivery_id(&self) -> Result<DeliveryId>;
+    /// Gives [`Self::last_delivery_id`]. While it is held, ids are taken in order of commit.
+    fn lock_arrivals(&self) -> Result<DeliveryId>;
+    fn lock_deliveries(&self, ids: &[DeliveryId]) -> Result<()>;
+
+    /// Those that exist, in the order asked for.
+    fn deliveries(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>>;
+    /// For each delivery, in order of destination.
+    fn forwards(&self, ids: &[DeliveryId]) -> Result<Vec<Vec<ForwardRow>>>;
+    /// For each delivery the newest `limit`, newest first.
+    fn related(&self, ids: &[DeliveryId], relation: Relation, limit: usize) -> Result<Vec<Vec<DeliveryId>>>;
+    /// Those that were finished longest ago first.
+    fn finished_before(&self, time: Time, limit: usize) -> Result<Vec<DeliveryId>>;
+
+    fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>>;
+    /// With an empty `body`.
+    fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>>;
+    fn bodies(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<Bytes>>>;
+    /// Lends each one's target and stored body to `visit`, with its place in `payloads`.
+    fn visit_bodies(
+        &self,
+        payloads: &[DeliveryId],
+        visit: &mut dyn FnMut(usize, &Target, &[u8]),
+    ) -> Result<()>;
+
+    fn write_deliveries(&self, changes: &DeliveryChanges<'_>, now: Time) -> Result<()>;
+}

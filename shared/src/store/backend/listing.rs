@@ -1,0 +1,33 @@
+//! Going through deliveries in order of id.
+
+use std::ops::Range;
+
+use crate::model::{DeliveryId, EndpointKey, Time};
+use crate::rules::select::Subset;
+use crate::store::Result;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    NewestFirst,
+    OldestFirst,
+}
+
+pub trait Walk {
+    /// The next `count` ids. Fewer mean that it is at its end.
+    fn take(&mut self, count: usize) -> Result<Vec<DeliveryId>>;
+}
+
+pub trait ListingRows {
+    /// The deliveries of these subsets, which do not overlap. Without an endpoint, those of deleted
+    /// endpoints may be among them.
+    fn walk<'a>(
+        &'a self,
+        endpoint: Option<EndpointKey>,
+        subsets: &[Subset<'a>],
+        ids: Range<DeliveryId>,
+        order: Order,
+    ) -> Result<Box<dyn Walk + 'a>>;
+
+    /// An id above that of every delivery that arrived before `time`, and not far above.
+    fn id_ceiling(&self, time: Time) -> Result<DeliveryId>;
+}

@@ -1,0 +1,50 @@
+//! Destinations as queues.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::StoredDestination;
+use crate::model::{DestinationId, Progress, Time};
+use crate::rules::schedule::{Depths, Fronts, Schedule};
+use crate::store::Result;
+
+/// A destination's place in the line for a forwarder.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub destination: DestinationId,
+    /// When it is due or was last claimed from, whichever is later. So an old backlog does not keep
+    /// its destination at the front.
+    pub at: Time,
+    /// Its endpoint's.
+    pub revision: i64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct BacklogChange {
+    /// New forwards. They lower the destination's `due_at` to its `open_at`, or to now if that is later.
+    pub added: i64,
+    /// Pending forwards that have ended or were removed.
+    pub ended: i64,
+    /// Forwards that were removed. A one-off destination goes with its last.
+    pub removed_from_one_off: i64,
+}
+
+pub trait QueueRows {
+    /// The first `limit` of those whose turn comes by `until`.
+    fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>>;
+    fn oldest_due_at(&self, now: Time) -> Result<Option<Time>>;
+    fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>>;
+    /// Those whose turn is after `now`, and was set at a time after `written_after`.
+    fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>>;
+    /// Deleted destinations that still have pending forwards.
+    fn abandoned_destinations(&self) -> Result<Vec<DestinationId>>;
+    fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>>;
+
+    fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
+    /// It needs no lock: it only adds to counts, and only ever lowers `due_at`.
+    fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
+    /// These two are for the holder of the destinations' locks.
+    fn save_schedules(&self, schedules: &[(DestinationId, Progress, Schedule)]) -> Result<()>;
+    /// Moves the ends of its leases and the times of its retries earlier.
+    fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()>;
+}

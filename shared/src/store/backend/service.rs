@@ -1,0 +1,28 @@
+//! Forwarders, sign-ins, and the database's own state.
+
+use std::ops::Range;
+
+use crate::model::Time;
+use crate::store::{ForwarderStatus, Result};
+
+pub trait ServiceRows {
+    /// By id.
+    fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>>;
+    fn save_forwarder(&self, forwarder: &ForwarderStatus) -> Result<()>;
+    fn remove_forwarder(&self, id: &str) -> Result<()>;
+    fn keep_only_forwarders_seen(&self, within: Range<Time>) -> Result<()>;
+
+    fn session_end(&self, hash: &[u8]) -> Result<Option<Time>>;
+    fn insert_session(&self, hash: &[u8], expires_at: Time) -> Result<()>;
+    fn remove_session(&self, hash: &[u8]) -> Result<()>;
+    fn remove_sessions_ended_by(&self, time: Time) -> Result<()>;
+
+    fn database_bytes(&self) -> Result<i64>;
+    /// How many rows this process has found to be damaged.
+    fn damaged_rows(&self) -> usize;
+    fn write_probe(&self, bytes: u32) -> Result<()>;
+    /// Whether so much of the database is free that some should be given back to the system.
+    fn wants_shrinking(&self) -> Result<bool>;
+    /// Gives back a little. False if it could not.
+    fn shrink(&self) -> Result<bool>;
+}

@@ -1,0 +1,217 @@
+//! Leases due forwards to a forwarder or a listener.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::distinct;
+use super::history::LOST;
+use super::workset::Workset;
+use crate::model::{
+    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Time,
+};
+use crate::outbound::{Claim, Outbound, Recipient};
+use crate::rules::rows::ForwardRow;
+use crate::rules::schedule::{self, Depths, SMALLEST_CLOCK_STEP};
+use crate::rules::slots::{Applicant, Slots};
+use crate::store::backend::{AttemptChange, Turn};
+use crate::store::{Reader, Result, Txn};
+
+impl Reader<'_> {
+    /// The request to send for a claim; `None` if its delivery has been deleted since.
+    pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
+        Ok(self.payload(claim.lease.delivery)?.map(|payload| claim.outbound(payload, now)))
+    }
+
+    /// When a claim into these slots could next take something.
+    pub fn next_due(&self, slots: &Slots) -> Result<Option<Time>> {
+        Ok(self.admitted_turns(slots, Time(i64::MAX), 1)?.first().map(|turn| turn.at))
+    }
+
+    /// When a claim could next take one of this destination's forwards.
+    pub fn due_at(&self, destination: &Destination, now: Time) -> Result<Option<Time>> {
+        let fronts = self.rows.fronts(&[Depths::to_start(destination, 1)])?.pop().unwrap_or_default();
+        let due_at = schedule::schedule(destination, &fronts, now).due_at;
+        // A claim moves the waits back, and only then is the true time known.
+        Ok(if schedule::clock_step(&destination.progress, now).is_some() {
+            due_at.min(Some(now))
+        } else {
+            due_at
+        })
+    }
+
+    /// Whether some destination waits by times that the clock has since gone back from.
+    pub fn has_clock_gone_back(&self, now: Time) -> Result<bool> {
+        Ok(!self.rows.scheduled_in_future(now, now + SMALLEST_CLOCK_STEP)?.is_empty())
+    }
+
+    /// The first `count` destinations whose turn comes by `until`, and that these slots have room for.
+    fn admitted_turns(&self, slots: &Slots, until: Time, count: usize) -> Result<Vec<Turn>> {
+        if slots.free() == 0 {
+            return Ok(Vec::new());
+        }
+        // Only one that holds slots can be passed over, unless memory is short.
+        let limit = if slots.memory.is_tight() { usize::MAX } else { count + slots.destinations() };
+        let mut admitted = Vec::new();
+        for turn in self.rows.turns(until, limit)? {
+            let is_admitted = match slots.admits_id(turn.destination, turn.revision) {
+                Some(false) => false,
+                Some(true) if !slots.memory.is_tight() => true,
+                _ => self.has_room_for_next(slots, turn)?,
+            };
+            admitted.extend(is_admitted.then_some(turn));
+            if admitted.len() == count {
+                break;
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// Judges by the destination's present settings and its next body. Where there is none to judge
+    /// by, a claim must look, so that the destination's due time is put right.
+    fn has_room_for_next(&self, slots: &Slots, turn: Turn) -> Result<bool> {
+        let Some(destination) = self.any_destinations(&[turn.destination])?.pop() else { return Ok(false) };
+        let Some(url) = &destination.settings.url else { return Ok(true) };
+        if !slots.admits(&Applicant::new(&destination, url, turn.revision)) {
+            return Ok(false);
+        }
+        let fronts = self.rows.fronts(&[Depths::to_start(&destination, 1)])?.pop().unwrap_or_default();
+        let next: Vec<DeliveryId> = schedule::due_forwards(&destination, &fronts, 1, turn.at)
+            .iter()
+            .map(|it| it.key.delivery)
+            .collect();
+        let held = slots.held_by(destination.id);
+        Ok(self.rows.deliveries(&next)?.iter().all(|row| slots.memory.has_room(row.payload, row.size, held)))
+    }
+}
+
+impl Txn<'_> {
+    /// Fills free slots, each from the due destination with the fewest in flight, and among those
+    /// the one that has waited longest for its turn. The caller takes the slots once this has committed.
+    pub fn claim(&mut self, slots: &Slots, lease: Duration) -> Result<Vec<Claim>> {
+        let turns = self.admitted_turns(slots, self.now, slots.free())?;
+        let ids: Vec<DestinationId> = turns.iter().map(|turn| turn.destination).collect();
+        self.claim_from(&ids, None, slots, lease)
+    }
+
+    /// Claims a pull destination's next forward, for a client that sends it to `url`.
+    pub fn claim_pulled(
+        &mut self,
+        id: DestinationId,
+        url: DestinationUrl,
+        lease: Duration,
+    ) -> Result<Option<Claim>> {
+        Ok(self.claim_from(&[id], Some(url), &Slots::new(1), lease)?.pop())
+    }
+
+    /// Moves back the waits that [`Reader::has_clock_gone_back`] finds.
+    pub fn follow_clock(&mut self) -> Result<()> {
+        let mut work = Workset::new(self);
+        work.lock_destinations(self.rows.scheduled_in_future(self.now, self.now + SMALLEST_CLOCK_STEP)?)?;
+        work.write()
+    }
+
+    fn claim_from(
+        &mut self,
+        ids: &[DestinationId],
+        url: Option<DestinationUrl>,
+        slots: &Slots,
+        lease: Duration,
+    ) -> Result<Vec<Claim>> {
+        let mut work = Workset::new(self);
+        work.lock_destinations(ids.iter().copied())?;
+        let endpoints = self.endpoints_by_key(&distinct(work.destinations.values().map(|it| it.endpoint)))?;
+        let recipients: Vec<Arc<Recipient>> =
+            ids.iter().filter_map(|id| recipient(&mut work, *id, url.as_ref(), &endpoints)).collect();
+
+        // Slots are dealt before the queues are read, so that no more is read than can be leased.
+        let applicants: Vec<(Applicant, usize)> = recipients.iter().map(|it| application(it)).collect();
+        let dealt = slots.deal(&applicants);
+        let mut due = self.due_forwards(&recipients, &dealt)?;
+        work.lock_deliveries(due.iter().flatten().map(|forward| forward.key.delivery))?;
+
+        let mut memory = slots.memory.clone();
+        let mut held: Vec<usize> = recipients.iter().map(|it| slots.held_by(it.destination.id)).collect();
+        let mut claims = Vec::new();
+        for place in dealt {
+            let Some(next) = due[place].pop_front() else { continue };
+            let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
+            let (payload, size, trust) = (row.payload, row.size, row.trust.clone());
+            let Some((_, destination)) = work.forward(next.key) else { continue };
+            if !(memory.has_room(payload, size, held[place]) && schedule::take_turn(destination, self.now)) {
+                due[place].clear();
+                continue;
+            }
+            let (recipient, until) = (recipients[place].clone(), self.now + lease);
+            if let Some(lease) = start_attempt(&mut work, next, &recipient.url, until) {
+                memory.take(payload, size);
+                held[place] += 1;
+                claims.push(Claim { lease, until, size, payload, trust, recipient });
+            }
+        }
+        work.write().map(|()| claims)
+    }
+
+    /// For each recipient, as many as it was dealt slots.
+    fn due_forwards(
+        &self,
+        recipients: &[Arc<Recipient>],
+        dealt: &[usize],
+    ) -> Result<Vec<VecDeque<ForwardRow>>> {
+        let mut shares = vec![0; recipients.len()];
+        dealt.iter().for_each(|place| shares[*place] += 1);
+        let wanted = || recipients.iter().map(|it| &it.destination).zip(shares.iter().copied());
+        let depths: Vec<Depths> =
+            wanted().map(|(destination, share)| Depths::to_start(destination, share)).collect();
+        let due = wanted().zip(self.rows.fronts(&depths)?);
+        Ok(due
+            .map(|((it, share), fronts)| schedule::due_forwards(it, &fronts, share, self.now).into())
+            .collect())
+    }
+}
+
+/// `None` if nothing can be sent to it. If that is for its settings, it is set aside for a while.
+fn recipient(
+    work: &mut Workset<'_>,
+    id: DestinationId,
+    url: Option<&DestinationUrl>,
+    endpoints: &HashMap<EndpointKey, Endpoint>,
+) -> Option<Arc<Recipient>> {
+    let destination = work.destinations.get(&id)?.clone();
+    let endpoint = endpoints.get(&destination.endpoint)?.clone();
+    if endpoint.set_aside.is_some() || destination.set_aside.is_some() {
+        work.set_aside.insert(id);
+        return None;
+    }
+    Some(Arc::new(Recipient {
+        url: url.or(destination.settings.url.as_ref())?.clone(),
+        endpoint,
+        destination,
+    }))
+}
+
+/// With the most slots that it could use.
+fn application(Recipient { endpoint, destination, url }: &Recipient) -> (Applicant, usize) {
+    let pending = usize::try_from(destination.pending).unwrap_or(0).max(1);
+    (
+        Applicant::new(destination, url, endpoint.revision),
+        pending.min(destination.concurrency().unwrap_or(pending)),
+    )
+}
+
+/// `None` if the forward died instead, of too many lost attempts.
+fn start_attempt(
+    work: &mut Workset<'_>,
+    due: ForwardRow,
+    url: &DestinationUrl,
+    until: Time,
+) -> Option<Lease> {
+    let (forward, _) = work.forward(due.key)?;
+    schedule::lease(forward, until);
+    let lease = forward.is_leased.then_some(forward.newest_attempt());
+    if due.is_leased {
+        work.attempts.push((due.newest_attempt(), AttemptChange::Lose { error: LOST }));
+    }
+    work.attempts.push((lease?, AttemptChange::Start { url: url.to_string(), error: None }));
+    lease
+}

@@ -1,0 +1,124 @@
+//! What deliveries and attempts count for, and reading those counts.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::{Counts, EndpointKey, Histogram, Report, Status, Time, TrafficMinute, Verdict};
+use crate::rules::rows::DeliveryRow;
+use crate::store::backend::{CountChanges, Rows, Tally, Total};
+use crate::store::{Reader, Result};
+
+const TRAFFIC_MINUTES: i64 = 60;
+const MINUTE_MS: i64 = 60_000;
+/// The bucket that holds a histogram's sum, in microseconds.
+const SUM: i64 = -1;
+
+/// Totals over all forwarders, since the database was made.
+pub struct AttemptTotals {
+    pub by_result: [(&'static str, i64); 3],
+    pub duration: Histogram,
+    /// From arrival to acceptance.
+    pub latency: Histogram,
+}
+
+fn minute_of(time: Time) -> i64 {
+    time.0.div_euclid(MINUTE_MS)
+}
+
+/// `sign` is 1 to count it as it stands, and -1 to take that back.
+pub(super) fn count_delivery(counts: &mut CountChanges, row: &DeliveryRow, sign: i64) {
+    for (tally, amount) in [
+        (Tally::Status(row.status), 1),
+        (Tally::Unresolved, i64::from(row.is_unresolved)),
+        (Tally::Refused, i64::from(row.is_refused)),
+        (Tally::UnverifiedBytes, row.unverified_bytes),
+    ] {
+        if amount != 0 {
+            *counts.tallies.entry((row.endpoint, tally)).or_default() += sign * amount;
+        }
+    }
+    let outcome = if row.is_refused { Tally::Refused } else { Tally::Status(row.status) };
+    *counts.traffic.entry((minute_of(row.received_at), row.endpoint, outcome)).or_default() += sign;
+}
+
+pub(super) fn count_attempt(counts: &mut CountChanges, report: &Report, since_arrival: Duration) {
+    let mut add =
+        |total: Total, bucket: i64, amount: i64| *counts.totals.entry((total, bucket)).or_default() += amount;
+    let (result, latency) = match report.verdict {
+        Verdict::Delivered => (Total::Delivered, Some((Total::Latency, since_arrival))),
+        Verdict::Failed => (Total::Failed, None),
+        Verdict::Retry { .. } => (Total::Retryable, None),
+    };
+    add(result, 0, 1);
+    for (histogram, duration) in [(Total::Duration, report.duration)].into_iter().chain(latency) {
+        add(histogram, Histogram::bucket(duration) as i64, 1);
+        add(histogram, SUM, duration.as_micros() as i64);
+    }
+}
+
+pub(super) fn write(rows: &dyn Rows, mut counts: CountChanges, now: Time) -> Result<()> {
+    let oldest_minute = minute_of(now) - TRAFFIC_MINUTES;
+    counts.tallies.retain(|_, change| *change != 0);
+    counts.traffic.retain(|(minute, ..), change| *minute >= oldest_minute && *change != 0);
+    rows.add_counts(&counts, oldest_minute)
+}
+
+impl Reader<'_> {
+    pub fn counts(&self, endpoint: EndpointKey) -> Result<Counts> {
+        Ok(self.counts_of(&[endpoint])?.pop().unwrap_or_default())
+    }
+
+    /// For each endpoint.
+    pub fn counts_of(&self, endpoints: &[EndpointKey]) -> Result<Vec<Counts>> {
+        let counts = |tallies: BTreeMap<Tally, i64>| {
+            let count = |tally: Tally| tallies.get(&tally).copied().unwrap_or(0);
+            Counts {
+                captured: count(Tally::Status(Status::Captured)),
+                pending: count(Tally::Status(Status::Pending)),
+                duplicate: count(Tally::Status(Status::Duplicate)),
+                delivered: count(Tally::Status(Status::Delivered)),
+                failed: count(Tally::Status(Status::Failed)),
+                dead: count(Tally::Status(Status::Dead)),
+                unresolved: count(Tally::Unresolved),
+                refused: count(Tally::Refused),
+                dropped: count(Tally::Dropped),
+            }
+        };
+        Ok(self.rows.tallies(endpoints)?.into_iter().map(counts).collect())
+    }
+
+    /// The 60 minutes up to `now`, oldest first.
+    pub fn traffic(&self, endpoint: Option<EndpointKey>, now: Time) -> Result<Vec<TrafficMinute>> {
+        let first = minute_of(now) - TRAFFIC_MINUTES + 1;
+        let counts = self.rows.traffic(endpoint, first)?;
+        let minute = |minute: i64| {
+            let count = |outcome: Tally| counts.get(&(minute, outcome)).map_or(0, |count| *count.max(&0));
+            TrafficMinute {
+                start: Time(minute * MINUTE_MS),
+                captured: count(Tally::Status(Status::Captured)),
+                refused: count(Tally::Refused),
+                duplicate: count(Tally::Status(Status::Duplicate)),
+                pending: count(Tally::Status(Status::Pending)),
+                delivered: count(Tally::Status(Status::Delivered)),
+                failed: count(Tally::Status(Status::Failed)),
+                dead: count(Tally::Status(Status::Dead)),
+            }
+        };
+        Ok((first..first + TRAFFIC_MINUTES).map(minute).collect())
+    }
+
+    pub fn attempt_totals(&self) -> Result<AttemptTotals> {
+        let totals = self.rows.totals()?;
+        let value = |total: Total, bucket: i64| totals.get(&(total, bucket)).copied().unwrap_or(0);
+        let histogram = |total: Total| Histogram {
+            counts: std::array::from_fn(|bucket| value(total, bucket as i64)),
+            sum_micros: value(total, SUM),
+        };
+        Ok(AttemptTotals {
+            by_result: [Total::Delivered, Total::Failed, Total::Retryable]
+                .map(|result| (result.into(), value(result, 0))),
+            duration: histogram(Total::Duration),
+            latency: histogram(Total::Latency),
+        })
+    }
+}

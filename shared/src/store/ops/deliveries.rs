@@ -1,0 +1,207 @@
+//! Reads deliveries.
+
+use std::collections::HashMap;
+
+use data_encoding::BASE64;
+
+use super::distinct;
+use super::history::{History, MOST_LISTED};
+use crate::model::{
+    Delivery, DeliveryId, Details, EndpointId, EndpointKey, Payload, Reason, Status, Summary, Target, Time,
+};
+use crate::rules::rows::{DeliveryRow, DeliveryState};
+use crate::store::backend::{Relation, RequestHead, StoredRequest};
+use crate::store::{Reader, Result, StoreError, StoredBody};
+
+/// A delivery with its body still compressed, so that a caller can open that outside the snapshot.
+#[derive(Debug)]
+pub struct StoredDelivery {
+    pub details: Details,
+    /// `None` if it is damaged.
+    pub body: Option<StoredBody>,
+}
+
+pub(super) fn payload_ids<'r>(rows: impl IntoIterator<Item = &'r DeliveryRow>) -> Vec<DeliveryId> {
+    rows.into_iter().map(|row| row.payload).collect()
+}
+
+impl Reader<'_> {
+    /// The greatest id given out so far.
+    pub fn last_delivery_id(&self) -> Result<DeliveryId> {
+        self.rows.last_delivery_id()
+    }
+
+    pub fn summary(&self, id: DeliveryId) -> Result<Option<Summary>> {
+        Ok(self.summaries(self.rows.deliveries(&[id])?)?.pop())
+    }
+
+    pub fn payload(&self, id: DeliveryId) -> Result<Option<Payload>> {
+        self.live(self.rows.deliveries(&[id])?)?.first().map(|row| self.payload_of(row)).transpose()
+    }
+
+    /// When its bytes arrived, which for a replay is before it was made.
+    pub fn arrived_at(&self, id: DeliveryId) -> Result<Option<Time>> {
+        Ok(self.first_received_times(&self.rows.deliveries(&[id])?)?.pop())
+    }
+
+    pub fn details(&self, id: DeliveryId) -> Result<Option<Details>> {
+        Ok(self.details_of(&self.states(&[id])?)?.pop())
+    }
+
+    pub fn stored_delivery(&self, id: DeliveryId) -> Result<Option<StoredDelivery>> {
+        Ok(self.stored_deliveries(self.with_forwards(self.live(self.rows.deliveries(&[id])?)?)?)?.pop())
+    }
+
+    /// It holds the body up to twice over; [`Self::stored_delivery`] takes less memory.
+    pub fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
+        let Some(StoredDelivery { details, body }) = self.stored_delivery(id)? else { return Ok(None) };
+        let body = body.ok_or(StoreError::Damaged)?.decompress()?;
+        let body_text = str::from_utf8(&body).ok().map(str::to_owned);
+        Ok(Some(Delivery { details, body_base64: BASE64.encode(&body), body_text }))
+    }
+
+    pub(super) fn states(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryState>> {
+        self.with_forwards(self.rows.deliveries(ids)?)
+    }
+
+    pub(super) fn with_forwards(&self, rows: Vec<DeliveryRow>) -> Result<Vec<DeliveryState>> {
+        let forwards = self.rows.forwards(&rows.iter().map(|row| row.id).collect::<Vec<_>>())?;
+        Ok(rows.into_iter().zip(forwards).map(|(row, forwards)| DeliveryState { row, forwards }).collect())
+    }
+
+    /// Without those whose endpoint is deleted.
+    pub(super) fn live(&self, mut rows: Vec<DeliveryRow>) -> Result<Vec<DeliveryRow>> {
+        let endpoints = self.live_endpoints(&rows)?;
+        rows.retain(|row| endpoints.contains_key(&row.endpoint));
+        Ok(rows)
+    }
+
+    pub(super) fn live_endpoints<'r>(
+        &self,
+        rows: impl IntoIterator<Item = &'r DeliveryRow>,
+    ) -> Result<HashMap<EndpointKey, EndpointId>> {
+        Ok(self.rows.endpoint_ids(&distinct(rows.into_iter().map(|row| row.endpoint)))?.into_iter().collect())
+    }
+
+    pub(super) fn payload_of(&self, row: &DeliveryRow) -> Result<Payload> {
+        let request = self.rows.requests_without_body(&[row.payload])?.pop().flatten();
+        let (request, bytes) =
+            request.zip(self.rows.bodies(&[row.payload])?.pop().flatten()).ok_or(StoreError::Damaged)?;
+        let StoredRequest { head: RequestHead { method, target, .. }, remote_address, headers, .. } = request;
+        let body = StoredBody { bytes, size: row.size as usize }.decompress()?;
+        Ok(Payload { method, target, remote_address, headers, body })
+    }
+
+    /// For each delivery, when its request arrived. If the delivery that brought it is gone, its id tells.
+    pub(super) fn first_received_times<'r>(
+        &self,
+        rows: impl IntoIterator<Item = &'r DeliveryRow> + Clone,
+    ) -> Result<Vec<Time>> {
+        let of_copies =
+            distinct(rows.clone().into_iter().filter(|row| row.payload != row.id).map(|row| row.payload));
+        let originals: HashMap<DeliveryId, Time> =
+            self.rows.deliveries(&of_copies)?.into_iter().map(|row| (row.id, row.received_at)).collect();
+        let first = |row: &DeliveryRow| match row.payload {
+            payload if payload == row.id => row.received_at,
+            payload => originals.get(&payload).copied().unwrap_or(payload.time()),
+        };
+        Ok(rows.into_iter().map(first).collect())
+    }
+
+    /// Leaves out those whose endpoint is deleted.
+    pub(super) fn summaries(&self, rows: Vec<DeliveryRow>) -> Result<Vec<Summary>> {
+        let (endpoints, first_times) = (self.live_endpoints(&rows)?, self.first_received_times(&rows)?);
+        let heads = self.rows.request_heads(&payload_ids(&rows))?;
+        let parts = self.with_forwards(rows)?.into_iter().zip(heads).zip(first_times);
+        let summary = |((delivery, head), first): ((DeliveryState, _), _)| {
+            let endpoint = *endpoints.get(&delivery.row.endpoint)?;
+            Some(summary(delivery, endpoint, head, first))
+        };
+        Ok(parts.filter_map(summary).collect())
+    }
+
+    /// Leaves out those whose endpoint is deleted.
+    fn details_of(&self, deliveries: &[DeliveryState]) -> Result<Vec<Details>> {
+        let rows = || deliveries.iter().map(|delivery| &delivery.row);
+        let ids: Vec<DeliveryId> = rows().map(|row| row.id).collect();
+        let (endpoints, first_times) = (self.live_endpoints(rows())?, self.first_received_times(rows())?);
+        let requests = self.rows.requests_without_body(&payload_ids(rows()))?;
+        let no_target = Target(String::new());
+        let targets =
+            requests.iter().map(|request| request.as_ref().map_or(&no_target, |it| &it.head.target));
+        let histories = self.histories(&deliveries.iter().zip(targets).collect::<Vec<_>>())?;
+        let replays = self.rows.related(&ids, Relation::Replays, MOST_LISTED)?;
+        let duplicates = self.rows.related(&ids, Relation::Duplicates, MOST_LISTED)?;
+
+        let mut all = Vec::new();
+        for (place, (request, History { forwards, attempts })) in
+            requests.into_iter().zip(histories).enumerate()
+        {
+            let Some(endpoint) = endpoints.get(&deliveries[place].row.endpoint) else { continue };
+            let (head, remote_address, headers) = match request {
+                Some(request) => (Some(request.head), request.remote_address, request.headers.shown()),
+                None => Default::default(),
+            };
+            all.push(Details {
+                summary: summary(deliveries[place].clone(), *endpoint, head, first_times[place]),
+                remote_address,
+                headers,
+                replays: replays[place].iter().rev().copied().collect(),
+                duplicates: duplicates[place].iter().rev().copied().collect(),
+                forwards,
+                attempt_history: attempts,
+            });
+        }
+        Ok(all)
+    }
+
+    /// Their endpoints must be live.
+    pub(super) fn stored_deliveries(&self, deliveries: Vec<DeliveryState>) -> Result<Vec<StoredDelivery>> {
+        let bodies = self.rows.bodies(&payload_ids(deliveries.iter().map(|delivery| &delivery.row)))?;
+        let stored = |(details, bytes): (Details, Option<_>)| {
+            let size = details.summary.size as usize;
+            StoredDelivery { details, body: bytes.map(|bytes| StoredBody { bytes, size }) }
+        };
+        Ok(self.details_of(&deliveries)?.into_iter().zip(bodies).map(stored).collect())
+    }
+}
+
+/// `head` is `None` if the request is damaged.
+fn summary(
+    delivery: DeliveryState,
+    endpoint_id: EndpointId,
+    head: Option<RequestHead>,
+    first_received_at: Time,
+) -> Summary {
+    let DeliveryState { row, forwards } = delivery;
+    let next_attempt_at = forwards.iter().filter_map(|forward| forward.next_attempt_at).min();
+    let damaged = head.is_none();
+    let RequestHead { method, target, content_type } = head.unwrap_or(RequestHead {
+        method: String::new(),
+        target: Target(String::new()),
+        content_type: None,
+    });
+    Summary {
+        id: row.id,
+        endpoint_id,
+        received_at: row.received_at,
+        first_received_at,
+        method,
+        path: target.sub_path().to_owned(),
+        query: target.shown_query(),
+        content_type,
+        size: row.size,
+        status: row.status,
+        reason: row.reason,
+        verification: row.trust.verification,
+        event_id: row.event.id,
+        event_type: row.event.kind,
+        attempts: forwards.iter().map(|forward| forward.attempts).sum(),
+        next_attempt_at: next_attempt_at.filter(|_| row.status == Status::Pending),
+        replay_of: row.replay_of,
+        duplicate_of: row.duplicate_of,
+        unresolved: row.is_unresolved,
+        recovered: row.reason == Some(Reason::VerificationFailed) && !row.is_refused,
+        damaged,
+    }
+}

@@ -1,0 +1,83 @@
+//! What has happened since a point in the database's history, whichever process did it.
+
+use super::distinct;
+use crate::model::{DeliveryId, EndpointId, EndpointKey, Summary};
+use crate::store::backend::{Notice, NoticeKind};
+use crate::store::{Reader, Result};
+
+/// The most arrivals, and the most changes, that one read hands out. A stream further behind reloads.
+const MOST_AT_ONCE: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    arrival: DeliveryId,
+    notice: i64,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// It arrived or changed; this is how it stands now.
+    Delivery(Box<Summary>),
+    /// It was created, changed or deleted.
+    Endpoint(EndpointId),
+    Deleted(DeliveryId),
+    /// Its `dropped` count has risen.
+    Dropped(EndpointId),
+    /// Too much has happened to tell.
+    Resync,
+}
+
+pub(super) struct News {
+    pub arrivals: Vec<DeliveryId>,
+    /// `None` if some are no longer kept.
+    pub notices: Option<Vec<Notice>>,
+    pub cursor: Cursor,
+    /// More has arrived than is listed.
+    pub is_behind: bool,
+}
+
+impl Reader<'_> {
+    /// The present.
+    pub fn cursor(&self) -> Result<Cursor> {
+        Ok(Cursor { arrival: self.last_delivery_id()?, notice: self.rows.feed_position()? })
+    }
+
+    pub(super) fn news(&self, since: Cursor, only: Option<EndpointKey>) -> Result<News> {
+        let mut cursor = self.cursor()?;
+        let arrivals = self.rows.arrivals_after(since.arrival, only, MOST_AT_ONCE)?;
+        let last_listed = arrivals.get(MOST_AT_ONCE - 1).copied();
+        cursor.arrival = last_listed.unwrap_or(cursor.arrival);
+        Ok(News {
+            arrivals,
+            notices: self.rows.notices_after(since.notice, only)?,
+            cursor,
+            is_behind: last_listed.is_some(),
+        })
+    }
+
+    /// What happened after `cursor`, on one endpoint or all, and the cursor to go on from.
+    pub fn changes(&self, cursor: Cursor, only: Option<EndpointKey>) -> Result<(Vec<Change>, Cursor)> {
+        let News { mut arrivals, notices, cursor, is_behind } = self.news(cursor, only)?;
+        let can_be_told = |notices: &Vec<Notice>| {
+            !is_behind
+                && notices.iter().all(|notice| notice.kind != NoticeKind::Cleared)
+                && notices.iter().map(|notice| notice.deliveries.len().max(1)).sum::<usize>() <= MOST_AT_ONCE
+        };
+        let Some(notices) = notices.filter(can_be_told) else {
+            return Ok((vec![Change::Resync], self.cursor()?));
+        };
+        let (mut changes, mut told) = (Vec::new(), std::collections::HashSet::new());
+        for Notice { endpoint, kind, deliveries } in notices {
+            match kind {
+                NoticeKind::Changed => arrivals.extend(deliveries),
+                NoticeKind::Deleted => changes.extend(deliveries.into_iter().map(Change::Deleted)),
+                _ if !told.insert((endpoint, kind)) => {}
+                NoticeKind::Dropped => changes.push(Change::Dropped(endpoint)),
+                NoticeKind::Endpoint | NoticeKind::Cleared => changes.push(Change::Endpoint(endpoint)),
+            }
+        }
+        let summaries = self.summaries(self.rows.deliveries(&distinct(arrivals))?)?;
+        changes.extend(summaries.into_iter().map(|summary| Change::Delivery(summary.into())));
+        Ok((changes, cursor))
+    }
+}

@@ -1,0 +1,30 @@
+//! The store's operations, written once for every database.
+
+pub mod bulk_replay;
+mod claim;
+mod config;
+pub mod counts;
+pub mod deliveries;
+mod events;
+pub mod export;
+pub mod feed;
+mod history;
+pub mod listing;
+pub mod record;
+pub mod recover;
+pub mod remove;
+pub mod replay;
+mod routes;
+pub mod service;
+mod settle;
+mod sweep;
+pub mod upkeep;
+mod workset;
+
+/// The values in order, each once.
+fn distinct<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut values: Vec<T> = values.into_iter().collect();
+    values.sort();
+    values.dedup();
+    values
+}

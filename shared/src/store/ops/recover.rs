@@ -1,0 +1,220 @@
+//! Releases refused deliveries that verify after all. They are checked between a read and a write,
+//! so no lock is held while bodies are hashed.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::events::Histories;
+use super::record::add_admitted;
+use super::sweep::{Batch, Sweep};
+use super::workset::{Draft, Workset};
+use crate::model::{
+    DeliveryId, DestinationId, EndpointKey, Payload, Reason, Route, Signing, Time, Verification,
+};
+use crate::outbound::Trust;
+use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, EventOwner};
+use crate::rules::select::{Subset, is_within};
+use crate::settings::Settings;
+use crate::signature::Event;
+use crate::store::backend::EventKey;
+use crate::store::{Reader, Result, StoreError, Txn};
+
+pub struct Refused {
+    pub id: DeliveryId,
+    pub received_at: Time,
+    pub payload: Payload,
+}
+
+/// A refused delivery that verifies now.
+pub struct Passed {
+    pub refused: Refused,
+    pub event: Event,
+    pub is_handshake: bool,
+    /// From [`Route::filtered_out`].
+    pub filtered_out: Vec<DestinationId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recovered {
+    pub checked: u64,
+    /// Those that became a new, verified delivery.
+    pub released: u64,
+    /// Those that verify, and whose event has arrived by another way.
+    pub duplicates: u64,
+    /// Those that verify, and only tested the URL.
+    pub handshakes: u64,
+    pub still_failing: u64,
+    /// Those among the released whose signed time an app would find too old.
+    pub stale_signatures: u64,
+}
+
+/// One call's progress through an endpoint's refused deliveries.
+pub struct Recovery {
+    sweep: Sweep,
+    since: Option<Time>,
+    until: Option<Time>,
+    signing: Option<Signing>,
+    dedupe_ttl: Duration,
+    /// The events that a dry run would have released.
+    previewed: Histories,
+    pub counts: Recovered,
+}
+
+impl Passed {
+    fn event_key(&self, endpoint: EndpointKey) -> Option<EventKey<'_>> {
+        let id = self.event.id.as_deref()?;
+        Some(EventKey { endpoint, id, hash: EventHash::new(id, &self.refused.payload.target) })
+    }
+}
+
+impl Recovery {
+    pub fn start(
+        reader: Reader<'_>,
+        endpoint: EndpointKey,
+        since: Option<Time>,
+        until: Option<Time>,
+        signing: Option<Signing>,
+    ) -> Result<Self> {
+        let (sweep, dedupe_ttl) =
+            (Sweep::start(reader, endpoint, since, until)?, Settings::default().dedupe_ttl);
+        Ok(Self {
+            sweep,
+            since,
+            until,
+            signing,
+            dedupe_ttl,
+            previewed: Histories::new(),
+            counts: Recovered::default(),
+        })
+    }
+
+    /// In place of the default of `HOOKSHELF_DEDUPE_TTL_SECONDS`.
+    pub fn with_dedupe_ttl(self, dedupe_ttl: Duration) -> Self {
+        Self { dedupe_ttl, ..self }
+    }
+
+    /// The next batch, oldest first; empty at the end.
+    pub fn batch(&self, reader: Reader<'_>) -> Result<Vec<Refused>> {
+        let (mut sweep, mut batch) = (self.sweep.clone(), Vec::new());
+        while batch.is_empty() && !sweep.is_done() {
+            let Batch { deliveries, next } = sweep.batch(reader, &[Subset::Refused])?;
+            for row in reader.live(deliveries.into_iter().map(|delivery| delivery.row).collect())? {
+                if row.reason == Some(Reason::VerificationFailed) && is_within(&row, self.since, self.until) {
+                    match reader.payload_of(&row) {
+                        Err(StoreError::Damaged) => {}
+                        payload => batch.push(Refused {
+                            id: row.id,
+                            received_at: row.received_at,
+                            payload: payload?,
+                        }),
+                    }
+                }
+            }
+            sweep.move_to(next);
+        }
+        Ok(batch)
+    }
+
+    /// Moves past a batch that ended with `last`.
+    pub fn advance(&mut self, last: DeliveryId, still_failing: usize) {
+        self.sweep.move_to(last.next());
+        self.counts.checked += still_failing as u64;
+        self.counts.still_failing += still_failing as u64;
+    }
+
+    /// Counts what [`Self::release`] would do, for a dry run.
+    pub fn foresee(&mut self, reader: Reader<'_>, route: &Route, passed: &[Passed], now: Time) -> Result<()> {
+        let mut histories = self.histories(reader, route, passed)?;
+        for one in passed {
+            let event = one.event_key(route.endpoint.key).map(|key| (key.endpoint, key.hash));
+            histories.extend(event.and_then(|event| Some((event, self.previewed.get(&event)?.clone()))));
+            if let (Some(_), Some(event)) = (self.decide(route, one, &histories, now), event) {
+                let (id, first_received_at) = (one.refused.id, one.refused.received_at);
+                let owner = EventOwner { id, first_received_at, received_at: now, is_missed: false };
+                self.previewed.entry(event).or_default().add_owner(owner);
+            }
+        }
+        Ok(())
+    }
+
+    /// False, with nothing done, if the endpoint has changed since these were checked against it.
+    pub fn release(&mut self, txn: &mut Txn<'_>, checked: &Route, passed: &[Passed]) -> Result<bool> {
+        let mut work = Workset::with_arrival_lock(txn)?;
+        if !txn.is_current(&checked.endpoint)? {
+            return Ok(false);
+        }
+        let mut histories = self.histories(**txn, checked, passed)?;
+        let owners = histories.values().filter_map(|history| history.owner).filter(|owner| owner.is_missed);
+        work.lock_deliveries(passed.iter().map(|one| one.refused.id).chain(owners.map(|owner| owner.id)))?;
+        for one in passed {
+            // Another call may have been first.
+            let Some(original) = work.delivery(one.refused.id).filter(|it| it.row.is_refused) else {
+                continue;
+            };
+            (original.row.is_refused, original.row.unverified_bytes) = (false, 0);
+            let draft = Draft {
+                event: one.event.clone(),
+                owns_event: one.event_key(checked.endpoint.key).map(|key| key.hash),
+                ..Draft::copy_of(&original.row, self.trust(checked), None)
+            };
+            if let Some(decision) = self.decide(checked, one, &histories, txn.now) {
+                add_admitted(&mut work, draft, decision, one.refused.received_at, &mut histories);
+            }
+        }
+        work.write().map(|()| true)
+    }
+
+    fn histories(&self, reader: Reader<'_>, route: &Route, passed: &[Passed]) -> Result<Histories> {
+        if let Some(reason) = route.set_aside() {
+            return Err(StoreError::SetAside(reason.into()));
+        }
+        let events = passed.iter().filter_map(|one| one.event_key(route.endpoint.key));
+        reader.event_histories(events.map(|event| (event, route.endpoint.settings.dedupe)))
+    }
+
+    fn trust(&self, route: &Route) -> Trust {
+        let provider = route.endpoint.settings.provider.map(|provider| provider.id.into());
+        Trust { verification: Verification::Valid, provider, signing: self.signing }
+    }
+
+    /// Counts it, and admits it as ingest would have. `None` if it is to have no copy.
+    fn decide(
+        &mut self,
+        route: &Route,
+        passed: &Passed,
+        histories: &Histories,
+        now: Time,
+    ) -> Option<Decision> {
+        self.counts.checked += 1;
+        if passed.is_handshake {
+            self.counts.handshakes += 1;
+            return None;
+        }
+        let Route { endpoint, destinations } = route;
+        let candidate = Candidate {
+            arrived_at: passed.refused.received_at,
+            dedupe: endpoint.settings.dedupe,
+            destinations: &route.destination_ids(),
+            filtered_out: &passed.filtered_out,
+        };
+        let history = passed.event_key(endpoint.key).and_then(|key| histories.get(&(key.endpoint, key.hash)));
+        let decision = admit::admit(&candidate, history, self.dedupe_ttl, now);
+        let recipients: &[DestinationId] = match &decision.admission {
+            Admission::DuplicateOf(_) => {
+                self.counts.duplicates += 1;
+                return None;
+            }
+            Admission::Captured(_) => &[],
+            Admission::Forwarded(to) => to,
+        };
+        let chosen = destinations.iter().filter(|it| recipients.contains(&it.id)).map(|it| &it.settings);
+        let goes_stale =
+            self.trust(route).goes_stale(&passed.refused.payload, &endpoint.settings, chosen, now);
+        self.counts.released += 1;
+        self.counts.stale_signatures += u64::from(goes_stale);
+        Some(decision)
+    }
+}

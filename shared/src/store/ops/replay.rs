@@ -1,0 +1,121 @@
+//! Sends a stored delivery again, as a new one that shares its payload.
+
+use super::workset::{Draft, Workset};
+use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
+use crate::outbound::Trust;
+use crate::rules::admit::{self, Admission};
+use crate::rules::status::{self, MakesUpFor};
+use crate::store::{Reader, Result, Txn};
+
+#[derive(Clone, Debug)]
+pub enum ReplayTo {
+    /// Wherever a new arrival would go, and wherever this one was missed.
+    Destinations,
+    Destination(DestinationId),
+    Url(DestinationUrl),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotReplayed {
+    UnknownDelivery,
+    UnknownDestination,
+    BodyNotKept,
+    NowhereToGo,
+    CannotResign,
+}
+
+/// The part of a replay that may read the whole body, done before the write lock is taken.
+#[derive(Debug)]
+pub struct ReplayPlan {
+    id: DeliveryId,
+    to: ReplayTo,
+    trust: Trust,
+    route: Route,
+    filtered_out: Vec<DestinationId>,
+}
+
+impl Reader<'_> {
+    pub fn plan_replay(
+        &self,
+        id: DeliveryId,
+        to: &ReplayTo,
+        signing: Option<Signing>,
+    ) -> Result<Result<ReplayPlan, NotReplayed>> {
+        let Some(row) = self.rows.deliveries(&[id])?.pop() else {
+            return Ok(Err(NotReplayed::UnknownDelivery));
+        };
+        let Some(route) = self.usable_route(row.endpoint)? else {
+            return Ok(Err(NotReplayed::UnknownDelivery));
+        };
+        if row.reason == Some(Reason::BodyTooLarge) {
+            return Ok(Err(NotReplayed::BodyNotKept));
+        }
+        let trust = Trust { signing, ..row.trust.clone() };
+        let can_resign = trust.verifier(&route.endpoint.settings).is_some_and(|it| it.can_resign());
+        if signing == Some(Signing::Refresh) && !can_resign {
+            return Ok(Err(NotReplayed::CannotResign));
+        }
+        let filters = route.filters();
+        let filtered_out = match to {
+            ReplayTo::Destination(id) if !route.destination_ids().contains(id) => {
+                return Ok(Err(NotReplayed::UnknownDestination));
+            }
+            ReplayTo::Destinations if !filters.is_empty() => {
+                filters.filtered_out(row.event.kind.as_deref(), &self.payload_of(&row)?)
+            }
+            _ => Vec::new(),
+        };
+        Ok(Ok(ReplayPlan { id, to: to.clone(), trust, route, filtered_out }))
+    }
+}
+
+impl Txn<'_> {
+    /// Plans and writes in one go. [`Reader::plan_replay`] keeps the planning out of the transaction.
+    pub fn replay(
+        &mut self,
+        id: DeliveryId,
+        to: &ReplayTo,
+        signing: Option<Signing>,
+    ) -> Result<Result<DeliveryId, NotReplayed>> {
+        self.lock_configuration()?;
+        match self.plan_replay(id, to, signing)? {
+            Ok(plan) => Ok(self.replay_as_planned(&plan)?.unwrap_or(Err(NotReplayed::UnknownDelivery))),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    /// `None`, with nothing done, if the endpoint has changed since the plan was made.
+    pub fn replay_as_planned(
+        &mut self,
+        plan: &ReplayPlan,
+    ) -> Result<Option<Result<DeliveryId, NotReplayed>>> {
+        let mut work = Workset::with_arrival_lock(self)?;
+        if !self.is_current(&plan.route.endpoint)? {
+            return Ok(None);
+        }
+        work.lock_deliveries([plan.id])?;
+        let Some(original) = work.delivery(plan.id) else {
+            return Ok(Some(Err(NotReplayed::UnknownDelivery)));
+        };
+        let destinations = match &plan.to {
+            ReplayTo::Destinations => {
+                let mut filtered_out = plan.filtered_out.clone();
+                filtered_out.retain(|id| !original.forward_to(*id).is_some_and(|forward| forward.is_owed()));
+                let to = admit::recipients(&plan.route.destination_ids(), &filtered_out);
+                if to.is_empty() {
+                    return Ok(Some(Err(NotReplayed::NowhereToGo)));
+                }
+                status::mark_replayed(original, MakesUpFor::Everywhere(&to));
+                to
+            }
+            ReplayTo::Destination(id) => {
+                status::mark_replayed(original, MakesUpFor::Only(&[*id]));
+                vec![*id]
+            }
+            ReplayTo::Url(url) => vec![self.one_off_destination(original.row.endpoint, url)?],
+        };
+        let draft = Draft::copy_of(&original.row, plan.trust.clone(), None);
+        let copy = work.add_delivery(draft, Admission::Forwarded(destinations)).id;
+        work.write().map(|()| Some(Ok(copy)))
+    }
+}

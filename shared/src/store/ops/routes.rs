@@ -1,0 +1,163 @@
+//! Reads endpoints and destinations. One whose settings cannot be read is set aside, and stops nothing else.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+use serde::de::DeserializeOwned;
+
+use crate::base::json;
+use crate::model::{
+    Destination, DestinationId, DestinationKind, DestinationSettings, Endpoint, EndpointId, EndpointKey,
+    EndpointSettings, Route,
+};
+use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
+use crate::store::{Reader, Result, StoreError};
+
+const ALL: EndpointSet<'static> = EndpointSet::Page { after: None, limit: usize::MAX };
+
+/// The error says where the fault is. It quotes no value, which could be a secret.
+fn parse_settings<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {
+    if let Ok(settings) = serde_json::from_slice(stored) {
+        return Ok(settings);
+    }
+    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(stored)) {
+        Err(error) if error.inner().is_data() && error.path().iter().next().is_some() => {
+            Err(format!("it does not know or cannot use the field {:?}", error.path().to_string()))
+        }
+        _ => Err("they are damaged".into()),
+    }
+}
+
+/// Gives the reason to show, and logs it the first time.
+fn set_aside(what: &str, fault: &str) -> String {
+    static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let reason = format!(
+        "{what} is set aside, because this hookshelf cannot read its stored settings: {fault}. Senders get 503, \
+         and its deliveries wait. Run the release that saved the settings, or delete it and create it again."
+    );
+    if LOGGED.lock().unwrap_or_else(PoisonError::into_inner).insert(reason.clone()) {
+        log::error!("{reason}");
+    }
+    reason
+}
+
+fn endpoint_from(
+    StoredEndpoint { key, id, revision, created_at, settings: stored }: StoredEndpoint,
+) -> Endpoint {
+    let (settings, set_aside) = match parse_settings(&stored) {
+        Ok(settings) => (settings, None),
+        Err(fault) => {
+            // Its id is the secret part of its URL, so that stays out of the log.
+            let name = json::member(&stored, "name")
+                .and_then(json::scalar)
+                .unwrap_or_else(|| format!("unreadable-{}", key.0));
+            let reason = set_aside(&format!("The endpoint {name:?}"), &fault);
+            (EndpointSettings { name, ..Default::default() }, Some(reason))
+        }
+    };
+    Endpoint { key, id, revision, created_at, settings, set_aside }
+}
+
+pub(super) fn destination_from(stored: StoredDestination) -> Destination {
+    let StoredDestination { id, endpoint, name, kind, is_deleted: deleted, pending, progress, settings } =
+        stored;
+    let parsed = parse_settings(&settings).and_then(|settings: DestinationSettings| {
+        let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
+        if lacks_url { Err("they have no URL".into()) } else { Ok(settings) }
+    });
+    let (settings, set_aside) = match parsed {
+        Ok(settings) => (settings, None),
+        Err(fault) => {
+            (DestinationSettings::default(), Some(set_aside(&format!("The destination {id}"), &fault)))
+        }
+    };
+    Destination { id, endpoint, name, kind, deleted, pending, progress, settings, set_aside }
+}
+
+impl Reader<'_> {
+    pub fn endpoint(&self, id: EndpointId) -> Result<Option<Endpoint>> {
+        Ok(self.endpoints_in(EndpointSet::Id(id))?.pop())
+    }
+
+    pub fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
+        self.rows.endpoint_key(id)
+    }
+
+    pub fn endpoint_by_key(&self, key: EndpointKey) -> Result<Option<Endpoint>> {
+        Ok(self.endpoints_in(EndpointSet::Keys(&[key]))?.pop())
+    }
+
+    /// Oldest first.
+    pub fn endpoints(&self) -> Result<Vec<Endpoint>> {
+        self.endpoints_in(ALL)
+    }
+
+    /// Up to `limit`, oldest first. `after` may have been deleted since; the result is `None` if it never existed.
+    pub fn endpoints_after(&self, after: Option<EndpointId>, limit: usize) -> Result<Option<Vec<Endpoint>>> {
+        let after = match after.map(|id| self.rows.former_endpoint_key(id)).transpose()? {
+            Some(None) => return Ok(None),
+            found => found.flatten(),
+        };
+        self.endpoints_in(EndpointSet::Page { after, limit }).map(Some)
+    }
+
+    pub(super) fn endpoints_in(&self, set: EndpointSet<'_>) -> Result<Vec<Endpoint>> {
+        Ok(self.rows.endpoints(set)?.into_iter().map(endpoint_from).collect())
+    }
+
+    /// Those that are live.
+    pub(super) fn endpoints_by_key(&self, keys: &[EndpointKey]) -> Result<HashMap<EndpointKey, Endpoint>> {
+        Ok(self.endpoints_in(EndpointSet::Keys(keys))?.into_iter().map(|it| (it.key, it)).collect())
+    }
+
+    /// The endpoint's named destinations, oldest first.
+    pub fn destinations(&self, endpoint: EndpointKey) -> Result<Vec<Destination>> {
+        self.any_destinations(&self.rows.destination_ids(&[endpoint])?.concat())
+    }
+
+    pub fn destination(&self, id: DestinationId) -> Result<Option<Destination>> {
+        Ok(self.any_destinations(&[id])?.pop().filter(|found| !found.deleted && found.name.is_some()))
+    }
+
+    /// Also finds those that are deleted or one-off.
+    pub(super) fn any_destinations(&self, ids: &[DestinationId]) -> Result<Vec<Destination>> {
+        Ok(self.rows.destinations(ids)?.into_iter().map(destination_from).collect())
+    }
+
+    pub fn route_of(&self, endpoint: Endpoint) -> Result<Route> {
+        Ok(Route { destinations: self.destinations(endpoint.key)?, endpoint })
+    }
+
+    pub fn routes_of(&self, endpoints: Vec<Endpoint>) -> Result<Vec<Route>> {
+        let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
+        let mut by_endpoint: HashMap<EndpointKey, Vec<Destination>> = HashMap::new();
+        for destination in self.any_destinations(&self.rows.destination_ids(&keys)?.concat())? {
+            by_endpoint.entry(destination.endpoint).or_default().push(destination);
+        }
+        let route = |endpoint: Endpoint| Route {
+            destinations: by_endpoint.remove(&endpoint.key).unwrap_or_default(),
+            endpoint,
+        };
+        Ok(endpoints.into_iter().map(route).collect())
+    }
+
+    /// For deciding where deliveries go: `None` if the endpoint is deleted, and an error if it is set aside.
+    pub(super) fn usable_route(&self, key: EndpointKey) -> Result<Option<Route>> {
+        let route = self.endpoint_by_key(key)?.map(|endpoint| self.route_of(endpoint)).transpose()?;
+        match route.as_ref().and_then(Route::set_aside) {
+            Some(reason) => Err(StoreError::SetAside(reason.into())),
+            None => Ok(route),
+        }
+    }
+
+    /// Whether the endpoint still has the settings of this revision.
+    pub(super) fn is_current(&self, endpoint: &Endpoint) -> Result<bool> {
+        let present = self.rows.endpoints(EndpointSet::Keys(&[endpoint.key]))?;
+        Ok(present.iter().any(|present| present.revision == endpoint.revision))
+    }
+
+    /// Goes up with each change to any endpoint or destination.
+    pub fn configuration_revision(&self) -> Result<i64> {
+        self.rows.configuration_revision()
+    }
+}

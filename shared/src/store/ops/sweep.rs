@@ -1,0 +1,78 @@
+//! Goes through an endpoint's deliveries, oldest first, in batches small enough that others never wait long.
+
+use std::ops::Range;
+
+use crate::model::{DeliveryId, EndpointKey, Report, Time};
+use crate::rules::rows::DeliveryState;
+use crate::rules::select::Subset;
+use crate::store::backend::Order;
+use crate::store::{Reader, Result};
+
+pub(super) const BATCH_ROWS: usize = 200;
+pub(super) const BATCH_BYTES: i64 = 8 << 20;
+
+/// A job's place. It never goes back, so what the job skips is passed only once.
+#[derive(Clone, Debug)]
+pub(super) struct Sweep {
+    pub endpoint: EndpointKey,
+    /// Those that are left. It ends with the newest that there was at the start.
+    ids: Range<DeliveryId>,
+}
+
+pub(super) struct Batch {
+    pub deliveries: Vec<DeliveryState>,
+    /// Where the sweep goes on after it.
+    pub next: DeliveryId,
+}
+
+/// How many from the front fit in one batch; at least one.
+pub(super) fn fitting(deliveries: &[DeliveryState]) -> usize {
+    let mut bytes = 0;
+    let fits = |delivery: &&DeliveryState| {
+        let has_room = bytes <= BATCH_BYTES;
+        let attempts: i64 = delivery.forwards.iter().map(|forward| i64::from(forward.attempts)).sum();
+        bytes += delivery.row.size + attempts * Report::KEPT_BODY_BYTES as i64;
+        has_room
+    };
+    deliveries.iter().take_while(fits).count()
+}
+
+impl Sweep {
+    pub fn start(
+        reader: Reader<'_>,
+        endpoint: EndpointKey,
+        since: Option<Time>,
+        until: Option<Time>,
+    ) -> Result<Self> {
+        let Range { start, end } = reader.id_span(since, until)?;
+        Ok(Self { endpoint, ids: start..end.min(reader.last_delivery_id()?.next()) })
+    }
+
+    pub fn up_to(endpoint: EndpointKey, last: DeliveryId) -> Self {
+        Self { endpoint, ids: DeliveryId(0)..last.next() }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    pub fn move_to(&mut self, next: DeliveryId) {
+        self.ids.start = next;
+    }
+
+    pub fn finish(&mut self) {
+        self.move_to(self.ids.end);
+    }
+
+    /// It does not move on by itself: the batch may yet have to be done again.
+    pub fn batch(&self, reader: Reader<'_>, subsets: &[Subset<'_>]) -> Result<Batch> {
+        let ids = reader
+            .rows
+            .walk(Some(self.endpoint), subsets, self.ids.clone(), Order::OldestFirst)?
+            .take(BATCH_ROWS)?;
+        let mut deliveries = reader.states(&ids)?;
+        let left_over = deliveries.split_off(fitting(&deliveries));
+        let after_all = ids.get(BATCH_ROWS - 1).map_or(self.ids.end, |last| last.next());
+        Ok(Batch { deliveries, next: left_over.first().map_or(after_all, |first| first.row.id) })
+    }
+}

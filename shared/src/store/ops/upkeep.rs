@@ -1,0 +1,162 @@
+//! Work that no request waits for, in transactions small enough that arrivals never wait long.
+
+use std::time::Duration;
+
+use super::history::{DESTINATION_DELETED, LOST, NOT_PULLED};
+use super::remove::Announce;
+use super::sweep::{BATCH_ROWS, Sweep};
+use super::workset::Workset;
+use crate::model::{DeliveryId, DestinationId, Lease, Status, Time};
+use crate::rules::rows::ForwardRow;
+use crate::rules::schedule::Depths;
+use crate::rules::select::Subset;
+use crate::settings::Settings;
+use crate::store::backend::AttemptChange;
+use crate::store::{Reader, Result, Txn};
+
+const LONGEST_WAIT_FOR_PULL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const EVENTS_AT_ONCE: usize = 500;
+
+/// What there is to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Chore {
+    /// Fail the forwards that wait for a deleted destination.
+    FailAbandoned,
+    /// Remove what a deleted endpoint left behind.
+    PurgeDeleted,
+    RemoveFinished {
+        before: Time,
+    },
+    ForgetEvents {
+        before: Time,
+    },
+    ExpirePulled {
+        destination: DestinationId,
+        before: DeliveryId,
+    },
+    /// Give free space back to the system.
+    Shrink,
+}
+
+impl Reader<'_> {
+    /// One of each kind that has work, so that none starves another.
+    pub fn chores(&self, settings: &Settings, now: Time) -> Result<Vec<Chore>> {
+        let mut chores = Vec::new();
+        if !self.rows.abandoned_destinations()?.is_empty() {
+            chores.push(Chore::FailAbandoned);
+        }
+        if self.rows.deleted_endpoint()?.is_some() {
+            chores.push(Chore::PurgeDeleted);
+        }
+        if let Some(before) = settings.retention.map(|retention| now - retention)
+            && !self.rows.finished_before(before, 1)?.is_empty()
+        {
+            chores.push(Chore::RemoveFinished { before });
+        }
+        let before = now - settings.dedupe_ttl;
+        if self.rows.remembers_events_before(before)? {
+            chores.push(Chore::ForgetEvents { before });
+        }
+        chores.extend(self.expired_pulls(now)?);
+        if self.rows.wants_shrinking()? {
+            chores.push(Chore::Shrink);
+        }
+        Ok(chores)
+    }
+
+    fn expired_pulls(&self, now: Time) -> Result<Vec<Chore>> {
+        let before = DeliveryId::first_at(now - LONGEST_WAIT_FOR_PULL);
+        let depths: Vec<Depths> =
+            self.rows.pull_destinations_with_backlog()?.into_iter().map(|id| Depths::oldest(id, 1)).collect();
+        let overdue: Vec<DestinationId> = (self.rows.fronts(&depths)?.iter())
+            .filter_map(|fronts| fronts.idle(now).find(|forward| forward.key.delivery < before))
+            .map(|forward| forward.key.destination)
+            .collect();
+        let mut chores = Vec::new();
+        for destination in self.any_destinations(&overdue)? {
+            let is_readable = destination.set_aside.is_none()
+                && self.endpoint_by_key(destination.endpoint)?.is_some_and(|it| it.set_aside.is_none());
+            if is_readable && !destination.settings.paused {
+                chores.push(Chore::ExpirePulled { destination: destination.id, before });
+            }
+        }
+        Ok(chores)
+    }
+}
+
+impl Txn<'_> {
+    /// Does a batch. False if it could do nothing yet.
+    pub fn work_on(&mut self, chore: Chore) -> Result<bool> {
+        match chore {
+            Chore::FailAbandoned => self.fail_abandoned(),
+            Chore::PurgeDeleted => self.purge_deleted(),
+            Chore::RemoveFinished { before } => {
+                let work = Workset::with_arrival_lock(self)?;
+                let deliveries = self.states(&self.rows.finished_before(before, BATCH_ROWS)?)?;
+                Ok(self.remove(work, &deliveries, Announce::Each)? > 0)
+            }
+            Chore::ForgetEvents { before } => Ok(self.rows.forget_events_before(before, EVENTS_AT_ONCE)? > 0),
+            Chore::ExpirePulled { destination, before } => {
+                self.give_up(destination, before, Status::Dead, NOT_PULLED)
+            }
+            Chore::Shrink => self.rows.shrink(),
+        }
+    }
+
+    fn fail_abandoned(&mut self) -> Result<bool> {
+        for destination in self.rows.abandoned_destinations()? {
+            if self.fail_waiting(destination)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fails a batch of a deleted destination's forwards. False if there was none.
+    pub(super) fn fail_waiting(&mut self, destination: DestinationId) -> Result<bool> {
+        self.give_up(destination, DeliveryId(i64::MAX), Status::Failed, DESTINATION_DELETED)
+    }
+
+    /// Ends a batch of a destination's forwards of deliveries before `before`, with `error` as a last line in
+    /// their history. One that is in an attempt is left to its forwarder until the lease ends: it may yet
+    /// be accepted.
+    fn give_up(
+        &mut self,
+        destination: DestinationId,
+        before: DeliveryId,
+        status: Status,
+        error: &'static str,
+    ) -> Result<bool> {
+        let mut work = Workset::new(self);
+        work.lock_destinations([destination])?;
+        let fronts = self.rows.fronts(&[Depths::oldest(destination, BATCH_ROWS)])?.pop().unwrap_or_default();
+        let waiting: Vec<ForwardRow> = fronts.idle(self.now).filter(|it| it.key.delivery < before).collect();
+        if waiting.is_empty() {
+            return Ok(false);
+        }
+        work.lock_deliveries(waiting.iter().map(|forward| forward.key.delivery))?;
+        for stored in waiting {
+            let Some((forward, destination)) = work.forward(stored.key) else { continue };
+            forward.finish(status);
+            let (url, newest) = (destination.shown_url(), stored.newest_attempt());
+            if stored.is_leased {
+                work.attempts.push((newest, AttemptChange::Lose { error: LOST }));
+            }
+            let last_line = Lease { attempt: newest.attempt + 1, ..newest };
+            work.attempts.push((last_line, AttemptChange::Start { url, error: Some(error) }));
+        }
+        work.write().map(|()| true)
+    }
+
+    fn purge_deleted(&mut self) -> Result<bool> {
+        let work = Workset::with_arrival_lock(self)?;
+        let Some(endpoint) = self.rows.deleted_endpoint()? else { return Ok(false) };
+        let batch = Sweep::up_to(endpoint, self.last_delivery_id()?).batch(**self, &[Subset::All])?;
+        if self.remove(work, &batch.deliveries, Announce::Nothing)? == 0
+            && self.rows.forget_events_of(endpoint, EVENTS_AT_ONCE)? == 0
+        {
+            self.rows.mark_endpoint_purged(endpoint)?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,112 @@
+//! Keeps the write-ahead log short, from a thread beside each writer.
+//!
+//! SQLite's automatic checkpoint runs inside a commit, and under several writers never finds the
+//! quiet moment that it needs to start the log over.
+
+use std::fs::File;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rusqlite::Connection;
+
+use super::DatabaseFile;
+use super::connection::wait_for_lock;
+use super::turnstile::Turnstile;
+use crate::store::Result;
+
+/// 16 MiB. A longer log is no faster, and its checkpoints hold writers up for longer.
+const LONG_LOG_PAGES: i64 = 4096;
+const REST: Duration = Duration::from_millis(5);
+
+pub struct Checkpointer {
+    running: Option<(SyncSender<()>, JoinHandle<()>)>,
+}
+
+impl Checkpointer {
+    pub fn start(database: &DatabaseFile) -> Result<Self> {
+        let mut connection = database.connect()?;
+        // Writers wait while a restart waits for readers, so it soon gives up.
+        connection.busy_handler(Some(wait_for_lock::<50>))?;
+        let log = Log {
+            connection,
+            turnstile: Turnstile::open(database)?,
+            database: database.clone(),
+            database_file: None,
+        };
+        let (sender, commits) = sync_channel(1);
+        let thread = thread::Builder::new().name("checkpoint".into()).spawn(move || log.watch(&commits))?;
+        Ok(Self { running: Some((sender, thread)) })
+    }
+
+    pub fn note_write(&self) {
+        if let Some((sender, _)) = &self.running {
+            let _ = sender.try_send(());
+        }
+    }
+}
+
+impl Drop for Checkpointer {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.running.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Log {
+    connection: Connection,
+    turnstile: Turnstile,
+    database: DatabaseFile,
+    /// Never closed: that would release every POSIX lock that SQLite holds on the file in this process.
+    database_file: Option<ManuallyDrop<File>>,
+}
+
+impl Log {
+    fn watch(mut self, commits: &Receiver<()>) {
+        while commits.recv().is_ok() {
+            match self.shorten() {
+                Ok(true) => thread::sleep(REST),
+                // Someone's long read is in the way; trying again at once would only hold up writers.
+                Ok(false) => thread::sleep(REST * 40),
+                Err(error) => {
+                    log::warn!("could not checkpoint the database: {error}");
+                    thread::sleep(REST * 100);
+                }
+            }
+        }
+    }
+
+    /// False if the log is long and could not be restarted.
+    fn shorten(&mut self) -> Result<bool> {
+        let (_, pages, copied) = self.checkpoint("NOOP")?;
+        if pages < LONG_LOG_PAGES || copied == pages {
+            return Ok(true);
+        }
+        // Copy and sync most of it while writers go on; the restart then stops them only for the rest.
+        let (another_is_at_it, ..) = self.checkpoint("PASSIVE")?;
+        if another_is_at_it {
+            return Ok(true);
+        }
+        self.sync_database_file()?;
+        let (blocked, ..) = self.turnstile.pass(|| self.checkpoint("RESTART"))?;
+        Ok(!blocked)
+    }
+
+    /// Whether it was blocked, the pages in the log, and how many of them are copied.
+    fn checkpoint(&self, mode: &str) -> Result<(bool, i64, i64)> {
+        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?)
+    }
+
+    /// SQLite does this only in a checkpoint that reaches the end of the log.
+    fn sync_database_file(&mut self) -> io::Result<()> {
+        let file = match &self.database_file {
+            Some(file) => file,
+            None => self.database_file.insert(ManuallyDrop::new(File::open(&self.database.path)?)),
+        };
+        file.sync_data()
+    }
+}

@@ -1,0 +1,105 @@
+//! Creates the database's files and opens connections to them.
+
+use std::cell::Cell;
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use r2d2_sqlite::SqliteConnectionManager;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use super::migrate;
+use crate::store::Result;
+
+pub(super) const OWNER_ONLY: u32 = 0o600;
+const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+
+/// A database that exists and is in this release's format.
+#[derive(Clone, Debug)]
+pub struct DatabaseFile {
+    pub(super) path: PathBuf,
+}
+
+impl DatabaseFile {
+    /// Creates or migrates the database as needed. Any number of processes may do so at once.
+    pub fn open(path: &Path) -> Result<Self> {
+        // Absolute, so that SQLite cannot take a name such as `file:x` for a URI.
+        let database = Self { path: std::path::absolute(path)? };
+        database.create_private_file()?;
+        migrate::run(&database.connect()?)?;
+        // One that was copied or restored may have come with wider permissions.
+        for file in ["", "-wal", "-shm"].map(|suffix| database.sibling(suffix)) {
+            if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
+                fs::set_permissions(file, Permissions::from_mode(OWNER_ONLY))?;
+            }
+        }
+        Ok(database)
+    }
+
+    /// SQLite gives the log and its index the permissions of this file.
+    fn create_private_file(&self) -> io::Result<()> {
+        if let Some(folder) = self.path.parent() {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
+            Err(_) if self.path.is_dir() => Err(io::Error::other("it is a folder; name a file inside it")),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn sibling(&self, suffix: &str) -> PathBuf {
+        let mut name = self.path.clone().into_os_string();
+        name.push(suffix);
+        name.into()
+    }
+
+    pub fn read_only_manager(&self) -> SqliteConnectionManager {
+        SqliteConnectionManager::file(&self.path).with_flags(FLAGS).with_init(|connection| {
+            configure(connection)?;
+            connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1000")
+        })
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let mut connection = Connection::open_with_flags(&self.path, FLAGS)?;
+        configure(&mut connection)?;
+        Ok(connection)
+    }
+}
+
+fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
+    // Two waits in a row must still fit in the five seconds within which a sender gets its 503.
+    connection.busy_handler(Some(wait_for_lock::<2000>))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    // Otherwise a statement that might use a partial index is planned anew for each set of values.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.execute_batch(
+        "PRAGMA wal_autocheckpoint = 0;
+         PRAGMA journal_size_limit = 33554432;
+         PRAGMA temp_store = MEMORY;
+         PRAGMA fullfsync = ON;",
+    )
+}
+
+/// SQLite's own handler soon sleeps 100 ms at a time, and so starves beside a busy writer.
+pub(super) fn wait_for_lock<const PATIENCE_MS: u64>(tries: i32) -> bool {
+    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
+    if tries == 0 {
+        SINCE.set(Instant::now());
+    }
+    pause(SINCE.get(), Duration::from_millis(PATIENCE_MS))
+}
+
+/// Sleeps briefly, for longer as the wait grows. False once patience has run out.
+pub(super) fn pause(since: Instant, patience: Duration) -> bool {
+    let waited = since.elapsed();
+    if waited < patience {
+        sleep((waited / 32).clamp(Duration::from_micros(30), Duration::from_millis(5)));
+    }
+    waited < patience
+}

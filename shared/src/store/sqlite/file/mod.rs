@@ -1,0 +1,17 @@
+//! The database's files: opening and migrating them, sharing them among processes, and copying them.
+
+mod backup;
+mod checkpoint;
+mod connection;
+mod identity;
+mod migrate;
+mod turnstile;
+mod watcher;
+
+pub use backup::back_up;
+pub use checkpoint::Checkpointer;
+pub use connection::DatabaseFile;
+pub use identity::OpenFiles;
+pub use migrate::format;
+pub use turnstile::Turnstile;
+pub use watcher::FileWatcher;

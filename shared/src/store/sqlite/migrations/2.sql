@@ -1,0 +1,85 @@
+-- No large table is rewritten, and of those only `forward`, whose rows are tiny, is read. Adding a column to
+-- one would make SQLite check every row of it, as it is STRICT. Three columns gain a meaning instead.
+--
+-- payload.body         If it is shorter than delivery.size, it is an LZ4 block.
+-- delivery.holds_event Above 1: it owns its event id, and this is a hash of the id, sub-path and query.
+--                      1: the same from format 1, without the hash. -1: it is a replay that has an event id.
+-- attempt.response_*   If response_headers is NULL, the response may be in the table `response`.
+
+-- The earliest that a new forward could be claimed; NULL if none could. Storing an arrival lowers due_at to it.
+ALTER TABLE destination ADD COLUMN open_at INTEGER;
+-- What the clock read when its waits were last written, and when an arrival last lowered due_at.
+ALTER TABLE destination ADD COLUMN scheduled_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE destination ADD COLUMN lowered_at INTEGER NOT NULL DEFAULT 0;
+-- For the URL of a one-off replay: its stored forwards. The row goes with the last.
+ALTER TABLE destination ADD COLUMN one_off_forwards INTEGER NOT NULL DEFAULT 0;
+
+-- An open_at that is too early costs one needless claim, which then puts it right.
+UPDATE destination SET scheduled_at = last_claim_at, lowered_at = coalesce(due_at, 0),
+    open_at = iif(pull OR deleted OR iif(json_valid(settings), settings ->> 'paused', 0), NULL, 0);
+
+UPDATE destination SET one_off_forwards = used.forwards
+FROM (SELECT destination_id, count(*) AS forwards
+      FROM delivery INDEXED BY delivery_copies CROSS JOIN forward ON delivery_id = delivery.id
+      WHERE payload_id != delivery.id AND EXISTS (SELECT 1 FROM destination WHERE name IS NULL)
+      GROUP BY destination_id) AS used
+WHERE used.destination_id = destination.id AND name IS NULL;
+DELETE FROM destination WHERE name IS NULL AND one_off_forwards = 0;
+
+DROP INDEX destination_due;
+CREATE INDEX destination_turn ON destination (max(due_at, last_claim_at)) WHERE due_at IS NOT NULL;
+CREATE INDEX destination_one_off ON destination (endpoint_id, settings) WHERE name IS NULL;
+
+-- Each has every column of its condition, so that reading it takes no look at the table. A damaged page
+-- of the table then holds up only its own rows.
+DROP INDEX forward_untried;
+DROP INDEX forward_due;
+DROP INDEX forward_retried;
+CREATE INDEX forward_untried ON forward (destination_id, delivery_id, attempts, next_attempt_at)
+    WHERE attempts = 0 AND next_attempt_at IS NOT NULL;
+CREATE INDEX forward_due ON forward (destination_id, leased, next_attempt_at, delivery_id, attempts)
+    WHERE attempts > 0 AND next_attempt_at IS NOT NULL;
+CREATE INDEX forward_retried ON forward (destination_id, delivery_id, attempts, leased, next_attempt_at)
+    WHERE attempts > 0 AND leased = 0 AND next_attempt_at IS NOT NULL;
+
+-- Responses too large for their attempt's row. Headers and body are compressed together, with the
+-- response of the attempt numbered `base`, if there is one, as the dictionary.
+CREATE TABLE response (
+    id INTEGER PRIMARY KEY,
+    delivery_id INTEGER NOT NULL,
+    destination_id INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    base INTEGER,
+    bytes BLOB NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX response_by_attempt ON response (delivery_id, destination_id, number);
+
+-- What outlives an event's deliveries. It takes the place of `seen`, which is read until its rows expire.
+CREATE TABLE remembered_event (
+    endpoint_id INTEGER NOT NULL,
+    hash BLOB NOT NULL,
+    received_at INTEGER NOT NULL,
+    -- These four are NULL if only replays of the event have been deleted.
+    owner_id INTEGER,
+    owner_first_received_at INTEGER,
+    owner_received_at INTEGER,
+    owner_is_missed INTEGER,
+    served BLOB NOT NULL, -- the destinations that accepted it, 8 bytes each
+    PRIMARY KEY (endpoint_id, hash)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX remembered_event_by_age ON remembered_event (received_at);
+
+-- The latest changes, for event streams and waits.
+DROP TABLE change;
+CREATE TABLE notice (
+    id INTEGER PRIMARY KEY,
+    endpoint_id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    deliveries BLOB NOT NULL -- 8 bytes each
+) STRICT;
+
+-- Each endpoint's newest notice that is no longer kept, so that only its own readers have to reload.
+CREATE TABLE lost_notice (
+    endpoint_id INTEGER PRIMARY KEY,
+    notice_id INTEGER NOT NULL
+) STRICT;

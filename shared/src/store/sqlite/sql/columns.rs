@@ -1,0 +1,52 @@
+//! How domain types are kept in columns.
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+
+use crate::model::{
+    DeliveryId, DestinationId, EndpointId, EndpointKey, Headers, Reason, Signing, Status, Target, Time,
+    Verification,
+};
+
+macro_rules! as_inner {
+    ($($type:ident),*) => {$(
+        impl ToSql for $type {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                self.0.to_sql()
+            }
+        }
+
+        impl FromSql for $type {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                FromSql::column_result(value).map(Self)
+            }
+        }
+    )*};
+}
+as_inner!(Time, EndpointKey, DeliveryId, DestinationId, Headers, Target);
+
+macro_rules! as_text {
+    ($($type:ident),* => $text:expr) => {$(
+        impl ToSql for $type {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok($text(*self).into())
+            }
+        }
+
+        impl FromSql for $type {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(|_| FromSqlError::InvalidType)
+            }
+        }
+    )*};
+}
+as_text!(EndpointId => |id: EndpointId| id.to_string());
+as_text!(Signing, Status, Reason, Verification => <&str>::from);
+
+/// Ids in one column, 8 bytes each.
+pub fn pack_ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
+    ids.into_iter().flat_map(i64::to_be_bytes).collect()
+}
+
+pub fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = i64> {
+    bytes.as_chunks().0.iter().copied().map(i64::from_be_bytes)
+}

@@ -1,0 +1,106 @@
+//! Keeps a damaged page from stopping more than the rows that lie in it.
+//!
+//! A row that cannot be read or written is noted, and from then on this process treats it as absent.
+//! SQLite refuses all writes in a transaction that has met damage, so that one is undone, and the
+//! next gets through.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use super::Sql;
+use crate::model::{DeliveryId, DestinationId, EndpointKey};
+use crate::store::{Result, StoreError};
+
+/// More than this are not logged one by one.
+const MOST_LOGGED: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Delivery(DeliveryId),
+    Request(DeliveryId),
+    Forwards(DeliveryId),
+    Attempts(DeliveryId),
+    /// An index of a destination's pending forwards.
+    Queue(DestinationId),
+    /// An index of an endpoint's deliveries, or the table of all.
+    List(Option<EndpointKey>),
+}
+
+#[derive(Debug, Default)]
+pub struct Damage {
+    parts: Mutex<HashSet<Part>>,
+    /// Spares taking the lock while nothing is damaged.
+    count: AtomicUsize,
+}
+
+impl Damage {
+    pub fn count(&self) -> usize {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    pub fn has(&self, part: Part) -> bool {
+        self.count() > 0 && self.parts.lock().unwrap_or_else(PoisonError::into_inner).contains(&part)
+    }
+
+    fn note(&self, part: Part) {
+        let is_new = self.parts.lock().unwrap_or_else(PoisonError::into_inner).insert(part);
+        if is_new && self.count.fetch_add(1, Ordering::Relaxed) < MOST_LOGGED {
+            let what = match part {
+                Part::Delivery(id) => format!("delivery {id}"),
+                Part::Request(id) => format!("the request of delivery {id}"),
+                Part::Forwards(id) => format!("the forwards of delivery {id}"),
+                Part::Attempts(id) => format!("the attempts of delivery {id}"),
+                Part::Queue(id) => format!("the queue of destination {id}"),
+                Part::List(_) => "a part of a list of deliveries".into(),
+            };
+            log::error!("leaving out {what}: {}", StoreError::Damaged);
+        }
+    }
+}
+
+impl Sql<'_> {
+    /// Gives the default, such as `None` or an empty list, in place of what is damaged.
+    pub(super) fn read_part<T: Default>(&self, part: Part, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.damage.has(part) {
+            return Ok(T::default());
+        }
+        match read() {
+            Err(StoreError::Damaged) => {
+                self.note_damage(part);
+                Ok(T::default())
+            }
+            result => result,
+        }
+    }
+
+    /// Leaves what is known to be damaged as it is.
+    pub(super) fn write_part<T: Default>(&self, part: Part, write: impl FnOnce() -> Result<T>) -> Result<()> {
+        // After damage every write fails, which says nothing about its own part.
+        self.check_no_new_damage()?;
+        self.read_part(part, write)?;
+        self.check_no_new_damage()
+    }
+
+    pub(super) fn note_damage(&self, part: Part) {
+        self.damage.note(part);
+        self.has_met_damage.set(true);
+    }
+
+    pub fn check_no_new_damage(&self) -> Result<()> {
+        if self.has_met_damage.get() { Err(StoreError::Damaged) } else { Ok(()) }
+    }
+
+    /// The first `limit` ids in the first column, without those of deliveries that cannot be worked on.
+    pub(super) fn sound_ids(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        limit: usize,
+    ) -> Result<Vec<DeliveryId>> {
+        let is_damaged = |id: &DeliveryId| self.damage.has(Part::Delivery(*id));
+        let mut statement = self.prepare(sql)?;
+        let ids = statement.0.query_map(params, super::first_column)?;
+        Ok(ids.filter(|id| !id.as_ref().is_ok_and(is_damaged)).take(limit).collect::<Result<_, _>>()?)
+    }
+}

@@ -1,0 +1,231 @@
+//! Goes through deliveries in order of id.
+//!
+//! Each index costs ingest, so there are few, and all start with the endpoint. A walk is the merge of
+//! its stretches of them: one for each endpoint, and for a plain list one for each status too.
+
+use std::cmp::Ordering;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
+
+use super::damage::Part;
+use super::{Sql, first_column};
+use crate::model::{DeliveryId, EndpointKey, Status, Time};
+use crate::rules::select::Subset;
+use crate::store::backend::{ListingRows, Order, Walk};
+use crate::store::{Result, StoreError};
+
+/// How far an id may run ahead of its delivery's time before the `delivery_late` index has it.
+const LATE_MS: i64 = 1000;
+const LONGEST_STRIDE: usize = 2048;
+const STATUSES: [Status; 6] =
+    [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];
+
+/// A statement for each order.
+#[derive(Clone, Copy)]
+struct Query {
+    oldest_first: &'static str,
+    newest_first: &'static str,
+}
+
+macro_rules! query {
+    ($source:literal, $condition:literal) => {
+        Query {
+            oldest_first: concat!(
+                "SELECT id FROM delivery ",
+                $source,
+                " WHERE id >= ?1 AND id < ?2",
+                $condition,
+                " ORDER BY id"
+            ),
+            newest_first: concat!(
+                "SELECT id FROM delivery ",
+                $source,
+                " WHERE id >= ?1 AND id < ?2",
+                $condition,
+                " ORDER BY id DESC"
+            ),
+        }
+    };
+}
+
+const WHOLE_TABLE: Query = query!("NOT INDEXED", "");
+const BY_STATUS: Query = query!("INDEXED BY delivery_by_status", " AND endpoint_id = ?3 AND status = ?4");
+const BY_TYPE: Query = query!("INDEXED BY delivery_by_type", " AND endpoint_id = ?3 AND event_type = ?4");
+const UNRESOLVED: Query = query!("INDEXED BY delivery_unresolved", " AND endpoint_id = ?3 AND unresolved");
+const REFUSED: Query = query!("INDEXED BY delivery_refused", " AND endpoint_id = ?3 AND refused");
+/// An id can have countless duplicates, which the first reads in order. The other two must sort their few rows.
+const BY_EVENT: [Query; 3] = [
+    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event = 0"),
+    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event > 0"),
+    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event = -1"),
+];
+
+/// The queries that cover a subset of one endpoint, each with the value that it looks for.
+fn queries(subset: Subset<'_>) -> Vec<(Query, Option<&str>)> {
+    match subset {
+        Subset::All => STATUSES.map(|status| (BY_STATUS, Some(status.into()))).into(),
+        Subset::Status(status) => vec![(BY_STATUS, Some(status.into()))],
+        Subset::Unresolved => vec![(UNRESOLVED, None)],
+        Subset::Refused => vec![(REFUSED, None)],
+        Subset::EventType(kind) => vec![(BY_TYPE, Some(kind))],
+        Subset::EventId(id) => BY_EVENT.map(|query| (query, Some(id))).into(),
+    }
+}
+
+/// One endpoint's ids along one index, or all ids along the table.
+struct Stretch<'a> {
+    query: Query,
+    endpoint: Option<EndpointKey>,
+    value: Option<&'a str>,
+    order: Order,
+    /// Read and not yet taken, the next first.
+    ahead: VecDeque<DeliveryId>,
+    unread: Range<DeliveryId>,
+    stride: usize,
+}
+
+struct MergedWalk<'a> {
+    sql: &'a Sql<'a>,
+    /// None of them is empty. The greatest has the next id.
+    stretches: BinaryHeap<Stretch<'a>>,
+}
+
+impl ListingRows for Sql<'_> {
+    fn walk<'a>(
+        &'a self,
+        endpoint: Option<EndpointKey>,
+        subsets: &[Subset<'a>],
+        ids: Range<DeliveryId>,
+        order: Order,
+    ) -> Result<Box<dyn Walk + 'a>> {
+        let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new() };
+        if endpoint.is_none() && subsets == [Subset::All] {
+            let (ahead, query) = (VecDeque::new(), WHOLE_TABLE);
+            walk.add(Stretch { query, endpoint, value: None, order, ahead, unread: ids, stride: 64 })?;
+        } else {
+            walk.add_indexes(endpoint, subsets, &ids, order)?;
+        }
+        Ok(Box::new(walk))
+    }
+
+    fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
+        let ceiling = DeliveryId::first_at(Time(time.0.saturating_add(LATE_MS + 1)));
+        let after_last_late = self.value(
+            "SELECT id + 1 FROM delivery INDEXED BY delivery_late
+             WHERE (id >> 10) > received_at + 1000 AND id >= ? AND received_at < ? ORDER BY id DESC LIMIT 1",
+            (ceiling, time),
+        )?;
+        Ok(after_last_late.unwrap_or(ceiling))
+    }
+}
+
+impl<'a> MergedWalk<'a> {
+    fn add_indexes(
+        &mut self,
+        endpoint: Option<EndpointKey>,
+        subsets: &[Subset<'a>],
+        ids: &Range<DeliveryId>,
+        order: Order,
+    ) -> Result<()> {
+        let endpoints: Vec<EndpointKey> = match endpoint {
+            Some(endpoint) => vec![endpoint],
+            None => self.sql.all("SELECT id FROM endpoint WHERE state = 'live'", [], first_column)?,
+        };
+        // Among many endpoints, most contribute nothing to a page.
+        let stride = if endpoints.len() == 1 { 16 } else { 1 };
+        for (query, value) in subsets.iter().flat_map(|subset| queries(*subset)) {
+            for endpoint in endpoints.iter().copied().map(Some) {
+                self.add(Stretch {
+                    query,
+                    endpoint,
+                    value,
+                    order,
+                    ahead: VecDeque::new(),
+                    unread: ids.clone(),
+                    stride,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads on if it has nothing ahead, and keeps it unless it is at its end.
+    fn add(&mut self, mut stretch: Stretch<'a>) -> Result<()> {
+        let part = Part::List(stretch.endpoint);
+        // A transaction that writes must not touch the damage again.
+        let is_barred = self.sql.is_writing && self.sql.damage.has(part);
+        if stretch.ahead.is_empty() && !stretch.unread.is_empty() && !is_barred {
+            match stretch.read_on(self.sql) {
+                Err(StoreError::Damaged) => {
+                    self.sql.note_damage(part);
+                    let rest = std::mem::replace(&mut stretch.unread, DeliveryId(0)..DeliveryId(0));
+                    // The indexes lead past a damaged page of the table.
+                    if stretch.endpoint.is_none() {
+                        self.add_indexes(None, &[Subset::All], &rest, stretch.order)?;
+                    }
+                }
+                result => result?,
+            }
+        }
+        if !stretch.ahead.is_empty() {
+            self.stretches.push(stretch);
+        }
+        Ok(())
+    }
+}
+
+impl Walk for MergedWalk<'_> {
+    fn take(&mut self, count: usize) -> Result<Vec<DeliveryId>> {
+        let mut ids = Vec::new();
+        while ids.len() < count
+            && let Some(mut stretch) = self.stretches.pop()
+        {
+            ids.extend(stretch.ahead.pop_front().filter(|id| !self.sql.damage.has(Part::Delivery(*id))));
+            self.add(stretch)?;
+        }
+        Ok(ids)
+    }
+}
+
+impl Stretch<'_> {
+    /// After an error, `ahead` has the ids that came before it.
+    fn read_on(&mut self, sql: &Sql<'_>) -> Result<()> {
+        let text =
+            if self.order == Order::OldestFirst { self.query.oldest_first } else { self.query.newest_first };
+        let mut statement = sql.prepare(text)?;
+        let Range { start, end } = self.unread;
+        let values: [&dyn rusqlite::ToSql; 4] = [&start, &end, &self.endpoint, &self.value];
+        let taken = statement.0.parameter_count();
+        for id in statement.0.query_map(&values[..taken], first_column::<DeliveryId>)?.take(self.stride) {
+            let id = id?;
+            self.ahead.push_back(id);
+            self.unread = if self.order == Order::OldestFirst { id.next()..end } else { start..id };
+        }
+        if self.ahead.len() < self.stride {
+            self.unread.end = self.unread.start;
+        }
+        self.stride = (self.stride * 4).min(LONGEST_STRIDE);
+        Ok(())
+    }
+}
+
+impl Ord for Stretch<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let newer = self.ahead.front().cmp(&other.ahead.front());
+        if self.order == Order::NewestFirst { newer } else { newer.reverse() }
+    }
+}
+
+impl PartialOrd for Stretch<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Stretch<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other) == Ordering::Equal
+    }
+}
+
+impl Eq for Stretch<'_> {}

@@ -1,0 +1,159 @@
+//! Destinations as queues. Each of a destination's three queues has an index, whose front alone is read.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::damage::Part;
+use super::deliveries::{SELECT_FORWARD, forward};
+use super::{Sql, first_column};
+use crate::model::{DeliveryId, DestinationId, Progress, Time};
+use crate::rules::rows::ForwardRow;
+use crate::rules::schedule::{Depths, Fronts, Schedule};
+use crate::store::Result;
+use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, StoredDestination, Turn};
+
+macro_rules! queue {
+    ($index:literal, $rest:literal) => {
+        concat!(
+            "SELECT delivery_id FROM forward INDEXED BY ",
+            $index,
+            " WHERE destination_id = ? AND next_attempt_at IS NOT NULL AND ",
+            $rest
+        )
+    };
+}
+
+pub const UNTRIED: &str = queue!("forward_untried", "attempts = 0 ORDER BY delivery_id");
+pub const LEASED: &str = queue!("forward_due", "attempts > 0 AND leased = 1 ORDER BY next_attempt_at");
+pub const RETRIES_BY_TIME: &str =
+    queue!("forward_due", "attempts > 0 AND leased = 0 ORDER BY next_attempt_at");
+pub const RETRIES_BY_ARRIVAL: &str =
+    queue!("forward_retried", "attempts > 0 AND leased = 0 ORDER BY delivery_id");
+pub const TURNS: &str = "SELECT destination.id, max(due_at, last_claim_at), revision
+    FROM destination INDEXED BY destination_turn CROSS JOIN endpoint ON endpoint.id = endpoint_id
+    WHERE due_at IS NOT NULL AND max(due_at, last_claim_at) <= ? ORDER BY max(due_at, last_claim_at)";
+
+impl QueueRows for Sql<'_> {
+    fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>> {
+        self.prepare(TURNS)?.first(limit, [until], |row| {
+            let (destination, at, revision) = row.try_into()?;
+            Ok(Turn { destination, at, revision })
+        })
+    }
+
+    fn oldest_due_at(&self, now: Time) -> Result<Option<Time>> {
+        self.value("SELECT min(due_at) FROM destination INDEXED BY destination_turn WHERE due_at <= ?", [now])
+    }
+
+    fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>> {
+        let fronts = |&Depths { destination, untried, leased, retries, retries_by_arrival }: &Depths| {
+            let retry_order = if retries_by_arrival { RETRIES_BY_ARRIVAL } else { RETRIES_BY_TIME };
+            Ok(Fronts {
+                untried: self.front(UNTRIED, destination, untried)?,
+                leased: self.front(LEASED, destination, leased)?,
+                retries: self.front(retry_order, destination, retries)?,
+            })
+        };
+        let mut all: Vec<Fronts> = depths.iter().map(fronts).collect::<Result<_>>()?;
+        self.fill_in_roles(
+            all.iter_mut().flat_map(|it| [&mut it.untried, &mut it.leased, &mut it.retries]).flatten(),
+        )?;
+        Ok(all)
+    }
+
+    fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>> {
+        self.all(
+            "SELECT id FROM destination INDEXED BY destination_turn
+             WHERE due_at IS NOT NULL AND max(due_at, last_claim_at) > ? AND max(scheduled_at, lowered_at) > ?",
+            (now, written_after),
+            first_column,
+        )
+    }
+
+    fn abandoned_destinations(&self) -> Result<Vec<DestinationId>> {
+        self.all("SELECT id FROM destination WHERE deleted AND pending > 0", [], first_column)
+    }
+
+    fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>> {
+        self.all("SELECT id FROM destination WHERE pull AND pending > 0", [], first_column)
+    }
+
+    fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+        self.destinations(ids)
+    }
+
+    fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()> {
+        let sql = "UPDATE destination SET pending = pending + ?2 - ?3,
+                       one_off_forwards = one_off_forwards + iif(name IS NULL, ?2 - ?4, 0)
+                   WHERE id = ?1";
+        self.each(sql, changes, |update, (id, change)| {
+            update.run((id, change.added, change.ended, change.removed_from_one_off))
+        })?;
+        // If the clock has gone back, open_at is by the old one, and a claim must look at once.
+        let sql =
+            "UPDATE destination SET due_at = iif(scheduled_at > ?2, ?2, max(open_at, ?2)), lowered_at = ?2,
+                       last_claim_at = min(last_claim_at, ?2)
+                   WHERE id = ?1 AND open_at IS NOT NULL
+                     AND (due_at IS NULL OR due_at > iif(scheduled_at > ?2, ?2, max(open_at, ?2)))";
+        self.each(sql, changes.iter().filter(|(_, it)| it.added > 0), |update, (id, _)| {
+            update.run((id, now))
+        })?;
+        let sql = "DELETE FROM destination WHERE id = ? AND name IS NULL AND one_off_forwards <= 0";
+        let emptied = changes.iter().filter(|(_, change)| change.removed_from_one_off > 0);
+        self.each(sql, emptied, |delete, (id, _)| delete.run([id])).map(drop)
+    }
+
+    fn save_schedules(&self, schedules: &[(DestinationId, Progress, Schedule)]) -> Result<()> {
+        let sql =
+            "UPDATE destination SET due_at = ?, open_at = ?, faults = ?, next_probe_at = ?, last_start = ?,
+                       last_claim_at = ?, recent = ?, scheduled_at = ?, lowered_at = 0
+                   WHERE id = ?";
+        let saved = self.each(sql, schedules, |update, (id, progress, Schedule { due_at, open_at })| {
+            let Progress { faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at } =
+                progress;
+            update.run((
+                due_at,
+                open_at,
+                faults,
+                next_probe_at,
+                last_start,
+                last_claim_at,
+                recent,
+                scheduled_at,
+                id,
+            ))
+        });
+        saved.map(drop)
+    }
+
+    fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()> {
+        let sql = "UPDATE forward INDEXED BY forward_due SET next_attempt_at = next_attempt_at - ?
+                   WHERE destination_id = ? AND attempts > 0 AND next_attempt_at IS NOT NULL";
+        self.write_part(Part::Queue(destination), || self.run(sql, (by.as_millis() as i64, destination)))
+    }
+}
+
+impl Sql<'_> {
+    /// The index and the rows are read apart, so that a damaged row holds up none behind it.
+    fn front(&self, queue: &str, destination: DestinationId, limit: usize) -> Result<Vec<ForwardRow>> {
+        if limit == 0 {
+            return Ok(Vec::new());
+        }
+        self.read_part(Part::Queue(destination), || {
+            let (mut index, mut select) = (self.prepare(queue)?, self.prepare(SELECT_FORWARD)?);
+            let mut front = Vec::new();
+            for id in index.0.query_map([destination], first_column::<DeliveryId>)? {
+                let id = id?;
+                if !self.damage.has(Part::Delivery(id)) {
+                    front.extend(
+                        self.read_part(Part::Forwards(id), || select.one((id, destination), forward))?,
+                    );
+                }
+                if front.len() == limit {
+                    break;
+                }
+            }
+            Ok(front)
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Forwarders, sign-ins, and the file's size.
+
+use std::ops::Range;
+
+use super::Sql;
+use crate::model::Time;
+use crate::store::backend::ServiceRows;
+use crate::store::{ForwarderStatus, Result};
+
+/// Free pages are used again, so the file is shrunk only when they are over 16 MiB and a quarter of it.
+const FREE_PAGES_KEPT: i64 = 4096;
+
+impl ServiceRows for Sql<'_> {
+    fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>> {
+        let sql = "SELECT id, last_seen_at, in_flight FROM forwarder WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
+        self.all(sql, [within.start, within.end], |row| {
+            let (id, last_seen_at, in_flight) = row.try_into()?;
+            Ok(ForwarderStatus { id, last_seen_at, in_flight })
+        })
+    }
+
+    fn save_forwarder(
+        &self,
+        ForwarderStatus { id, last_seen_at, in_flight }: &ForwarderStatus,
+    ) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO forwarder VALUES (?, ?, ?)", (id, last_seen_at, in_flight)).map(drop)
+    }
+
+    fn remove_forwarder(&self, id: &str) -> Result<()> {
+        self.run("DELETE FROM forwarder WHERE id = ?", [id]).map(drop)
+    }
+
+    fn keep_only_forwarders_seen(&self, within: Range<Time>) -> Result<()> {
+        self.run(
+            "DELETE FROM forwarder WHERE last_seen_at < ? OR last_seen_at >= ?",
+            [within.start, within.end],
+        )
+        .map(drop)
+    }
+
+    fn session_end(&self, hash: &[u8]) -> Result<Option<Time>> {
+        self.value("SELECT expires_at FROM session WHERE hash = ?", [hash])
+    }
+
+    fn insert_session(&self, hash: &[u8], expires_at: Time) -> Result<()> {
+        self.run("INSERT INTO session VALUES (?, ?)", (hash, expires_at)).map(drop)
+    }
+
+    fn remove_session(&self, hash: &[u8]) -> Result<()> {
+        self.run("DELETE FROM session WHERE hash = ?", [hash]).map(drop)
+    }
+
+    fn remove_sessions_ended_by(&self, time: Time) -> Result<()> {
+        self.run("DELETE FROM session WHERE expires_at <= ?", [time]).map(drop)
+    }
+
+    fn database_bytes(&self) -> Result<i64> {
+        Ok(self
+            .value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])?
+            .unwrap_or(0))
+    }
+
+    fn damaged_rows(&self) -> usize {
+        self.damage.count()
+    }
+
+    fn write_probe(&self, bytes: u32) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO probe VALUES (1, randomblob(?))", [bytes]).map(drop)
+    }
+
+    fn wants_shrinking(&self) -> Result<bool> {
+        let sql =
+            "SELECT freelist_count > max(?, page_count / 4) FROM pragma_freelist_count, pragma_page_count";
+        // Shrinking moves pages about, which is not for a damaged file.
+        Ok(self.damage.count() == 0 && self.value(sql, [FREE_PAGES_KEPT])? == Some(true))
+    }
+
+    fn shrink(&self) -> Result<bool> {
+        Ok(!self.all("PRAGMA incremental_vacuum(256)", [], |_| Ok(()))?.is_empty())
+    }
+}

@@ -1,0 +1,132 @@
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Barrier;
+
+use rusqlite::{Connection, StatementStatus};
+
+use super::file::DatabaseFile;
+use super::sql::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, TURNS, UNTRIED};
+use super::sql::{Damage, Sql};
+use crate::store::tests::fixture::*;
+
+fn connect(store: &Fixture) -> Connection {
+    DatabaseFile::open(&store.folder.path().join("db")).unwrap().connect().unwrap()
+}
+
+#[test]
+fn many_may_create_the_database_at_once() {
+    for _ in 0..10 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a/b/db");
+        let start = Barrier::new(6);
+        std::thread::scope(|scope| {
+            for _ in 0..6 {
+                scope.spawn(|| {
+                    start.wait();
+                    Database::open(&path).unwrap();
+                });
+            }
+        });
+        let connection = Connection::open(&path).unwrap();
+        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0)).unwrap();
+        assert_eq!([pragma("user_version"), pragma("auto_vacuum")], [2, 2]);
+    }
+}
+
+#[test]
+fn another_programs_file_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (text, foreign) = (folder.path().join("text"), folder.path().join("foreign"));
+    std::fs::write(&text, "notes ".repeat(100)).unwrap();
+    rusqlite::Connection::open(&foreign).unwrap().execute_batch("CREATE TABLE t (c)").unwrap();
+    for path in [text, foreign] {
+        let before = std::fs::read(&path).unwrap();
+        assert_eq!(Database::open(&path).unwrap_err(), StoreError::Foreign);
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
+
+#[test]
+fn a_copied_database_becomes_private_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    Database::open(&path).unwrap();
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o644)).unwrap();
+    Database::open(&path).unwrap();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_failed_transaction_leaves_nothing() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let arrival = store.arrival(&endpoint, Some("e"));
+    let failed =
+        store.writer.write(|txn| txn.record(&arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
+    assert_eq!(failed, Err(StoreError::Full));
+    let id = store.record(&arrival);
+    assert_eq!(store.summary(id).status, Status::Pending);
+    assert_eq!(store.counts(&endpoint), Counts { pending: 1, ..Default::default() });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_watcher_is_told_of_one_write_after_another_even_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, link) = (folder.path().join("db"), folder.path().join("link"));
+    let mut writer = Writer::open(&Database::open(&path).unwrap(), Durability::Unsynced).unwrap();
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    let mut watcher = Watcher::open(&Database::open(&link).unwrap()).unwrap();
+    assert_eq!([watcher.changed(), watcher.changed()], [Ok(true), Ok(false)]);
+    let (ring, rings) = std::sync::mpsc::channel();
+    watcher.ring_on_writes(Default::default(), move || ring.send(()).is_ok()).unwrap();
+    // Each shot brings at most two rings, so four show that the watch is renewed.
+    let rung = (0..1000).filter(|&in_flight| {
+        writer.write(|txn| txn.forwarder_seen("a", in_flight)).unwrap();
+        rings.recv_timeout(std::time::Duration::from_millis(30)).is_ok()
+    });
+    assert_eq!(rung.take(4).count(), 4);
+    assert_eq!(watcher.changed(), Ok(true));
+}
+
+#[test]
+fn each_query_of_a_claim_reads_the_front_of_one_index() {
+    let store = Fixture::new();
+    let connection = connect(&store);
+    let plan = |sql: &str| -> Vec<String> {
+        let mut explain =
+            connection.prepare(&format!("EXPLAIN QUERY PLAN {}", sql.replace('?', "1"))).unwrap();
+        explain.query_map([], |row| row.get(3)).unwrap().map(Result::unwrap).collect()
+    };
+    for queue in [UNTRIED, LEASED, RETRIES_BY_TIME, RETRIES_BY_ARRIVAL] {
+        assert!(
+            matches!(&plan(queue)[..], [step] if step.starts_with("SEARCH forward USING COVERING INDEX")),
+            "{:?}",
+            plan(queue)
+        );
+    }
+    let turns = plan(TURNS);
+    assert!(
+        turns.len() == 2 && turns[0].starts_with("SEARCH destination USING INDEX destination_turn"),
+        "{turns:?}"
+    );
+}
+
+#[test]
+fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
+    let steps = |destinations: usize, backlog: usize| {
+        let mut store = Fixture::new();
+        let endpoint = store.endpoint(EndpointSettings::default());
+        for number in 0..destinations {
+            store.destination(&endpoint, &number.to_string(), DestinationSettings::new(url("http://app")));
+        }
+        let arrival = PreparedArrival::new(store.arrival(&store.reread(&endpoint), None));
+        store.write(|txn| txn.record_all(&vec![&arrival; backlog], &SETTINGS));
+        let (connection, damage) = (connect(&store), Damage::default());
+        let sql = Sql::begin_write(&connection, &damage).unwrap();
+        let claims = Txn::new(&sql, store.now).claim(&Slots::new(destinations + 1), LEASE).unwrap();
+        assert_eq!(claims.len(), destinations);
+        connection.prepare_cached(UNTRIED).unwrap().get_status(StatementStatus::VmStep)
+    };
+    assert_eq!(steps(8, 5000), steps(8, 50));
+    assert_eq!(steps(256, 50), 32 * steps(8, 50));
+}
