@@ -3,73 +3,77 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::harness::*;
+use crate::bodies::Bodies;
 use crate::load::Until;
 use crate::relay::{Relay, SPAN};
-use crate::report::{ROUNDS, Samples};
+use crate::report::{Samples, rounds};
+use crate::subject;
 use crate::usage::cpu_time;
 
-const DEFAULT_BATCH_SIZE: usize = 10;
-const POLL_INTERVAL_MS: f64 = 1000.0;
+const END_TO_END: &str = "end to end/s at BATCH_SIZE=256";
 
 pub fn throughput() {
     let mut samples = Samples::default();
-    for _ in 0..ROUNDS {
-        let mut relay = Relay::new(Duration::ZERO);
-        relay.ingest(1024, Until::Sent(2000));
-        samples.add("ingest/s", relay.ingest(1024, SPAN).rate());
-        samples.add("drained/s at the default batch size", relay.drain(1, DEFAULT_BATCH_SIZE));
+    for (_, subject) in rounds() {
+        let mut relay = Relay::new(subject);
+        relay.ingest(Bodies::SMALL, Until::Sent(2000));
+        samples.add(subject, "ingest/s", relay.ingest(Bodies::SMALL, SPAN).rate());
+        samples.add(subject, "drained/s", relay.drain(1, None));
+        relay.ingest(Bodies::Realistic, Until::Sent(10_000));
+        samples.add(subject, "realistic bodies drained/s", relay.drain(1, None));
 
         // Timed until the last one is at the sink, so a growing backlog counts against it.
-        let mut relay = Relay::new(Duration::ZERO);
-        relay.start_forwarders(1, 256);
+        let mut relay = Relay::new(subject);
+        relay.start_forwarders(1, Some(256));
         let started = Instant::now();
-        let run = relay.ingest(1024, Until::Elapsed(Duration::from_secs(4)));
+        let run = relay.ingest(Bodies::SMALL, Until::Elapsed(Duration::from_secs(4)));
         let ended = Instant::now();
         let arrivals = relay.finish();
-        samples.add(
-            "end to end/s at BATCH_SIZE=256",
-            arrivals.len() as f64 / (*arrivals.iter().max().unwrap() - started).as_secs_f64(),
-        );
-        samples.add("backlog at the end", arrivals.iter().filter(|at| **at > ended).count() as f64);
-        samples.add("sent", run.acknowledged.len() as f64);
+        let took = *arrivals.iter().max().unwrap() - started;
+        samples.add(subject, END_TO_END, arrivals.len() as f64 / took.as_secs_f64());
+        samples.add(subject, "backlog at the end", arrivals.iter().filter(|at| **at > ended).count() as f64);
+        samples.add(subject, "sent", run.acknowledged.len() as f64);
 
-        let mut relay = Relay::new(Duration::from_millis(50));
+        let mut relay = Relay::with_slow_app(subject, Duration::from_millis(50));
         for forwarders in [1, 2, 4] {
-            relay.ingest(1024, Until::Sent(320 * forwarders));
-            samples.add(&format!("{forwarders} forwarders/s"), relay.drain(forwarders, DEFAULT_BATCH_SIZE));
+            relay.ingest(Bodies::SMALL, Until::Sent(320 * forwarders));
+            samples.add(subject, &format!("{forwarders} forwarders/s"), relay.drain(forwarders, None));
         }
     }
-    samples.print_ratio("end to end/s at BATCH_SIZE=256", "ingest/s");
+    ["ingest/s", "drained/s", "realistic bodies drained/s", END_TO_END]
+        .into_iter()
+        .for_each(|name| samples.print(name));
+    samples.print_ratio(END_TO_END, "ingest/s");
     samples.print_ratio("backlog at the end", "sent");
-    samples.print_ratio("drained/s at the default batch size", "ingest/s");
     samples.print_ratio("2 forwarders/s", "1 forwarders/s");
     samples.print_ratio("4 forwarders/s", "1 forwarders/s");
 }
 
 pub fn latency_and_idling() {
-    let mut relay = Relay::new(Duration::ZERO);
-    relay.start_forwarders(1, DEFAULT_BATCH_SIZE);
+    const LATENCY: &str = "ms from arrival to the app";
+    const IDLE: Duration = Duration::from_secs(10);
+    let mut relays: Vec<Relay> = subject::all().iter().map(Relay::new).collect();
+    relays.iter_mut().for_each(|relay| relay.start_forwarders(1, None));
     let mut samples = Samples::default();
-    for number in 0..101 {
-        sleep(Duration::from_micros(rand::random_range(50_000..150_000)));
-        let sent = Instant::now();
-        let id = relay.rig.send(&github(&relay.endpoint, SECRET, &number.to_string(), "{}")).id();
-        let arrived = relay.sink.arrivals_of(&[id.parse().unwrap()])[0];
-        samples.add("latency", (arrived - sent).as_secs_f64() * 1000.0);
+    for (place, subject) in rounds() {
+        for _ in 0..41 {
+            sleep(Duration::from_micros(rand::random_range(50_000..150_000)));
+            samples.add(subject, LATENCY, relays[place].latency_ms());
+        }
     }
-    let latency = samples.median("latency");
-    println!(
-        "  1/{:.0} of the poll interval from arrival to destination (p50 {latency:.1} ms)",
-        POLL_INTERVAL_MS / latency
-    );
+    samples.print(LATENCY);
 
-    let (processes, idle) = ([&relay.rig.receiver, &relay.rig.forwarders[0]], Duration::from_secs(10));
-    sleep(Duration::from_secs(1));
-    let before = processes.map(cpu_time);
-    sleep(idle);
-    let [receiver, forwarder] =
-        [0, 1].map(|at| cpu_time(processes[at]).saturating_sub(before[at]).div_duration_f64(idle) * 100.0);
-    println!("  idle: receiver {receiver:.2}% of a core, forwarder {forwarder:.2}%");
-    relay.finish();
+    let roles = ["% of a core, idle receiver", "% of a core, idle forwarder"];
+    for (mut relay, subject) in relays.into_iter().zip(subject::all()) {
+        let processes = [&relay.rig.receiver, &relay.rig.forwarders[0]];
+        sleep(Duration::from_secs(1));
+        let before = processes.map(cpu_time);
+        sleep(IDLE);
+        for (at, role) in roles.into_iter().enumerate() {
+            let used = cpu_time(processes[at]).saturating_sub(before[at]);
+            samples.add(subject, role, used.div_duration_f64(IDLE) * 100.0);
+        }
+        relay.finish();
+    }
+    roles.into_iter().for_each(|role| samples.print(role));
 }

@@ -2,16 +2,15 @@
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use actix_web::{App, HttpServer, web};
 
+use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Until};
 use crate::relay::{Relay, SPAN};
-use crate::report::{ROUNDS, Samples};
-
-pub const BARE: &str = "--bare";
+use crate::report::{Samples, rounds};
+use crate::subject::Subject;
 
 pub fn serve_bare() {
     let server = HttpServer::new(|| App::new().default_service(web::to(async |_: web::Bytes| "ok")));
@@ -61,30 +60,45 @@ impl Drop for Peer {
 
 pub fn against_peers() {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.arg(BARE);
+    command.arg("--bare");
     let mut bare = Process::spawn(command);
     let (bare_port, peer) = (bare.port(LISTENING), Peer::start());
-    for (size, label) in [(1024, "1 KiB"), (8192, "8 KiB")] {
+    for (label, bodies) in [
+        ("realistic bodies", Bodies::Realistic),
+        ("1 KiB", Bodies::SMALL),
+        ("random bytes", Bodies::Random(8192)),
+    ] {
+        println!(" {label}: {}", bodies.description());
         let mut samples = Samples::default();
-        let ours = format!("ingest/s at {label}");
-        for _ in 0..ROUNDS {
-            samples.add("bare actix", Load::new(bare_port, "/", size).run(SPAN).rate());
-            if let Some(peer) = &peer {
-                samples.add("webhook", Load::new(peer.port, "/hooks/github", size).run(SPAN).rate());
+        for (_, subject) in rounds() {
+            if *subject == Subject::ThisBuild {
+                samples.add(subject, "bare actix", Load::new(bare_port, "/", bodies).run(SPAN).rate());
+                if let Some(peer) = &peer {
+                    samples.add(
+                        subject,
+                        "webhook",
+                        Load::new(peer.port, "/hooks/github", bodies).run(SPAN).rate(),
+                    );
+                }
             }
-            let mut relay = Relay::new(Duration::ZERO);
-            relay.ingest(size, Until::Sent(2000));
-            let run = relay.ingest(size, SPAN);
-            samples.add(&ours, run.rate());
-            samples.add("p50 ms", run.percentile_ms(50));
-            samples.add("p99 ms", run.percentile_ms(99));
-            relay.drain(1, 256);
+            let mut relay = Relay::new(subject);
+            relay.ingest(bodies, Until::Sent(2000));
+            let size_before = relay.database_bytes();
+            let run = relay.ingest(bodies, SPAN);
+            samples.add(subject, "ingest/s", run.rate());
+            samples.add(subject, "p50 ms", run.percentile_ms(50));
+            samples.add(subject, "p99 ms", run.percentile_ms(99));
+            let stored = run.acknowledged.len() as f64;
+            samples.add(subject, "bytes on disk, each", (relay.database_bytes() - size_before) / stored);
+            relay.drain(1, Some(256));
         }
-        samples.print_ratio(&ours, "bare actix");
+        ["ingest/s", "p50 ms", "p99 ms", "bytes on disk, each"]
+            .into_iter()
+            .for_each(|name| samples.print(name));
+        samples.print_ratio("ingest/s", "bare actix");
         match peer {
-            Some(_) => samples.print_ratio(&ours, "webhook"),
+            Some(_) => samples.print_ratio("ingest/s", "webhook"),
             None => println!("  NOT MEASURED against the peer: install Debian's webhook"),
         }
-        samples.print_ratio("p99 ms", "p50 ms");
     }
 }

@@ -7,6 +7,7 @@ use hookshelf_shared::model::DeliveryId;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
+use crate::bodies::Bodies;
 use crate::harness::{SECRET, github};
 use crate::wire::{read_message, runtime};
 
@@ -21,7 +22,8 @@ pub enum Until {
 
 pub struct Load {
     port: u16,
-    request: Vec<u8>,
+    requests: Vec<Vec<u8>>,
+    /// It is the same in each.
     event_id_at: usize,
 }
 
@@ -44,18 +46,19 @@ impl Run {
 }
 
 impl Load {
-    /// `path` is the whole path, and the body is `size` bytes of JSON.
-    pub fn new(port: u16, path: &str, size: usize) -> Self {
-        let mut body = String::from("{");
-        while body.len() + 64 < size {
-            body += &format!(r#""field_{}":"{:032x}","#, body.len(), rand::random::<u128>());
+    /// `path` is the whole path.
+    pub fn new(port: u16, path: &str, bodies: Bodies) -> Self {
+        let request = |body: Vec<u8>| {
+            let mut request = github("", SECRET, PLACEHOLDER, body).with("Content-Type", "application/json");
+            request.first_line = format!("POST {path} HTTP/1.1");
+            request.bytes(port)
+        };
+        let requests: Vec<Vec<u8>> = bodies.make().into_iter().map(request).collect();
+        Self {
+            port,
+            event_id_at: memchr::memmem::find(&requests[0], PLACEHOLDER.as_bytes()).unwrap(),
+            requests,
         }
-        body += &format!(r#""rest":"{}"}}"#, "x".repeat(size - body.len() - 10));
-        let mut request = github("", SECRET, PLACEHOLDER, body).with("Content-Type", "application/json");
-        request.first_line = format!("POST {path} HTTP/1.1");
-        let request = request.bytes(port);
-        let event_id_at = request.windows(PLACEHOLDER.len()).position(|at| at == PLACEHOLDER.as_bytes());
-        Self { port, event_id_at: event_id_at.unwrap(), request }
     }
 
     pub fn run(&self, until: Until) -> Run {
@@ -71,11 +74,12 @@ impl Load {
     async fn connection(&self, started: Instant, until: Until) -> Vec<(Duration, Option<DeliveryId>)> {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
         stream.set_nodelay(true).unwrap();
-        let (mut request, mut buffer, mut answers) = (self.request.clone(), Vec::new(), Vec::new());
+        let (mut request, mut buffer, mut answers) = (Vec::new(), Vec::new(), Vec::new());
         while match until {
             Until::Elapsed(duration) => started.elapsed() < duration,
             Until::Sent(count) => answers.len() < count.div_ceil(CONNECTIONS),
         } {
+            request.clone_from(&self.requests[rand::random_range(0..self.requests.len())]);
             let event_id = format!("{:032x}", rand::random::<u128>());
             request[self.event_id_at..][..event_id.len()].copy_from_slice(event_id.as_bytes());
             let sent = Instant::now();

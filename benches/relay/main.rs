@@ -1,37 +1,66 @@
-//! The benchmark. Each figure is a ratio of medians from interleaved runs, and every run checks that
-//! what was acknowledged was stored and forwarded. Name sections to run only those:
-//! `cargo bench -- ingest forwarding latency scale neighbours`.
+//! The benchmark. Each figure is a median of interleaved rounds, and every round checks that what was
+//! acknowledged was stored and forwarded.
+//!
+//! Name sections to run only those, and another binary to compare with it:
+//! `cargo bench -- ingest search --against /path/to/hookshelf`.
 
+mod bodies;
 mod forwarding;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
 mod ingest;
+mod isolation;
 mod load;
 mod relay;
 mod report;
 mod scale;
+mod search;
 mod sink;
+mod subject;
 mod usage;
 mod wire;
 
-const SECTIONS: [(&str, fn()); 5] = [
+use std::path::PathBuf;
+
+use clap::Parser;
+use subject::Subject;
+
+const SECTIONS: [(&str, fn()); 8] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
     ("scale", scale::a_million_stored),
     ("neighbours", scale::beside_backlogs),
+    ("search", search::search_and_export),
+    ("isolation", isolation::latency_beside_trouble),
+    ("memory", isolation::memory_for_huge_input),
 ];
 
+#[derive(Parser)]
+struct Args {
+    /// The sections to run [default: all]
+    #[arg(value_parser = SECTIONS.map(|(name, _)| name))]
+    sections: Vec<String>,
+    /// Another hookshelf binary to measure in the same rounds
+    #[arg(long, value_name = "PATH")]
+    against: Option<PathBuf>,
+    /// Be the bare HTTP server that ingest is compared with
+    #[arg(long, hide = true)]
+    bare: bool,
+    /// Cargo passes it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if arguments == [ingest::BARE] {
+    let args = Args::parse();
+    if args.bare {
         return ingest::serve_bare();
     }
-    let names = SECTIONS.map(|(name, _)| name);
-    assert!(arguments.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
+    subject::compare_with(args.against.map(|path| Subject::OtherBuild(path.canonicalize().unwrap())));
     for (name, section) in SECTIONS {
-        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+        if args.sections.is_empty() || args.sections.iter().any(|wanted| wanted == name) {
             println!("\n{name}");
             section();
             usage::report_peaks();

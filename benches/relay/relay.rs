@@ -5,14 +5,17 @@ use std::time::{Duration, Instant};
 
 use hookshelf_shared::model::DeliveryId;
 
+use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Run, Until};
 use crate::sink::Sink;
+use crate::subject::Subject;
 use crate::usage;
 
 pub const SPAN: Until = Until::Elapsed(Duration::from_secs(2));
 
 pub struct Relay {
+    pub subject: &'static Subject,
     pub rig: Rig,
     pub endpoint: String,
     pub sink: Sink,
@@ -23,23 +26,40 @@ pub struct Relay {
 
 impl Relay {
     /// It has no forwarder yet.
-    pub fn new(answer_delay: Duration) -> Self {
-        let (rig, sink) = (Rig::with(0, &[]), Sink::start(answer_delay));
-        let endpoint =
-            rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
-        let _watching = usage::watch_log(rig.scratch.path("data/hookshelf.sqlite-wal"));
-        Self { rig, endpoint, sink, owed: Vec::new(), _watching }
+    pub fn new(subject: &'static Subject) -> Self {
+        Self::with_slow_app(subject, Duration::ZERO)
     }
 
-    pub fn ingest(&mut self, size: usize, until: Until) -> Run {
-        let run = Load::new(self.rig.port, &format!("/in/{}", self.endpoint), size).run(until);
+    pub fn with_slow_app(subject: &'static Subject, delay: Duration) -> Self {
+        let (rig, sink) = (Rig::of(subject.scratch(), &["receiver"]), Sink::start(delay));
+        let endpoint =
+            rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
+        let _watching = usage::watch_log(subject, rig.scratch.path("data/hookshelf.sqlite-wal"));
+        Self { subject, rig, endpoint, sink, owed: Vec::new(), _watching }
+    }
+
+    pub fn ingest(&mut self, bodies: Bodies, until: Until) -> Run {
+        let run = Load::new(self.rig.port, &format!("/in/{}", self.endpoint), bodies).run(until);
         assert_eq!(run.acknowledged.len(), run.latencies.len());
         self.owed.extend(&run.acknowledged);
         run
     }
 
-    pub fn start_forwarders(&mut self, count: usize, batch_size: usize) {
-        self.rig.scratch.set("BATCH_SIZE", &batch_size.to_string());
+    /// Sends one request, and gives the time until the app has it.
+    pub fn latency_ms(&mut self) -> f64 {
+        let request = github(&self.endpoint, SECRET, &rand::random::<u64>().to_string(), "{}");
+        let sent = Instant::now();
+        let id = self.rig.send(&request).id();
+        (self.sink.arrivals_of(&[id.parse().unwrap()])[0] - sent).as_secs_f64() * 1000.0
+    }
+
+    pub fn database_bytes(&self) -> f64 {
+        self.rig.get("/api/status").expect(200)["databaseBytes"].as_f64().unwrap()
+    }
+
+    /// Without `batch_size`, they run at their default.
+    pub fn start_forwarders(&mut self, count: usize, batch_size: Option<usize>) {
+        self.rig.scratch.set("BATCH_SIZE", &batch_size.map(|size| size.to_string()).unwrap_or_default());
         (0..count).for_each(|_| self.rig.add_forwarder());
     }
 
@@ -48,9 +68,9 @@ impl Relay {
     pub fn finish(&mut self) -> Vec<Instant> {
         let arrivals = self.sink.arrivals_of(&std::mem::take(&mut self.owed));
         self.rig.drained(&self.endpoint).has(json!({ "failed": 0, "dead": 0, "duplicate": 0 }));
-        usage::note_memory("receiver", &self.rig.receiver);
+        usage::note_memory(self.subject, "receiver", &self.rig.receiver);
         for mut forwarder in self.rig.forwarders.drain(..) {
-            usage::note_memory("forwarder", &forwarder);
+            usage::note_memory(self.subject, "forwarder", &forwarder);
             forwarder.signal(Signal::TERM);
             forwarder.exit();
         }
@@ -58,7 +78,7 @@ impl Relay {
     }
 
     /// Forwards the backlog, and gives the deliveries a second.
-    pub fn drain(&mut self, forwarders: usize, batch_size: usize) -> f64 {
+    pub fn drain(&mut self, forwarders: usize, batch_size: Option<usize>) -> f64 {
         self.start_forwarders(forwarders, batch_size);
         let arrivals = self.finish();
         arrivals.len() as f64

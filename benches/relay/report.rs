@@ -2,26 +2,53 @@
 
 use std::collections::BTreeMap;
 
-pub const ROUNDS: usize = 5;
+use crate::subject::{self, Subject};
 
-/// Measurements by name, one from each round.
+const ROUNDS: usize = 5;
+
+/// Each subject in turn with its place among them, several times over. They take turns to go first.
+pub fn rounds() -> impl Iterator<Item = (usize, &'static Subject)> {
+    let subjects = subject::all();
+    let places = (0..ROUNDS).flat_map(|round| (0..subjects.len()).map(move |turn| round + turn));
+    places.map(|place| (place % subjects.len(), &subjects[place % subjects.len()]))
+}
+
+/// Measurements by subject and name, one from each round.
 #[derive(Default)]
-pub struct Samples(BTreeMap<String, Vec<f64>>);
+pub struct Samples(BTreeMap<(&'static Subject, String), Vec<f64>>);
+
+fn shown(value: f64) -> String {
+    format!("{value:.0$}", if value < 100.0 { 2 } else { 0 })
+}
 
 impl Samples {
-    pub fn add(&mut self, name: &str, value: f64) {
-        self.0.entry(name.into()).or_default().push(value);
+    pub fn add(&mut self, subject: &'static Subject, name: &str, value: f64) {
+        self.0.entry((subject, name.into())).or_default().push(value);
     }
 
-    pub fn median(&self, name: &str) -> f64 {
-        let mut values = self.0[name].clone();
+    fn median(&self, subject: &'static Subject, name: &str) -> Option<f64> {
+        let mut values = self.0.get(&(subject, name.into()))?.clone();
         values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
+        Some(values[values.len() / 2])
     }
 
+    /// This build's figure, and its ratio to each other subject's.
+    pub fn print(&self, name: &str) {
+        let ours = self.median(&Subject::ThisBuild, name).unwrap();
+        let others = subject::all()[1..].iter().filter_map(|other| {
+            let theirs = self.median(other, name)?;
+            Some(format!("; {:.2} × {} ({})", ours / theirs, other.label(), shown(theirs)))
+        });
+        println!("  {name}: {}{}", shown(ours), others.collect::<String>());
+    }
+
+    /// The ratio of two figures, for each subject that has both.
     pub fn print_ratio(&self, name: &str, base: &str) {
-        let (value, against) = (self.median(name), self.median(base));
-        let digits = if value < 100.0 { 2 } else { 0 };
-        println!("  {:5.2} × {name} ({value:.digits$}) : {base} ({against:.digits$})", value / against);
+        for subject in subject::all() {
+            if let Some((value, against)) = self.median(subject, name).zip(self.median(subject, base)) {
+                let (ratio, label) = (value / against, subject.label());
+                println!("  {ratio:5.2} × {name} ({}) : {base} ({}), {label}", shown(value), shown(against));
+            }
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Until};
 use crate::relay::Relay;
-use crate::report::{ROUNDS, Samples};
+use crate::report::{Samples, rounds};
+use crate::subject::{self, Subject};
 
 const MILLION: usize = 1_000_000;
 const BACKLOG: Until = Until::Sent(10_000);
@@ -19,18 +21,36 @@ fn requests_a_second(rig: &Rig, targets: &[String]) -> f64 {
     count as f64 / started.elapsed().as_secs_f64()
 }
 
+/// A relay that has stored and forwarded this many, and some of their ids.
+fn filled(subject: &'static Subject, count: usize) -> (Relay, Vec<String>) {
+    let mut relay = Relay::new(subject);
+    let ids = relay.ingest(Bodies::SMALL, Until::Sent(count)).acknowledged;
+    relay.drain(1, Some(256));
+    (relay, (0..5000).map(|_| ids[rand::random_range(0..ids.len())].to_string()).collect())
+}
+
+/// Starts this build on the other's database.
+fn time_upgrade(Relay { mut rig, endpoint, .. }: Relay) {
+    rig.scratch.program = Subject::ThisBuild.scratch().program;
+    let (counts, stopped) = (rig.counts(&endpoint), Instant::now());
+    rig.restart_receiver(Signal::TERM);
+    rig.get("/readyz").expect(200);
+    println!(
+        "  {:.2} s from stopping the other build until this one is ready",
+        stopped.elapsed().as_secs_f64()
+    );
+    assert_eq!(rig.counts(&endpoint), counts);
+}
+
 pub fn a_million_stored() {
-    let mut stores = [("100,000", MILLION / 10), ("1,000,000", MILLION)].map(|(label, count)| {
-        let mut relay = Relay::new(Duration::ZERO);
-        let ids = relay.ingest(1024, Until::Sent(count)).acknowledged;
-        relay.drain(1, 256);
-        let spread: Vec<String> =
-            (0..5000).map(|_| ids[rand::random_range(0..ids.len())].to_string()).collect();
-        (label, relay, spread)
-    });
+    let sizes = [("100,000", MILLION / 10), ("1,000,000", MILLION)];
+    let mut stores: Vec<_> = subject::all()
+        .iter()
+        .map(|subject| sizes.map(|(label, count)| (label, filled(subject, count))))
+        .collect();
     let mut samples = Samples::default();
-    for _ in 0..ROUNDS {
-        for (label, relay, ids) in &mut stores {
+    for (place, subject) in rounds() {
+        for (label, (relay, ids)) in &mut stores[place] {
             let list = format!("/api/endpoints/{}/deliveries", relay.endpoint);
             let filters = [
                 "status=dead",
@@ -46,25 +66,37 @@ pub fn a_million_stored() {
                 ("detail", ids.iter().map(|id| format!("/api/deliveries/{id}")).collect()),
             ];
             for (name, targets) in reads {
-                samples.add(&format!("{name}/s at {label}"), requests_a_second(&relay.rig, &targets));
+                samples.add(
+                    subject,
+                    &format!("{name}/s at {label}"),
+                    requests_a_second(&relay.rig, &targets),
+                );
             }
-            samples.add(&format!("ingest/s at {label}"), relay.ingest(1024, BACKLOG).rate());
-            samples.add(&format!("claim/s at {label}"), relay.drain(1, 10));
+            samples.add(
+                subject,
+                &format!("ingest/s at {label}"),
+                relay.ingest(Bodies::SMALL, BACKLOG).rate(),
+            );
+            samples.add(subject, &format!("claim/s at {label}"), relay.drain(1, None));
         }
     }
     for name in ["ingest", "list", "filter", "detail", "claim"] {
+        samples.print(&format!("{name}/s at 1,000,000"));
         samples.print_ratio(&format!("{name}/s at 1,000,000"), &format!("{name}/s at 100,000"));
     }
+    let large = stores.into_iter().map(|[_, (_, (relay, _))]| relay);
+    large.filter(|relay| matches!(relay.subject, Subject::OtherBuild(_))).for_each(time_upgrade);
 }
 
 pub fn beside_backlogs() {
-    let [alone, crowded, backed_up] = [(); 3].map(|()| Relay::new(Duration::ZERO));
+    let subject = &Subject::ThisBuild;
+    let [alone, crowded, backed_up] = [(); 3].map(|()| Relay::new(subject));
     (0..1000).for_each(|_| drop(crowded.rig.relay_to(NOWHERE)));
     let waiting = backed_up.rig.endpoint(json!({}));
     let fields = json!({ "name": "waiting", "url": NOWHERE, "paused": true, "holdWhenDown": true });
     let destination =
         backed_up.rig.post(&format!("/api/endpoints/{waiting}/destinations"), fields).expect(201);
-    Load::new(backed_up.rig.port, &format!("/in/{waiting}"), 128).run(Until::Sent(MILLION));
+    Load::new(backed_up.rig.port, &format!("/in/{waiting}"), Bodies::Json(128)).run(Until::Sent(MILLION));
 
     let mut relays = [alone, crowded, backed_up];
     let cases = [
@@ -74,12 +106,12 @@ pub fn beside_backlogs() {
         ("beside a million down", 2),
     ];
     let mut samples = Samples::default();
-    for _ in 0..ROUNDS {
+    for _ in rounds().filter(|(_, turn)| *turn == subject) {
         for (name, at) in cases {
             let path = format!("/api/destinations/{}", destination["id"].text());
             relays[2].rig.patch(&path, json!({ "paused": !name.ends_with("down") })).expect(200);
-            relays[at].ingest(1024, BACKLOG);
-            samples.add(name, relays[at].drain(1, 10));
+            relays[at].ingest(Bodies::SMALL, BACKLOG);
+            samples.add(subject, name, relays[at].drain(1, None));
         }
     }
     relays[2].rig.read_endpoint(&waiting)["destinations"][0]

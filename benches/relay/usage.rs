@@ -7,29 +7,33 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use crate::harness::Process;
+use crate::subject::Subject;
 
-static PEAKS: Mutex<BTreeMap<&str, u64>> = Mutex::new(BTreeMap::new());
+static PEAKS: Mutex<BTreeMap<&Subject, BTreeMap<&str, u64>>> = Mutex::new(BTreeMap::new());
 
-fn note(what: &'static str, bytes: u64) {
+fn note(subject: &'static Subject, what: &'static str, bytes: u64) {
     let mut peaks = PEAKS.lock().unwrap();
-    let peak = peaks.entry(what).or_default();
+    let peak = peaks.entry(subject).or_default().entry(what).or_default();
     *peak = bytes.max(*peak);
 }
 
-pub fn note_memory(role: &'static str, process: &Process) {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-    note(role, kibibytes.unwrap_or(0u64) << 10);
+pub fn peak_memory(process: &Process) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
+}
+
+pub fn note_memory(subject: &'static Subject, role: &'static str, process: &Process) {
+    note(subject, role, peak_memory(process));
 }
 
 /// Watches a file's size until the result is dropped.
-pub fn watch_log(path: PathBuf) -> Sender<()> {
+pub fn watch_log(subject: &'static Subject, path: PathBuf) -> Sender<()> {
     let (watching, ended) = channel();
     std::thread::spawn(move || {
         while ended.recv_timeout(Duration::from_millis(50)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
         {
-            note("WAL", path.metadata().map_or(0, |file| file.len()));
+            note(subject, "WAL", path.metadata().map_or(0, |file| file.len()));
         }
     });
     watching
@@ -44,8 +48,9 @@ pub fn cpu_time(process: &Process) -> Duration {
 }
 
 pub fn report_peaks() {
-    let peaks = std::mem::take(&mut *PEAKS.lock().unwrap());
-    let shown: Vec<String> =
-        peaks.iter().map(|(what, bytes)| format!("{what} {:.0} MB", *bytes as f64 / 1e6)).collect();
-    println!("  peaks: {}", shown.join(", "));
+    for (subject, peaks) in std::mem::take(&mut *PEAKS.lock().unwrap()) {
+        let shown: Vec<String> =
+            peaks.iter().map(|(what, bytes)| format!("{what} {:.0} MB", *bytes as f64 / 1e6)).collect();
+        println!("  peaks of {}: {}", subject.label(), shown.join(", "));
+    }
 }

@@ -6,6 +6,7 @@ tests:
       - { series: 'hookshelf_pending_forwards{name="a",destination="growing",kind="push"}', values: 0x10 0+20x30 }
       - { series: 'hookshelf_pending_forwards{name="a",destination="draining",kind="push"}', values: 900-10x40 }
       - { series: 'hookshelf_pending_forwards{name="a",destination="laptop",kind="pull"}', values: 0+20x40 }
+      - { series: hookshelf_damaged_rows, values: 0x10 3x30 }
       - { series: hookshelf_forwarders, values: 1x10 0x30 }
       - { series: 'hookshelf_requests_total{outcome="unavailable"}', values: 0x10 0+1x30 }
     promql_expr_test:
@@ -19,3 +20,4 @@ tests:
           - { labels: '{alertname="HookshelfBacklogGrowing"}', value: 1 }
           - { labels: '{alertname="HookshelfNoForwarder"}', value: 1 }
           - { labels: '{alertname="HookshelfCannotStore"}', value: 1 }
+          - { labels: '{alertname="HookshelfUnreadableData"}', value: 1 }

@@ -27,3 +27,9 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Senders are getting 503. Check the disk and the receiver's log.
+
+      - alert: HookshelfUnreadableData
+        expr: hookshelf_damaged_rows > 0 or hookshelf_endpoints_set_aside > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The database has damaged rows or unreadable settings. The receiver's log says which.

@@ -33,7 +33,8 @@ export const outcome = ({ status, reason, recovered }) =>
   REFUSALS.includes(reason) && !recovered ? "refused" : status;
 
 /** @param {Summary} delivery @returns {string} */
-export function explanation({ status, reason, verification, unresolved, recovered }) {
+export function explanation({ status, reason, verification, unresolved, recovered, damaged }) {
+  if (damaged) return "Its request lies in a damaged part of the database, so it cannot be shown or sent.";
   if (recovered) return "It was refused on arrival, and has since been found to verify. Its event was taken in once.";
   if (reason === "handshake" && REJECTIONS[verification])
     return "The provider was testing the URL with another verify token than the endpoint's, so it got 403.";

@@ -28,6 +28,7 @@ function facts(delivery) {
   const { method, path, query, verification, eventId } = delivery;
   return factList({
     Received: [exact(delivery.receivedAt), delivery.remoteAddress && ` from ${delivery.remoteAddress}`],
+    "First received": delivery.firstReceivedAt !== delivery.receivedAt && exact(delivery.firstReceivedAt),
     Endpoint: findEndpoint(delivery.endpointId)?.name,
     Request: h("code", null, longText(`${method} ${path || "/"}${query && `?${query}`}`)),
     Signature: verification === "skipped" ? "not checked" : spaced(verification),

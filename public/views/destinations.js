@@ -44,14 +44,14 @@ function card(destination) {
     h(
       "div.row",
       null,
-      badge(COLOURS[state], state),
+      destination.setAside ? badge("dead", "set aside") : badge(COLOURS[state], state),
       h("strong", null, name),
       button(paused ? "Resume" : "Pause", toggle),
       button("Edit", () => editDestination(endpointId, destination), { "aria-label": `Edit ${name}` }),
       button("Delete", () => deleteDestination(destination), { class: "risky", "aria-label": `Delete ${name}` }),
     ),
     h("code", null, url ?? "Pulled by hookshelf listen"),
-    h("p.muted", null, rules(destination)),
+    h("p.muted", null, destination.setAside ?? rules(destination)),
   ];
 }
 

@@ -12,6 +12,9 @@ import { setNotice } from "./notices.js";
 const NO_FORWARDER =
   "Deliveries are due, and no forwarder is running. They are safe, and go out once you start one: hookshelf forwarder";
 
+const DAMAGED =
+  'A part of the database is damaged, and the deliveries in it are left out. See "A damaged database" in the manual.';
+
 function warnOfDropped() {
   const dropped = findEndpoint(route.endpoint)?.counts.dropped;
   const mend = "Delete its deliveries, or raise HOOKSHELF_MAX_UNVERIFIED_BYTES.";
@@ -27,8 +30,9 @@ export function serviceStatus() {
   let isSignedOut = false;
   const load = coalesced(1000, async () => {
     if (document.hidden || isSignedOut) return;
-    const { forwarders, oldestDueAt, hasAdminToken } = await get("status");
+    const { forwarders, oldestDueAt, damagedRows, hasAdminToken } = await get("status");
     setNotice("forwarders", oldestDueAt && !forwarders.length && NO_FORWARDER);
+    setNotice("damage", damagedRows > 0 && DAMAGED);
     redraw(root, [forwarders.length, hasAdminToken], () => [
       h(
         "span.legend",

@@ -55,6 +55,14 @@ pub fn delivery(delivery: &Value) -> String {
         ("Signature", field("verification")),
         ("Endpoint", field("endpointId")),
         ("Received", field("receivedAt")),
+        (
+            "First received",
+            if delivery["replayOf"].is_null() { String::new() } else { field("firstReceivedAt") },
+        ),
+        (
+            "Damaged",
+            if delivery["damaged"] == true { "its request cannot be read".into() } else { String::new() },
+        ),
         ("From", field("remoteAddress")),
         ("Event type", field("eventType")),
         ("Event id", field("eventId")),

@@ -104,5 +104,12 @@ fn event_ids_are_remembered() {
     assert_eq!(status("", "recovered"), "duplicate");
     // Its delivery was deleted, and format 1 kept no sub-path or query beside the id.
     assert_eq!([status("", "removed"), status("/any?query", "removed")], ["duplicate"; 2]);
-    assert_eq!(status("", "new"), "pending");
+    assert_eq!([status("", "new"), status("", "new")], ["pending", "duplicate"]);
+    assert_eq!(
+        ["kept", "new"].map(|id| rig.list(shop["id"].text(), &format!("eventId={id}")).list().len() >= 2),
+        [true; 2]
+    );
+    let verdict =
+        rig.scratch.database().query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
+    assert_eq!(verdict.unwrap(), "ok");
 }

@@ -64,7 +64,7 @@ impl FromStr for EndpointId {
 pub struct EndpointKey(pub(crate) i64);
 
 /// A delivery's id. Treat it as opaque.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
 #[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{11}$")]
 pub struct DeliveryId(pub(crate) i64);
 

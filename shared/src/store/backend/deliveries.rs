@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::EventRole;
 use crate::model::{DeliveryId, DestinationId, Headers, Target, Time};
 use crate::rules::admit::EventHash;
 use crate::rules::rows::{DeliveryRow, ForwardRow};
@@ -41,6 +42,13 @@ pub struct NewDelivery<'a> {
     pub event: Option<EventHash>,
     /// Each gets a forward that is due at once.
     pub destinations: Vec<DestinationId>,
+}
+
+impl NewDelivery<'_> {
+    pub fn event_role(&self) -> EventRole {
+        let unowned = if self.row.replay_of.is_some() { EventRole::REPLAY } else { EventRole::NONE };
+        self.event.map_or(unowned, EventRole::owner)
+    }
 }
 
 #[derive(Default)]

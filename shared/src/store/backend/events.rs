@@ -1,5 +1,7 @@
 //! Event ids: which deliveries have them, and what is remembered once those are deleted.
 
+use std::ops::RangeInclusive;
+
 use crate::model::{DeliveryId, EndpointKey, Time};
 use crate::rules::admit::{EventHash, EventHistory};
 use crate::store::Result;
@@ -9,6 +11,27 @@ pub struct EventKey<'a> {
     pub endpoint: EndpointKey,
     pub id: &'a str,
     pub hash: EventHash,
+}
+
+/// What a delivery is to the event whose id it has, as one number that an index can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventRole(pub i64);
+
+impl EventRole {
+    /// A duplicate, or a delivery with no event id.
+    pub const NONE: Self = Self(-2);
+    pub const REPLAY: Self = Self(-1);
+    /// SQLite's format 1 stored 0, or 1 for an owner.
+    pub const OWNERS: RangeInclusive<Self> = Self(1)..=Self(i64::MAX);
+
+    /// It tells the owners of one id at different URLs apart.
+    pub fn owner(hash: EventHash) -> Self {
+        Self(((u128::from_be_bytes(hash.0) >> 65) as i64).max(2))
+    }
+
+    pub fn is_owner(self) -> bool {
+        Self::OWNERS.contains(&self)
+    }
 }
 
 /// What outlives an event's deliveries. It has a hash, and not the id itself.

@@ -29,7 +29,7 @@ pub use attempts::{AttemptChange, AttemptRow, AttemptRows};
 pub use config::{ConfigRows, EndpointSet, StoredDestination, StoredEndpoint};
 pub use counts::{CountChanges, CountRows, Tally, Total};
 pub use deliveries::{DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestHead, StoredRequest};
-pub use events::{EventKey, EventRows, RememberedEvent};
+pub use events::{EventKey, EventRole, EventRows, RememberedEvent};
 pub use feed::{FeedRows, Notice, NoticeKind, Notices};
 pub use listing::{ListingRows, Order, Walk};
 pub use queue::{BacklogChange, QueueRows, Turn};

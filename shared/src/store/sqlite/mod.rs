@@ -14,7 +14,7 @@ pub use file::back_up;
 use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, ErrorCode};
-use sql::{Damage, Sql};
+use sql::{Shared, Sql};
 
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{Durability, Result, StoreError};
@@ -23,12 +23,12 @@ use crate::model::Time;
 #[derive(Debug)]
 pub struct Sqlite {
     file: DatabaseFile,
-    damage: Arc<Damage>,
+    shared: Arc<Shared>,
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { file: DatabaseFile::open(path)?, damage: Arc::default() })
+        Ok(Self { file: DatabaseFile::open(path)?, shared: Arc::default() })
     }
 }
 
@@ -46,7 +46,7 @@ impl Backend for Sqlite {
             files: OpenFiles::of(&connection)?,
             connection,
             turnstile: Turnstile::open(&self.file)?,
-            damage: self.damage.clone(),
+            shared: self.shared.clone(),
         }))
     }
 
@@ -59,7 +59,7 @@ impl Backend for Sqlite {
             .connection_timeout(Duration::from_secs(4))
             .build(self.file.read_only_manager())
             .map_err(|error| StoreError::Other(error.to_string()))?;
-        Ok(Arc::new(SqlitePool { pool, damage: self.damage.clone() }))
+        Ok(Arc::new(SqlitePool { pool, shared: self.shared.clone() }))
     }
 
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>> {
@@ -69,7 +69,7 @@ impl Backend for Sqlite {
 
 struct SqlitePool {
     pool: r2d2::Pool<SqliteConnectionManager>,
-    damage: Arc<Damage>,
+    shared: Arc<Shared>,
 }
 
 impl Pool for SqlitePool {}
@@ -77,7 +77,7 @@ impl Pool for SqlitePool {}
 impl Snapshots for SqlitePool {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
         let connection = self.pool.get().map_err(|_| StoreError::Busy)?;
-        read(&Sql::begin_read(&connection, &self.damage)?);
+        read(&Sql::begin_read(&connection, &self.shared)?);
         Ok(())
     }
 }
@@ -87,12 +87,12 @@ struct SqliteWriter {
     connection: Connection,
     files: OpenFiles,
     turnstile: Turnstile,
-    damage: Arc<Damage>,
+    shared: Arc<Shared>,
 }
 
 impl Snapshots for SqliteWriter {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
-        read(&Sql::begin_read(&self.connection, &self.damage)?);
+        read(&Sql::begin_read(&self.connection, &self.shared)?);
         Ok(())
     }
 }
@@ -100,7 +100,7 @@ impl Snapshots for SqliteWriter {
 impl WriteConnection for SqliteWriter {
     fn transaction(&mut self, work: &mut dyn FnMut(&dyn Rows, Time) -> Ending) -> Result<()> {
         self.files.check(&self.connection)?;
-        let sql = self.turnstile.pass(|| Sql::begin_write(&self.connection, &self.damage))?;
+        let sql = self.turnstile.pass(|| Sql::begin_write(&self.connection, &self.shared))?;
         file::format(&self.connection)?;
         let ending = work(&sql, Time::now());
         // Whatever was decided was decided without the damaged row.
@@ -115,7 +115,7 @@ impl WriteConnection for SqliteWriter {
     }
 
     fn damaged_rows(&self) -> usize {
-        self.damage.count()
+        self.shared.damage.count()
     }
 }
 

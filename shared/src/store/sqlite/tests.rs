@@ -5,7 +5,7 @@ use rusqlite::{Connection, StatementStatus};
 
 use super::file::DatabaseFile;
 use super::sql::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, TURNS, UNTRIED};
-use super::sql::{Damage, Sql};
+use super::sql::{Shared, Sql};
 use crate::store::tests::fixture::*;
 
 fn connect(store: &Fixture) -> Connection {
@@ -121,12 +121,47 @@ fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
         }
         let arrival = PreparedArrival::new(store.arrival(&store.reread(&endpoint), None));
         store.write(|txn| txn.record_all(&vec![&arrival; backlog], &SETTINGS));
-        let (connection, damage) = (connect(&store), Damage::default());
-        let sql = Sql::begin_write(&connection, &damage).unwrap();
+        let (connection, shared) = (connect(&store), Shared::default());
+        let sql = Sql::begin_write(&connection, &shared).unwrap();
         let claims = Txn::new(&sql, store.now).claim(&Slots::new(destinations + 1), LEASE).unwrap();
         assert_eq!(claims.len(), destinations);
         connection.prepare_cached(UNTRIED).unwrap().get_status(StatementStatus::VmStep)
     };
     assert_eq!(steps(8, 5000), steps(8, 50));
     assert_eq!(steps(256, 50), 32 * steps(8, 50));
+}
+
+#[test]
+fn event_ids_are_found_by_other_processes_and_after_failed_transactions_wherever_they_are_indexed() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let path = store.folder.path().join("db");
+    let another_process = || Writer::open(&Database::open(&path).unwrap(), Durability::Unsynced).unwrap();
+    let (mut other, mut owners) = (another_process(), Vec::new());
+    for number in 0..300 {
+        match number % 50 {
+            0 => other = another_process(),
+            7 | 11 | 40 => std::mem::swap(&mut store.writer, &mut other),
+            _ => {}
+        }
+        let undone = store.arrival(&endpoint, Some("undone"));
+        let failed =
+            store.writer.write(|txn| txn.record(&undone, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
+        assert_eq!(failed, Err(StoreError::Full));
+        owners.push(store.receive(&endpoint, Some(&number.to_string())));
+
+        let earlier = number * 7919 % owners.len();
+        let repeat = store.receive(&endpoint, Some(&earlier.to_string()));
+        assert_eq!(store.summary(repeat).duplicate_of, Some(owners[earlier]));
+        let filter = Filter {
+            event_id: Some(number.to_string()),
+            status: Some(Status::Pending),
+            ..Default::default()
+        };
+        let listed = other.read(|reader| reader.list(&filter, 10)).unwrap().deliveries;
+        assert_eq!(Vec::from_iter(listed.iter().map(|summary| summary.id)), [owners[number]]);
+    }
+    assert!((550..600).contains(&store.rows("event_index")), "{}", store.rows("event_index"));
+    let new = store.receive(&endpoint, Some("undone"));
+    assert_eq!(store.summary(new).status, Status::Pending);
 }

@@ -2,8 +2,8 @@
 -- one would make SQLite check every row of it, as it is STRICT. Three columns gain a meaning instead.
 --
 -- payload.body         If it is shorter than delivery.size, it is an LZ4 block.
--- delivery.holds_event Above 1: it owns its event id, and this is a hash of the id, sub-path and query.
---                      1: the same from format 1, without the hash. -1: it is a replay that has an event id.
+-- delivery.holds_event 0 and 1 are format 1's. Above 1, it owns its event id, and this is a hash of the id,
+--                      sub-path and query. -1 is a replay, and -2 anything else.
 -- attempt.response_*   If response_headers is NULL, the response may be in the table `response`.
 
 -- The earliest that a new forward could be claimed; NULL if none could. Storing an arrival lowers due_at to it.
@@ -83,3 +83,19 @@ CREATE TABLE lost_notice (
     endpoint_id INTEGER PRIMARY KEY,
     notice_id INTEGER NOT NULL
 ) STRICT;
+
+-- Deliveries by event id, from this format on. `key` is a hash of the endpoint and the id, and `role` is
+-- their holds_event. It lacks the owners that are newer than the counter 'indexed'.
+CREATE TABLE event_index (
+    key INTEGER NOT NULL,
+    role INTEGER NOT NULL,
+    delivery_id INTEGER NOT NULL,
+    PRIMARY KEY (key, role, delivery_id)
+) STRICT, WITHOUT ROWID;
+INSERT INTO counter SELECT 'indexed', value FROM counter WHERE name = 'delivery';
+
+-- The old index keeps format 1's deliveries, and takes no new ones. All its rows meet the added condition,
+-- so only its definition changes. Building it anew would take longer than a restart may.
+PRAGMA writable_schema = ON;
+UPDATE sqlite_schema SET sql = sql || ' AND holds_event BETWEEN 0 AND 1' WHERE name = 'delivery_by_event';
+PRAGMA writable_schema = RESET;

@@ -6,6 +6,7 @@ use crate::model::{
     DeliveryId, DestinationId, EndpointId, EndpointKey, Headers, Reason, Signing, Status, Target, Time,
     Verification,
 };
+use crate::store::backend::EventRole;
 
 macro_rules! as_inner {
     ($($type:ident),*) => {$(
@@ -22,7 +23,7 @@ macro_rules! as_inner {
         }
     )*};
 }
-as_inner!(Time, EndpointKey, DeliveryId, DestinationId, Headers, Target);
+as_inner!(Time, EndpointKey, DeliveryId, DestinationId, Headers, Target, EventRole);
 
 macro_rules! as_text {
     ($($type:ident),* => $text:expr) => {$(

@@ -62,7 +62,7 @@ impl Damage {
 impl Sql<'_> {
     /// Gives the default, such as `None` or an empty list, in place of what is damaged.
     pub(super) fn read_part<T: Default>(&self, part: Part, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.damage.has(part) {
+        if self.shared.damage.has(part) {
             return Ok(T::default());
         }
         match read() {
@@ -83,7 +83,7 @@ impl Sql<'_> {
     }
 
     pub(super) fn note_damage(&self, part: Part) {
-        self.damage.note(part);
+        self.shared.damage.note(part);
         self.has_met_damage.set(true);
     }
 
@@ -98,7 +98,7 @@ impl Sql<'_> {
         params: impl rusqlite::Params,
         limit: usize,
     ) -> Result<Vec<DeliveryId>> {
-        let is_damaged = |id: &DeliveryId| self.damage.has(Part::Delivery(*id));
+        let is_damaged = |id: &DeliveryId| self.shared.damage.has(Part::Delivery(*id));
         let mut statement = self.prepare(sql)?;
         let ids = statement.0.query_map(params, super::first_column)?;
         Ok(ids.filter(|id| !id.as_ref().is_ok_and(is_damaged)).take(limit).collect::<Result<_, _>>()?)

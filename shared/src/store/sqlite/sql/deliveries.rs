@@ -7,7 +7,6 @@ use rusqlite::blob::ZeroBlob;
 use rusqlite::{MAIN_DB, Row, ToSql};
 
 use super::damage::Part;
-use super::events::{event_column, owns_event};
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, DestinationId, ForwardKey, Target, Time};
 use crate::outbound::Trust;
@@ -15,7 +14,7 @@ use crate::rules::rows::{DeliveryRow, DestinationRole, ForwardRow};
 use crate::signature::Event;
 use crate::store::Result;
 use crate::store::backend::{
-    DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestHead, StoredRequest,
+    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestHead, StoredRequest,
 };
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
@@ -46,7 +45,7 @@ fn delivery(row: &Row<'_>) -> rusqlite::Result<DeliveryRow> {
         reason: row.get(9)?,
         trust: Trust { verification: row.get(10)?, provider: row.get(11)?, signing: row.get(12)? },
         event: Event { id: row.get(13)?, kind: row.get(15)? },
-        owns_event: owns_event(row.get(14)?),
+        owns_event: EventRole::is_owner(row.get(14)?),
         replay_of: row.get(16)?,
         bulk_status: row.get(17)?,
         duplicate_of: row.get(18)?,
@@ -262,6 +261,7 @@ impl Sql<'_> {
 
     fn insert_deliveries(&self, added: &[NewDelivery<'_>], now: Time) -> Result<()> {
         let Some(last) = added.last() else { return Ok(()) };
+        self.index_events(added)?;
         let requests = added.iter().filter_map(|new| Some((new.row.id, new.request?)));
         self.each("INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)", requests, |insert, (id, request)| {
             let StoredRequest { head, remote_address, headers, body } = request;
@@ -287,7 +287,7 @@ impl Sql<'_> {
                                          refused, verification, provider, signing, event_id, holds_event, event_type,
                                          replay_of, bulk_status, duplicate_of, finished_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.each(sql, added, |insert, NewDelivery { row, event, .. }| {
+        self.each(sql, added, |insert, new @ NewDelivery { row, .. }| {
             insert.run(rusqlite::params![
                 row.id,
                 row.endpoint,
@@ -302,7 +302,7 @@ impl Sql<'_> {
                 row.trust.provider,
                 row.trust.signing,
                 row.event.id,
-                event_column(row, *event),
+                new.event_role(),
                 row.event.kind,
                 row.replay_of,
                 row.bulk_status,
@@ -323,6 +323,7 @@ impl Sql<'_> {
             })
             .map(drop)
         };
+        self.unindex_events(removed)?;
         delete("DELETE FROM forward WHERE delivery_id = ?", Part::Forwards, |row| row.id)?;
         delete("DELETE FROM attempt WHERE delivery_id = ?", Part::Attempts, |row| row.id)?;
         delete("DELETE FROM response WHERE delivery_id = ?", Part::Attempts, |row| row.id)?;

@@ -1,37 +1,28 @@
 //! Event ids.
-//!
-//! One index serves both deduplication and the `eventId` filter, since each costs ingest a page at a
-//! random place. Its last column, `holds_event`, tells an event's owners from the rest and from those of
-//! the same id at another URL.
 
 use rusqlite::Row;
 
 use super::columns::{pack_ids, unpack_ids};
+use super::event_index::key_of;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status, Time};
 use crate::rules::admit::{EventHash, EventHistory, EventOwner};
 use crate::rules::rows::DeliveryRow;
 use crate::store::Result;
-use crate::store::backend::{DeliveryRows, EventKey, EventRows, RememberedEvent};
+use crate::store::backend::{DeliveryRows, EventKey, EventRole, EventRows, RememberedEvent};
 
-const REPLAY: i64 = -1;
-/// A duplicate, a delivery with no event id, or a replay from format 1.
-const OTHER: i64 = 0;
-/// Its sub-path and query are known only from its request.
-const FORMAT_1_OWNER: i64 = 1;
+/// An entry of the index can outlive its delivery, if that was damaged or another receiver deleted it.
+const STALE_ENTRIES: usize = 16;
 
-fn owner_column(hash: EventHash) -> i64 {
-    ((u128::from_be_bytes(hash.0) >> 65) as i64).max(FORMAT_1_OWNER + 1)
-}
-
-/// `owned` is the event that the delivery owns, if any.
-pub(super) fn event_column(row: &DeliveryRow, owned: Option<EventHash>) -> i64 {
-    let is_replay = row.replay_of.is_some() && row.event.id.is_some();
-    owned.map_or(if is_replay { REPLAY } else { OTHER }, owner_column)
-}
-
-pub(super) fn owns_event(column: i64) -> bool {
-    column >= FORMAT_1_OWNER
+/// Format 1's deliveries have an index of their own. Their sub-path and query are known only from their requests.
+macro_rules! of_format_1 {
+    ($condition:literal) => {
+        concat!(
+            "SELECT id FROM delivery INDEXED BY delivery_by_event
+             WHERE event_id IS NOT NULL AND holds_event BETWEEN 0 AND 1",
+            $condition
+        )
+    };
 }
 
 fn remembered(row: &Row<'_>) -> rusqlite::Result<EventHistory> {
@@ -49,35 +40,19 @@ fn remembered(row: &Row<'_>) -> rusqlite::Result<EventHistory> {
 
 impl EventRows for Sql<'_> {
     fn event_owners(&self, events: &[EventKey<'_>]) -> Result<Vec<Option<DeliveryId>>> {
-        // Nearly every id is new, and one look shows that.
-        let any_owner = "SELECT 1 FROM delivery WHERE endpoint_id = ? AND event_id = ? AND holds_event > 0";
-        self.each(any_owner, events, |select, event| {
-            if select.value::<bool>((event.endpoint, event.id))?.is_none() {
-                return Ok(None);
-            }
-            match self.with_event_column(event, owner_column(event.hash), 1)?.pop() {
-                None => Ok(self
-                    .at_same_url(event, &self.with_event_column(event, FORMAT_1_OWNER, usize::MAX)?)?
-                    .into_iter()
-                    .max()),
-                newest => Ok(newest),
-            }
-        })
+        Ok(self.owners(events, 1)?.into_iter().map(|owners| owners.into_iter().max()).collect())
     }
 
     fn event_deliveries(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
-        let deliveries = |event: &EventKey<'_>| {
-            let mut unhashed = self.with_event_column(event, FORMAT_1_OWNER, usize::MAX)?;
-            if !unhashed.is_empty() {
-                let sql = "SELECT id FROM delivery INDEXED BY delivery_by_event
-                           WHERE endpoint_id = ? AND event_id = ? AND holds_event = 0 AND replay_of IS NOT NULL";
-                unhashed.extend(self.all(sql, (event.endpoint, event.id), first_column::<DeliveryId>)?);
-            }
-            unhashed.extend(self.with_event_column(event, REPLAY, usize::MAX)?);
-            let owners = self.with_event_column(event, owner_column(event.hash), usize::MAX)?;
-            Ok([owners, self.at_same_url(event, &unhashed)?].concat())
+        let with_replays = |(event, owners): (&EventKey<'_>, Vec<DeliveryId>)| {
+            let sql = of_format_1!(
+                " AND endpoint_id = ? AND event_id = ? AND holds_event = 0 AND replay_of IS NOT NULL"
+            );
+            let mut replays = self.all(sql, (event.endpoint, event.id), first_column)?;
+            replays.extend(self.indexed(key_of(event.endpoint, event.id), EventRole::REPLAY, usize::MAX)?);
+            Ok([owners, self.at_same_url(event, &replays)?].concat())
         };
-        events.iter().map(deliveries).collect()
+        events.iter().zip(self.owners(events, usize::MAX)?).map(with_replays).collect()
     }
 
     fn remembered_events(&self, events: &[EventKey<'_>]) -> Result<Vec<EventHistory>> {
@@ -158,10 +133,51 @@ impl EventRows for Sql<'_> {
 }
 
 impl Sql<'_> {
-    /// The newest `limit` deliveries with the event's id and this value in `holds_event`.
-    fn with_event_column(&self, event: &EventKey<'_>, column: i64, limit: usize) -> Result<Vec<DeliveryId>> {
-        let sql = "SELECT id FROM delivery WHERE endpoint_id = ? AND event_id = ? AND holds_event = ? ORDER BY id DESC";
-        self.prepare(sql)?.first(limit, (event.endpoint, event.id, column), first_column)
+    /// For each event its owners: at least the newest `count`.
+    fn owners(&self, events: &[EventKey<'_>], count: usize) -> Result<Vec<Vec<DeliveryId>>> {
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
+        let has_format_1 = self.value::<i64>(of_format_1!(""), [])?.is_some();
+        let keys: Vec<(i64, EventRole)> = events
+            .iter()
+            .map(|event| (key_of(event.endpoint, event.id), EventRole::owner(event.hash)))
+            .collect();
+        let mut all = self.recent_owners(keys.iter().map(|(key, role)| (*key, *role..=*role)))?;
+        for ((event, (key, role)), owners) in events.iter().zip(keys).zip(&mut all) {
+            owners.extend(self.indexed(key, role, count.saturating_add(STALE_ENTRIES))?);
+            owners.sort_by(|one, other| other.cmp(one));
+            owners.dedup();
+            *owners = self.first_with_event_id(event, owners, count)?;
+            if has_format_1 && owners.len() < count {
+                let sql = of_format_1!(" AND endpoint_id = ? AND event_id = ? AND holds_event = 1");
+                owners.extend(
+                    self.at_same_url(event, &self.all(sql, (event.endpoint, event.id), first_column)?)?,
+                );
+            }
+        }
+        Ok(all)
+    }
+
+    /// The first `count` of these leads that hold.
+    fn first_with_event_id(
+        &self,
+        event: &EventKey<'_>,
+        leads: &[DeliveryId],
+        count: usize,
+    ) -> Result<Vec<DeliveryId>> {
+        let mut found = Vec::new();
+        for lead in leads {
+            let rows = self.deliveries(&[*lead])?.into_iter();
+            let is_of_event = |row: &DeliveryRow| {
+                row.endpoint == event.endpoint && row.event.id.as_deref() == Some(event.id)
+            };
+            found.extend(rows.filter(is_of_event).map(|row| row.id));
+            if found.len() == count {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     /// Those of these deliveries whose request has the event's sub-path and query.

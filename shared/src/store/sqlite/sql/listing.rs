@@ -7,11 +7,14 @@ use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
+use rusqlite::types::{Null, ToSqlOutput};
+
 use super::damage::Part;
+use super::event_index::key_of;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
-use crate::store::backend::{ListingRows, Order, Walk};
+use crate::store::backend::{EventRole, ListingRows, Order, Walk};
 use crate::store::{Result, StoreError};
 
 /// How far an id may run ahead of its delivery's time before the `delivery_late` index has it.
@@ -28,23 +31,25 @@ struct Query {
 }
 
 macro_rules! query {
-    ($source:literal, $condition:literal) => {
+    ($index:literal, $condition:literal) => {
+        query!("delivery ", $index, $condition)
+    };
+    ($table:literal, $index:literal, $condition:literal) => {
         Query {
-            oldest_first: concat!(
-                "SELECT id FROM delivery ",
-                $source,
-                " WHERE id >= ?1 AND id < ?2",
-                $condition,
-                " ORDER BY id"
-            ),
-            newest_first: concat!(
-                "SELECT id FROM delivery ",
-                $source,
-                " WHERE id >= ?1 AND id < ?2",
-                $condition,
-                " ORDER BY id DESC"
-            ),
+            oldest_first: query!($table, $index, $condition, "ASC"),
+            newest_first: query!($table, $index, $condition, "DESC"),
         }
+    };
+    ($table:literal, $index:literal, $condition:literal, $order:literal) => {
+        concat!(
+            "SELECT id FROM ",
+            $table,
+            $index,
+            " WHERE id >= ?1 AND id < ?2",
+            $condition,
+            " ORDER BY id ",
+            $order
+        )
     };
 }
 
@@ -53,22 +58,36 @@ const BY_STATUS: Query = query!("INDEXED BY delivery_by_status", " AND endpoint_
 const BY_TYPE: Query = query!("INDEXED BY delivery_by_type", " AND endpoint_id = ?3 AND event_type = ?4");
 const UNRESOLVED: Query = query!("INDEXED BY delivery_unresolved", " AND endpoint_id = ?3 AND unresolved");
 const REFUSED: Query = query!("INDEXED BY delivery_refused", " AND endpoint_id = ?3 AND refused");
-/// An id can have countless duplicates, which the first reads in order. The other two must sort their few rows.
-const BY_EVENT: [Query; 3] = [
-    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event = 0"),
-    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event > 0"),
-    query!("INDEXED BY delivery_by_event", " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event = -1"),
+const FORMAT_1_EVENTS: [Query; 2] = [
+    query!(
+        "INDEXED BY delivery_by_event",
+        " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event BETWEEN 0 AND 1 AND holds_event = 0"
+    ),
+    query!(
+        "INDEXED BY delivery_by_event",
+        " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event BETWEEN 0 AND 1 AND holds_event = 1"
+    ),
+];
+/// An id can have countless duplicates, which the first reads in order. The other must sort its few rows.
+const EVENTS: [Query; 2] = [
+    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role = -2"),
+    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role > -2"),
 ];
 
 /// The queries that cover a subset of one endpoint, each with the value that it looks for.
-fn queries(subset: Subset<'_>) -> Vec<(Query, Option<&str>)> {
+fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, ToSqlOutput<'_>)> {
+    let with_status = |status: Status| (BY_STATUS, <&str>::from(status).into());
     match subset {
-        Subset::All => STATUSES.map(|status| (BY_STATUS, Some(status.into()))).into(),
-        Subset::Status(status) => vec![(BY_STATUS, Some(status.into()))],
-        Subset::Unresolved => vec![(UNRESOLVED, None)],
-        Subset::Refused => vec![(REFUSED, None)],
-        Subset::EventType(kind) => vec![(BY_TYPE, Some(kind))],
-        Subset::EventId(id) => BY_EVENT.map(|query| (query, Some(id))).into(),
+        Subset::All => STATUSES.map(with_status).into(),
+        Subset::Status(status) => vec![with_status(status)],
+        Subset::Unresolved => vec![(UNRESOLVED, Null.into())],
+        Subset::Refused => vec![(REFUSED, Null.into())],
+        Subset::EventType(kind) => vec![(BY_TYPE, kind.into())],
+        Subset::EventId(id) => {
+            let key = key_of(endpoint, id);
+            [FORMAT_1_EVENTS.map(|query| (query, id.into())), EVENTS.map(|query| (query, key.into()))]
+                .concat()
+        }
     }
 }
 
@@ -76,7 +95,7 @@ fn queries(subset: Subset<'_>) -> Vec<(Query, Option<&str>)> {
 struct Stretch<'a> {
     query: Query,
     endpoint: Option<EndpointKey>,
-    value: Option<&'a str>,
+    value: ToSqlOutput<'a>,
     order: Order,
     /// Read and not yet taken, the next first.
     ahead: VecDeque<DeliveryId>,
@@ -88,6 +107,8 @@ struct MergedWalk<'a> {
     sql: &'a Sql<'a>,
     /// None of them is empty. The greatest has the next id.
     stretches: BinaryHeap<Stretch<'a>>,
+    /// An event's owner can be in two of them.
+    last_taken: Option<DeliveryId>,
 }
 
 impl ListingRows for Sql<'_> {
@@ -98,10 +119,10 @@ impl ListingRows for Sql<'_> {
         ids: Range<DeliveryId>,
         order: Order,
     ) -> Result<Box<dyn Walk + 'a>> {
-        let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new() };
+        let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new(), last_taken: None };
         if endpoint.is_none() && subsets == [Subset::All] {
             let (ahead, query) = (VecDeque::new(), WHOLE_TABLE);
-            walk.add(Stretch { query, endpoint, value: None, order, ahead, unread: ids, stride: 64 })?;
+            walk.add(Stretch { query, endpoint, value: Null.into(), order, ahead, unread: ids, stride: 64 })?;
         } else {
             walk.add_indexes(endpoint, subsets, &ids, order)?;
         }
@@ -133,32 +154,40 @@ impl<'a> MergedWalk<'a> {
         };
         // Among many endpoints, most contribute nothing to a page.
         let stride = if endpoints.len() == 1 { 16 } else { 1 };
-        for (query, value) in subsets.iter().flat_map(|subset| queries(*subset)) {
-            for endpoint in endpoints.iter().copied().map(Some) {
-                self.add(Stretch {
-                    query,
-                    endpoint,
-                    value,
-                    order,
-                    ahead: VecDeque::new(),
-                    unread: ids.clone(),
-                    stride,
-                })?;
+        for &subset in subsets {
+            for &endpoint in &endpoints {
+                for (query, value) in queries(subset, endpoint) {
+                    let (endpoint, ahead, unread) = (Some(endpoint), VecDeque::new(), ids.clone());
+                    self.add(Stretch { query, endpoint, value, order, ahead, unread, stride })?;
+                }
+            }
+            if let Subset::EventId(id) = subset {
+                let keys = endpoints.iter().map(|endpoint| (key_of(*endpoint, id), EventRole::OWNERS));
+                self.add_known(self.sql.recent_owners(keys)?.concat(), ids, order)?;
             }
         }
         Ok(())
     }
 
+    fn add_known(&mut self, mut known: Vec<DeliveryId>, ids: &Range<DeliveryId>, order: Order) -> Result<()> {
+        known.retain(|id| ids.contains(id));
+        known.sort_by(|one, other| if order == Order::OldestFirst { one.cmp(other) } else { other.cmp(one) });
+        let (query, value, unread) = (WHOLE_TABLE, Null.into(), Range::default());
+        self.add(Stretch { query, endpoint: None, value, order, ahead: known.into(), unread, stride: 0 })
+    }
+
     /// Reads on if it has nothing ahead, and keeps it unless it is at its end.
     fn add(&mut self, mut stretch: Stretch<'a>) -> Result<()> {
-        let part = Part::List(stretch.endpoint);
-        // A transaction that writes must not touch the damage again.
-        let is_barred = self.sql.is_writing && self.sql.damage.has(part);
-        if stretch.ahead.is_empty() && !stretch.unread.is_empty() && !is_barred {
-            match stretch.read_on(self.sql) {
+        if stretch.ahead.is_empty() && !stretch.unread.is_empty() {
+            let part = Part::List(stretch.endpoint);
+            // A transaction that writes must not touch known damage again.
+            let is_barred = self.sql.is_writing && self.sql.shared.damage.has(part);
+            match if is_barred { Err(StoreError::Damaged) } else { stretch.read_on(self.sql) } {
                 Err(StoreError::Damaged) => {
-                    self.sql.note_damage(part);
-                    let rest = std::mem::replace(&mut stretch.unread, DeliveryId(0)..DeliveryId(0));
+                    if !is_barred {
+                        self.sql.note_damage(part);
+                    }
+                    let rest = std::mem::take(&mut stretch.unread);
                     // The indexes lead past a damaged page of the table.
                     if stretch.endpoint.is_none() {
                         self.add_indexes(None, &[Subset::All], &rest, stretch.order)?;
@@ -180,7 +209,8 @@ impl Walk for MergedWalk<'_> {
         while ids.len() < count
             && let Some(mut stretch) = self.stretches.pop()
         {
-            ids.extend(stretch.ahead.pop_front().filter(|id| !self.sql.damage.has(Part::Delivery(*id))));
+            let next = stretch.ahead.pop_front().filter(|id| self.last_taken.replace(*id) != Some(*id));
+            ids.extend(next.filter(|id| !self.sql.shared.damage.has(Part::Delivery(*id))));
             self.add(stretch)?;
         }
         Ok(ids)

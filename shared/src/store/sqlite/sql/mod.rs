@@ -7,25 +7,35 @@ mod config;
 mod counts;
 mod damage;
 mod deliveries;
+mod event_index;
 mod events;
 mod feed;
 mod listing;
 pub(super) mod queue;
 mod service;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-pub use damage::Damage;
+use damage::Damage;
+use event_index::{IndexChanges, RecentOwners};
 use rusqlite::types::FromSql;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Row};
 
 use crate::store::Result;
 use crate::store::backend::Rows;
 
+/// What all of a process's connections know.
+#[derive(Debug, Default)]
+pub struct Shared {
+    pub damage: Damage,
+    recent_owners: RecentOwners,
+}
+
 /// A connection in a transaction, which is rolled back when this is dropped.
 pub struct Sql<'c> {
     connection: &'c Connection,
-    damage: &'c Damage,
+    shared: &'c Shared,
+    index_changes: RefCell<IndexChanges>,
     is_writing: bool,
     has_met_damage: Cell<bool>,
 }
@@ -38,18 +48,29 @@ impl Rows for Sql<'_> {
 }
 
 impl<'c> Sql<'c> {
-    pub fn begin_read(connection: &'c Connection, damage: &'c Damage) -> Result<Self> {
-        connection.prepare_cached("BEGIN")?.execute([])?;
-        Ok(Self { connection, damage, is_writing: false, has_met_damage: Cell::new(false) })
+    pub fn begin_read(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
+        Self::begin(connection, shared, false)
     }
 
-    pub fn begin_write(connection: &'c Connection, damage: &'c Damage) -> Result<Self> {
-        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        Ok(Self { connection, damage, is_writing: true, has_met_damage: Cell::new(false) })
+    pub fn begin_write(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
+        Self::begin(connection, shared, true)
+    }
+
+    fn begin(connection: &'c Connection, shared: &'c Shared, is_writing: bool) -> Result<Self> {
+        connection.prepare_cached(if is_writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?.execute([])?;
+        Ok(Self {
+            connection,
+            shared,
+            index_changes: RefCell::default(),
+            is_writing,
+            has_met_damage: Cell::new(false),
+        })
     }
 
     pub fn commit(self) -> Result<()> {
-        self.run("COMMIT", []).map(drop)
+        self.run("COMMIT", [])?;
+        self.shared.recent_owners.note_commit(self.index_changes.take());
+        Ok(())
     }
 
     fn prepare(&self, sql: &str) -> Result<Statement<'c>> {

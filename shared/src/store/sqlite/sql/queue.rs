@@ -144,7 +144,7 @@ impl Sql<'_> {
             let mut front = Vec::new();
             for id in index.0.query_map([destination], first_column::<DeliveryId>)? {
                 let id = id?;
-                if !self.damage.has(Part::Delivery(id)) {
+                if !self.shared.damage.has(Part::Delivery(id)) {
                     front.extend(
                         self.read_part(Part::Forwards(id), || select.one((id, destination), forward))?,
                     );

@@ -61,7 +61,7 @@ impl ServiceRows for Sql<'_> {
     }
 
     fn damaged_rows(&self) -> usize {
-        self.damage.count()
+        self.shared.damage.count()
     }
 
     fn write_probe(&self, bytes: u32) -> Result<()> {
@@ -72,7 +72,7 @@ impl ServiceRows for Sql<'_> {
         let sql =
             "SELECT freelist_count > max(?, page_count / 4) FROM pragma_freelist_count, pragma_page_count";
         // Shrinking moves pages about, which is not for a damaged file.
-        Ok(self.damage.count() == 0 && self.value(sql, [FREE_PAGES_KEPT])? == Some(true))
+        Ok(self.shared.damage.count() == 0 && self.value(sql, [FREE_PAGES_KEPT])? == Some(true))
     }
 
     fn shrink(&self) -> Result<bool> {
