@@ -14,7 +14,9 @@ use crate::report::{Samples, rounds};
 use crate::subject;
 
 const STORED: usize = 200_000;
-const FIGURES: [&str; 3] = ["searched/s, cold", "searched/s, warm", "exported/s"];
+const COLD: &str = "searched/s, cold";
+const WARM: &str = "searched/s, warm";
+const EXPORTED: &str = "exported/s";
 
 /// It finds nothing, so it reads everything.
 fn searched_a_second(relay: &Relay) -> f64 {
@@ -55,14 +57,12 @@ pub fn search_and_export() {
         relay.drain(1, Some(256));
     }
     let mut samples = Samples::default();
-    // Only three rounds, since a slow build takes minutes for each.
+    // Fewer rounds, since a slow build takes minutes for each.
     for (place, subject) in rounds().take(3 * relays.len()) {
         empty_the_cache(&relays[place]);
-        let measures = [searched_a_second, searched_a_second, exported_a_second];
-        FIGURES
-            .into_iter()
-            .zip(measures)
-            .for_each(|(name, measure)| samples.add(subject, name, measure(&relays[place])));
+        samples.add(subject, COLD, searched_a_second(&relays[place]));
+        samples.add(subject, WARM, searched_a_second(&relays[place]));
     }
-    FIGURES.into_iter().for_each(|name| samples.print(name));
+    relays.iter().for_each(|relay| samples.add(relay.subject, EXPORTED, exported_a_second(relay)));
+    [COLD, WARM, EXPORTED].into_iter().for_each(|name| samples.print(name));
 }

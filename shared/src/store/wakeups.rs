@@ -10,7 +10,7 @@ use super::{Database, Result};
 
 /// Where the system does not tell of writes. Where it does, it tells no more often than this.
 const POLL: Duration = Duration::from_millis(12);
-const SHORTEST_PAUSE: Duration = Duration::from_micros(200);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 /// A write that the system kept quiet about is noticed within this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// With no one waiting, looking serves only to notice that the database can no longer be used.
@@ -111,7 +111,7 @@ impl Watch {
 
 /// A write shows only once it is synced, so the looks start at once and thin out as it ages.
 fn pause(since_write: Option<Duration>) -> Duration {
-    since_write.map_or(POLL, |since| (since / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+    since_write.map_or(POLL, |since| (since / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
 #[cfg(test)]
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn looks_thin_out_after_a_write_and_never_stop() {
         let after = |ms| pause(Some(Duration::from_millis(ms))).as_micros();
-        assert_eq!([0, 8, 60_000].map(after), [200, 4000, 100_000]);
+        assert_eq!([0, 8, 60_000].map(after), [100, 2000, 100_000]);
         assert_eq!(pause(None), POLL);
     }
 }
