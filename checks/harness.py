@@ -24,9 +24,9 @@ PATIENCE = 30
 T = TypeVar("T")
 
 
-def until(look: Callable[[], T]) -> T:
+def until(look: Callable[[], T], patience: float = PATIENCE) -> T:
     """Waits until `look` gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (found := look()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
@@ -49,12 +49,12 @@ def github(secret: str, body: bytes, event_id: str, event: str = "push") -> dict
 
 
 class Client:
-    def __init__(self, port: int, token: str | None = None) -> None:
-        self.port, self.token = port, token
-        self.url = f"http://127.0.0.1:{port}"
+    def __init__(self, port: int, token: str | None = None, host: str = "127.0.0.1") -> None:
+        self.port, self.token, self.host = port, token, host
+        self.url = f"http://{host}:{port}"
 
     def open(self, path: str, method: str = "GET", body: bytes = b"", headers: dict | None = None) -> HTTPResponse:
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection = HTTPConnection(self.host, self.port, timeout=PATIENCE)
         signed_in = {"Authorization": f"Bearer {self.token}"} if self.token and "/in/" not in path else {}
         connection.request(method, path, body, {"Connection": "close", **signed_in, **(headers or {})})
         return connection.getresponse()
@@ -120,10 +120,10 @@ class App(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), AppHandler)
+    def __init__(self, host: str = "127.0.0.1") -> None:
+        super().__init__((host, 0), AppHandler)
         self.port = self.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{host}:{self.port}"
         self.seen: list[Request] = []
         self.answer: Callable[[Request], int | tuple[int, bytes]] = lambda request: 200
 

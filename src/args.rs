@@ -36,11 +36,16 @@ pub enum Command {
     Forwarder(Role),
     /// Exit 0 if the local receiver answers
     Health,
-    /// Copy the database to a new file, even while it is in use
+    /// Copy the database to a new SQLite file, even while it is in use
     #[command(
         after_help = "Example:\n  HOOKSHELF_DB_PATH=/var/lib/hookshelf/hookshelf.sqlite hookshelf backup monday.sqlite"
     )]
     Backup { file: PathBuf },
+    /// Load a backup into the configured database, which must be empty
+    #[command(
+        after_help = "Example:\n  HOOKSHELF_DATABASE_URL=postgres://hookshelf@db/hookshelf hookshelf restore monday.sqlite"
+    )]
+    Restore { file: PathBuf },
     #[command(flatten)]
     Client(ClientCommand),
     /// Print a shell's completions

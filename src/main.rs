@@ -46,7 +46,8 @@ fn run(args: Args) -> anyhow::Result<()> {
         Command::Up(up) => up::run(&start("up", true)?, up.forwarders.unwrap_or(1)),
         Command::Receiver(role) => roles::receiver(&start("receiver", !role.supervised)?, &role),
         Command::Forwarder(role) => roles::forwarder(&start("forwarder", !role.supervised)?, &role),
-        Command::Backup { file } => backup::run(&Settings::from_environment()?, &file),
+        Command::Backup { file } => backup::back_up(&Settings::from_environment()?, &file),
+        Command::Restore { file } => backup::restore(&Settings::from_environment()?, &file),
         Command::Health => health::check(&Settings::from_environment()?),
     }
 }

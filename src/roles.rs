@@ -1,7 +1,7 @@
 //! What surrounds the two daemons: the database, signals and the lines that say they are ready.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -10,8 +10,9 @@ use anyhow::{Context, bail};
 use hookshelf_receiver::Listening;
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::Database;
+use hookshelf_shared::store::{Database, Location};
 use include_dir::{Dir, include_dir};
+use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -27,25 +28,33 @@ pub const INGEST_ONLY: &str = "ingest only on http://";
 pub const FORWARDING: &str = "forwarder ready";
 
 pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
+    let sockets = inherited_sockets()?;
     let process = Process::start(role)?;
-    let (path, _removed_on_drop) = database_path(settings)?;
-    let database = open(path)?;
-    hookshelf_receiver::run(settings, &database, &PUBLIC, &process.stop, |Listening { main, ingest }| {
-        if settings.admin_token.is_none()
-            && main.host != "localhost"
-            && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        {
-            log::warn!(
-                "listening beyond loopback: whoever reaches port {} can read and change everything; \
+    let (location, _removed_on_drop) = database_location(settings)?;
+    let database = open(&location)?;
+    hookshelf_receiver::run_on(
+        sockets,
+        settings,
+        &database,
+        &PUBLIC,
+        &process.stop,
+        |Listening { main, ingest }| {
+            if settings.admin_token.is_none()
+                && main.host != "localhost"
+                && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            {
+                log::warn!(
+                    "listening beyond loopback: whoever reaches port {} can read and change everything; \
                  set HOOKSHELF_ADMIN_TOKEN",
-                main.port
-            );
-        }
-        if let Some(ingest) = ingest {
-            announce(&format!("{INGEST_ONLY}{ingest}"));
-        }
-        announce(&format!("{LISTENING}{main}"));
-    })?;
+                    main.port
+                );
+            }
+            if let Some(ingest) = ingest {
+                announce(&format!("{INGEST_ONLY}{ingest}"));
+            }
+            announce(&format!("{LISTENING}{main}"));
+        },
+    )?;
     Ok(())
 }
 
@@ -57,24 +66,38 @@ pub fn forwarder(settings: &Settings, role: &Role) -> anyhow::Result<()> {
         );
     }
     let process = Process::start(role)?;
-    let database = open(settings.db_path.clone())?;
+    let database = open(&Location::of(settings))?;
     Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
 }
 
-/// The database's file and, if it is a throwaway one, the folder that holds it.
-pub fn database_path(settings: &Settings) -> anyhow::Result<(PathBuf, Option<TempDir>)> {
+/// Those that systemd has opened: the main one, and then the one for ingest. It changes the environment, so it
+/// must come before any thread.
+fn inherited_sockets() -> anyhow::Result<Vec<TcpListener>> {
+    let mut given = ListenFd::from_env();
+    if given.len() > 2 {
+        bail!(
+            "systemd passed {} sockets; give the socket unit one ListenStream, or two with ingest second",
+            given.len()
+        );
+    }
+    let sockets = (0..given.len()).filter_map(|place| given.take_tcp_listener(place).transpose());
+    sockets.collect::<io::Result<_>>().context("systemd passed a socket that is not a TCP listener")
+}
+
+/// The database and, if it is a throwaway one, the folder that holds it.
+pub fn database_location(settings: &Settings) -> anyhow::Result<(Location, Option<TempDir>)> {
     if !settings.is_throwaway() {
-        return Ok((settings.db_path.clone(), None));
+        return Ok((Location::of(settings), None));
     }
     let folder =
         TempDir::with_prefix("hookshelf-").context("cannot make a folder for the throwaway database")?;
-    Ok((folder.path().join("hookshelf.sqlite"), Some(folder)))
+    Ok((Location::File(folder.path().join("hookshelf.sqlite")), Some(folder)))
 }
 
-fn open(path: PathBuf) -> anyhow::Result<Database> {
-    Database::open(&path)
-        .inspect(|_| log::info!("hookshelf {} uses {}", env!("CARGO_PKG_VERSION"), path.display()))
-        .with_context(|| format!("cannot open the database {} (HOOKSHELF_DB_PATH)", path.display()))
+fn open(location: &Location) -> anyhow::Result<Database> {
+    Database::open_at(location)
+        .inspect(|_| log::info!("hookshelf {} uses {location}", env!("CARGO_PKG_VERSION")))
+        .with_context(|| format!("cannot open the database {location} ({})", location.setting()))
 }
 
 /// Calls `handle` with each SIGTERM and SIGINT, from a thread of its own.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::Location;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::logging::announce;
@@ -38,7 +39,7 @@ struct Supervisor {
     program: PathBuf,
     places: Vec<Place>,
     events: Sender<Event>,
-    database: PathBuf,
+    database: Location,
     throwaway: Option<PathBuf>,
     /// The receiver's addresses, as it announced them.
     main: Option<String>,
@@ -51,7 +52,7 @@ pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
     let (events, inbox) = mpsc::channel();
     let signals = events.clone();
     roles::on_signal(move |_| drop(signals.send(Event::Signal)))?;
-    let (database, throwaway) = roles::database_path(settings)?;
+    let (database, throwaway) = roles::database_location(settings)?;
     let mut supervisor = Supervisor {
         program: std::env::current_exe().context("cannot find this program's own file")?,
         places: (0..=forwarders).map(|_| Place::default()).collect(),
@@ -91,7 +92,10 @@ impl Supervisor {
 
     fn start(&mut self, place: usize) -> anyhow::Result<()> {
         let mut command = Command::new(&self.program);
-        command.args([role(place), "--supervised"]).env("HOOKSHELF_DB_PATH", &self.database);
+        command.args([role(place), "--supervised"]);
+        if let Location::File(path) = &self.database {
+            command.env("HOOKSHELF_DB_PATH", path);
+        }
         if let Some(folder) = &self.throwaway {
             command.arg("--throwaway").arg(folder);
         }

@@ -124,18 +124,12 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
         lost += history.iter().filter(|attempt| attempt["durationMs"].is_null()).count();
     }
 
-    let database = rig.scratch.database();
     for status in ["captured", "pending", "duplicate", "delivered", "failed", "dead"] {
-        let stored: i64 = database
-            .query_row("SELECT count(*) FROM delivery WHERE status = ?", [status], |row| row.get(0))
-            .unwrap();
+        let stored = rig.rows(&format!("delivery WHERE status = '{status}'"));
         assert_eq!(counts[status], stored, "{status}");
     }
     counts.has(json!({ "unresolved": 0, "failed": 0 }));
-    assert_eq!(
-        database.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(),
-        "ok"
-    );
+    rig.scratch.assert_file_is_sound();
     assert!(!acknowledged.is_empty());
     println!(
         "{kills} kills: {} acknowledged, {} requests at the app, {lost} attempts lost, {dead} dead and replayed",

@@ -6,12 +6,13 @@ use std::os::unix::fs::FileExt;
 use crate::harness::*;
 
 const FILE: &str = "data/hookshelf.sqlite";
+const FROM_A_NEWER_RELEASE: &str = r#"'{"unknown":true,' || substr(settings, 2)"#;
 const PAGE: u64 = 4096;
 
 #[test]
 fn nothing_is_acknowledged_once_the_file_or_its_log_is_removed() {
     for name in [FILE, "data/hookshelf.sqlite-wal"] {
-        let rig = Rig::new();
+        let rig = Rig::on_sqlite(1);
         let endpoint = rig.endpoint(json!({}));
         fs::remove_file(rig.scratch.path(name)).unwrap();
         assert_eq!(rig.send(&inbound(&endpoint)).error(503)["code"], "database_replaced");
@@ -22,7 +23,7 @@ fn nothing_is_acknowledged_once_the_file_or_its_log_is_removed() {
 
 #[test]
 fn a_backup_that_is_moved_over_the_file_opens_whole_at_the_next_start() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::on_sqlite(1);
     let endpoint = rig.endpoint(json!({}));
     rig.flood(&endpoint, 50);
     rig.scratch.run(&["backup", "copy"]).success();
@@ -33,25 +34,18 @@ fn a_backup_that_is_moved_over_the_file_opens_whole_at_the_next_start() {
     rig.restart_receiver(Signal::TERM);
     rig.deliver(&endpoint, "after");
     assert_eq!(rig.counts(&endpoint)["captured"], 51);
-    let verdict =
-        rig.scratch.database().query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
-    assert_eq!(verdict.unwrap(), "ok");
+    rig.scratch.assert_file_is_sound();
 }
 
 #[test]
 fn settings_that_cannot_be_read_set_only_their_endpoint_aside() {
-    for (table, settings) in [
-        ("endpoint", "'{oops'"),
-        ("endpoint", "json_set(settings, '$.fromANewerRelease', true)"),
-        ("destination", "json_set(settings, '$.fromANewerRelease', true)"),
-    ] {
+    for (table, settings) in
+        [("endpoint", "'{oops'"), ("endpoint", FROM_A_NEWER_RELEASE), ("destination", FROM_A_NEWER_RELEASE)]
+    {
         let (mut rig, app) = (Rig::with(0, &[]), App::always(200));
         let [broken, healthy] = [(); 2].map(|()| rig.relay(&app));
         let waiting = rig.deliver(&broken, "waits");
-        rig.scratch
-            .database()
-            .execute_batch(&format!("UPDATE {table} SET settings = {settings} WHERE id = 1"))
-            .unwrap();
+        rig.scratch.execute(&format!("UPDATE {table} SET settings = {settings} WHERE id = 1"));
         rig.restart_receiver(Signal::TERM);
         rig.add_forwarder();
 
@@ -74,7 +68,7 @@ fn damage_a_page_of(table: &str, rig: &mut Rig) {
     rig.receiver.signal(Signal::TERM);
     rig.receiver.exit();
     let file = fs::File::options().read(true).write(true).open(rig.scratch.path(FILE)).unwrap();
-    let root: u32 = (rig.scratch.database())
+    let root: u32 = (rig.scratch.sqlite())
         .query_row("SELECT rootpage FROM sqlite_schema WHERE name = ?", [table], |row| row.get(0))
         .unwrap();
     // An inner page has the offsets of its cells from byte 12 on, and each cell starts with a child's number.
@@ -91,7 +85,7 @@ fn damage_a_page_of(table: &str, rig: &mut Rig) {
 #[test]
 fn a_damaged_page_stops_only_the_deliveries_in_it() {
     for table in ["payload", "delivery", "forward"] {
-        let (mut rig, app) = (Rig::with(0, &[]), App::always(200));
+        let (mut rig, app) = (Rig::on_sqlite(0), App::always(200));
         let [harmed, healthy] = [(); 2].map(|()| rig.relay(&app));
         rig.flood(&harmed, 600);
         damage_a_page_of(table, &mut rig);
@@ -108,8 +102,7 @@ fn a_damaged_page_stops_only_the_deliveries_in_it() {
         assert!(rig.forwarders[0].log().contains("A damaged database"), "{table}");
 
         rig.delete(&format!("/api/endpoints/{harmed}")).expect(204);
-        let is_purged = "SELECT count(*) = 1 FROM endpoint WHERE state = 'purged'";
-        until("it is purged", || rig.scratch.database().query_row(is_purged, [], |row| row.get(0)).unwrap());
+        until("it is purged", || rig.rows("endpoint WHERE state = 'purged'") == 1);
         assert_eq!(rig.finished(&rig.deliver(&healthy, "b"))["status"], "delivered", "{table}");
     }
 }

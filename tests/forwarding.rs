@@ -190,7 +190,7 @@ fn a_retry_after_that_asks_for_no_wait_leaves_the_policy_in_force() {
 #[test]
 fn equal_error_pages_take_about_the_room_of_one() {
     let page = data_encoding::HEXLOWER.encode(&random_bytes(4000));
-    let (rig, shown) = (Rig::new(), page.clone());
+    let (rig, shown) = (Rig::on_sqlite(1), page.clone());
     let app = App::new(move |_| answer_with(500, &format!("X-Long: {}\r\n", &page[..1000]), &page));
     let retry = json!({ "maxAttempts": 8, "baseMs": 1, "maxDelayMs": 1 });
     let endpoint = rig.endpoint(json!({ "forwardUrl": app.url("/"), "retry": retry }));

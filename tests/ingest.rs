@@ -145,8 +145,7 @@ fn a_body_that_is_cut_off_or_stalls_is_not_stored() {
 fn a_held_write_lock_gives_503_and_reads_go_on() {
     let rig = Rig::with(0, &[]);
     let endpoint = rig.endpoint(json!({}));
-    let frozen = rig.scratch.database();
-    frozen.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let frozen = rig.scratch.hold_write_lock();
     let mut connections: Vec<_> = (0..8).map(|_| Connection::open(rig.port)).collect();
     connections.iter_mut().for_each(|connection| connection.start(&inbound(&endpoint)));
     for reply in connections.iter_mut().map(|connection| connection.answer().unwrap()) {

@@ -77,8 +77,7 @@ fn unfinished_headers_are_bounded_and_a_usual_request_still_gets_in() {
 #[test]
 fn a_call_that_was_answered_503_has_not_happened() {
     let rig = Rig::with(0, &[]);
-    let frozen = rig.scratch.database();
-    frozen.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let frozen = rig.scratch.hold_write_lock();
     // Each waits its turn for the lock, so the last are still in the queue when their callers give up.
     std::thread::scope(|scope| {
         for _ in 0..5 {

@@ -2,8 +2,10 @@
 
 mod access;
 mod apply;
+mod backup;
 mod bulk_replay;
 mod cli;
+mod cluster;
 mod controls;
 mod crash;
 mod credentials;
@@ -28,6 +30,7 @@ mod recovery;
 mod released;
 mod repeats;
 mod replay;
+mod restarts;
 mod signing;
 mod strict;
 mod token;

@@ -1,8 +1,7 @@
-//! Egress rules, the disk's limits, what can be watched, and backups.
+//! Egress rules, the disk's limits, and what can be watched.
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
@@ -47,7 +46,7 @@ fn retention_takes_only_what_is_finished_and_event_ids_expire_by_their_own_time(
 
 #[test]
 fn freed_space_is_used_again_and_then_given_back() {
-    let rig = Rig::with(0, &[]);
+    let rig = Rig::on_sqlite(0);
     let (endpoint, body) = (rig.endpoint(json!({})), random_bytes(1 << 20));
     let size = || rig.get("/api/status").expect(200)["databaseBytes"].as_u64().unwrap() >> 20;
     let fill_and_clear = |count: usize| {
@@ -115,8 +114,7 @@ fn the_status_and_the_metrics_show_forwarders_and_their_work() {
 #[test]
 fn readiness_follows_the_write_lock() {
     let rig = Rig::with(0, &[]);
-    let frozen = rig.scratch.database();
-    frozen.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let frozen = rig.scratch.hold_write_lock();
     rig.get("/readyz").error(503);
     rig.get("/healthz").expect(200);
     drop(frozen);
@@ -124,28 +122,8 @@ fn readiness_follows_the_write_lock() {
 }
 
 #[test]
-fn a_backup_taken_under_load_opens_whole() {
-    let scratch = Scratch::new(&[]);
-    assert!(scratch.run(&["backup", "copy"]).failure().contains("no database"));
-    assert!(!scratch.path("data").exists() && !scratch.path("copy").exists());
-    let (rig, app) = (Rig::of(scratch, &["receiver"]), App::always(200));
-    let endpoint = rig.relay(&app);
-    rig.flood(&endpoint, 100);
-    std::thread::scope(|scope| {
-        scope.spawn(|| rig.flood(&endpoint, 1000));
-        rig.scratch.run(&["backup", "copy"]).success();
-    });
-    assert!(rig.scratch.run(&["backup", "copy"]).failure().contains("exists"));
-    let copy = rig.scratch.path("copy");
-    assert_eq!(copy.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    let restored = Rig::with(1, &[("DB_PATH", copy.to_str().unwrap())]);
-    let delivered = restored.drained(&endpoint)["delivered"].clone();
-    assert!(delivered == app.count() && app.count() >= 100);
-}
-
-#[test]
 fn the_log_starts_over_and_its_database_stays_locked() {
-    let rig = Rig::with(0, &[]);
+    let rig = Rig::on_sqlite(0);
     let (endpoint, log) = (rig.endpoint(json!({})), rig.scratch.path("data/hookshelf.sqlite-wal"));
     let restarts = || {
         let mut header = [0; 16];

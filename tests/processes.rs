@@ -28,6 +28,9 @@ fn roles_start_at_once_on_a_missing_database_that_only_its_owner_can_read() {
     let (rig, app) = (Rig::of(scratch, &["receiver"]), App::always(200));
     forwarders.iter_mut().for_each(|forwarder| drop(forwarder.line("forwarder ready")));
     assert_eq!(rig.finished(&rig.deliver(&rig.relay(&app), "x"))["status"], "delivered");
+    if rig.scratch.schema.is_some() {
+        return assert!(files(&rig.scratch, ".").is_empty());
+    }
     for file in files(&rig.scratch, "data") {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
     }
@@ -107,7 +110,7 @@ fn up_keeps_its_receiver_when_a_forwarder_cannot_come_back() {
 #[test]
 fn a_throwaway_database_and_the_children_go_however_up_ends() {
     for signal in [Signal::INT, Signal::KILL] {
-        let (mut rig, app) = (Rig::of(Scratch::new(&[("DB_PATH", ":memory:")]), &[]), App::always(200));
+        let (mut rig, app) = (Rig::of(Scratch::on_sqlite(&[("DB_PATH", ":memory:")]), &[]), App::always(200));
         assert_eq!(rig.finished(&rig.deliver(&rig.relay(&app), "x"))["status"], "delivered");
         rig.receiver.signal(signal);
         assert_eq!(rig.receiver.exit().success(), signal == Signal::INT);
@@ -129,8 +132,14 @@ fn what_cannot_start_says_why() {
         ),
         ("forwarder", ("DB_PATH", ":memory:"), "no receiver shares"),
         ("forwarder", ("DB_PATH", "."), "it is a folder"),
+        (
+            "up",
+            ("DATABASE_URL", "sqlite:hookshelf.db"),
+            "HOOKSHELF_DATABASE_URL must be a URL such as postgres://",
+        ),
+        ("forwarder", ("DATABASE_URL", "postgres://me@127.0.0.1:1/db?sslmode=maybe"), "sslmode must be"),
     ] {
-        let message = Scratch::new(&[setting, ("LOG_LEVEL", "silent")]).run(&[role]).failure();
+        let message = Scratch::on_sqlite(&[setting, ("LOG_LEVEL", "silent")]).run(&[role]).failure();
         assert!(message.contains(words), "{message}");
     }
 }
@@ -142,9 +151,42 @@ fn an_unknown_setting_is_a_warning() {
 }
 
 #[test]
+fn what_kubernetes_sets_for_a_service_is_ignored_with_one_warning() {
+    let address = "tcp://127.0.0.1:1";
+    let links = [
+        ("INGEST_PORT", address),
+        ("INGEST_PORT_3001_TCP", address),
+        ("INGEST_PORT_3001_TCP_PORT", "1"),
+        ("INGEST_SERVICE_HOST", "a"),
+    ];
+    let rig = Rig::with(0, &links);
+    until("the warning", || {
+        rig.receiver.log().contains("ignoring 4 HOOKSHELF_* variables that Kubernetes set")
+    });
+    assert_eq!(rig.receiver.log().matches("WARN").count(), 1);
+}
+
+#[test]
+fn roles_start_while_their_server_is_down_and_senders_get_503() {
+    let url = ("DATABASE_URL", "postgres://me:s3cret@127.0.0.1:1/db");
+    let mut rig = Rig::start(Scratch::on_sqlite(&[url, ("DB_PATH", "unused")]), 1);
+    assert_eq!(rig.send(&inbound("0123456789abcdef")).error(503)["code"], "database_unreachable");
+    assert_eq!([rig.get("/healthz").status(), rig.get("/readyz").status()], [200, 503]);
+    for process in [&mut rig.receiver, &mut rig.forwarders[0]] {
+        until("the cause", || process.log().contains("127.0.0.1:1: error connecting"));
+        process.signal(Signal::TERM);
+        assert!(process.exit().success());
+        assert!(process.log().contains("HOOKSHELF_DB_PATH is not used") && !process.log().contains("s3cret"));
+    }
+}
+
+#[test]
 fn a_newer_database_ends_every_role() {
     let Rig { receiver, mut forwarders, scratch, .. } = Rig::new();
-    scratch.database().execute_batch("PRAGMA user_version = 999").unwrap();
+    scratch.execute(match scratch.schema {
+        Some(_) => "UPDATE hookshelf_format SET version = 999, oldest_compatible = 999",
+        None => "PRAGMA user_version = 999",
+    });
     for process in [receiver, forwarders.remove(0), scratch.run(&["up"]), scratch.run(&["forwarder"])] {
         assert!(process.failure().contains("from a newer hookshelf"));
     }

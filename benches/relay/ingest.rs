@@ -33,7 +33,7 @@ impl Peer {
         // wrong signature gets 500.
         let never = json!({ "type": "value", "value": "never", "parameter": { "source": "header", "name": "X-GitHub-Event" } });
         let hook = json!({ "id": "github", "execute-command": "true", "trigger-rule": { "and": [{ "match": signature }, { "match": never }] } });
-        let scratch = Scratch::new(&[]);
+        let scratch = Scratch::on_sqlite(&[]);
         std::fs::write(scratch.path("hooks.json"), json!([hook]).to_string()).unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = Command::new("webhook");

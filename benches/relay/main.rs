@@ -5,6 +5,7 @@
 //! `cargo bench -- ingest search --against /path/to/hookshelf`.
 
 mod bodies;
+mod delay;
 mod forwarding;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/harness/mod.rs"]
@@ -17,6 +18,7 @@ mod report;
 mod scale;
 mod search;
 mod sink;
+mod soak;
 mod subject;
 mod usage;
 mod wire;
@@ -45,6 +47,15 @@ struct Args {
     /// Another hookshelf binary to measure in the same rounds
     #[arg(long, value_name = "PATH")]
     against: Option<PathBuf>,
+    /// Measure on the PostgreSQL server that TEST_POSTGRES_URL names too
+    #[arg(long)]
+    postgres: bool,
+    /// The same, with 1 ms added to each round trip
+    #[arg(long)]
+    distant_postgres: bool,
+    /// Instead, run for this long on that server with retention on
+    #[arg(long, value_name = "MINUTES")]
+    soak: Option<u64>,
     /// Be the bare HTTP server that ingest is compared with
     #[arg(long, hide = true)]
     bare: bool,
@@ -58,7 +69,15 @@ fn main() {
     if args.bare {
         return ingest::serve_bare();
     }
-    subject::compare_with(args.against.map(|path| Subject::OtherBuild(path.canonicalize().unwrap())));
+    if let Some(minutes) = args.soak {
+        return soak::with_retention(minutes);
+    }
+    let other_build = args.against.map(|path| Subject::OtherBuild(path.canonicalize().unwrap()));
+    let servers = [
+        args.postgres.then_some(Subject::Postgres),
+        args.distant_postgres.then_some(Subject::DistantPostgres),
+    ];
+    subject::compare_with(other_build.into_iter().chain(servers.into_iter().flatten()));
     for (name, section) in SECTIONS {
         if args.sections.is_empty() || args.sections.iter().any(|wanted| wanted == name) {
             println!("\n{name}");

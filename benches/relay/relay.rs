@@ -31,7 +31,11 @@ impl Relay {
     }
 
     pub fn with_slow_app(subject: &'static Subject, delay: Duration) -> Self {
-        let (rig, sink) = (Rig::of(subject.scratch(), &["receiver"]), Sink::start(delay));
+        Self::on(subject, subject.scratch(), delay)
+    }
+
+    pub fn on(subject: &'static Subject, scratch: Scratch, delay: Duration) -> Self {
+        let (rig, sink) = (Rig::of(scratch, &["receiver"]), Sink::start(delay));
         let endpoint =
             rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
         let _watching = usage::watch_log(subject, rig.scratch.path("data/hookshelf.sqlite-wal"));

@@ -37,7 +37,12 @@ impl Samples {
         let ours = self.median(&Subject::ThisBuild, name).unwrap();
         let others = subject::all()[1..].iter().filter_map(|other| {
             let theirs = self.median(other, name)?;
-            Some(format!("; {:.2} × {} ({})", ours / theirs, other.label(), shown(theirs)))
+            Some(match other {
+                Subject::OtherBuild(_) => {
+                    format!("; {:.2} × {} ({})", ours / theirs, other.label(), shown(theirs))
+                }
+                _ => format!("; {} has {:.2} × that ({})", other.label(), theirs / ours, shown(theirs)),
+            })
         });
         println!("  {name}: {}{}", shown(ours), others.collect::<String>());
     }

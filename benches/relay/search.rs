@@ -44,7 +44,11 @@ fn exported_a_second(relay: &Relay) -> f64 {
     STORED as f64 / started.elapsed().as_secs_f64()
 }
 
+/// A server keeps its own.
 fn empty_the_cache(relay: &Relay) {
+    if relay.rig.scratch.schema.is_some() {
+        return;
+    }
     let file = File::open(relay.rig.scratch.path("data/hookshelf.sqlite")).unwrap();
     file.sync_all().unwrap();
     fadvise(file, 0, None, Advice::DontNeed).unwrap();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use crate::delay;
 use crate::harness::Scratch;
 
 static SUBJECTS: OnceLock<Vec<Subject>> = OnceLock::new();
@@ -11,6 +12,10 @@ static SUBJECTS: OnceLock<Vec<Subject>> = OnceLock::new();
 pub enum Subject {
     ThisBuild,
     OtherBuild(PathBuf),
+    /// This build on the server that `TEST_POSTGRES_URL` names.
+    Postgres,
+    /// The same, with a millisecond added to each round trip.
+    DistantPostgres,
 }
 
 pub fn compare_with(others: impl IntoIterator<Item = Subject>) {
@@ -27,14 +32,25 @@ impl Subject {
         match self {
             Self::ThisBuild => "this build",
             Self::OtherBuild(_) => "the other build",
+            Self::Postgres => "PostgreSQL",
+            Self::DistantPostgres => "PostgreSQL 1 ms away",
         }
     }
 
     pub fn scratch(&self) -> Scratch {
-        let mut scratch = Scratch::new(&[]);
-        if let Self::OtherBuild(program) = self {
-            scratch.program = program.clone();
+        match self {
+            Self::ThisBuild => Scratch::on_sqlite(&[]),
+            Self::OtherBuild(program) => {
+                let mut scratch = Scratch::on_sqlite(&[]);
+                scratch.program = program.clone();
+                scratch
+            }
+            Self::Postgres => Scratch::on_postgres(&[]),
+            Self::DistantPostgres => {
+                let mut scratch = Scratch::on_postgres(&[]);
+                scratch.set("DATABASE_URL", &delay::url_through_relay(&scratch.schema.as_ref().unwrap().url));
+                scratch
+            }
         }
-        scratch
     }
 }

@@ -1,9 +1,10 @@
-"""Builds the real Dockerfile on the images from `stand-ins`, and runs the real compose file."""
+"""Builds the real Dockerfile on the images from `stand-ins`, and runs the real compose files."""
 
 import json
 import os
 import subprocess
 import threading
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
@@ -14,22 +15,38 @@ def docker(*args):
     return subprocess.run(["docker", *args], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+IMAGE = {"image": "hookshelf-stand-in:built"}
+BASES = {"BUILD_IMAGE": "hookshelf-stand-in:build", "RUN_IMAGE": "hookshelf-stand-in:run"}
+BUILT = {**IMAGE, "build": {"args": {**BASES, "PROFILE": "dev"}}}
+# What the official image's entry point does with the two variables.
+START_POSTGRES = """export PATH=/usr/lib/postgresql/15/bin:$$PATH PGDATA=/var/lib/postgresql/data
+    chown postgres $$PGDATA && chmod 700 $$PGDATA
+    exec setpriv --reuid postgres --regid postgres --clear-groups bash -ec '
+    if [ ! -e $$PGDATA/base ]; then
+      initdb -U $$POSTGRES_USER -E UTF8 --pwfile <(echo $$POSTGRES_PASSWORD)
+      echo "CREATE DATABASE $$POSTGRES_USER" | postgres --single postgres
+      echo host all all all scram-sha-256 >>$$PGDATA/pg_hba.conf
+    fi
+    exec postgres -h 0.0.0.0 -k /tmp'"""
+
+
 class Compose:
-    def __init__(self, folder):
-        self.port = free_port()
-        self.project = f"hookshelf-check-{os.getpid()}"
-        bases = {"BUILD_IMAGE": "hookshelf-stand-in:build", "RUN_IMAGE": "hookshelf-stand-in:run"}
-        image = {"image": "hookshelf-stand-in:built"}
+    def __init__(self, folder, file, services, env):
+        self.project, self.file, self.env = f"hookshelf-check-{os.getpid()}", ROOT / file, os.environ | env
         self.override = folder / "override.yaml"
-        services = {"receiver": {**image, "build": {"args": {**bases, "PROFILE": "dev"}}}, "forwarder": image}
         self.override.write_text(json.dumps({"services": services}))
 
     def __call__(self, *args):
-        files = ["-f", ROOT / "compose.yaml", "-f", self.override, "--env-file", os.devnull]
-        settings = {"PORT": str(self.port), "LEASE_MS": "4000", "FORWARD_TIMEOUT_MS": "3500"}
-        env = os.environ | {f"HOOKSHELF_{name}": value for name, value in settings.items()}
+        files = ["-f", self.file, "-f", self.override, "--env-file", os.devnull]
         command = ["docker", "compose", "-p", self.project, *files, *args]
-        return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(command, env=self.env, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        print(self("logs"))
+        self("down", "--volumes")
 
     def containers(self, *services):
         return json.loads(docker("inspect", *self("ps", "--all", "--quiet", *services).split()))
@@ -37,10 +54,10 @@ class Compose:
 
 @pytest.fixture
 def compose(tmp_path):
-    compose = Compose(tmp_path)
-    yield compose
-    print(compose("logs"))
-    compose("down", "--volumes")
+    settings = {"PORT": str(free_port()), "LEASE_MS": "4000", "FORWARD_TIMEOUT_MS": "3500"}
+    env = {f"HOOKSHELF_{name}": value for name, value in settings.items()}
+    with Compose(tmp_path, "compose.yaml", {"receiver": BUILT, "forwarder": IMAGE}, env) as compose:
+        yield compose
 
 
 def test_three_forwarders_relay_through_a_kill_and_the_data_survives(compose, app: App):
@@ -50,7 +67,7 @@ def test_three_forwarders_relay_through_a_kill_and_the_data_survives(compose, ap
     assert [port["HostIp"] for port in receiver["NetworkSettings"]["Ports"]["3000/tcp"]] == ["127.0.0.1"]
     assert [container["Config"]["User"] for container in [receiver, *forwarders]] == ["10001:10001"] * 4
 
-    server = Client(compose.port)
+    server = Client(int(compose.env["HOOKSHELF_PORT"]))
     endpoint = server.endpoint(forwardUrl=f"http://localhost:{app.port}/hooks/github")
     first = server.deliver(endpoint, b"caf\xe9")
     assert server.finished(first)["status"] == "delivered"
@@ -79,3 +96,44 @@ def test_three_forwarders_relay_through_a_kill_and_the_data_survives(compose, ap
     compose("down")
     compose("up", "--detach", "--wait", "--no-build")
     assert server.get(f"/api/endpoints/{endpoint}")["counts"]["delivered"] == 2
+
+
+def test_the_cluster_relays_while_each_receiver_is_replaced(tmp_path):
+    servers = {"image": "hookshelf-stand-in:run"}
+    services = {
+        "receiver-1": BUILT,
+        "receiver-2": IMAGE,
+        "forwarder": IMAGE,
+        "postgres": {**servers, "command": ["bash", "-ec", START_POSTGRES], "stop_signal": "SIGINT"},
+        "balancer": {**servers, "command": ["haproxy", "-W", "-db", "-f", "/usr/local/etc/haproxy/haproxy.cfg"]},
+    }
+    admin, ingest = Client(free_port(), "made-up-token-for-the-checks"), Client(free_port())
+    env = {"POSTGRES_PASSWORD": "made-up", "HOOKSHELF_ADMIN_TOKEN": admin.token, "ADMIN_PORT": str(admin.port), "INGEST_PORT": str(ingest.port)}
+
+    def is_whole():
+        with suppress(OSError, AssertionError):
+            status = admin.get("/api/status")
+            return (len(status["receivers"]), len(status["forwarders"])) == (2, 3) and ingest.get("/healthz")
+
+    with Compose(tmp_path, "deploy/cluster/compose.yaml", services, env) as compose:
+        compose("up", "--detach", "--wait", "--scale", "forwarder=3")
+        until(is_whole)
+        # A second endpoint stands in for the app.
+        app = admin.endpoint()
+        endpoint, sent, is_over = admin.endpoint(forwardUrl=f"http://balancer:3001/in/{app}"), [], threading.Event()
+
+        def send_steadily():
+            while not is_over.wait(0.05):
+                sent.append(None)
+                sent[-1] = ingest.deliver(endpoint, b"x")
+
+        sender = threading.Thread(target=send_steadily)
+        sender.start()
+        try:
+            for receiver in ["receiver-1", "receiver-2"]:
+                compose("up", "--detach", "--wait", "--no-deps", "--no-build", "--force-recreate", receiver)
+        finally:
+            is_over.set()
+            sender.join()
+        assert sent and all(sent)
+        until(lambda: admin.get(f"/api/endpoints/{app}")["counts"]["captured"] == len(sent))

@@ -77,3 +77,12 @@ def test_a_signed_in_event_stream_is_not_buffered(site):
     with site.send("hookshelf", "GET", "/api/events", headers={"Cookie": cookie.split(";")[0]}) as stream:
         delivery = site.server.deliver(endpoint, b"x")
         until(lambda: delivery.encode() in stream.readline())
+
+
+def test_it_passes_all_that_hookshelf_takes(site):
+    headers = {"X-Long": "a" * 90_000, "X.Dotted": "1", "X_Underscored": "2"}
+    delivery = site.send("hooks", "POST", f"/in/{site.server.endpoint()}", b"x", headers).headers["X-Hookshelf-Delivery"]
+    stored = dict(site.server.get(f"/api/deliveries/{delivery}")["headers"])
+    assert [stored.get(name.lower()) for name in headers] == list(headers.values())
+    request = {"provider": "github", "secret": "s", "headers": [], "bodyBase64": "AAAA" * 3_000_000}
+    assert site.send("hookshelf", "POST", "/api/verify", json.dumps(request), {"Authorization": f"Bearer {TOKEN}"}).status == 200

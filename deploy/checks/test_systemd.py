@@ -61,3 +61,22 @@ def test_the_roles_run_unprivileged_restart_and_stop_cleanly(shell):
     shell("systemctl stop hookshelf.target")
     until(lambda: show(shell, "ActiveState") == ["inactive"] * 3)
     assert show(shell, "Result") == ["success"] * 3
+
+
+def test_with_the_socket_unit_a_restart_fails_no_request(shell):
+    assert shell("systemd-analyze verify hookshelf-receiver.socket") == ""
+    shell("systemctl stop hookshelf-receiver; systemctl enable --now hookshelf-receiver.socket")
+    shell("systemctl start hookshelf.target")
+    until(lambda: status(shell)["forwarders"])
+    script = r"""
+        set -a; . /etc/hookshelf/hookshelf.env
+        endpoint=$(hookshelf endpoints add restarts --json | grep -o '/in/[0-9a-z]*')
+        send() { exec 3<>/dev/tcp/127.0.0.1/3001; printf "POST $endpoint HTTP/1.0\r\nContent-Length: 1\r\n\r\nx" >&3; head -n1 <&3; }
+        while [ ! -e /run/restarted ]; do (send) || echo failed; done >/run/responses 2>&1 &
+        for restart in 1 2 3; do systemctl restart hookshelf.target; hookshelf endpoints list >/dev/null; done
+        touch /run/restarted; wait
+        cat /run/responses; hookshelf endpoints show restarts --json
+    """
+    *responses, endpoint = shell(script).splitlines()
+    assert set(responses) == {"HTTP/1.0 200 OK"}
+    assert json.loads(endpoint)["counts"]["captured"] == len(responses)

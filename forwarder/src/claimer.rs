@@ -1,5 +1,4 @@
-//! The forwarder's side of the database: waits for due work, then settles and claims in one
-//! transaction.
+//! The forwarder's side of the database: waits for due work, then settles and claims.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, Sender};
@@ -18,6 +17,8 @@ use crate::lane::{Job, LARGEST_SMALL_BODY, SharedPayload};
 use crate::presence::Presence;
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
+/// Work that is due and could not be claimed is in another forwarder's hands. Its commit ends this wait.
+const REST_AFTER_EMPTY_CLAIM: Duration = Duration::from_millis(20);
 const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
@@ -186,36 +187,52 @@ impl<'s> Claimer<'s> {
     fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
         let ended: Vec<(Lease, &Outcome)> =
             self.ended.iter().map(|(claim, outcome)| (claim.lease, outcome)).collect();
-        let (lease_end, settled, claims) = self.writer.write_around_damage(|txn| -> Result<_> {
-            let (lease, settled) = (self.settings.lease, txn.settle_all(&ended, rand::random)?);
-            let lease_end = Instant::now() + lease.saturating_sub(Time::now().since(txn.now));
-            Ok((lease_end, settled, if is_stopping { Vec::new() } else { txn.claim(&self.slots, lease)? }))
-        })?;
+        let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
+        let result = self.writer.settle_and_claim(&ended, slots, self.settings.lease);
+        if let Err(StoreError::Unreachable(_)) = result {
+            // It may have committed. An attempt that was given back leaves its number to the next claim, so giving
+            // it back again could strike out another forwarder's lease.
+            self.ended.retain(|(_, outcome)| matches!(outcome, Outcome::Attempted(_)));
+        }
+        let (settled, claims) = result?;
         for ((claim, outcome), settled) in self.ended.drain(..).zip(settled) {
             log_settled(&claim, &outcome, settled);
         }
-        self.start(claims, lease_end)
+        let claims = claims?;
+        let is_empty = claims.is_empty();
+        self.start(claims)?;
+        if is_empty && self.due_at.is_some_and(|due_at| due_at < asked_at) {
+            self.due_at = Some(Time::now() + REST_AFTER_EMPTY_CLAIM);
+        }
+        Ok(())
     }
 
-    /// Bodies are read after the commit, so that other writers do not wait for that.
-    fn start(&mut self, claims: Vec<Claim>, lease_end: Instant) -> Result<()> {
-        let Self { writer, slots, payloads, lanes, .. } = self;
+    /// Bodies are read after the commit, so that other writers do not wait for that. If they cannot be, the
+    /// claims are left to their leases.
+    fn start(&mut self, claims: Vec<Claim>) -> Result<()> {
+        let Self { writer, slots, payloads, lanes, settings, .. } = self;
         if payloads.len() > 2 * slots.used() {
             payloads.retain(|_, payload| payload.strong_count() > 0);
         }
+        let (mut jobs, mut unread) = (Vec::new(), Vec::new());
+        for claim in claims {
+            let known = payloads.entry(claim.payload_key()).or_default();
+            if known.strong_count() == 0 && claim.size <= LARGEST_SMALL_BODY {
+                unread.push(jobs.len());
+            }
+            let payload = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&payload);
+            let lease_end = Instant::now() + claim.until.since(Time::now()).min(settings.lease);
+            jobs.push(Job { claim, payload, lease_end });
+        }
         self.due_at = writer.read(|reader| {
-            for claim in claims {
-                slots.take(&claim);
-                let known = payloads.entry(claim.payload_key()).or_default();
-                let payload = known.upgrade().unwrap_or_default();
-                *known = Arc::downgrade(&payload);
-                let lane = if claim.size <= LARGEST_SMALL_BODY {
-                    payload.get_or_init(|| reader.payload(claim.lease.delivery));
-                    &lanes.small
-                } else {
-                    &lanes.large
-                };
-                let _ = lane.send(Job { claim, payload, lease_end });
+            let read =
+                reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
+            unread.iter().zip(read).for_each(|(place, payload)| drop(jobs[*place].payload.set(payload)));
+            for job in jobs {
+                slots.take(&job.claim);
+                let lane = if job.claim.size <= LARGEST_SMALL_BODY { &lanes.small } else { &lanes.large };
+                let _ = lane.send(job);
             }
             reader.next_due(slots)
         })?;

@@ -9,6 +9,7 @@ use awc::http::Method;
 use awc::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use futures_util::{StreamExt, stream};
 use hookshelf_shared::model::Headers;
+use hookshelf_shared::model::Time;
 use hookshelf_shared::outbound::Outbound;
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::{Report, Verdict};
@@ -53,7 +54,8 @@ impl Sender {
         let duration = started.elapsed();
         match answer {
             Ok(Answer { status, headers, body }) => {
-                let (verdict, mut error) = judge(status, &headers, SystemTime::now());
+                let (verdict, mut error) =
+                    judge(status, &headers, SystemTime::UNIX_EPOCH + Time::now().since(Time(0)));
                 if is_outdated && verdict == Verdict::Failed && (400..500).contains(&status) {
                     error = error.map(|error| format!("{error} {OUTDATED}"));
                 }

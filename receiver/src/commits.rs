@@ -20,14 +20,27 @@ impl Commits {
     pub fn watch(database: &Database) -> Result<Self, StoreError> {
         let (committed, fatal) = (watch::Sender::new(()), watch::Sender::new(None));
         let (awaited, announce, fail) = (committed.clone(), committed.clone(), fatal.clone());
-        let has_warned = std::sync::Once::new();
-        let wake = move |result| match result {
-            Ok(()) => announce.send_replace(()),
-            Err(error @ StoreError::Newer { .. }) => drop(fail.send_replace(Some(error))),
-            Err(error @ StoreError::Replaced) => {
-                has_warned.call_once(|| log::error!("senders get 503: {error}"))
+        let last_error = Mutex::new(None);
+        let wake = move |result: Result<(), StoreError>| {
+            let previous = std::mem::replace(
+                &mut *last_error.lock().unwrap_or_else(PoisonError::into_inner),
+                result.clone().err(),
+            );
+            match result {
+                Ok(()) => {
+                    if let Some(StoreError::Unreachable(_)) = previous {
+                        log::info!("the database can be reached again");
+                    }
+                    announce.send_replace(());
+                }
+                Err(error @ StoreError::Newer { .. }) => drop(fail.send_replace(Some(error))),
+                Err(error @ (StoreError::Replaced | StoreError::Unreachable(_)))
+                    if previous.as_ref() != Some(&error) =>
+                {
+                    log::error!("senders get 503: {error}");
+                }
+                Err(_) => {}
             }
-            Err(_) => {}
         };
         let wakeups = Wakeups::start(database, BETWEEN_WAKEUPS, move || awaited.receiver_count() > 0, wake)?;
         Ok(Self { committed, fatal, wakeups: Mutex::new(Some(wakeups)) })

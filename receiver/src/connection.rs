@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use actix_web::HttpRequest;
 use actix_web::http::header;
@@ -14,6 +15,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
+/// How long a request's head may take to arrive.
+pub const HEAD_PATIENCE: Duration = Duration::from_secs(5);
 /// For all unfinished heads together. A connection whose head does not fit is closed.
 const HEAD_BUDGET: usize = 32 << 20;
 /// A head above this may use only half the budget, so that usual ones always find room.
@@ -24,6 +27,7 @@ const LARGEST_HEAD: usize = 128 << 10;
 const HEAD_LENGTH_ERROR: i64 = 1024;
 
 static UNFINISHED_HEAD_BYTES: AtomicUsize = AtomicUsize::new(0);
+static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Connection {
     stream: TcpStream,
@@ -50,6 +54,14 @@ pub struct ActiveRequest {
     is_chunked: bool,
 }
 
+pub fn is_any_open() -> bool {
+    OPEN_CONNECTIONS.load(Ordering::Relaxed) > 0
+}
+
+pub fn has_unfinished_heads() -> bool {
+    UNFINISHED_HEAD_BYTES.load(Ordering::Relaxed) > 0
+}
+
 pub fn declared_length(request: &HttpRequest) -> Option<usize> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
@@ -64,6 +76,7 @@ pub fn head_length(request: &HttpRequest) -> usize {
 
 impl Connection {
     pub fn new(stream: TcpStream) -> Self {
+        OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
         Self { stream, client: Client::default() }
     }
 
@@ -126,6 +139,7 @@ impl ClientState {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.client.0.charge(0);
+        OPEN_CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

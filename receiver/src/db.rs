@@ -17,7 +17,7 @@ use crate::error::ApiError;
 use crate::writer::{Job, Record, WriterThread};
 
 /// A sender that cannot be served hears so within five seconds.
-const WRITE_PATIENCE: Duration = Duration::from_millis(4500);
+pub const PATIENCE: Duration = Duration::from_millis(4500);
 /// How long `/readyz` fails after damage has kept an arrival from being stored, unless another is stored.
 const UNREADY_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 
@@ -121,7 +121,7 @@ impl Db {
                 let _ = reply.send(write(writer, &mut gate));
             }
         })))?;
-        let result = match timeout(WRITE_PATIENCE, &mut result).await {
+        let result = match timeout(PATIENCE, &mut result).await {
             Ok(result) => result,
             Err(_) if is_decided.swap(true, Ordering::SeqCst) => result.await,
             Err(_) => return Err(StoreError::Busy.into()),
@@ -138,10 +138,8 @@ impl Db {
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
         self.writer.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })))?;
-        let (result, _freed_here) = timeout(WRITE_PATIENCE, result)
-            .await
-            .map_err(|_| StoreError::Busy)?
-            .map_err(|_| dropped_job())?;
+        let (result, _freed_here) =
+            timeout(PATIENCE, result).await.map_err(|_| StoreError::Busy)?.map_err(|_| dropped_job())?;
         *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner) =
             (result == Err(StoreError::Damaged)).then(Instant::now);
         Ok(result.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?)

@@ -91,7 +91,13 @@ impl From<ConfigError> for ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Busy => Self::unavailable("database_busy", "The database is locked or overloaded."),
+            StoreError::Busy | StoreError::Conflict => {
+                Self::unavailable("database_busy", "The database is locked or overloaded.")
+            }
+            StoreError::Unreachable(_) => Self::unavailable(
+                "database_unreachable",
+                "The database cannot be reached; the receiver's log says why.",
+            ),
             StoreError::Full => Self::unavailable("disk_full", "The database's disk is full."),
             StoreError::Closed | StoreError::Newer { .. } => Self::stopping(),
             StoreError::Replaced => Self::unavailable(
@@ -102,7 +108,7 @@ impl From<StoreError> for ApiError {
                 Self::unavailable("database_damaged", "It needs a part of the database that is damaged.")
             }
             StoreError::SetAside(reason) => ConfigError::set_aside(&reason).into(),
-            StoreError::Foreign | StoreError::Other(_) => Self::internal(error),
+            StoreError::Foreign | StoreError::NotEmpty | StoreError::Other(_) => Self::internal(error),
         }
     }
 }

@@ -13,8 +13,10 @@ mod error;
 mod housekeeping;
 mod ingest;
 mod origin;
+mod presence;
 mod server;
+mod shutdown;
 mod state;
 mod writer;
 
-pub use server::{Error, Listening, run};
+pub use server::{Error, Listening, run, run_on};

@@ -1,12 +1,12 @@
-//! Opens the listeners, and shuts down in order: new requests, those in flight, the database.
+//! Opens the listeners, and serves until it is told to stop.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use actix_http::HttpService;
+use actix_http::{ConnectionType, HttpService};
 use actix_server::Server;
 use actix_service::{ServiceFactoryExt, fn_service, map_config};
 use actix_web::body::{BodySize, BoxBody, MessageBody};
@@ -19,20 +19,14 @@ use hookshelf_shared::settings::{Address, Settings};
 use hookshelf_shared::store::{Database, StoreError};
 use include_dir::Dir;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::connection::{ActiveRequest, Client, Connection};
+use crate::connection::{ActiveRequest, Client, Connection, HEAD_PATIENCE};
 use crate::dashboard::Dashboard;
-use crate::error::ApiError;
+use crate::presence::Presence;
+use crate::shutdown::{self, Listener};
 use crate::state::{Entered, State};
 use crate::{api, housekeeping, ingest};
-
-/// How long requests in flight get to finish. Their bodies are cut off before that.
-const GRACE: Duration = Duration::from_secs(15);
-/// How long a request's head may take to arrive.
-const HEAD_PATIENCE: Duration = Duration::from_secs(5);
-/// Lets the last replies reach their sockets.
-const FLUSH: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -61,44 +55,63 @@ pub fn run(
     stop: &Stop,
     ready: impl FnOnce(&Listening),
 ) -> Result<(), Error> {
+    run_on(Vec::new(), settings, database, public, stop, ready)
+}
+
+/// The same on sockets that are open already, in place of the settings' addresses: the main one, and then the one for ingest.
+pub fn run_on(
+    sockets: Vec<TcpListener>,
+    settings: &Settings,
+    database: &Database,
+    public: &'static Dir<'static>,
+    stop: &Stop,
+    ready: impl FnOnce(&Listening),
+) -> Result<(), Error> {
     let dashboard = Dashboard::choose(settings, public)?;
     let state = Data::new(State::open(settings, database, stop)?);
+    let mut sockets = sockets.into_iter().map(Socket::Inherited);
+    let main_socket = sockets.next().unwrap_or(Socket::At(settings.listen.clone()));
+    let ingest_socket = sockets.next().or(settings.ingest_listen.clone().map(Socket::At));
     let result = rt::System::new().block_on(async {
-        let (main, server) =
-            listen(&state, &settings.listen, "", move |config| api::admin_and_open(config, &dashboard))?;
-        let mut servers = vec![server];
-        let mut listening = Listening { main, ingest: None };
-        if let Some(address) = &settings.ingest_listen {
-            let (address, server) = listen(&state, address, "INGEST_", api::health_only)?;
-            listening.ingest = Some(address);
-            servers.push(server);
-        }
-        let handles: Vec<_> = servers.iter().map(Server::handle).collect();
-        servers.into_iter().for_each(|server| drop(rt::spawn(server)));
+        let (main, listener) =
+            listen(&state, main_socket, "", move |config| api::admin_and_open(config, &dashboard))?;
+        let (ingest, ingest_listener) = ingest_socket
+            .map(|socket| listen(&state, socket, "INGEST_", api::health_only))
+            .transpose()?
+            .unzip();
+        let listeners: Vec<Listener> = [listener].into_iter().chain(ingest_listener).collect();
         rt::spawn(housekeeping::run(state.clone()));
-        ready(&listening);
+        let presence = Presence::start(&state).await;
+        ready(&Listening { main, ingest });
 
+        let drained = async {
+            stop.requested().await;
+            sleep(settings.drain).await;
+        };
         let result = tokio::select! {
-            () = stop.requested() => Ok(()),
+            () = drained => Ok(()),
             error = state.db.commits.fatal_error() => Err(error.into()),
+            never = presence.keep_reporting() => match never {},
         };
         stop.request();
-        // Not awaited: actix would also wait for idle connections, and looks only once a second.
-        handles.iter().for_each(|handle| drop(handle.stop(true)));
-        let _ = timeout(GRACE, state.in_flight.drained()).await;
-        sleep(FLUSH).await;
+        tokio::join!(shutdown::finish_requests(&state, &listeners), presence.leave());
         result
     });
     state.db.close();
     result
 }
 
+enum Socket {
+    At(Address),
+    Inherited(TcpListener),
+}
+
 fn listen(
     state: &Data<State>,
-    address: &Address,
+    socket: Socket,
     prefix: &'static str,
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
-) -> Result<(Address, Server), Error> {
+) -> Result<(Address, Listener), Error> {
     let state = state.clone();
     // Assembled from actix-web's parts, since its `HttpServer` cannot wrap a connection.
     let service = move || {
@@ -107,14 +120,10 @@ fn listen(
             .wrap(from_fn(count_in_flight))
             .service(web::scope("/in").default_service(web::to(ingest::receive)))
             .configure(&routes);
-        let stop = state.stop.clone();
         let http = HttpService::build()
             .client_request_timeout(HEAD_PATIENCE)
             .client_disconnect_timeout(Duration::from_secs(1))
-            .graceful_shutdown_signal(move || {
-                let stop = stop.clone();
-                async move { stop.requested().await }
-            })
+            .keep_alive(state.settings.keep_alive)
             .on_connect_ext(|connection: &Connection, data| drop(data.insert(connection.client())))
             .h1(map_config(app, |()| AppConfig::default()));
         let accept = fn_service(async |stream: TcpStream| {
@@ -123,13 +132,27 @@ fn listen(
         });
         accept.and_then(http)
     };
-    let start = || -> io::Result<(Address, Server)> {
-        // Bound once by itself, since actix would pass over a taken address if the name has another.
-        let socket = TcpListener::bind((address.host.as_str(), address.port))?.local_addr()?;
-        let server = Server::build().disable_signals().backlog(4096).bind("hookshelf", socket, service)?;
-        Ok((Address { port: socket.port(), ..address.clone() }, server.run()))
+    let (builder, is_inherited) = (Server::build().disable_signals(), matches!(socket, Socket::Inherited(_)));
+    let (address, bound) = match socket {
+        Socket::At(mut address) => {
+            // Bound once by itself, since actix would pass over a taken address if the name has another.
+            let found =
+                TcpListener::bind((address.host.as_str(), address.port)).and_then(|probe| probe.local_addr());
+            address.port = found.as_ref().map_or(address.port, SocketAddr::port);
+            (address, found.and_then(|found| builder.backlog(4096).bind("hookshelf", found, service)))
+        }
+        Socket::Inherited(socket) => {
+            let local = socket.local_addr().map_err(StoreError::from)?;
+            (
+                Address { host: local.ip().to_string(), port: local.port() },
+                builder.listen("hookshelf", socket, service),
+            )
+        }
     };
-    start().map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })
+    let server = bound.map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })?.run();
+    let listener = Listener { server: server.handle(), is_inherited };
+    rt::spawn(server);
+    Ok((address, listener))
 }
 
 async fn count_in_flight(
@@ -138,10 +161,12 @@ async fn count_in_flight(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let counted = (state.in_flight.enter(), Client::of(request.request()).begin(request.request()));
-    if state.stop.is_requested() {
-        return Err(ApiError::stopping().into());
+    let mut response = next.call(request).await?;
+    if state.drain.is_requested() {
+        // The client then opens a new connection for its next request, which a load balancer sends elsewhere.
+        response.response_mut().head_mut().set_connection_type(ConnectionType::Close);
     }
-    Ok(next.call(request).await?.map_body(|_, body| CountedBody { body: body.boxed(), _counted: counted }))
+    Ok(response.map_body(|_, body| CountedBody { body: body.boxed(), _counted: counted }))
 }
 
 /// Keeps its request counted until a long answer has been handed over.

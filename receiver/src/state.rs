@@ -28,6 +28,9 @@ pub struct State {
     pub last_probe: Mutex<Option<(Instant, Result<(), ApiError>)>>,
     pub in_flight: InFlight,
     pub ingest_tally: IngestTally,
+    /// The receiver was told to stop. It still takes requests, but is no longer ready.
+    pub drain: Stop,
+    /// The draining is over.
     pub stop: Stop,
 }
 
@@ -43,7 +46,8 @@ impl State {
             in_flight: InFlight::default(),
             last_probe: Mutex::default(),
             ingest_tally: IngestTally::default(),
-            stop: stop.clone(),
+            drain: stop.clone(),
+            stop: Stop::default(),
         })
     }
 
@@ -82,10 +86,8 @@ impl InFlight {
         Entered(self.0.clone())
     }
 
-    pub async fn drained(&self) {
-        while self.0.load(Ordering::SeqCst) > 0 {
-            sleep(Duration::from_millis(5)).await;
-        }
+    pub fn is_empty(&self) -> bool {
+        self.0.load(Ordering::SeqCst) == 0
     }
 }
 

@@ -100,7 +100,7 @@ impl Worker {
         let result = writer.write(|txn| -> Result<Vec<Recorded>> {
             let mut recorded = Vec::new();
             // The batch is gathered under the lock, so it takes in all that came during the wait for that,
-            // and then all that comes while it is being written.
+            // and in a local database also all that comes while it is being written.
             loop {
                 while batch.len() < BATCH_ARRIVALS
                     && bytes < BATCH_BYTES
@@ -115,13 +115,16 @@ impl Worker {
                     return Ok(recorded);
                 }
                 recorded.extend(txn.record_all(&unwritten, settings)?);
+                if !txn.is_local() {
+                    return Ok(recorded);
+                }
             }
         });
-        self.log_change(result.as_ref().err());
+        self.log_change(result.as_ref().err().filter(|error| **error != StoreError::Conflict));
         match result {
             Ok(recorded) => batch.into_iter().zip(recorded).for_each(|(record, one)| record.finish(Ok(one))),
             // Such a fault may be one arrival's alone, and must not fail the others.
-            Err(StoreError::Damaged | StoreError::Other(_)) => {
+            Err(StoreError::Damaged | StoreError::Conflict | StoreError::Other(_)) => {
                 batch.into_iter().for_each(|record| self.record_alone(record))
             }
             Err(error) => {

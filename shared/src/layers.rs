@@ -1,4 +1,4 @@
-//! Checks that imports run one way, and that SQLite stays in its folder.
+//! Checks that imports run one way, and that each database stays in its folder.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,8 +24,10 @@ fn no_layer_imports_from_one_above_it() {
             for above in &LAYERS[place + 1..] {
                 assert!(!code.contains(&format!("crate::{above}")), "{} uses {above}", file.display());
             }
-            let may_use_sqlite = file.ancestors().any(|folder| folder.ends_with("store/sqlite"));
-            assert!(may_use_sqlite || !code.contains("rusqlite"), "{} uses rusqlite", file.display());
+            for (library, home) in [("rusqlite", "store/sqlite"), ("tokio_postgres", "store/postgres")] {
+                let is_at_home = file.ancestors().any(|folder| folder.ends_with(home));
+                assert!(is_at_home || !code.contains(library), "{} uses {library}", file.display());
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ mod views;
 
 use api::Api;
 use args::{ClientCommand, Connection};
-pub use output::{inert, is_closed_pipe};
+pub use output::{inert, is_closed_pipe, remark};
 
 pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {
     actix_rt::System::new().block_on(async {

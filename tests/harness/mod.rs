@@ -5,6 +5,8 @@ mod cli;
 mod http;
 mod process;
 mod rig;
+mod schema;
+mod scratch;
 mod signing;
 
 use std::time::{Duration, Instant};
@@ -14,6 +16,8 @@ pub use http::*;
 pub use process::*;
 pub use rig::*;
 pub use rustix::process::Signal;
+pub use schema::*;
+pub use scratch::*;
 pub use serde_json::{Value, json};
 pub use signing::*;
 

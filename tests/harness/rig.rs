@@ -1,57 +1,10 @@
 //! A receiver and its forwarders on a scratch database.
 
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use super::{App, Connection, Events, JsonExt, Message, Process, Signal, eventually};
+use super::{App, Connection, Events, JsonExt, Message, Process, Scratch, Signal, eventually};
 
 pub const LISTENING: &str = "listening on http://";
-
-/// A folder and settings to run commands with.
-pub struct Scratch {
-    pub folder: TempDir,
-    /// The benchmark puts another build here.
-    pub program: PathBuf,
-    settings: Vec<(String, String)>,
-}
-
-impl Scratch {
-    /// Names are given without `HOOKSHELF_`.
-    pub fn new(settings: &[(&str, &str)]) -> Self {
-        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let mut scratch =
-            Self { folder, program: env!("CARGO_BIN_EXE_hookshelf").into(), settings: Vec::new() };
-        [("PORT", "0")].iter().chain(settings).for_each(|(name, value)| scratch.set(name, value));
-        scratch
-    }
-
-    /// For processes started from now on.
-    pub fn set(&mut self, name: &str, value: &str) {
-        self.settings.push((format!("HOOKSHELF_{name}"), value.into()));
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn database(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.path("data/hookshelf.sqlite")).unwrap()
-    }
-
-    pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(args).env_clear().envs(self.settings.clone()).env("TMPDIR", self.folder.path());
-        command.current_dir(self.folder.path()).stdin(Stdio::null());
-        command
-    }
-
-    pub fn run(&self, args: &[&str]) -> Process {
-        Process::spawn(self.command(args))
-    }
-}
 
 pub struct Rig {
     pub receiver: Process,
@@ -67,7 +20,16 @@ impl Rig {
     }
 
     pub fn with(forwarders: usize, settings: &[(&str, &str)]) -> Self {
-        let mut rig = Self::of(Scratch::new(settings), &["receiver"]);
+        Self::start(Scratch::new(settings), forwarders)
+    }
+
+    /// For what only SQLite does.
+    pub fn on_sqlite(forwarders: usize) -> Self {
+        Self::start(Scratch::on_sqlite(&[]), forwarders)
+    }
+
+    pub fn start(scratch: Scratch, forwarders: usize) -> Self {
+        let mut rig = Self::of(scratch, &["receiver"]);
         (0..forwarders).for_each(|_| rig.add_forwarder());
         rig
     }
@@ -153,19 +115,8 @@ impl Rig {
         self.send(&inbound(endpoint).body(body)).id()
     }
 
-    /// Sends the numbers below `count` as bodies, over several connections.
     pub fn flood(&self, endpoint: &str, count: usize) {
-        let port = self.port;
-        std::thread::scope(|scope| {
-            for first in 0..16 {
-                scope.spawn(move || {
-                    let mut connection = Connection::open(port);
-                    for number in (first..count).step_by(16) {
-                        connection.send(&inbound(endpoint).body(number.to_string())).unwrap().expect(200);
-                    }
-                });
-            }
-        });
+        flood(self.port, endpoint, count);
     }
 
     #[track_caller]
@@ -208,14 +159,25 @@ impl Rig {
     }
 
     pub fn rows(&self, table: &str) -> i64 {
-        self.scratch
-            .database()
-            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))
-            .unwrap()
+        self.scratch.number(&format!("SELECT count(*) FROM {table}"))
     }
 }
 
 /// A POST to `/in/` and whatever follows.
 pub fn inbound(rest: &str) -> Message {
     Message::request("POST", &format!("/in/{rest}"))
+}
+
+/// Sends the numbers below `count` as bodies, over several connections.
+pub fn flood(port: u16, endpoint: &str, count: usize) {
+    std::thread::scope(|scope| {
+        for first in 0..16 {
+            scope.spawn(move || {
+                let mut connection = Connection::open(port);
+                for number in (first..count).step_by(16) {
+                    connection.send(&inbound(endpoint).body(number.to_string())).unwrap().expect(200);
+                }
+            });
+        }
+    });
 }

@@ -5,16 +5,27 @@ use std::collections::BTreeSet;
 use super::{format_1, recorded};
 use crate::harness::*;
 
-fn scratch() -> Scratch {
-    let scratch =
-        Scratch::new(&[("PUBLIC_URL", "https://hooks.example.com"), ("DEDUPE_TTL_SECONDS", "3000000000")]);
+const SETTINGS: [(&str, &str); 2] =
+    [("PUBLIC_URL", "https://hooks.example.com"), ("DEDUPE_TTL_SECONDS", "3000000000")];
+
+fn in_place() -> Scratch {
+    let scratch = Scratch::on_sqlite(&SETTINGS);
     std::fs::create_dir(scratch.path("data")).unwrap();
     std::fs::copy(format_1("database"), scratch.path("data/hookshelf.sqlite")).unwrap();
     scratch
 }
 
+fn restored() -> Scratch {
+    let scratch = Scratch::new(&SETTINGS);
+    std::fs::copy(format_1("database"), scratch.path("backup")).unwrap();
+    scratch.run(&["restore", "backup"]).success();
+    assert!(std::fs::read(scratch.path("backup")).unwrap() == std::fs::read(format_1("database")).unwrap());
+    scratch
+}
+
+/// Migrated where it is, or on PostgreSQL restored.
 fn open() -> Rig {
-    Rig::of(scratch(), &["receiver"])
+    Rig::start(if postgres_url().is_some() { restored() } else { in_place() }, 0)
 }
 
 fn endpoint(name: &str) -> Value {
@@ -56,9 +67,17 @@ fn the_api_shows_what_the_release_showed() {
 }
 
 #[test]
+fn a_restore_of_it_shows_the_same_and_knows_its_events() {
+    let rig = Rig::start(restored(), 0);
+    assert_responses_are_as_recorded(&rig);
+    let repeat = github(&format!("{}/orders?version=a", endpoint("shop")["id"].text()), SECRET, "kept", "{}");
+    assert_eq!(rig.send(&repeat).expect(200)["status"], "duplicate");
+}
+
+#[test]
 fn a_migration_that_is_killed_at_any_moment_leaves_it_whole() {
     for micros in (0..30_000).step_by(2500) {
-        let scratch = scratch();
+        let scratch = in_place();
         let killed = scratch.run(&["receiver"]);
         std::thread::sleep(std::time::Duration::from_micros(micros));
         drop(killed);
@@ -109,7 +128,5 @@ fn event_ids_are_remembered() {
         ["kept", "new"].map(|id| rig.list(shop["id"].text(), &format!("eventId={id}")).list().len() >= 2),
         [true; 2]
     );
-    let verdict =
-        rig.scratch.database().query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
-    assert_eq!(verdict.unwrap(), "ok");
+    rig.scratch.assert_file_is_sound();
 }

@@ -78,7 +78,7 @@ fn commands_and_flags() {
 
 #[test]
 fn settings() {
-    let mut rig = Rig::with(0, &SETTINGS);
+    let mut rig = Rig::start(Scratch::on_sqlite(&SETTINGS), 0);
     rig.receiver.signal(Signal::TERM);
     assert!(rig.receiver.exit().success());
     assert!(!rig.receiver.log().contains("not a setting"), "{}", rig.receiver.log());

@@ -80,9 +80,9 @@ impl Plan {
         txn.lock_configuration()?;
         let is_current = txn.configuration_revision()? == self.configuration_revision;
         let plan = if is_current { self } else { Self::new(**txn, described)? };
-        for RouteChange { before, after } in &plan.changes {
-            txn.save_route(before.as_ref(), after)?.ok_or_else(config::ConfigError::id_taken)?;
-        }
+        let routes: Vec<_> =
+            plan.changes.iter().map(|change| (change.before.as_ref(), &change.after)).collect();
+        txn.save_routes(&routes)?.ok_or_else(config::ConfigError::id_taken)?;
         Ok(plan)
     }
 

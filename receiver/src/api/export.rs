@@ -15,6 +15,9 @@ use crate::db::blocking;
 use crate::error::ApiError;
 use crate::state::State;
 
+/// Small enough that the allocator uses the same memory again and again.
+const PIECE_BYTES: usize = 60 << 10;
+
 type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 
 /// Export an endpoint's deliveries with their bodies, oldest first.
@@ -39,10 +42,15 @@ pub async fn export_deliveries(
             return Err(ApiError::stopping());
         }
         let (batch, export) = state.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await?;
-        let lines = blocking(move || lines(batch)).await?.map_err(ApiError::internal)?;
-        Ok(Some((stream::iter(lines.into_iter().flatten().map(Ok::<_, ApiError>)), (state, export))))
+        Ok(Some((batch, (state, export))))
     });
-    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(batches.try_flatten()))
+    // One batch is encoded while the next is read and the last is sent.
+    let encoded =
+        batches.map_ok(async |batch| blocking(move || lines(batch)).await?.map_err(ApiError::internal));
+    let pieces = encoded
+        .try_buffered(2)
+        .map_ok(|lines| stream::iter(lines.into_iter().flatten().map(Ok::<_, ApiError>)));
+    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(pieces.try_flatten()))
 }
 
 fn lines(batch: Vec<StoredDelivery>) -> serde_json::Result<Vec<Pieces>> {
@@ -58,6 +66,9 @@ fn lines(batch: Vec<StoredDelivery>) -> serde_json::Result<Vec<Pieces>> {
             pieces.extend([whole(std::mem::take(&mut written)), Box::new(json.into_pieces())]);
         }
         written.push(b'\n');
+        if written.len() > PIECE_BYTES {
+            pieces.push(whole(std::mem::replace(&mut written, Vec::with_capacity(2 * PIECE_BYTES))));
+        }
     }
     pieces.push(whole(written));
     Ok(pieces)

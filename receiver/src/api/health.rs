@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Reply;
+use crate::error::ApiError;
 use crate::state::State;
 
 #[derive(Serialize, ToSchema)]
@@ -34,9 +35,12 @@ struct Readiness {
     status: &'static str,
 }
 
-/// Answers 200 if the database takes a write, else 503.
+/// Answers 200 if the database takes a write, and 503 if it does not or the receiver is stopping.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
 pub async fn ready(state: Data<State>) -> Reply {
+    if state.drain.is_requested() {
+        return Err(ApiError::stopping());
+    }
     let asked_at = Instant::now();
     // Anyone may ask, and each probe costs a sync, so those who wait together share one.
     let mut last = state.last_probe.lock().await;
@@ -59,7 +63,7 @@ struct StatusView {
     has_admin_token: bool,
 }
 
-/// The forwarders that are alive, and the work that waits for them.
+/// The receivers and forwarders that are alive, and the work that waits.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
 pub async fn get_status(state: Data<State>) -> Reply {
     let now = Time::now();

@@ -103,6 +103,7 @@ impl Page {
     fn forwarding(&mut self, reader: Reader<'_>) -> Result<()> {
         let now = Time::now();
         let (status, totals) = (reader.status(now)?, reader.attempt_totals()?);
+        self.gauge("receivers", "Receivers that are alive.", status.receivers.len());
         self.gauge("forwarders", "Forwarders that are alive.", status.forwarders.len());
         self.gauge(
             "attempts_in_flight",
@@ -115,7 +116,7 @@ impl Page {
             "How long the oldest due forward has waited for a forwarder.",
             age,
         );
-        self.gauge("database_bytes", "The database's file, without its log.", status.database_bytes);
+        self.gauge("database_bytes", "The database's size, without its log.", status.database_bytes);
         self.gauge("damaged_rows", "Rows that this receiver has found to be damaged.", status.damaged_rows);
         let results = totals.by_result.map(|(result, count)| (label("result", result), count));
         self.family("attempts_total", "counter", "Attempts that were settled.", results);

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use hookshelf_shared::model::{EndpointId, Filters, Route};
+use hookshelf_shared::store::StoreError;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
-use crate::db::Db;
+use crate::db::{Db, PATIENCE};
 use crate::error::ApiError;
 
 /// How many of one endpoint's requests may be hashed, parsed and compressed off the HTTP workers at once.
@@ -42,7 +44,7 @@ impl EndpointCache {
                 heavy_work: Semaphore::new(HEAVY_REQUESTS_AT_ONCE),
             })
         });
-        let cached = Arc::new(cached.await?);
+        let cached = Arc::new(timeout(PATIENCE, cached).await.map_err(|_| StoreError::Busy)??);
         let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
         // Those who missed together must share one entry, and with it one limit on heavy work.
         Ok(cache.entry(id).or_insert(cached).clone())

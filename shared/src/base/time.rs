@@ -3,9 +3,16 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+
+/// What a database server's clock read at `ORIGIN`, in microseconds; zero if there is no such server.
+/// Counting from a clock that never steps keeps this host's own wall clock out of it altogether.
+static SERVER_TIME_AT_ORIGIN: AtomicI64 = AtomicI64::new(0);
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Milliseconds since the Unix epoch, written as RFC 3339 in UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, utoipa::ToSchema)]
@@ -13,8 +20,21 @@ use jiff::Timestamp;
 pub struct Time(pub i64);
 
 impl Time {
+    /// By the database server's clock if there is one, so that all hosts agree.
     pub fn now() -> Self {
-        Self(Timestamp::now().as_millisecond())
+        match SERVER_TIME_AT_ORIGIN.load(Ordering::Relaxed) {
+            0 => Self(Timestamp::now().as_millisecond()),
+            origin => Self((origin + ORIGIN.elapsed().as_micros() as i64) / 1000),
+        }
+    }
+
+    pub(crate) fn set_clock(server_time: Self) {
+        SERVER_TIME_AT_ORIGIN
+            .store(server_time.0 * 1000 - ORIGIN.elapsed().as_micros() as i64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn distance(self, other: Self) -> Duration {
+        Duration::from_millis(self.0.abs_diff(other.0))
     }
 
     pub fn from_seconds(seconds: i64) -> Self {

@@ -25,6 +25,11 @@ pub struct Settings {
     pub listen: Address,
     pub ingest_listen: Option<Address>,
     pub db_path: PathBuf,
+    /// A `postgres://` URL. It wins over `db_path`.
+    pub database_url: Option<Secret>,
+    /// How long a receiver that was told to stop still takes requests.
+    pub drain: Duration,
+    pub keep_alive: Duration,
     pub max_body_bytes: usize,
     pub dedupe_ttl: Duration,
     pub lease: Duration,
@@ -77,7 +82,7 @@ impl Settings {
 
     /// Whether `HOOKSHELF_DB_PATH` asks for a database that is removed at exit.
     pub fn is_throwaway(&self) -> bool {
-        self.db_path.as_os_str() == ":memory:"
+        self.database_url.is_none() && self.db_path.as_os_str() == ":memory:"
     }
 
     /// The most attempts that a forwarder may have in flight, if the user has chosen a number: by
@@ -90,11 +95,15 @@ impl Settings {
         const NETWORKS: &str =
             "CIDRs or the words link-local, private, loopback and none, separated by commas";
         const HOST: &str = "an IP address or a host name, without a port";
+        let mut warnings = Vec::from_iter(variables.remove_service_links());
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
         let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
         let ingest_port = variables.number("INGEST_PORT", 0..=u16::MAX)?;
         let batch_size = variables.number("BATCH_SIZE", 1..=10_000)?;
-        let mut warnings = Vec::new();
+        let (db_path, database_url) = (variables.path("DB_PATH")?, read_database_url(&mut variables)?);
+        if db_path.is_some() && database_url.is_some() {
+            warnings.push("HOOKSHELF_DB_PATH is not used, since HOOKSHELF_DATABASE_URL is set".into());
+        }
         if ingest_host.is_some() && ingest_port.is_none() {
             warnings.push("HOOKSHELF_INGEST_HOST has no effect without HOOKSHELF_INGEST_PORT".into());
         }
@@ -108,7 +117,12 @@ impl Settings {
             ingest_listen: ingest_port
                 .map(|port| Address { host: ingest_host.unwrap_or(host.clone()), port }),
             listen: Address { host, port: variables.number("PORT", 0..=u16::MAX)?.unwrap_or(3000) },
-            db_path: variables.path("DB_PATH")?.unwrap_or_else(|| "./data/hookshelf.sqlite".into()),
+            db_path: db_path.unwrap_or_else(|| "./data/hookshelf.sqlite".into()),
+            database_url,
+            drain: Duration::from_millis(variables.number("DRAIN_MS", 0..=DAY_MS)?.unwrap_or(0)),
+            keep_alive: Duration::from_secs(
+                variables.number("KEEP_ALIVE_SECONDS", 1..=DAY_MS / 1000)?.unwrap_or(75),
+            ),
             max_body_bytes: variables.number("MAX_BODY_BYTES", 1..=LARGEST_BODY)?.unwrap_or(1 << 20),
             dedupe_ttl: Duration::from_secs(
                 variables.number("DEDUPE_TTL_SECONDS", 1..=CENTURY_SECONDS)?.unwrap_or(259_200),
@@ -177,21 +191,17 @@ pub fn admin_token_from_environment() -> Result<Option<Secret>, SettingError> {
 
 fn read_admin_token(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {
     const TOKEN: &str = "24 to 1,024 visible ASCII characters, as from `openssl rand -hex 24`";
-    let parse = |text: &str| {
-        ((24..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()))
-            .then(|| Secret::new(text))
-    };
-    let given = variables.parsed("ADMIN_TOKEN", TOKEN, parse)?;
-    let Some(path) = variables.path("ADMIN_TOKEN_FILE")? else { return Ok(given) };
-    let refuse = |expected: String| SettingError::new("ADMIN_TOKEN_FILE", expected);
-    if given.is_some() {
-        return Err(refuse("unset while HOOKSHELF_ADMIN_TOKEN is set".into()));
-    }
-    let text =
-        std::fs::read_to_string(path).map_err(|error| refuse(format!("a readable text file ({error})")))?;
-    parse(text.trim_start_matches('\u{feff}').trim())
-        .map(Some)
-        .ok_or_else(|| refuse(format!("a file that holds {TOKEN}")))
+    variables.secret(["ADMIN_TOKEN", "ADMIN_TOKEN_FILE"], TOKEN, |text| {
+        (24..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+    })
+}
+
+fn read_database_url(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {
+    const URL: &str =
+        "a URL such as postgres://user:password@host/database (a SQLite file goes in HOOKSHELF_DB_PATH)";
+    variables.secret(["DATABASE_URL", "DATABASE_URL_FILE"], URL, |text| {
+        text.starts_with("postgres://") || text.starts_with("postgresql://")
+    })
 }
 
 fn parse_host(text: &str) -> Option<String> {

@@ -72,3 +72,18 @@ fn a_bad_value_names_its_variable() {
 fn an_unknown_name_is_a_warning() {
     assert_eq!(read(&[("PROT", "1")]).unwrap().warnings, ["HOOKSHELF_PROT is not a setting; it is ignored"]);
 }
+
+#[test]
+fn a_kubernetes_service_named_hookshelf_changes_no_setting() {
+    let links = [
+        ("PORT", "tcp://10.0.0.1:80"),
+        ("PORT_80_TCP_ADDR", "10.0.0.1"),
+        ("SERVICE_PORT_HTTP", "80"),
+        ("INGEST_PORT", "81"),
+    ];
+    let settings = read(&links).unwrap();
+    assert_eq!(
+        (settings.listen.port, settings.ingest_listen.unwrap().port, settings.warnings.len()),
+        (3000, 81, 1)
+    );
+}

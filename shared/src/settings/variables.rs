@@ -7,6 +7,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::model::Secret;
+
 const PREFIX: &str = "HOOKSHELF_";
 
 /// Does not quote the value, which may be a secret.
@@ -67,6 +69,52 @@ impl Variables {
     ) -> Result<Option<Vec<T>>, SettingError> {
         self.parsed(name, expected, |text| {
             text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
+        })
+    }
+
+    /// From the first variable, or from the file that the second names.
+    pub fn secret(
+        &mut self,
+        [name, file_name]: [&'static str; 2],
+        expected: &str,
+        is_valid: impl Fn(&str) -> bool,
+    ) -> Result<Option<Secret>, SettingError> {
+        let parse = |text: &str| is_valid(text).then(|| Secret::new(text));
+        let given = self.parsed(name, expected, parse)?;
+        let Some(path) = self.path(file_name)? else { return Ok(given) };
+        let refuse = |expected: String| SettingError::new(file_name, expected);
+        if given.is_some() {
+            return Err(refuse(format!("unset while {PREFIX}{name} is set")));
+        }
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| refuse(format!("a readable text file ({error})")))?;
+        parse(text.trim_start_matches('\u{feff}').trim())
+            .map(Some)
+            .ok_or_else(|| refuse(format!("a file that holds {expected}")))
+    }
+
+    /// Kubernetes describes each Service in variables named after it, such as `HOOKSHELF_PORT=tcp://10.0.0.1:3000`
+    /// for one named hookshelf. Gives a warning if there were any.
+    pub fn remove_service_links(&mut self) -> Option<String> {
+        let is_address =
+            |value: &str| ["tcp://", "udp://", "sctp://"].iter().any(|scheme| value.starts_with(scheme));
+        let is_link =
+            |name: &str, value: &OsString| name.contains("PORT") && value.to_str().is_some_and(is_address);
+        let services: Vec<String> = (self.0.iter().filter(|(name, value)| is_link(name, value)))
+            .filter_map(|(name, _)| Some(name[..name.rfind("PORT")?].to_owned()))
+            .collect();
+        let describes_service = |name: &str| {
+            let mut rests = services.iter().filter_map(|service| name.strip_prefix(service));
+            rests.any(|rest| rest.starts_with("PORT_") || rest.starts_with("SERVICE_"))
+        };
+        let before = self.0.len();
+        self.0.retain(|name, value| !is_link(name, value) && !describes_service(name));
+        (self.0.len() < before).then(|| {
+            format!(
+                "ignoring {} {PREFIX}* variables that Kubernetes set to describe a Service; `enableServiceLinks: false` \
+                 turns them off",
+                before - self.0.len()
+            )
         })
     }
 

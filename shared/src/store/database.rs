@@ -1,26 +1,103 @@
-//! Opens a database.
+//! Opens a database, and copies one.
 
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::backend::Backend;
-use super::{Result, sqlite};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-/// A database that exists and is in this release's format.
+use super::backend::Backend;
+use super::transfer::{Copied, copy};
+use super::{Result, postgres, sqlite};
+use crate::model::Secret;
+use crate::settings::Settings;
+
+/// A database that exists and is in this release's format, or a server that will have one once it can be reached.
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(super) backend: Arc<dyn Backend>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DatabaseKind {
+    Sqlite,
+    Postgresql,
+}
+
+/// Where a database is. It is shown without a password.
+#[derive(Clone, Debug)]
+pub enum Location {
+    File(PathBuf),
+    /// A `postgres://` URL.
+    Server(Secret),
+}
+
 impl Database {
-    /// Creates or migrates the database as needed. Any number of processes may do so at once.
+    /// Creates or migrates the SQLite file as needed. Any number of processes may do so at once.
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self { backend: Arc::new(sqlite::Sqlite::open(path)?) })
     }
 
-    /// Copies the database at `path`, as it is, into the empty file `copy`. It is one long read, so the
+    /// The same for either kind. A server that cannot be reached is no error: each use fails until it can be.
+    /// From its first response on, [`Time::now`](crate::model::Time::now) follows a server's clock.
+    pub fn open_at(location: &Location) -> Result<Self> {
+        match location {
+            Location::File(path) => Self::open(path),
+            Location::Server(url) => Ok(Self { backend: Arc::new(postgres::Postgres::open(url.expose())?) }),
+        }
+    }
+
+    /// Copies the SQLite file at `path`, as it is, into the empty file `copy`. It is one long read, so the
     /// log grows until it ends.
     pub fn back_up(path: &Path, copy: &Path) -> Result<()> {
         sqlite::back_up(path, copy)
+    }
+
+    /// Copies one snapshot of `source` into `target`, which must be empty: all of it, or nothing.
+    pub fn copy(source: &Location, target: &Location, mut progress: impl FnMut(Copied)) -> Result<()> {
+        match source {
+            Location::File(path) => copy_into(target, &sqlite::Snapshot::open(path)?, &mut progress),
+            Location::Server(url) => {
+                copy_into(target, &postgres::Snapshot::open(url.expose())?, &mut progress)
+            }
+        }
+    }
+}
+
+fn copy_into(
+    target: &Location,
+    source: &impl super::transfer::Source,
+    progress: &mut dyn FnMut(Copied),
+) -> Result<()> {
+    match target {
+        Location::File(path) => copy(source, sqlite::NewFile::create(path)?, progress),
+        Location::Server(url) => copy(source, postgres::EmptyDatabase::open(url.expose())?, progress),
+    }
+}
+
+impl Location {
+    pub fn of(settings: &Settings) -> Self {
+        settings.database_url.clone().map_or_else(|| Self::File(settings.db_path.clone()), Self::Server)
+    }
+
+    /// The variable that names it.
+    pub fn setting(&self) -> &'static str {
+        match self {
+            Self::File(_) => "HOOKSHELF_DB_PATH",
+            Self::Server(_) => "HOOKSHELF_DATABASE_URL",
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Server(url) => {
+                f.write_str(&postgres::describe(url.expose()).unwrap_or_else(|_| "on PostgreSQL".into()))
+            }
+        }
     }
 }

@@ -21,6 +21,14 @@ pub enum StoreError {
     Replaced,
     #[error("a part of the database's file is damaged; see \"A damaged database\" in the operations manual")]
     Damaged,
+    /// A server that is down, cut off, or not the primary. A commit that ends so may or may not have happened.
+    #[error("the database cannot be reached: {0}")]
+    Unreachable(String),
+    /// The transaction was undone, and can be done again at once.
+    #[error("the transaction collided with another")]
+    Conflict,
+    #[error("the database is not empty: it has, or has had, endpoints. Restore into a new one")]
+    NotEmpty,
     /// The settings that it needs cannot be read. The text says which, and what to do.
     #[error("{0}")]
     SetAside(String),

@@ -2,20 +2,22 @@
 //! writes are methods of [`Txn`].
 //!
 //! Each operation in `ops` is written once: it locks, loads a set of rows, lets a rule decide, and
-//! writes a set. It reaches the rows through the traits in `backend`, which `sqlite` implements.
+//! writes a set. It reaches the rows through the traits in `backend`, which `sqlite` and `postgres` implement.
 
 mod backend;
 mod compression;
 mod database;
 mod error;
 mod ops;
+mod postgres;
 mod reader;
 mod sqlite;
+mod transfer;
 mod wakeups;
 mod writer;
 
 pub use compression::StoredBody;
-pub use database::Database;
+pub use database::{Database, DatabaseKind, Location};
 pub use error::StoreError;
 pub use ops::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
 pub use ops::counts::AttemptTotals;
@@ -27,9 +29,10 @@ pub use ops::record::{Arrival, PreparedArrival, Recorded};
 pub use ops::recover::{Passed, Recovered, Recovery, Refused};
 pub use ops::remove::Clearing;
 pub use ops::replay::{NotReplayed, ReplayPlan, ReplayTo};
-pub use ops::service::{ForwarderStatus, ServiceStatus};
+pub use ops::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
 pub use ops::upkeep::Chore;
 pub use reader::{ReadPool, Reader};
+pub use transfer::Copied;
 pub use wakeups::{Wakeups, Watcher};
 pub use writer::{Durability, Txn, Writer};
 

@@ -1,7 +1,7 @@
 //! Tells a process when something was committed, by it or by another.
 
 use std::io;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -92,12 +92,17 @@ struct Watch {
 impl Watch {
     fn run(mut self, signals: &Receiver<Signal>, is_wanted: impl Fn() -> bool, wake: impl Fn(Result<()>)) {
         loop {
-            let wait =
-                if is_wanted() { pause(self.written_at.map(|at| at.elapsed())) } else { UNWANTED_PAUSE };
-            match signals.recv_timeout(wait) {
-                Ok(Signal::Written) => self.written_at = Some(Instant::now()),
-                Ok(Signal::Wanted) | Err(RecvTimeoutError::Timeout) => {}
-                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+            let wait = match is_wanted() && !self.watcher.0.rings_only_after_commits() {
+                true => pause(self.written_at.map(|at| at.elapsed())),
+                false => UNWANTED_PAUSE,
+            };
+            // The rings that came during a rest count as one.
+            for signal in signals.recv_timeout(wait).into_iter().chain(signals.try_iter()) {
+                match signal {
+                    Signal::Written => self.written_at = Some(Instant::now()),
+                    Signal::Wanted => {}
+                    Signal::Stop => return,
+                }
             }
             let result = self.watcher.changed();
             if result != Ok(false) {

@@ -1,11 +1,14 @@
 //! The connection that writes, and its transactions.
 
 use std::ops::Deref;
+use std::time::Instant;
 
 use super::backend::{Ending, Rows, WriteConnection};
 use super::reader::snapshot;
-use super::{Database, Reader, Result, StoreError};
+use super::{Database, DatabaseKind, Reader, Result, StoreError};
 use crate::model::Time;
+
+const MOST_CONFLICTS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Durability {
@@ -17,6 +20,7 @@ pub enum Durability {
 
 pub struct Writer {
     connection: Box<dyn WriteConnection>,
+    pub(super) kind: DatabaseKind,
 }
 
 /// A write transaction. It reads too, and sees all its own writes.
@@ -24,13 +28,14 @@ pub struct Txn<'c> {
     reader: Reader<'c>,
     /// When it began.
     pub now: Time,
+    pub(super) began: Instant,
     /// Set it to have everything undone at the end.
     pub is_trial: bool,
 }
 
 impl Writer {
     pub fn open(database: &Database, durability: Durability) -> Result<Self> {
-        Ok(Self { connection: database.backend.writer(durability)? })
+        Ok(Self { connection: database.backend.writer(durability)?, kind: database.backend.kind() })
     }
 
     /// Commits what `work` does, or nothing if it fails.
@@ -38,28 +43,36 @@ impl Writer {
         &mut self,
         work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.transact(work)?
+    }
+
+    /// The same for work that can be done again, as it is after a [`StoreError::Conflict`]. A transaction that
+    /// comes upon a damaged row is undone, and the next one leaves that row out, so this goes on until one meets
+    /// no new damage.
+    pub fn write_around_damage<T, E: From<StoreError>>(
+        &mut self,
+        mut work: impl FnMut(&mut Txn<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut conflicts = 0;
+        loop {
+            let known = self.connection.damaged_rows();
+            match self.transact(&mut work) {
+                Err(StoreError::Conflict) if conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(_) | Ok(Err(_)) if self.connection.damaged_rows() > known => {}
+                result => return result?,
+            }
+        }
+    }
+
+    /// The outer error is the database's own.
+    fn transact<T, E>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>) -> Result<Result<T, E>> {
         let (mut work, mut result) = (Some(work), None);
         self.connection.transaction(&mut |rows, now| {
             let mut txn = Txn::new(rows, now);
             result = work.take().map(|work| work(&mut txn));
             if matches!(result, Some(Ok(_))) && !txn.is_trial { Ending::Commit } else { Ending::RollBack }
         })?;
-        result.unwrap_or(Err(StoreError::Closed.into()))
-    }
-
-    /// The same for work that can be done again. A transaction that comes upon a damaged row is
-    /// undone, and the next one leaves that row out, so this goes on until one meets no new damage.
-    pub fn write_around_damage<T, E: From<StoreError>>(
-        &mut self,
-        mut work: impl FnMut(&mut Txn<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        loop {
-            let known = self.connection.damaged_rows();
-            let result = self.write(&mut work);
-            if result.is_ok() || self.connection.damaged_rows() == known {
-                return result;
-            }
-        }
+        result.ok_or(StoreError::Closed)
     }
 
     pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
@@ -69,7 +82,7 @@ impl Writer {
 
 impl<'c> Txn<'c> {
     pub(super) fn new(rows: &'c dyn Rows, now: Time) -> Self {
-        Self { reader: Reader { rows }, now, is_trial: false }
+        Self { reader: Reader { rows }, now, began: Instant::now(), is_trial: false }
     }
 
     /// Does nothing, and need not be called: each operation writes the counts that it changes.

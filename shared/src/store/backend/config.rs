@@ -34,6 +34,14 @@ pub struct StoredDestination {
     pub settings: Vec<u8>,
 }
 
+pub struct NewDestination<'a> {
+    pub endpoint: EndpointKey,
+    /// `None` for the URL of a one-off replay.
+    pub name: Option<&'a str>,
+    pub kind: DestinationKind,
+    pub settings: String,
+}
+
 pub trait ConfigRows {
     fn endpoints(&self, set: EndpointSet<'_>) -> Result<Vec<StoredEndpoint>>;
     fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>>;
@@ -49,24 +57,20 @@ pub trait ConfigRows {
     /// Goes up with each [`Self::raise_revision`], of any endpoint.
     fn configuration_revision(&self) -> Result<i64>;
 
-    /// `None` if a live endpoint has the id.
-    fn insert_endpoint(&self, id: EndpointId, settings: &str, now: Time) -> Result<Option<EndpointKey>>;
+    /// Each comes with its settings. `None` for one whose id a live endpoint has.
+    fn insert_endpoints(&self, new: &[(EndpointId, String)], now: Time) -> Result<Vec<Option<EndpointKey>>>;
     fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()>;
     fn raise_revision(&self, key: EndpointKey) -> Result<()>;
-    /// Hides it, and removes its settings and its destinations.
+    /// Hides it, and removes its settings and its destinations, whose locks it waits for.
     fn mark_endpoint_deleted(&self, key: EndpointKey) -> Result<()>;
     /// One that is deleted and not yet purged.
     fn deleted_endpoint(&self) -> Result<Option<EndpointKey>>;
     /// Removes its counts too.
     fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()>;
 
-    fn insert_destination(
-        &self,
-        endpoint: EndpointKey,
-        name: Option<&str>,
-        kind: DestinationKind,
-        settings: &str,
-    ) -> Result<DestinationId>;
+    /// Their ids rise in this order.
+    fn insert_destinations(&self, new: &[NewDestination<'_>]) -> Result<Vec<DestinationId>>;
+    /// These two need the destination's lock.
     fn update_destination(
         &self,
         id: DestinationId,

@@ -47,8 +47,10 @@ pub trait CountRows {
     ) -> Result<BTreeMap<(i64, Tally), i64>>;
     fn totals(&self) -> Result<BTreeMap<(Total, i64), i64>>;
 
-    /// Traffic from before `oldest_minute` may be dropped.
-    fn add_counts(&self, changes: &CountChanges, oldest_minute: i64) -> Result<()>;
+    fn oldest_traffic_minute(&self) -> Result<Option<i64>>;
+
+    fn add_counts(&self, changes: &CountChanges) -> Result<()>;
+    fn remove_traffic_before(&self, minute: i64) -> Result<()>;
 }
 
 impl Tally {

@@ -46,8 +46,7 @@ pub struct NewDelivery<'a> {
 
 impl NewDelivery<'_> {
     pub fn event_role(&self) -> EventRole {
-        let unowned = if self.row.replay_of.is_some() { EventRole::REPLAY } else { EventRole::NONE };
-        self.event.map_or(unowned, EventRole::owner)
+        EventRole::new(self.event, self.row.replay_of.is_some())
     }
 }
 

@@ -24,6 +24,11 @@ impl EventRole {
     /// SQLite's format 1 stored 0, or 1 for an owner.
     pub const OWNERS: RangeInclusive<Self> = Self(1)..=Self(i64::MAX);
 
+    /// `owned` is the event that the delivery owns, if any.
+    pub fn new(owned: Option<EventHash>, is_replay: bool) -> Self {
+        owned.map_or(if is_replay { Self::REPLAY } else { Self::NONE }, Self::owner)
+    }
+
     /// It tells the owners of one id at different URLs apart.
     pub fn owner(hash: EventHash) -> Self {
         Self(((u128::from_be_bytes(hash.0) >> 65) as i64).max(2))
@@ -55,4 +60,13 @@ pub trait EventRows {
     /// These two forget up to about `limit`, and give how many that was.
     fn forget_events_before(&self, time: Time, limit: usize) -> Result<usize>;
     fn forget_events_of(&self, endpoint: EndpointKey, limit: usize) -> Result<usize>;
+}
+
+/// Ids in one column, 8 bytes each.
+pub fn pack_ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
+    ids.into_iter().flat_map(i64::to_be_bytes).collect()
+}
+
+pub fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = i64> {
+    bytes.as_chunks().0.iter().copied().map(i64::from_be_bytes)
 }

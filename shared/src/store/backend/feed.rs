@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use crate::model::{DeliveryId, EndpointId, EndpointKey};
 use crate::store::Result;
 
+/// A reader that falls further behind than about this many has to reload.
+pub const NOTICES_KEPT: usize = 2000;
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString,
 )]

@@ -1,10 +1,16 @@
 //! Going through deliveries in order of id.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use crate::model::{DeliveryId, EndpointKey, Time};
+use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
 use crate::store::Result;
+
+/// A delivery whose id is this far ahead of its time is in the index `delivery_late`.
+pub const LATE: Duration = Duration::from_millis(1001);
+pub const STATUSES: [Status; 6] =
+    [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {

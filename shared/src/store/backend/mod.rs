@@ -7,7 +7,8 @@
 //! 2. destinations, by id ([`QueueRows::lock_destinations`]), to claim or settle;
 //! 3. deliveries, by id ([`DeliveryRows::lock_deliveries`]), to change their forwards.
 //!
-//! In SQLite a write transaction holds one lock that covers all three.
+//! What it then reads under a lock is what the last holder committed. In SQLite a write transaction
+//! holds one lock that covers all three.
 
 mod attempts;
 mod config;
@@ -26,16 +27,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use attempts::{AttemptChange, AttemptRow, AttemptRows};
-pub use config::{ConfigRows, EndpointSet, StoredDestination, StoredEndpoint};
+pub use config::{ConfigRows, EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 pub use counts::{CountChanges, CountRows, Tally, Total};
 pub use deliveries::{DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestHead, StoredRequest};
-pub use events::{EventKey, EventRole, EventRows, RememberedEvent};
-pub use feed::{FeedRows, Notice, NoticeKind, Notices};
-pub use listing::{ListingRows, Order, Walk};
+pub use events::{EventKey, EventRole, EventRows, RememberedEvent, pack_ids, unpack_ids};
+pub use feed::{FeedRows, NOTICES_KEPT, Notice, NoticeKind, Notices};
+pub use listing::{LATE, ListingRows, Order, STATUSES, Walk};
 pub use queue::{BacklogChange, QueueRows, Turn};
 pub use service::ServiceRows;
 
-use super::{Durability, Result};
+use super::{DatabaseKind, Durability, Result};
 use crate::model::Time;
 
 /// All the row operations, on one snapshot or in one transaction.
@@ -50,15 +51,26 @@ pub trait Rows:
     + QueueRows
     + ServiceRows
 {
+    fn kind(&self) -> DatabaseKind;
+
+    /// Says which reads and locks come next, so that a server can be asked for them in one round trip. They
+    /// give nothing inside `reads`, and an operation is right with or without this call.
+    fn read_ahead(&self, _reads: &dyn Fn() -> Result<()>) {}
+
     /// For tests that check what is left on the disk.
     #[cfg(test)]
     fn count_rows(&self, table: &str) -> Result<i64>;
 }
 
 pub trait Backend: Debug + Send + Sync + RefUnwindSafe {
+    fn kind(&self) -> DatabaseKind;
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>>;
+
+    /// For tests, where notices reach the feed a little after their commit.
+    #[cfg(test)]
+    fn wait_for_feed(&self) {}
 }
 
 pub trait Snapshots {
@@ -84,4 +96,8 @@ pub trait WriteConnection: Snapshots + Send {
 pub trait CommitWatcher: Send {
     fn changed(&mut self) -> Result<bool>;
     fn ring_on_writes(&self, rest: Duration, ring: Box<dyn Fn() -> bool + Send>) -> io::Result<()>;
+    /// False if a ring comes before its commit shows, so that the watcher must be asked again and again.
+    fn rings_only_after_commits(&self) -> bool {
+        false
+    }
 }

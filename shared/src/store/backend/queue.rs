@@ -41,6 +41,8 @@ pub trait QueueRows {
     fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>>;
 
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
+    /// The same without waiting: it leaves out those that another transaction holds.
+    fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// It needs no lock: it only adds to counts, and only ever lowers `due_at`.
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
     /// These two are for the holder of the destinations' locks.

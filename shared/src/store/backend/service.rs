@@ -1,16 +1,19 @@
-//! Forwarders, sign-ins, and the database's own state.
+//! Forwarders, receivers, sign-ins, and the database's own state.
 
 use std::ops::Range;
 
 use crate::model::Time;
-use crate::store::{ForwarderStatus, Result};
+use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
 pub trait ServiceRows {
     /// By id.
     fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>>;
     fn save_forwarder(&self, forwarder: &ForwarderStatus) -> Result<()>;
-    fn remove_forwarder(&self, id: &str) -> Result<()>;
-    fn keep_only_forwarders_seen(&self, within: Range<Time>) -> Result<()>;
+    fn receivers_seen(&self, within: Range<Time>) -> Result<Vec<ReceiverStatus>>;
+    fn save_receiver(&self, receiver: &ReceiverStatus) -> Result<()>;
+    /// These two are for both roles.
+    fn remove_process(&self, id: &str) -> Result<()>;
+    fn keep_only_processes_seen(&self, within: Range<Time>) -> Result<()>;
 
     fn session_end(&self, hash: &[u8]) -> Result<Option<Time>>;
     fn insert_session(&self, hash: &[u8], expires_at: Time) -> Result<()>;

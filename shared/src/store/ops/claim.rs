@@ -8,7 +8,7 @@ use super::distinct;
 use super::history::LOST;
 use super::workset::Workset;
 use crate::model::{
-    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Time,
+    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Payload, Time,
 };
 use crate::outbound::{Claim, Outbound, Recipient};
 use crate::rules::rows::ForwardRow;
@@ -21,6 +21,17 @@ impl Reader<'_> {
     /// The request to send for a claim; `None` if its delivery has been deleted since.
     pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
         Ok(self.payload(claim.lease.delivery)?.map(|payload| claim.outbound(payload, now)))
+    }
+
+    /// For each claim, what [`Self::payload`] gives for its delivery.
+    pub fn payloads(&self, claims: &[&Claim]) -> Result<Vec<Result<Option<Payload>>>> {
+        let found =
+            self.payloads_of(&claims.iter().map(|claim| (claim.payload, claim.size)).collect::<Vec<_>>())?;
+        let explained = |(claim, found): (&&Claim, Option<Payload>)| match found {
+            None => self.payload(claim.lease.delivery),
+            found => Ok(found),
+        };
+        Ok(claims.iter().zip(found).map(explained).collect())
     }
 
     /// When a claim into these slots could next take something.
@@ -91,7 +102,10 @@ impl Txn<'_> {
     pub fn claim(&mut self, slots: &Slots, lease: Duration) -> Result<Vec<Claim>> {
         let turns = self.admitted_turns(slots, self.now, slots.free())?;
         let ids: Vec<DestinationId> = turns.iter().map(|turn| turn.destination).collect();
-        self.claim_from(&ids, None, slots, lease)
+        let mut work = Workset::new(self);
+        // Whoever holds one is claiming from it already, or is about to.
+        work.lock_free_destinations(&ids)?;
+        self.claim_from(work, &ids, None, slots, lease)
     }
 
     /// Claims a pull destination's next forward, for a client that sends it to `url`.
@@ -101,7 +115,9 @@ impl Txn<'_> {
         url: DestinationUrl,
         lease: Duration,
     ) -> Result<Option<Claim>> {
-        Ok(self.claim_from(&[id], Some(url), &Slots::new(1), lease)?.pop())
+        let mut work = Workset::new(self);
+        work.lock_destinations([id])?;
+        Ok(self.claim_from(work, &[id], Some(url), &Slots::new(1), lease)?.pop())
     }
 
     /// Moves back the waits that [`Reader::has_clock_gone_back`] finds.
@@ -112,14 +128,13 @@ impl Txn<'_> {
     }
 
     fn claim_from(
-        &mut self,
+        &self,
+        mut work: Workset<'_>,
         ids: &[DestinationId],
         url: Option<DestinationUrl>,
         slots: &Slots,
         lease: Duration,
     ) -> Result<Vec<Claim>> {
-        let mut work = Workset::new(self);
-        work.lock_destinations(ids.iter().copied())?;
         let endpoints = self.endpoints_by_key(&distinct(work.destinations.values().map(|it| it.endpoint)))?;
         let recipients: Vec<Arc<Recipient>> =
             ids.iter().filter_map(|id| recipient(&mut work, *id, url.as_ref(), &endpoints)).collect();

@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 
+use super::distinct;
 use super::workset::Workset;
 use crate::config::UNSAVED_DESTINATION;
 use crate::model::{
     Destination, DestinationId, DestinationSettings, DestinationUrl, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
-use crate::store::backend::NoticeKind;
+use crate::store::backend::{NewDestination, NoticeKind};
 use crate::store::{Result, StoreError, Txn};
 
 fn to_json(settings: &impl Serialize) -> Result<String> {
@@ -18,6 +19,61 @@ fn to_json(settings: &impl Serialize) -> Result<String> {
 /// Settings that were not all read must never be overwritten with less.
 fn check_readable(set_aside: Option<String>) -> Result<()> {
     set_aside.map_or(Ok(()), |reason| Err(StoreError::SetAside(reason)))
+}
+
+fn new_destination<'a>(
+    endpoint: EndpointKey,
+    name: Option<&'a str>,
+    settings: &DestinationSettings,
+) -> Result<NewDestination<'a>> {
+    Ok(NewDestination { endpoint, name, kind: settings.kind(), settings: to_json(settings)? })
+}
+
+/// What must be written to make stored routes as they should be.
+#[derive(Default)]
+struct Edits<'r> {
+    /// With their new settings.
+    endpoints: Vec<(EndpointKey, String)>,
+    added: Vec<NewDestination<'r>>,
+    changed: Vec<&'r Destination>,
+    removed: Vec<&'r Destination>,
+    /// The endpoints that are new, or that any of this is about.
+    touched: Vec<EndpointKey>,
+}
+
+impl<'r> Edits<'r> {
+    fn add(&mut self, key: EndpointKey, before: Option<&'r Route>, after: &'r Route) -> Result<()> {
+        let (count, settings) = (self.count(), to_json(&after.endpoint.settings)?);
+        if let Some(Route { endpoint, destinations }) = before {
+            if to_json(&endpoint.settings)? != settings {
+                check_readable(endpoint.set_aside.clone())?;
+                self.endpoints.push((key, settings));
+            }
+            for old in destinations {
+                match after.destinations.iter().find(|new| new.id == old.id) {
+                    None => self.removed.push(old),
+                    Some(new)
+                        if new.name == old.name && to_json(&new.settings)? == to_json(&old.settings)? => {}
+                    Some(new) => self.changed.push(new),
+                }
+            }
+        }
+        for new in after.destinations.iter().filter(|new| new.id == UNSAVED_DESTINATION) {
+            self.added.push(new_destination(
+                key,
+                Some(new.name.as_deref().unwrap_or_default()),
+                &new.settings,
+            )?);
+        }
+        if before.is_none() || self.count() > count {
+            self.touched.push(key);
+        }
+        Ok(())
+    }
+
+    fn count(&self) -> usize {
+        self.endpoints.len() + self.added.len() + self.changed.len() + self.removed.len()
+    }
 }
 
 impl Txn<'_> {
@@ -31,28 +87,33 @@ impl Txn<'_> {
     ///
     /// The waiting forwards of a destination that is removed are left to [`Chore::FailAbandoned`](crate::store::Chore).
     pub fn save_route(&mut self, before: Option<&Route>, after: &Route) -> Result<Option<EndpointKey>> {
-        let Endpoint { id, settings, .. } = &after.endpoint;
-        let key = match before {
-            Some(before) if to_json(&before.endpoint.settings)? == to_json(settings)? => before.endpoint.key,
-            Some(before) => {
-                self.update_endpoint(before.endpoint.key, settings).map(|()| before.endpoint.key)?
-            }
-            None => match self.create_endpoint(*id, settings)? {
-                Some(created) => created.key,
-                None => return Ok(None),
-            },
+        Ok(self.save_routes(&[(before, after)])?.and_then(|mut keys| keys.pop()))
+    }
+
+    /// The same for many, with no more round trips than for one. After `None`, the transaction must be undone.
+    pub fn save_routes(&mut self, routes: &[(Option<&Route>, &Route)]) -> Result<Option<Vec<EndpointKey>>> {
+        let mut work = Workset::with_arrival_lock(self)?;
+        let new = routes.iter().filter(|(before, _)| before.is_none()).map(|(_, after)| &after.endpoint);
+        let new: Vec<(EndpointId, String)> =
+            new.map(|it| Ok((it.id, to_json(&it.settings)?))).collect::<Result<_>>()?;
+        let mut created = self.rows.insert_endpoints(&new, self.now)?.into_iter();
+        let key_of = |(before, _): &(Option<&Route>, _)| {
+            before.map(|it| it.endpoint.key).or_else(|| created.next()?)
         };
-        for old in before.iter().flat_map(|before| &before.destinations) {
-            match after.destinations.iter().find(|new| new.id == old.id) {
-                None => self.mark_deleted(old)?,
-                Some(new) if new.name == old.name && to_json(&new.settings)? == to_json(&old.settings)? => {}
-                Some(new) => self.update_destination(new)?,
-            }
+        let Some(keys) = routes.iter().map(key_of).collect::<Option<Vec<EndpointKey>>>() else {
+            return Ok(None);
+        };
+
+        let mut edits = Edits::default();
+        for ((before, after), key) in routes.iter().zip(&keys) {
+            edits.add(*key, *before, after)?;
         }
-        for new in after.destinations.iter().filter(|new| new.id == UNSAVED_DESTINATION) {
-            self.create_destination(key, new.name.as_deref().unwrap_or_default(), &new.settings)?;
-        }
-        Ok(Some(key))
+        work.lock_destinations(edits.removed.iter().chain(&edits.changed).map(|destination| destination.id))?;
+        edits.endpoints.iter().try_for_each(|(key, settings)| self.rows.update_endpoint(*key, settings))?;
+        edits.removed.iter().try_for_each(|destination| self.mark_deleted(&mut work, destination))?;
+        edits.changed.iter().try_for_each(|destination| self.change_destination(&mut work, destination))?;
+        work.lock_destinations(self.rows.insert_destinations(&edits.added)?)?;
+        self.finish_change(work, &distinct(edits.touched)).map(|()| Some(keys))
     }
 
     /// `None` if the id is taken.
@@ -62,10 +123,10 @@ impl Txn<'_> {
         settings: &EndpointSettings,
     ) -> Result<Option<Endpoint>> {
         let work = Workset::with_arrival_lock(self)?;
-        let Some(key) = self.rows.insert_endpoint(id, &to_json(settings)?, self.now)? else {
+        let [Some(key)] = self.rows.insert_endpoints(&[(id, to_json(settings)?)], self.now)?[..] else {
             return Ok(None);
         };
-        self.finish_change(work, key)?;
+        self.finish_change(work, &[key])?;
         self.endpoint_by_key(key)
     }
 
@@ -73,14 +134,14 @@ impl Txn<'_> {
         let work = Workset::with_arrival_lock(self)?;
         check_readable(self.endpoint_by_key(key)?.and_then(|present| present.set_aside))?;
         self.rows.update_endpoint(key, &to_json(settings)?)?;
-        self.finish_change(work, key)
+        self.finish_change(work, &[key])
     }
 
     /// Hides the endpoint and all it holds at once. [`Chore::PurgeDeleted`](crate::store::Chore) removes the rows.
     pub fn delete_endpoint(&mut self, key: EndpointKey) -> Result<()> {
         let work = Workset::with_arrival_lock(self)?;
         self.rows.mark_endpoint_deleted(key)?;
-        self.finish_change(work, key)
+        self.finish_change(work, &[key])
     }
 
     pub fn create_destination(
@@ -90,9 +151,9 @@ impl Txn<'_> {
         settings: &DestinationSettings,
     ) -> Result<DestinationId> {
         let mut work = Workset::with_arrival_lock(self)?;
-        let id = self.rows.insert_destination(endpoint, Some(name), settings.kind(), &to_json(settings)?)?;
+        let id = self.rows.insert_destinations(&[new_destination(endpoint, Some(name), settings)?])?[0];
         work.lock_destinations([id])?;
-        self.finish_change(work, endpoint).map(|()| id)
+        self.finish_change(work, &[endpoint]).map(|()| id)
     }
 
     /// Replays to one URL share a row, so that together they count as one destination for slots.
@@ -101,27 +162,30 @@ impl Txn<'_> {
         endpoint: EndpointKey,
         url: &DestinationUrl,
     ) -> Result<DestinationId> {
-        let settings = DestinationSettings::new(url.clone());
-        let json = to_json(&settings)?;
-        match self.rows.find_one_off(endpoint, &json)? {
+        let new = new_destination(endpoint, None, &DestinationSettings::new(url.clone()))?;
+        match self.rows.find_one_off(endpoint, &new.settings)? {
             Some(known) => Ok(known),
-            None => self.rows.insert_destination(endpoint, None, settings.kind(), &json),
+            None => Ok(self.rows.insert_destinations(&[new])?[0]),
         }
     }
 
     /// Saves its name and settings, which hold for the forwards that wait too.
     pub fn update_destination(&mut self, destination: &Destination) -> Result<()> {
-        let Destination { id, endpoint, name, settings, .. } = destination;
         let mut work = Workset::with_arrival_lock(self)?;
-        work.lock_destinations([*id])?;
+        work.lock_destinations([destination.id])?;
+        self.change_destination(&mut work, destination)?;
+        self.finish_change(work, &[destination.endpoint])
+    }
+
+    fn change_destination(&self, work: &mut Workset<'_>, destination: &Destination) -> Result<()> {
+        let Destination { id, name, settings, .. } = destination;
         let Some(locked) = work.destinations.get_mut(id) else { return Ok(()) };
         check_readable(locked.set_aside.take())?;
         if locked.settings.url != settings.url || !settings.shorthand.hold_when_down {
             locked.progress.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());
-        self.rows.update_destination(*id, name.as_deref(), locked.kind, &to_json(settings)?)?;
-        self.finish_change(work, *endpoint)
+        self.rows.update_destination(*id, name.as_deref(), locked.kind, &to_json(settings)?)
     }
 
     /// Ends its down state.
@@ -134,26 +198,29 @@ impl Txn<'_> {
 
     /// Fails the first of its waiting forwards. [`Chore::FailAbandoned`](crate::store::Chore) takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
-        self.mark_deleted(destination)?;
+        let mut work = Workset::with_arrival_lock(self)?;
+        work.lock_destinations([destination.id])?;
+        self.mark_deleted(&mut work, destination)?;
+        self.finish_change(work, &[destination.endpoint])?;
         self.fail_waiting(destination.id).map(drop)
     }
 
-    fn mark_deleted(&mut self, destination: &Destination) -> Result<()> {
-        let mut work = Workset::with_arrival_lock(self)?;
+    fn mark_deleted(&self, work: &mut Workset<'_>, destination: &Destination) -> Result<()> {
+        work.destinations.entry(destination.id).and_modify(|locked| locked.deleted = true);
         // The history needs its URL, and none of its secrets.
         let rest = DestinationSettings {
             url: DestinationUrl::parse(&destination.shown_url()).ok(),
             ..Default::default()
         };
-        self.rows.mark_destination_deleted(destination.id, &to_json(&rest)?)?;
-        work.lock_destinations([destination.id])?;
-        self.finish_change(work, destination.endpoint)
+        self.rows.mark_destination_deleted(destination.id, &to_json(&rest)?)
     }
 
-    /// A new revision makes whoever has cached the route read it again.
-    fn finish_change(&self, mut work: Workset<'_>, endpoint: EndpointKey) -> Result<()> {
-        self.rows.raise_revision(endpoint)?;
-        work.notify(endpoint, NoticeKind::Endpoint, None);
+    /// A new revision makes whoever has cached a route read it again.
+    fn finish_change(&self, mut work: Workset<'_>, endpoints: &[EndpointKey]) -> Result<()> {
+        for endpoint in endpoints {
+            self.rows.raise_revision(*endpoint)?;
+            work.notify(*endpoint, NoticeKind::Endpoint, None);
+        }
         work.write()
     }
 }

@@ -60,7 +60,12 @@ pub(super) fn write(rows: &dyn Rows, mut counts: CountChanges, now: Time) -> Res
     let oldest_minute = minute_of(now) - TRAFFIC_MINUTES;
     counts.tallies.retain(|_, change| *change != 0);
     counts.traffic.retain(|(minute, ..), change| *minute >= oldest_minute && *change != 0);
-    rows.add_counts(&counts, oldest_minute)
+    rows.add_counts(&counts)
+}
+
+/// Traffic is removed well after the last transaction could add to it.
+pub(super) fn first_kept_minute(now: Time) -> i64 {
+    minute_of(now) - TRAFFIC_MINUTES - 5
 }
 
 impl Reader<'_> {

@@ -61,7 +61,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn states(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryState>> {
+        self.rows.read_ahead(&|| self.rows.deliveries(ids).and(self.rows.forwards(ids)).map(drop));
         self.with_forwards(self.rows.deliveries(ids)?)
+    }
+
+    pub(super) fn read_locked_states_ahead(&self, ids: &[DeliveryId]) {
+        self.rows.read_ahead(&|| self.rows.lock_deliveries(ids).and(self.states(ids)).map(drop));
     }
 
     pub(super) fn with_forwards(&self, rows: Vec<DeliveryRow>) -> Result<Vec<DeliveryState>> {
@@ -84,12 +89,21 @@ impl Reader<'_> {
     }
 
     pub(super) fn payload_of(&self, row: &DeliveryRow) -> Result<Payload> {
-        let request = self.rows.requests_without_body(&[row.payload])?.pop().flatten();
-        let (request, bytes) =
-            request.zip(self.rows.bodies(&[row.payload])?.pop().flatten()).ok_or(StoreError::Damaged)?;
-        let StoredRequest { head: RequestHead { method, target, .. }, remote_address, headers, .. } = request;
-        let body = StoredBody { bytes, size: row.size as usize }.decompress()?;
-        Ok(Payload { method, target, remote_address, headers, body })
+        self.payloads_of(&[(row.payload, row.size)])?.pop().flatten().ok_or(StoreError::Damaged)
+    }
+
+    /// Each is named by its id and its body's length. `None` for one that is gone or damaged.
+    pub(super) fn payloads_of(&self, wanted: &[(DeliveryId, i64)]) -> Result<Vec<Option<Payload>>> {
+        let ids: Vec<DeliveryId> = wanted.iter().map(|(id, _)| *id).collect();
+        self.rows.read_ahead(&|| self.rows.requests_without_body(&ids).and(self.rows.bodies(&ids)).map(drop));
+        let stored = self.rows.requests_without_body(&ids)?.into_iter().zip(self.rows.bodies(&ids)?);
+        let payloads = stored.zip(wanted).map(|((request, bytes), (_, size))| {
+            let StoredRequest { head: RequestHead { method, target, .. }, remote_address, headers, .. } =
+                request?;
+            let body = StoredBody { bytes: bytes?, size: *size as usize }.decompress().ok()?;
+            Some(Payload { method, target, remote_address, headers, body })
+        });
+        Ok(payloads.collect())
     }
 
     /// For each delivery, when its request arrived. If the delivery that brought it is gone, its id tells.
@@ -110,9 +124,21 @@ impl Reader<'_> {
 
     /// Leaves out those whose endpoint is deleted.
     pub(super) fn summaries(&self, rows: Vec<DeliveryRow>) -> Result<Vec<Summary>> {
-        let (endpoints, first_times) = (self.live_endpoints(&rows)?, self.first_received_times(&rows)?);
-        let heads = self.rows.request_heads(&payload_ids(&rows))?;
-        let parts = self.with_forwards(rows)?.into_iter().zip(heads).zip(first_times);
+        let ids: Vec<DeliveryId> = rows.iter().map(|row| row.id).collect();
+        let read = || -> Result<_> {
+            let (endpoints, first_times) = (self.live_endpoints(&rows)?, self.first_received_times(&rows)?);
+            Ok((
+                endpoints,
+                first_times,
+                self.rows.request_heads(&payload_ids(&rows))?,
+                self.rows.forwards(&ids)?,
+            ))
+        };
+        self.rows.read_ahead(&|| read().map(drop));
+        let (endpoints, first_times, heads, forwards) = read()?;
+        let deliveries =
+            rows.into_iter().zip(forwards).map(|(row, forwards)| DeliveryState { row, forwards });
+        let parts = deliveries.zip(heads).zip(first_times);
         let summary = |((delivery, head), first): ((DeliveryState, _), _)| {
             let endpoint = *endpoints.get(&delivery.row.endpoint)?;
             Some(summary(delivery, endpoint, head, first))

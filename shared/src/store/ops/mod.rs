@@ -8,6 +8,7 @@ pub mod deliveries;
 mod events;
 pub mod export;
 pub mod feed;
+mod forwarding;
 mod history;
 pub mod listing;
 pub mod record;

@@ -14,7 +14,7 @@ use crate::rules::status::{self, MakesUpFor};
 use crate::settings::Settings;
 use crate::signature::Event;
 use crate::store::backend::{EventKey, NoticeKind, RequestHead, StoredRequest, Tally};
-use crate::store::{Result, StoredBody, Txn};
+use crate::store::{DatabaseKind, Result, StoredBody, Txn};
 
 /// A request, and what was found on checking it against one revision of its endpoint.
 #[derive(Clone, Debug)]
@@ -153,6 +153,7 @@ impl Txn<'_> {
         arrivals: &[&PreparedArrival],
         settings: &Settings,
     ) -> Result<Vec<Recorded>> {
+        self.rows.read_ahead(&|| self.rows.lock_arrivals().and_then(|_| self.read_intake_ahead(arrivals)));
         let mut work = Workset::with_arrival_lock(self)?;
         let mut intake = self.intake(arrivals)?;
         let owners = intake.histories.values().filter_map(|history| history.owner);
@@ -160,6 +161,20 @@ impl Txn<'_> {
         let recorded =
             arrivals.iter().map(|arrival| intake.record(arrival, &mut work, settings, self.now)).collect();
         work.write().map(|()| recorded)
+    }
+
+    /// All that [`Self::intake`] reads if every event is new.
+    fn read_intake_ahead(&self, arrivals: &[&PreparedArrival]) -> Result<()> {
+        let keys = distinct(arrivals.iter().map(|arrival| arrival.endpoint));
+        let events: Vec<EventKey<'_>> = arrivals.iter().filter_map(|arrival| arrival.event_key()).collect();
+        self.endpoints_by_key(&keys).and(self.rows.destination_ids(&keys)).and(self.rows.tallies(&keys))?;
+        self.rows.event_owners(&events).and(self.rows.remembered_events(&events)).map(drop)
+    }
+
+    /// Whether calling [`Self::record_all`] again costs no round trip, so that a batch may as well take in
+    /// what arrives while it is written.
+    pub fn is_local(&self) -> bool {
+        self.rows.kind() == DatabaseKind::Sqlite
     }
 
     fn intake(&self, arrivals: &[&PreparedArrival]) -> Result<Intake> {

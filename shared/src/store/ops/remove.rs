@@ -86,9 +86,13 @@ impl Txn<'_> {
         announce: Announce,
     ) -> Result<usize> {
         let deliveries = &deliveries[..fitting(deliveries)];
-        // Without one of its forwards, an ordered destination may be due sooner.
-        let pending = deliveries.iter().flat_map(|delivery| &delivery.forwards).filter(|it| it.is_pending());
-        work.lock_destinations(pending.map(|forward| forward.key.destination))?;
+        // Without one of its forwards, an ordered destination may be due sooner, and a one-off one may go.
+        let forwards = deliveries.iter().flat_map(|delivery| &delivery.forwards);
+        work.lock_destinations(
+            forwards
+                .filter(|it| it.is_pending() || it.role.is_one_off)
+                .map(|forward| forward.key.destination),
+        )?;
         work.lock_deliveries(deliveries.iter().map(|delivery| delivery.row.id))?;
         let mut removed: Vec<DeliveryState> =
             deliveries.iter().filter_map(|it| work.remove_delivery(it.row.id)).collect();

@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 
 use crate::model::{Status, Time};
 use crate::store::backend::Tally;
-use crate::store::{Reader, Result, Txn};
+use crate::store::{DatabaseKind, Reader, Result, Txn};
 
-/// A forwarder that has been silent for this long is taken to be dead.
+/// A process that has been silent for this long is taken to be dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(13);
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -21,15 +21,28 @@ pub struct ForwarderStatus {
     pub in_flight: u32,
 }
 
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReceiverStatus {
+    pub id: String,
+    pub version: String,
+    pub last_seen_at: Time,
+    /// What it says of its settings, for the others to compare with theirs.
+    #[serde(skip)]
+    pub settings: String,
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceStatus {
+    pub database: DatabaseKind,
+    pub receivers: Vec<ReceiverStatus>,
     pub forwarders: Vec<ForwarderStatus>,
     /// Pending deliveries, on all endpoints.
     pub pending: i64,
     /// Since when a forward that a forwarder could take has been due; `null` if there is none.
     pub oldest_due_at: Option<Time>,
-    /// The database's file, without its log.
+    /// SQLite's file without its log, or PostgreSQL's tables and indexes.
     pub database_bytes: i64,
     /// How many rows this receiver has found to be damaged since it started. It leaves them out of its work.
     pub damaged_rows: usize,
@@ -43,12 +56,19 @@ fn times_of_living(now: Time) -> Range<Time> {
 impl Reader<'_> {
     pub fn status(&self, now: Time) -> Result<ServiceStatus> {
         Ok(ServiceStatus {
+            database: self.rows.kind(),
+            receivers: self.receivers(now)?,
             forwarders: self.rows.forwarders_seen(times_of_living(now))?,
             pending: self.rows.sum_of_tallies(Tally::Status(Status::Pending))?,
             oldest_due_at: self.rows.oldest_due_at(now)?,
             database_bytes: self.rows.database_bytes()?,
             damaged_rows: self.rows.damaged_rows(),
         })
+    }
+
+    /// Those that are alive.
+    pub fn receivers(&self, now: Time) -> Result<Vec<ReceiverStatus>> {
+        self.rows.receivers_seen(times_of_living(now))
     }
 
     /// `hash` is a keyed hash of the session's cookie, which is never stored itself.
@@ -63,7 +83,7 @@ impl Reader<'_> {
 
 impl Txn<'_> {
     pub fn forwarder_seen(&mut self, id: &str, in_flight: usize) -> Result<()> {
-        self.rows.keep_only_forwarders_seen(times_of_living(self.now))?;
+        self.rows.keep_only_processes_seen(times_of_living(self.now))?;
         self.rows.save_forwarder(&ForwarderStatus {
             id: id.into(),
             last_seen_at: self.now,
@@ -72,7 +92,16 @@ impl Txn<'_> {
     }
 
     pub fn forwarder_gone(&mut self, id: &str) -> Result<()> {
-        self.rows.remove_forwarder(id)
+        self.rows.remove_process(id)
+    }
+
+    pub fn receiver_seen(&mut self, receiver: &ReceiverStatus) -> Result<()> {
+        self.rows.keep_only_processes_seen(times_of_living(self.now))?;
+        self.rows.save_receiver(&ReceiverStatus { last_seen_at: self.now, ..receiver.clone() })
+    }
+
+    pub fn receiver_gone(&mut self, id: &str) -> Result<()> {
+        self.rows.remove_process(id)
     }
 
     /// Writes this much, to show that it can be done.

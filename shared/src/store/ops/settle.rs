@@ -43,8 +43,13 @@ impl Txn<'_> {
         mut jitter: impl FnMut() -> f64,
     ) -> Result<Vec<Settled>> {
         let mut work = Workset::new(self);
-        work.lock_destinations(ended.iter().map(|(lease, _)| lease.destination))?;
-        work.lock_deliveries(ended.iter().map(|(lease, _)| lease.delivery))?;
+        let destinations = distinct(ended.iter().map(|(lease, _)| lease.destination));
+        let deliveries = distinct(ended.iter().map(|(lease, _)| lease.delivery));
+        self.rows.read_ahead(&|| {
+            self.rows.lock_destinations(&destinations).map(|_| self.read_locked_states_ahead(&deliveries))
+        });
+        work.lock_destinations(destinations)?;
+        work.lock_deliveries(deliveries)?;
         let mut context = self.settling_context(&work, ended)?;
         let mut settle = |&(lease, outcome): &(Lease, &Outcome)| {
             context.settle(&mut work, lease, outcome, jitter()).unwrap_or(Settled::Superseded)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::counts::first_kept_minute;
 use super::history::{DESTINATION_DELETED, LOST, NOT_PULLED};
 use super::remove::Announce;
 use super::sweep::{BATCH_ROWS, Sweep};
@@ -34,6 +35,8 @@ pub enum Chore {
         destination: DestinationId,
         before: DeliveryId,
     },
+    /// Remove the counts of minutes that no chart shows any more.
+    ForgetTraffic,
     /// Give free space back to the system.
     Shrink,
 }
@@ -58,6 +61,9 @@ impl Reader<'_> {
             chores.push(Chore::ForgetEvents { before });
         }
         chores.extend(self.expired_pulls(now)?);
+        if self.rows.oldest_traffic_minute()?.is_some_and(|minute| minute < first_kept_minute(now)) {
+            chores.push(Chore::ForgetTraffic);
+        }
         if self.rows.wants_shrinking()? {
             chores.push(Chore::Shrink);
         }
@@ -95,7 +101,13 @@ impl Txn<'_> {
                 let deliveries = self.states(&self.rows.finished_before(before, BATCH_ROWS)?)?;
                 Ok(self.remove(work, &deliveries, Announce::Each)? > 0)
             }
-            Chore::ForgetEvents { before } => Ok(self.rows.forget_events_before(before, EVENTS_AT_ONCE)? > 0),
+            Chore::ForgetEvents { before } => {
+                self.rows.lock_arrivals()?;
+                Ok(self.rows.forget_events_before(before, EVENTS_AT_ONCE)? > 0)
+            }
+            Chore::ForgetTraffic => {
+                self.rows.remove_traffic_before(first_kept_minute(self.now)).map(|()| true)
+            }
             Chore::ExpirePulled { destination, before } => {
                 self.give_up(destination, before, Status::Dead, NOT_PULLED)
             }

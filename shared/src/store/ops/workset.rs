@@ -5,6 +5,7 @@
 //! operation can forget a part.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use super::counts::{self, count_delivery};
 use super::distinct;
@@ -21,16 +22,17 @@ use crate::rules::status;
 use crate::signature::Event;
 use crate::store::backend::{
     AttemptChange, BacklogChange, CountChanges, DeliveryChanges, NewDelivery, NoticeKind, Notices,
-    StoredRequest,
+    StoredDestination, StoredRequest,
 };
 use crate::store::{Reader, Result, Txn};
 
 /// How soon a forwarder looks again at a destination whose settings it could not read.
-const SET_ASIDE_FOR: std::time::Duration = std::time::Duration::from_secs(5);
+const SET_ASIDE_FOR: Duration = Duration::from_secs(5);
 
 pub(super) struct Workset<'a> {
     reader: Reader<'a>,
     now: Time,
+    began: Instant,
     last_id: DeliveryId,
     pub destinations: BTreeMap<DestinationId, Destination>,
     /// Locked destinations whose work must wait, because their settings or their endpoint's cannot be read.
@@ -80,6 +82,7 @@ impl<'a> Workset<'a> {
         Self {
             reader,
             now,
+            began: txn.began,
             last_id,
             destinations,
             set_aside,
@@ -99,9 +102,20 @@ impl<'a> Workset<'a> {
 
     /// Their progress is saved, and their due times are worked out anew, at the end.
     pub fn lock_destinations(&mut self, ids: impl IntoIterator<Item = DestinationId>) -> Result<()> {
-        for stored in self.reader.rows.lock_destinations(&distinct(ids))? {
+        self.add_destinations(self.reader.rows.lock_destinations(&distinct(ids))?)
+    }
+
+    /// The same, but it leaves out those that another transaction holds.
+    pub fn lock_free_destinations(&mut self, ids: &[DestinationId]) -> Result<()> {
+        self.add_destinations(self.reader.rows.lock_free_destinations(ids)?)
+    }
+
+    fn add_destinations(&mut self, locked: Vec<StoredDestination>) -> Result<()> {
+        for stored in locked {
             let mut destination = destination_from(stored);
-            if let Some(step) = schedule::clock_step(&destination.progress, self.now) {
+            // Whoever held the lock while this transaction waited for it wrote a later time, and that is no step.
+            let step_at = |now: Time| schedule::clock_step(&destination.progress, now);
+            if let Some(step) = step_at(self.now + self.began.elapsed()).and(step_at(self.now)) {
                 schedule::follow_clock(&mut destination.progress, step);
                 self.reader.rows.move_waits_back(destination.id, step)?;
             }
@@ -112,6 +126,7 @@ impl<'a> Workset<'a> {
 
     pub fn lock_deliveries(&mut self, ids: impl IntoIterator<Item = DeliveryId>) -> Result<()> {
         let ids = distinct(ids);
+        self.reader.read_locked_states_ahead(&ids);
         self.reader.rows.lock_deliveries(&ids)?;
         for stored in self.reader.states(&ids)? {
             self.deliveries.insert(stored.row.id, LockedDelivery { changed: stored.clone(), stored });

@@ -10,14 +10,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use file::back_up;
 use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
+pub use file::{NewFile, Snapshot, back_up};
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, ErrorCode};
 use sql::{Shared, Sql};
 
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
-use super::{Durability, Result, StoreError};
+use super::{DatabaseKind, Durability, Result, StoreError};
 use crate::model::Time;
 
 #[derive(Debug)]
@@ -33,6 +33,10 @@ impl Sqlite {
 }
 
 impl Backend for Sqlite {
+    fn kind(&self) -> DatabaseKind {
+        DatabaseKind::Sqlite
+    }
+
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>> {
         let connection = self.file.connect()?;
         connection.execute_batch(match durability {

@@ -55,19 +55,6 @@ fn a_copied_database_becomes_private_again() {
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
-#[test]
-fn a_failed_transaction_leaves_nothing() {
-    let mut store = Fixture::new();
-    let (endpoint, _) = store.relay(Default::default());
-    let arrival = store.arrival(&endpoint, Some("e"));
-    let failed =
-        store.writer.write(|txn| txn.record(&arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
-    assert_eq!(failed, Err(StoreError::Full));
-    let id = store.record(&arrival);
-    assert_eq!(store.summary(id).status, Status::Pending);
-    assert_eq!(store.counts(&endpoint), Counts { pending: 1, ..Default::default() });
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn a_watcher_is_told_of_one_write_after_another_even_through_a_link() {
@@ -90,7 +77,7 @@ fn a_watcher_is_told_of_one_write_after_another_even_through_a_link() {
 
 #[test]
 fn each_query_of_a_claim_reads_the_front_of_one_index() {
-    let store = Fixture::new();
+    let store = Fixture::on_sqlite();
     let connection = connect(&store);
     let plan = |sql: &str| -> Vec<String> {
         let mut explain =
@@ -114,7 +101,7 @@ fn each_query_of_a_claim_reads_the_front_of_one_index() {
 #[test]
 fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
     let steps = |destinations: usize, backlog: usize| {
-        let mut store = Fixture::new();
+        let mut store = Fixture::on_sqlite();
         let endpoint = store.endpoint(EndpointSettings::default());
         for number in 0..destinations {
             store.destination(&endpoint, &number.to_string(), DestinationSettings::new(url("http://app")));
@@ -133,7 +120,7 @@ fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
 
 #[test]
 fn event_ids_are_found_by_other_processes_and_after_failed_transactions_wherever_they_are_indexed() {
-    let mut store = Fixture::new();
+    let mut store = Fixture::on_sqlite();
     let (endpoint, _) = store.relay(Default::default());
     let path = store.folder.path().join("db");
     let another_process = || Writer::open(&Database::open(&path).unwrap(), Durability::Unsynced).unwrap();

@@ -4,13 +4,13 @@ use super::fixture::*;
 fn a_reader_that_falls_behind_is_told_to_reload() {
     let mut store = Fixture::new();
     let endpoint = store.endpoint(Default::default());
-    let cursor = store.read(|reader| reader.cursor());
+    let cursor = store.read_feed(|reader| reader.cursor());
     let arrival = store.arrival(&endpoint, None);
     store.write(|txn| (0..2500).try_for_each(|_| txn.record(&arrival, &SETTINGS).map(drop)));
-    let (changes, cursor) = store.read(|reader| reader.changes(cursor, None));
+    let (changes, cursor) = store.read_feed(|reader| reader.changes(cursor, None));
     assert!(matches!(changes[..], [Change::Resync]));
     let id = store.record(&arrival);
-    let (changes, _) = store.read(|reader| reader.changes(cursor, None));
+    let (changes, _) = store.read_feed(|reader| reader.changes(cursor, None));
     assert!(matches!(&changes[..], [Change::Delivery(summary)] if summary.id == id));
 }
 
@@ -18,14 +18,14 @@ fn a_reader_that_falls_behind_is_told_to_reload() {
 fn a_busy_endpoint_makes_only_its_own_readers_reload() {
     let mut store = Fixture::new();
     let [busy, quiet] = [(); 2].map(|()| store.endpoint(Default::default()));
-    let cursor = store.read(|reader| reader.cursor());
-    store.write(|txn| (0..2600).try_for_each(|_| txn.update_endpoint(busy.key, &busy.settings)));
+    let cursor = store.read_feed(|reader| reader.cursor());
+    (0..2600).for_each(|_| store.write(|txn| txn.update_endpoint(busy.key, &busy.settings)));
     let id = store.receive(&quiet, None);
-    let changes = |only| store.read(|reader| reader.changes(cursor, only)).0;
+    let changes = |only| store.read_feed(|reader| reader.changes(cursor, only)).0;
     assert!(matches!(&changes(Some(quiet.key))[..], [Change::Delivery(summary)] if summary.id == id));
     assert!([Some(busy.key), None].iter().all(|only| matches!(changes(*only)[..], [Change::Resync])));
     let new_matches = |endpoint| {
-        store.read(|reader| reader.new_matches(&Filter { endpoint, ..Default::default() }, cursor, 9))
+        store.read_feed(|reader| reader.new_matches(&Filter { endpoint, ..Default::default() }, cursor, 9))
     };
     assert_eq!([busy.key, quiet.key].map(|key| new_matches(Some(key)).page.is_some()), [false, true]);
 }
@@ -37,9 +37,9 @@ fn new_matches_are_what_arrived_or_changed_and_nothing_older() {
     store.receive(&endpoint, None);
     let refused = store.record(&store.refused(&endpoint, "e"));
     let filter = Filter { refused: Some(false), status: Some(Status::Captured), ..Default::default() };
-    let mut cursor = store.read(|reader| reader.cursor());
+    let mut cursor = store.read_feed(|reader| reader.cursor());
     let mut look = |store: &Fixture| -> Vec<DeliveryId> {
-        let found = store.read(|reader| reader.new_matches(&filter, cursor, 9));
+        let found = store.read_feed(|reader| reader.new_matches(&filter, cursor, 9));
         cursor = found.cursor;
         found.page.unwrap().deliveries.iter().map(|summary| summary.id).collect()
     };

@@ -5,6 +5,7 @@ pub use crate::rules::rows::DeliveryState;
 use crate::rules::select::Subset;
 use crate::signature::Event;
 use crate::store::backend::Order;
+use crate::store::postgres::tests::Schema;
 pub use crate::store::*;
 
 pub const LEASE: Duration = Duration::from_secs(60);
@@ -16,11 +17,22 @@ pub const RETRY: Verdict = Verdict::Retry { after: None };
 pub struct Fixture {
     pub writer: Writer,
     pub now: Time,
+    pub database: Database,
     pub folder: tempfile::TempDir,
+    /// `None` on SQLite.
+    pub schema: Option<Schema>,
 }
 
 pub fn url(text: &str) -> DestinationUrl {
     DestinationUrl::parse(text).unwrap()
+}
+
+pub fn until(mut holds: impl FnMut() -> bool) {
+    let since = std::time::Instant::now();
+    while !holds() {
+        assert!(since.elapsed() < Duration::from_secs(60), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 pub fn outcome(verdict: Verdict) -> Outcome {
@@ -35,11 +47,32 @@ pub fn outcome(verdict: Verdict) -> Outcome {
 }
 
 impl Fixture {
+    /// On PostgreSQL if `TEST_POSTGRES_URL` is set.
     pub fn new() -> Self {
+        if std::env::var_os("TEST_POSTGRES_URL").is_some() { Self::on_postgres() } else { Self::on_sqlite() }
+    }
+
+    pub fn on_sqlite() -> Self {
+        Self::on(None)
+    }
+
+    pub fn on_postgres() -> Self {
+        Self::on(Some(Schema::new()))
+    }
+
+    fn on(schema: Option<Schema>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let database = Database::open(&folder.path().join("db")).unwrap();
+        let location = schema.as_ref().map_or(Location::File(folder.path().join("db")), Schema::location);
+        let database = Database::open_at(&location).unwrap();
         let writer = Writer::open(&database, Durability::Unsynced).unwrap();
-        Self { writer, now: Time(1_790_000_000_000), folder }
+        Self { writer, now: Time(1_790_000_000_000), database, folder, schema }
+    }
+
+    /// Reads once the feed has all that was committed so far.
+    pub fn read_feed<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
+        Watcher::open(&self.database).unwrap();
+        self.database.backend.wait_for_feed();
+        self.read(read)
     }
 
     pub fn pass(&mut self, duration: Duration) {

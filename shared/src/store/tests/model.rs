@@ -347,7 +347,9 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
 /// `MODEL_SEEDS` makes the run longer.
 #[test]
 fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
-    for seed in 0..std::env::var("MODEL_SEEDS").map_or(10, |seeds| seeds.parse().unwrap()) {
+    // Each step takes many round trips on a server.
+    let usual = if Fixture::new().schema.is_some() { 3 } else { 10 };
+    for seed in 0..std::env::var("MODEL_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut world = World::new(seed);
         for _ in 0..700 {

@@ -141,3 +141,16 @@ fn a_search_goes_by_the_bytes_that_arrived_and_pages_through_every_match() {
     found.reverse();
     assert_eq!(found, expected);
 }
+
+#[test]
+fn a_failed_transaction_leaves_nothing() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    let arrival = store.arrival(&endpoint, Some("e"));
+    let failed =
+        store.writer.write(|txn| txn.record(&arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
+    assert_eq!(failed, Err(StoreError::Full));
+    let id = store.record(&arrival);
+    assert_eq!(store.summary(id).status, Status::Pending);
+    assert_eq!(store.counts(&endpoint), Counts { pending: 1, ..Default::default() });
+}

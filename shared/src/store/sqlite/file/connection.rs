@@ -40,11 +40,15 @@ impl DatabaseFile {
         Ok(database)
     }
 
+    /// Gives the folder that holds this absolute path.
+    pub(super) fn create_folder(path: &Path) -> io::Result<&Path> {
+        let folder = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
+    }
+
     /// SQLite gives the log and its index the permissions of this file.
     fn create_private_file(&self) -> io::Result<()> {
-        if let Some(folder) = self.path.parent() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        }
+        Self::create_folder(&self.path)?;
         match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
             Err(_) if self.path.is_dir() => Err(io::Error::other("it is a folder; name a file inside it")),
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),

@@ -34,6 +34,10 @@ pub(super) fn is_new(connection: &Connection) -> Result<bool> {
     if tables == 0 || application == APPLICATION_ID { Ok(tables == 0) } else { Err(StoreError::Foreign) }
 }
 
+pub(super) fn is_current(connection: &Connection) -> Result<bool> {
+    Ok(format(connection)? == MIGRATIONS.len())
+}
+
 fn try_run(connection: &Connection) -> Result<()> {
     if is_new(connection)? {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;

@@ -5,6 +5,7 @@ mod checkpoint;
 mod connection;
 mod identity;
 mod migrate;
+mod transfer;
 mod turnstile;
 mod watcher;
 
@@ -13,5 +14,6 @@ pub use checkpoint::Checkpointer;
 pub use connection::DatabaseFile;
 pub use identity::OpenFiles;
 pub use migrate::format;
+pub use transfer::{NewFile, Snapshot};
 pub use turnstile::Turnstile;
 pub use watcher::FileWatcher;

@@ -69,6 +69,13 @@ CREATE TABLE remembered_event (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX remembered_event_by_age ON remembered_event (received_at);
 
+CREATE TABLE receiver (
+    id TEXT PRIMARY KEY,
+    last_seen_at INTEGER NOT NULL,
+    version TEXT NOT NULL,
+    settings TEXT NOT NULL -- short hashes of those that all receivers must share
+) STRICT, WITHOUT ROWID;
+
 -- The latest changes, for event streams and waits.
 DROP TABLE change;
 CREATE TABLE notice (

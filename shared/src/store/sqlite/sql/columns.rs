@@ -42,12 +42,3 @@ macro_rules! as_text {
 }
 as_text!(EndpointId => |id: EndpointId| id.to_string());
 as_text!(Signing, Status, Reason, Verification => <&str>::from);
-
-/// Ids in one column, 8 bytes each.
-pub fn pack_ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
-    ids.into_iter().flat_map(i64::to_be_bytes).collect()
-}
-
-pub fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = i64> {
-    bytes.as_chunks().0.iter().copied().map(i64::from_be_bytes)
-}

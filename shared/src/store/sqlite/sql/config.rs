@@ -5,7 +5,7 @@ use rusqlite::Row;
 use super::{Sql, bytes_at, first_column};
 use crate::model::{DestinationId, DestinationKind, EndpointId, EndpointKey, Progress, Time};
 use crate::store::Result;
-use crate::store::backend::{ConfigRows, EndpointSet, StoredDestination, StoredEndpoint};
+use crate::store::backend::{ConfigRows, EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 
 macro_rules! select_endpoint {
     ($rest:literal) => {
@@ -105,11 +105,13 @@ impl ConfigRows for Sql<'_> {
         Ok(self.value("SELECT value FROM counter WHERE name = 'configuration'", [])?.unwrap_or(0))
     }
 
-    fn insert_endpoint(&self, id: EndpointId, settings: &str, now: Time) -> Result<Option<EndpointKey>> {
+    fn insert_endpoints(&self, new: &[(EndpointId, String)], now: Time) -> Result<Vec<Option<EndpointKey>>> {
         let sql = "INSERT INTO endpoint (public_id, created_at, revision, settings) VALUES (?, ?, 0, ?)
                    ON CONFLICT DO NOTHING";
-        Ok((self.run(sql, (id, now, settings))? > 0)
-            .then(|| EndpointKey(self.connection.last_insert_rowid())))
+        self.each(sql, new, |insert, (id, settings)| {
+            Ok((insert.run((id, now, settings))? > 0)
+                .then(|| EndpointKey(self.connection.last_insert_rowid())))
+        })
     }
 
     fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()> {
@@ -140,18 +142,14 @@ impl ConfigRows for Sql<'_> {
         self.run("UPDATE endpoint SET state = 'purged' WHERE id = ?", [key]).map(drop)
     }
 
-    fn insert_destination(
-        &self,
-        endpoint: EndpointKey,
-        name: Option<&str>,
-        kind: DestinationKind,
-        settings: &str,
-    ) -> Result<DestinationId> {
+    fn insert_destinations(&self, new: &[NewDestination<'_>]) -> Result<Vec<DestinationId>> {
         let sql =
             "INSERT INTO destination (endpoint_id, name, pull, settings, open_at) VALUES (?, ?, ?, ?, ?)";
-        let is_pull = kind == DestinationKind::Pull;
-        self.run(sql, (endpoint, name, is_pull, settings, (!is_pull).then_some(Time(0))))?;
-        Ok(DestinationId(self.connection.last_insert_rowid()))
+        self.each(sql, new, |insert, NewDestination { endpoint, name, kind, settings }| {
+            let is_pull = *kind == DestinationKind::Pull;
+            insert.run((endpoint, name, is_pull, settings, (!is_pull).then_some(Time(0))))?;
+            Ok(DestinationId(self.connection.last_insert_rowid()))
+        })
     }
 
     fn update_destination(

@@ -53,7 +53,15 @@ impl CountRows for Sql<'_> {
             .collect())
     }
 
-    fn add_counts(&self, changes: &CountChanges, oldest_minute: i64) -> Result<()> {
+    fn oldest_traffic_minute(&self) -> Result<Option<i64>> {
+        self.value("SELECT min(minute) FROM traffic", [])
+    }
+
+    fn remove_traffic_before(&self, minute: i64) -> Result<()> {
+        self.run("DELETE FROM traffic WHERE minute < ?", [minute]).map(drop)
+    }
+
+    fn add_counts(&self, changes: &CountChanges) -> Result<()> {
         let sql =
             "INSERT INTO tally VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
         self.each(sql, &changes.tallies, |add, ((endpoint, tally), change)| {
@@ -63,9 +71,6 @@ impl CountRows for Sql<'_> {
         self.each(sql, &changes.traffic, |add, ((minute, endpoint, outcome), change)| {
             add.run((minute, endpoint, outcome.name(), change))
         })?;
-        if !changes.traffic.is_empty() {
-            self.run("DELETE FROM traffic WHERE minute < ?", [oldest_minute])?;
-        }
         let sql = "INSERT INTO total VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = min(value, (1 << 62)) + excluded.value";
         self.each(sql, &changes.totals, |add, ((total, bucket), change)| {
             add.run((<&str>::from(total), bucket, change))

@@ -13,6 +13,7 @@ use std::ops::{Bound, RangeInclusive};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
 use super::damage::Part;
@@ -224,4 +225,18 @@ impl<'c> Sql<'c> {
 
 fn entry_of(row: &DeliveryRow, role: EventRole) -> Option<Entry> {
     Some(Entry { key: key_of(row.endpoint, row.event.id.as_ref()?), role, delivery: row.id })
+}
+
+/// For a new file that was filled from another database.
+pub fn index_all_events(connection: &Connection) -> Result<()> {
+    let mut insert = connection.prepare("INSERT INTO event_index VALUES (?, ?, ?)")?;
+    let mut select = connection
+        .prepare("SELECT endpoint_id, event_id, holds_event, id FROM delivery WHERE event_id IS NOT NULL")?;
+    for row in select.query_map([], |row| row.try_into())? {
+        let (endpoint, event_id, role, delivery): (EndpointKey, String, EventRole, DeliveryId) = row?;
+        insert.execute((key_of(endpoint, &event_id), role, delivery))?;
+    }
+    Ok(connection.execute_batch(
+        "INSERT OR REPLACE INTO counter SELECT 'indexed', value FROM counter WHERE name = 'delivery'",
+    )?)
 }

@@ -2,14 +2,15 @@
 
 use rusqlite::Row;
 
-use super::columns::{pack_ids, unpack_ids};
 use super::event_index::key_of;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Status, Time};
 use crate::rules::admit::{EventHash, EventHistory, EventOwner};
 use crate::rules::rows::DeliveryRow;
 use crate::store::Result;
-use crate::store::backend::{DeliveryRows, EventKey, EventRole, EventRows, RememberedEvent};
+use crate::store::backend::{
+    DeliveryRows, EventKey, EventRole, EventRows, RememberedEvent, pack_ids, unpack_ids,
+};
 
 /// An entry of the index can outlive its delivery, if that was damaged or another receiver deleted it.
 const STALE_ENTRIES: usize = 16;

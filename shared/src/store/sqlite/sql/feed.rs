@@ -1,12 +1,10 @@
 //! The latest changes, in a table that keeps about the last 2,000 notices.
 
 use super::Sql;
-use super::columns::{pack_ids, unpack_ids};
 use crate::model::{DeliveryId, EndpointKey};
 use crate::store::Result;
-use crate::store::backend::{FeedRows, Notice, NoticeKind, Notices};
+use crate::store::backend::{FeedRows, NOTICES_KEPT, Notice, NoticeKind, Notices, pack_ids, unpack_ids};
 
-const KEPT: i64 = 2000;
 /// Old notices go this many at a time.
 const TRIMMED_AT_ONCE: i64 = 256;
 
@@ -51,7 +49,11 @@ impl FeedRows for Sql<'_> {
         let published = self.each(sql, notices, |insert, ((endpoint, kind), deliveries)| {
             insert.run((endpoint, <&str>::from(kind), pack_ids(deliveries.iter().map(|id| id.0))))?;
             let position = self.connection.last_insert_rowid();
-            if position % TRIMMED_AT_ONCE == 0 { self.trim_notices(position - KEPT) } else { Ok(()) }
+            if position % TRIMMED_AT_ONCE == 0 {
+                self.trim_notices(position - NOTICES_KEPT as i64)
+            } else {
+                Ok(())
+            }
         });
         published.map(drop)
     }

@@ -14,14 +14,10 @@ use super::event_index::key_of;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
-use crate::store::backend::{EventRole, ListingRows, Order, Walk};
+use crate::store::backend::{EventRole, LATE, ListingRows, Order, STATUSES, Walk};
 use crate::store::{Result, StoreError};
 
-/// How far an id may run ahead of its delivery's time before the `delivery_late` index has it.
-const LATE_MS: i64 = 1000;
 const LONGEST_STRIDE: usize = 2048;
-const STATUSES: [Status; 6] =
-    [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];
 
 /// A statement for each order.
 #[derive(Clone, Copy)]
@@ -130,7 +126,7 @@ impl ListingRows for Sql<'_> {
     }
 
     fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
-        let ceiling = DeliveryId::first_at(Time(time.0.saturating_add(LATE_MS + 1)));
+        let ceiling = DeliveryId::first_at(time + LATE);
         let after_last_late = self.value(
             "SELECT id + 1 FROM delivery INDEXED BY delivery_late
              WHERE (id >> 10) > received_at + 1000 AND id >= ? AND received_at < ? ORDER BY id DESC LIMIT 1",

@@ -17,12 +17,13 @@ mod service;
 use std::cell::{Cell, RefCell};
 
 use damage::Damage;
+pub use event_index::index_all_events;
 use event_index::{IndexChanges, RecentOwners};
 use rusqlite::types::FromSql;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Row};
 
-use crate::store::Result;
 use crate::store::backend::Rows;
+use crate::store::{DatabaseKind, Result};
 
 /// What all of a process's connections know.
 #[derive(Debug, Default)]
@@ -41,6 +42,10 @@ pub struct Sql<'c> {
 }
 
 impl Rows for Sql<'_> {
+    fn kind(&self) -> DatabaseKind {
+        DatabaseKind::Sqlite
+    }
+
     #[cfg(test)]
     fn count_rows(&self, table: &str) -> Result<i64> {
         Ok(self.value(&format!("SELECT count(*) FROM {table}"), [])?.unwrap_or(0))

@@ -82,6 +82,10 @@ impl QueueRows for Sql<'_> {
         self.destinations(ids)
     }
 
+    fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+        self.destinations(ids)
+    }
+
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()> {
         let sql = "UPDATE destination SET pending = pending + ?2 - ?3,
                        one_off_forwards = one_off_forwards + iif(name IS NULL, ?2 - ?4, 0)

@@ -1,11 +1,11 @@
-//! Forwarders, sign-ins, and the file's size.
+//! Forwarders, receivers, sign-ins, and the file's size.
 
 use std::ops::Range;
 
 use super::Sql;
 use crate::model::Time;
 use crate::store::backend::ServiceRows;
-use crate::store::{ForwarderStatus, Result};
+use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
 /// Free pages are used again, so the file is shrunk only when they are over 16 MiB and a quarter of it.
 const FREE_PAGES_KEPT: i64 = 4096;
@@ -26,16 +26,30 @@ impl ServiceRows for Sql<'_> {
         self.run("INSERT OR REPLACE INTO forwarder VALUES (?, ?, ?)", (id, last_seen_at, in_flight)).map(drop)
     }
 
-    fn remove_forwarder(&self, id: &str) -> Result<()> {
-        self.run("DELETE FROM forwarder WHERE id = ?", [id]).map(drop)
+    fn receivers_seen(&self, within: Range<Time>) -> Result<Vec<ReceiverStatus>> {
+        let sql = "SELECT id, last_seen_at, version, settings FROM receiver WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
+        self.all(sql, [within.start, within.end], |row| {
+            let (id, last_seen_at, version, settings) = row.try_into()?;
+            Ok(ReceiverStatus { id, version, last_seen_at, settings })
+        })
     }
 
-    fn keep_only_forwarders_seen(&self, within: Range<Time>) -> Result<()> {
-        self.run(
-            "DELETE FROM forwarder WHERE last_seen_at < ? OR last_seen_at >= ?",
-            [within.start, within.end],
-        )
-        .map(drop)
+    fn save_receiver(
+        &self,
+        ReceiverStatus { id, version, last_seen_at, settings }: &ReceiverStatus,
+    ) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO receiver VALUES (?, ?, ?, ?)", (id, last_seen_at, version, settings))
+            .map(drop)
+    }
+
+    fn remove_process(&self, id: &str) -> Result<()> {
+        self.run("DELETE FROM forwarder WHERE id = ?", [id])?;
+        self.run("DELETE FROM receiver WHERE id = ?", [id]).map(drop)
+    }
+
+    fn keep_only_processes_seen(&self, Range { start, end }: Range<Time>) -> Result<()> {
+        self.run("DELETE FROM forwarder WHERE last_seen_at < ? OR last_seen_at >= ?", [start, end])?;
+        self.run("DELETE FROM receiver WHERE last_seen_at < ? OR last_seen_at >= ?", [start, end]).map(drop)
     }
 
     fn session_end(&self, hash: &[u8]) -> Result<Option<Time>> {

@@ -1,0 +1,99 @@
+//! Tells the database that this receiver is alive, and warns of another whose settings differ.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use actix_web::web::Data;
+use data_encoding::HEXLOWER;
+use hookshelf_shared::model::{Secret, Time};
+use hookshelf_shared::settings::Settings;
+use hookshelf_shared::store::ReceiverStatus;
+use sha2::{Digest, Sha256};
+use tokio::time::timeout;
+
+use crate::error::ApiError;
+use crate::state::State;
+
+const HEARTBEAT: Duration = Duration::from_secs(4);
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
+/// A start and a stop wait no longer than this for the database.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Presence {
+    state: Data<State>,
+    status: ReceiverStatus,
+}
+
+/// `NAME=hash` for each setting that makes receivers behave differently. Two bytes show a difference, and
+/// give nothing away.
+fn shared_settings(settings: &Settings) -> String {
+    let values = [
+        ("ADMIN_TOKEN", format!("{:?}", settings.admin_token.as_ref().map(Secret::expose))),
+        ("DEDUPE_TTL_SECONDS", format!("{:?}", settings.dedupe_ttl)),
+        ("MAX_BODY_BYTES", settings.max_body_bytes.to_string()),
+        ("MAX_UNVERIFIED_BYTES", settings.max_unverified_bytes.to_string()),
+        ("PUBLIC_URL", format!("{:?}", settings.public_url)),
+        ("RETENTION_SECONDS", format!("{:?}", settings.retention)),
+    ];
+    values.map(|(name, value)| format!("{name}={}", HEXLOWER.encode(&Sha256::digest(value)[..2]))).join(" ")
+}
+
+/// The names that both have, with different hashes.
+fn differences<'a>(ours: &'a str, theirs: &str) -> Vec<&'a str> {
+    let pairs = |settings: &'a str| settings.split(' ').filter_map(|pair| pair.split_once('='));
+    let differs = |(name, hash): &(&str, &str)| {
+        theirs
+            .split(' ')
+            .filter_map(|pair| pair.split_once('='))
+            .any(|their| their.0 == *name && their.1 != *hash)
+    };
+    pairs(ours).filter(differs).map(|(name, _)| name).collect()
+}
+
+impl Presence {
+    /// Receivers in containers all have the same process id, so its id gets a random part.
+    pub async fn start(state: &Data<State>) -> Self {
+        let status = ReceiverStatus {
+            id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()),
+            version: env!("CARGO_PKG_VERSION").into(),
+            last_seen_at: Time::now(),
+            settings: shared_settings(&state.settings),
+        };
+        let presence = Self { state: state.clone(), status };
+        let _ = timeout(PATIENCE, presence.report()).await;
+        presence
+    }
+
+    pub async fn keep_reporting(&self) -> std::convert::Infallible {
+        let mut warned_of = HashSet::new();
+        loop {
+            let receivers = self.report().await;
+            for other in receivers.iter().flatten() {
+                let names = differences(&self.status.settings, &other.settings);
+                if !names.is_empty() && warned_of.insert(other.id.clone()) {
+                    let names = names.join(", HOOKSHELF_");
+                    log::warn!(
+                        "the receiver {} has another HOOKSHELF_{names}; give every role the same settings",
+                        other.id
+                    );
+                }
+            }
+            tokio::time::sleep(if receivers.is_ok() { HEARTBEAT } else { AFTER_FAILURE }).await;
+        }
+    }
+
+    /// Should this fail, it leaves the list as a killed one does.
+    pub async fn leave(self) {
+        let id = self.status.id;
+        let _ = timeout(PATIENCE, self.state.db.write(move |txn| Ok(txn.receiver_gone(&id)?))).await;
+    }
+
+    /// Gives all that are alive.
+    async fn report(&self) -> Result<Vec<ReceiverStatus>, ApiError> {
+        let status = self.status.clone();
+        self.state
+            .db
+            .write(move |txn| Ok(txn.receiver_seen(&status).and_then(|()| txn.receivers(txn.now))?))
+            .await
+    }
+}

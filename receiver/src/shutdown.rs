@@ -1,0 +1,47 @@
+//! Stops a receiver without failing a request: first it drains, then it stops accepting, and then it waits for
+//! the requests that have begun.
+
+use std::time::Duration;
+
+use actix_server::ServerHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::connection;
+use crate::state::State;
+
+/// How long requests in flight get to finish. Their bodies are cut off before that.
+const GRACE: Duration = Duration::from_secs(15);
+/// A client may be sending on a connection that looks idle. One that is in steady use gets its response, with
+/// `Connection: close`, within this.
+const LINGER: Duration = Duration::from_secs(1);
+/// Lets a connection that was just accepted reach its worker, and the last responses their sockets.
+const SETTLE: Duration = Duration::from_millis(50);
+
+pub struct Listener {
+    pub server: ServerHandle,
+    /// Its socket is systemd's, and stays open: new connections wait there for the next receiver.
+    pub is_inherited: bool,
+}
+
+pub async fn finish_requests(state: &State, listeners: &[Listener]) {
+    state.stop.request();
+    // Not awaited: actix would also wait for idle connections, and looks only once a second. Stopping also drops
+    // a connection that is on its way to a worker, which a pause does not.
+    for Listener { server, is_inherited } in listeners {
+        if *is_inherited { drop(server.pause()) } else { drop(server.stop(true)) }
+    }
+    sleep(SETTLE).await;
+    let stopped_at = Instant::now();
+    let may_get_request = || {
+        let has_begun =
+            connection::has_unfinished_heads() && stopped_at.elapsed() < connection::HEAD_PATIENCE;
+        has_begun || (connection::is_any_open() && stopped_at.elapsed() < LINGER)
+    };
+    let finished = async {
+        while may_get_request() || !state.in_flight.is_empty() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    let _ = timeout(GRACE, finished).await;
+    sleep(SETTLE).await;
+}

@@ -1,0 +1,133 @@
+//! Reads the fronts of destinations' queues.
+//!
+//! Each forward that leaves a queue leaves a dead index entry at its front, until vacuum comes. A busy
+//! destination would walk past hundreds of thousands with every claim, so its row says where each queue begins.
+
+use super::Sql;
+use super::deliveries::forward;
+use super::values::{column, limit};
+use crate::model::DeliveryId;
+use crate::rules::rows::ForwardRow;
+use crate::rules::schedule::{Depths, Fronts};
+use crate::store::Result;
+use crate::store::backend::Rows;
+
+/// For each queue, a key that none of its forwards is below. Only the holder of the lock changes them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Floors {
+    /// This and `retried` are ids, and the other two are times.
+    pub untried: i64,
+    pub leased: i64,
+    pub retries: i64,
+    pub retried: i64,
+}
+
+/// Its text is its own, so that no other reader uses up a result that was read ahead of the queues.
+const LAST_ARRIVAL: &str = "SELECT value AS last_arrival FROM counter WHERE name = 'delivery'";
+const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures,
+                             lost_in_a_row, replayed, name IS NULL, pull, deleted
+    FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
+                $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[]) WITH ORDINALITY
+         wanted (id, untried, leases, retries, retried, untried_from, leased_from, retries_from, retried_from, place),
+    LATERAL (SELECT * FROM destination WHERE id = wanted.id OFFSET 0) stored,
+    LATERAL (
+        (SELECT 0 AS queue, * FROM forward WHERE destination_id = wanted.id AND attempts = 0 AND next_attempt_at IS NOT NULL
+         AND delivery_id + 0 >= coalesce(wanted.untried_from, stored.untried_from) ORDER BY delivery_id + 0 LIMIT untried)
+        UNION ALL
+        (SELECT 1, * FROM forward WHERE destination_id = wanted.id AND leased
+         AND next_attempt_at >= coalesce(wanted.leased_from, stored.leased_from)
+         ORDER BY next_attempt_at, delivery_id + 0 LIMIT leases)
+        UNION ALL
+        (SELECT 2, * FROM forward WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+         AND next_attempt_at >= coalesce(wanted.retries_from, stored.retries_from)
+         ORDER BY next_attempt_at, delivery_id + 0 LIMIT retries)
+        UNION ALL
+        (SELECT 2, * FROM forward WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+         AND delivery_id + 0 >= coalesce(wanted.retried_from, stored.retried_from) ORDER BY delivery_id + 0 LIMIT retried)
+    ) front";
+
+impl Floors {
+    /// Makes room for a forward that has changed.
+    fn lower_for(&mut self, forward: &ForwardRow) {
+        let (id, Some(due_at)) = (forward.key.delivery.0, forward.next_attempt_at) else { return };
+        if forward.is_leased {
+            self.leased = self.leased.min(due_at.0);
+        } else if forward.attempts == 0 {
+            self.untried = self.untried.min(id);
+        } else {
+            (self.retries, self.retried) = (self.retries.min(due_at.0), self.retried.min(id));
+        }
+    }
+
+    /// Moves up to the queues that were read. Any later arrival has an id above `last_arrival`.
+    fn raise_to(&mut self, fronts: &Fronts, depths: &Depths, last_arrival: DeliveryId) {
+        let first_time = |queue: &[ForwardRow]| {
+            queue.first().and_then(|it| it.next_attempt_at).map_or(i64::MAX, |at| at.0)
+        };
+        let first_id = |queue: &[ForwardRow]| queue.first().map_or(i64::MAX, |it| it.key.delivery.0);
+        if depths.untried > 0 {
+            self.untried = first_id(&fronts.untried).min(last_arrival.next().0);
+        }
+        if depths.leased > 0 {
+            self.leased = first_time(&fronts.leased);
+        }
+        if depths.retries > 0 && (depths.retries_by_arrival || fronts.retries.is_empty()) {
+            self.retried = first_id(&fronts.retries);
+        }
+        if depths.retries > 0 && (!depths.retries_by_arrival || fronts.retries.is_empty()) {
+            self.retries = first_time(&fronts.retries);
+        }
+    }
+}
+
+impl Sql<'_> {
+    pub(super) fn read_fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>> {
+        let locked_floors =
+            |it: &Depths| self.destinations.borrow().locked.get(&it.destination).map(|locked| locked.floors);
+        let floors = column(depths, locked_floors);
+        let read = || {
+            // It is read first, so whatever the queues lack comes after it.
+            let last_arrival =
+                if floors.iter().any(Option::is_some) { self.value(LAST_ARRIVAL, &[])? } else { None };
+            let found = self.each(
+                depths.len(),
+                FRONTS,
+                &[
+                    &column(depths, |it| it.destination),
+                    &column(depths, |it| limit(it.untried)),
+                    &column(depths, |it| limit(it.leased)),
+                    &column(depths, |it| if it.retries_by_arrival { 0 } else { limit(it.retries) }),
+                    &column(depths, |it| if it.retries_by_arrival { limit(it.retries) } else { 0 }),
+                    &column(&floors, |it| it.map(|floors| floors.untried)),
+                    &column(&floors, |it| it.map(|floors| floors.leased)),
+                    &column(&floors, |it| it.map(|floors| floors.retries)),
+                    &column(&floors, |it| it.map(|floors| floors.retried)),
+                ],
+                |row| Ok((row.get::<i32>()?, forward(row)?)),
+            );
+            Ok((last_arrival.unwrap_or_default(), found?))
+        };
+        self.read_ahead(&|| read().map(drop));
+        let (last_arrival, found) = read()?;
+        let all = column(&found, |forwards| {
+            let queue = |wanted: i32| {
+                forwards.iter().filter(|(queue, _)| *queue == wanted).map(|(_, it)| *it).collect()
+            };
+            Fronts { untried: queue(0), leased: queue(1), retries: queue(2) }
+        });
+        for (fronts, depths) in all.iter().zip(depths).filter(|_| !self.is_reading_ahead.get()) {
+            if let Some(locked) = self.destinations.borrow_mut().locked.get_mut(&depths.destination) {
+                locked.floors.raise_to(fronts, depths, last_arrival);
+            }
+        }
+        Ok(all)
+    }
+
+    /// A forward can enter a queue only under its destination's lock, or as an arrival.
+    pub(super) fn lower_floors(&self, changed: &[ForwardRow]) {
+        let locked = &mut self.destinations.borrow_mut().locked;
+        for forward in changed {
+            locked.entry(forward.key.destination).and_modify(|locked| locked.floors.lower_for(forward));
+        }
+    }
+}

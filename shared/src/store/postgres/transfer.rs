@@ -1,0 +1,136 @@
+//! PostgreSQL as the source or the target of a copy.
+
+use std::pin::pin;
+
+use futures_util::TryStreamExt;
+use tokio_postgres::Row;
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::Type;
+
+use super::address::Address;
+use super::connection::Connection;
+use super::migrate::{self, LONG_PATIENCE};
+use super::server::Server;
+use super::sql::values::Encoded;
+use crate::store::transfer::{Source, TABLES, Target, Value, Visit};
+use crate::store::{Result, StoreError};
+
+/// The columns that SQLite does not have. Their defaults are right for restored rows.
+const OWN_COLUMNS: [&str; 6] =
+    ["has_work", "arrivals", "untried_from", "leased_from", "retries_from", "retried_from"];
+const NO_TIMEOUTS: &str =
+    "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;";
+
+/// A connection in a transaction.
+pub struct Snapshot(Connection);
+
+/// A connection in the one transaction of a restore.
+pub struct EmptyDatabase(Connection);
+
+impl Snapshot {
+    pub fn open(url: &str) -> Result<Self> {
+        let connection = Server::new(Address::parse(url)?).connect_plainly()?;
+        connection
+            .run(LONG_PATIENCE, &format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NO_TIMEOUTS}"))?;
+        migrate::check_exact_format(&connection)?;
+        Ok(Self(connection))
+    }
+}
+
+impl Source for Snapshot {
+    fn read(&self, table: &str, columns: &[String], visit: Visit<'_>) -> Result<()> {
+        let Self(connection) = self;
+        let sql = format!("SELECT {} FROM {table}", columns.join(", "));
+        let mut rows = pin!(connection.wait(LONG_PATIENCE, connection.client.query_raw(&sql, [0i64; 0]))?);
+        while let Some(row) = connection.wait(LONG_PATIENCE, rows.try_next())? {
+            visit((0..row.len()).map(|column| value_at(&row, column)).collect::<Result<_>>()?)?;
+        }
+        Ok(())
+    }
+
+    fn last_destination_id(&self) -> Result<i64> {
+        let found = self
+            .0
+            .run(LONG_PATIENCE, "SELECT last_value - (NOT is_called)::integer FROM destination_id_seq")?;
+        found.concat().parse().map_err(|_| StoreError::Foreign)
+    }
+}
+
+fn value_at(row: &Row, column: usize) -> Result<Value> {
+    let value = match *row.columns()[column].type_() {
+        Type::BOOL => row.try_get::<_, Option<bool>>(column)?.map(|flag| Value::Integer(flag.into())),
+        Type::INT8 => row.try_get::<_, Option<i64>>(column)?.map(Value::Integer),
+        Type::TEXT => row.try_get::<_, Option<String>>(column)?.map(|text| Value::Bytes(text.into())),
+        _ => row.try_get::<_, Option<Vec<u8>>>(column)?.map(Value::Bytes),
+    };
+    Ok(value.unwrap_or(Value::Null))
+}
+
+impl EmptyDatabase {
+    pub fn open(url: &str) -> Result<Self> {
+        let (connection, _) = migrate::check_server(&Server::new(Address::parse(url)?))?;
+        migrate::begin(&connection)?;
+        migrate::check_exact_format(&connection)?;
+        // Running roles wait at the lock, so the first look spares a database that is in real use.
+        for lock in ["", "LOCK hookshelf_format;"] {
+            if !connection.run(LONG_PATIENCE, &format!("{lock} SELECT 1 FROM endpoint LIMIT 1"))?.is_empty() {
+                return Err(StoreError::NotEmpty);
+            }
+        }
+        connection.run(LONG_PATIENCE, &format!("{NO_TIMEOUTS} DELETE FROM counter; DELETE FROM session"))?;
+        Ok(Self(connection))
+    }
+}
+
+impl Target for EmptyDatabase {
+    fn columns(&self, table: &str) -> Result<Vec<String>> {
+        let statement =
+            self.0.wait(LONG_PATIENCE, self.0.client.prepare(&format!("SELECT * FROM {table}")))?;
+        let names = statement.columns().iter().map(|column| column.name());
+        Ok(names.filter(|name| !OWN_COLUMNS.contains(name)).map(Into::into).collect())
+    }
+
+    fn write(
+        &self,
+        table: &str,
+        columns: &[String],
+        rows: &mut dyn FnMut(Visit<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (Self(connection), columns) = (self, columns.join(", "));
+        let statement = connection
+            .wait(LONG_PATIENCE, connection.client.prepare(&format!("SELECT {columns} FROM {table}")))?;
+        let types: Vec<Type> = statement.columns().iter().map(|column| column.type_().clone()).collect();
+        let copy = format!("COPY {table} ({columns}) FROM STDIN BINARY");
+        let mut writer = pin!(BinaryCopyInWriter::new(
+            connection.wait(LONG_PATIENCE, connection.client.copy_in(&copy))?,
+            &types
+        ));
+        rows(&mut |row| {
+            let values: Vec<Encoded> =
+                row.into_iter().zip(&types).map(|(value, kind)| encoded(value, kind)).collect();
+            connection.wait(LONG_PATIENCE, writer.as_mut().write_raw(values))
+        })?;
+        connection.wait(LONG_PATIENCE, writer.finish()).map(drop)
+    }
+
+    fn finish(self, last_destination_id: i64) -> Result<()> {
+        let sql = format!(
+            "DELETE FROM counter WHERE name = 'indexed';
+             INSERT INTO counter VALUES ('delivery', 0), ('configuration', 0) ON CONFLICT DO NOTHING;
+             SELECT setval('endpoint_id_seq', coalesce(max(id), 0) + 1, false) FROM endpoint;
+             SELECT setval('destination_id_seq', {last_destination_id} + 1, false);
+             ANALYZE {}; COMMIT",
+            TABLES.join(", ")
+        );
+        self.0.run(LONG_PATIENCE, &sql).map(drop)
+    }
+}
+
+fn encoded(value: Value, kind: &Type) -> Encoded {
+    Encoded(match value {
+        Value::Null => None,
+        Value::Integer(flag) if *kind == Type::BOOL => Some(vec![u8::from(flag != 0)].into()),
+        Value::Integer(number) => Some(number.to_be_bytes().to_vec().into()),
+        Value::Bytes(bytes) => Some(bytes.into()),
+    })
+}

@@ -1,0 +1,74 @@
+//! Copies everything from one database to another, of either kind. Both kinds have the same tables and
+//! columns, so the rows go across as they are.
+
+use super::Result;
+
+/// All that holds what users stored. The rest is made anew by whichever database gets it.
+pub const TABLES: [&str; 14] = [
+    "counter",
+    "endpoint",
+    "destination",
+    "payload",
+    "delivery",
+    "forward",
+    "attempt",
+    "response",
+    "remembered_event",
+    "seen",
+    "tally",
+    "traffic",
+    "total",
+    "session",
+];
+
+/// How far a copy has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Copied {
+    pub table: &'static str,
+    /// Of that table.
+    pub rows: u64,
+}
+
+/// Each database's column says whether an integer is a flag, and whether bytes are text.
+#[derive(Debug)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    Bytes(Vec<u8>),
+}
+
+pub type Visit<'v> = &'v mut dyn FnMut(Vec<Value>) -> Result<()>;
+
+/// One snapshot of a database.
+pub trait Source {
+    fn read(&self, table: &str, columns: &[String], visit: Visit<'_>) -> Result<()>;
+    /// Its row may be gone, and the id must still not be given out again.
+    fn last_destination_id(&self) -> Result<i64>;
+}
+
+/// An empty database. It keeps nothing unless it is finished.
+pub trait Target {
+    /// The columns that both kinds of database have.
+    fn columns(&self, table: &str) -> Result<Vec<String>>;
+    /// `rows` calls its argument with each row.
+    fn write(
+        &self,
+        table: &str,
+        columns: &[String],
+        rows: &mut dyn FnMut(Visit<'_>) -> Result<()>,
+    ) -> Result<()>;
+    fn finish(self, last_destination_id: i64) -> Result<()>;
+}
+
+pub fn copy(source: &impl Source, target: impl Target, progress: &mut dyn FnMut(Copied)) -> Result<()> {
+    for table in TABLES {
+        let (columns, mut rows) = (target.columns(table)?, 0);
+        target.write(table, &columns, &mut |write| {
+            source.read(table, &columns, &mut |row| {
+                rows += 1;
+                write(row).map(|()| progress(Copied { table, rows }))
+            })
+        })?;
+    }
+    target.finish(source.last_destination_id()?)
+}
