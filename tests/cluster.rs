@@ -140,3 +140,23 @@ fn a_schema_with_another_programs_tables_is_left_alone() {
     assert!(scratch.run(&["receiver"]).failure().contains("a database or a schema of its own"));
     assert_eq!(scratch.number("SELECT count(*) FROM pg_tables WHERE schemaname = current_schema()"), 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn attempts_that_hang_hold_up_nothing_that_was_leased_behind_them() {
+    let (mut rig, gate) = (Rig::start(Scratch::on_postgres(&[]), 0), Gate::default());
+    let waiting = gate.clone();
+    let app = App::new(move |request| {
+        if ["100", "200", "300"].contains(&&*request.text()) {
+            waiting.wait();
+        }
+        answer(200)
+    });
+    let endpoint = rig.relay(&app);
+    rig.flood(&endpoint, 1000);
+    rig.add_forwarder();
+    until("all the others are delivered", || rig.counts(&endpoint)["delivered"] == 997);
+    gate.open();
+    rig.drained(&endpoint).has(json!({ "delivered": 1000 }));
+    assert_eq!((app.count(), rig.rows("attempt")), (1000, 1000));
+}

@@ -1,6 +1,6 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -9,7 +9,8 @@ use hookshelf_shared::Stop;
 use hookshelf_shared::model::{DeliveryId, Status, Time};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{
-    Claim, Database, Durability, Lease, Outcome, Result, Settled, Slots, StoreError, Wakeups, Writer,
+    Claim, Database, DatabaseKind, Durability, Lease, Outcome, Result, Settled, Slots, StoreError, Wakeups,
+    Writer,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -25,15 +26,18 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 
 /// What wakes the claimer.
 pub enum News {
-    /// Without an outcome, the attempt is left to its lease.
-    Ended(Box<(Claim, Option<Outcome>)>),
+    /// Attempts of one run. One without an outcome is left to its lease.
+    Ended {
+        attempts: Vec<(Claim, Option<Outcome>)>,
+        is_run_over: bool,
+    },
     Committed(Result<()>),
     Stop,
 }
 
 pub struct Lanes {
-    pub small: UnboundedSender<Job>,
-    pub large: UnboundedSender<Job>,
+    pub small: UnboundedSender<Vec<Job>>,
+    pub large: UnboundedSender<Vec<Job>>,
 }
 
 pub struct Claimer<'s> {
@@ -42,6 +46,8 @@ pub struct Claimer<'s> {
     _wakeups: Wakeups,
     writer: Writer,
     slots: Slots,
+    /// A claim in SQLite takes no round trip, so runs would gain it little.
+    leases_runs: bool,
     presence: Presence,
     /// Those of the attempts in flight.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
@@ -70,6 +76,7 @@ impl<'s> Claimer<'s> {
             writer: Writer::open(database, Durability::Unsynced)?,
             _wakeups: Wakeups::start(database, Duration::ZERO, || true, wake)?,
             slots: settings.fixed_slots().map_or_else(Slots::automatic, Slots::new),
+            leases_runs: database.kind() != DatabaseKind::Sqlite,
             payloads: HashMap::new(),
             ended: Vec::new(),
             due_at: None,
@@ -128,10 +135,15 @@ impl<'s> Claimer<'s> {
 
     fn hear(&mut self, news: News) {
         match news {
-            News::Ended(ended) => {
-                let (claim, outcome) = *ended;
-                self.slots.release(&claim);
-                self.ended.extend(outcome.map(|outcome| (claim, outcome)));
+            News::Ended { attempts, mut is_run_over } => {
+                for (claim, outcome) in attempts {
+                    if std::mem::take(&mut is_run_over) {
+                        self.slots.release(&claim);
+                    } else {
+                        self.slots.release_body(&claim);
+                    }
+                    self.ended.extend(outcome.map(|outcome| (claim, outcome)));
+                }
             }
             News::Committed(Err(error @ (StoreError::Newer { .. } | StoreError::Replaced))) => {
                 self.lasting_error = Some(error);
@@ -187,6 +199,9 @@ impl<'s> Claimer<'s> {
     fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
         let ended: Vec<(Lease, &Outcome)> =
             self.ended.iter().map(|(claim, outcome)| (claim.lease, outcome)).collect();
+        if self.leases_runs {
+            self.slots.plan_runs(ended.iter().map(|(lease, outcome)| (lease.destination, *outcome)));
+        }
         let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
         let result = self.writer.settle_and_claim(&ended, slots, self.settings.lease);
         if let Err(StoreError::Unreachable(_)) = result {
@@ -229,10 +244,13 @@ impl<'s> Claimer<'s> {
             let read =
                 reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
             unread.iter().zip(read).for_each(|(place, payload)| drop(jobs[*place].payload.set(payload)));
-            for job in jobs {
-                slots.take(&job.claim);
-                let lane = if job.claim.size <= LARGEST_SMALL_BODY { &lanes.small } else { &lanes.large };
-                let _ = lane.send(job);
+            let mut runs: BTreeMap<usize, Vec<Job>> = BTreeMap::new();
+            jobs.into_iter().for_each(|job| runs.entry(job.claim.run).or_default().push(job));
+            for run in runs.into_values() {
+                slots.take(&run[0].claim);
+                run[1..].iter().for_each(|job| slots.take_body(&job.claim));
+                let lane = if run[0].claim.size <= LARGEST_SMALL_BODY { &lanes.small } else { &lanes.large };
+                let _ = lane.send(run);
             }
             reader.next_due(slots)
         })?;

@@ -1,6 +1,8 @@
 //! Makes attempts. Large bodies have a lane of their own, on another thread, so that reading, signing
 //! and writing them never delays a small one.
 
+use std::collections::VecDeque;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
@@ -11,12 +13,15 @@ use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Claim, Database, Outcome, ReadPool, Report, StoreError, Verdict};
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::timeout_at;
 
 use crate::claimer::News;
 use crate::{Sender, attempt};
 
 /// A body above this goes by the lane for large ones.
 pub const LARGEST_SMALL_BODY: i64 = 256 << 10;
+/// After this long, what a run has not started is given back, so that a slow attempt holds up nothing else.
+const RUN_PATIENCE: Duration = Duration::from_millis(100);
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
 pub type SharedPayload = OnceLock<Result<Option<Payload>, StoreError>>;
@@ -39,23 +44,48 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// Returns once `jobs` is closed, which the claimer does only when no attempt is left.
+    /// Returns once `runs` is closed, which the claimer does only when no attempt is left.
     pub async fn run(
         settings: &Settings,
         database: &Database,
         news: mpsc::Sender<News>,
-        mut jobs: UnboundedReceiver<Job>,
+        mut runs: UnboundedReceiver<Vec<Job>>,
     ) {
         let (sender, timeout) = (Sender::new(settings.egress.clone()), settings.forward_timeout);
         let lane =
             Rc::new(Self { sender, timeout, news, database: database.clone(), reader: Mutex::default() });
-        while let Some(job) = jobs.recv().await {
+        while let Some(run) = runs.recv().await {
             let lane = lane.clone();
-            actix_rt::spawn(async move {
-                let outcome = lane.work_on(&job).await;
-                let _ = lane.news.send(News::Ended(Box::new((job.claim, outcome))));
-            });
+            actix_rt::spawn(async move { lane.work_through(run.into()).await });
         }
+    }
+
+    /// A run ends early at an attempt that is slow or not accepted.
+    async fn work_through(&self, mut waiting: VecDeque<Job>) {
+        let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
+        let given_back = |job: Job| (job.claim, Some(Outcome::NotStarted));
+        let mut ended = Vec::new();
+        while let Some(job) = waiting.pop_front() {
+            let outcome = {
+                let mut attempt = pin!(self.work_on(&job));
+                if waiting.is_empty() && ended.is_empty() {
+                    attempt.await
+                } else if let Ok(outcome) = timeout_at(deadline, &mut attempt).await {
+                    outcome
+                } else {
+                    let attempts = ended.drain(..).chain(waiting.drain(..).map(given_back)).collect();
+                    let _ = self.news.send(News::Ended { attempts, is_run_over: false });
+                    attempt.await
+                }
+            };
+            let is_accepted =
+                matches!(outcome, Some(Outcome::Attempted(Report { verdict: Verdict::Delivered, .. })));
+            ended.push((job.claim, outcome));
+            if !is_accepted {
+                ended.extend(waiting.drain(..).map(given_back));
+            }
+        }
+        let _ = self.news.send(News::Ended { attempts: ended, is_run_over: true });
     }
 
     /// `None` leaves it to its lease, so that a row that can never be read ends dead and does not spin.

@@ -11,6 +11,9 @@ pub struct Claim {
     pub until: Time,
     /// The body's length.
     pub size: i64,
+    /// Claims that were made together and have the same number are a run: they share a slot, and are sent one
+    /// after another.
+    pub run: usize,
     pub(crate) payload: DeliveryId,
     pub(crate) trust: Trust,
     pub(crate) recipient: Arc<Recipient>,

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl};
+use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, Outcome, Verdict};
 use crate::outbound::Claim;
 
 /// These three hold unless the user has fixed the number of slots.
@@ -19,13 +20,19 @@ const FREE_PER_HELD: usize = 10;
 /// Past this, only small bodies and each destination's first attempt are claimed.
 const USUAL_BYTES: i64 = 64 << 20;
 const MOST_BYTES: i64 = 192 << 20;
-const SMALL_BODY: i64 = 64 << 10;
+pub(crate) const SMALL_BODY: i64 = 64 << 10;
+
+/// A run is as long as its app can get through in this time, at the pace of its latest attempt.
+const RUN_TIME: Duration = Duration::from_millis(25);
+const LONGEST_RUN: usize = 48;
 
 /// What one forwarder has in flight.
 #[derive(Clone, Debug)]
 pub struct Slots {
     attempts: Attempts,
     pub(crate) memory: Memory,
+    /// For destinations whose slots take a run of forwards in the next claim, and not just one.
+    run_lengths: HashMap<DestinationId, usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +81,7 @@ impl Slots {
         let (used, by_destination, by_origin, applicants) = Default::default();
         let attempts =
             Attempts { capacity, limits_origins: false, used, by_destination, by_origin, applicants };
-        Self { attempts, memory: Memory::default() }
+        Self { attempts, memory: Memory::default(), run_lengths: HashMap::new() }
     }
 
     /// Many attempts in all, and few for each origin.
@@ -92,6 +99,11 @@ impl Slots {
         let applicant = Applicant::of(claim);
         self.attempts.take(&applicant);
         self.attempts.applicants.insert(applicant.destination, applicant);
+        self.take_body(claim);
+    }
+
+    /// This and [`Self::release_body`] are for a claim that shares the slot of another in its run.
+    pub fn take_body(&mut self, claim: &Claim) {
         self.memory.take(claim.payload, claim.size);
     }
 
@@ -102,9 +114,35 @@ impl Slots {
         if count_down(&mut self.attempts.by_destination, &destination) {
             self.attempts.applicants.remove(&destination);
         }
+        self.release_body(claim);
+    }
+
+    pub fn release_body(&mut self, claim: &Claim) {
         if count_down(&mut self.memory.users, &claim.payload) {
             self.memory.bytes -= claim.size;
         }
+    }
+
+    /// Lets the next claim lease runs for apps that have just accepted quickly. Where a claim takes several round
+    /// trips, their slots would otherwise be empty for most of the time. A fixed number of slots stays a fixed
+    /// number of leases.
+    pub fn plan_runs<'o>(&mut self, ended: impl Iterator<Item = (DestinationId, &'o Outcome)>) {
+        self.run_lengths.clear();
+        for (destination, outcome) in ended.filter(|_| self.attempts.limits_origins) {
+            let length = match outcome {
+                Outcome::Attempted(report) if report.verdict == Verdict::Delivered => {
+                    RUN_TIME.div_duration_f64(report.duration) as usize
+                }
+                _ => 1,
+            };
+            self.run_lengths.insert(destination, length.clamp(1, LONGEST_RUN));
+        }
+    }
+
+    /// A destination with limits of its own gets no runs, since those are judged when a forward is claimed.
+    pub(crate) fn run_length(&self, destination: &Destination) -> usize {
+        let is_limited = destination.concurrency().is_some() || destination.settings.max_per_second.is_some();
+        self.run_lengths.get(&destination.id).copied().filter(|_| !is_limited).unwrap_or(1)
     }
 
     pub(crate) fn free(&self) -> usize {

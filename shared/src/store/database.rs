@@ -49,6 +49,10 @@ impl Database {
         }
     }
 
+    pub fn kind(&self) -> DatabaseKind {
+        self.backend.kind()
+    }
+
     /// Copies the SQLite file at `path`, as it is, into the empty file `copy`. It is one long read, so the
     /// log grows until it ends.
     pub fn back_up(path: &Path, copy: &Path) -> Result<()> {

@@ -49,3 +49,25 @@ fn a_shared_body_counts_once_and_a_large_one_must_leave_room() {
     );
     assert!(memory.has_room(body, 25 << 20, 1));
 }
+
+#[test]
+fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
+    let length = |mut slots: Slots, verdict, ms, edit: fn(&mut DestinationSettings)| {
+        let (duration, response_headers) = (Duration::from_millis(ms), Default::default());
+        let report = Report {
+            verdict,
+            duration,
+            status_code: None,
+            error: None,
+            response_headers,
+            response_body: None,
+        };
+        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report))].into_iter());
+        slots.run_length(&destination(DestinationId(1), edit))
+    };
+    assert_eq!([0, 5, 30].map(|ms| length(Slots::automatic(), Verdict::Delivered, ms, |_| {})), [48, 5, 1]);
+    assert_eq!(length(Slots::automatic(), Verdict::Failed, 1, |_| {}), 1);
+    assert_eq!(length(Slots::new(10), Verdict::Delivered, 1, |_| {}), 1);
+    assert_eq!(length(Slots::automatic(), Verdict::Delivered, 1, |it| it.ordered = true), 1);
+    assert_eq!(length(Slots::automatic(), Verdict::Delivered, 1, |it| it.max_per_second = Some(5.0)), 1);
+}

@@ -13,7 +13,7 @@ use crate::model::{
 use crate::outbound::{Claim, Outbound, Recipient};
 use crate::rules::rows::ForwardRow;
 use crate::rules::schedule::{self, Depths, SMALLEST_CLOCK_STEP};
-use crate::rules::slots::{Applicant, Slots};
+use crate::rules::slots::{Applicant, SMALL_BODY, Slots};
 use crate::store::backend::{AttemptChange, Turn};
 use crate::store::{Reader, Result, Txn};
 
@@ -142,18 +142,26 @@ impl Txn<'_> {
         // Slots are dealt before the queues are read, so that no more is read than can be leased.
         let applicants: Vec<(Applicant, usize)> = recipients.iter().map(|it| application(it)).collect();
         let dealt = slots.deal(&applicants);
-        let mut due = self.due_forwards(&recipients, &dealt)?;
+        let length = |place: usize| slots.run_length(&recipients[place].destination);
+        // The first of every run, then the second of each, and so on.
+        let steps = 0..dealt.iter().map(|place| length(*place)).max().unwrap_or(0);
+        let turns =
+            steps.flat_map(|step| dealt.iter().enumerate().map(move |(run, place)| (step, run, *place)));
+        let turns: Vec<(usize, usize, usize)> =
+            turns.filter(|(step, _, place)| *step < length(*place)).collect();
+        let mut due = self.due_forwards(&recipients, turns.iter().map(|(.., place)| *place))?;
         work.lock_deliveries(due.iter().flatten().map(|forward| forward.key.delivery))?;
 
         let mut memory = slots.memory.clone();
         let mut held: Vec<usize> = recipients.iter().map(|it| slots.held_by(it.destination.id)).collect();
         let mut claims = Vec::new();
-        for place in dealt {
+        for (step, run, place) in turns {
             let Some(next) = due[place].pop_front() else { continue };
             let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
             let (payload, size, trust) = (row.payload, row.size, row.trust.clone());
             let Some((_, destination)) = work.forward(next.key) else { continue };
-            if !(memory.has_room(payload, size, held[place]) && schedule::take_turn(destination, self.now)) {
+            let fits = (step == 0 || size <= SMALL_BODY) && memory.has_room(payload, size, held[place]);
+            if !(fits && schedule::take_turn(destination, self.now)) {
                 due[place].clear();
                 continue;
             }
@@ -161,20 +169,20 @@ impl Txn<'_> {
             if let Some(lease) = start_attempt(&mut work, next, &recipient.url, until) {
                 memory.take(payload, size);
                 held[place] += 1;
-                claims.push(Claim { lease, until, size, payload, trust, recipient });
+                claims.push(Claim { lease, until, size, run, payload, trust, recipient });
             }
         }
         work.write().map(|()| claims)
     }
 
-    /// For each recipient, as many as it was dealt slots.
+    /// For each recipient, as many as `places` names it.
     fn due_forwards(
         &self,
         recipients: &[Arc<Recipient>],
-        dealt: &[usize],
+        places: impl Iterator<Item = usize>,
     ) -> Result<Vec<VecDeque<ForwardRow>>> {
         let mut shares = vec![0; recipients.len()];
-        dealt.iter().for_each(|place| shares[*place] += 1);
+        places.for_each(|place| shares[place] += 1);
         let wanted = || recipients.iter().map(|it| &it.destination).zip(shares.iter().copied());
         let depths: Vec<Depths> =
             wanted().map(|(destination, share)| Depths::to_start(destination, share)).collect();

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use futures_util::TryStreamExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tokio_postgres::{AsyncMessage, Client, Config, Notification, Row, SimpleQueryMessage, Statement};
 
@@ -96,6 +97,14 @@ impl Connection {
     /// Whether it must not be used for another transaction.
     pub fn is_spent(&self) -> bool {
         self.is_spent.get() || self.client.is_closed()
+    }
+
+    /// The socket is read only while something waits, so a close by the server would otherwise fail the next use.
+    pub fn notice_closing(&self) {
+        if let Some(runtime) = &self.runtime {
+            // The first turn polls the socket, and the second lets the connection's task see the result.
+            runtime.block_on(async { (yield_now().await, yield_now().await) });
+        }
     }
 
     pub fn discard(&self) {
