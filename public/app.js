@@ -4,16 +4,17 @@ import { on } from "./lib/bus.js";
 import { endpoints, loadUntilDone } from "./lib/catalog.js";
 import { byId, fill } from "./lib/dom.js";
 import { follow } from "./lib/live.js";
-import { startChart } from "./views/chart.js";
-import { startDeadLetters } from "./views/dead-letters.js";
-import { startFilters } from "./views/filters.js";
-import { startHeading } from "./views/heading.js";
-import { startList } from "./views/list.js";
-import { startNotices } from "./views/notices.js";
-import { startPane } from "./views/pane.js";
-import { startSidebar } from "./views/sidebar.js";
-import { signIn } from "./views/sign-in.js";
-import { welcome } from "./views/welcome.js";
+import { startChart } from "./views/health/chart.js";
+import { startFilters } from "./views/list/filters.js";
+import { startList } from "./views/list/list.js";
+import { startToolbar } from "./views/list/toolbar.js";
+import { startHeading } from "./views/shell/heading.js";
+import { startKeys } from "./views/shell/keys.js";
+import { startNotices } from "./views/shell/notices.js";
+import { startPane } from "./views/shell/pane.js";
+import { startSidebar } from "./views/shell/sidebar.js";
+import { signIn } from "./views/shell/sign-in.js";
+import { welcome } from "./views/shell/welcome.js";
 
 /** @param {HTMLElement | null} content Shown in place of the app; null shows the app. */
 function showGate(content) {
@@ -28,8 +29,8 @@ on("endpoints", () => {
   else if (byId("gate").hidden) showGate(welcome());
   if (isStarted) return;
   isStarted = true;
-  for (const start of [startSidebar, startHeading, startChart, startFilters, startDeadLetters, startList, startPane])
-    start();
+  const views = [startSidebar, startHeading, startChart, startFilters, startToolbar, startList, startPane, startKeys];
+  for (const start of views) start();
 });
 
 on("signed-out", () => {

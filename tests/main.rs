@@ -1,6 +1,7 @@
 //! Drives the real binary over real sockets.
 
 mod access;
+mod alerts;
 mod apply;
 mod backup;
 mod bulk_replay;
@@ -18,6 +19,7 @@ mod events;
 mod fidelity;
 mod forwarding;
 mod harness;
+mod incidents;
 mod ingest;
 mod isolation;
 mod leases;
@@ -31,6 +33,7 @@ mod released;
 mod repeats;
 mod replay;
 mod restarts;
+mod selection;
 mod signing;
 mod strict;
 mod token;

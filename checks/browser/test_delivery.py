@@ -40,9 +40,14 @@ def test_script_in_every_field_stays_text(page, server, app):
     delivery = server.deliver(f"{endpoint}/%3Cscript%3E?%3Cimg%20src=x%20onerror=window.ran=1%3E", body, headers)
     server.finished(delivery)
     page.open(f"endpoints/{endpoint}/deliveries/{delivery}")
-    page.press("The answer")
+    page.press("The response")
     for region in ["#sidebar", "#heading", ".rows", ".standing", ".facts", ".timeline", ".viewer"]:
         page.sees(SCRIPT, region)
+    page.fill(search="onerror")
+    page.sees("onerror", ".rows mark")
+    page.press("Health")
+    page.sees(SCRIPT, ".failure")
+    page.driver.back()
     for view in ["Raw", "Hex"]:
         page.press(view)
     assert page.run("return [window.ran, document.querySelectorAll('body script, img[onerror]').length]") == [None, 0]
@@ -53,9 +58,9 @@ def test_a_replay_and_its_original_link_to_each_other(page, server, app):
     original = server.deliver(endpoint, b"again")
     page.open(f"endpoints/{endpoint}/deliveries/{original}")
     page.press("Replay")
-    page.sees("Replay of")
     page.press(original)
-    page.sees("Replays", ".facts")
+    page.sees(original, ".facts")
+    page.sees("Replayed", ".timeline")
     page.press("Replay to…")
     page.fill(forwardUrl=f"{app.url}/elsewhere")
     page.press("Replay")
@@ -98,3 +103,14 @@ def test_two_deliveries_are_compared_and_one_deleted(page, server):
     page.press("Delete")
     page.press("Delete")
     until(lambda: page.rows() == [other])
+
+
+def test_a_body_is_edited_and_resent(page, server, app):
+    endpoint = server.endpoint(forwardUrl=app.url)
+    page.open(f"endpoints/{endpoint}/deliveries/{server.deliver(endpoint, 'é 1'.encode())}")
+    page.press("Edit and resend")
+    page.find("[name=body]").send_keys("0")
+    page.press("Send")
+    page.sees("Edited and resent", ".timeline")
+    until(lambda: len(app.seen) == 2)
+    assert [seen.body.decode() for seen in app.seen if seen.headers["X-Hookshelf-Edited"]] == ["é 10"]

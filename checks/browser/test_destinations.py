@@ -1,6 +1,3 @@
-from harness import until
-
-
 def test_a_destination_is_added_paused_and_resumed(page, server, app):
     page.expected_failures = ["status of 400"]
     endpoint = server.endpoint()
@@ -12,7 +9,7 @@ def test_a_destination_is_added_paused_and_resumed(page, server, app):
     page.sees("JSON pointer", ".field:has([name='filter.body']) .error")
     page.fill(**{"filter.body": '{"/keep": true}'})
     page.press("Save")
-    page.sees("holds when down")
+    page.sees("only /keep = true · holds when down")
     page.press("Pause")
     page.sees("paused", ".destination")
     server.deliver(endpoint, b'{"keep":true}')
@@ -21,16 +18,22 @@ def test_a_destination_is_added_paused_and_resumed(page, server, app):
     page.sees("1 of the last 1 attempts accepted", ".destination")
 
 
-def test_dead_letters_are_counted_and_then_replayed(page, server, app):
-    app.answer = lambda request: 500
-    endpoint = server.endpoint(forwardUrl=app.url, retry={"maxAttempts": 1})
-    for _ in range(3):
-        server.finished(server.deliver(endpoint, b"x"))
-    app.answer = lambda request: 200
+def test_a_destination_that_is_down_shows_its_error_and_is_retried(page, server, app):
+    app.answer = lambda request: 503
+    retry = {"baseMs": 3_600_000, "maxDelayMs": 3_600_000}
+    endpoint = server.endpoint(forwardUrl=app.url, holdWhenDown=True, retry=retry)
+    for _ in range(6):
+        server.deliver(endpoint, b"x")
     page.open(f"endpoints/{endpoint}")
-    page.click(".tile[href*=unresolved]")
-    page.press("Replay all…")
-    page.sees("Replay 3 deliveries?")
-    page.press("Replay")
-    page.sees("Nothing is waiting to be replayed.")
-    until(lambda: len(app.seen) == 6)
+    page.sees("the app is down", ".alerts")
+    page.sees("503", ".destination .error")
+    app.answer = lambda request: 200
+    page.press("Retry now")
+    page.sees("0 waiting", ".destination")
+
+
+def test_a_listener_that_is_off_shows_as_offline(page, server):
+    endpoint = server.endpoint()
+    server.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": "laptop", "kind": "pull"})
+    page.open(f"endpoints/{endpoint}")
+    page.sees("offline", ".destination .badge")

@@ -21,15 +21,24 @@ def test_errors_show_at_their_field(page):
     page.sees("Workbench")
     page.press("Create endpoint")
     page.sees("Is needed with a provider", ".field:has([name=secret]) .error")
-    page.fill(secret="whsec_x", forwardUrl="localhost:4000")
+    page.fill(secret="whsec_x", forwardUrl="ftp://localhost")
     page.press("Create endpoint")
     page.sees("http://", ".field:has([name=forwardUrl]) .error")
     assert page.run("return document.activeElement.name") == "forwardUrl"
 
 
+def test_the_form_completes_a_url_and_re_signs_what_it_holds(page, server):
+    page.open()
+    page.fill(name="Pay", provider="stripe", secret="whsec_x", forwardUrl="127.0.0.1:4000/x", holdWhenDown="true")
+    page.press("Create endpoint")
+    [endpoint] = until(lambda: server.get("/api/endpoints")["endpoints"])
+    assert (endpoint["forwardUrl"], endpoint["signing"]) == ("http://127.0.0.1:4000/x", "refresh")
+
+
 def test_editing_keeps_the_secret_and_deleting_asks_first(page, server):
     endpoint = server.endpoint(name="Old", provider="github", secret="s")
     page.open(f"endpoints/{endpoint}")
+    page.press("Settings")
     page.press("Edit endpoint")
     page.fill(name="New")
     page.press("Save")
@@ -48,6 +57,7 @@ def test_a_phone_gets_the_list_and_the_delivery_in_turn(page, server):
     server.deliver(endpoint, b"x" * 500, {"X-Long": "y" * 500})
     page.driver.set_window_size(390, 800)
     page.open(f"endpoints/{endpoint}")
+    assert page.find("#sidebar .brand").rect["height"] < 30
     page.click(".delivery")
     page.sees("xxxx", "#pane")
     assert page.run("const pane = document.querySelector('#pane'); return pane.scrollWidth <= pane.clientWidth")

@@ -14,8 +14,7 @@ def test_a_forwarders_result_shows_without_a_reload(page, server, app):
     released.set()
     page.sees("failed", ".rows")
     page.sees("1 missed", "#sidebar")
-    page.press("The answer")
-    page.sees("no such order")
+    page.sees("400 no such order", ".standing")
 
 
 def test_arrivals_do_not_move_the_row_being_read(page, server):
@@ -35,7 +34,7 @@ def test_search_and_filters_survive_a_reload(page, server):
     inspector, verified = server.endpoint(), server.endpoint(provider="github", secret="s")
     wanted, refused = server.deliver(inspector, b"50% & more"), server.deliver(verified, b"other")
     page.open()
-    page.fill(q="0% &")
+    page.fill(search='"0% & MORE"')
     until(lambda: page.rows() == [wanted])
     page.driver.refresh()
     until(lambda: page.rows() == [wanted])
@@ -63,9 +62,11 @@ def test_the_keyboard_walks_the_list(page, server):
         server.deliver(endpoint, body)
     page.open(f"endpoints/{endpoint}")
     page.find(".delivery")
-    for key, words in [("j", "newer body"), (Keys.DOWN, "older body"), ("k", "newer body"), (Keys.ESCAPE, "Try it")]:
+    for key, words in [("j", "newer body"), (Keys.DOWN, "older body"), ("k", "newer body"), (Keys.ESCAPE, "Traffic")]:
         ActionChains(page.driver).send_keys(key).perform()
         page.sees(words, "#pane")
+    ActionChains(page.driver).send_keys("?").perform()
+    page.sees("Next delivery", "dialog")
 
 
 def test_a_lost_connection_shows_and_heals(page, server):
@@ -75,6 +76,7 @@ def test_a_lost_connection_shows_and_heals(page, server):
     page.sees("Waiting for the first request")
     server.stop()
     page.sees("Reconnecting", "#notices")
+    page.sees("Offline since", "#sidebar")
     server.start()
     delivery = server.deliver(endpoint, b"while away")
     until(lambda: page.rows() == [delivery] and not page.text("#notices"))

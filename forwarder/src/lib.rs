@@ -4,28 +4,22 @@
 //! the write lock never delays an attempt, and no transaction is open during one.
 
 mod claimer;
-mod client;
-mod dial;
 mod lane;
 mod presence;
-mod send;
-mod verdict;
-mod wire;
 
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use hookshelf_shared::Stop;
+pub use hookshelf_shared::http::{Client, Sender};
 use hookshelf_shared::outbound::Outbound;
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, Outcome, StoreError};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::claimer::{Claimer, Lanes, News};
-pub use crate::client::Client;
 use crate::lane::Lane;
-pub use crate::send::Sender;
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
 /// nothing is left that could keep it from starting.

@@ -15,6 +15,9 @@ export function utf8(bytes) {
 /** @param {Uint8Array} bytes @returns {string} One character for each byte. */
 export const latin1 = (bytes) => new TextDecoder("latin1").decode(bytes);
 
+/** @param {Uint8Array} bytes @returns {string} */
+export const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+
 /** @param {Uint8Array} bytes @returns {boolean} */
 export const isGzip = (bytes) => bytes[0] === 0x1f && bytes[1] === 0x8b;
 

@@ -10,7 +10,7 @@ import { emit } from "./bus.js";
 export class ApiError extends Error {
   name = "ApiError";
 
-  /** @param {number} status 0 if there was no answer. @param {{message: string, field?: string}} error */
+  /** @param {number} status 0 if there was no response. @param {{message: string, field?: string}} error */
   constructor(status, { message, field }) {
     super(message);
     this.status = status;
@@ -20,7 +20,7 @@ export class ApiError extends Error {
 
 /** @returns {never} */
 function unreachable() {
-  throw new ApiError(0, { message: "hookshelf does not answer. Check that the receiver is running." });
+  throw new ApiError(0, { message: "hookshelf does not respond. Check that the receiver is running." });
 }
 
 /** @param {string} path After `api/`. @param {RequestInit} [options] @returns {Promise<Response>} */
@@ -29,7 +29,7 @@ export async function request(path, options) {
   if (response.ok) return response;
   if (response.status === 401 && path !== "session") emit("signed-out");
   const body = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, body.error ?? { message: `The server answered ${response.status}.` });
+  throw new ApiError(response.status, body.error ?? { message: `The server responded with ${response.status}.` });
 }
 
 /** @param {string} method @param {string} path @param {object} [fields] @returns {Promise<any>} */

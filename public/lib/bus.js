@@ -1,5 +1,6 @@
 // How views hear of changes. Topics: the names of the server's events, `activity` after any of those, `route`,
-// `endpoints` when they are loaded, `reload` after a deletion from this page, `connection` and `signed-out`.
+// `endpoints` when they are loaded, `reload` after a change from this page, `rows` when the list is drawn, `ticks`,
+// `connection` and `signed-out`.
 
 const bus = new EventTarget();
 
@@ -18,7 +19,7 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 
 /**
  * However often the result is called, `work` runs once at a time, with a rest between runs and once after the last
- * call. A failed request is dropped: the connection's notice tells the user, and healing runs it again.
+ * call. A failed request is dropped: the connection's notice tells the user, and reconnecting runs it again.
  * @param {number} rest In milliseconds. @param {() => Promise<void> | void} work @returns {() => void}
  */
 export function coalesced(rest, work) {
@@ -39,4 +40,17 @@ export function coalesced(rest, work) {
     }
     isRunning = false;
   };
+}
+
+/**
+ * Runs `work` now, after the topics' events, and at an interval, since some things change with time alone.
+ * @param {{topics: string, rest: number, interval: number, life?: AbortSignal}} when @param {() => Promise<void>} work
+ */
+export function keepCurrent({ topics, rest, interval, life }, work) {
+  const run = coalesced(rest, () => life?.aborted || document.hidden || work());
+  const timer = setInterval(run, interval);
+  on(topics, run, life);
+  on("signed-out", () => clearInterval(timer), life);
+  life?.addEventListener("abort", () => clearInterval(timer));
+  run();
 }

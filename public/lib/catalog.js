@@ -14,6 +14,14 @@ export const findEndpoint = (id) => endpoints.find((endpoint) => endpoint.id ===
 /** @param {string | undefined} id @returns {Record<string, any> | undefined} */
 export const findProvider = (id) => providers.find((provider) => provider.id === id);
 
+/** @param {string} endpointId @param {string | null} id @returns {import("./api.js").Destination | undefined} */
+export const findDestination = (endpointId, id) =>
+  findEndpoint(endpointId)?.destinations.find((destination) => destination.id === id);
+
+/** @param {Record<string, number>} counts An endpoint's. @returns {number} */
+export const storedCount = (counts) =>
+  counts.captured + counts.pending + counts.duplicate + counts.delivered + counts.failed + counts.dead;
+
 let newestAsked = 0;
 let newestShown = 0;
 
@@ -21,10 +29,10 @@ let newestShown = 0;
 export async function loadCatalog() {
   if (!providers.length) ({ providers } = await get("providers"));
   const turn = ++newestAsked;
-  const answer = await get("endpoints");
+  const response = await get("endpoints");
   if (turn < newestShown) return;
   newestShown = turn;
-  endpoints = answer.endpoints;
+  endpoints = response.endpoints;
   emit("endpoints");
 }
 

@@ -3,7 +3,11 @@
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
-const whole = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const whole = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+const minute = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
+
+/** The browser's, in which every time is shown and typed. */
+export const TIME_ZONE = whole.resolvedOptions().timeZone;
 
 /** @param {number} number @returns {string} */
 export const short = (number) => compact.format(number);
@@ -24,6 +28,13 @@ export function size(bytes) {
 export function brief(time) {
   const date = new Date(time);
   return (date.toDateString() === new Date().toDateString() ? clock : day).format(date);
+}
+
+/** @param {string} time @returns {string} To the minute, with the day unless it is today. */
+export function moment(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? minute.format(date) : `${day.format(date)}, ${minute.format(date)}`;
 }
 
 /** @param {string} time @returns {string} */

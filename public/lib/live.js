@@ -1,4 +1,4 @@
-// Follows the event stream, and heals it. EventSource hides heartbeats, so it could not notice a silent loss.
+// Follows the event stream, and reconnects it. EventSource hides heartbeats, so it could not notice a silent loss.
 
 import { request } from "./api.js";
 import { emit, on, sleep } from "./bus.js";

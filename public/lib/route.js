@@ -1,11 +1,14 @@
-// All that is on screen is in the URL: #/endpoints/ID/deliveries/ID?show=failed&q=text
+// All that is on screen is in the URL: #/endpoints/ID/deliveries/ID?show=failed&search=text
 
 import { query } from "./api.js";
 import { emit } from "./bus.js";
 
-export const FILTERS = ["show", "q", "eventType", "eventId", "since", "until"];
+export const FILTERS = ["show", "search", "q", "failure", "eventType", "eventId", "since", "until"];
 
-/** @typedef {Record<string, string | undefined>} Route Beside the filters: endpoint, delivery, before, compare, view, overview. */
+/**
+ * @typedef {Record<string, string | undefined>} Route Beside the filters: endpoint, delivery, before, compare, view,
+ * range, page (such as `settings`), and overview, which puts the pane in the list's place on a narrow screen.
+ */
 
 /** @returns {Route} */
 function parse() {
@@ -27,7 +30,10 @@ export function href(changes, from = route) {
 }
 
 /** @param {string | undefined} delivery @returns {string} */
-export const deliveryHref = (delivery) => href({ delivery, compare: undefined, overview: undefined });
+export const deliveryHref = (delivery) => href({ delivery, compare: undefined, overview: undefined, page: undefined });
+
+/** @param {string} [page] Without one, the health page. @returns {string} */
+export const pageHref = (page) => href({ delivery: undefined, compare: undefined, overview: "1", page });
 
 function arrive() {
   route = parse();

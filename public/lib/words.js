@@ -9,14 +9,14 @@ const STATUSES = {
   pending: "It is stored, and is waiting for an attempt or is in one.",
   duplicate: "This event had already arrived, so the copy was kept and not forwarded.",
   delivered: "The app accepted it.",
-  failed: "The app refused it in a way that a retry would not mend.",
+  failed: "The app rejected it in a way that a retry would not fix.",
   dead: "It ran out of attempts before the app accepted it.",
 };
 
 const REASONS = {
   no_destination: "It was kept and not forwarded, because the endpoint had no destination.",
   filtered: "It was kept and not forwarded, because no destination's filter matched it.",
-  handshake: "The provider was testing the URL. It got the answer that it needs, and nothing was forwarded.",
+  handshake: "The provider was testing the URL. It got the response that it needs, and nothing was forwarded.",
   body_too_large: "Its body was over the limit, so the sender got 413 and only the headers were kept.",
   loop: "It had been relayed more than 8 times, so the sender got 508. A destination points back at an endpoint.",
 };
@@ -42,13 +42,16 @@ export function explanation({ status, reason, verification, unresolved, recovere
     return `The sender got 401, because ${REJECTIONS[verification]}. It was kept and not forwarded.`;
   }
   if (status !== "failed" && status !== "dead") return REASONS[reason] ?? STATUSES[status];
-  return `${STATUSES[status]} ${unresolved ? "Replay it once the cause is mended." : "It has since been replayed."}`;
+  return `${STATUSES[status]} ${unresolved ? "Replay it once the cause is fixed." : "It has since been replayed."}`;
 }
 
 /** @param {Summary} delivery @returns {string} */
-export function title({ eventType, method, path }) {
-  return eventType ?? `${method} ${path || "/"}`;
+export function title({ eventType, claimedEventType, method, path }) {
+  return (eventType ?? claimedEventType ?? `${method} ${path || "/"}`).slice(0, 200);
 }
 
 /** @param {string} name As the API writes it. @returns {string} */
 export const spaced = (name) => name.replaceAll("_", " ");
+
+/** @param {Summary} delivery @returns {boolean} Whether its title is only what a refused request says of itself. */
+export const isTitleUnverified = ({ eventType, claimedEventType }) => !eventType && Boolean(claimedEventType);

@@ -1,6 +1,7 @@
 // Small pieces that several views use.
 
 import { h } from "../lib/dom.js";
+import { exact } from "../lib/format.js";
 import { longText, paged } from "./paged.js";
 import { toast } from "./toast.js";
 
@@ -71,5 +72,8 @@ export function factList(facts) {
 
 /** @param {Child} heading @param {Child} aside @param {...Child} content @returns {HTMLElement} */
 export function section(heading, aside, ...content) {
-  return h("section.section", null, h("header", null, h("h3", null, heading), aside), content);
+  return h("section.section", null, h("header", null, h("h2", null, heading), aside), content);
 }
+
+/** @param {string} time @param {(time: string) => string} format @returns {HTMLElement} */
+export const timeLabel = (time, format) => h("time", { datetime: time, title: exact(time) }, format(time));

@@ -18,9 +18,21 @@ export function openDialog({ title, fields, action, isDangerous, submit }) {
     await submit(values);
     dialog.close();
   });
+  const dialog = showModal(title, content);
+}
+
+/** @param {string} title @param {import("../lib/dom.js").Child} content @returns {HTMLDialogElement} */
+function showModal(title, content) {
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", null, title), content);
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
+}
+
+/** @param {string} title @param {import("../lib/dom.js").Child} content */
+export function openMessage(title, content) {
+  const close = button("Close", () => dialog.close());
+  const dialog = showModal(title, h("div.form", null, content, h("div.row.end", null, close)));
 }
 
 /** @param {string} title @param {string} consequence @param {() => Promise<unknown>} remove */

@@ -30,6 +30,21 @@ export function input(name, value, attributes = {}) {
 /** @param {string} name @param {unknown} [value] @param {Attributes} [attributes] @returns {HTMLInputElement} */
 export const numberInput = (name, value, attributes) => input(name, value, { inputmode: "decimal", ...attributes });
 
+/** @param {string} name @param {string} [text] @param {Attributes} [attributes] @returns {HTMLTextAreaElement} */
+export const textArea = (name, text, attributes) =>
+  h("textarea", { name, rows: 2, spellcheck: "false", ...attributes }, text);
+
+/** @param {string} name @param {string} [value] @returns {HTMLInputElement} Read it with `urlOf`. */
+export const urlInput = (name, value) =>
+  input(name, value, { placeholder: "http://localhost:4000/hooks", inputmode: "url" });
+
+/** Takes a URL as people type one: without its scheme, or as a bare port. @param {string} typed @returns {string} */
+export function urlOf(typed) {
+  const text = typed.trim();
+  if (!text || text.includes("://")) return text;
+  return /^\d+(\/|$)/.test(text) ? `http://localhost:${text}` : `http://${text}`;
+}
+
 /** @param {string} name @param {boolean} [checked] @returns {HTMLInputElement} */
 export const checkbox = (name, checked) => h("input", { name, type: "checkbox", checked });
 

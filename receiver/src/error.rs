@@ -22,6 +22,9 @@ pub struct ApiError {
     /// The request's field at fault, if it is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    /// With `not_found`: `route`, `endpoint`, `delivery` and so on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource: Option<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,11 +34,12 @@ pub struct ErrorBody {
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), field: None }
+        Self { status, code, message: message.into(), field: None, resource: None }
     }
 
-    pub fn not_found(what: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "not_found", format!("There is no such {what}. Check the URL."))
+    pub fn not_found(what: &'static str) -> Self {
+        let message = format!("There is no such {what}. Check the URL.");
+        Self { resource: Some(what), ..Self::new(StatusCode::NOT_FOUND, "not_found", message) }
     }
 
     pub fn conflict(code: &'static str, message: impl Into<String>) -> Self {
@@ -84,7 +88,7 @@ impl From<Invalid> for ApiError {
 impl From<ConfigError> for ApiError {
     fn from(ConfigError { conflict, field, message }: ConfigError) -> Self {
         let status = if conflict.is_some() { StatusCode::CONFLICT } else { StatusCode::BAD_REQUEST };
-        Self { status, code: conflict.unwrap_or("invalid_request"), message, field }
+        Self { status, code: conflict.unwrap_or("invalid_request"), message, field, resource: None }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The receiver: ingest, the API and the event stream. It stores what arrives and never forwards.
 
 mod access;
+mod alerts;
 mod api;
 mod body;
 mod budget;
@@ -19,4 +20,5 @@ mod shutdown;
 mod state;
 mod writer;
 
-pub use server::{Error, Listening, run, run_on};
+pub use server::{Error, run, run_on};
+pub use state::Listening;

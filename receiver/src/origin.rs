@@ -4,6 +4,8 @@ use actix_web::HttpRequest;
 use hookshelf_shared::model::{Headers, Payload};
 use hookshelf_shared::settings::Settings;
 
+use crate::state::State;
+
 pub fn headers_of(request: &HttpRequest) -> Headers {
     Headers::in_wire_order(request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
 }
@@ -14,6 +16,20 @@ pub fn base_url(settings: &Settings, headers: &Headers) -> String {
         let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
         format!("{}://{host}", called_scheme(headers))
     })
+}
+
+/// The base of the URLs to give to senders. It has the ingest port, if there is one.
+pub fn ingest_base_url(state: &State, headers: &Headers) -> String {
+    let base = base_url(&state.settings, headers);
+    let ingest = state.listening.get().and_then(|listening| listening.ingest.as_ref());
+    match ingest.filter(|_| state.settings.public_url.is_none()) {
+        // The port is the end, unless the colon is the scheme's or that of an IPv6 address.
+        Some(ingest) => match base.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
+            Some((host, _)) => format!("{host}:{}", ingest.port),
+            None => format!("{base}:{}", ingest.port),
+        },
+        None => base,
+    }
 }
 
 pub fn called_url(settings: &Settings, payload: &Payload) -> String {

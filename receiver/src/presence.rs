@@ -29,6 +29,7 @@ pub struct Presence {
 fn shared_settings(settings: &Settings) -> String {
     let values = [
         ("ADMIN_TOKEN", format!("{:?}", settings.admin_token.as_ref().map(Secret::expose))),
+        ("ALERT_URL", format!("{:?}", settings.alert_url.as_ref().map(Secret::expose))),
         ("DEDUPE_TTL_SECONDS", format!("{:?}", settings.dedupe_ttl)),
         ("MAX_BODY_BYTES", settings.max_body_bytes.to_string()),
         ("MAX_UNVERIFIED_BYTES", settings.max_unverified_bytes.to_string()),

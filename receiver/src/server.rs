@@ -25,8 +25,8 @@ use crate::connection::{ActiveRequest, Client, Connection, HEAD_PATIENCE};
 use crate::dashboard::Dashboard;
 use crate::presence::Presence;
 use crate::shutdown::{self, Listener};
-use crate::state::{Entered, State};
-use crate::{api, housekeeping, ingest};
+use crate::state::{Entered, Listening, State};
+use crate::{alerts, api, housekeeping, ingest};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,13 +38,6 @@ pub enum Error {
     NoDashboard,
     #[error(transparent)]
     Store(#[from] StoreError),
-}
-
-/// The addresses in use, with the ports that the system picked for any that was 0.
-#[derive(Debug)]
-pub struct Listening {
-    pub main: Address,
-    pub ingest: Option<Address>,
 }
 
 /// Serves until `stop` is requested. `public` holds the dashboard. Calls `ready` once requests are taken.
@@ -80,9 +73,11 @@ pub fn run_on(
             .transpose()?
             .unzip();
         let listeners: Vec<Listener> = [listener].into_iter().chain(ingest_listener).collect();
+        let listening = state.listening.get_or_init(|| Listening { main, ingest });
+        rt::spawn(alerts::run(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
-        ready(&Listening { main, ingest });
+        ready(listening);
 
         let drained = async {
             stop.requested().await;

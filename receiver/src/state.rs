@@ -1,11 +1,11 @@
 //! What all requests share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hookshelf_shared::Stop;
-use hookshelf_shared::settings::Settings;
+use hookshelf_shared::settings::{Address, Settings};
 use hookshelf_shared::store::{Database, StoreError};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -16,8 +16,17 @@ use crate::db::Db;
 use crate::error::ApiError;
 use crate::ingest::{EndpointCache, IngestTally};
 
+/// The addresses in use, with the ports that the system picked for any that was 0.
+#[derive(Debug)]
+pub struct Listening {
+    pub main: Address,
+    pub ingest: Option<Address>,
+}
+
 pub struct State {
     pub settings: Settings,
+    /// Set once the ports are open.
+    pub listening: OnceLock<Listening>,
     pub db: Db,
     pub endpoints: EndpointCache,
     pub body_budget: Budget,
@@ -38,6 +47,7 @@ impl State {
     pub fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
         Ok(Self {
             settings: settings.clone(),
+            listening: OnceLock::new(),
             db: Db::open(database, settings)?,
             endpoints: EndpointCache::default(),
             body_budget: Budget::default(),

@@ -4,8 +4,10 @@
 //! The modules are layers. Each imports only from those before it in this list:
 //! `base`, `signature`, `model`, `settings`, `outbound`, `pull`, `rules`, `config`, `store`.
 
+pub mod api;
 mod base;
 pub mod config;
+pub mod http;
 pub mod model;
 pub mod outbound;
 pub mod pull;

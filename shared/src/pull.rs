@@ -108,8 +108,7 @@ impl PullReport {
             status_code: report.and_then(|report| report.status_code),
             error: report.and_then(|report| report.error.clone()),
             response_headers: headers.map(|(name, value)| [name.into(), header_text(value)]).collect(),
-            response_body: report
-                .and_then(|report| Some(String::from_utf8_lossy(report.response_body.as_ref()?).into())),
+            response_body: report.and_then(|report| report.response_body.as_deref().map(Report::body_text)),
         }
     }
 

@@ -7,15 +7,19 @@ use actix_rt::time::timeout;
 use anyhow::{Context, anyhow, bail};
 use awc::error::PayloadError;
 use awc::http::Method;
+use awc::http::header::HeaderMap;
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use hookshelf_forwarder::Client;
-use hookshelf_shared::model::{DestinationUrl, Secret, Target};
+use hookshelf_shared::api::{DestinationView, EndpointList, EndpointView};
+use hookshelf_shared::http::Client;
+use hookshelf_shared::model::{DestinationUrl, EndpointId, Secret, Target};
 use hookshelf_shared::settings::admin_token_from_environment;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::args::{Connection, parse_server};
-use super::output::{self, text};
+use super::output;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
 /// For an answer to start, and for each further piece of it.
@@ -38,6 +42,18 @@ pub enum ApiError {
     Refused { status: u16, message: String, field: Option<String> },
 }
 
+#[derive(Deserialize)]
+struct ErrorBody {
+    error: ErrorFields,
+}
+
+#[derive(Deserialize)]
+struct ErrorFields {
+    message: String,
+    field: Option<String>,
+    resource: Option<String>,
+}
+
 impl ApiError {
     /// Whether the same call may work later.
     pub fn is_passing(&self) -> bool {
@@ -55,8 +71,34 @@ pub fn without_nulls(mut fields: Value) -> Value {
 /// `path` with the fields that are not null as its query.
 pub fn with_query(path: &str, parameters: Value) -> String {
     let parameters = without_nulls(parameters);
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    };
     let pairs = parameters.as_object().into_iter().flatten().map(|(name, value)| (name, text(value)));
     format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+}
+
+/// The fields of both. The second wins.
+pub fn merged(mut fields: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut fields, without_nulls(more)) {
+        fields.extend(more);
+    }
+    without_nulls(fields)
+}
+
+/// The path of an endpoint's deliveries, or of all.
+pub fn deliveries_path(endpoint: Option<EndpointId>) -> String {
+    endpoint.map_or("deliveries".into(), |id| format!("endpoints/{id}/deliveries"))
+}
+
+/// By id or name.
+pub fn destination_of<'e>(endpoint: &'e EndpointView, wanted: &str) -> anyhow::Result<&'e DestinationView> {
+    let found = endpoint.destinations.iter().find(|it| it.id.to_string() == wanted || it.name == wanted);
+    found.with_context(|| {
+        format!("the endpoint has no destination {wanted}; see `hookshelf destinations list`")
+    })
 }
 
 impl Api {
@@ -83,14 +125,14 @@ impl Api {
         ))
     }
 
-    /// Gives the body of a 2xx answer. `path` follows `/api/`.
+    /// Gives the headers and the body of a 2xx response. `path` follows `/api/`.
     pub async fn open(
         &self,
         method: Method,
         path: &str,
         fields: Option<&Value>,
         patience: Duration,
-    ) -> Result<Body, ApiError> {
+    ) -> Result<(HeaderMap, Body), ApiError> {
         let target = format!(
             "{}/api/{path}",
             self.server.request_target(&Target(String::new())).trim_end_matches('/')
@@ -102,29 +144,26 @@ impl Api {
         let sending = request.send_body(fields.map(Value::to_string).unwrap_or_default());
         let answer = timeout(patience, sending).await.map_err(|_| self.unreachable("it timed out"))?;
         let answer = answer.map_err(|error| self.unreachable(&Client::cause(&error)))?;
-        let (status, body) = (answer.status(), Box::pin(answer));
-        if status.is_success() {
-            return Ok(body);
+        let (status, headers, body) = (answer.status().as_u16(), answer.headers().clone(), Box::pin(answer));
+        if (200..300).contains(&status) {
+            return Ok((headers, body));
         }
-        let error =
-            serde_json::from_slice::<Value>(&self.read(body).await?).unwrap_or_default()["error"].clone();
-        let message = match (status.as_u16(), error["message"].as_str()) {
-            (401, Some(_)) => {
-                format!("{} needs its admin token; set HOOKSHELF_ADMIN_TOKEN to it", self.server)
-            }
-            (404, Some(message)) if message.contains("route") => format!(
-                "{} has no such route; --server must name the admin port, not the ingest one",
-                self.server
+        // A proxy responds for a server that is away, with any status.
+        let ErrorBody { error } = serde_json::from_slice(&self.read(body).await?)
+            .map_err(|_| self.unreachable(&format!("something else answered {status}")))?;
+        let server = &self.server;
+        let message = match (status, error.resource.as_deref(), &self.token) {
+            (401, _, None) => format!("{server} needs its admin token; set HOOKSHELF_ADMIN_TOKEN to it"),
+            (401, _, Some(_)) => format!(
+                "{server} does not take the token in HOOKSHELF_ADMIN_TOKEN; check that it is this server's"
             ),
-            (_, Some(message)) => message.replace(" Check the URL.", ""),
-            // A proxy answers for a server that is away, with any status.
-            (_, None) => return Err(self.unreachable(&format!("something else answered {status}"))),
+            (_, Some("route"), _) => {
+                format!("{server} has no such route; --server must name the admin port, not the ingest one")
+            }
+            (_, Some(resource), _) => format!("There is no such {resource}."),
+            _ => error.message,
         };
-        Err(ApiError::Refused {
-            status: status.as_u16(),
-            message,
-            field: error["field"].as_str().map(Into::into),
-        })
+        Err(ApiError::Refused { status, message, field: error.field })
     }
 
     /// `None` at the end.
@@ -143,64 +182,83 @@ impl Api {
     }
 
     pub async fn bytes(&self, path: &str) -> Result<Vec<u8>, ApiError> {
-        self.read(self.open(Method::GET, path, None, PATIENCE).await?).await
+        self.read(self.open(Method::GET, path, None, PATIENCE).await?.1).await
     }
 
-    pub async fn call(
+    /// A response without a body reads as `()`.
+    pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         fields: Option<&Value>,
         patience: Duration,
-    ) -> Result<Value, ApiError> {
-        match &self.read(self.open(method, path, fields, patience).await?).await?[..] {
-            [] => Ok(Value::Null),
-            json => serde_json::from_slice(json).map_err(|_| self.unreachable("something else does")),
-        }
+    ) -> Result<T, ApiError> {
+        let body = self.read(self.open(method, path, fields, patience).await?.1).await?;
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|error| {
+            self.unreachable(if error.is_data() {
+                "something else does, or another release"
+            } else {
+                "something else does"
+            })
+        })
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         self.call(Method::GET, path, None, PATIENCE).await
     }
 
-    pub async fn post(&self, path: &str, fields: &Value) -> Result<Value, ApiError> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ApiError> {
         self.call(Method::POST, path, Some(fields), PATIENCE).await
     }
 
+    pub async fn patch<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ApiError> {
+        self.call(Method::PATCH, path, Some(fields), PATIENCE).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
+        self.call(Method::DELETE, path, None, PATIENCE).await
+    }
+
+    pub async fn endpoints(&self) -> Result<Vec<EndpointView>, ApiError> {
+        Ok(self.get::<EndpointList>("endpoints").await?.endpoints)
+    }
+
     /// An id wins over a name.
-    pub async fn find_endpoint(&self, wanted: &str) -> anyhow::Result<Option<Value>> {
-        let all = self.get("endpoints").await?;
-        let (all, wanted) = (output::list(&all["endpoints"]), wanted.trim());
-        if let Some(by_id) = all.iter().find(|endpoint| text(&endpoint["id"]).eq_ignore_ascii_case(wanted)) {
+    pub async fn find_endpoint(&self, wanted: &str) -> anyhow::Result<Option<EndpointView>> {
+        let (all, wanted) = (self.endpoints().await?, wanted.trim());
+        if let Some(by_id) = all.iter().find(|endpoint| wanted.parse() == Ok(endpoint.id)) {
             return Ok(Some(by_id.clone()));
         }
-        let mut named: Vec<&Value> = all.iter().filter(|endpoint| endpoint["name"] == wanted).collect();
+        let mut named: Vec<&EndpointView> = all.iter().filter(|endpoint| endpoint.name == wanted).collect();
         if named.is_empty() {
-            named = all
-                .iter()
-                .filter(|endpoint| text(&endpoint["name"]).to_lowercase() == wanted.to_lowercase())
-                .collect();
+            named =
+                all.iter().filter(|endpoint| endpoint.name.to_lowercase() == wanted.to_lowercase()).collect();
         }
         if named.len() > 1 {
-            let ids: Vec<String> = named.iter().map(|endpoint| text(&endpoint["id"])).collect();
+            let ids: Vec<String> = named.iter().map(|endpoint| endpoint.id.to_string()).collect();
             bail!("several endpoints are named {wanted}; give one of their ids: {}", ids.join(", "));
         }
         Ok(named.pop().cloned())
     }
 
-    pub async fn endpoint(&self, wanted: &str) -> anyhow::Result<Value> {
+    pub async fn endpoint(&self, wanted: &str) -> anyhow::Result<EndpointView> {
         self.find_endpoint(wanted).await?.with_context(|| {
             format!("no endpoint has the id or the name {wanted}; see `hookshelf endpoints list`")
         })
     }
 
-    /// The path of the endpoint with this id or name.
-    pub async fn endpoint_path(&self, wanted: &str) -> anyhow::Result<String> {
-        Ok(format!("endpoints/{}", text(&self.endpoint(wanted).await?["id"])))
+    /// For a command that is about one endpoint or all.
+    pub async fn endpoint_id(&self, wanted: Option<&str>) -> anyhow::Result<Option<EndpointId>> {
+        let Some(wanted) = wanted else { return Ok(None) };
+        Ok(Some(self.endpoint(wanted).await?.id))
     }
 
     /// Prints the JSON if that was asked for, else what `for_people` makes of it.
-    pub fn print(&self, json: &Value, for_people: impl FnOnce(&Value) -> String) -> anyhow::Result<()> {
-        Ok(if self.prints_json { output::print_json(json) } else { output::print(&for_people(json)) }?)
+    pub fn print<T: Serialize>(
+        &self,
+        value: &T,
+        for_people: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        Ok(if self.prints_json { output::print_json(value) } else { output::print(&for_people(value)) }?)
     }
 }

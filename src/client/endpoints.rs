@@ -1,17 +1,16 @@
-//! `hookshelf endpoints` and `hookshelf send`.
+//! `hookshelf endpoints`.
 
 use std::io::{IsTerminal, stdin};
 
-use anyhow::{Context, bail};
-use awc::http::Method;
+use anyhow::{bail, ensure};
 use heck::ToLowerCamelCase;
+use hookshelf_shared::api::{EndpointList, EndpointView};
 use serde_json::{Value, json};
 
-use super::api::{Api, PATIENCE};
-use super::args::SendSample;
-use super::endpoint_args::EndpointsCommand;
-use super::output::{list, remark, shown, table, text};
-use super::views;
+use super::api::{Api, merged};
+use super::args::EndpointsCommand;
+use super::output::{confirm, inert, remark, shown, table};
+use super::{manifest_export, views};
 
 pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
     match command {
@@ -24,10 +23,8 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
                 }
                 options.secret_file = Some("-".into());
             }
-            let mut fields = options.fields()?;
-            let others = api.get("endpoints").await?;
-            let is_taken = list(&others["endpoints"]).iter().any(|other| other["name"] == name.trim());
-            (fields["name"], fields["id"]) = (name.into(), id.into());
+            let fields = merged(options.fields()?, json!({ "name": name, "id": id }));
+            let is_taken = api.endpoints().await?.iter().any(|other| other.name == name.trim());
             let created = api.post("endpoints", &fields).await?;
             if is_taken {
                 remark(
@@ -38,76 +35,57 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
         }
         EndpointsCommand::List => api.print(&api.get("endpoints").await?, endpoint_table),
         EndpointsCommand::Show { endpoint } => api.print(&api.endpoint(&endpoint).await?, views::endpoint),
-        EndpointsCommand::Set { endpoint, name, unset, options } => {
-            let path = api.endpoint_path(&endpoint).await?;
-            let mut fields = options.fields()?;
-            for option in unset
-                .iter()
-                .map(String::as_str)
-                .chain(unset.iter().any(|option| option == "provider").then_some("secret"))
-            {
-                fields[option.to_lower_camel_case()] = Value::Null;
-            }
-            if let Some(name) = name {
-                fields["name"] = name.into();
-            }
-            api.print(&api.call(Method::PATCH, &path, Some(&fields), PATIENCE).await?, views::endpoint)
+        EndpointsCommand::Set { endpoint, name, mut unset, options } => {
+            let path = format!("endpoints/{}", api.endpoint(&endpoint).await?.id);
+            unset.extend(unset.iter().any(|option| option == "provider").then(|| "secret".into()));
+            let fields = with_cleared(merged(options.fields()?, json!({ "name": name })), &unset)?;
+            api.print(&api.patch(&path, &fields).await?, views::endpoint)
         }
+        EndpointsCommand::Export => manifest_export::run(api).await,
         EndpointsCommand::Remove { endpoint, yes } => {
-            let endpoint = api.endpoint(&endpoint).await?;
-            if !yes && stdin().is_terminal() {
-                remark(&format!("Delete {} and all its deliveries? [y/N]", text(&endpoint["name"])));
-                if !stdin()
-                    .lines()
-                    .next()
-                    .transpose()?
-                    .is_some_and(|answer| answer.trim().starts_with(['y', 'Y']))
-                {
-                    bail!("nothing was deleted");
-                }
+            let EndpointView { id, name, .. } = api.endpoint(&endpoint).await?;
+            if !yes {
+                confirm(&format!("Delete {name} and all its deliveries?"))?;
             }
-            api.call(Method::DELETE, &format!("endpoints/{}", text(&endpoint["id"])), None, PATIENCE).await?;
-            api.print(&json!({ "id": endpoint["id"] }), |_| format!("Deleted {}.", shown(&endpoint["name"])))
+            api.delete(&format!("endpoints/{id}")).await?;
+            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", inert(&name)))
         }
     }
 }
 
-fn endpoint_table(answer: &Value) -> String {
+/// Adds a `null` for each option of `--unset`.
+pub fn with_cleared(mut fields: Value, unset: &[String]) -> anyhow::Result<Value> {
+    for option in unset {
+        ensure!(
+            fields[option.to_lower_camel_case()].take().is_null(),
+            "{option} is both set and unset; keep one of the two"
+        );
+    }
+    Ok(fields)
+}
+
+fn endpoint_table(list: &EndpointList) -> String {
     let mut rows = vec![
         ["ID", "NAME", "PROVIDER", "DELIVERED", "PENDING", "MISSED", "REFUSED", "URL"].map(String::from),
     ];
-    let columns = [
-        "/id",
-        "/name",
-        "/provider",
-        "/counts/delivered",
-        "/counts/pending",
-        "/counts/unresolved",
-        "/counts/refused",
-        "/url",
-    ];
-    rows.extend(
-        list(&answer["endpoints"])
-            .iter()
-            .map(|endpoint| columns.map(|column| endpoint.pointer(column).map(shown).unwrap_or_default())),
-    );
+    for EndpointView { id, name, provider, counts, url, .. } in &list.endpoints {
+        let [delivered, pending, missed, refused] =
+            [counts.delivered, counts.pending, counts.unresolved, counts.refused]
+                .map(|count| count.to_string());
+        rows.push([
+            id.to_string(),
+            inert(name),
+            shown(provider.as_ref()),
+            delivered,
+            pending,
+            missed,
+            refused,
+            inert(url),
+        ]);
+    }
     if rows.len() > 1 {
         table(&rows)
     } else {
         "No endpoints yet. Create one with `hookshelf endpoints add NAME`.".into()
     }
-}
-
-pub async fn send(
-    api: &Api,
-    SendSample { endpoint, event_type, body, body_file }: SendSample,
-) -> anyhow::Result<()> {
-    let from_file = body_file.map(|file| {
-        std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))
-    });
-    let fields = json!({ "eventType": event_type, "body": from_file.transpose()?.or(body) });
-    api.print(
-        &api.post(&format!("{}/send", api.endpoint_path(&endpoint).await?), &fields).await?,
-        views::summary,
-    )
 }

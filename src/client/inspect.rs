@@ -1,4 +1,4 @@
-//! `hookshelf show`, `explain` and `wait`.
+//! `hookshelf search`, `show`, `explain` and `wait`.
 
 use std::io::{IsTerminal, Write, stdout};
 use std::time::{Duration, Instant};
@@ -6,15 +6,34 @@ use std::time::{Duration, Instant};
 use actix_rt::time::sleep;
 use anyhow::bail;
 use awc::http::Method;
+use hookshelf_shared::model::{Page, Reason, Summary};
 use serde_json::json;
 
-use super::api::{Api, PATIENCE, with_query};
-use super::args::{Explain, Show, Wait};
-use super::output::{inert_lines, list, print, text};
+use super::api::{Api, PATIENCE, deliveries_path, merged, with_query};
+use super::args::{Explain, Search, Show, Wait};
+use super::output::{inert_lines, print, remark};
 use super::{secrets, views};
 
 /// Shorter than the time after which proxies commonly give up on an answer.
 const LONGEST_HOLD_SECONDS: u64 = 25;
+
+pub async fn search(api: &Api, Search { endpoint, limit, selection }: Search) -> anyhow::Result<()> {
+    let path = deliveries_path(api.endpoint_id(endpoint.as_deref()).await?);
+    let (mut left, mut before) = (limit as usize, None);
+    loop {
+        let query = merged(selection.fields(), json!({ "limit": left.min(500), "before": before }));
+        let page: Page = api.get(&with_query(&path, query)).await?;
+        page.deliveries.iter().try_for_each(|delivery| api.print(delivery, views::summary))?;
+        (left, before) = (left.saturating_sub(page.deliveries.len()), page.next_before);
+        match (left, before) {
+            (0, Some(_)) => remark(&format!("These are the newest {limit}; --limit shows more.")),
+            (_, Some(_)) => continue,
+            (_, None) if left == limit as usize => remark("No delivery matches."),
+            (_, None) => {}
+        }
+        return Ok(());
+    }
+}
 
 pub async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()> {
     if !curl && !body {
@@ -37,32 +56,30 @@ pub async fn explain(
     api.print(&api.post(&format!("deliveries/{id}/diagnosis"), &trial).await?, views::diagnosis)
 }
 
-/// A refused request or a handshake is no match: it is not the webhook that a test expects.
-pub async fn wait(
-    api: &Api,
-    Wait { endpoint, event_type, status, contains, since, timeout }: Wait,
-) -> anyhow::Result<()> {
+/// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a test expects.
+pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
     let found = api.endpoint(&endpoint).await?;
-    if event_type.is_some() && found["provider"].is_null() {
-        bail!("{endpoint} has no provider, so its deliveries have no event type; use --contains");
+    if selection.event_type.is_some() && found.provider.is_none() {
+        bail!("{endpoint} has no provider, so its deliveries have no event type; use --search");
     }
-    let path = format!("endpoints/{}/deliveries", text(&found["id"]));
+    let path = deliveries_path(Some(found.id));
+    let is_wanted = |it: &&Summary| {
+        selection.wants_refused()
+            || matches!(it.reason, None | Some(Reason::NoDestination | Reason::Filtered))
+    };
     let deadline = Instant::now() + Duration::from_secs(timeout.into());
-    let mut query = json!({ "limit": 20, "refused": false, "eventType": event_type, "status": status, "q": contains, "since": since });
+    let mut query = merged(json!({ "limit": 20, "refused": false }), selection.fields());
     loop {
         let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u64;
         query["wait"] = left.min(LONGEST_HOLD_SECONDS).into();
-        let page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
-        if let Some(found) = list(&page["deliveries"]).iter().find(|delivery| {
-            matches!(delivery["reason"].as_str(), None | Some("no_destination" | "filtered"))
-        }) {
-            return api
-                .print(&api.get(&format!("deliveries/{}", text(&found["id"]))).await?, views::delivery);
+        let page: Page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
+        if let Some(found) = page.deliveries.iter().find(is_wanted) {
+            return api.print(&api.get(&format!("deliveries/{}", found.id)).await?, views::delivery);
         }
         // With handshakes or recovered refusals stored, the server holds no answer.
         sleep(Duration::from_millis(50)).await;
-        query["before"] = page["nextBefore"].clone();
-        if Instant::now() >= deadline && page["nextBefore"].is_null() {
+        query["before"] = json!(page.next_before);
+        if Instant::now() >= deadline && page.next_before.is_none() {
             bail!(
                 "no matching delivery came to {endpoint} within {timeout} s; `hookshelf tail` shows what did, refused ones too"
             );

@@ -5,19 +5,21 @@ use std::time::{Duration, Instant};
 
 use actix_rt::time::{sleep, timeout};
 use anyhow::{Context, bail};
-use awc::http::Method;
 use futures_util::future::join_all;
 use hookshelf_forwarder::{Sender, attempt};
 use hookshelf_shared::Stop;
-use hookshelf_shared::model::{DestinationUrl, Time};
+use hookshelf_shared::api::{Claimed, DestinationView, EndpointView, Settlement};
+use hookshelf_shared::model::{DestinationKind, DestinationUrl, Status, Time};
 use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::Outcome;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, PATIENCE, without_nulls};
+use super::api::{Api, ApiError, without_nulls};
 use super::args::Listen;
-use super::output::{DIM, inert, list, paint, remark, shown, text};
+use super::output::{DIM, inert, paint, remark, shown};
 use super::views;
 use crate::roles::on_signal;
 
@@ -37,6 +39,16 @@ struct Listener<'a> {
     is_connected: Cell<bool>,
 }
 
+/// What is printed of one attempt.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    #[serde(flatten)]
+    report: PullReport,
+    status: Option<Status>,
+    event_type: Option<&'a str>,
+}
+
 pub async fn run(
     api: &Api,
     Listen { endpoint, to, name, signing, concurrency, forget: _ }: Listen,
@@ -47,14 +59,14 @@ pub async fn run(
     let (endpoint, name) = (api.endpoint(&endpoint).await?, name.unwrap_or_else(default_name));
     let Some(to) = to else { return forget(api, &endpoint, name.trim()).await };
     let destination = enrol(api, &endpoint, name.trim(), signing).await?;
-    let [endpoint, url, waiting] = [&endpoint["name"], &endpoint["url"], &destination["pending"]].map(text);
+    let (EndpointView { name: endpoint, url, .. }, waiting) = (endpoint, destination.pending);
     remark(&format!(
         "Listening as {name}: {endpoint} ({url}) goes to {to}. {waiting} waiting. Ctrl-C ends it."
     ));
-    if destination["paused"] == true {
+    if destination.paused {
         remark("This destination is paused; resume it in the dashboard.");
     }
-    let path = format!("destinations/{}", text(&destination["id"]));
+    let path = format!("destinations/{}", destination.id);
     let listener = Listener {
         api,
         path,
@@ -76,33 +88,32 @@ fn default_name() -> String {
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 
-async fn forget(api: &Api, endpoint: &Value, name: &str) -> anyhow::Result<()> {
-    let own = list(&endpoint["destinations"]).iter().find(|it| it["name"] == name && it["kind"] == "pull");
-    let id = &own.with_context(|| format!("no one listens as {name} on this endpoint"))?["id"];
-    api.call(Method::DELETE, &format!("destinations/{}", text(id)), None, PATIENCE).await?;
+async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::Result<()> {
+    let own = endpoint.destinations.iter().find(|it| it.name == name && it.kind == DestinationKind::Pull);
+    let id = own.with_context(|| format!("no one listens as {name} on this endpoint"))?.id;
+    api.delete(&format!("destinations/{id}")).await?;
     api.print(&json!({ "id": id }), |_| format!("Deliveries no longer wait for {}.", inert(name)))
 }
 
 /// Finds this name's destination, or creates it.
-async fn enrol(api: &Api, endpoint: &Value, name: &str, signing: Option<String>) -> anyhow::Result<Value> {
-    Ok(match list(&endpoint["destinations"]).iter().find(|destination| destination["name"] == name) {
-        Some(known) if known["kind"] != "pull" => {
+async fn enrol(
+    api: &Api,
+    endpoint: &EndpointView,
+    name: &str,
+    signing: Option<String>,
+) -> anyhow::Result<DestinationView> {
+    Ok(match endpoint.destinations.iter().find(|destination| destination.name == name) {
+        Some(known) if known.kind != DestinationKind::Pull => {
             bail!("the endpoint already forwards to a destination named {name}; give another --name")
         }
         Some(known) => {
-            api.call(
-                Method::PATCH,
-                &format!("destinations/{}", text(&known["id"])),
-                Some(&without_nulls(json!({ "signing": signing }))),
-                PATIENCE,
-            )
-            .await?
+            api.patch(&format!("destinations/{}", known.id), &without_nulls(json!({ "signing": signing })))
+                .await?
         }
         None => {
             // An app under development is down often, and should lose nothing by it.
             let fields = json!({ "name": name, "kind": "pull", "signing": signing, "holdWhenDown": true });
-            let created =
-                api.post(&format!("endpoints/{}/destinations", text(&endpoint["id"])), &fields).await?;
+            let created = api.post(&format!("endpoints/{}/destinations", endpoint.id), &fields).await?;
             remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
             created
         }
@@ -119,9 +130,9 @@ impl Listener<'_> {
                 answer = self.call("claim", &ask) => answer?,
                 () = async { self.stop.requested().await; sleep(GRACE).await } => None,
             };
-            let Some(mut answer) = answer else { continue };
+            let Some(Claimed { claim }) = answer else { continue };
             ask["reopen"] = false.into();
-            if let Some(pulled) = serde_json::from_value::<Option<Pulled>>(answer["claim"].take())? {
+            if let Some(pulled) = claim {
                 self.deliver(&pulled, asked_at).await?;
             }
         }
@@ -140,22 +151,21 @@ impl Listener<'_> {
                 Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
                 Outcome::NotStarted => PullReport::new(pulled, None),
             };
-        let mut line = serde_json::to_value(&report)?;
+        let fields = serde_json::to_value(&report)?;
         // Left unsettled it would be sent again, so this outlasts a restart of the server.
-        let settlement = loop {
-            match self.call("settle", &line).await? {
+        let Settlement { status, .. } = loop {
+            match self.call("settle", &fields).await? {
                 // A repeat of `not_started` could strike out the next attempt, which has the same number.
                 None if !self.stop.is_requested() && !matches!(report.result, PullResult::NotStarted) => {}
                 settlement => break settlement.unwrap_or_default(),
             }
         };
-        (line["status"], line["eventType"]) =
-            (settlement["status"].clone(), pulled.event_type.clone().into());
+        let line = Line { report, status, event_type: pulled.event_type.as_deref() };
         self.api.print(&line, |line| describe(line, &title))
     }
 
     /// `None`, after a pause, if the server is away.
-    async fn call(&self, action: &str, fields: &Value) -> anyhow::Result<Option<Value>> {
+    async fn call<T: DeserializeOwned>(&self, action: &str, fields: &Value) -> anyhow::Result<Option<T>> {
         match self.api.post(&format!("{}/{action}", self.path), fields).await {
             Ok(answer) => {
                 if !self.is_connected.replace(true) {
@@ -178,14 +188,14 @@ impl Listener<'_> {
     }
 }
 
-fn describe(line: &Value, title: &str) -> String {
-    let answer = line["statusCode"].as_u64().map_or("---".into(), |code| code.to_string());
-    let status = line["status"].as_str().map_or("unsettled".into(), inert);
-    let details = format!("{} ms  {}", line["durationMs"].as_u64().unwrap_or(0), shown(&line["error"]));
+fn describe(Line { report, status, .. }: &Line<'_>, title: &str) -> String {
+    let answer = report.status_code.map_or("---".into(), |code| code.to_string());
+    let status = status.map_or("unsettled".into(), |status| status.to_string());
+    let details = format!("{} ms  {}", report.duration_ms.unwrap_or(0), shown(report.error.as_ref()));
     format!(
         "{}  {}  {answer} {}  {}  {}",
         paint(DIM, &Time::now().to_string()),
-        shown(&line["deliveryId"]),
+        report.delivery_id,
         views::status(&format!("{status:9}")),
         inert(title),
         paint(DIM, details.trim_end())

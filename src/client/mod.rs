@@ -4,13 +4,18 @@ mod api;
 mod apply;
 pub mod args;
 mod bulk;
-mod endpoint_args;
+mod destinations;
 mod endpoints;
+mod export;
+mod incidents;
 mod inspect;
 mod listen;
 mod manifest;
+mod manifest_export;
 mod output;
+mod results;
 mod secrets;
+mod send;
 mod tail;
 mod views;
 
@@ -23,16 +28,28 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
         let api = &Api::new(connection)?;
         match command {
             ClientCommand::Endpoints(command) => endpoints::run(api, command).await,
+            ClientCommand::Destinations(command) => destinations::run(api, command).await,
             ClientCommand::Apply { file, dry_run } => apply::run(api, &file, dry_run).await,
-            ClientCommand::Tail { endpoint, lines } => tail::run(api, endpoint.as_deref(), lines).await,
+            ClientCommand::Status { test_alert: true } => incidents::test_alert(api).await,
+            ClientCommand::Status { test_alert: false } => incidents::status(api).await,
+            ClientCommand::Failures { endpoint } => incidents::failures(api, endpoint.as_deref()).await,
+            ClientCommand::Stats { endpoint, range } => {
+                incidents::stats(api, endpoint.as_deref(), &range).await
+            }
+            ClientCommand::Tail(args) => tail::run(api, args).await,
+            ClientCommand::Search(args) => inspect::search(api, args).await,
             ClientCommand::Show(args) => inspect::show(api, args).await,
             ClientCommand::Explain(args) => inspect::explain(api, args).await,
             ClientCommand::Wait(args) => inspect::wait(api, args).await,
-            ClientCommand::Send(args) => endpoints::send(api, args).await,
-            ClientCommand::Replay(args) => bulk::replay(api, args).await,
+            ClientCommand::Send(args) => send::sample(api, args).await,
+            ClientCommand::Replay(args) => match api.find_endpoint(&args.target).await? {
+                Some(endpoint) => bulk::replay(api, &endpoint, args).await,
+                None => send::replay(api, args).await,
+            },
             ClientCommand::Recover(args) => bulk::recover(api, args).await,
+            ClientCommand::Delete(args) => bulk::delete(api, args).await,
             ClientCommand::Listen(args) => listen::run(api, args).await,
-            ClientCommand::Export(args) => bulk::export(api, args).await,
+            ClientCommand::Export(args) => export::run(api, args).await,
         }
     })
 }

@@ -1,9 +1,11 @@
 //! Writes to the terminal. Strangers wrote much of what is shown, so all of it goes through `inert`.
 
-use std::io::{self, Write};
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use hookshelf_shared::model::drives_terminal;
+use serde::Serialize;
 use serde_json::Value;
 
 pub const BOLD: Style = Style::new().bold();
@@ -27,21 +29,18 @@ pub fn inert_lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A value as it is, without quotes; empty for null.
-pub fn text(value: &Value) -> String {
-    match value {
+/// Empty if there is none.
+pub fn shown(value: Option<impl Display>) -> String {
+    value.map(|value| inert(&value.to_string())).unwrap_or_default()
+}
+
+/// As compact JSON, and text without its quotes. Empty for null.
+pub fn as_json(value: impl Serialize) -> String {
+    match serde_json::to_value(value).unwrap_or_default() {
         Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
+        Value::String(text) => inert(&text),
+        other => inert(&other.to_string()),
     }
-}
-
-pub fn shown(value: &Value) -> String {
-    inert(&text(value))
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn paint(style: Style, text: &str) -> String {
@@ -54,8 +53,8 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 /// On one line.
-pub fn print_json(value: &Value) -> io::Result<()> {
-    print_json_lines(format!("{value}\n").as_bytes())
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print_json_lines((serde_json::to_string(value)? + "\n").as_bytes())
 }
 
 /// Prints compact JSON texts, each on a line. JSON itself leaves some controls unescaped; in UTF-8 they
@@ -77,6 +76,16 @@ pub fn print_json_lines(lines: &[u8]) -> io::Result<()> {
 /// Progress and warnings, which stay out of a pipe.
 pub fn remark(text: &str) {
     let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &inert(text)));
+}
+
+/// Asks before a deletion, unless there is no terminal to ask on.
+pub fn confirm(question: &str) -> anyhow::Result<()> {
+    if io::stdin().is_terminal() {
+        remark(&format!("{question} [y/N]"));
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        anyhow::ensure!(answer.trim().starts_with(['y', 'Y']), "nothing was deleted");
+    }
+    Ok(())
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use actix_rt::time::sleep;
 use awc::http::Method;
+use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Summary};
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, PATIENCE, with_query};
-use super::output::{DIM, list, paint, remark, shown, text};
+use super::api::{Api, ApiError, PATIENCE, deliveries_path, merged, with_query};
+use super::args::{self, Selection};
+use super::output::{DIM, paint, remark};
 use super::views;
 
 const MOST_REMEMBERED: usize = 10_000;
@@ -16,20 +18,19 @@ const BEFORE_RETRY: Duration = Duration::from_secs(1);
 
 struct Tail<'a> {
     api: &'a Api,
-    endpoint: Option<String>,
+    endpoint: Option<EndpointId>,
+    selection: Selection,
     /// The status that was last printed for each delivery. Ids sort in order of arrival.
-    printed: BTreeMap<String, Value>,
-    /// The newest delivery that has been seen; empty if there was none, and `None` before the first look.
-    newest: Option<String>,
+    printed: BTreeMap<DeliveryId, Status>,
+    /// The newest delivery that has been seen; `None` before the first look.
+    newest: Option<DeliveryId>,
     is_connected: bool,
 }
 
-pub async fn run(api: &Api, endpoint: Option<&str>, lines: u16) -> anyhow::Result<()> {
-    let endpoint = match endpoint {
-        Some(wanted) => Some(text(&api.endpoint(wanted).await?["id"])),
-        None => None,
-    };
-    let mut tail = Tail { api, endpoint, printed: BTreeMap::new(), newest: None, is_connected: false };
+pub async fn run(api: &Api, args::Tail { endpoint, lines, selection }: args::Tail) -> anyhow::Result<()> {
+    let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
+    let mut tail =
+        Tail { api, endpoint, selection, printed: BTreeMap::new(), newest: None, is_connected: false };
     loop {
         if let Err(error) = tail.follow(lines.into()).await
             && !(tail.newest.is_some() && error.downcast_ref().is_some_and(ApiError::is_passing))
@@ -46,7 +47,7 @@ pub async fn run(api: &Api, endpoint: Option<&str>, lines: u16) -> anyhow::Resul
 impl Tail<'_> {
     async fn follow(&mut self, lines: usize) -> anyhow::Result<()> {
         let path = with_query("events", json!({ "endpoint": self.endpoint }));
-        let mut stream = self.api.open(Method::GET, &path, None, PATIENCE).await?;
+        let (_, mut stream) = self.api.open(Method::GET, &path, None, PATIENCE).await?;
         self.is_connected = true;
         remark("Watching. Ctrl-C ends it.");
         self.catch_up(lines).await?;
@@ -54,28 +55,53 @@ impl Tail<'_> {
         while let Some(piece) = self.api.next_piece(&mut stream).await? {
             unread.extend_from_slice(&piece);
             let whole = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
-            let frames: Vec<u8> = unread.drain(..whole).collect();
+            let (frames, mut changed) = (unread.drain(..whole).collect::<Vec<u8>>(), Vec::new());
             for frame in String::from_utf8_lossy(&frames).split("\n\n") {
                 match frame.split_once("\ndata: ") {
-                    Some(("event: delivery", data)) => self.print(&serde_json::from_str(data)?)?,
-                    Some(("event: resync", _)) => self.catch_up(lines).await?,
+                    Some(("event: delivery", data)) => changed.push(serde_json::from_str(data)?),
+                    Some(("event: resync", _)) => {
+                        self.print_selected(std::mem::take(&mut changed)).await?;
+                        self.catch_up(lines).await?;
+                    }
                     _ => {}
                 }
             }
+            self.print_selected(changed).await?;
+        }
+        Ok(())
+    }
+
+    async fn page(&self, more: Value) -> Result<Page, ApiError> {
+        let query = merged(merged(self.selection.fields(), json!({ "limit": 500 })), more);
+        self.api.get(&with_query(&deliveries_path(self.endpoint), query)).await
+    }
+
+    /// The stream has every change, so the server is asked which of them the selection takes.
+    async fn print_selected(&mut self, mut changed: Vec<Summary>) -> anyhow::Result<()> {
+        if self.selection == Selection::default() {
+            return changed.iter().try_for_each(|delivery| self.print(delivery));
+        }
+        changed.retain(|it| self.selection.ids.is_empty() || self.selection.ids.contains(&it.id));
+        for deliveries in changed.chunks(500) {
+            let ids: Vec<DeliveryId> = deliveries.iter().map(|delivery| delivery.id).collect();
+            let mut page = self.page(json!({ "ids": ids })).await?;
+            while let Some(before) = page.next_before {
+                let older = self.page(json!({ "ids": ids, "before": before })).await?;
+                page = Page { deliveries: [page.deliveries, older.deliveries].concat(), ..older };
+            }
+            page.deliveries.iter().rev().try_for_each(|delivery| self.print(delivery))?;
         }
         Ok(())
     }
 
     /// Prints what arrived since the newest that was seen; at the start, the last `lines`.
     async fn catch_up(&mut self, lines: usize) -> anyhow::Result<()> {
-        let path =
-            self.endpoint.as_ref().map_or("deliveries".into(), |id| format!("endpoints/{id}/deliveries"));
-        let (mut missed, mut before) = (Vec::new(), Value::Null);
+        let (mut missed, mut before) = (Vec::new(), None);
         loop {
-            let page = self.api.get(&with_query(&path, json!({ "limit": 500, "before": before }))).await?;
-            missed.extend_from_slice(list(&page["deliveries"]));
-            before = page["nextBefore"].clone();
-            if self.newest.as_ref().is_none_or(|newest| text(&before) <= *newest) {
+            let page = self.page(json!({ "before": before })).await?;
+            missed.extend(page.deliveries);
+            before = page.next_before;
+            if before.is_none() || self.newest.is_none() || before <= self.newest {
                 break;
             }
             if missed.len() >= MOST_REMEMBERED {
@@ -83,28 +109,24 @@ impl Tail<'_> {
                 break;
             }
         }
-        let last_seen =
-            self.newest.replace(missed.first().map(|newest| text(&newest["id"])).unwrap_or_default());
-        match last_seen {
-            Some(last) => {
-                missed.retain(|it| text(&it["id"]) > last || self.printed.contains_key(&text(&it["id"])))
-            }
+        let newest = missed.first().map(|newest| newest.id).or(before).max(self.newest);
+        match self.newest.replace(newest.unwrap_or_default()) {
+            Some(last) => missed.retain(|it| it.id > last || self.printed.contains_key(&it.id)),
             None => missed.truncate(lines),
         }
         missed.iter().rev().try_for_each(|delivery| self.print(delivery))
     }
 
-    fn print(&mut self, delivery: &Value) -> anyhow::Result<()> {
-        let id = text(&delivery["id"]);
-        self.newest = self.newest.take().max(Some(id.clone()));
-        if self.printed.insert(id, delivery["status"].clone()).as_ref() == Some(&delivery["status"]) {
+    fn print(&mut self, delivery: &Summary) -> anyhow::Result<()> {
+        self.newest = self.newest.max(Some(delivery.id));
+        if self.printed.insert(delivery.id, delivery.status) == Some(delivery.status) {
             return Ok(());
         }
         if self.printed.len() > MOST_REMEMBERED {
             self.printed.pop_first();
         }
         let place = if self.endpoint.is_none() {
-            paint(DIM, &format!("  in {}", shown(&delivery["endpointId"])))
+            paint(DIM, &format!("  in {}", delivery.endpoint_id))
         } else {
             String::new()
         };

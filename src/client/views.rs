@@ -1,153 +1,200 @@
 //! The API's objects, for people.
 
 use anstyle::Style;
-use serde_json::Value;
+use hookshelf_shared::api::{DestinationView, EndpointView};
+use hookshelf_shared::model::{
+    Attempt, Delivery, DeliveryId, DestinationState, Details, Reason, Summary, Time, Verification,
+};
+use hookshelf_shared::signature::Diagnosis;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::json;
 
-use super::output::{BAD, BOLD, DIM, GOOD, WARN, facts, inert_lines, list, paint, shown, text};
+use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, facts, inert, inert_lines, paint, shown};
 
 pub fn status(word: &str) -> String {
-    let style = match word.trim_end() {
+    let style = match word.split_whitespace().next().unwrap_or_default() {
         "delivered" | "active" | "valid" => GOOD,
-        "pending" | "paused" => WARN,
+        "pending" | "paused" | "offline" => WARN,
         "failed" | "dead" | "refused" | "down" => BAD,
         _ => Style::new(),
     };
     paint(style, word)
 }
 
+/// To the minute, in this machine's time zone.
+pub fn local_time(time: Time) -> String {
+    let zoned = Timestamp::from_millisecond(time.0).unwrap_or_default().to_zoned_datetime(TimeZone::system());
+    zoned.strftime("%Y-%m-%d %H:%M").to_string()
+}
+
 /// `refused` says more than `captured`.
-fn outcome(delivery: &Value) -> String {
-    let is_refused =
-        ["verification_failed", "body_too_large", "loop"].iter().any(|reason| delivery["reason"] == *reason);
-    if is_refused && delivery["recovered"] != true { "refused".into() } else { shown(&delivery["status"]) }
+fn outcome(delivery: &Summary) -> String {
+    if delivery.is_refused() { "refused".into() } else { delivery.status.to_string() }
 }
 
-fn request_line(delivery: &Value) -> String {
-    let (path, query) = (shown(&delivery["path"]), shown(&delivery["query"]));
-    format!(
-        "{} {}{}{query}",
-        shown(&delivery["method"]),
-        if path.is_empty() { "/" } else { &path },
+fn request_line(Summary { method, path, query, .. }: &Summary) -> String {
+    inert(&format!(
+        "{method} {}{}{query}",
+        if path.is_empty() { "/" } else { path },
         if query.is_empty() { "" } else { "?" }
-    )
+    ))
 }
 
-pub fn summary(delivery: &Value) -> String {
-    let title =
-        if delivery["eventType"].is_null() { request_line(delivery) } else { shown(&delivery["eventType"]) };
-    let why =
-        shown(&delivery[if delivery["reason"] == "verification_failed" { "verification" } else { "reason" }]);
+fn event_type(delivery: &Summary) -> Option<String> {
+    let claimed = || Some(format!("{} (unverified)", delivery.claimed_event_type.as_ref()?));
+    delivery.event_type.clone().or_else(claimed).map(|kind| inert(&kind))
+}
+
+pub fn summary(delivery: &Summary) -> String {
+    let why = match delivery.reason {
+        Some(Reason::VerificationFailed) => delivery.verification.to_string(),
+        reason => shown(reason),
+    };
+    let result = delivery.duration_ms.map(|ms| {
+        format!("{} in {ms} ms", delivery.status_code.map_or("no response".into(), |code| code.to_string()))
+    });
+    let mut remarks =
+        vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];
+    remarks.retain(|remark| !remark.is_empty());
+    let snippet = delivery.snippet.as_ref().zip(delivery.match_text.as_ref()).map(|(snippet, matched)| {
+        format!("\n    {}", inert(snippet).replacen(&inert(matched), &paint(BOLD, &inert(matched)), 1))
+    });
     format!(
-        "{}  {}  {}  {title}  {}",
-        paint(DIM, &shown(&delivery["receivedAt"])),
-        shown(&delivery["id"]),
+        "{}  {}  {}  {}  {}{}",
+        paint(DIM, &delivery.received_at.to_string()),
+        delivery.id,
         status(&format!("{:9}", outcome(delivery))),
-        paint(DIM, format!("{} B  {why}", shown(&delivery["size"])).trim_end())
+        event_type(delivery).unwrap_or_else(|| request_line(delivery)),
+        paint(DIM, &remarks.join("  ")),
+        snippet.unwrap_or_default(),
     )
 }
 
-pub fn delivery(delivery: &Value) -> String {
-    let field = |name: &str| shown(&delivery[name]);
+pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
+    let Details { summary, remote_address, headers, replays, attempt_history, .. } = details;
+    let replays: Vec<String> = replays.iter().rev().take(5).rev().map(DeliveryId::to_string).collect();
     let mut blocks = vec![facts(&[
-        ("Delivery", field("id")),
-        ("Status", status(&outcome(delivery))),
-        ("Reason", field("reason")),
-        ("Signature", field("verification")),
-        ("Endpoint", field("endpointId")),
-        ("Received", field("receivedAt")),
+        ("Delivery", summary.id.to_string()),
+        ("Status", status(&outcome(summary))),
+        ("Reason", shown(summary.reason)),
+        ("Signature", summary.verification.to_string()),
+        ("Endpoint", summary.endpoint_id.to_string()),
+        ("Received", summary.received_at.to_string()),
         (
             "First received",
-            if delivery["replayOf"].is_null() { String::new() } else { field("firstReceivedAt") },
+            shown(Some(summary.first_received_at).filter(|first| *first != summary.received_at)),
         ),
-        (
-            "Damaged",
-            if delivery["damaged"] == true { "its request cannot be read".into() } else { String::new() },
-        ),
-        ("From", field("remoteAddress")),
-        ("Event type", field("eventType")),
-        ("Event id", field("eventId")),
-        ("Replay of", field("replayOf")),
-        ("Duplicate of", field("duplicateOf")),
-        ("Next attempt", field("nextAttemptAt")),
+        ("Damaged", shown(summary.damaged.then_some("its request cannot be read"))),
+        ("From", shown(remote_address.as_ref())),
+        ("Event type", event_type(summary).unwrap_or_default()),
+        ("Event id", shown(summary.event_id.as_ref())),
+        (if summary.edited { "Edited from" } else { "Replay of" }, shown(summary.replay_of)),
+        ("Replayed as", replays.join(", ")),
+        ("Duplicate of", shown(summary.duplicate_of)),
+        ("Next attempt", shown(summary.next_attempt_at)),
     ])];
-    let headers = list(&delivery["headers"])
+    let headers = headers
         .iter()
-        .map(|pair| format!("\n{} {}", paint(DIM, &format!("{}:", shown(&pair[0]))), shown(&pair[1])));
-    blocks.push(paint(BOLD, &request_line(delivery)) + &headers.collect::<String>());
-    blocks.push(match delivery["bodyText"].as_str() {
+        .map(|[name, value]| format!("\n{} {}", paint(DIM, &format!("{}:", inert(name))), inert(value)));
+    blocks.push(paint(BOLD, &request_line(summary)) + &headers.collect::<String>());
+    blocks.push(match body_text {
         Some(body) => inert_lines(body),
-        None => paint(DIM, &format!("{} bytes that are not UTF-8; --body gives them", field("size"))),
+        None => paint(DIM, &format!("{} bytes that are not UTF-8; --body gives them", summary.size)),
     });
-    blocks.extend(list(&delivery["attemptHistory"]).iter().map(attempt));
-    if delivery["reason"] == "verification_failed" {
-        blocks.push(format!("To learn why it was refused: hookshelf explain {}", field("id")));
+    blocks.extend(attempt_history.iter().map(attempt));
+    if summary.reason == Some(Reason::VerificationFailed) {
+        blocks.push(format!("To learn why it was refused: hookshelf explain {}", summary.id));
     }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n")
 }
 
-fn attempt(attempt: &Value) -> String {
-    let field = |name: &str| shown(&attempt[name]);
-    let took =
-        if attempt["durationMs"].is_null() { String::new() } else { format!("{} ms", field("durationMs")) };
+fn attempt(attempt: &Attempt) -> String {
+    let response = format!(
+        "{} {}",
+        shown(attempt.status_code),
+        shown(attempt.message.as_ref().or(attempt.response_body.as_ref()))
+    );
     facts(&[
-        ("Attempt", format!("{} to {}", field("attempt"), field("url"))),
-        ("Started", field("startedAt")),
-        ("Took", took),
-        (
-            "Answer",
-            format!("{} {}", field("statusCode"), field("responseBody")).trim().chars().take(300).collect(),
-        ),
-        ("Error", field("error")),
+        ("Attempt", format!("{} to {}", attempt.attempt, inert(&attempt.url))),
+        ("Started", attempt.started_at.to_string()),
+        ("Took", shown(attempt.duration_ms.map(|ms| format!("{ms} ms")))),
+        ("Response", response.trim().chars().take(300).collect()),
+        ("Error", shown(attempt.error.as_ref())),
     ])
 }
 
-pub fn endpoint(endpoint: &Value) -> String {
-    let field = |name: &str| shown(&endpoint[name]);
-    let counts = endpoint["counts"].as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
+pub fn endpoint(endpoint: &EndpointView) -> String {
+    let counts = json!(endpoint.counts);
+    let counts = counts.as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
     let mut lines = vec![
-        ("Name", paint(BOLD, &field("name"))),
-        ("Id", field("id")),
-        ("URL", field("url")),
-        (
-            "Provider",
-            endpoint["provider"]
-                .as_str()
-                .map_or("none: every request is accepted".into(), |_| field("provider")),
-        ),
-        ("Scheme", field("scheme")),
-        ("Dedupe", field("dedupe")),
-        ("Retry", field("retry")),
-        ("Largest body", field("maxBodyBytes")),
-        ("Tolerance", field("toleranceSeconds")),
-        ("Response", field("response")),
+        ("Name", paint(BOLD, &inert(&endpoint.name))),
+        ("Id", endpoint.id.to_string()),
+        ("URL", inert(&endpoint.url)),
+        ("Provider", inert(endpoint.provider.as_deref().unwrap_or("none: every request is accepted"))),
+        ("Scheme", as_json(&endpoint.scheme)),
+        ("Dedupe", as_json(endpoint.dedupe)),
+        ("Retry", as_json(endpoint.retry)),
+        ("Largest body", shown(endpoint.max_body_bytes)),
+        ("Tolerance", shown(endpoint.tolerance_seconds)),
+        ("Expects every", shown(endpoint.expect_every_seconds.map(|seconds| format!("{seconds} s")))),
+        ("Response", as_json(&endpoint.response)),
         ("Deliveries", counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")),
     ];
-    for destination in list(&endpoint["destinations"]) {
-        let [name, state, pending] = ["name", "state", "pending"].map(|name| shown(&destination[name]));
-        let url = shown(&destination[if destination["url"].is_null() { "kind" } else { "url" }]);
-        lines.push(("Destination", format!("{name}  {url}  {}, {pending} waiting", status(&state))));
+    for it in &endpoint.destinations {
+        let url = inert(it.url.as_deref().unwrap_or("pull"));
+        lines.push((
+            "Destination",
+            format!("{}  {url}  {}, {} waiting", inert(&it.name), status(&state(it)), it.pending),
+        ));
     }
-    lines.extend(list(&endpoint["warnings"]).iter().map(|warning| ("Warning", paint(WARN, &shown(warning)))));
+    lines.extend(endpoint.warnings.iter().map(|warning| ("Warning", paint(WARN, &inert(warning)))));
     facts(&lines)
 }
 
-pub fn diagnosis(diagnosis: &Value) -> String {
-    let mut blocks = vec![match text(&diagnosis["result"]).as_str() {
-        "valid" => format!(
-            "{} under these settings. If it was refused, save them, then run `hookshelf recover`.",
-            status("valid")
-        ),
-        "skipped" => "skipped: no signature was checked".into(),
-        _ => paint(BAD, &shown(&diagnosis["result"])),
+pub fn state(destination: &DestinationView) -> String {
+    match (destination.online, destination.last_seen_at) {
+        _ if destination.state == DestinationState::Paused => destination.state.to_string(),
+        (Some(false), Some(seen_at)) => format!("offline since {}", local_time(seen_at)),
+        (Some(false), None) => "offline".into(),
+        _ => destination.state.to_string(),
+    }
+}
+
+pub fn destination(destination: &DestinationView) -> String {
+    facts(&[
+        ("Name", paint(BOLD, &inert(&destination.name))),
+        ("Id", destination.id.to_string()),
+        ("URL", shown(destination.url.as_ref())),
+        ("State", status(&state(destination))),
+        ("Waiting", destination.pending.to_string()),
+        ("Last error", shown(destination.last_error.as_ref())),
+        ("Filter", as_json(&destination.filter)),
+        ("Headers", inert(&destination.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
+        ("Retry", as_json(destination.retry)),
+        ("Signing", destination.signing.to_string()),
+        ("When down", shown(destination.hold_when_down.then_some("holds its deliveries"))),
+        ("Order", shown(destination.ordered.then_some("one at a time, as they arrived"))),
+        ("At once", shown(destination.max_concurrency)),
+        ("Each second", shown(destination.max_per_second.as_ref())),
+    ])
+}
+
+pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
+    let mut blocks = vec![match result {
+        Verification::Valid => {
+            format!(
+                "{} under these settings. If it was refused, save them, then run `hookshelf recover`.",
+                status("valid")
+            )
+        }
+        Verification::Skipped => "skipped: no signature was checked".into(),
+        rejection => paint(BAD, &rejection.to_string()),
     }];
-    for finding in list(&diagnosis["findings"]) {
-        let proof = if finding["proven"] == true { paint(GOOD, " (proven)") } else { String::new() };
-        blocks.push(format!(
-            "{}{proof}\n{}",
-            paint(BOLD, &shown(&finding["code"])),
-            shown(&finding["message"])
-        ));
+    for finding in findings {
+        let proof = if finding.proven { paint(GOOD, " (proven)") } else { String::new() };
+        blocks.push(format!("{}{proof}\n{}", paint(BOLD, &as_json(finding.code)), inert(&finding.message)));
     }
     blocks.join("\n\n")
 }

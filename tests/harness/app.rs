@@ -8,7 +8,7 @@ use std::thread;
 use super::{Message, eventually};
 
 /// Gives the raw answer to a request. After `None`, or an answer with no length, the connection is closed.
-type Script = dyn Fn(&Message) -> Option<String> + Send + Sync;
+type Script = dyn Fn(&Message) -> Option<Vec<u8>> + Send + Sync;
 
 #[derive(Clone)]
 pub struct App {
@@ -35,6 +35,13 @@ impl App {
         Self::over(|stream| stream, script)
     }
 
+    /// Responds with these bytes.
+    pub fn raw(response: Vec<u8>) -> Self {
+        let app = Self::always(200);
+        *app.script.lock().unwrap() = Arc::new(move |_| Some(response.clone()));
+        app
+    }
+
     /// Holds each request until the gate opens, then accepts it.
     pub fn behind(gate: &Gate) -> Self {
         let gate = gate.clone();
@@ -50,6 +57,7 @@ impl App {
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
+        let script = move |request: &Message| script(request).map(String::into_bytes);
         let app = Self { port, seen: Arc::default(), script: Arc::new(Mutex::new(Arc::new(script))) };
         let serving = app.clone();
         thread::spawn(move || {
@@ -67,13 +75,13 @@ impl App {
             self.seen.lock().unwrap().push(request.clone());
             let script = self.script.lock().unwrap().clone();
             let answer = script(&request)?;
-            stream.get_mut().write_all(answer.as_bytes()).ok()?;
-            answer.find("content-length")?;
+            stream.get_mut().write_all(&answer).ok()?;
+            memchr::memmem::find(&answer, b"content-length")?;
         }
     }
 
     pub fn answer_from_now_on(&self, status: u16) {
-        *self.script.lock().unwrap() = Arc::new(move |_| answer(status));
+        *self.script.lock().unwrap() = Arc::new(move |_| answer(status).map(String::into_bytes));
     }
 
     pub fn url(&self, rest: &str) -> String {

@@ -45,6 +45,12 @@ impl Process {
         })
     }
 
+    /// Waits for a line of the log with these words, and gives it.
+    #[track_caller]
+    pub fn logged(&self, words: &str) -> String {
+        eventually(words, || self.log().lines().find(|line| line.contains(words)).map(Into::into))
+    }
+
     #[track_caller]
     pub fn port(&mut self, start: &str) -> u16 {
         self.line(start).rsplit(':').next().unwrap().parse().unwrap()

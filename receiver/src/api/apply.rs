@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use actix_web::web::Data;
+use hookshelf_shared::api::Applied;
 use hookshelf_shared::config::{self, Object, RouteChange};
 use hookshelf_shared::model::{Counts, EndpointId, Invalid};
 use hookshelf_shared::store::{Reader, Txn};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::difference::{Difference, differences};
+use super::difference::{add_changed_secrets, differences};
 use super::input::{Fields, Json};
 use super::views::Viewer;
 use super::{Reply, large_json};
@@ -30,16 +31,10 @@ pub struct ApplyFields {
 
 impl Fields for ApplyFields {}
 
-#[derive(Default, Serialize, ToSchema)]
-struct Applied {
-    changes: Vec<Difference>,
-    warnings: Vec<String>,
-}
-
 /// Make endpoints and their destinations match a description, by name: all of it, or nothing.
 ///
 /// What it leaves out goes back to its default, except `secret` and `paused`. Push destinations that it leaves out are
-/// deleted; endpoints and pull destinations never are. Secrets are set, and never compared.
+/// deleted; endpoints and pull destinations never are. A secret shows only as changed.
 #[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
     responses((status = 200, description = "The difference", body = Applied)))]
 pub async fn apply(state: Data<State>, request: HttpRequest, Json(fields): Json<ApplyFields>) -> Reply {
@@ -88,13 +83,15 @@ impl Plan {
 
     fn describe(self, viewer: &Viewer, is_dry_run: bool) -> Applied {
         let mut applied = Applied::default();
-        for RouteChange { before, after } in self.changes {
-            let before = before.map(|before| viewer.view(before, Counts::default()));
-            let after = viewer.view(after, Counts::default());
+        for change in self.changes {
+            let before = change.before.clone().map(|before| viewer.view(before, Counts::default()));
+            let after = viewer.view(change.after.clone(), Counts::default());
             applied
                 .warnings
                 .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.name)));
-            applied.changes.extend(differences(before.as_ref(), &after, is_dry_run));
+            let mut found = differences(before.as_ref(), &after, is_dry_run);
+            add_changed_secrets(&change, &mut found);
+            applied.changes.extend(found);
         }
         applied
     }

@@ -3,21 +3,14 @@
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_shared::model::{DestinationId, EndpointId, Invalid, Signing, Status, Time};
-use hookshelf_shared::store::{BulkReplay, NotReplayed, Replayed, Selection};
-use serde::Deserialize;
-use utoipa::ToSchema;
+use hookshelf_shared::store::{BulkReplay, Filter, NotReplayed, Replayed, Selection};
 
 use super::input::{Fields, Id, Json};
+use super::selection::with_selection;
 use super::{Reply, endpoints};
 use crate::state::State;
 
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct BulkReplayFields {
-    /// `dead`, `failed`, `delivered` or `captured`. Without it, all that are unresolved.
-    status: Option<Status>,
-    since: Option<Time>,
-    until: Option<Time>,
+with_selection!(body BulkReplayFields {
     /// Only to this destination. Its own result then counts too, however the others stand.
     destination_id: Option<DestinationId>,
     /// In place of each destination's own setting.
@@ -26,13 +19,13 @@ pub struct BulkReplayFields {
     again: Option<bool>,
     /// Count, and change nothing.
     dry_run: Option<bool>,
-}
+});
 
 impl Fields for BulkReplayFields {}
 
 /// Replay an endpoint's unresolved deliveries, oldest first, to the destinations that missed them.
 ///
-/// Repeating the call resumes it, and sends nothing twice. It never takes a refused delivery.
+/// With the `status` delivered or captured, it takes those instead. Repeating the call resumes it, and sends nothing twice. It never takes a refused delivery.
 #[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
     request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
 pub async fn replay_endpoint(
@@ -40,12 +33,16 @@ pub async fn replay_endpoint(
     Id(id): Id<EndpointId>,
     Json(fields): Json<BulkReplayFields>,
 ) -> Reply {
-    let BulkReplayFields { status, since, until, destination_id: destination, signing, again, dry_run } =
-        fields;
+    let BulkReplayFields {
+        status, since, until, destination_id: destination, signing, again, dry_run, ..
+    } = fields;
     if matches!(status, Some(Status::Pending | Status::Duplicate)) {
         return Err(Invalid::new("status", "must be dead, failed, delivered or captured").into());
     }
-    let selection = Selection { status, since, until, destination, signing, again: again == Some(true) };
+    let selection =
+        Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
+    // The replay has its own rule for the status, under which one destination's result can count.
+    let filter = Filter { status: None, ..fields.filter()? };
     let start = state.db.read(move |reader| {
         let endpoint = endpoints::find_readable(reader, id)?.endpoint;
         endpoint.settings.check_signing(signing)?;
@@ -55,7 +52,7 @@ pub async fn replay_endpoint(
                 .filter(|found| found.endpoint == endpoint.key)
                 .ok_or(NotReplayed::UnknownDestination)?;
         }
-        Ok(BulkReplay::start(reader, endpoint.key, selection)?)
+        Ok(BulkReplay::start_within(reader, endpoint.key, selection, filter)?)
     });
     let mut replay = start.await?;
     while !replay.is_done() {

@@ -12,7 +12,7 @@ use hookshelf_shared::store::NotReplayed;
 use super::Reply;
 use super::input::{Id, Identifies};
 use crate::db::blocking;
-use crate::origin::{base_url, headers_of};
+use crate::origin::{headers_of, ingest_base_url};
 use crate::state::State;
 
 /// The system limits an argument's length, so a longer body is piped from the shell's own `printf`.
@@ -32,7 +32,7 @@ pub async fn get_curl(state: Data<State>, request: HttpRequest, Id(id): Id<Deliv
     if summary.reason == Some(Reason::BodyTooLarge) {
         return Err(NotReplayed::BodyNotKept.into());
     }
-    let base_url = base_url(&state.settings, &headers_of(&request));
+    let base_url = ingest_base_url(&state, &headers_of(&request));
     let command = blocking(move || command(&base_url, &payload)).await?;
     Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(command))
 }

@@ -7,12 +7,11 @@ use actix_web::body::SizedStream;
 use actix_web::http::header;
 use actix_web::web::Data;
 use futures_util::stream;
-use hookshelf_shared::model::{Delivery, DeliveryId, Details, EndpointId};
-use hookshelf_shared::store::Clearing;
+use hookshelf_shared::model::{Delivery, DeliveryId, Details};
 
 use super::delivery_json::DeliveryJson;
 use super::input::{Id, Identifies};
-use super::{Reply, endpoints, large_json};
+use super::{Reply, large_json};
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::state::State;
@@ -76,21 +75,4 @@ pub async fn delete_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Repl
         })
         .await?;
     Ok(HttpResponse::NoContent().finish())
-}
-
-/// Delete an endpoint's deliveries, except those that are pending or that arrive meanwhile.
-#[utoipa::path(delete, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path)),
-    responses((status = 204, description = "They are gone")))]
-pub async fn clear_deliveries(state: Data<State>, Id(id): Id<EndpointId>) -> Reply {
-    let start = state
-        .db
-        .read(move |reader| Ok(Clearing::new(endpoints::find(reader, id)?.key, reader.last_delivery_id()?)));
-    let mut clearing = start.await?;
-    loop {
-        clearing = state.db.write_around_damage(move |txn| Ok(clearing.run(txn)?)).await?;
-        if clearing.is_done() {
-            return Ok(HttpResponse::NoContent().finish());
-        }
-        state.between_batches().await?;
-    }
 }

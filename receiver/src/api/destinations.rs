@@ -2,19 +2,31 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
+use hookshelf_shared::api::DestinationView;
 use hookshelf_shared::config::{self, DestinationFields};
 use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
 use hookshelf_shared::store::Reader;
 
 use super::input::{Fields, Id, Identifies, Json};
-use super::views::DestinationView;
+use super::views::destination_view;
 use super::{Reply, endpoints};
 use crate::error::ApiError;
 use crate::state::State;
 
 impl Fields for DestinationFields {
-    const READ_ONLY: &'static [&'static str] =
-        &["id", "endpointId", "state", "pending", "hasSigningSecret", "recent", "nextProbeAt", "setAside"];
+    const READ_ONLY: &'static [&'static str] = &[
+        "id",
+        "endpointId",
+        "state",
+        "pending",
+        "hasSigningSecret",
+        "recent",
+        "nextProbeAt",
+        "setAside",
+        "lastError",
+        "lastSeenAt",
+        "online",
+    ];
 }
 
 pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
@@ -24,7 +36,7 @@ pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpo
 }
 
 fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiError> {
-    find(reader, id).map(|(destination, endpoint)| DestinationView::new(destination, endpoint.id))
+    find(reader, id).map(|(destination, endpoint)| destination_view(destination, endpoint.id))
 }
 
 /// Add a destination. It gets what arrives from now on.
@@ -42,7 +54,7 @@ pub async fn create_destination(
         config::add_destination(&mut after, fields)?;
         txn.save_route(Some(&before), &after)?;
         let newest = txn.destinations(before.endpoint.key)?.pop().ok_or_else(DestinationId::unknown)?;
-        Ok(DestinationView::new(newest, id))
+        Ok(destination_view(newest, id))
     });
     Ok(HttpResponse::Created().json(created.await?))
 }
@@ -80,4 +92,19 @@ pub async fn delete_destination(state: Data<State>, Id(id): Id<DestinationId>) -
     state.db.write_around_damage(move |txn| Ok(txn.delete_destination(&find(**txn, id)?.0)?)).await?;
     state.chores.notify_one();
     Ok(HttpResponse::NoContent().finish())
+}
+
+/// Make what waits for a retry or a probe due now.
+#[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
+    responses((status = 204, description = "It is due")))]
+pub async fn retry_destination(state: Data<State>, Id(id): Id<DestinationId>) -> Reply {
+    let mut after = None;
+    loop {
+        after =
+            state.db.write_around_damage(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
+        if after.is_none() {
+            return Ok(HttpResponse::NoContent().finish());
+        }
+        state.between_batches().await?;
+    }
 }

@@ -9,15 +9,13 @@ use hookshelf_shared::model::{
     DeliveryId, Endpoint, EndpointSettings, Headers, Invalid, Reason, Secret, Time, Verification,
     check_header_name,
 };
-use hookshelf_shared::settings::LARGEST_BODY;
 use hookshelf_shared::signature::{
     Cause, CustomScheme, Diagnosis, Finding, Neighbour, Provider, Request, Verifier,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::input::{Fields, Id, Identifies, Json, LARGEST_JSON};
+use super::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
 use super::{Reply, endpoints};
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -50,16 +48,10 @@ pub struct VerifyFields {
 impl Fields for VerifyFields {
     /// The rest of a test vector's fields, so that one can be posted whole.
     const READ_ONLY: &'static [&'static str] = &["name", "expect", "eventId", "eventType", "oracle"];
-    const LARGEST: usize = LARGEST_BODY / 3 * 4 + LARGEST_JSON;
+    const LARGEST: usize = LARGEST_WITH_BODY;
 
     fn long_text_bytes(body: &[u8]) -> usize {
-        #[derive(Deserialize)]
-        struct Text<'a> {
-            #[serde(borrow, rename = "bodyBase64")]
-            text: &'a RawValue,
-        }
-        let text = serde_json::from_slice(body).map_or("", |found: Text<'_>| found.text.get());
-        if text.starts_with('"') { text.len() } else { 0 }
+        base64_body_bytes(body)
     }
 }
 

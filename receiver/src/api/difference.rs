@@ -1,13 +1,12 @@
 //! What changed on an endpoint, worked out from its views, which hold no secret.
 
-use serde::Serialize;
+use hookshelf_shared::api::{Action, Difference, EndpointView, FieldChange};
+use hookshelf_shared::config::RouteChange;
+use hookshelf_shared::model::MASK;
 use serde_json::{Value, json};
-use utoipa::ToSchema;
-
-use super::views::EndpointView;
 
 /// What is no setting, or is told elsewhere.
-const LEFT_OUT: [&str; 13] = [
+const LEFT_OUT: [&str; 16] = [
     "canResign",
     "id",
     "endpointId",
@@ -21,28 +20,11 @@ const LEFT_OUT: [&str; 13] = [
     "nextProbeAt",
     "pending",
     "recent",
+    "lastError",
+    "lastSeenAt",
+    "online",
 ];
 const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
-
-#[derive(Serialize, ToSchema)]
-pub struct Difference {
-    /// `create`, `update` or `delete`.
-    action: &'static str,
-    /// The endpoint's name.
-    endpoint: String,
-    /// The destination's name; `null` for a change of the endpoint itself.
-    destination: Option<String>,
-    fields: Vec<FieldChange>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct FieldChange {
-    name: String,
-    #[schema(value_type = Value)]
-    from: Value,
-    #[schema(value_type = Value)]
-    to: Value,
-}
 
 pub fn differences(before: Option<&EndpointView>, after: &EndpointView, is_dry_run: bool) -> Vec<Difference> {
     let (old, mut new) = (json!(before), json!(after));
@@ -57,6 +39,24 @@ pub fn differences(before: Option<&EndpointView>, after: &EndpointView, is_dry_r
         all.extend(compare(&after.name, name.as_str(), named(&old, name), named(&new, name), &[]));
     }
     all
+}
+
+/// Adds the secrets that have another value, which the views cannot show.
+pub fn add_changed_secrets(change: &RouteChange, differences: &mut Vec<Difference>) {
+    for (destination, name) in change.changed_secrets() {
+        let place =
+            differences.iter().position(|known| known.destination == destination).unwrap_or_else(|| {
+                let endpoint = change.after.endpoint.settings.name.clone();
+                differences.push(Difference {
+                    action: Action::Update,
+                    endpoint,
+                    destination,
+                    fields: Vec::new(),
+                });
+                differences.len() - 1
+            });
+        differences[place].fields.push(FieldChange { name, from: MASK.into(), to: MASK.into() });
+    }
 }
 
 fn destinations(view: &Value) -> impl Iterator<Item = &Value> {
@@ -85,10 +85,10 @@ fn compare(
         .map(|(name, to)| FieldChange { name: name.clone(), from: old[name].clone(), to: to.clone() })
         .collect();
     let action = match (old.is_null(), new.is_null()) {
-        (true, _) => "create",
-        (_, true) => "delete",
+        (true, _) => Action::Create,
+        (_, true) => Action::Delete,
         _ if fields.is_empty() => return None,
-        _ => "update",
+        _ => Action::Update,
     };
     Some(Difference { action, endpoint: endpoint.into(), destination: destination.map(Into::into), fields })
 }

@@ -2,15 +2,16 @@
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
+use hookshelf_shared::api::{EndpointList, EndpointView};
 use hookshelf_shared::config::{self, ConfigError, EndpointFields, Object};
 use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, Invalid, Route, check_range};
 use hookshelf_shared::store::{Chore, Reader};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::input::{Fields, Id, Identifies, Json, Query};
-use super::views::{EndpointView, Viewer};
+use super::views::Viewer;
 use super::{Reply, large_json};
 use crate::error::ApiError;
 use crate::state::State;
@@ -22,16 +23,6 @@ pub struct PageQuery {
     limit: Option<usize>,
     /// The `nextAfter` of the previous page, even if that endpoint has been deleted since.
     after: Option<EndpointId>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct EndpointList {
-    endpoints: Vec<EndpointView>,
-    /// Given only with `limit` or `after`. Pass it as `after` to go on; `null` at the end.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<EndpointId>)]
-    next_after: Option<Option<EndpointId>>,
 }
 
 /// An endpoint's fields, with warnings of read-only ones that were likely meant to say where deliveries go.

@@ -4,12 +4,13 @@ use actix_web::HttpResponse;
 use actix_web::web::Data;
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
+use hookshelf_shared::api::Matched;
 use hookshelf_shared::model::EndpointId;
-use hookshelf_shared::store::{Export, StoredDelivery};
+use hookshelf_shared::store::{Export, Reader, StoredDelivery};
 
 use super::delivery_json::DeliveryJson;
 use super::input::{Id, Query};
-use super::listing::FilterQuery;
+use super::selection::with_selection;
 use super::{Reply, endpoints};
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -18,22 +19,31 @@ use crate::state::State;
 /// Small enough that the allocator uses the same memory again and again.
 const PIECE_BYTES: usize = 60 << 10;
 
+with_selection!(query ExportQuery {
+    /// Give only `{matched}`, the count.
+    dry_run: Option<bool>,
+});
+
 type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 
 /// Export an endpoint's deliveries with their bodies, oldest first.
 ///
 /// Each line is what `GET /api/deliveries/{id}` gives. What arrives meanwhile is left out. If the export
 /// cannot be finished, the connection is closed before the last chunk.
-#[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), FilterQuery),
-    responses((status = 200, description = "One JSON object on each line", content_type = "application/x-ndjson")))]
+#[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), ExportQuery),
+    responses((status = 200, description = "One JSON object on each line", content(("application/x-ndjson"), (Matched = "application/json")))))]
 pub async fn export_deliveries(
     state: Data<State>,
     Id(id): Id<EndpointId>,
-    Query(query): Query<FilterQuery>,
+    Query(query): Query<ExportQuery>,
 ) -> Reply {
+    let is_dry_run = query.dry_run == Some(true);
     let start = state
         .db
-        .read(move |reader| Ok(Export::start(reader, endpoints::find(reader, id)?.key, query.into())?));
+        .read(move |reader| Ok(Export::start(reader, endpoints::find(reader, id)?.key, query.filter()?)?));
+    if is_dry_run {
+        return count(&state, start.await?).await;
+    }
     let batches = stream::try_unfold((state.clone(), start.await?), async |(state, mut export)| {
         if export.is_done() {
             return Ok(None);
@@ -51,6 +61,18 @@ pub async fn export_deliveries(
         .try_buffered(2)
         .map_ok(|lines| stream::iter(lines.into_iter().flatten().map(Ok::<_, ApiError>)));
     Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(pieces.try_flatten()))
+}
+
+async fn count(state: &State, mut export: Export) -> Reply {
+    let mut counts = Matched::default();
+    while !export.is_done() {
+        let count = move |reader: Reader<'_>| {
+            Ok(export.count_batch(reader, &mut counts).map(|()| (export, counts))?)
+        };
+        (export, counts) = state.db.scan(count).await?;
+        state.between_batches().await?;
+    }
+    Ok(HttpResponse::Ok().json(counts))
 }
 
 fn lines(batch: Vec<StoredDelivery>) -> serde_json::Result<Vec<Pieces>> {

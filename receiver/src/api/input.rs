@@ -9,10 +9,13 @@ use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpRequest};
 use futures_util::future::LocalBoxFuture;
 use hookshelf_shared::config::{Object, describe_error, from_object};
-use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId};
+use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, LARGEST_BODY};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::selection;
 use crate::body::BodyReader;
 use crate::budget::Account;
 use crate::db::blocking;
@@ -21,6 +24,8 @@ use crate::state::State;
 
 /// The most JSON that is read into a tree, which takes many times its size.
 pub const LARGEST_JSON: usize = 1 << 20;
+/// The same along with the largest body in base64.
+pub const LARGEST_WITH_BODY: usize = LARGEST_BODY / 3 * 4 + LARGEST_JSON;
 /// Parsing more than this would hold up the worker's other connections.
 const LARGEST_PARSED_IN_PLACE: usize = 32 << 10;
 
@@ -56,7 +61,8 @@ impl<T: Identifies> FromRequest for Id<T> {
     }
 }
 
-/// The query. A parameter with an empty value counts as absent.
+/// The query. In a read, a parameter with an empty value counts as absent. A route that changes something
+/// refuses it, since that may come from a script's unset variable.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest for Query<T> {
@@ -64,11 +70,17 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let given: Vec<&str> = request
-            .query_string()
-            .split('&')
-            .filter(|pair| pair.find('=') != pair.len().checked_sub(1))
-            .collect();
+        let pairs = request.query_string().split('&').filter(|pair| !pair.is_empty());
+        let (empty, given): (Vec<&str>, Vec<&str>) =
+            pairs.partition(|pair| pair.split_once('=').is_none_or(|it| it.1.is_empty()));
+        let mut names = empty.iter().map(|pair| pair.trim_end_matches('='));
+        if let Some(name) =
+            names.find(|name| !request.method().is_safe() || selection::NEVER_EMPTY.contains(name))
+        {
+            return ready(Err(selection::empty(name).into()));
+        }
+        // One without `=` is still read, so that a misspelt name is refused.
+        let given = [given, empty.into_iter().filter(|pair| !pair.contains('=')).collect()].concat();
         let given = given.join("&");
         let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(given.as_bytes()));
         ready(
@@ -114,6 +126,17 @@ impl<T: Fields> FromRequest for Json<T> {
             Ok(Self(if is_small { read() } else { blocking(read).await? }?))
         })
     }
+}
+
+/// For [`Fields::long_text_bytes`], where the long text is `bodyBase64`.
+pub fn base64_body_bytes(body: &[u8]) -> usize {
+    #[derive(Deserialize)]
+    struct Text<'a> {
+        #[serde(borrow, rename = "bodyBase64")]
+        text: &'a RawValue,
+    }
+    let text = serde_json::from_slice(body).map_or("", |found: Text<'_>| found.text.get());
+    if text.starts_with('"') { text.len() } else { 0 }
 }
 
 fn parse<T: Fields>(body: &[u8]) -> Result<T, ApiError> {

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Time, check_range};
+use hookshelf_shared::model::{DeliveryId, EndpointId, Page, check_range};
 use hookshelf_shared::store::{Cursor, Filter, NewMatches, Reader};
-use serde::Deserialize;
 use tokio::time::{Instant, sleep};
-use utoipa::IntoParams;
 
 use super::input::{Id, Query};
+use super::selection::with_selection;
 use super::{Reply, endpoints};
 use crate::connection::Client;
 use crate::error::ApiError;
@@ -19,39 +18,7 @@ use crate::state::State;
 /// However busy the database is, a wait looks no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
-/// Defines a query that has the filters and some parameters of its own. serde cannot flatten one struct
-/// into another and still refuse unknown names.
-macro_rules! query_with_filters {
-    ($name:ident { $($own:tt)* }) => {
-        #[derive(Deserialize, IntoParams)]
-        #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        #[into_params(parameter_in = Query)]
-        pub struct $name {
-            status: Option<Status>,
-            unresolved: Option<bool>,
-            /// Those whose sender got an error, and that have not been recovered.
-            refused: Option<bool>,
-            event_type: Option<String>,
-            event_id: Option<String>,
-            /// Inclusive.
-            since: Option<Time>,
-            /// Exclusive.
-            until: Option<Time>,
-            /// Literal text in the body or the sub-path.
-            q: Option<String>,
-            $($own)*
-        }
-
-        impl From<$name> for Filter {
-            fn from($name { status, unresolved, refused, event_type, event_id, since, until, q, .. }: $name) -> Self {
-                Self { status, unresolved, refused, event_type, event_id, since, until, text: q, ..Self::default() }
-            }
-        }
-    };
-}
-
-query_with_filters!(FilterQuery {});
-query_with_filters!(ListQuery {
+with_selection!(query ListQuery {
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `nextBefore` of the previous page, or the id of any delivery, even a deleted one. A search may give
@@ -90,7 +57,7 @@ async fn list(state: &State, request: &HttpRequest, endpoint: Option<EndpointId>
     check_range("limit", limit, 1..=500)?;
     check_range("wait", wait, 0..=300)?;
     let search =
-        Search { state, endpoint, filter: Filter { before, ..query.into() }, limit: limit.unwrap_or(50) };
+        Search { state, endpoint, filter: Filter { before, ..query.filter()? }, limit: limit.unwrap_or(50) };
     let page = match wait {
         None | Some(0) => search.page(before).await?,
         Some(seconds) => {
@@ -121,7 +88,7 @@ impl Search<'_> {
         let read = move |reader: Reader<'_>| {
             read(reader, Filter { endpoint: endpoints::find_key(reader, endpoint)?, ..filter })
         };
-        if self.filter.text.is_some() {
+        if self.filter.reads_content() {
             self.state.db.scan(read).await
         } else {
             self.state.db.read(read).await

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_shared::model::{
-    Counts, Destination, DestinationKind, DestinationState, Histogram, Route, Time,
+    AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route, Time,
 };
 use hookshelf_shared::store::{Reader, Result};
 
@@ -118,6 +118,11 @@ impl Page {
         );
         self.gauge("database_bytes", "The database's size, without its log.", status.database_bytes);
         self.gauge("damaged_rows", "Rows that this receiver has found to be damaged.", status.damaged_rows);
+        let alerts = reader.alerts(now)?;
+        let firing = |kind: &AlertKind| {
+            (label("kind", &kind.to_string()), alerts.iter().filter(|it| it.kind == *kind).count())
+        };
+        self.family("alerts", "gauge", "Alerts that are firing.", AlertKind::ALL.iter().map(firing));
         let results = totals.by_result.map(|(result, count)| (label("result", result), count));
         self.family("attempts_total", "counter", "Attempts that were settled.", results);
         self.histogram("attempt_duration_seconds", "How long attempts took.", &totals.duration);

@@ -1,6 +1,7 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
 mod apply;
+mod bulk_delete;
 mod bulk_replay;
 mod curl;
 mod deliveries;
@@ -12,6 +13,7 @@ mod endpoints;
 mod events;
 mod export;
 mod health;
+mod incidents;
 mod input;
 mod listing;
 mod metrics;
@@ -21,6 +23,7 @@ mod pull;
 mod recover;
 mod replay;
 mod sample;
+mod selection;
 mod session;
 mod strict;
 mod traffic;
@@ -63,6 +66,7 @@ operations![
     destinations::get_destination,
     destinations::update_destination,
     destinations::delete_destination,
+    destinations::retry_destination,
     pull::claim_forward,
     pull::settle_forward,
     apply::apply,
@@ -73,9 +77,13 @@ operations![
     deliveries::get_body,
     deliveries::get_details,
     deliveries::delete_delivery,
-    deliveries::clear_deliveries,
+    bulk_delete::clear_deliveries,
     curl::get_curl,
     traffic::get_traffic,
+    incidents::list_failures,
+    incidents::get_stats,
+    incidents::list_alerts,
+    incidents::test_alert,
     replay::replay_delivery,
     bulk_replay::replay_endpoint,
     providers::list_providers,

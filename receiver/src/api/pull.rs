@@ -5,12 +5,13 @@ use std::time::Duration;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use data_encoding::BASE64;
+use hookshelf_shared::api::{Claimed, Settlement};
 use hookshelf_shared::model::{
     Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Status, Time, check_range,
 };
 use hookshelf_shared::pull::{PullReport, Pulled};
 use hookshelf_shared::store::{Claim, Lease, Outcome, Reader, Settled};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
@@ -19,6 +20,10 @@ use super::{Reply, destinations, large_json};
 use crate::connection::Client;
 use crate::error::ApiError;
 use crate::state::State;
+
+/// A listener that vanishes without closing its connection counts as online for this much longer.
+const ONLINE_FOR: Duration = Duration::from_secs(30);
+const BETWEEN_SIGHTINGS: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,19 +40,6 @@ pub struct ClaimFields {
 impl Fields for ClaimFields {}
 impl Fields for PullReport {}
 
-#[derive(Serialize, ToSchema)]
-struct Claimed {
-    claim: Option<Pulled>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct Settlement {
-    /// The forward's; `null` if the lease was taken over or the delivery is gone.
-    status: Option<Status>,
-    next_attempt_at: Option<Time>,
-}
-
 fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
     let (destination, endpoint) = destinations::find(reader, id)?;
     if destination.kind != DestinationKind::Pull {
@@ -57,14 +49,25 @@ fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endp
     Ok((destination, endpoint))
 }
 
-/// How long it is until one of its forwards can be claimed.
-fn time_until_due(reader: Reader<'_>, id: DestinationId) -> Result<Option<Duration>, ApiError> {
-    let (destination, endpoint) = find_pull(reader, id)?;
-    if destination.set_aside.is_some() || endpoint.set_aside.is_some() {
-        return Err(ApiError::set_aside());
+/// Notes that a listener is there, and gives how long it is until one of its forwards can be claimed.
+async fn time_until_due(state: &State, id: DestinationId) -> Result<Option<Duration>, ApiError> {
+    let read = state.db.read(move |reader| {
+        let (destination, endpoint) = find_pull(reader, id)?;
+        if destination.set_aside.is_some() || endpoint.set_aside.is_some() {
+            return Err(ApiError::set_aside());
+        }
+        let now = Time::now();
+        Ok((destination.progress, reader.due_at(&destination, now)?.map(|due_at| due_at.since(now))))
+    });
+    let ((progress, due_in), now) = (read.await?, Time::now());
+    if progress.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&progress.last_seen_at) {
+        note_listener(state, id, ONLINE_FOR + state.settings.forward_timeout).await?;
     }
-    let now = Time::now();
-    Ok(reader.due_at(&destination, now)?.map(|due_at| due_at.since(now)))
+    Ok(due_in)
+}
+
+async fn note_listener(state: &State, id: DestinationId, online_for: Duration) -> Result<(), ApiError> {
+    state.db.write_around_damage(move |txn| Ok(txn.listener_seen(id, txn.now + online_for)?)).await
 }
 
 /// Lease a pull destination's next forward.
@@ -82,8 +85,7 @@ pub async fn claim_forward(
     check_range("wait", fields.wait, 0..=300)?;
     let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
     let (mut commits, lease) = (state.db.commits.subscribe(), state.settings.lease);
-    let due_in = || state.db.read(move |reader| time_until_due(reader, id));
-    if fields.reopen == Some(true) || due_in().await? == Some(Duration::ZERO) {
+    if time_until_due(&state, id).await? == Some(Duration::ZERO) || fields.reopen == Some(true) {
         let claim = state.db.write_around_damage(move |txn| {
             find_pull(**txn, id)?;
             if fields.reopen == Some(true) {
@@ -95,15 +97,22 @@ pub async fn claim_forward(
             return large_json(Claimed { claim: pulled(&state, claim).await? }).await;
         }
     }
+    let client = Client::of(&request);
     loop {
-        let due_in = due_in().await?;
-        let until = due_in.map_or(deadline, |wait| deadline.min(Instant::now() + wait));
-        if due_in == Some(Duration::ZERO)
-            || !state.next_commit(&mut commits, &Client::of(&request), until).await
-        {
-            return Ok(HttpResponse::Ok().json(Claimed { claim: None }));
+        let due_in = time_until_due(&state, id).await?;
+        let until = deadline.min(Instant::now() + due_in.unwrap_or(Duration::MAX).min(BETWEEN_SIGHTINGS));
+        if due_in == Some(Duration::ZERO) {
+            break;
+        }
+        state.next_commit(&mut commits, &client, until).await;
+        if client.is_gone() {
+            note_listener(&state, id, Duration::ZERO).await?;
+        }
+        if client.is_gone() || state.stop.is_requested() || Instant::now() >= deadline {
+            break;
         }
     }
+    Ok(HttpResponse::Ok().json(Claimed { claim: None }))
 }
 
 async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError> {

@@ -5,10 +5,9 @@ use actix_web::web::Data;
 use hookshelf_shared::model::{EndpointId, Reason, Signing, Time, Verification};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused, Route};
-use serde::Deserialize;
-use utoipa::ToSchema;
 
 use super::input::{Fields, Id, Json};
+use super::selection::with_selection;
 use super::{Reply, endpoints};
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -16,16 +15,12 @@ use crate::ingest::check;
 use crate::origin::called_url;
 use crate::state::State;
 
-#[derive(Clone, Copy, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct RecoverFields {
-    since: Option<Time>,
-    until: Option<Time>,
+with_selection!(body RecoverFields {
     /// In place of each destination's own setting.
     signing: Option<Signing>,
     /// Count, and change nothing.
     dry_run: Option<bool>,
-}
+});
 
 impl Fields for RecoverFields {}
 
@@ -35,9 +30,9 @@ impl Fields for RecoverFields {}
 #[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
     request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
 pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> Reply {
-    let RecoverFields { since, until, signing, dry_run } = fields;
+    let (filter, RecoverFields { signing, dry_run, .. }) = (fields.filter()?, fields);
     let start = state.db.read(move |reader| {
-        Ok(Recovery::start(reader, endpoints::find(reader, id)?.key, since, until, signing)?)
+        Ok(Recovery::start_within(reader, endpoints::find(reader, id)?.key, filter, signing)?)
     });
     let mut recovery = start.await?.with_dedupe_ttl(state.settings.dedupe_ttl);
     loop {

@@ -2,14 +2,17 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
+use bytes::Bytes;
+use data_encoding::BASE64_MIME_PERMISSIVE;
 use hookshelf_shared::config::nothing_to_keep;
 use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
 use hookshelf_shared::store::{NotReplayed, ReplayTo};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Reply;
-use super::input::{Fields, Id, Identifies, Json};
+use super::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
+use super::{Reply, endpoints};
+use crate::db::blocking;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -23,11 +26,20 @@ pub struct ReplayFields {
     destination_id: Option<DestinationId>,
     /// In place of each destination's own setting.
     signing: Option<Signing>,
+    /// Edit and resend: the copy has this body, is no duplicate, and resolves nothing. It gets a new signature if
+    /// the original verified and the scheme allows.
+    body_base64: Option<String>,
 }
 
-impl Fields for ReplayFields {}
+impl Fields for ReplayFields {
+    const LARGEST: usize = LARGEST_WITH_BODY;
 
-/// Send a delivery again, byte for byte, as a new one.
+    fn long_text_bytes(body: &[u8]) -> usize {
+        base64_body_bytes(body)
+    }
+}
+
+/// Send a delivery again, as a new one: byte for byte, or with an edited body.
 #[utoipa::path(post, path = "/api/deliveries/{id}/replay", params(("id" = DeliveryId, Path)),
     request_body = Option<ReplayFields>, responses((status = 201, description = "The copy", body = Summary)))]
 pub async fn replay_delivery(
@@ -43,9 +55,16 @@ pub async fn replay_delivery(
         (None, Some(destination)) => ReplayTo::Destination(destination),
         (None, None) => ReplayTo::Destinations,
     };
+    let body = match fields.body_base64 {
+        Some(text) => Some(edited_body(&state, id, text).await?),
+        None => None,
+    };
     loop {
-        let to = to.clone();
-        let plan = state.db.scan(move |reader| Ok(reader.plan_replay(id, &to, fields.signing)??)).await?;
+        let (to, body) = (to.clone(), body.clone());
+        let plan = state
+            .db
+            .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
+            .await?;
         let written = state.db.write_around_damage(move |txn| match txn.replay_as_planned(&plan)? {
             Some(copy) => Ok(Some(txn.summary(copy?)?.ok_or_else(DeliveryId::unknown)?)),
             None => Ok(None),
@@ -54,6 +73,16 @@ pub async fn replay_delivery(
             return Ok(HttpResponse::Created().json(copy));
         }
     }
+}
+
+async fn edited_body(state: &State, id: DeliveryId, base64: String) -> Result<Bytes, ApiError> {
+    let decoded = blocking(move || BASE64_MIME_PERMISSIVE.decode(base64.as_bytes())).await?;
+    let body = decoded.map_err(|_| Invalid::new("bodyBase64", "is not base64"))?;
+    let endpoint = state.db.read(move |reader| {
+        endpoints::find(reader, reader.summary(id)?.ok_or_else(DeliveryId::unknown)?.endpoint_id)
+    });
+    let limit = endpoint.await?.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
+    if body.len() > limit { Err(ApiError::body_too_large(limit).at("bodyBase64")) } else { Ok(body.into()) }
 }
 
 impl From<NotReplayed> for ApiError {

@@ -9,10 +9,21 @@ use std::fmt;
 
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
+
+use super::body::{looks_like_json, without_bom};
 
 /// A longer value is treated as absent, so that a stranger cannot have a huge one copied or parsed.
 pub const LONGEST_VALUE: usize = 64 << 10;
+
+pub const MOST_POINTER_STEPS: usize = 32;
+
+pub fn is_pointer(text: &str) -> bool {
+    text.starts_with('/')
+        && text.matches('/').count() <= MOST_POINTER_STEPS
+        && text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']))
+}
 
 /// How a value is named within its parent.
 pub enum Key<'a> {
@@ -102,6 +113,30 @@ impl<T> Pointers<T> {
         steps.fold(self, |node, step| node.steps.entry(step).or_default()).labels.push(label);
     }
 
+    /// [`Self::find`] for a request's body. A form counts as an object of its fields, and a field that holds JSON
+    /// is looked into. GitHub and Slack put the whole event in the field `payload`, which can be left out of a
+    /// pointer. A label may be found more than once.
+    pub fn find_in_body(&self, body: &[u8], found: &mut impl FnMut(&str, &[T])) {
+        if self.steps.is_empty() || looks_like_json(body) {
+            return self.find(without_bom(body), found);
+        }
+        for (name, value) in form_urlencoded::parse(body) {
+            if let Some(node) = self.steps.get(&*name) {
+                if value.len() <= LONGEST_VALUE {
+                    found(&Value::from(&*value).to_string(), &node.labels);
+                    // A form has only text, so `5` and `true` may be meant as either.
+                    if matches!(serde_json::from_str(&value), Ok(Value::Number(_) | Value::Bool(_))) {
+                        found(&value, &node.labels);
+                    }
+                }
+                node.find(value.as_bytes(), found);
+            }
+            if name == "payload" {
+                self.find(value.as_bytes(), found);
+            }
+        }
+    }
+
     /// Calls `found` with each value that pointers lead to, and with their labels.
     pub fn find(&self, json: &[u8], found: &mut impl FnMut(&str, &[T])) {
         if self.steps.is_empty() {
@@ -136,7 +171,6 @@ impl<T> Pointers<T> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::Value;
 
     use super::*;
 

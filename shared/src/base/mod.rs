@@ -1,5 +1,6 @@
 //! The values that every other layer uses. Other crates get them through [`crate::model`].
 
+pub mod body;
 mod headers;
 mod invalid;
 pub mod json;

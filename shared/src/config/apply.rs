@@ -1,6 +1,6 @@
 //! Makes endpoints and destinations match a description, by name.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -8,7 +8,8 @@ use super::destination::{check_readable, place_of, put_destination};
 use super::endpoint::blank_route;
 use super::{ConfigError, DestinationFields, EndpointFields, Object, from_object};
 use crate::model::{
-    DEFAULT_DESTINATION, DestinationKind, DestinationSettings, EndpointId, EndpointSettings, Invalid, Route,
+    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationUrl, EndpointId,
+    EndpointSettings, Invalid, Route, Secret,
 };
 
 /// An endpoint's fields that stand for these of its `default` destination.
@@ -24,6 +25,47 @@ pub struct RouteChange {
     /// `None` for a new endpoint.
     pub before: Option<Route>,
     pub after: Route,
+}
+
+impl RouteChange {
+    /// The secrets that were set and get another value: each with its destination's name, if it has one, and its field.
+    pub fn changed_secrets(&self) -> Vec<(Option<String>, String)> {
+        let before = self.before.as_ref().map(secrets_of).unwrap_or_default();
+        let is_changed =
+            |(field, new): &(SecretField, String)| before.get(field).is_some_and(|old| old != new);
+        secrets_of(&self.after).into_iter().filter(is_changed).map(|(field, _)| field).collect()
+    }
+}
+
+type SecretField = (Option<String>, String);
+
+fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField, String> {
+    let mut secrets = BTreeMap::new();
+    let mut add = |owner: &Option<String>, field: &str, secret: Option<&str>| {
+        secrets.extend(secret.map(|secret| ((owner.clone(), field.to_owned()), secret.to_owned())));
+    };
+    let EndpointSettings { secret, previous_secret, verify_token, for_default, .. } = &endpoint.settings;
+    for (field, secret) in [
+        ("secret", secret),
+        ("previousSecret", previous_secret),
+        ("verifyToken", verify_token),
+        ("signingSecret", &for_default.signing_secret),
+    ] {
+        add(&None, field, secret.as_ref().map(Secret::expose));
+    }
+    for Destination { name, settings, .. } in destinations {
+        add(name, "signingSecret", settings.shorthand.signing_secret.as_ref().map(Secret::expose));
+        add(
+            name,
+            "url.password",
+            settings.url.as_ref().and_then(DestinationUrl::basic_authorization).as_deref(),
+        );
+        settings
+            .headers
+            .iter()
+            .for_each(|(header, value)| add(name, &format!("headers.{header}"), Some(value.expose())));
+    }
+    secrets
 }
 
 /// Gives one change for each description. Each comes with an id to use if it needs one.

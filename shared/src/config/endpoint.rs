@@ -70,6 +70,10 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<Dedupe>)]
     dedupe: Patch<Dedupe>,
+    /// The alert `silent` fires when no verified request has come for this long.
+    #[serde(default)]
+    #[schema(value_type = Option<u32>, minimum = 1, maximum = 31_622_400)]
+    expect_every_seconds: Patch<u32>,
 }
 
 /// `spare_id` is used unless the fields name an id.
@@ -114,6 +118,7 @@ impl EndpointFields {
         self.max_body_bytes.apply(&mut settings.max_body_bytes);
         self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
         self.dedupe.apply_or_default(&mut settings.dedupe);
+        self.expect_every_seconds.apply(&mut settings.expect_every_seconds);
         settings.check()?;
         let Self { forward_url: url, signing, signing_secret, hold_when_down, .. } = self;
         Ok(DefaultDestination { url, shorthand: ShorthandFields { signing, signing_secret, hold_when_down } })

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{DeliveryId, DestinationId, ForwardKey, Headers, Status, Time};
+use crate::base::body::gunzip;
 
 /// The right to make one attempt, and to settle it as long as no newer one exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,6 +44,12 @@ pub struct Report {
 impl Report {
     /// How much of a response's body, and of its headers, the history keeps.
     pub const KEPT_BODY_BYTES: usize = 8 << 10;
+
+    /// A response's body for people to read. The sender's `Accept-Encoding` reaches the app, so it may be gzip.
+    pub(crate) fn body_text(body: &[u8]) -> String {
+        let unpacked = gunzip(body, Self::KEPT_BODY_BYTES);
+        String::from_utf8_lossy(unpacked.as_ref().map_or(body, |unpacked| &unpacked.bytes)).into()
+    }
 
     /// A connection fault, a timeout, or a proxy's word that nothing is behind it.
     pub(crate) fn shows_app_down(&self) -> bool {

@@ -1,12 +1,12 @@
 //! A delivery as the API shows it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{DeliveryId, DestinationId, EndpointId, HeaderPairs, Reason, Status, Time, Verification};
 
 /// One row of a list of deliveries.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub id: DeliveryId,
@@ -39,10 +39,30 @@ pub struct Summary {
     pub recovered: bool,
     /// Its request lies in a damaged part of the database, so `method`, `path` and `query` are empty.
     pub damaged: bool,
+    /// This and `durationMs` are of the last attempt at the destination that decides its status.
+    pub status_code: Option<u16>,
+    pub duration_ms: Option<i64>,
+    /// Its body was edited before it was sent again.
+    pub edited: bool,
+    /// The event type that a refused request gives. Anyone may have written it.
+    pub claimed_event_type: Option<String>,
+    /// With `search`: the first term's match, with some of the text around it.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
+    /// The part of `match` that matched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_text: Option<String>,
+}
+
+impl Summary {
+    /// Whether its sender got an error, and it has not been recovered.
+    pub fn is_refused(&self) -> bool {
+        self.reason.is_some_and(Reason::is_refusal) && !self.recovered
+    }
 }
 
 /// Deliveries, newest first.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Page {
     pub deliveries: Vec<Summary>,
@@ -51,7 +71,7 @@ pub struct Page {
 }
 
 /// All that is known of a delivery.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     #[serde(flatten)]
@@ -62,7 +82,7 @@ pub struct Delivery {
 }
 
 /// A delivery without its body.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Details {
     #[serde(flatten)]
@@ -81,7 +101,7 @@ pub struct Details {
 }
 
 /// A delivery's progress toward one destination.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Forward {
     /// `null` for the URL of a one-off replay.
@@ -96,7 +116,7 @@ pub struct Forward {
 }
 
 /// One try at a destination. `durationMs` is `null` while it runs, and if it was lost.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
     pub attempt: u32,
@@ -108,6 +128,8 @@ pub struct Attempt {
     pub error: Option<String>,
     #[schema(value_type = Vec<Vec<String>>)]
     pub response_headers: HeaderPairs,
-    /// The first 8 KiB of the answer, as text.
+    /// The first 8 KiB of the response, as text, with gzip undone.
     pub response_body: Option<String>,
+    /// If it was not accepted: the line of the response that says what went wrong.
+    pub message: Option<String>,
 }

@@ -29,6 +29,8 @@ pub struct Destination {
     /// How many of its forwards are pending.
     pub pending: i64,
     pub progress: Progress,
+    /// Its latest attempt's; `None` if that was accepted.
+    pub last_error: Option<String>,
     pub settings: DestinationSettings,
     /// Set if this release cannot read its stored settings; it says why. `settings` is then empty.
     pub set_aside: Option<String>,
@@ -61,8 +63,9 @@ pub enum DestinationKind {
     Pull,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum DestinationState {
     Active,
     Paused,
@@ -90,6 +93,12 @@ impl Shorthand {
             return Err(Invalid::new("signingSecret", "must be a shared secret, not a public key"));
         }
         Ok(())
+    }
+
+    /// Whether a delivery that was held through an outage would reach the app with a signed time that is too old.
+    pub fn holds_past_signed_time(&self, endpoint: &EndpointSettings) -> bool {
+        let ages = |verifier: Verifier<'_>| verifier.provider.signs_time() && verifier.can_resign();
+        self.hold_when_down && self.signing == Signing::Original && endpoint.verifier().is_some_and(ages)
     }
 
     /// What makes new signatures for this destination.
@@ -157,7 +166,18 @@ impl Destination {
         settings: DestinationSettings,
     ) -> Self {
         let (kind, progress) = (settings.kind(), Progress::default());
-        Self { id, endpoint, name, kind, deleted: false, pending: 0, progress, settings, set_aside: None }
+        Self {
+            id,
+            endpoint,
+            name,
+            kind,
+            deleted: false,
+            pending: 0,
+            progress,
+            last_error: None,
+            settings,
+            set_aside: None,
+        }
     }
 
     pub fn is_default(&self) -> bool {

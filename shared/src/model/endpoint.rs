@@ -11,6 +11,7 @@ use crate::signature::{CustomScheme, Provider, Reply, Verifier};
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_SECRET_BYTES: usize = 4096;
+const YEAR_SECONDS: u32 = 366 * 24 * 60 * 60;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -42,6 +43,8 @@ pub struct EndpointSettings {
     pub max_body_bytes: Option<usize>,
     pub tolerance_seconds: Option<u32>,
     pub dedupe: Dedupe,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect_every_seconds: Option<u32>,
     /// Kept here while there is no `default` destination, which takes them over once there is.
     pub for_default: Shorthand,
 }
@@ -57,7 +60,7 @@ pub enum Dedupe {
 }
 
 /// An endpoint's stored deliveries by status.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
     pub captured: i64,
     pub pending: i64,
@@ -95,6 +98,7 @@ impl EndpointSettings {
         check_name(&self.name)?;
         self.retry.check()?;
         check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
+        check_range("expectEverySeconds", self.expect_every_seconds, 1..=YEAR_SECONDS)?;
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
         self.check_verification()
     }

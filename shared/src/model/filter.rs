@@ -7,10 +7,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{DestinationId, Headers, Invalid, Payload, check_header_name};
-use crate::base::json::{LONGEST_VALUE, Pointers};
+use crate::base::json::{LONGEST_VALUE, MOST_POINTER_STEPS, Pointers, is_pointer};
 
 const MOST_CONDITIONS: usize = 100;
-const MOST_POINTER_STEPS: usize = 32;
 
 /// All the parts that are given must hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -22,7 +21,7 @@ pub struct DeliveryFilter {
     /// Each header must have this value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
-    /// Each JSON pointer must lead to this value.
+    /// Each JSON pointer must lead to this value, or to any item of a list. A form's fields, and the JSON in them, count too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub body: Option<BTreeMap<String, Value>>,
@@ -50,11 +49,6 @@ impl DeliveryFilter {
             ));
         }
         self.headers.iter().flatten().try_for_each(|(name, _)| check_header_name("filter.headers", name))?;
-        let is_pointer = |pointer: &str| {
-            pointer.starts_with('/')
-                && pointer.matches('/').count() <= MOST_POINTER_STEPS
-                && pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']))
-        };
         if !self.body.iter().flatten().all(|(pointer, _)| is_pointer(pointer)) {
             let problem = format!(
                 "each key must be a JSON pointer of at most {MOST_POINTER_STEPS} steps, such as /data/status"
@@ -89,6 +83,8 @@ pub struct Filters {
 struct BodyCondition {
     /// Its filter's place in the list.
     filter: usize,
+    /// Its own place among that filter's conditions.
+    place: usize,
     wanted: Value,
 }
 
@@ -96,8 +92,9 @@ impl Filters {
     pub(super) fn new<'f>(filters: impl IntoIterator<Item = (DestinationId, &'f DeliveryFilter)>) -> Self {
         let mut joined = Self::default();
         for (place, (id, filter)) in filters.into_iter().enumerate() {
-            for (pointer, wanted) in filter.body.iter().flatten() {
-                joined.body_conditions.add(pointer, BodyCondition { filter: place, wanted: wanted.clone() });
+            for (own, (pointer, wanted)) in filter.body.iter().flatten().enumerate() {
+                let condition = BodyCondition { filter: place, place: own, wanted: wanted.clone() };
+                joined.body_conditions.add(pointer, condition);
             }
             joined.filters.push((id, filter.clone()));
         }
@@ -115,19 +112,19 @@ impl Filters {
 
     /// The destinations whose filter does not take this request.
     pub fn filtered_out(&self, event_type: Option<&str>, payload: &Payload) -> Vec<DestinationId> {
-        let mut met = vec![0; self.filters.len()];
-        let body = payload.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&payload.body);
-        self.body_conditions.find(body, &mut |text, conditions| {
+        // A bit for each condition.
+        let mut met = vec![0u128; self.filters.len()];
+        self.body_conditions.find_in_body(&payload.body, &mut |text, conditions| {
             if text.len() <= LONGEST_VALUE
                 && let Ok(found) = serde_json::from_str::<Value>(text)
             {
-                for condition in conditions.iter().filter(|condition| same(&found, &condition.wanted)) {
-                    met[condition.filter] += 1;
+                for condition in conditions.iter().filter(|condition| is_wanted(&found, &condition.wanted)) {
+                    met[condition.filter] |= 1u128.unbounded_shl(condition.place as u32);
                 }
             }
         });
-        let takes = |filter: &DeliveryFilter, met: usize| {
-            met == filter.body.as_ref().map_or(0, BTreeMap::len)
+        let takes = |filter: &DeliveryFilter, met: u128| {
+            met.count_ones() as usize == filter.body.as_ref().map_or(0, BTreeMap::len)
                 && filter.matches_all_but_body(event_type, &payload.headers)
         };
         self.filters
@@ -139,13 +136,18 @@ impl Filters {
     }
 }
 
-fn glob(pattern: &str, text: &str) -> bool {
+/// `*` stands for any text.
+pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
     inner
         .and_then(|inner| middle.split('*').try_fold(inner, |left, piece| Some(left.split_once(piece)?.1)))
         .is_some()
+}
+
+fn is_wanted(found: &Value, wanted: &Value) -> bool {
+    same(found, wanted) || wanted.as_array().is_some_and(|any| any.iter().any(|item| same(found, item)))
 }
 
 /// 1 and 1.0 are one number.
@@ -173,6 +175,25 @@ mod tests {
         ] {
             assert_eq!(glob(pattern, "invoice.paid"), expected, "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_list_means_any_of_its_items_and_a_form_is_looked_into() {
+        let matches = |body: &'static str, wanted: Value| {
+            let (method, target, headers) = ("POST".into(), Target("/in/ID".into()), Headers::default());
+            let payload = Payload { method, target, remote_address: None, headers, body: body.into() };
+            serde_json::from_value::<DeliveryFilter>(json!({ "body": wanted }))
+                .unwrap()
+                .matches(None, &payload)
+        };
+        let json = r#"{"state":"error","tags":["a"]}"#;
+        assert!(matches(json, json!({ "/state": ["failure", "error"], "/tags": ["a"] })));
+        assert!(!matches(json, json!({ "/state": ["failure"] })));
+        let form = "n=5&n=5&payload=%7B%22action%22%3A%22opened%22%7D";
+        assert!(matches(form, json!({ "/action": "opened", "/payload/action": "opened", "/n": 5 })));
+        assert!(
+            matches(form, json!({ "/n": "5" })) && !matches(form, json!({ "/n": "5", "/action": "closed" }))
+        );
     }
 
     #[test]

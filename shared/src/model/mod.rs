@@ -1,11 +1,13 @@
 //! Domain types. Nothing here reads a clock, a socket or the database, except [`Time::now`] and
 //! [`EndpointId::random`].
 
+mod alert;
 mod attempt;
 mod delivery;
 mod destination;
 mod destination_url;
 mod endpoint;
+mod failure;
 mod filter;
 mod histogram;
 mod ids;
@@ -14,8 +16,10 @@ mod progress;
 mod response;
 mod retry;
 mod route;
+mod stats;
 mod traffic;
 
+pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
 pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
@@ -23,15 +27,19 @@ pub use destination::{
 };
 pub use destination_url::DestinationUrl;
 pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
+pub use failure::{Failure, FailureKey};
+pub(crate) use filter::glob;
 pub use filter::{DeliveryFilter, Filters};
 pub use histogram::Histogram;
 pub(crate) use ids::ForwardKey;
 pub use ids::{DeliveryId, DestinationId, EndpointId, EndpointKey};
+pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, Target};
 pub use progress::Progress;
 pub use response::CustomResponse;
 pub use retry::RetryPolicy;
 pub use route::Route;
+pub use stats::{AttemptBucket, AttemptStats, DestinationStats, Stats, StatsRange};
 pub use traffic::TrafficMinute;
 
 pub use crate::base::{

@@ -29,6 +29,21 @@ impl Route {
         self.endpoint.set_aside.as_deref().or_else(of_destination)
     }
 
+    /// Likely mistakes in the endpoint's settings and its destinations'.
+    pub fn warnings(&self, default_body_limit: usize) -> Vec<String> {
+        let settings = &self.endpoint.settings;
+        let aging =
+            self.destinations.iter().filter(|it| it.settings.shorthand.holds_past_signed_time(settings));
+        let aging = aging.map(|destination| {
+            format!(
+                "The destination {} holds deliveries while the app is down, and their signatures expire within minutes. \
+                 Set its signing to refresh, or an app that verifies will refuse them after an outage.",
+                destination.name.as_deref().unwrap_or_default()
+            )
+        });
+        settings.warnings(default_body_limit).into_iter().chain(aging).collect()
+    }
+
     pub(crate) fn destination_ids(&self) -> Vec<DestinationId> {
         self.destinations.iter().map(|destination| destination.id).collect()
     }

@@ -1,12 +1,12 @@
 //! Recent traffic, for a chart.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Time;
 
-/// The deliveries that arrived in one minute, by how they stand now.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+/// The deliveries that arrived in one minute or bucket, by how they stand now.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct TrafficMinute {
     pub start: Time,
     /// Without the refused ones.

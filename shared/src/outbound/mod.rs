@@ -9,7 +9,7 @@ pub(crate) use claim::Recipient;
 pub use trust::Trust;
 
 pub use crate::base::is_relayed;
-use crate::model::{DeliveryId, DestinationUrl, Headers, Payload, Target};
+use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, Target};
 
 pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
 
@@ -35,6 +35,9 @@ impl Outbound {
         }
         if let (None, Some(mark)) = (&payload.remote_address, payload.headers.get(SAMPLE_HEADER)) {
             headers.push(SAMPLE_HEADER, mark);
+        }
+        if payload.is_edited() {
+            headers.push(EDITED_HEADER, b"1");
         }
         Self {
             method: payload.method,

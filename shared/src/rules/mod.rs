@@ -2,11 +2,17 @@
 //! that a rule needs, calls it, and writes what it decided.
 
 pub mod admit;
+pub mod alert_texts;
+pub mod alerts;
+pub mod cause;
+pub mod failures;
 pub mod rows;
 pub mod schedule;
+pub mod search;
 pub mod select;
 pub mod settle;
 pub mod slots;
+pub mod stats;
 pub mod status;
 
 #[cfg(test)]

@@ -89,6 +89,13 @@ impl DeliveryState {
         self.forwards.iter_mut().find(|forward| forward.key.destination == destination)
     }
 
+    /// Those that decide its status. A teammate's laptop must not make a delivery that the app accepted look
+    /// pending or failed.
+    pub fn deciding_forwards(&self) -> impl Iterator<Item = &ForwardRow> {
+        let has_push = self.forwards.iter().any(|forward| !forward.role.is_pull);
+        self.forwards.iter().filter(move |forward| !(has_push && forward.role.is_pull))
+    }
+
     pub fn has_pending_forward(&self) -> bool {
         self.forwards.iter().any(ForwardRow::is_pending)
     }

@@ -64,7 +64,7 @@ impl Depths {
 }
 
 impl Fronts {
-    fn all(&self) -> impl Iterator<Item = ForwardRow> {
+    pub fn all(&self) -> impl Iterator<Item = ForwardRow> {
         self.leased.iter().chain(&self.untried).chain(&self.retries).copied()
     }
 

@@ -1,9 +1,13 @@
 //! Which deliveries a list shows, and which a bulk replay takes and where it sends them.
 
+use std::sync::Arc;
+
 use super::admit::recipients;
 use super::rows::{DeliveryRow, DeliveryState, ForwardRow};
+use super::search::Search;
 use crate::model::{
-    DeliveryId, Destination, DestinationId, EndpointKey, Reason, Route, Signing, Status, Time, Verification,
+    DeliveryId, Destination, DestinationId, EndpointKey, FailureKey, Reason, Route, Signing, Status, Time,
+    Verification, glob,
 };
 
 /// A subset of deliveries that every database can go through in order of id without reading the rest.
@@ -15,6 +19,7 @@ pub enum Subset<'a> {
     Refused,
     EventType(&'a str),
     EventId(&'a str),
+    Failure(FailureKey),
 }
 
 /// All that is given must hold.
@@ -26,12 +31,16 @@ pub struct Filter {
     pub status: Option<Status>,
     pub unresolved: Option<bool>,
     pub refused: Option<bool>,
+    /// `*` stands for any text. Beside `refused`, it is the type that the request claims.
     pub event_type: Option<String>,
     pub event_id: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Literal text in the body or the sub-path.
     pub text: Option<String>,
+    pub search: Option<Arc<Search>>,
+    pub failure: Option<FailureKey>,
+    pub ids: Option<Vec<DeliveryId>>,
 }
 
 impl Filter {
@@ -39,10 +48,13 @@ impl Filter {
     pub(crate) fn subset(&self) -> Subset<'_> {
         match self {
             Self { event_id: Some(id), .. } => Subset::EventId(id),
+            Self { failure: Some(key), .. } => Subset::Failure(*key),
             Self { refused: Some(true), .. } => Subset::Refused,
             Self { unresolved: Some(true), .. } => Subset::Unresolved,
             // Most deliveries are delivered, so beside that status a type narrows more.
-            Self { event_type: Some(kind), status: None | Some(Status::Delivered), .. } => {
+            Self { event_type: Some(kind), status: None | Some(Status::Delivered), .. }
+                if !kind.contains('*') =>
+            {
                 Subset::EventType(kind)
             }
             Self { status: Some(status), .. } => Subset::Status(*status),
@@ -50,7 +62,21 @@ impl Filter {
         }
     }
 
-    /// Judges all but the text, which needs the body.
+    /// Whether it takes reading requests, and so may be slow.
+    pub fn reads_content(&self) -> bool {
+        self.text.is_some() || self.search.is_some() || self.claimed_type().is_some()
+    }
+
+    /// A forged request must not match a type unless refused ones were asked for.
+    pub(crate) fn claimed_type(&self) -> Option<&str> {
+        self.event_type.as_deref().filter(|_| self.refused == Some(true))
+    }
+
+    pub(crate) fn has_type(&self, kind: Option<&str>) -> bool {
+        self.event_type.as_ref().is_none_or(|pattern| kind.is_some_and(|kind| glob(pattern, kind)))
+    }
+
+    /// Judges what the row alone can tell: all but the content and the failure group.
     pub(crate) fn matches(&self, row: &DeliveryRow) -> bool {
         self.endpoint.is_none_or(|endpoint| row.endpoint == endpoint)
             && self.before.is_none_or(|before| row.id < before)
@@ -58,13 +84,14 @@ impl Filter {
             && self.status.is_none_or(|status| row.status == status)
             && self.unresolved.is_none_or(|wanted| row.is_unresolved == wanted)
             && self.refused.is_none_or(|wanted| row.is_refused == wanted)
-            && (self.event_type.is_none() || self.event_type == row.event.kind)
+            && (self.claimed_type().is_some() || self.has_type(row.event.kind.as_deref()))
+            && self.ids.as_ref().is_none_or(|ids| ids.contains(&row.id))
             && (self.event_id.is_none() || self.event_id == row.event.id)
             && is_within(row, self.since, self.until)
     }
 }
 
-pub fn is_within(row: &DeliveryRow, since: Option<Time>, until: Option<Time>) -> bool {
+fn is_within(row: &DeliveryRow, since: Option<Time>, until: Option<Time>) -> bool {
     since.is_none_or(|since| row.received_at >= since) && until.is_none_or(|until| row.received_at < until)
 }
 
@@ -80,6 +107,8 @@ pub struct Selection {
     pub signing: Option<Signing>,
     /// Take delivered or captured ones that a bulk replay has sent before.
     pub again: bool,
+    /// Take only what this destination missed.
+    pub missed_by: Option<DestinationId>,
 }
 
 /// Where a bulk replay sends one delivery.
@@ -146,7 +175,11 @@ impl Selection {
         let is_asked_for = |forward: &ForwardRow| {
             Some(forward.status) == self.status && Some(forward.key.destination) == self.destination
         };
-        delivery.forwards.iter().copied().filter(move |it| it.is_owed() && (takes_all || is_asked_for(it)))
+        let forwards = delivery
+            .forwards
+            .iter()
+            .filter(|it| self.missed_by.is_none_or(|only| only == it.key.destination));
+        forwards.copied().filter(move |it| it.is_owed() && (takes_all || is_asked_for(it)))
     }
 
     /// Where a missed delivery goes. What a deleted destination missed passes to the one that was

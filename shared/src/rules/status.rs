@@ -5,14 +5,11 @@ use crate::model::{DestinationId, Time};
 
 /// Works out the delivery's status from its forwards, after one of them has ended or been made up for.
 pub fn refresh(delivery: &mut DeliveryState, now: Time) {
-    let is_waiting = delivery.has_pending_forward();
-    let DeliveryState { row, forwards } = delivery;
-    // A teammate's laptop must not make a delivery that the app accepted look pending or failed.
-    let has_push = forwards.iter().any(|forward| !forward.role.is_pull);
-    let deciding = || forwards.iter().filter(|forward| !(has_push && forward.role.is_pull));
-    row.status = deciding().map(|forward| forward.status).max().unwrap_or(row.status);
-    row.is_unresolved = row.status.is_missed() && deciding().any(ForwardRow::is_owed);
-    row.finished_at = (!is_waiting && !row.is_unresolved).then_some(now);
+    let status =
+        delivery.deciding_forwards().map(|forward| forward.status).max().unwrap_or(delivery.row.status);
+    let is_unresolved = status.is_missed() && delivery.deciding_forwards().any(ForwardRow::is_owed);
+    delivery.row.finished_at = (!delivery.has_pending_forward() && !is_unresolved).then_some(now);
+    (delivery.row.status, delivery.row.is_unresolved) = (status, is_unresolved);
 }
 
 /// Which of a delivery's misses a new copy of it makes up for.

@@ -14,7 +14,7 @@ pub use variables::SettingError;
 use variables::Variables;
 
 pub use crate::model::LARGEST_BODY;
-use crate::model::Secret;
+use crate::model::{DestinationUrl, Secret};
 
 const UNSET_BATCH_SIZE: usize = 10;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
@@ -48,6 +48,10 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     pub admin_token: Option<Secret>,
     pub egress: Egress,
+    /// Where alerts are posted.
+    pub alert_url: Option<Secret>,
+    /// For the links in alerts. Without a final slash.
+    pub dashboard_url: Option<String>,
     pub retention: Option<Duration>,
     pub max_unverified_bytes: i64,
     pub logs_json: bool,
@@ -140,6 +144,14 @@ impl Settings {
             public_url: variables.parsed(
                 "PUBLIC_URL",
                 "an http or https URL without credentials or a query, such as https://hooks.example.com",
+                parse_public_url,
+            )?,
+            alert_url: variables.secret(["ALERT_URL", "ALERT_URL_FILE"], "an http or https URL", |text| {
+                DestinationUrl::parse(text).is_ok()
+            })?,
+            dashboard_url: variables.parsed(
+                "DASHBOARD_URL",
+                "an http or https URL without credentials or a query, such as https://hookshelf.example.com",
                 parse_public_url,
             )?,
             public_dir: variables.path("PUBLIC_DIR")?,

@@ -27,6 +27,8 @@ pub(super) struct Handshake<'a> {
 pub struct Provider {
     pub id: &'static str,
     pub name: &'static str,
+    /// Other names that people know it by. They are taken in place of its id.
+    pub aliases: &'static [&'static str],
     /// Where the provider shows the secret, as a sentence.
     pub secret_hint: &'static str,
     /// How every secret of this provider starts.
@@ -63,6 +65,7 @@ impl Provider {
         Self {
             id,
             name,
+            aliases: &[],
             secret_hint: "",
             secret_prefix: None,
             largest_body: None,
@@ -88,7 +91,8 @@ impl Provider {
     }
 
     pub fn find(id: &str) -> Option<&'static Self> {
-        Self::all().find(|provider| provider.id.eq_ignore_ascii_case(id.trim()))
+        let is_it = |name: &&str| name.eq_ignore_ascii_case(id.trim());
+        Self::all().find(|provider| is_it(&provider.id) || provider.aliases.iter().any(is_it))
     }
 
     pub fn signs_time(&self) -> bool {

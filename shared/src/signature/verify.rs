@@ -50,9 +50,12 @@ impl<'a> Verifier<'a> {
                 _ => Err(rejection),
             }
         })?;
-        let id = self.event_id_source();
-        let label = |source: Source<'_>| source.text(request).filter(|text| text.len() <= MAX_LABEL_BYTES);
-        Ok(Event { id: label(id), kind: label(self.provider.event_type) })
+        Ok(Event { id: label(self.event_id_source(), request), kind: self.claimed_event_type(request) })
+    }
+
+    /// What the request says, whether or not it verifies.
+    pub fn claimed_event_type(&self, request: &Request<'_>) -> Option<String> {
+        label(self.provider.event_type, request)
     }
 
     fn check(&self, request: &Request<'_>, now: Time) -> Result<(), Verification> {
@@ -115,6 +118,10 @@ impl<'a> Verifier<'a> {
         names.extend(self.custom.map(|custom| custom.header.clone()));
         names.iter().for_each(|name| headers.mark_secret(name));
     }
+}
+
+fn label(source: Source<'_>, request: &Request<'_>) -> Option<String> {
+    source.text(request).filter(|text| text.len() <= MAX_LABEL_BYTES)
 }
 
 /// What a request offers as proof.

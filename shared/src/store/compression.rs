@@ -5,7 +5,9 @@ use bytes::Bytes;
 use lz4_flex::block;
 
 use super::{Result, StoreError};
+use crate::base::body::is_gzip;
 use crate::model::{Headers, Report};
+use crate::rules::cause::telling_line;
 
 /// A response this small is kept as it is, in its attempt's row.
 const LARGEST_PLAIN_RESPONSE: usize = 512;
@@ -86,6 +88,22 @@ pub(super) struct BaseResponse {
 }
 
 impl Response {
+    /// Its body for people to read.
+    pub fn text(&self) -> Option<String> {
+        let body = self.body.as_deref()?;
+        let is_unreadable = !is_gzip(body) && str::from_utf8(body).is_err();
+        Some(match self.headers.text("content-encoding") {
+            Some(encoding) if is_unreadable && encoding != "identity" => {
+                format!("[compressed with {encoding}, which is not shown]")
+            }
+            _ => Report::body_text(body),
+        })
+    }
+
+    pub fn telling_line(&self) -> Option<String> {
+        telling_line(&self.text()?)
+    }
+
     pub fn is_small_in(report: &Report) -> bool {
         let body = report.response_body.as_ref().map_or(0, Vec::len);
         report.response_headers.byte_len() + body <= LARGEST_PLAIN_RESPONSE

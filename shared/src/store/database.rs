@@ -19,8 +19,9 @@ pub struct Database {
     pub(super) backend: Arc<dyn Backend>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum DatabaseKind {
     Sqlite,
     Postgresql,

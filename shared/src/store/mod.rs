@@ -19,6 +19,7 @@ mod writer;
 pub use compression::StoredBody;
 pub use database::{Database, DatabaseKind, Location};
 pub use error::StoreError;
+pub use ops::alerts::{AlertRound, QueuedMessage};
 pub use ops::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
 pub use ops::counts::AttemptTotals;
 pub use ops::deliveries::StoredDelivery;
@@ -27,7 +28,7 @@ pub use ops::feed::{Change, Cursor};
 pub use ops::listing::NewMatches;
 pub use ops::record::{Arrival, PreparedArrival, Recorded};
 pub use ops::recover::{Passed, Recovered, Recovery, Refused};
-pub use ops::remove::Clearing;
+pub use ops::remove::{Clearing, ClearingBatch};
 pub use ops::replay::{NotReplayed, ReplayPlan, ReplayTo};
 pub use ops::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
 pub use ops::upkeep::Chore;
@@ -38,6 +39,7 @@ pub use writer::{Durability, Txn, Writer};
 
 pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
 pub use crate::outbound::Claim;
+pub use crate::rules::search::Search;
 pub use crate::rules::select::{Filter, Selection};
 pub use crate::rules::slots::Slots;
 

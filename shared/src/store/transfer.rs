@@ -4,7 +4,7 @@
 use super::Result;
 
 /// All that holds what users stored. The rest is made anew by whichever database gets it.
-pub const TABLES: [&str; 14] = [
+pub const TABLES: [&str; 19] = [
     "counter",
     "endpoint",
     "destination",
@@ -19,6 +19,11 @@ pub const TABLES: [&str; 14] = [
     "traffic",
     "total",
     "session",
+    "miss",
+    "failure",
+    "stat",
+    "last_event",
+    "note",
 ];
 
 /// How far a copy has come.

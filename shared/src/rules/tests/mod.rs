@@ -1,7 +1,10 @@
 //! The rules by themselves, on rows that are made up.
 
 mod admit;
+mod alerts;
+mod cause;
 mod schedule;
+mod search;
 mod select;
 mod settle;
 mod slots;

@@ -8,7 +8,7 @@ mod secret;
 mod sender;
 mod url;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::scheme::{Layout, Place, Proof, Scheme};
@@ -17,7 +17,7 @@ use super::verify::Offer;
 use super::{Encoding, Request, Verifier};
 use crate::base::{Time, Verification};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     SecretWhitespace,
@@ -33,7 +33,7 @@ pub enum Cause {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub code: Cause,
     /// Whether the signature matches once this one thing is undone.
@@ -42,7 +42,7 @@ pub struct Finding {
     pub message: String,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
     pub result: Verification,
     /// Empty unless it was rejected.

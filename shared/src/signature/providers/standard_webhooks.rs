@@ -20,6 +20,7 @@ const SCHEME: Scheme<'_> = Scheme {
 };
 
 pub const STANDARD_WEBHOOKS: Provider = Provider {
+    aliases: &["svix", "clerk", "resend"],
     secret_hint: "The sender shows it on the endpoint's page, as the signing secret (whsec_…) or public key (whpk_…).",
     // The secret's kind picks the version, so a public key is never taken for an HMAC key.
     variant: Some(|scheme, secret, _| {

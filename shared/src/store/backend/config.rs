@@ -31,6 +31,7 @@ pub struct StoredDestination {
     pub is_deleted: bool,
     pub pending: i64,
     pub progress: Progress,
+    pub last_error: Option<String>,
     pub settings: Vec<u8>,
 }
 
@@ -65,7 +66,7 @@ pub trait ConfigRows {
     fn mark_endpoint_deleted(&self, key: EndpointKey) -> Result<()>;
     /// One that is deleted and not yet purged.
     fn deleted_endpoint(&self) -> Result<Option<EndpointKey>>;
-    /// Removes its counts too.
+    /// Removes its counts and stats too.
     fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()>;
 
     /// Their ids rise in this order.

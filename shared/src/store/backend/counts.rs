@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Group, Measure};
 use crate::model::{EndpointKey, Status};
 use crate::store::Result;
 
@@ -34,6 +35,9 @@ pub struct CountChanges {
     pub traffic: BTreeMap<(i64, EndpointKey, Tally), i64>,
     /// By histogram bucket.
     pub totals: BTreeMap<(Total, i64), i64>,
+    /// By minute.
+    pub stats: BTreeMap<(EndpointKey, i64, Measure), i64>,
+    pub groups: BTreeMap<Group, i64>,
 }
 
 pub trait CountRows {

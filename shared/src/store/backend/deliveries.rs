@@ -3,10 +3,10 @@
 use bytes::Bytes;
 
 use super::EventRole;
-use crate::model::{DeliveryId, DestinationId, Headers, Target, Time};
+use crate::model::{DeliveryId, DestinationId, Headers, Payload, Target, Time};
 use crate::rules::admit::EventHash;
 use crate::rules::rows::{DeliveryRow, ForwardRow};
-use crate::store::Result;
+use crate::store::{Result, StoredBody};
 
 /// What a list shows of a request.
 #[derive(Clone, Debug)]
@@ -22,8 +22,21 @@ pub struct StoredRequest {
     pub head: RequestHead,
     pub remote_address: Option<String>,
     pub headers: Headers,
-    /// The bytes of a [`StoredBody`](crate::store::StoredBody).
+    /// The bytes of a [`StoredBody`].
     pub body: Bytes,
+}
+
+impl StoredRequest {
+    pub fn compress(Payload { method, target, remote_address, headers, body }: Payload) -> Self {
+        let head = RequestHead { method, target, content_type: headers.text("content-type") };
+        Self { head, remote_address, headers, body: StoredBody::compress(body).bytes }
+    }
+
+    /// `body` is as it arrived.
+    pub fn into_payload(self, body: Bytes) -> Payload {
+        let Self { head: RequestHead { method, target, .. }, remote_address, headers, .. } = self;
+        Payload { method, target, remote_address, headers, body }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -15,10 +15,12 @@ mod config;
 mod counts;
 mod deliveries;
 mod events;
+mod failures;
 mod feed;
 mod listing;
 mod queue;
 mod service;
+mod stats;
 
 use std::fmt::Debug;
 use std::io;
@@ -31,10 +33,12 @@ pub use config::{ConfigRows, EndpointSet, NewDestination, StoredDestination, Sto
 pub use counts::{CountChanges, CountRows, Tally, Total};
 pub use deliveries::{DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestHead, StoredRequest};
 pub use events::{EventKey, EventRole, EventRows, RememberedEvent, pack_ids, unpack_ids};
+pub use failures::{FailureRows, Group, Miss};
 pub use feed::{FeedRows, NOTICES_KEPT, Notice, NoticeKind, Notices};
 pub use listing::{LATE, ListingRows, Order, STATUSES, Walk};
-pub use queue::{BacklogChange, QueueRows, Turn};
+pub use queue::{BacklogChange, QueueRows, SavedSchedule, Turn};
 pub use service::ServiceRows;
+pub use stats::{Measure, Stat, StatRows};
 
 use super::{DatabaseKind, Durability, Result};
 use crate::model::Time;
@@ -46,10 +50,12 @@ pub trait Rows:
     + CountRows
     + DeliveryRows
     + EventRows
+    + FailureRows
     + FeedRows
     + ListingRows
     + QueueRows
     + ServiceRows
+    + StatRows
 {
     fn kind(&self) -> DatabaseKind;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::StoredDestination;
-use crate::model::{DestinationId, Progress, Time};
+use crate::model::{DeliveryId, DestinationId, Progress, Time};
 use crate::rules::schedule::{Depths, Fronts, Schedule};
 use crate::store::Result;
 
@@ -29,6 +29,15 @@ pub struct BacklogChange {
     pub removed_from_one_off: i64,
 }
 
+/// What the holder of a destination's lock writes.
+#[derive(Clone)]
+pub struct SavedSchedule {
+    pub id: DestinationId,
+    pub progress: Progress,
+    pub last_error: Option<String>,
+    pub schedule: Schedule,
+}
+
 pub trait QueueRows {
     /// The first `limit` of those whose turn comes by `until`.
     fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>>;
@@ -39,14 +48,26 @@ pub trait QueueRows {
     /// Deleted destinations that still have pending forwards.
     fn abandoned_destinations(&self) -> Result<Vec<DestinationId>>;
     fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>>;
+    /// The named push destinations that are not deleted, and have pending forwards or faults.
+    fn busy_destinations(&self) -> Result<Vec<DestinationId>>;
+    /// Whether there is a named push destination that is neither deleted nor paused.
+    fn has_open_destination(&self) -> Result<bool>;
 
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// The same without waiting: it leaves out those that another transaction holds.
     fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// It needs no lock: it only adds to counts, and only ever lowers `due_at`.
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
-    /// These two are for the holder of the destinations' locks.
-    fn save_schedules(&self, schedules: &[(DestinationId, Progress, Schedule)]) -> Result<()>;
+    /// The rest are for the holder of the destinations' locks.
+    fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()>;
     /// Moves the ends of its leases and the times of its retries earlier.
     fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()>;
+    /// Makes the first `limit` retries of deliveries after this one due by `now`, and gives those deliveries.
+    fn hasten_retries(
+        &self,
+        destination: DestinationId,
+        after: DeliveryId,
+        limit: usize,
+        now: Time,
+    ) -> Result<Vec<DeliveryId>>;
 }

@@ -20,6 +20,11 @@ pub trait ServiceRows {
     fn remove_session(&self, hash: &[u8]) -> Result<()>;
     fn remove_sessions_ended_by(&self, time: Time) -> Result<()>;
 
+    /// Small texts that the whole service shares.
+    fn note(&self, name: &str) -> Result<Option<String>>;
+    /// False, with nothing done, unless it still is `old`. A note that does not exist counts as empty.
+    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool>;
+
     fn database_bytes(&self) -> Result<i64>;
     /// How many rows this process has found to be damaged.
     fn damaged_rows(&self) -> usize;

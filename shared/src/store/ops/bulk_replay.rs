@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::distinct;
@@ -16,9 +16,9 @@ use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::ReplayTargets;
 use crate::rules::status::{self, MakesUpFor};
 use crate::store::backend::Relation;
-use crate::store::{Reader, Result, Selection, StoreError, Txn};
+use crate::store::{Filter, Reader, Result, Selection, StoreError, Txn};
 
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replayed {
     /// Deliveries that are to be replayed.
@@ -29,6 +29,9 @@ pub struct Replayed {
     pub stale_signatures: u64,
     /// Unresolved deliveries whose destination is deleted. Name a `destinationId` for them.
     pub stranded: u64,
+    /// As `since` and `until`, these two select a span that holds all the copies. They are `null` if none was made.
+    pub queued_since: Option<Time>,
+    pub queued_until: Option<Time>,
 }
 
 pub struct BulkReplay {
@@ -56,7 +59,21 @@ type Families = HashMap<DeliveryId, Vec<DeliveryState>>;
 
 impl BulkReplay {
     pub fn start(reader: Reader<'_>, endpoint: EndpointKey, selection: Selection) -> Result<Self> {
-        let sweep = Sweep::start(reader, endpoint, selection.since, selection.until)?;
+        Self::start_within(reader, endpoint, selection, Filter::default())
+    }
+
+    /// It takes only what `filter` matches too. Of a failure group, it replays only that group's misses.
+    pub fn start_within(
+        reader: Reader<'_>,
+        endpoint: EndpointKey,
+        mut selection: Selection,
+        filter: Filter,
+    ) -> Result<Self> {
+        if let Some(group) = filter.failure {
+            selection.missed_by = reader.destination_of_group(endpoint, group)?;
+        }
+        let (since, until) = (filter.since.or(selection.since), filter.until.or(selection.until));
+        let sweep = Sweep::start(reader, endpoint, Filter { since, until, ..filter })?;
         Ok(Self { selection, sweep, counts: Replayed::default() })
     }
 
@@ -83,7 +100,7 @@ impl BulkReplay {
             self.sweep.finish();
             return Ok(None);
         };
-        let Batch { deliveries, next } = self.sweep.batch(reader, self.selection.subsets())?;
+        let Batch { deliveries, next, .. } = self.sweep.batch(reader, self.selection.subsets())?;
         let families = self.families(reader, &deliveries)?;
         // A miss goes where it was missed, whatever the filter says now.
         let filters = if self.selection.takes_missed() { Filters::default() } else { route.filters() };
@@ -114,6 +131,8 @@ impl BulkReplay {
             let draft = Draft::copy_of(&original.row, self.trust(&original.row), self.selection.status);
             work.add_delivery(draft, Admission::Forwarded(to));
             self.counts.queued += 1;
+            self.counts.queued_since.get_or_insert(txn.now);
+            self.counts.queued_until = Some(Time(txn.now.0 + 1));
         }
         self.sweep.move_to(batch.next);
         work.write()

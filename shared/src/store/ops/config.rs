@@ -188,14 +188,6 @@ impl Txn<'_> {
         self.rows.update_destination(*id, name.as_deref(), locked.kind, &to_json(settings)?)
     }
 
-    /// Ends its down state.
-    pub fn reopen(&mut self, id: DestinationId) -> Result<()> {
-        let mut work = Workset::new(self);
-        work.lock_destinations([id])?;
-        work.destinations.values_mut().for_each(|destination| destination.progress.faults = 0);
-        work.write()
-    }
-
     /// Fails the first of its waiting forwards. [`Chore::FailAbandoned`](crate::store::Chore) takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
         let mut work = Workset::with_arrival_lock(self)?;
@@ -217,6 +209,12 @@ impl Txn<'_> {
 
     /// A new revision makes whoever has cached a route read it again.
     fn finish_change(&self, mut work: Workset<'_>, endpoints: &[EndpointKey]) -> Result<()> {
+        let present = self.endpoints_by_key(endpoints)?;
+        let expects =
+            |key: &EndpointKey| present.get(key).is_some_and(|it| it.settings.expect_every_seconds.is_some());
+        let (expecting, not_expecting): (Vec<EndpointKey>, Vec<_>) =
+            endpoints.iter().copied().partition(expects);
+        self.rows.expect_events(&expecting, &not_expecting, self.now)?;
         for endpoint in endpoints {
             self.rows.raise_revision(*endpoint)?;
             work.notify(*endpoint, NoticeKind::Endpoint, None);

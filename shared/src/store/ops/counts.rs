@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Counts, EndpointKey, Histogram, Report, Status, Time, TrafficMinute, Verdict};
+use crate::model::{
+    Counts, Destination, EndpointKey, Histogram, Report, Status, Time, TrafficMinute, Verdict,
+};
 use crate::rules::rows::DeliveryRow;
-use crate::store::backend::{CountChanges, Rows, Tally, Total};
+use crate::rules::stats::{RESOLUTIONS, bin_of, minute_of, start_of};
+use crate::store::backend::{CountChanges, Measure, Rows, Tally, Total};
 use crate::store::{Reader, Result};
 
 const TRAFFIC_MINUTES: i64 = 60;
-const MINUTE_MS: i64 = 60_000;
 /// The bucket that holds a histogram's sum, in microseconds.
 const SUM: i64 = -1;
 
@@ -21,12 +23,36 @@ pub struct AttemptTotals {
     pub latency: Histogram,
 }
 
-fn minute_of(time: Time) -> i64 {
-    time.0.div_euclid(MINUTE_MS)
-}
-
 /// `sign` is 1 to count it as it stands, and -1 to take that back.
 pub(super) fn count_delivery(counts: &mut CountChanges, row: &DeliveryRow, sign: i64) {
+    count_as_stored(counts, row, sign);
+    count_stat(counts, row.endpoint, row.received_at, Measure::Outcome(outcome_of(row)), sign);
+}
+
+/// The stats keep a removed delivery as it ended. One that was pending never will.
+pub(super) fn count_removal(counts: &mut CountChanges, row: &DeliveryRow) {
+    if row.status == Status::Pending {
+        count_delivery(counts, row, -1)
+    } else {
+        count_as_stored(counts, row, -1)
+    }
+}
+
+pub(super) fn count_stat(
+    counts: &mut CountChanges,
+    endpoint: EndpointKey,
+    at: Time,
+    measure: Measure,
+    change: i64,
+) {
+    *counts.stats.entry((endpoint, minute_of(at), measure)).or_default() += change;
+}
+
+fn outcome_of(row: &DeliveryRow) -> Tally {
+    if row.is_refused { Tally::Refused } else { Tally::Status(row.status) }
+}
+
+fn count_as_stored(counts: &mut CountChanges, row: &DeliveryRow, sign: i64) {
     for (tally, amount) in [
         (Tally::Status(row.status), 1),
         (Tally::Unresolved, i64::from(row.is_unresolved)),
@@ -37,11 +63,22 @@ pub(super) fn count_delivery(counts: &mut CountChanges, row: &DeliveryRow, sign:
             *counts.tallies.entry((row.endpoint, tally)).or_default() += sign * amount;
         }
     }
-    let outcome = if row.is_refused { Tally::Refused } else { Tally::Status(row.status) };
-    *counts.traffic.entry((minute_of(row.received_at), row.endpoint, outcome)).or_default() += sign;
+    *counts.traffic.entry((minute_of(row.received_at), row.endpoint, outcome_of(row))).or_default() += sign;
 }
 
-pub(super) fn count_attempt(counts: &mut CountChanges, report: &Report, since_arrival: Duration) {
+pub(super) fn count_attempt(
+    counts: &mut CountChanges,
+    destination: &Destination,
+    report: &Report,
+    since_arrival: Duration,
+    now: Time,
+) {
+    if destination.name.is_some() {
+        let (endpoint, id, is_accepted) =
+            (destination.endpoint, destination.id, report.verdict == Verdict::Delivered);
+        count_stat(counts, endpoint, now, Measure::Duration(id, bin_of(report.duration)), 1);
+        count_stat(counts, endpoint, now, Measure::Accepted(id), is_accepted.into());
+    }
     let mut add =
         |total: Total, bucket: i64, amount: i64| *counts.totals.entry((total, bucket)).or_default() += amount;
     let (result, latency) = match report.verdict {
@@ -60,12 +97,30 @@ pub(super) fn write(rows: &dyn Rows, mut counts: CountChanges, now: Time) -> Res
     let oldest_minute = minute_of(now) - TRAFFIC_MINUTES;
     counts.tallies.retain(|_, change| *change != 0);
     counts.traffic.retain(|(minute, ..), change| *minute >= oldest_minute && *change != 0);
+    let [.., widest] = RESOLUTIONS;
+    counts.stats.retain(|(_, minute, _), change| *minute >= widest.first_minute(now) && *change != 0);
+    counts.groups.retain(|_, change| *change != 0);
     rows.add_counts(&counts)
 }
 
 /// Traffic is removed well after the last transaction could add to it.
 pub(super) fn first_kept_minute(now: Time) -> i64 {
     minute_of(now) - TRAFFIC_MINUTES - 5
+}
+
+pub(super) fn traffic_bucket(minute: i64, count_of: impl Fn(Tally) -> Option<i64>) -> TrafficMinute {
+    // A delivery can change in a bucket that began before anything was counted.
+    let count = |outcome: Tally| count_of(outcome).unwrap_or(0).max(0);
+    TrafficMinute {
+        start: start_of(minute),
+        captured: count(Tally::Status(Status::Captured)),
+        refused: count(Tally::Refused),
+        duplicate: count(Tally::Status(Status::Duplicate)),
+        pending: count(Tally::Status(Status::Pending)),
+        delivered: count(Tally::Status(Status::Delivered)),
+        failed: count(Tally::Status(Status::Failed)),
+        dead: count(Tally::Status(Status::Dead)),
+    }
 }
 
 impl Reader<'_> {
@@ -96,19 +151,7 @@ impl Reader<'_> {
     pub fn traffic(&self, endpoint: Option<EndpointKey>, now: Time) -> Result<Vec<TrafficMinute>> {
         let first = minute_of(now) - TRAFFIC_MINUTES + 1;
         let counts = self.rows.traffic(endpoint, first)?;
-        let minute = |minute: i64| {
-            let count = |outcome: Tally| counts.get(&(minute, outcome)).map_or(0, |count| *count.max(&0));
-            TrafficMinute {
-                start: Time(minute * MINUTE_MS),
-                captured: count(Tally::Status(Status::Captured)),
-                refused: count(Tally::Refused),
-                duplicate: count(Tally::Status(Status::Duplicate)),
-                pending: count(Tally::Status(Status::Pending)),
-                delivered: count(Tally::Status(Status::Delivered)),
-                failed: count(Tally::Status(Status::Failed)),
-                dead: count(Tally::Status(Status::Dead)),
-            }
-        };
+        let minute = |minute: i64| traffic_bucket(minute, |outcome| counts.get(&(minute, outcome)).copied());
         Ok((first..first + TRAFFIC_MINUTES).map(minute).collect())
     }
 

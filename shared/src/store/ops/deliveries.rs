@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use data_encoding::BASE64;
 
 use super::distinct;
-use super::history::{History, MOST_LISTED};
-use crate::model::{
-    Delivery, DeliveryId, Details, EndpointId, EndpointKey, Payload, Reason, Status, Summary, Target, Time,
-};
+use super::history::{History, MOST_LISTED, shown_id};
+use super::summaries::{LastAttempt, shown_forward};
+use crate::model::{Delivery, DeliveryId, Details, EndpointId, EndpointKey, Payload, Summary, Target, Time};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
-use crate::store::backend::{Relation, RequestHead, StoredRequest};
+use crate::store::backend::Relation;
 use crate::store::{Reader, Result, StoreError, StoredBody};
 
 /// A delivery with its body still compressed, so that a caller can open that outside the snapshot.
@@ -98,10 +97,7 @@ impl Reader<'_> {
         self.rows.read_ahead(&|| self.rows.requests_without_body(&ids).and(self.rows.bodies(&ids)).map(drop));
         let stored = self.rows.requests_without_body(&ids)?.into_iter().zip(self.rows.bodies(&ids)?);
         let payloads = stored.zip(wanted).map(|((request, bytes), (_, size))| {
-            let StoredRequest { head: RequestHead { method, target, .. }, remote_address, headers, .. } =
-                request?;
-            let body = StoredBody { bytes: bytes?, size: *size as usize }.decompress().ok()?;
-            Some(Payload { method, target, remote_address, headers, body })
+            Some(request?.into_payload(StoredBody { bytes: bytes?, size: *size as usize }.decompress().ok()?))
         });
         Ok(payloads.collect())
     }
@@ -123,34 +119,10 @@ impl Reader<'_> {
     }
 
     /// Leaves out those whose endpoint is deleted.
-    pub(super) fn summaries(&self, rows: Vec<DeliveryRow>) -> Result<Vec<Summary>> {
-        let ids: Vec<DeliveryId> = rows.iter().map(|row| row.id).collect();
-        let read = || -> Result<_> {
-            let (endpoints, first_times) = (self.live_endpoints(&rows)?, self.first_received_times(&rows)?);
-            Ok((
-                endpoints,
-                first_times,
-                self.rows.request_heads(&payload_ids(&rows))?,
-                self.rows.forwards(&ids)?,
-            ))
-        };
-        self.rows.read_ahead(&|| read().map(drop));
-        let (endpoints, first_times, heads, forwards) = read()?;
-        let deliveries =
-            rows.into_iter().zip(forwards).map(|(row, forwards)| DeliveryState { row, forwards });
-        let parts = deliveries.zip(heads).zip(first_times);
-        let summary = |((delivery, head), first): ((DeliveryState, _), _)| {
-            let endpoint = *endpoints.get(&delivery.row.endpoint)?;
-            Some(summary(delivery, endpoint, head, first))
-        };
-        Ok(parts.filter_map(summary).collect())
-    }
-
-    /// Leaves out those whose endpoint is deleted.
     fn details_of(&self, deliveries: &[DeliveryState]) -> Result<Vec<Details>> {
         let rows = || deliveries.iter().map(|delivery| &delivery.row);
         let ids: Vec<DeliveryId> = rows().map(|row| row.id).collect();
-        let (endpoints, first_times) = (self.live_endpoints(rows())?, self.first_received_times(rows())?);
+        let facts = self.summary_facts(deliveries)?;
         let requests = self.rows.requests_without_body(&payload_ids(rows()))?;
         let no_target = Target(String::new());
         let targets =
@@ -163,13 +135,17 @@ impl Reader<'_> {
         for (place, (request, History { forwards, attempts })) in
             requests.into_iter().zip(histories).enumerate()
         {
-            let Some(endpoint) = endpoints.get(&deliveries[place].row.endpoint) else { continue };
             let (head, remote_address, headers) = match request {
                 Some(request) => (Some(request.head), request.remote_address, request.headers.shown()),
                 None => Default::default(),
             };
+            let shown = shown_forward(&deliveries[place]).map(shown_id);
+            let last = attempts.iter().rfind(|attempt| Some(attempt.destination_id) == shown);
+            let last =
+                last.map(|it| LastAttempt { status_code: it.status_code, duration_ms: it.duration_ms });
+            let Some(summary) = facts.summary(place, deliveries[place].clone(), head, last) else { continue };
             all.push(Details {
-                summary: summary(deliveries[place].clone(), *endpoint, head, first_times[place]),
+                summary,
                 remote_address,
                 headers,
                 replays: replays[place].iter().rev().copied().collect(),
@@ -189,45 +165,5 @@ impl Reader<'_> {
             StoredDelivery { details, body: bytes.map(|bytes| StoredBody { bytes, size }) }
         };
         Ok(self.details_of(&deliveries)?.into_iter().zip(bodies).map(stored).collect())
-    }
-}
-
-/// `head` is `None` if the request is damaged.
-fn summary(
-    delivery: DeliveryState,
-    endpoint_id: EndpointId,
-    head: Option<RequestHead>,
-    first_received_at: Time,
-) -> Summary {
-    let DeliveryState { row, forwards } = delivery;
-    let next_attempt_at = forwards.iter().filter_map(|forward| forward.next_attempt_at).min();
-    let damaged = head.is_none();
-    let RequestHead { method, target, content_type } = head.unwrap_or(RequestHead {
-        method: String::new(),
-        target: Target(String::new()),
-        content_type: None,
-    });
-    Summary {
-        id: row.id,
-        endpoint_id,
-        received_at: row.received_at,
-        first_received_at,
-        method,
-        path: target.sub_path().to_owned(),
-        query: target.shown_query(),
-        content_type,
-        size: row.size,
-        status: row.status,
-        reason: row.reason,
-        verification: row.trust.verification,
-        event_id: row.event.id,
-        event_type: row.event.kind,
-        attempts: forwards.iter().map(|forward| forward.attempts).sum(),
-        next_attempt_at: next_attempt_at.filter(|_| row.status == Status::Pending),
-        replay_of: row.replay_of,
-        duplicate_of: row.duplicate_of,
-        unresolved: row.is_unresolved,
-        recovered: row.reason == Some(Reason::VerificationFailed) && !row.is_refused,
-        damaged,
     }
 }

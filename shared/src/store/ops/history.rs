@@ -26,7 +26,7 @@ pub(super) struct History {
     pub attempts: Vec<Attempt>,
 }
 
-fn shown_id(forward: &ForwardRow) -> Option<DestinationId> {
+pub(super) fn shown_id(forward: &ForwardRow) -> Option<DestinationId> {
     (!forward.role.is_one_off).then_some(forward.key.destination)
 }
 
@@ -74,7 +74,7 @@ impl Reader<'_> {
     }
 
     /// An attempt that has none, or whose response is damaged, gets an empty one.
-    fn responses(&self, attempts: &[Lease]) -> Result<Vec<Response>> {
+    pub(super) fn responses(&self, attempts: &[Lease]) -> Result<Vec<Response>> {
         let stored = self.rows.responses(attempts)?;
         let base_of = |lease: &Lease, stored: &Option<StoredResponse>| match stored {
             Some(StoredResponse::Compressed { base: Some(attempt), .. }) => {
@@ -107,8 +107,9 @@ fn shown(
         started_at,
         duration_ms,
         status_code,
+        message: error.as_ref().and_then(|_| response.telling_line()),
         error,
         response_headers: response.headers.shown(),
-        response_body: response.body.map(|body| String::from_utf8_lossy(&body).into()),
+        response_body: response.text(),
     }
 }

@@ -3,21 +3,18 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use memchr::memmem::Finder;
-
-use super::deliveries::payload_ids;
 use super::distinct;
-use super::sweep::BATCH_BYTES;
+use super::matching::Matches;
 use crate::model::{DeliveryId, Page, Time};
 use crate::rules::rows::DeliveryRow;
 use crate::store::backend::{NoticeKind, Order};
-use crate::store::compression::decompress_into;
 use crate::store::{Cursor, Filter, Reader, Result};
 
 /// A page is cut short after this long, because SQLite's log cannot restart during a read.
 const SCAN_TIME: Duration = Duration::from_millis(40);
 /// The rows of a window are read oldest first, which is their order on the disk.
 const WIDEST_WINDOW: usize = 2048;
+const SEARCHED_AT_ONCE: i64 = 4 << 20;
 
 /// What has come to match a filter since a cursor.
 #[derive(Debug)]
@@ -35,23 +32,25 @@ impl Reader<'_> {
         let Range { start, end } = self.id_span(filter.since, filter.until)?;
         let ids = filter.after.map_or(start, |after| start.max(after.next()))
             ..filter.before.map_or(end, |before| end.min(before));
-        let mut walk = self.rows.walk(filter.endpoint, &[filter.subset()], ids, Order::NewestFirst)?;
+        let mut walk = self.walk(filter, &[filter.subset()], ids, Order::NewestFirst)?;
         // One more than the limit tells whether there is a next page.
-        let (started, mut width, mut found) = (Instant::now(), limit.saturating_add(1), Vec::new());
+        let (started, mut width, mut found) = (Instant::now(), limit.saturating_add(1), Matches::default());
         loop {
             let mut window = walk.take(width)?;
             let is_last = window.len() < width;
             window.reverse();
-            let mut rows = self.matching_rows(filter, &window)?;
-            while !rows.is_empty() && found.len() <= limit {
+            let mut rows = self.live_matching_rows(filter, &window)?;
+            while !rows.is_empty() && found.rows.len() <= limit {
                 let newest = rows.split_off(rows.len() - searchable_at_once(filter, &rows));
                 let reached = newest[0].id;
-                found.extend(self.containing_text(filter, newest)?.into_iter().rev());
+                let more = self.matching_content(filter, newest)?;
+                found.rows.extend(more.rows.into_iter().rev());
+                found.snippets.extend(more.snippets);
                 if !rows.is_empty() && started.elapsed() > SCAN_TIME {
                     return self.page(found, limit, Some(reached));
                 }
             }
-            if is_last || found.len() > limit || started.elapsed() > SCAN_TIME {
+            if is_last || found.rows.len() > limit || started.elapsed() > SCAN_TIME {
                 return self.page(found, limit, window.first().copied().filter(|_| !is_last));
             }
             width = width.saturating_mul(4).min(WIDEST_WINDOW);
@@ -65,8 +64,9 @@ impl Reader<'_> {
         let Some(notices) = news.notices else { return Ok(NewMatches { page: None, cursor, is_behind }) };
         let changed =
             notices.into_iter().filter(|it| it.kind == NoticeKind::Changed).flat_map(|it| it.deliveries);
-        let rows = self.matching_rows(filter, &distinct(changed.chain(news.arrivals)))?;
-        let found = self.containing_text(filter, rows)?.into_iter().rev().collect();
+        let rows = self.live_matching_rows(filter, &distinct(changed.chain(news.arrivals)))?;
+        let mut found = self.matching_content(filter, rows)?;
+        found.rows.reverse();
         Ok(NewMatches { page: Some(self.page(found, limit, None)?), cursor, is_behind })
     }
 
@@ -79,36 +79,23 @@ impl Reader<'_> {
     /// `searched_to` is the oldest id that was looked at, unless the search came to its end.
     fn page(
         &self,
-        mut found: Vec<DeliveryRow>,
+        Matches { rows: mut found, mut snippets, .. }: Matches,
         limit: usize,
         searched_to: Option<DeliveryId>,
     ) -> Result<Page> {
         let has_more = found.len() > limit;
         found.truncate(limit);
         let next_before = if has_more { found.last().map(|last| last.id) } else { searched_to };
-        Ok(Page { deliveries: self.summaries(found)?, next_before })
+        let mut deliveries = self.summaries(found)?;
+        for summary in &mut deliveries {
+            (summary.snippet, summary.match_text) =
+                snippets.remove(&summary.id).map(|it| (it.text, it.matched)).unzip();
+        }
+        Ok(Page { deliveries, next_before })
     }
 
-    /// Those that match in all but the text.
-    fn matching_rows(&self, filter: &Filter, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
-        let mut rows = self.rows.deliveries(ids)?;
-        rows.retain(|row| filter.matches(row));
-        self.live(rows)
-    }
-
-    pub(super) fn containing_text(
-        &self,
-        filter: &Filter,
-        rows: Vec<DeliveryRow>,
-    ) -> Result<Vec<DeliveryRow>> {
-        let Some(text) = filter.text.as_ref().map(Finder::new) else { return Ok(rows) };
-        let (mut is_match, mut buffer) = (vec![false; rows.len()], Vec::new());
-        self.rows.visit_bodies(&payload_ids(&rows), &mut |place, target, stored| {
-            is_match[place] = text.find(target.sub_path().as_bytes()).is_some()
-                || decompress_into(stored, rows[place].size as usize, &mut buffer)
-                    .is_ok_and(|body| text.find(body).is_some());
-        })?;
-        Ok(rows.into_iter().zip(is_match).filter_map(|(row, is_match)| is_match.then_some(row)).collect())
+    fn live_matching_rows(&self, filter: &Filter, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
+        self.live(self.matching_rows(filter, self.rows.deliveries(ids)?)?)
     }
 }
 
@@ -116,7 +103,7 @@ impl Reader<'_> {
 fn searchable_at_once(filter: &Filter, rows: &[DeliveryRow]) -> usize {
     let mut bytes = 0;
     let fits = |row: &&DeliveryRow| {
-        let has_room = filter.text.is_none() || bytes <= 4 * BATCH_BYTES;
+        let has_room = !filter.reads_content() || bytes <= SEARCHED_AT_ONCE;
         bytes += row.size;
         has_room
     };

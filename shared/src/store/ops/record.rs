@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::counts::count_stat;
 use super::distinct;
 use super::events::{Histories, as_owner};
 use super::workset::{Draft, Source, Workset};
@@ -13,8 +14,8 @@ use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash};
 use crate::rules::status::{self, MakesUpFor};
 use crate::settings::Settings;
 use crate::signature::Event;
-use crate::store::backend::{EventKey, NoticeKind, RequestHead, StoredRequest, Tally};
-use crate::store::{DatabaseKind, Result, StoredBody, Txn};
+use crate::store::backend::{EventKey, Measure, NoticeKind, StoredRequest, Tally};
+use crate::store::{DatabaseKind, Result, Txn};
 
 /// A request, and what was found on checking it against one revision of its endpoint.
 #[derive(Clone, Debug)]
@@ -75,11 +76,9 @@ impl PreparedArrival {
             filtered_out,
         } = arrival;
         let (size, unverified_bytes) = (payload.body.len() as i64, admit::unverified_bytes(&payload));
-        let Payload { method, target, remote_address, headers, body } = payload;
         let event_hash =
-            event.id.as_ref().filter(|_| kept_back.is_none()).map(|id| EventHash::new(id, &target));
-        let head = RequestHead { method, target, content_type: headers.text("content-type") };
-        let request = StoredRequest { head, remote_address, headers, body: StoredBody::compress(body).bytes };
+            event.id.as_ref().filter(|_| kept_back.is_none()).map(|id| EventHash::new(id, &payload.target));
+        let request = StoredRequest::compress(payload);
         Self {
             endpoint,
             revision,
@@ -134,6 +133,8 @@ struct Intake {
     histories: Histories,
     /// What each endpoint has used of its room for requests that are not new events.
     unverified_bytes: HashMap<EndpointKey, i64>,
+    /// Endpoints that expect events, and got one.
+    heard_from: Vec<EndpointKey>,
 }
 
 impl Txn<'_> {
@@ -160,6 +161,7 @@ impl Txn<'_> {
         work.lock_deliveries(owners.filter(|owner| owner.is_missed).map(|owner| owner.id))?;
         let recorded =
             arrivals.iter().map(|arrival| intake.record(arrival, &mut work, settings, self.now)).collect();
+        self.rows.note_events(&distinct(intake.heard_from), self.now)?;
         work.write().map(|()| recorded)
     }
 
@@ -197,6 +199,7 @@ impl Txn<'_> {
             destinations,
             histories,
             unverified_bytes: keys.iter().copied().zip(used).collect(),
+            heard_from: Vec::new(),
         })
     }
 }
@@ -213,6 +216,9 @@ impl Intake {
         let Some(endpoint) = self.endpoints.get(&key).filter(|it| it.revision == arrival.revision) else {
             return Recorded::Stale;
         };
+        if endpoint.settings.expect_every_seconds.is_some() && arrival.kept_back.is_none() {
+            self.heard_from.push(key);
+        }
         let decision = match arrival.kept_back {
             Some(reason) => Decision { admission: Admission::Captured(reason), resolves: None },
             None => {
@@ -233,6 +239,9 @@ impl Intake {
             let used = self.unverified_bytes.entry(key).or_default();
             if *used + arrival.unverified_bytes > settings.max_unverified_bytes {
                 *work.counts.tallies.entry((key, Tally::Dropped)).or_default() += 1;
+                if arrival.kept_back.is_some_and(Reason::is_refusal) {
+                    count_stat(&mut work.counts, key, now, Measure::Outcome(Tally::Refused), 1);
+                }
                 work.notify(key, NoticeKind::Dropped, None);
                 return Recorded::Dropped { duplicate_of };
             }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::events::Histories;
@@ -15,11 +15,11 @@ use crate::model::{
 };
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, EventOwner};
-use crate::rules::select::{Subset, is_within};
+use crate::rules::select::Subset;
 use crate::settings::Settings;
 use crate::signature::Event;
 use crate::store::backend::EventKey;
-use crate::store::{Reader, Result, StoreError, Txn};
+use crate::store::{Filter, Reader, Result, StoreError, Txn};
 
 pub struct Refused {
     pub id: DeliveryId,
@@ -36,7 +36,7 @@ pub struct Passed {
     pub filtered_out: Vec<DestinationId>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Recovered {
     pub checked: u64,
@@ -54,8 +54,6 @@ pub struct Recovered {
 /// One call's progress through an endpoint's refused deliveries.
 pub struct Recovery {
     sweep: Sweep,
-    since: Option<Time>,
-    until: Option<Time>,
     signing: Option<Signing>,
     dedupe_ttl: Duration,
     /// The events that a dry run would have released.
@@ -78,17 +76,19 @@ impl Recovery {
         until: Option<Time>,
         signing: Option<Signing>,
     ) -> Result<Self> {
-        let (sweep, dedupe_ttl) =
-            (Sweep::start(reader, endpoint, since, until)?, Settings::default().dedupe_ttl);
-        Ok(Self {
-            sweep,
-            since,
-            until,
-            signing,
-            dedupe_ttl,
-            previewed: Histories::new(),
-            counts: Recovered::default(),
-        })
+        Self::start_within(reader, endpoint, Filter { since, until, ..Filter::default() }, signing)
+    }
+
+    /// It takes only the refused deliveries that `filter` matches.
+    pub fn start_within(
+        reader: Reader<'_>,
+        endpoint: EndpointKey,
+        filter: Filter,
+        signing: Option<Signing>,
+    ) -> Result<Self> {
+        let filter = Filter { refused: filter.refused.or(Some(true)), ..filter };
+        let (sweep, dedupe_ttl) = (Sweep::start(reader, endpoint, filter)?, Settings::default().dedupe_ttl);
+        Ok(Self { sweep, signing, dedupe_ttl, previewed: Histories::new(), counts: Recovered::default() })
     }
 
     /// In place of the default of `HOOKSHELF_DEDUPE_TTL_SECONDS`.
@@ -100,9 +100,9 @@ impl Recovery {
     pub fn batch(&self, reader: Reader<'_>) -> Result<Vec<Refused>> {
         let (mut sweep, mut batch) = (self.sweep.clone(), Vec::new());
         while batch.is_empty() && !sweep.is_done() {
-            let Batch { deliveries, next } = sweep.batch(reader, &[Subset::Refused])?;
+            let Batch { deliveries, next, .. } = sweep.batch(reader, &[Subset::Refused])?;
             for row in reader.live(deliveries.into_iter().map(|delivery| delivery.row).collect())? {
-                if row.reason == Some(Reason::VerificationFailed) && is_within(&row, self.since, self.until) {
+                if row.reason == Some(Reason::VerificationFailed) && row.is_refused {
                     match reader.payload_of(&row) {
                         Err(StoreError::Damaged) => {}
                         payload => batch.push(Refused {

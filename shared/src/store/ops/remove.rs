@@ -6,7 +6,7 @@ use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::rows::DeliveryState;
 use crate::rules::select::Subset;
 use crate::store::backend::{NoticeKind, Tally};
-use crate::store::{Result, Txn};
+use crate::store::{Filter, Reader, Result, Txn};
 
 const NOT_PENDING: [Subset<'static>; 5] = [
     Subset::Status(Status::Captured),
@@ -16,9 +16,24 @@ const NOT_PENDING: [Subset<'static>; 5] = [
     Subset::Status(Status::Dead),
 ];
 
-/// The deletion of all of an endpoint's deliveries that have no pending forward.
+/// The deletion of an endpoint's deliveries, except those that have a pending forward.
 #[derive(Clone, Debug)]
-pub struct Clearing(Sweep);
+pub struct Clearing {
+    sweep: Sweep,
+    /// It takes them all, so the count of dropped requests starts anew.
+    is_whole: bool,
+    /// How many it has deleted, or in a dry run would have.
+    pub count: u64,
+    /// How many bodies its search could not read to their end, and so left.
+    pub unsearched: u64,
+}
+
+/// The next deliveries to delete. They are found on a snapshot, since a search is too slow for the write lock.
+pub struct ClearingBatch {
+    ids: Vec<DeliveryId>,
+    next: DeliveryId,
+    unsearched: u64,
+}
 
 /// How event streams are told of a removal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,34 +44,57 @@ pub(super) enum Announce {
     Nothing,
 }
 
+impl ClearingBatch {
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+}
+
 impl Clearing {
     /// It spares what arrives after `last`.
     pub fn new(endpoint: EndpointKey, last: DeliveryId) -> Self {
-        Self(Sweep::up_to(endpoint, last))
+        Self { sweep: Sweep::up_to(endpoint, last), is_whole: true, count: 0, unsearched: 0 }
+    }
+
+    /// It takes only what `filter` matches.
+    pub fn start_within(reader: Reader<'_>, endpoint: EndpointKey, filter: Filter) -> Result<Self> {
+        Ok(Self { sweep: Sweep::start(reader, endpoint, filter)?, is_whole: false, count: 0, unsearched: 0 })
     }
 
     pub fn is_done(&self) -> bool {
-        self.0.is_done()
+        self.sweep.is_done()
+    }
+
+    pub fn plan(&self, reader: Reader<'_>) -> Result<ClearingBatch> {
+        let subsets: &[Subset<'_>] =
+            if self.sweep.filter.subset() == Subset::All { &NOT_PENDING } else { &[Subset::All] };
+        let Batch { deliveries, next, unsearched } = self.sweep.batch(reader, subsets)?;
+        // A listener's forward can be pending under any status.
+        let ids = deliveries.iter().filter(|it| !it.has_pending_forward()).map(|it| it.row.id).collect();
+        Ok(ClearingBatch { ids, next, unsearched })
+    }
+
+    /// Counts a batch and moves past it, for a dry run.
+    pub fn pass(&mut self, batch: &ClearingBatch) {
+        self.count += batch.ids.len() as u64;
+        self.unsearched += batch.unsearched;
+        self.sweep.move_to(batch.next);
     }
 
     /// Removes a batch, and gives what is left to do.
-    pub fn run(&self, txn: &mut Txn<'_>) -> Result<Self> {
-        self.remove_batch(txn).map(|(rest, _)| rest)
-    }
-
-    /// Also gives how many it removed.
-    fn remove_batch(&self, txn: &mut Txn<'_>) -> Result<(Self, usize)> {
+    pub fn write(&self, txn: &mut Txn<'_>, batch: &ClearingBatch) -> Result<Self> {
         let (mut work, mut rest) = (Workset::with_arrival_lock(txn)?, self.clone());
-        let Batch { mut deliveries, next } = self.0.batch(**txn, &NOT_PENDING)?;
-        // A listener's forward can be pending under any status.
-        deliveries.retain(|delivery| !delivery.has_pending_forward());
-        rest.0.move_to(next);
-        if rest.is_done() {
-            let endpoint = self.0.endpoint;
+        let mut deliveries = txn.states(&batch.ids)?;
+        deliveries.retain(|delivery| self.sweep.filter.matches(&delivery.row));
+        rest.unsearched += batch.unsearched;
+        rest.sweep.move_to(batch.next);
+        if rest.is_done() && self.is_whole {
+            let endpoint = self.sweep.endpoint;
             work.counts.tallies.insert((endpoint, Tally::Dropped), -txn.counts(endpoint)?.dropped);
             work.notify(endpoint, NoticeKind::Cleared, None);
         }
-        Ok((rest, txn.remove(work, &deliveries, Announce::Cleared)?))
+        rest.count += txn.remove(work, &deliveries, Announce::Cleared)? as u64;
+        Ok(rest)
     }
 }
 
@@ -71,11 +109,12 @@ impl Txn<'_> {
     /// Removes a batch of an endpoint's deliveries up to `last`, but none with a pending forward.
     /// False if there was none. Each call starts from the oldest; a [`Clearing`] keeps its place.
     pub fn clear_deliveries(&mut self, endpoint: EndpointKey, last: DeliveryId) -> Result<bool> {
-        let (mut clearing, mut removed) = (Clearing::new(endpoint, last), 0);
-        while removed == 0 && !clearing.is_done() {
-            (clearing, removed) = clearing.remove_batch(self)?;
+        let mut clearing = Clearing::new(endpoint, last);
+        while clearing.count == 0 && !clearing.is_done() {
+            let batch = clearing.plan(**self)?;
+            clearing = clearing.write(self, &batch)?;
         }
-        Ok(removed > 0)
+        Ok(clearing.count > 0)
     }
 
     /// Removes as many from the front of `deliveries` as fit in a batch, writes `work`, and gives how many.

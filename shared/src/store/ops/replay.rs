@@ -1,10 +1,14 @@
-//! Sends a stored delivery again, as a new one that shares its payload.
+//! Sends a stored delivery again, as a new one that shares its payload or has an edited copy of it.
 
-use super::workset::{Draft, Workset};
+use bytes::Bytes;
+
+use super::workset::{Draft, Source, Workset};
 use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission};
 use crate::rules::status::{self, MakesUpFor};
+use crate::signature::{Event, Request};
+use crate::store::backend::StoredRequest;
 use crate::store::{Reader, Result, Txn};
 
 #[derive(Clone, Debug)]
@@ -32,6 +36,14 @@ pub struct ReplayPlan {
     trust: Trust,
     route: Route,
     filtered_out: Vec<DestinationId>,
+    edit: Option<Edit>,
+}
+
+#[derive(Debug)]
+struct Edit {
+    request: StoredRequest,
+    size: i64,
+    event_type: Option<String>,
 }
 
 impl Reader<'_> {
@@ -40,6 +52,17 @@ impl Reader<'_> {
         id: DeliveryId,
         to: &ReplayTo,
         signing: Option<Signing>,
+    ) -> Result<Result<ReplayPlan, NotReplayed>> {
+        self.plan_edited_replay(id, to, signing, None)
+    }
+
+    /// With a body, the copy has that in place of the original's. It is then another event, and resolves nothing.
+    pub fn plan_edited_replay(
+        &self,
+        id: DeliveryId,
+        to: &ReplayTo,
+        signing: Option<Signing>,
+        body: Option<Bytes>,
     ) -> Result<Result<ReplayPlan, NotReplayed>> {
         let Some(row) = self.rows.deliveries(&[id])?.pop() else {
             return Ok(Err(NotReplayed::UnknownDelivery));
@@ -55,17 +78,29 @@ impl Reader<'_> {
         if signing == Some(Signing::Refresh) && !can_resign {
             return Ok(Err(NotReplayed::CannotResign));
         }
-        let filters = route.filters();
+        let edited =
+            body.map(|body| self.payload_of(&row).map(|payload| payload.edited(body))).transpose()?;
+        let edited_type =
+            edited.as_ref().zip(trust.verifier(&route.endpoint.settings)).and_then(|(it, verifier)| {
+                verifier.claimed_event_type(&Request::new(&it.method, &it.target.0, &it.headers, &it.body))
+            });
+        let (filters, event_type) = (route.filters(), edited_type.or(row.event.kind.clone()));
         let filtered_out = match to {
             ReplayTo::Destination(id) if !route.destination_ids().contains(id) => {
                 return Ok(Err(NotReplayed::UnknownDestination));
             }
-            ReplayTo::Destinations if !filters.is_empty() => {
-                filters.filtered_out(row.event.kind.as_deref(), &self.payload_of(&row)?)
-            }
+            ReplayTo::Destinations if !filters.is_empty() => filters.filtered_out(
+                event_type.as_deref(),
+                &edited.clone().map_or_else(|| self.payload_of(&row), Ok)?,
+            ),
             _ => Vec::new(),
         };
-        Ok(Ok(ReplayPlan { id, to: to.clone(), trust, route, filtered_out }))
+        let edit = edited.map(|it| Edit {
+            size: it.body.len() as i64,
+            request: StoredRequest::compress(it),
+            event_type,
+        });
+        Ok(Ok(ReplayPlan { id, to: to.clone(), trust, route, filtered_out, edit }))
     }
 }
 
@@ -105,16 +140,26 @@ impl Txn<'_> {
                 if to.is_empty() {
                     return Ok(Some(Err(NotReplayed::NowhereToGo)));
                 }
-                status::mark_replayed(original, MakesUpFor::Everywhere(&to));
                 to
             }
-            ReplayTo::Destination(id) => {
-                status::mark_replayed(original, MakesUpFor::Only(&[*id]));
-                vec![*id]
-            }
+            ReplayTo::Destination(id) => vec![*id],
             ReplayTo::Url(url) => vec![self.one_off_destination(original.row.endpoint, url)?],
         };
-        let draft = Draft::copy_of(&original.row, plan.trust.clone(), None);
+        let mut draft = Draft::copy_of(&original.row, plan.trust.clone(), None);
+        match (&plan.edit, &plan.to) {
+            (Some(Edit { request, size, event_type }), _) => {
+                let (source, event) =
+                    (Source::Edit { of: plan.id, request }, Event { id: None, kind: event_type.clone() });
+                draft = Draft { source, size: *size, event, ..draft };
+            }
+            (None, ReplayTo::Destinations) => {
+                status::mark_replayed(original, MakesUpFor::Everywhere(&destinations))
+            }
+            (None, ReplayTo::Destination(_)) => {
+                status::mark_replayed(original, MakesUpFor::Only(&destinations))
+            }
+            (None, ReplayTo::Url(_)) => {}
+        }
         let copy = work.add_delivery(draft, Admission::Forwarded(destinations)).id;
         work.write().map(|()| Some(Ok(copy)))
     }

@@ -59,8 +59,17 @@ fn endpoint_from(
 }
 
 pub(super) fn destination_from(stored: StoredDestination) -> Destination {
-    let StoredDestination { id, endpoint, name, kind, is_deleted: deleted, pending, progress, settings } =
-        stored;
+    let StoredDestination {
+        id,
+        endpoint,
+        name,
+        kind,
+        is_deleted: deleted,
+        pending,
+        progress,
+        last_error,
+        settings,
+    } = stored;
     let parsed = parse_settings(&settings).and_then(|settings: DestinationSettings| {
         let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
         if lacks_url { Err("they have no URL".into()) } else { Ok(settings) }
@@ -71,7 +80,7 @@ pub(super) fn destination_from(stored: StoredDestination) -> Destination {
             (DestinationSettings::default(), Some(set_aside(&format!("The destination {id}"), &fault)))
         }
     };
-    Destination { id, endpoint, name, kind, deleted, pending, progress, settings, set_aside }
+    Destination { id, endpoint, name, kind, deleted, pending, progress, last_error, settings, set_aside }
 }
 
 impl Reader<'_> {

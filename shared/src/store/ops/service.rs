@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{Status, Time};
@@ -13,7 +13,7 @@ use crate::store::{DatabaseKind, Reader, Result, Txn};
 /// A process that has been silent for this long is taken to be dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(13);
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ForwarderStatus {
     pub id: String,
@@ -21,7 +21,7 @@ pub struct ForwarderStatus {
     pub in_flight: u32,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReceiverStatus {
     pub id: String,
@@ -32,7 +32,7 @@ pub struct ReceiverStatus {
     pub settings: String,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceStatus {
     pub database: DatabaseKind,
@@ -49,7 +49,7 @@ pub struct ServiceStatus {
 }
 
 /// A time in the future was written before the clock went back, and proves nothing.
-fn times_of_living(now: Time) -> Range<Time> {
+pub(super) fn times_of_living(now: Time) -> Range<Time> {
     now - LONGEST_SILENCE..now + LONGEST_SILENCE
 }
 

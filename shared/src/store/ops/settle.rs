@@ -113,21 +113,27 @@ impl Context {
         let attempt = EndedAttempt { report, policy, is_alone: others == 0, went_to_old_url, jitter };
         let was_down = destination.progress.is_down();
         let settled = settle::settle(&attempt, forward, destination, self.now);
+        let since_arrival = self.now.since(lease.delivery.time());
+        destination.last_error = error_of(report);
+        let destination = &work.destinations[&lease.destination];
+        count_attempt(&mut work.counts, destination, report, since_arrival, self.now);
         if destination.progress.is_down() != was_down {
             work.notify(endpoint.key, NoticeKind::Endpoint, None);
         }
-        count_attempt(&mut work.counts, report, self.now.since(lease.delivery.time()));
         work.attempts.push((lease, self.history_line(lease, report, settled)));
         Some(settled)
     }
 
     fn history_line(&self, lease: Lease, report: &Report, settled: Settled) -> AttemptChange {
-        let mut error =
-            report.error.as_ref().map(|error| error[..error.floor_char_boundary(LONGEST_ERROR)].to_owned());
+        let mut error = error_of(report);
         if settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed {
             error = Some(format!("{} {DESTINATION_DELETED}", error.unwrap_or_default()));
         }
         let response = Response::compress(report, self.base_responses.get(&lease.forward()));
         AttemptChange::Finish { duration: report.duration, status_code: report.status_code, error, response }
     }
+}
+
+fn error_of(report: &Report) -> Option<String> {
+    report.error.as_ref().map(|error| error[..error.floor_char_boundary(LONGEST_ERROR)].to_owned())
 }

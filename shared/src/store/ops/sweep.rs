@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use crate::model::{DeliveryId, EndpointKey, Report, Time};
+use crate::model::{DeliveryId, EndpointKey, Report};
 use crate::rules::rows::DeliveryState;
 use crate::rules::select::Subset;
 use crate::store::backend::Order;
-use crate::store::{Reader, Result};
+use crate::store::{Filter, Reader, Result};
 
 pub(super) const BATCH_ROWS: usize = 200;
 pub(super) const BATCH_BYTES: i64 = 8 << 20;
@@ -17,12 +17,16 @@ pub(super) struct Sweep {
     pub endpoint: EndpointKey,
     /// Those that are left. It ends with the newest that there was at the start.
     ids: Range<DeliveryId>,
+    /// A batch has only its matches.
+    pub filter: Filter,
 }
 
 pub(super) struct Batch {
     pub deliveries: Vec<DeliveryState>,
     /// Where the sweep goes on after it.
     pub next: DeliveryId,
+    /// Bodies that the filter's search could not read to their end.
+    pub unsearched: u64,
 }
 
 /// How many from the front fit in one batch; at least one.
@@ -38,18 +42,15 @@ pub(super) fn fitting(deliveries: &[DeliveryState]) -> usize {
 }
 
 impl Sweep {
-    pub fn start(
-        reader: Reader<'_>,
-        endpoint: EndpointKey,
-        since: Option<Time>,
-        until: Option<Time>,
-    ) -> Result<Self> {
-        let Range { start, end } = reader.id_span(since, until)?;
-        Ok(Self { endpoint, ids: start..end.min(reader.last_delivery_id()?.next()) })
+    pub fn start(reader: Reader<'_>, endpoint: EndpointKey, filter: Filter) -> Result<Self> {
+        let Range { start, end } = reader.id_span(filter.since, filter.until)?;
+        let filter = Filter { endpoint: Some(endpoint), ..filter };
+        Ok(Self { endpoint, ids: start..end.min(reader.last_delivery_id()?.next()), filter })
     }
 
     pub fn up_to(endpoint: EndpointKey, last: DeliveryId) -> Self {
-        Self { endpoint, ids: DeliveryId(0)..last.next() }
+        let filter = Filter { endpoint: Some(endpoint), ..Filter::default() };
+        Self { endpoint, ids: DeliveryId(0)..last.next(), filter }
     }
 
     pub fn is_done(&self) -> bool {
@@ -64,15 +65,26 @@ impl Sweep {
         self.move_to(self.ids.end);
     }
 
-    /// It does not move on by itself: the batch may yet have to be done again.
+    /// `subsets` hold all that the job could take. It does not move on by itself: the batch may yet have to be
+    /// done again.
     pub fn batch(&self, reader: Reader<'_>, subsets: &[Subset<'_>]) -> Result<Batch> {
-        let ids = reader
-            .rows
-            .walk(Some(self.endpoint), subsets, self.ids.clone(), Order::OldestFirst)?
-            .take(BATCH_ROWS)?;
-        let mut deliveries = reader.states(&ids)?;
+        let narrower = [self.filter.subset()];
+        let is_narrower =
+            subsets == [Subset::All] || matches!(narrower, [Subset::EventId(_) | Subset::Failure(_)]);
+        let subsets = if is_narrower { &narrower } else { subsets };
+        let ids =
+            reader.walk(&self.filter, subsets, self.ids.clone(), Order::OldestFirst)?.take(BATCH_ROWS)?;
+        let rows = reader.matching_rows(&self.filter, reader.rows.deliveries(&ids)?)?;
+        let mut deliveries = reader.with_forwards(rows)?;
         let left_over = deliveries.split_off(fitting(&deliveries));
         let after_all = ids.get(BATCH_ROWS - 1).map_or(self.ids.end, |last| last.next());
-        Ok(Batch { deliveries, next: left_over.first().map_or(after_all, |first| first.row.id) })
+        let (next, mut unsearched) = (left_over.first().map_or(after_all, |first| first.row.id), 0);
+        if self.filter.reads_content() {
+            let found = reader
+                .matching_content(&self.filter, deliveries.iter().map(|it| it.row.clone()).collect())?;
+            deliveries.retain(|it| found.rows.binary_search_by_key(&it.row.id, |row| row.id).is_ok());
+            unsearched = found.unsearched;
+        }
+        Ok(Batch { deliveries, next, unsearched })
     }
 }

@@ -37,6 +37,10 @@ pub enum Chore {
     },
     /// Remove the counts of minutes that no chart shows any more.
     ForgetTraffic,
+    /// Merge old stats into wider buckets.
+    MergeStats,
+    /// Give the unresolved deliveries of an older format their failure groups.
+    GroupOldFailures,
     /// Give free space back to the system.
     Shrink,
 }
@@ -63,6 +67,12 @@ impl Reader<'_> {
         chores.extend(self.expired_pulls(now)?);
         if self.rows.oldest_traffic_minute()?.is_some_and(|minute| minute < first_kept_minute(now)) {
             chores.push(Chore::ForgetTraffic);
+        }
+        if self.has_overdue_stats(now)? {
+            chores.push(Chore::MergeStats);
+        }
+        if self.is_grouping()? {
+            chores.push(Chore::GroupOldFailures);
         }
         if self.rows.wants_shrinking()? {
             chores.push(Chore::Shrink);
@@ -111,6 +121,8 @@ impl Txn<'_> {
             Chore::ExpirePulled { destination, before } => {
                 self.give_up(destination, before, Status::Dead, NOT_PULLED)
             }
+            Chore::MergeStats => self.merge_stats(),
+            Chore::GroupOldFailures => self.group_old_failures(),
             Chore::Shrink => self.rows.shrink(),
         }
     }

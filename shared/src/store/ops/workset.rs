@@ -1,13 +1,13 @@
 //! The rows that one operation has locked, and what it has decided for them.
 //!
 //! An operation changes them in memory. [`Workset::write`] then works out everything that follows
-//! from the difference (statuses, counts, backlogs, due times and notices) and writes it all, so no
+//! from the difference (statuses, counts, failure groups, backlogs, due times and notices) and writes it all, so no
 //! operation can forget a part.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::counts::{self, count_delivery};
+use super::counts::{self, count_delivery, count_removal};
 use super::distinct;
 use super::routes::destination_from;
 use crate::model::{
@@ -22,7 +22,7 @@ use crate::rules::status;
 use crate::signature::Event;
 use crate::store::backend::{
     AttemptChange, BacklogChange, CountChanges, DeliveryChanges, NewDelivery, NoticeKind, Notices,
-    StoredDestination, StoredRequest,
+    SavedSchedule, StoredDestination, StoredRequest,
 };
 use crate::store::{Reader, Result, Txn};
 
@@ -39,6 +39,8 @@ pub(super) struct Workset<'a> {
     pub set_aside: BTreeSet<DestinationId>,
     deliveries: BTreeMap<DeliveryId, LockedDelivery>,
     changes: DeliveryChanges<'a>,
+    /// Locked deliveries whose misses may have changed, as they stand now.
+    pub regrouped: Vec<DeliveryState>,
     backlogs: BTreeMap<DestinationId, BacklogChange>,
     pub attempts: Vec<(Lease, AttemptChange)>,
     pub counts: CountChanges,
@@ -64,6 +66,7 @@ pub(super) struct Draft<'a> {
 pub(super) enum Source<'a> {
     Arrival { request: &'a StoredRequest, received_at: Time, unverified_bytes: i64 },
     Copy { of: DeliveryId, payload: DeliveryId, bulk_status: Option<Status> },
+    Edit { of: DeliveryId, request: &'a StoredRequest },
 }
 
 impl Draft<'_> {
@@ -88,6 +91,7 @@ impl<'a> Workset<'a> {
             set_aside,
             deliveries,
             changes,
+            regrouped: Vec::new(),
             backlogs,
             attempts,
             counts,
@@ -187,6 +191,10 @@ impl<'a> Workset<'a> {
                 (row.replay_of, row.payload, row.bulk_status) = (Some(of), payload, bulk_status);
                 None
             }
+            Source::Edit { of, request } => {
+                row.replay_of = Some(of);
+                Some(request)
+            }
         };
         count_delivery(&mut self.counts, &row, 1);
         destinations.iter().for_each(|id| self.backlogs.entry(*id).or_default().added += 1);
@@ -196,7 +204,10 @@ impl<'a> Workset<'a> {
     /// Removes a locked delivery, and gives it as it stood.
     pub fn remove_delivery(&mut self, id: DeliveryId) -> Option<DeliveryState> {
         let removed = self.deliveries.remove(&id)?.stored;
-        count_delivery(&mut self.counts, &removed.row, -1);
+        count_removal(&mut self.counts, &removed.row);
+        if removed.row.is_unresolved {
+            self.regrouped.push(DeliveryState { row: removed.row.clone(), forwards: Vec::new() });
+        }
         for forward in &removed.forwards {
             let backlog = self.backlogs.entry(forward.key.destination).or_default();
             backlog.ended += i64::from(forward.is_pending());
@@ -213,8 +224,9 @@ impl<'a> Workset<'a> {
         let (rows, now) = (self.reader.rows, self.now);
         rows.write_deliveries(&self.changes, now)?;
         rows.write_attempts(&self.attempts, now)?;
+        self.reader.regroup(&self.regrouped, &mut self.counts)?;
         rows.change_backlogs(&self.backlogs, now)?;
-        rows.save_schedules(&self.schedules()?)?;
+        rows.save_schedules(self.schedules()?)?;
         counts::write(rows, self.counts, now)?;
         rows.publish(&self.notices)
     }
@@ -234,6 +246,9 @@ impl<'a> Workset<'a> {
         if is_status_affected {
             status::refresh(&mut changed, self.now);
         }
+        if is_status_affected && (stored.row.is_unresolved || changed.row.is_unresolved) {
+            self.regrouped.push(changed.clone());
+        }
         self.notify(stored.row.endpoint, NoticeKind::Changed, Some(stored.row.id));
         if stored.row != changed.row {
             count_delivery(&mut self.counts, &stored.row, -1);
@@ -243,7 +258,7 @@ impl<'a> Workset<'a> {
     }
 
     /// It reads the queues, so the forwards must be written first.
-    fn schedules(&self) -> Result<Vec<(DestinationId, Progress, Schedule)>> {
+    fn schedules(&self) -> Result<Vec<SavedSchedule>> {
         let now = self.now;
         let depths: Vec<Depths> = self.destinations.values().map(|it| Depths::to_start(it, 1)).collect();
         let fronts = self.reader.rows.fronts(&depths)?;
@@ -257,7 +272,13 @@ impl<'a> Workset<'a> {
                 schedule = Schedule { due_at: later(schedule.due_at), open_at: later(schedule.open_at) };
             }
             let last_claim_at = destination.progress.last_claim_at.min(now);
-            (destination.id, Progress { scheduled_at: now, last_claim_at, ..destination.progress }, schedule)
+            let progress = Progress { scheduled_at: now, last_claim_at, ..destination.progress };
+            SavedSchedule {
+                id: destination.id,
+                progress,
+                last_error: destination.last_error.clone(),
+                schedule,
+            }
         });
         Ok(schedules.collect())
     }

@@ -77,7 +77,10 @@ impl EmptyDatabase {
                 return Err(StoreError::NotEmpty);
             }
         }
-        connection.run(LONG_PATIENCE, &format!("{NO_TIMEOUTS} DELETE FROM counter; DELETE FROM session"))?;
+        connection.run(
+            LONG_PATIENCE,
+            &format!("{NO_TIMEOUTS} DELETE FROM counter; DELETE FROM session; DELETE FROM note"),
+        )?;
         Ok(Self(connection))
     }
 }

@@ -5,6 +5,7 @@ mod clock;
 mod events;
 mod feed;
 pub mod fixture;
+mod incidents;
 mod leases;
 mod limits;
 mod model;

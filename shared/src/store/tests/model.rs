@@ -9,6 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::fixture::*;
+use crate::rules::failures::missed_by;
 use crate::rules::rows::ForwardRow;
 use crate::settings::Settings;
 
@@ -307,6 +308,9 @@ impl World {
             dropped: 0,
         };
         assert_eq!(self.store.counts(endpoint), counted);
+        let own = self.stored.values().filter(|delivery| delivery.row.endpoint == endpoint.key);
+        let groups = self.store.read(|reader| reader.failures(Some(endpoint.key)));
+        assert_eq!(groups.iter().map(|it| it.count as usize).sum::<usize>(), own.flat_map(missed_by).count());
     }
 
     fn drain(&mut self) {

@@ -90,7 +90,8 @@ fn a_clearing_passes_what_a_listener_pins_only_once() {
     let mut clearing = Clearing::new(endpoint.key, store.read(|reader| reader.last_delivery_id()));
     let mut left = Vec::new();
     while !clearing.is_done() {
-        clearing = store.write(|txn| clearing.run(txn));
+        let batch = store.read(|reader| clearing.plan(reader));
+        clearing = store.write(|txn| clearing.write(txn, &batch));
         left.push(store.counts(&endpoint).delivered);
     }
     assert_eq!(left, [600, 500, 300]);

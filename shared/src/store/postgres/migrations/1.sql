@@ -47,6 +47,9 @@ CREATE TABLE destination (
     scheduled_at bigint NOT NULL DEFAULT 0,
     lowered_at bigint NOT NULL DEFAULT 0,
     one_off_forwards bigint NOT NULL DEFAULT 0,
+    last_error bytea,
+    last_seen_at bigint NOT NULL DEFAULT 0,
+    online_until bigint NOT NULL DEFAULT 0,
     has_work boolean GENERATED ALWAYS AS (due_at IS NOT NULL) STORED,
     -- How many forwards it was ever given. It shows the holder of its lock that one has arrived meanwhile.
     arrivals bigint NOT NULL DEFAULT 0,
@@ -197,6 +200,44 @@ CREATE TABLE total (
     value bigint NOT NULL,
     PRIMARY KEY (name, bucket)
 ) WITH (fillfactor = 30);
+
+CREATE TABLE miss (
+    delivery_id bigint NOT NULL,
+    destination_id bigint NOT NULL,
+    failure_key bigint NOT NULL,
+    PRIMARY KEY (delivery_id, destination_id)
+);
+CREATE INDEX miss_by_failure ON miss (failure_key, (delivery_id + 0));
+
+CREATE TABLE failure (
+    key bigint PRIMARY KEY,
+    endpoint_id bigint NOT NULL,
+    destination_id bigint NOT NULL,
+    count bigint NOT NULL
+) WITH (fillfactor = 30);
+CREATE INDEX failure_by_destination ON failure (destination_id);
+
+CREATE TABLE stat (
+    endpoint_id bigint NOT NULL,
+    start bigint NOT NULL,
+    width bigint NOT NULL,
+    destination_id bigint NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    count bigint NOT NULL,
+    PRIMARY KEY (endpoint_id, start, width, destination_id, name)
+) WITH (fillfactor = 50);
+CREATE INDEX stat_by_age ON stat ((width + 0), (start + 0));
+CREATE INDEX stat_refused ON stat ((start + 1)) WHERE name = 'refused';
+
+CREATE TABLE last_event (
+    endpoint_id bigint PRIMARY KEY,
+    at bigint NOT NULL
+) WITH (fillfactor = 30);
+
+CREATE TABLE note (
+    name text PRIMARY KEY,
+    text text NOT NULL
+);
 
 CREATE TABLE forwarder (
     id text COLLATE "C" PRIMARY KEY,

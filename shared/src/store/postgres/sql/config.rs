@@ -34,7 +34,10 @@ fn destination(row: &mut Columns<'_>) -> Result<StoredDestination> {
             last_claim_at: row.get()?,
             recent: row.get()?,
             scheduled_at: row.get()?,
+            last_seen_at: row.get()?,
+            online_until: row.get()?,
         },
+        last_error: row.optional_text()?,
         settings: row.get::<&str>()?.into(),
     })
 }
@@ -79,7 +82,8 @@ impl ConfigRows for Sql<'_> {
         let sql =
             "SELECT place, found.* FROM unnest($1::bigint[]) WITH ORDINALITY wanted (id, place), LATERAL (
                        SELECT id, endpoint_id, name, pull, deleted, pending,
-                              faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at, settings
+                              faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at,
+                              last_seen_at, online_until, last_error, settings
                        FROM destination WHERE id = wanted.id OFFSET 0) found";
         Ok(self.each(ids.len(), sql, &[&ids], destination)?.into_iter().flatten().collect())
     }
@@ -145,6 +149,7 @@ impl ConfigRows for Sql<'_> {
     fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()> {
         self.write_counts()?;
         self.execute("DELETE FROM tally WHERE endpoint_id = $1", &[&key])?;
+        self.execute("DELETE FROM stat WHERE endpoint_id = $1", &[&key])?;
         self.execute("UPDATE endpoint SET state = 'purged' WHERE id = $1", &[&key])
     }
 

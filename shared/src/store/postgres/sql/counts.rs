@@ -52,10 +52,12 @@ impl CountRows for Sql<'_> {
     }
 
     fn add_counts(&self, changes: &CountChanges) -> Result<()> {
-        let CountChanges { tallies, traffic, totals } = &mut *self.counts.borrow_mut();
+        let CountChanges { tallies, traffic, totals, stats, groups } = &mut *self.counts.borrow_mut();
         add(tallies, &changes.tallies);
         add(traffic, &changes.traffic);
         add(totals, &changes.totals);
+        add(stats, &changes.stats);
+        add(groups, &changes.groups);
         Ok(())
     }
 
@@ -74,10 +76,11 @@ fn add<K: Ord + Copy>(sums: &mut BTreeMap<K, i64>, changes: &BTreeMap<K, i64>) {
 
 impl Sql<'_> {
     pub(super) fn write_counts(&self) -> Result<()> {
-        let CountChanges { tallies, traffic, totals } = self.counts.take();
+        let CountChanges { tallies, traffic, totals, stats, groups } = self.counts.take();
+        let (stats, groups) = (Vec::from_iter(stats), Vec::from_iter(groups));
         let (tallies, traffic, totals) =
             (Vec::from_iter(tallies), Vec::from_iter(traffic), Vec::from_iter(totals));
-        if tallies.len() + traffic.len() + totals.len() > 0 {
+        if tallies.len() + traffic.len() + totals.len() + stats.len() + groups.len() > 0 {
             // Destinations' rows come first in the order of locks.
             self.write_destinations()?;
         }
@@ -111,6 +114,34 @@ impl Sql<'_> {
                 &column(&totals, |((_, bucket), _)| bucket),
                 &column(&totals, |(_, change)| change),
             ],
-        )
+        )?;
+        let (destinations, names): (Vec<_>, Vec<_>) =
+            stats.iter().map(|((.., measure), _)| measure.columns()).unzip();
+        self.execute_for(
+            &stats,
+            "INSERT INTO stat (endpoint_id, start, destination_id, name, count, width)
+             SELECT *, 1 FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::bigint[])
+             ON CONFLICT (endpoint_id, start, width, destination_id, name) DO UPDATE SET count = stat.count + excluded.count",
+            &[
+                &column(&stats, |((endpoint, ..), _)| endpoint),
+                &column(&stats, |((_, minute, _), _)| minute),
+                &destinations,
+                &names,
+                &column(&stats, |(_, change)| change),
+            ],
+        )?;
+        let keys = column(&groups, |(group, _)| group.key);
+        self.execute_for(
+            &groups,
+            "INSERT INTO failure SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[])
+             ON CONFLICT (key) DO UPDATE SET count = failure.count + excluded.count",
+            &[
+                &keys,
+                &column(&groups, |(group, _)| group.endpoint),
+                &column(&groups, |(group, _)| group.destination),
+                &column(&groups, |(_, change)| change),
+            ],
+        )?;
+        self.execute_for(&groups, "DELETE FROM failure WHERE key = ANY($1) AND count <= 0", &[&keys])
     }
 }

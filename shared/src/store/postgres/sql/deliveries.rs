@@ -20,17 +20,6 @@ use crate::store::backend::{
 /// Bytes a second.
 const SLOWEST_UPLOAD: usize = 8 << 20;
 
-/// The rows that `$rest` finds for each id in `$1`, which it knows as `wanted.id`.
-macro_rules! for_each_id {
-    ($($rest:literal),+) => {
-        concat!(
-            "SELECT place, found.* FROM unnest($1::bigint[]) WITH ORDINALITY wanted (id, place), LATERAL (",
-            $($rest),+,
-            " OFFSET 0) found"
-        )
-    };
-}
-
 fn delivery(row: &mut Columns<'_>) -> Result<DeliveryRow> {
     Ok(DeliveryRow {
         id: row.get()?,

@@ -32,6 +32,12 @@ const WHOLE_TABLE: Query = [
     "SELECT id FROM delivery WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3",
     "SELECT id FROM delivery WHERE id >= $1 AND id < $2 ORDER BY id DESC LIMIT $3",
 ];
+const BY_FAILURE: Query = [
+    "SELECT delivery_id FROM miss WHERE failure_key = $4 AND delivery_id + 0 >= $1 AND delivery_id + 0 < $2
+     ORDER BY delivery_id + 0 LIMIT $3",
+    "SELECT delivery_id FROM miss WHERE failure_key = $4 AND delivery_id + 0 >= $1 AND delivery_id + 0 < $2
+     ORDER BY delivery_id + 0 DESC LIMIT $3",
+];
 const BY_STATUS: Query = query!("endpoint_id = endpoint AND status = encode(value, 'escape')");
 const BY_TYPE: Query = query!("endpoint_id + 0 = endpoint AND event_type = value");
 const UNRESOLVED: Query = query!("endpoint_id = endpoint AND unresolved");
@@ -96,6 +102,9 @@ impl IndexWalk<'_> {
         let (query, values): (Query, Vec<&str>) = match subset {
             Subset::All if self.endpoint.is_none() => {
                 return self.sql.all(WHOLE_TABLE[order], &[start, end, &limit(count)], first_column);
+            }
+            Subset::Failure(key) => {
+                return self.sql.all(BY_FAILURE[order], &[start, end, &limit(count), &key], first_column);
             }
             Subset::All => (BY_STATUS, STATUSES.map(name).into()),
             Subset::Status(status) => (BY_STATUS, vec![name(status)]),

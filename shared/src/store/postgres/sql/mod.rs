@@ -2,16 +2,29 @@
 //!
 //! Writes are sent without waiting, so the error of one shows at the next read or at the commit.
 
+/// The rows that `$rest` finds for each id in `$1`, which it knows as `wanted.id`.
+macro_rules! for_each_id {
+    ($($rest:literal),+) => {
+        concat!(
+            "SELECT place, found.* FROM unnest($1::bigint[]) WITH ORDINALITY wanted (id, place), LATERAL (",
+            $($rest),+,
+            " OFFSET 0) found"
+        )
+    };
+}
+
 mod attempts;
 mod config;
 mod counts;
 mod deliveries;
 mod events;
+mod failures;
 mod feed;
 mod fronts;
 mod listing;
 mod queue;
 mod service;
+mod stats;
 pub mod values;
 
 use std::cell::{Cell, RefCell};

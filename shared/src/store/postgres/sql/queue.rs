@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use super::Sql;
 use super::fronts::Floors;
-use super::values::{Values, column, first_column, limit};
-use crate::model::{DestinationId, Progress, Time};
-use crate::rules::schedule::{Depths, Fronts, Schedule};
+use super::values::{Values, bytes_of, column, first_column, limit};
+use crate::model::{DeliveryId, DestinationId, Time};
+use crate::rules::schedule::{Depths, Fronts};
 use crate::store::Result;
-use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, Rows, StoredDestination, Turn};
+use crate::store::backend::{
+    BacklogChange, ConfigRows, QueueRows, Rows, SavedSchedule, StoredDestination, Turn,
+};
 
 /// Destinations share this many locks, since the server has room for only a few thousand.
 const LOCKS: i64 = 512;
@@ -22,7 +24,7 @@ const LOCKS: i64 = 512;
 pub struct DestinationChanges {
     pub(super) locked: BTreeMap<DestinationId, Locked>,
     backlogs: BTreeMap<DestinationId, (BacklogChange, Time)>,
-    schedules: BTreeMap<DestinationId, (Progress, Schedule)>,
+    schedules: BTreeMap<DestinationId, SavedSchedule>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,6 +78,18 @@ impl QueueRows for Sql<'_> {
         self.all("SELECT id FROM destination WHERE pull AND pending > 0", &[], first_column)
     }
 
+    fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
+        self.write_destinations()?;
+        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted AND name IS NOT NULL";
+        self.all(sql, &[], first_column)
+    }
+
+    fn has_open_destination(&self) -> Result<bool> {
+        self.write_destinations()?;
+        let sql = "SELECT true FROM destination WHERE open_at IS NOT NULL AND name IS NOT NULL AND NOT deleted LIMIT 1";
+        Ok(self.value(sql, &[])? == Some(true))
+    }
+
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         self.lock_and_read(ids, || self.take_destination_locks(ids).map(|()| ids.to_vec()))
     }
@@ -102,10 +116,30 @@ impl QueueRows for Sql<'_> {
         Ok(())
     }
 
-    fn save_schedules(&self, schedules: &[(DestinationId, Progress, Schedule)]) -> Result<()> {
-        let unwritten = &mut self.destinations.borrow_mut().schedules;
-        unwritten.extend(schedules.iter().map(|(id, progress, schedule)| (*id, (*progress, *schedule))));
+    fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()> {
+        self.destinations.borrow_mut().schedules.extend(schedules.into_iter().map(|saved| (saved.id, saved)));
         Ok(())
+    }
+
+    fn hasten_retries(
+        &self,
+        destination: DestinationId,
+        after: DeliveryId,
+        count: usize,
+        now: Time,
+    ) -> Result<Vec<DeliveryId>> {
+        self.destinations.borrow_mut().locked.entry(destination).or_default().floors.retries = 0;
+        self.returning(
+            "WITH found AS MATERIALIZED (
+                 SELECT ctid AS place, delivery_id FROM forward
+                 WHERE destination_id = $1 AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL AND delivery_id + 0 > $2
+                 ORDER BY delivery_id + 0 LIMIT $3),
+             hastened AS (
+                 UPDATE forward SET next_attempt_at = $4 WHERE ctid = ANY(ARRAY(SELECT place FROM found)) AND next_attempt_at > $4)
+             SELECT delivery_id FROM found",
+            &[&destination, &after, &limit(count), &now],
+            first_column,
+        )
     }
 
     fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()> {
@@ -170,12 +204,8 @@ impl Sql<'_> {
         let mut ids: Vec<DestinationId> = backlogs.keys().chain(schedules.keys()).copied().collect();
         ids.sort();
         ids.dedup();
-        let saved = column(&Vec::from_iter(&schedules), |(id, (progress, schedule))| Saved {
-            id: **id,
-            progress: *progress,
-            schedule: *schedule,
-            locked: changes.locked.get(id).copied().unwrap_or_default(),
-        });
+        let saved: Vec<SavedSchedule> = schedules.into_values().collect();
+        let locked = column(&saved, |it| changes.locked.get(&it.id).copied().unwrap_or_default());
         drop(changes);
         // Two statements write them, so the rows are first locked in one order.
         if ids.len() > 1 {
@@ -184,12 +214,12 @@ impl Sql<'_> {
                 &[&ids],
             )?;
         }
-        self.write_schedules(&saved)?;
+        self.write_schedules(&saved, &locked)?;
         self.write_backlogs(&Vec::from_iter(backlogs))
     }
 
     /// If a forward has arrived since the queues were read, the due time must not be raised past it.
-    fn write_schedules(&self, saved: &[Saved]) -> Result<()> {
+    fn write_schedules(&self, saved: &[SavedSchedule], locked: &[Locked]) -> Result<()> {
         self.execute_for(
             saved,
             "UPDATE destination SET
@@ -198,11 +228,13 @@ impl Sql<'_> {
                  open_at = new.open_at, faults = new.faults, next_probe_at = new.next_probe_at,
                  last_start = new.last_start, last_claim_at = new.last_claim_at, recent = new.recent,
                  scheduled_at = new.scheduled_at, lowered_at = 0, untried_from = new.untried_from,
-                 leased_from = new.leased_from, retries_from = new.retries_from, retried_from = new.retried_from
+                 leased_from = new.leased_from, retries_from = new.retries_from, retried_from = new.retried_from,
+                 last_seen_at = new.last_seen_at, online_until = new.online_until, last_error = new.last_error
              FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-                         $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[])
+                         $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[],
+                         $15::bigint[], $16::bigint[], $17::bytea[])
                  new (id, due_at, open_at, faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at,
-                      arrivals, untried_from, leased_from, retries_from, retried_from)
+                      arrivals, untried_from, leased_from, retries_from, retried_from, last_seen_at, online_until, last_error)
              WHERE destination.id = new.id",
             &[
                 &column(saved, |it| it.id),
@@ -214,11 +246,14 @@ impl Sql<'_> {
                 &column(saved, |it| it.progress.last_claim_at),
                 &column(saved, |it| it.progress.recent),
                 &column(saved, |it| it.progress.scheduled_at),
-                &column(saved, |it| it.locked.arrivals),
-                &column(saved, |it| it.locked.floors.untried),
-                &column(saved, |it| it.locked.floors.leased),
-                &column(saved, |it| it.locked.floors.retries),
-                &column(saved, |it| it.locked.floors.retried),
+                &column(locked, |it| it.arrivals),
+                &column(locked, |it| it.floors.untried),
+                &column(locked, |it| it.floors.leased),
+                &column(locked, |it| it.floors.retries),
+                &column(locked, |it| it.floors.retried),
+                &column(saved, |it| it.progress.last_seen_at),
+                &column(saved, |it| it.progress.online_until),
+                &column(saved, |it| bytes_of(&it.last_error)),
             ],
         )
     }
@@ -251,11 +286,4 @@ impl Sql<'_> {
         let sql = "DELETE FROM destination WHERE id = ANY($1) AND name IS NULL AND one_off_forwards <= 0";
         self.execute_for(&emptied, sql, &[&emptied])
     }
-}
-
-struct Saved {
-    id: DestinationId,
-    progress: Progress,
-    schedule: Schedule,
-    locked: Locked,
 }

@@ -76,6 +76,15 @@ impl ServiceRows for Sql<'_> {
         self.execute("DELETE FROM session WHERE expires_at <= $1", &[&time])
     }
 
+    fn note(&self, name: &str) -> Result<Option<String>> {
+        self.value("SELECT text FROM note WHERE name = $1", &[&name])
+    }
+
+    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool> {
+        let sql = "INSERT INTO note VALUES ($1, $3) ON CONFLICT (name) DO UPDATE SET text = $3 WHERE note.text = $2 RETURNING 1";
+        Ok(!self.returning(sql, &[&name, &old, &new], |_| Ok(()))?.is_empty())
+    }
+
     fn database_bytes(&self) -> Result<i64> {
         let sql = "SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest($1::text[]) name";
         Ok(self.value(sql, &[&&TABLES[..]])?.unwrap_or(0))

@@ -12,9 +12,12 @@ fn usual_work(txn: &mut Txn<'_>, arrival: &Arrival) -> Result<()> {
     let Recorded::Stored { id, .. } = txn.record(arrival, &SETTINGS)? else { panic!() };
     txn.record(arrival, &SETTINGS)?;
     for claim in txn.claim(&Slots::new(10), LEASE)? {
-        txn.settle(claim.lease, &outcome(Verdict::Delivered), 1.0)?;
+        let verdict = if claim.lease.delivery.0 % 2 == 0 { Verdict::Delivered } else { Verdict::Failed };
+        txn.settle(claim.lease, &outcome(verdict), 1.0)?;
     }
     txn.stored_delivery(id)?;
+    txn.failures(None)?;
+    txn.plan_alerts(true, txn.now)?;
     for endpoint in [None, Some(arrival.endpoint)] {
         let all = Filter { endpoint, ..Default::default() };
         for filter in [

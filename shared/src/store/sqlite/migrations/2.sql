@@ -13,6 +13,10 @@ ALTER TABLE destination ADD COLUMN scheduled_at INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE destination ADD COLUMN lowered_at INTEGER NOT NULL DEFAULT 0;
 -- For the URL of a one-off replay: its stored forwards. The row goes with the last.
 ALTER TABLE destination ADD COLUMN one_off_forwards INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE destination ADD COLUMN last_error TEXT;
+-- When a listener last asked for work, and until when it counts as online.
+ALTER TABLE destination ADD COLUMN last_seen_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE destination ADD COLUMN online_until INTEGER NOT NULL DEFAULT 0;
 
 -- An open_at that is too early costs one needless claim, which then puts it right.
 UPDATE destination SET scheduled_at = last_claim_at, lowered_at = coalesce(due_at, 0),
@@ -68,6 +72,53 @@ CREATE TABLE remembered_event (
     PRIMARY KEY (endpoint_id, hash)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX remembered_event_by_age ON remembered_event (received_at);
+
+-- The misses that leave their deliveries unresolved, each with its failure group.
+CREATE TABLE miss (
+    delivery_id INTEGER NOT NULL,
+    destination_id INTEGER NOT NULL,
+    failure_key INTEGER NOT NULL,
+    PRIMARY KEY (delivery_id, destination_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX miss_by_failure ON miss (failure_key, delivery_id);
+
+-- A group holds no text. What it shows is read from its newest delivery, and so goes with that.
+CREATE TABLE failure (
+    key INTEGER PRIMARY KEY,
+    endpoint_id INTEGER NOT NULL,
+    destination_id INTEGER NOT NULL,
+    count INTEGER NOT NULL
+) STRICT;
+CREATE INDEX failure_by_destination ON failure (destination_id);
+
+-- Counts over time. `start` and `width` are in minutes. With a destination, `name` is 'accepted' or a bin of
+-- durations; with 0, it is an outcome.
+CREATE TABLE stat (
+    endpoint_id INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    destination_id INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (endpoint_id, start, width, destination_id, name)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX stat_by_age ON stat (width, start);
+CREATE INDEX stat_refused ON stat (start) WHERE name = 'refused';
+INSERT INTO stat SELECT endpoint_id, minute, 1, 0, outcome, count FROM traffic;
+
+-- Only for endpoints with expectEverySeconds.
+CREATE TABLE last_event (
+    endpoint_id INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE note (
+    name TEXT PRIMARY KEY,
+    text TEXT NOT NULL
+) STRICT;
+-- Unresolved deliveries below this id get their groups in the background.
+INSERT INTO note SELECT 'ungrouped', value + 1 FROM counter
+WHERE name = 'delivery' AND EXISTS (SELECT 1 FROM tally WHERE name = 'unresolved' AND count > 0);
 
 CREATE TABLE receiver (
     id TEXT PRIMARY KEY,

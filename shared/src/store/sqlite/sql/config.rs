@@ -30,6 +30,8 @@ fn destination(row: &Row<'_>) -> rusqlite::Result<StoredDestination> {
         last_claim_at: row.get(9)?,
         recent: row.get(10)?,
         scheduled_at: row.get(11)?,
+        last_seen_at: row.get(13)?,
+        online_until: row.get(14)?,
     };
     let kind = if is_pull { DestinationKind::Pull } else { DestinationKind::Push };
     Ok(StoredDestination {
@@ -40,6 +42,7 @@ fn destination(row: &Row<'_>) -> rusqlite::Result<StoredDestination> {
         is_deleted,
         pending,
         progress,
+        last_error: row.get(15)?,
         settings: bytes_at(row, 12)?,
     })
 }
@@ -79,7 +82,8 @@ impl ConfigRows for Sql<'_> {
 
     fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         let sql = "SELECT id, endpoint_id, name, pull, deleted, pending,
-                          faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at, settings
+                          faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at, settings,
+                          last_seen_at, online_until, last_error
                    FROM destination WHERE id = ?";
         Ok(self.each(sql, ids, |select, id| select.one([id], destination))?.into_iter().flatten().collect())
     }
@@ -139,6 +143,7 @@ impl ConfigRows for Sql<'_> {
 
     fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()> {
         self.run("DELETE FROM tally WHERE endpoint_id = ?", [key])?;
+        self.run("DELETE FROM stat WHERE endpoint_id = ?", [key])?;
         self.run("UPDATE endpoint SET state = 'purged' WHERE id = ?", [key]).map(drop)
     }
 

@@ -74,7 +74,17 @@ impl CountRows for Sql<'_> {
         let sql = "INSERT INTO total VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = min(value, (1 << 62)) + excluded.value";
         self.each(sql, &changes.totals, |add, ((total, bucket), change)| {
             add.run((<&str>::from(total), bucket, change))
-        })
-        .map(drop)
+        })?;
+        let sql = "INSERT INTO stat VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+        self.each(sql, &changes.stats, |add, ((endpoint, minute, measure), change)| {
+            let (destination, name) = measure.columns();
+            add.run((endpoint, minute, destination, name, change))
+        })?;
+        let sql = "INSERT INTO failure VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+        self.each(sql, &changes.groups, |add, (group, change)| {
+            add.run((group.key, group.endpoint, group.destination, change))
+        })?;
+        let sql = "DELETE FROM failure WHERE key = ? AND count <= 0";
+        self.each(sql, changes.groups.keys(), |delete, group| delete.run([group.key])).map(drop)
     }
 }

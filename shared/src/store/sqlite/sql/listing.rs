@@ -54,6 +54,8 @@ const BY_STATUS: Query = query!("INDEXED BY delivery_by_status", " AND endpoint_
 const BY_TYPE: Query = query!("INDEXED BY delivery_by_type", " AND endpoint_id = ?3 AND event_type = ?4");
 const UNRESOLVED: Query = query!("INDEXED BY delivery_unresolved", " AND endpoint_id = ?3 AND unresolved");
 const REFUSED: Query = query!("INDEXED BY delivery_refused", " AND endpoint_id = ?3 AND refused");
+const BY_FAILURE: Query =
+    query!("(SELECT delivery_id AS id, failure_key FROM miss)", "", " AND failure_key = ?4");
 const FORMAT_1_EVENTS: [Query; 2] = [
     query!(
         "INDEXED BY delivery_by_event",
@@ -78,6 +80,7 @@ fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, ToSqlOutput
         Subset::Status(status) => vec![with_status(status)],
         Subset::Unresolved => vec![(UNRESOLVED, Null.into())],
         Subset::Refused => vec![(REFUSED, Null.into())],
+        Subset::Failure(key) => vec![(BY_FAILURE, key.0.into())],
         Subset::EventType(kind) => vec![(BY_TYPE, kind.into())],
         Subset::EventId(id) => {
             let key = key_of(endpoint, id);
@@ -151,7 +154,9 @@ impl<'a> MergedWalk<'a> {
         // Among many endpoints, most contribute nothing to a page.
         let stride = if endpoints.len() == 1 { 16 } else { 1 };
         for &subset in subsets {
-            for &endpoint in &endpoints {
+            // A failure group belongs to one endpoint, and its query names none.
+            let count = if matches!(subset, Subset::Failure(_)) { 1 } else { usize::MAX };
+            for &endpoint in endpoints.iter().take(count) {
                 for (query, value) in queries(subset, endpoint) {
                     let (endpoint, ahead, unread) = (Some(endpoint), VecDeque::new(), ids.clone());
                     self.add(Stretch { query, endpoint, value, order, ahead, unread, stride })?;

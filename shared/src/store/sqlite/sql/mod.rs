@@ -9,10 +9,12 @@ mod damage;
 mod deliveries;
 mod event_index;
 mod events;
+mod failures;
 mod feed;
 mod listing;
 pub(super) mod queue;
 mod service;
+mod stats;
 
 use std::cell::{Cell, RefCell};
 

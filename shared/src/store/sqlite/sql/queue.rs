@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::damage::Part;
 use super::deliveries::{SELECT_FORWARD, forward};
 use super::{Sql, first_column};
-use crate::model::{DeliveryId, DestinationId, Progress, Time};
+use crate::model::{DeliveryId, DestinationId, Time};
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{Depths, Fronts, Schedule};
+use crate::rules::schedule::{Depths, Fronts};
 use crate::store::Result;
-use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, StoredDestination, Turn};
+use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, SavedSchedule, StoredDestination, Turn};
 
 macro_rules! queue {
     ($index:literal, $rest:literal) => {
@@ -78,6 +78,16 @@ impl QueueRows for Sql<'_> {
         self.all("SELECT id FROM destination WHERE pull AND pending > 0", [], first_column)
     }
 
+    fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
+        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted AND name IS NOT NULL";
+        self.all(sql, [], first_column)
+    }
+
+    fn has_open_destination(&self) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM destination WHERE open_at IS NOT NULL AND name IS NOT NULL)";
+        Ok(self.value(sql, [])? == Some(true))
+    }
+
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         self.destinations(ids)
     }
@@ -107,27 +117,47 @@ impl QueueRows for Sql<'_> {
         self.each(sql, emptied, |delete, (id, _)| delete.run([id])).map(drop)
     }
 
-    fn save_schedules(&self, schedules: &[(DestinationId, Progress, Schedule)]) -> Result<()> {
+    fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()> {
         let sql =
             "UPDATE destination SET due_at = ?, open_at = ?, faults = ?, next_probe_at = ?, last_start = ?,
-                       last_claim_at = ?, recent = ?, scheduled_at = ?, lowered_at = 0
+                       last_claim_at = ?, recent = ?, scheduled_at = ?, lowered_at = 0, last_seen_at = ?,
+                       online_until = ?, last_error = ?
                    WHERE id = ?";
-        let saved = self.each(sql, schedules, |update, (id, progress, Schedule { due_at, open_at })| {
-            let Progress { faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at } =
-                progress;
-            update.run((
-                due_at,
-                open_at,
-                faults,
-                next_probe_at,
-                last_start,
-                last_claim_at,
-                recent,
-                scheduled_at,
-                id,
-            ))
-        });
+        let saved =
+            self.each(sql, schedules, |update, SavedSchedule { id, progress, last_error, schedule }| {
+                update.run((
+                    schedule.due_at,
+                    schedule.open_at,
+                    progress.faults,
+                    progress.next_probe_at,
+                    progress.last_start,
+                    progress.last_claim_at,
+                    progress.recent,
+                    progress.scheduled_at,
+                    progress.last_seen_at,
+                    progress.online_until,
+                    last_error,
+                    id,
+                ))
+            });
         saved.map(drop)
+    }
+
+    fn hasten_retries(
+        &self,
+        destination: DestinationId,
+        after: DeliveryId,
+        limit: usize,
+        now: Time,
+    ) -> Result<Vec<DeliveryId>> {
+        let sql =
+            queue!("forward_retried", "attempts > 0 AND leased = 0 AND delivery_id > ? ORDER BY delivery_id");
+        let ids: Vec<DeliveryId> = self.prepare(sql)?.first(limit, (destination, after), first_column)?;
+        let sql = "UPDATE forward SET next_attempt_at = ?1 WHERE delivery_id = ?2 AND destination_id = ?3 AND next_attempt_at > ?1";
+        self.each(sql, &ids, |update, id| {
+            self.write_part(Part::Forwards(*id), || update.run((now, id, destination)))
+        })?;
+        Ok(ids)
     }
 
     fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()> {

@@ -68,6 +68,15 @@ impl ServiceRows for Sql<'_> {
         self.run("DELETE FROM session WHERE expires_at <= ?", [time]).map(drop)
     }
 
+    fn note(&self, name: &str) -> Result<Option<String>> {
+        self.value("SELECT text FROM note WHERE name = ?", [name])
+    }
+
+    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool> {
+        let sql = "INSERT INTO note VALUES (?1, ?3) ON CONFLICT DO UPDATE SET text = ?3 WHERE text = ?2";
+        Ok(self.run(sql, [name, old, new])? > 0)
+    }
+
     fn database_bytes(&self) -> Result<i64> {
         Ok(self
             .value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])?

@@ -1,0 +1,78 @@
+// Why a delivery was refused, and the way from there to its being delivered.
+
+import { call } from "../../lib/api.js";
+import { coalesced, on, sleep } from "../../lib/bus.js";
+import { findEndpoint, loadCatalog } from "../../lib/catalog.js";
+import { fill, h } from "../../lib/dom.js";
+import { spaced } from "../../lib/words.js";
+import { badge, button } from "../../ui/controls.js";
+import { field, form } from "../../ui/form.js";
+import { toast } from "../../ui/toast.js";
+import { recoveryForm } from "../list/recover.js";
+import { providerSelect, secretInput } from "../settings/provider-fields.js";
+
+/** @typedef {import("../../lib/dom.js").Child} Child */
+
+/** @param {{code: string, proven: boolean, message: string}} finding @returns {HTMLElement} */
+function findingView({ code, proven, message }) {
+  const heading = h("strong.cause", null, code === "unknown" ? "cause unknown" : spaced(code));
+  return h("div", null, h("div.row", null, heading, proven && badge("delivered", "proven")), h("p", null, message));
+}
+
+/** @param {import("../../lib/api.js").Summary} delivery @returns {HTMLElement} */
+function trial({ id, endpointId }) {
+  const result = h("div.form", { role: "status" });
+  const save = async (fields) => {
+    await call("PATCH", `endpoints/${endpointId}`, fields);
+    await loadCatalog();
+    toast("Saved.");
+  };
+  const submit = async ({ provider, secret }) => {
+    const fields = { provider, secret: secret || undefined };
+    fill(result);
+    const diagnosis = await call("POST", `deliveries/${id}/diagnosis`, fields);
+    const label = secret ? "Save this secret" : "Save this provider";
+    const success = h(
+      "div.row",
+      null,
+      h("strong", null, "It matches."),
+      button(label, () => save(fields), { class: "primary" }),
+    );
+    fill(result, diagnosis.result === "valid" ? success : diagnosis.findings.map(findingView));
+  };
+  const endpoint = findEndpoint(endpointId);
+  const fields = h(
+    "div.columns",
+    null,
+    field("Provider", providerSelect(endpoint?.provider)),
+    field("Secret", secretInput("secret", endpoint?.hasSecret)),
+  );
+  const content = form(fields, h("button", { type: "submit" }, "Try"), submit);
+  return h("details.form", null, h("summary", null, "Try another secret"), content, result);
+}
+
+/** @param {import("../../lib/api.js").Summary} delivery @param {AbortSignal} life @returns {HTMLElement} */
+export function diagnosis(delivery, life) {
+  const [found, trying] = [h("div.form", null, "Looking for the cause…"), trial(delivery)];
+  const root = h("section.callout", { "aria-label": "Diagnosis", "data-outcome": "refused" }, found, trying);
+  const explain = async () => {
+    const { result, findings } = await call("GET", `deliveries/${delivery.id}/diagnosis`);
+    trying.hidden = result === "valid";
+    root.dataset.outcome = result === "valid" ? "delivered" : "refused";
+    if (result !== "valid")
+      return fill(found, result === "skipped" ? "The endpoint has no provider now." : findings.map(findingView));
+    fill(found, h("strong", null, "It verifies under the endpoint's present settings."));
+    // Counting reads every refused delivery, so it is not done for a row that is only passed over.
+    await sleep(300);
+    if (!life.aborted) found.append(await recoveryForm(delivery.endpointId));
+  };
+  const load = coalesced(300, () =>
+    explain().catch((error) =>
+      fill(found, h("p.error", null, error.message), h("div", null, button("Try again", load))),
+    ),
+  );
+  on("endpoint", ({ id }) => id === delivery.endpointId && load(), life);
+  on("connection", (problem) => problem || load(), life);
+  load();
+  return root;
+}

@@ -1,0 +1,128 @@
+// An endpoint's destinations, and how each is doing.
+
+import { call } from "../../lib/api.js";
+import { keepCurrent, on } from "../../lib/bus.js";
+import { findDestination, findEndpoint, loadCatalog } from "../../lib/catalog.js";
+import { h, redraw, syncList } from "../../lib/dom.js";
+import { brief, moment } from "../../lib/format.js";
+import { route } from "../../lib/route.js";
+import { badge, button, section } from "../../ui/controls.js";
+import { toast } from "../../ui/toast.js";
+import { deleteDestination, editDestination } from "../settings/destination-form.js";
+
+/** @typedef {import("../../lib/api.js").Destination} Destination */
+
+/** @param {string} endpointId @param {string} destinationId @returns {string} With the endpoint's name where the page does not say it. */
+export function placeName(endpointId, destinationId) {
+  const name = findDestination(endpointId, destinationId)?.name ?? "a deleted destination";
+  const endpoint = findEndpoint(endpointId);
+  if (route.endpoint || !endpoint) return name === "default" ? (endpoint?.name ?? name) : name;
+  return name === "default" ? endpoint.name : `${endpoint.name} → ${name}`;
+}
+
+/** @param {Destination} destination @returns {HTMLElement} */
+function stateBadge({ setAside, state, online, lastError }) {
+  if (setAside) return badge("dead", "set aside");
+  if (state !== "active") return badge(state === "down" ? "dead" : "pending", state);
+  if (online === false) return badge("duplicate", "offline");
+  return lastError ? badge("dead", "failing") : badge("delivered", "active");
+}
+
+/** @param {Record<string, any> | null} filter @returns {string[]} */
+function conditions(filter) {
+  const { eventTypes, headers, body } = filter ?? {};
+  return [
+    eventTypes?.join(", "),
+    ...Object.entries(headers ?? {}).map(([name, value]) => `${name}: ${value}`),
+    ...Object.entries(body ?? {}).map(([pointer, value]) => `${pointer} = ${JSON.stringify(value)}`),
+  ].filter(Boolean);
+}
+
+/** @param {Destination} destination @returns {string} */
+function rules({ filter, ordered, maxConcurrency, maxPerSecond, holdWhenDown, signing }) {
+  return [
+    filter && `only ${conditions(filter).join(" and ").slice(0, 500)}`,
+    ordered && "in order",
+    maxConcurrency && `${maxConcurrency} at once`,
+    maxPerSecond && `${maxPerSecond} a second`,
+    holdWhenDown && "holds when down",
+    signing === "refresh" && "re-signed",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** @param {Destination} destination @returns {string} */
+function figures({ pending, recent, nextProbeAt, online, lastSeenAt }) {
+  return [
+    online === false && (lastSeenAt ? `offline since ${moment(lastSeenAt)}` : "no listener has connected yet"),
+    `${pending.toLocaleString("en")} waiting`,
+    recent.attempts ? `${recent.delivered} of the last ${recent.attempts} attempts accepted` : "no attempt yet",
+    nextProbeAt && `next probe at ${brief(nextProbeAt)}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** @param {Destination} destination @returns {boolean} */
+const canRetry = ({ paused, pending, lastError, state }) =>
+  !paused && pending > 0 && (state === "down" || Boolean(lastError));
+
+/** @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
+function card(destination) {
+  const { id, endpointId, name, url, paused } = destination;
+  const toggle = () => call("PATCH", `destinations/${id}`, { paused: !paused }).then(loadCatalog);
+  const retry = () => call("POST", `destinations/${id}/retry`).then(() => toast("Retrying now."));
+  const remove = () => deleteDestination(destination);
+  return [
+    h(
+      "div.row",
+      null,
+      stateBadge(destination),
+      h("strong", null, name),
+      canRetry(destination) && button("Retry now", retry, { class: "primary" }),
+      button(paused ? "Resume" : "Pause", toggle),
+      button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {
+        "aria-label": `Edit ${name}`,
+      }),
+      route.page === "settings" && button("Delete", remove, { class: "risky", "aria-label": `Delete ${name}` }),
+    ),
+    h("code", null, url ?? "Pulled by hookshelf listen"),
+    h("p.muted", null, destination.setAside ?? rules(destination)),
+  ];
+}
+
+/** The figures change apart from the buttons, so that traffic cannot swallow a click. @param {HTMLElement} node @param {Destination} destination */
+function drawDestination(node, destination) {
+  const [top, counts, error] = node.children;
+  const { pending, recent, nextProbeAt, lastSeenAt, lastError, ...steady } = destination;
+  redraw(top, [steady, Boolean(lastError), canRetry(destination)], () => card(destination));
+  counts.textContent = figures(destination);
+  error.textContent = lastError ? `Last error: ${lastError}` : "";
+}
+
+/** @param {string} id The endpoint's. @param {AbortSignal} life @returns {HTMLElement} */
+export function destinationsSection(id, life) {
+  const [list, none] = [h("div.destinations"), h("p.muted", null, "None: requests are only kept.")];
+  const destinations = () => findEndpoint(id)?.destinations ?? [];
+  const draw = () => {
+    none.hidden = destinations().length > 0;
+    syncList(
+      list,
+      destinations(),
+      () => h("div.destination", null, h("div"), h("p.muted"), h("p.error")),
+      drawDestination,
+    );
+  };
+  on("endpoints", draw, life);
+  draw();
+  // A listener that goes away causes no event.
+  const hasListener = () => destinations().some(({ kind }) => kind === "pull");
+  keepCurrent({ topics: "resync", rest: 0, interval: 5000, life }, () => hasListener() && loadCatalog());
+  return section(
+    "Destinations",
+    button("Add destination", () => editDestination(id)),
+    list,
+    none,
+  );
+}

@@ -1,0 +1,53 @@
+// The unresolved deliveries, one row for each cause.
+
+import { get } from "../../lib/api.js";
+import { keepCurrent } from "../../lib/bus.js";
+import { h, redraw, syncList } from "../../lib/dom.js";
+import { moment } from "../../lib/format.js";
+import { href, route } from "../../lib/route.js";
+import { badge, button, section, timeLabel } from "../../ui/controls.js";
+import { replaySelection } from "../list/replay.js";
+import { placeName } from "./destinations.js";
+
+/** @typedef {Record<string, any>} Failure */
+
+/** @param {Failure} failure @returns {import("../../lib/dom.js").Child} */
+function description({ key, endpointId, destinationId, eventType, statusCode, message, firstAt, lastAt, sampleId }) {
+  const target = href({ endpoint: endpointId, failure: key, delivery: sampleId }, {});
+  const heading = eventType?.slice(0, 200) ?? "Deliveries";
+  return [
+    h("div.row", null, h("a", { href: target }, heading), badge("dead", statusCode ?? "no response")),
+    h("code", null, message),
+    h(
+      "p.muted",
+      null,
+      `${placeName(endpointId, destinationId)} · since `,
+      timeLabel(firstAt, moment),
+      " · last ",
+      timeLabel(lastAt, moment),
+    ),
+  ];
+}
+
+/** The count changes apart from the button, so that traffic cannot swallow a click. @param {HTMLElement} row @param {Failure} failure */
+function drawRow(row, failure) {
+  const [count, about, action] = row.children;
+  const replay = () => replaySelection([{ endpoint: failure.endpointId, selection: { failure: failure.key } }]);
+  count.textContent = failure.count.toLocaleString("en");
+  redraw(about, [failure, route.endpoint], () => description(failure));
+  redraw(action, failure.key, () => button("Replay…", replay, { class: "primary" }));
+}
+
+/** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */
+export function failureGroups(endpoint, life) {
+  const list = h("div.failures");
+  const root = section("Failures, by cause", null, list);
+  root.hidden = true;
+  keepCurrent({ topics: "endpoints reload", rest: 1000, interval: 20_000, life }, async () => {
+    const { failures } = await get("failures", { endpoint });
+    root.hidden = !failures.length;
+    const rows = failures.map((failure) => ({ ...failure, id: failure.key }));
+    syncList(list, rows, () => h("div.failure", null, h("strong"), h("div"), h("div")), drawRow);
+  });
+  return root;
+}

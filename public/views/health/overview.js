@@ -1,0 +1,44 @@
+// The health of one endpoint, or of all: what is wrong first, and then the figures.
+
+import { on } from "../../lib/bus.js";
+import { endpoints, findEndpoint } from "../../lib/catalog.js";
+import { h, redraw } from "../../lib/dom.js";
+import { short } from "../../lib/format.js";
+import { href } from "../../lib/route.js";
+import { alertList } from "./alerts.js";
+import { destinationsSection } from "./destinations.js";
+import { failureGroups } from "./failures.js";
+import { statsSection } from "./stats.js";
+
+/** @typedef {import("../../lib/dom.js").Child} Child */
+
+const TILES = [
+  { count: "delivered", label: "Delivered", outcome: "delivered" },
+  { count: "pending", label: "Pending", outcome: "pending" },
+  { count: "unresolved", label: "Missed", outcome: "dead" },
+  { count: "refused", label: "Refused", outcome: "refused" },
+];
+
+/** @param {string | undefined} endpoint @param {number[]} totals One for each tile. @returns {Child} */
+function tiles(endpoint, totals) {
+  return TILES.map(({ count, label, outcome }, place) => {
+    const attributes = { href: href({ endpoint, show: count }, {}), "data-outcome": totals[place] > 0 && outcome };
+    return h("a.tile", attributes, h("strong", null, short(totals[place])), label);
+  });
+}
+
+/** @param {string | undefined} id Absent for all endpoints. @param {AbortSignal} life @returns {Child} */
+export function overview(id, life) {
+  if (id && !findEndpoint(id)) return h("p.placeholder", null, "There is no such endpoint. It may have been deleted.");
+  const [counts, warnings, stats] = [h("div.tiles"), h("div"), statsSection(id, life)];
+  const draw = () => {
+    const shown = endpoints.filter((endpoint) => !id || endpoint.id === id);
+    const totals = TILES.map(({ count }) => shown.reduce((sum, { counts }) => sum + counts[count], 0));
+    const texts = findEndpoint(id)?.warnings ?? [];
+    redraw(counts, totals, () => tiles(id, totals));
+    redraw(warnings, texts, () => texts.map((text) => h("p.callout", { "data-tone": "warn" }, text)));
+  };
+  on("endpoints", draw, life);
+  draw();
+  return [counts, alertList(id, life), warnings, failureGroups(id, life), id && destinationsSection(id, life), stats];
+}

@@ -1,0 +1,64 @@
+// Traffic and latency, for an hour up to 30 days.
+
+import { get } from "../../lib/api.js";
+import { coalesced, keepCurrent } from "../../lib/bus.js";
+import { endpoints } from "../../lib/catalog.js";
+import { h, redraw } from "../../lib/dom.js";
+import { counted, duration, moment } from "../../lib/format.js";
+import { go, href, route } from "../../lib/route.js";
+import { button, section } from "../../ui/controls.js";
+import { barChart, trafficChart } from "./chart.js";
+import { placeName } from "./destinations.js";
+
+const RANGES = new Map([
+  ["1h", "the last hour"],
+  ["24h", "the last 24 hours"],
+  ["7d", "the last 7 days"],
+  ["30d", "the last 30 days"],
+]);
+/** The busiest destinations get a chart. */
+const MOST_CHARTS = 8;
+
+/** @param {Record<string, any>} stats A destination's. @returns {HTMLElement} */
+function latencyChart({ id, attempts, accepted, p50Ms, p95Ms, buckets }) {
+  const bars = buckets.map((bucket) => ({
+    label: `${moment(bucket.start)}: ${bucket.attempts ? `p50 ${duration(bucket.p50Ms)}, p95 ${duration(bucket.p95Ms)}` : "no attempt"}`,
+    parts: [
+      ["p50", bucket.p50Ms],
+      ["p95", bucket.p95Ms - bucket.p50Ms],
+    ],
+  }));
+  const owner = endpoints.find(({ destinations }) => destinations.some((destination) => destination.id === id));
+  const caption = [
+    h("strong", null, placeName(owner?.id, id)),
+    h("span.legend", { "data-outcome": "p50" }, `p50 ${duration(p50Ms)}`),
+    h("span.legend", { "data-outcome": "p95" }, `p95 ${duration(p95Ms)}`),
+    `${Math.floor((accepted / attempts) * 100)}% of ${counted(attempts, "attempt")} accepted`,
+  ];
+  return h("figure.chart", null, barChart(bars), h("figcaption", null, caption));
+}
+
+/** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */
+export function statsSection(endpoint, life) {
+  const charts = h("div.charts");
+  const chosen = () => (RANGES.has(route.range) ? route.range : "1h");
+  const load = async () => {
+    const range = chosen();
+    for (const tab of tabs) tab.setAttribute("aria-pressed", tab.textContent === range);
+    const stats = await get("stats", { endpoint, range });
+    if (range !== chosen()) return;
+    const busiest = stats.destinations.filter(({ attempts }) => attempts > 0).sort((a, b) => b.attempts - a.attempts);
+    redraw(charts, [range, stats], () => [
+      h("figure.chart.tall", null, trafficChart(stats.buckets, RANGES.get(range))),
+      busiest.slice(0, MOST_CHARTS).map(latencyChart),
+    ]);
+  };
+  const atOnce = coalesced(0, load);
+  const choose = (range) => {
+    go(href({ range }), { replace: true });
+    atOnce();
+  };
+  const tabs = [...RANGES.keys()].map((range) => button(range, () => choose(range)));
+  keepCurrent({ topics: "endpoints", rest: 2000, interval: 20_000, life }, load);
+  return section("Traffic and latency", h("div.segments", { role: "group", "aria-label": "Range" }, tabs), charts);
+}

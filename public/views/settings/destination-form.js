@@ -1,0 +1,149 @@
+// Adding, editing and deleting a destination.
+
+import { ApiError, call } from "../../lib/api.js";
+import { findEndpoint, findProvider, loadCatalog } from "../../lib/catalog.js";
+import { h } from "../../lib/dom.js";
+import { confirmDeletion, openDialog } from "../../ui/dialog.js";
+import { checkbox, field, input, numberInput, numberOf, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { readRetry, retryFields } from "./retry-fields.js";
+import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
+
+/** @typedef {import("../../lib/api.js").Destination} Destination */
+
+/** @param {string} name @param {string} text @param {string} placeholder @returns {HTMLElement} */
+const area = (name, text, placeholder) => textArea(name, text, { placeholder });
+
+/** @param {Record<string, string> | undefined} headers @returns {string} */
+const headerLines = (headers) =>
+  Object.entries(headers ?? {})
+    .map(([name, value]) => `${name}: ${value}`)
+    .join("\n");
+
+/** @param {Record<string, string>} values @param {string} field @returns {Record<string, string> | undefined} */
+function readHeaders(values, field) {
+  const lines = values[field].split("\n").filter((line) => line.trim());
+  const pairs = lines.map((line) =>
+    /^([^:]*):(.*)$/s
+      .exec(line)
+      ?.slice(1)
+      .map((part) => part.trim()),
+  );
+  if (pairs.includes(undefined)) throw new ApiError(400, { field, message: "write each line as Name: value" });
+  return pairs.length ? Object.fromEntries(pairs) : undefined;
+}
+
+/** A reviver, under which a number is sent as it was typed. @param {string} _key @param {unknown} value @param {{source?: string}} [typed] @returns {unknown} */
+const keepDigits = (_key, value, typed) =>
+  typeof value === "number" && typed?.source ? JSON.rawJSON(typed.source) : value;
+
+/** @param {Record<string, string>} values @returns {object | null} */
+function readFilter(values) {
+  const eventTypes = values["filter.eventTypes"]
+    .split(",")
+    .map((kind) => kind.trim())
+    .filter(Boolean);
+  const filter = {
+    eventTypes: eventTypes.length ? eventTypes : undefined,
+    headers: readHeaders(values, "filter.headers"),
+  };
+  try {
+    filter.body = values["filter.body"].trim() ? JSON.parse(values["filter.body"], keepDigits) : undefined;
+  } catch (error) {
+    throw new ApiError(400, { field: "filter.body", message: `this is not JSON: ${error.message}` });
+  }
+  return Object.values(filter).some(Boolean) ? filter : null;
+}
+
+/** @param {string} endpointId @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
+function fields(endpointId, destination) {
+  const { name, url, kind, filter } = destination;
+  return [
+    field("Name", input("name", name, { autofocus: true })),
+    kind !== "pull" && field("URL", urlInput("url", url)),
+    holdField(destination, () => findProvider(findEndpoint(endpointId)?.provider)),
+    h(
+      "details",
+      { open: Boolean(filter) },
+      h("summary", null, "Filter"),
+      field(
+        "Event types",
+        input("filter.eventTypes", filter?.eventTypes?.join(", "), { placeholder: "invoice.*, charge.failed" }),
+        "Empty takes all.",
+      ),
+      field("Headers that must match", area("filter.headers", headerLines(filter?.headers), "X-Shop: main")),
+      field(
+        "Fields that must match",
+        area("filter.body", filter?.body && JSON.stringify(filter.body), '{"/livemode": true}'),
+      ),
+    ),
+    h(
+      "details",
+      null,
+      h("summary", null, "Limits and retries"),
+      field("One at a time, in order of arrival", checkbox("ordered", destination.ordered)),
+      h(
+        "div.columns",
+        null,
+        field("Most at once", numberInput("maxConcurrency", destination.maxConcurrency, { placeholder: "No limit" })),
+        field("Most each second", numberInput("maxPerSecond", destination.maxPerSecond, { placeholder: "No limit" })),
+      ),
+      retryFields(destination.retry),
+      h("p.hint", null, "With all four empty, the endpoint's policy holds."),
+    ),
+    h(
+      "details",
+      null,
+      h("summary", null, "Headers and signature"),
+      field(
+        "Headers to add",
+        area("headers", headerLines(destination.headers), "Authorization: Bearer …"),
+        "*** keeps a saved value.",
+      ),
+      signingFields(destination),
+    ),
+  ];
+}
+
+/** @param {string} endpointId @param {Destination} [destination] Absent for a new one. */
+export function editDestination(endpointId, destination = {}) {
+  let isFilterEdited = false;
+  const noteEdit = ({ target }) => {
+    isFilterEdited ||= target.name.startsWith("filter.");
+  };
+  const submit = async (values) => {
+    const [method, path] = destination.id
+      ? ["PATCH", `destinations/${destination.id}`]
+      : ["POST", `endpoints/${endpointId}/destinations`];
+    await call(method, path, {
+      name: values.name,
+      url: values.url && urlOf(values.url),
+      // Left alone, it is not sent: a long number in it has been rounded on its way here.
+      filter: isFilterEdited ? readFilter(values) : undefined,
+      headers: readHeaders(values, "headers") ?? null,
+      retry: readRetry(values),
+      ordered: Boolean(values.ordered),
+      maxConcurrency: numberOf(values.maxConcurrency),
+      maxPerSecond: numberOf(values.maxPerSecond),
+      ...readShorthand(values),
+    });
+    await loadCatalog();
+  };
+  openDialog({
+    title: destination.id ? "Edit destination" : "New destination",
+    action: "Save",
+    fields: h("div.form", { oninput: noteEdit }, fields(endpointId, destination)),
+    submit,
+  });
+}
+
+/** @param {Destination} destination */
+export function deleteDestination({ id, name }) {
+  confirmDeletion(
+    `Delete the destination ${name}?`,
+    "What waits for it fails, and can be replayed to another.",
+    async () => {
+      await call("DELETE", `destinations/${id}`);
+      await loadCatalog();
+    },
+  );
+}

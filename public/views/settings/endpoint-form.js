@@ -1,0 +1,111 @@
+// Creating, editing and deleting an endpoint.
+
+import { call } from "../../lib/api.js";
+import { emit } from "../../lib/bus.js";
+import { findProvider, loadCatalog } from "../../lib/catalog.js";
+import { h } from "../../lib/dom.js";
+import { go, href } from "../../lib/route.js";
+import { confirmDeletion, openDialog } from "../../ui/dialog.js";
+import { field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
+import { readRetry, retryFields } from "./retry-fields.js";
+import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
+
+/** @typedef {import("../../lib/api.js").Endpoint} Endpoint */
+
+const DEDUPE = {
+  always: "Keep it, and do not forward it",
+  "unless-failed": "Forward it if the first one failed",
+  off: "Forward it",
+};
+
+/** @param {Endpoint} endpoint @returns {HTMLElement} */
+function moreFields(endpoint) {
+  return h(
+    "details",
+    null,
+    h("summary", null, "More options"),
+    field("When an event arrives again", select("dedupe", DEDUPE, endpoint.dedupe)),
+    field(
+      "Alert after this many seconds without a request",
+      numberInput("expectEverySeconds", endpoint.expectEverySeconds, { placeholder: "Never" }),
+    ),
+    retryFields(endpoint.retry),
+    signingFields(endpoint),
+    optionalSecret(
+      "previousSecret",
+      "Previous secret",
+      endpoint.hasPreviousSecret,
+      "Accepted too, while you rotate the secret.",
+    ),
+    h(
+      "div.columns",
+      null,
+      field("Respond with status", numberInput("response.status", endpoint.response?.status), "To test a sender."),
+      field("Response's content type", input("response.contentType", endpoint.response?.contentType)),
+    ),
+    field("Response's body", textArea("response.body", endpoint.response?.body)),
+    h(
+      "div.columns",
+      null,
+      field(
+        "Largest body (bytes)",
+        numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The server's" }),
+      ),
+      field(
+        "Time window (seconds)",
+        numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" }),
+      ),
+    ),
+  );
+}
+
+/** @param {Record<string, string>} values @returns {object | null} */
+function readResponse({ "response.status": status, "response.contentType": contentType, "response.body": body }) {
+  if (!status && !contentType && !body) return null;
+  return { status: numberOf(status) ?? 200, contentType: contentType || null, body: body || null };
+}
+
+/** @param {Endpoint} [endpoint] Absent for a new one. @returns {{fields: any, submit: (values: any) => Promise<void>}} */
+export function endpointForm(endpoint = {}) {
+  const fields = [
+    field("Name", input("name", endpoint.name, { placeholder: "Payments", autofocus: true })),
+    providerFields(endpoint),
+    field("Forward to", urlInput("forwardUrl", endpoint.forwardUrl), "Your app's URL. Leave it empty to only inspect."),
+    holdField(endpoint, (form) => findProvider(form.elements.provider.value)),
+    moreFields(endpoint),
+  ];
+  const submit = async (values) => {
+    const saved = await call(endpoint.id ? "PATCH" : "POST", endpoint.id ? `endpoints/${endpoint.id}` : "endpoints", {
+      name: values.name,
+      ...readProvider(values),
+      forwardUrl: urlOf(values.forwardUrl) || (endpoint.forwardUrl ? null : undefined),
+      dedupe: values.dedupe,
+      ...readShorthand(values),
+      response: readResponse(values),
+      retry: readRetry(values),
+      maxBodyBytes: numberOf(values.maxBodyBytes),
+      toleranceSeconds: numberOf(values.toleranceSeconds),
+      expectEverySeconds: numberOf(values.expectEverySeconds),
+    });
+    await loadCatalog();
+    if (!endpoint.id) go(href({ endpoint: saved.id }, {}));
+  };
+  return { fields, submit };
+}
+
+/** @param {Endpoint} [endpoint] Absent for a new one. */
+export function editEndpoint(endpoint) {
+  const [title, action] = endpoint ? ["Edit endpoint", "Save"] : ["New endpoint", "Create endpoint"];
+  openDialog({ title, action, ...endpointForm(endpoint) });
+}
+
+/** @param {Endpoint} endpoint */
+export function deleteEndpoint({ id, name }) {
+  confirmDeletion(`Delete ${name}?`, "Its URL stops working and all its deliveries go, pending ones too.", async () => {
+    go("#/");
+    await call("DELETE", `endpoints/${id}`);
+    await loadCatalog();
+    emit("reload");
+  });
+}

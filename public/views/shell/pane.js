@@ -1,0 +1,41 @@
+// Chooses what stands beside the list. A view lives until the URL names another.
+
+import { on } from "../../lib/bus.js";
+import { byId, fill, h } from "../../lib/dom.js";
+import { deliveryHref, route } from "../../lib/route.js";
+import { comparison } from "../delivery/compare.js";
+import { deliveryView } from "../delivery/delivery.js";
+import { overview } from "../health/overview.js";
+import { settingsPage } from "../settings/settings.js";
+
+const PAGES = new Map([["settings", settingsPage]]);
+
+let shownKey = "";
+let life = new AbortController();
+const back = h("a.back", null, "← Deliveries");
+
+function draw() {
+  const { endpoint, delivery, compare, page } = route;
+  back.href = deliveryHref(undefined);
+  // On a narrow screen the pane takes the list's place.
+  byId("app").classList.toggle("is-reading", Boolean(delivery ? compare !== "pick" : route.overview));
+  const key = JSON.stringify(delivery ? [delivery, compare] : [endpoint, page]);
+  if (key === shownKey) return;
+  shownKey = key;
+  life.abort();
+  life = new AbortController();
+  const view = () => {
+    if (!delivery) return (PAGES.get(page) ?? overview)(endpoint, life.signal);
+    return compare ? comparison(delivery, compare) : deliveryView(delivery, life.signal);
+  };
+  const pane = byId("pane");
+  const hadFocus = pane.contains(document.activeElement);
+  fill(pane, back, view());
+  pane.scrollTop = 0;
+  if (hadFocus) pane.focus();
+}
+
+export function startPane() {
+  on("route", draw);
+  draw();
+}

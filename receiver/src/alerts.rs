@@ -1,0 +1,149 @@
+//! Logs each alert's start and end, and posts them to `HOOKSHELF_ALERT_URL`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::web::Data;
+use hookshelf_shared::http::Sender;
+use hookshelf_shared::model::{
+    Alert, AlertKind, AlertMessage, AlertState, DestinationUrl, Headers, Report, Secret, Target, Time,
+};
+use hookshelf_shared::outbound::Outbound;
+use hookshelf_shared::settings::{Address, Egress};
+use hookshelf_shared::store::{AlertRound, Reader, StoreError};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::error::ApiError;
+use crate::state::State;
+
+const ROUND: Duration = Duration::from_secs(1);
+const POST_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Chat {
+    sender: Sender,
+    url: DestinationUrl,
+    dashboard: String,
+}
+
+pub async fn run(state: Data<State>) {
+    let chat = Chat::of(&state);
+    while !state.stop.is_requested() {
+        // After a failure the next round tries again.
+        if !round(&state, chat.as_ref()).await.unwrap_or(false) {
+            sleep(ROUND).await;
+        }
+    }
+}
+
+/// True if a message was sent, and so the next may be due.
+async fn round(state: &State, chat: Option<&Chat>) -> Result<bool, ApiError> {
+    let has_chat = chat.is_some();
+    let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, Time::now())).await? else {
+        return Ok(false);
+    };
+    for AlertMessage { alert, state } in &round.to_log {
+        match state {
+            AlertState::Firing => log::warn!("alert {} firing: {}", alert.kind, alert.text),
+            AlertState::Resolved => log::info!("alert {} resolved: {}", alert.kind, alert.text),
+        }
+    }
+    let (Some(chat), Some(queued)) = (chat, round.to_send.clone()) else { return Ok(false) };
+    // A stop waits for it, or the next receiver would send it again.
+    let _in_flight = state.in_flight.enter();
+    let report = chat.post(&chat.describe(&queued.message)).await;
+    if let Some(error) = explain(&report) {
+        log::warn!("an alert was not taken, and will be sent again: {error}");
+    }
+    loop {
+        let queued = queued.clone();
+        let plan =
+            move |reader: Reader<'_>| reader.plan_after_sending(&queued, report.status_code, Time::now());
+        if save(state, plan).await?.is_some() {
+            return Ok(true);
+        }
+    }
+}
+
+/// `None` if another receiver has changed the alerts meanwhile.
+async fn save(
+    state: &State,
+    plan: impl FnOnce(Reader<'_>) -> Result<AlertRound, StoreError> + Send + 'static,
+) -> Result<Option<Arc<AlertRound>>, ApiError> {
+    let round = Arc::new(state.db.read(move |reader| Ok(plan(reader)?)).await?);
+    let saved = round.clone();
+    let is_ours = !round.is_change() || state.db.write(move |txn| Ok(txn.save_alerts(&saved)?)).await?;
+    Ok(is_ours.then_some(round))
+}
+
+/// `None` if the message was taken. It never names the URL, which is a secret.
+pub fn explain(report: &Report) -> Option<String> {
+    match report.status_code {
+        Some(200..300) => None,
+        Some(status) => Some(format!("HOOKSHELF_ALERT_URL responded with {status}.")),
+        None => Some(format!(
+            "HOOKSHELF_ALERT_URL did not respond. {}",
+            report.error.as_deref().unwrap_or_default()
+        )),
+    }
+}
+
+impl Chat {
+    pub fn of(state: &State) -> Option<Self> {
+        let url = DestinationUrl::parse(state.settings.alert_url.as_ref().map(Secret::expose)?).ok()?;
+        // The operator chose this address, so the rules for destinations do not hold for it.
+        Some(Self { sender: Sender::new(Egress::default()), url, dashboard: dashboard_url(state) })
+    }
+
+    pub async fn post_test(&self) -> Report {
+        let url = format!("{}/", self.dashboard);
+        let text = format!("This is a test. hookshelf's alerts will come here. {url}");
+        let fields = json!({
+            "text": text, "kind": "test", "state": AlertState::Firing,
+            "endpointId": null, "destinationId": null, "count": 0, "url": url,
+        });
+        self.post(&fields).await
+    }
+
+    fn describe(&self, AlertMessage { alert, state }: &AlertMessage) -> Value {
+        let Alert { kind, endpoint_id, destination_id, count, text, .. } = alert;
+        let page = match (endpoint_id, kind, state) {
+            (None, ..) => String::new(),
+            (Some(id), AlertKind::Refused, AlertState::Firing) => {
+                format!("#/endpoints/{id}?show=refused&overview=1")
+            }
+            (Some(id), ..) => format!("#/endpoints/{id}?overview=1"),
+        };
+        let (url, prefix) = (
+            format!("{}/{page}", self.dashboard),
+            if *state == AlertState::Resolved { "Resolved. " } else { "" },
+        );
+        json!({
+            "text": format!("{prefix}{text} {url}"), "kind": kind, "state": state,
+            "endpointId": endpoint_id, "destinationId": destination_id, "count": count, "url": url,
+        })
+    }
+
+    async fn post(&self, fields: &Value) -> Report {
+        let outbound = Outbound {
+            method: "POST".into(),
+            url: self.url.clone(),
+            target: Target(String::new()),
+            headers: Headers::from_iter([("content-type", "application/json"), ("user-agent", "hookshelf")]),
+            body: fields.to_string().into(),
+            is_outdated: false,
+        };
+        self.sender.send(outbound, POST_TIMEOUT).await
+    }
+}
+
+/// With a port of its own for ingest, the public URL leads there and not to the dashboard.
+fn dashboard_url(State { settings, listening, .. }: &State) -> String {
+    let listening = listening.get();
+    let public_url = settings.public_url.clone().filter(|_| listening.is_none_or(|it| it.ingest.is_none()));
+    settings.dashboard_url.clone().or(public_url).unwrap_or_else(|| {
+        let Address { host, port } = listening.map_or(&settings.listen, |it| &it.main).clone();
+        let host = if ["0.0.0.0", "::"].contains(&host.as_str()) { "localhost".into() } else { host };
+        format!("http://{}", Address { host, port })
+    })
+}

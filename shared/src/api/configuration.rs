@@ -1,0 +1,142 @@
+//! Endpoints and destinations as the API shows them: with no secret.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::model::{
+    Counts, CustomResponse, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState,
+    EndpointId, RetryPolicy, Signing, Time,
+};
+use crate::signature::CustomScheme;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Endpoint)]
+pub struct EndpointView {
+    pub id: EndpointId,
+    pub name: String,
+    /// The URL to give the provider.
+    pub url: String,
+    pub provider: Option<String>,
+    pub has_secret: bool,
+    /// Whether `signing: refresh` is possible under its provider and its secret.
+    pub can_resign: bool,
+    pub has_previous_secret: bool,
+    pub has_verify_token: bool,
+    pub scheme: Option<CustomScheme>,
+    pub response: Option<CustomResponse>,
+    pub signing: Signing,
+    pub has_signing_secret: bool,
+    pub hold_when_down: bool,
+    pub forward_url: Option<String>,
+    pub destinations: Vec<DestinationView>,
+    pub counts: Counts,
+    pub created_at: Time,
+    pub retry: RetryPolicy,
+    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`.
+    pub max_body_bytes: Option<usize>,
+    /// `null` follows the provider.
+    pub tolerance_seconds: Option<u32>,
+    pub dedupe: Dedupe,
+    pub expect_every_seconds: Option<u32>,
+    /// Likely mistakes in these settings.
+    pub warnings: Vec<String>,
+    /// Set if this release cannot read its stored settings, or a destination's; it says why. Its senders then get
+    /// 503, and what could not be read shows as unset.
+    pub set_aside: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Destination)]
+pub struct DestinationView {
+    pub id: DestinationId,
+    pub endpoint_id: EndpointId,
+    pub name: String,
+    pub kind: DestinationKind,
+    pub url: Option<String>,
+    pub filter: Option<DeliveryFilter>,
+    /// Each value shows as `***`.
+    pub headers: BTreeMap<String, String>,
+    /// `null` follows the endpoint.
+    pub retry: Option<RetryPolicy>,
+    pub signing: Signing,
+    pub has_signing_secret: bool,
+    pub paused: bool,
+    pub max_concurrency: Option<usize>,
+    #[schema(value_type = Option<f64>)]
+    pub max_per_second: Option<serde_json::Number>,
+    pub ordered: bool,
+    pub hold_when_down: bool,
+    pub state: DestinationState,
+    /// Set while it is down.
+    pub next_probe_at: Option<Time>,
+    /// How many forwards wait or are in an attempt.
+    pub pending: i64,
+    pub recent: RecentAttempts,
+    /// Its latest attempt's error; `null` if that was accepted.
+    pub last_error: Option<String>,
+    /// For a pull destination: when a listener was last there, if one ever was.
+    pub last_seen_at: Option<Time>,
+    /// For a pull destination: whether a listener is there now.
+    pub online: Option<bool>,
+    /// Set if this release cannot read its stored settings; it says why.
+    pub set_aside: Option<String>,
+}
+
+/// The last 50 attempts, or all if there were fewer.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RecentAttempts {
+    pub attempts: u32,
+    pub delivered: u32,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointList {
+    pub endpoints: Vec<EndpointView>,
+    /// Given only with `limit` or `after`. Pass it as `after` to go on; `null` at the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<EndpointId>)]
+    pub next_after: Option<Option<EndpointId>>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    pub changes: Vec<Difference>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Difference {
+    /// `create`, `update` or `delete`.
+    #[schema(value_type = String)]
+    pub action: Action,
+    /// The endpoint's name.
+    pub endpoint: String,
+    /// The destination's name; `null` for a change of the endpoint itself.
+    pub destination: Option<String>,
+    pub fields: Vec<FieldChange>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+/// A secret that changes has `***` on both sides.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FieldChange {
+    pub name: String,
+    #[schema(value_type = Value)]
+    pub from: Value,
+    #[schema(value_type = Value)]
+    pub to: Value,
+}

@@ -1,0 +1,54 @@
+//! The API's responses that are not domain types already. The receiver writes them, and the client commands read them.
+
+mod configuration;
+
+pub use configuration::{
+    Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{Alert, Failure, Status, Time};
+use crate::pull::Pulled;
+
+/// It says how many deliveries a `DELETE` of many took.
+pub const DELETED_HEADER: &str = "x-hookshelf-deleted";
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FailureList {
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlertList {
+    pub alerts: Vec<Alert>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlertTest {
+    /// `null` if the chat did not respond.
+    pub status_code: Option<u16>,
+    /// `null` if it took the message.
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Matched {
+    pub matched: u64,
+    /// Bodies that a search could not read to their end, such as damaged gzip, and that did not match so far.
+    pub unsearched: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Claimed {
+    pub claim: Option<Pulled>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settlement {
+    /// The forward's; `null` if the lease was taken over or the delivery is gone.
+    pub status: Option<Status>,
+    pub next_attempt_at: Option<Time>,
+}

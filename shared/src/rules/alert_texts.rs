@@ -1,0 +1,121 @@
+//! What an alert says. It goes to logs and chats and to people who may not read payloads, so it never quotes a
+//! body or a response.
+
+use std::time::Duration;
+
+use super::cause::one_line;
+use crate::model::{Destination, Endpoint, Failure};
+
+/// What to say while it fires, and once it is over.
+pub struct Texts {
+    pub firing: String,
+    pub all_clear: String,
+}
+
+fn counted(count: i64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+fn deliveries(count: i64) -> String {
+    counted(count, "delivery", "deliveries")
+}
+
+/// Such as `payments`, or `payments → audit`.
+pub fn place(endpoint: &Endpoint, destination: Option<&Destination>) -> String {
+    let named = destination.filter(|destination| !destination.is_default()).and_then(|it| it.name.as_ref());
+    let place = named.map_or_else(
+        || endpoint.settings.name.clone(),
+        |name| format!("{} → {name}", endpoint.settings.name),
+    );
+    without_markup(&place)
+}
+
+/// Chat programs read these as a mention or a link.
+fn without_markup(text: &str) -> String {
+    let line = one_line(text).replace('<', "‹").replace('>', "›").replace('@', "＠").replace('&', "＆");
+    line.replace('`', "'").replace("://", "[:]//").replace("](", "] (")
+}
+
+/// A sender's text, as code and with whatever looks like a domain name broken up.
+fn quoted(text: &str) -> String {
+    let text = without_markup(&text[..text.floor_char_boundary(100)]);
+    let mut pieces = text.split('.');
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let ends_domain = piece.contains('/')
+            || piece.split(|c: char| !c.is_alphanumeric()).next().is_some_and(|word| word.len() <= 3);
+        shown += if ends_domain || shown.to_lowercase().ends_with("www") { "[.]" } else { "." };
+        shown += piece;
+    }
+    format!("`{shown}`")
+}
+
+pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure) -> Texts {
+    let kind = largest.event_type.as_deref().map(|kind| format!(" {}", quoted(kind))).unwrap_or_default();
+    let result = largest.status_code.map_or("no response".into(), |code| format!("status {code}"));
+    let cause = match causes {
+        1 => format!(":{kind} with {result}"),
+        _ => format!(", from {causes} causes. The largest is {}{kind} with {result}", largest.count),
+    };
+    Texts {
+        firing: format!("{place}: {} failed{cause}. Fix the app, then replay them.", deliveries(count)),
+        all_clear: format!("{place}: no failed delivery is left."),
+    }
+}
+
+pub fn refused(place: &str, count: i64) -> Texts {
+    let requests = counted(count, "request was", "requests were");
+    Texts {
+        firing: format!(
+            "{place}: {requests} refused in the last 15 minutes. Check the secret, then recover them."
+        ),
+        all_clear: format!("{place}: requests are no longer being refused."),
+    }
+}
+
+pub fn down(place: &str, count: i64) -> Texts {
+    Texts {
+        firing: format!(
+            "{place}: the app is down, with {} waiting. Start it, and they are sent.",
+            deliveries(count)
+        ),
+        all_clear: format!("{place}: the app is responding again."),
+    }
+}
+
+pub fn backlog(place: &str, count: i64) -> Texts {
+    let advice = "Check the app's speed, the destination's limits and the forwarders.";
+    Texts {
+        firing: format!(
+            "{place}: a backlog of {}, the oldest due for over 5 minutes. {advice}",
+            deliveries(count)
+        ),
+        all_clear: format!("{place}: the backlog has caught up."),
+    }
+}
+
+pub fn no_forwarder() -> Texts {
+    Texts {
+        firing: "No forwarder is running, so nothing reaches the apps. Deliveries are kept; start `hookshelf forwarder`.".into(),
+        all_clear: "A forwarder is running again.".into(),
+    }
+}
+
+pub fn silent(place: &str, expected: Duration) -> Texts {
+    let span = match expected.as_secs() as i64 {
+        seconds if seconds % 3600 == 0 => counted(seconds / 3600, "hour", "hours"),
+        seconds if seconds % 60 == 0 => counted(seconds / 60, "minute", "minutes"),
+        seconds => counted(seconds, "second", "seconds"),
+    };
+    Texts {
+        firing: format!(
+            "{place}: no verified request for over {span}. Check the webhook's settings at the provider."
+        ),
+        all_clear: format!("{place}: requests are arriving again."),
+    }
+}
+
+/// In place of an all clear that would not be true.
+pub fn no_longer_watched(firing: &str) -> String {
+    format!("This is no longer watched, since it was paused, changed or deleted: {firing}")
+}

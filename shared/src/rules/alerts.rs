@@ -1,0 +1,102 @@
+//! When an alert is announced: once at its start and once at its end, however often it is looked at.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Alert, AlertKind, FailureKey, Time};
+
+/// The first failure is seldom alone, so the message waits a moment for the count.
+const GATHERING: Duration = Duration::from_secs(2);
+/// Long enough for a forwarder to be restarted.
+const RESTART: Duration = Duration::from_secs(5);
+const BETWEEN_NEW_GROUPS: Duration = Duration::from_secs(15 * 60);
+/// Any stranger can cause a refusal.
+const BETWEEN_REFUSALS: Duration = Duration::from_secs(60 * 60);
+
+/// Something that is wrong now.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub alert: Alert,
+    /// What to say once it is over.
+    pub all_clear: String,
+    /// For `missed`.
+    pub groups: Vec<FailureKey>,
+}
+
+/// What is remembered of one alert.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// As it was when it was first noticed.
+    pub alert: Alert,
+    pub all_clear: String,
+    /// `None` once it has ended.
+    pub noticed_at: Option<Time>,
+    /// Since when its condition has not held.
+    pub cleared_at: Option<Time>,
+    is_logged: bool,
+    is_sent: bool,
+    sent_at: Option<Time>,
+    /// Those that the messages so far have covered.
+    groups: Vec<FailureKey>,
+}
+
+/// Who is told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Audience {
+    pub log: bool,
+    pub chat: bool,
+}
+
+impl Record {
+    pub fn new(condition: &Condition) -> Self {
+        let (noticed_at, cleared_at, is_logged, is_sent, sent_at, groups) = Default::default();
+        let Condition { alert, all_clear, .. } = condition.clone();
+        Self { alert, all_clear, noticed_at, cleared_at, is_logged, is_sent, sent_at, groups }
+    }
+
+    fn has_rested(&self, rest: Duration, now: Time) -> bool {
+        self.sent_at.is_none_or(|sent_at| now.distance(sent_at) >= rest)
+    }
+
+    /// Notes that its condition holds.
+    pub fn hold(&mut self, condition: &Condition, has_chat: bool, now: Time) -> Audience {
+        if self.noticed_at.is_none() {
+            *self = Self { noticed_at: Some(now), sent_at: self.sent_at, ..Self::new(condition) };
+        }
+        self.cleared_at = None;
+        self.groups.retain(|group| condition.groups.contains(group));
+        let delay = match self.alert.kind {
+            AlertKind::Missed | AlertKind::Refused => GATHERING,
+            AlertKind::NoForwarder => RESTART,
+            _ => Duration::ZERO,
+        };
+        if !self.is_logged && self.noticed_at.is_some_and(|noticed_at| now.distance(noticed_at) < delay) {
+            return Audience::default();
+        }
+        let chat = has_chat
+            && match (self.is_sent, self.alert.kind) {
+                (true, _) => {
+                    self.groups.len() < condition.groups.len() && self.has_rested(BETWEEN_NEW_GROUPS, now)
+                }
+                (false, AlertKind::Refused) => self.has_rested(BETWEEN_REFUSALS, now),
+                (false, _) => true,
+            };
+        if chat {
+            (self.is_sent, self.sent_at, self.groups) = (true, Some(now), condition.groups.clone());
+        }
+        Audience { log: !std::mem::replace(&mut self.is_logged, true), chat }
+    }
+
+    /// Notes that it is over. Only those who heard of its start are told.
+    pub fn end(&mut self) -> Audience {
+        (self.noticed_at, self.cleared_at) = (None, None);
+        Audience { log: std::mem::take(&mut self.is_logged), chat: std::mem::take(&mut self.is_sent) }
+    }
+
+    pub fn can_be_forgotten(&self, now: Time) -> bool {
+        self.noticed_at.is_none()
+            && (self.alert.kind != AlertKind::Refused || self.has_rested(BETWEEN_REFUSALS, now))
+    }
+}

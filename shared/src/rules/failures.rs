@@ -1,0 +1,47 @@
+//! Which failure group a missed forward belongs to.
+
+use sha2::{Digest, Sha256};
+
+use super::cause::without_particulars;
+use super::rows::DeliveryState;
+use crate::model::{DestinationId, FailureKey};
+
+/// Beyond this many, a destination's further causes share one group for each status code.
+pub const MOST_GROUPS: usize = 50;
+
+pub struct Cause<'a> {
+    pub destination: DestinationId,
+    pub event_type: Option<&'a str>,
+    pub status_code: Option<u16>,
+    pub message: &'a str,
+}
+
+/// The destinations whose misses leave this delivery unresolved.
+pub fn missed_by(delivery: &DeliveryState) -> Vec<DestinationId> {
+    let owed = delivery.deciding_forwards().filter(|forward| delivery.row.is_unresolved && forward.is_owed());
+    owed.map(|forward| forward.key.destination).collect()
+}
+
+/// `groups` are those that the destination has. A new one is added to them.
+pub fn join_group(cause: &Cause<'_>, groups: &mut Vec<FailureKey>) -> FailureKey {
+    let Cause { destination, event_type, status_code, message } = *cause;
+    let own =
+        key_of(&format!("{destination} {status_code:?} {event_type:?} {}", without_particulars(message)));
+    let key = if groups.len() < MOST_GROUPS || groups.contains(&own) {
+        own
+    } else {
+        mixed_group(destination, status_code)
+    };
+    if !groups.contains(&key) {
+        groups.push(key);
+    }
+    key
+}
+
+pub fn mixed_group(destination: DestinationId, status_code: Option<u16>) -> FailureKey {
+    key_of(&format!("{destination} {status_code:?}"))
+}
+
+fn key_of(description: &str) -> FailureKey {
+    FailureKey(Sha256::digest(description).iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte)))
+}

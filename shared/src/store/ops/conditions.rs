@@ -1,0 +1,137 @@
+//! Finds what is wrong now. It reads running counts and the fronts of queues, never a backlog.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::distinct;
+use super::service::times_of_living;
+use crate::model::{Alert, AlertKind, Destination, DestinationId, DestinationKind, Endpoint, Status, Time};
+use crate::rules::alert_texts::{self as texts, Texts, place};
+use crate::rules::alerts::Condition;
+use crate::rules::schedule::Depths;
+use crate::rules::stats::{minute_of, start_of};
+use crate::store::backend::{Group, Tally};
+use crate::store::{Reader, Result};
+
+const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
+const LONGEST_DUE: Duration = Duration::from_secs(5 * 60);
+
+fn condition(
+    kind: AlertKind,
+    about: (Option<&Endpoint>, Option<&Destination>),
+    since: Time,
+    count: i64,
+    texts: Texts,
+) -> Condition {
+    let (endpoint_id, destination_id) = (about.0.map(|it| it.id), about.1.map(|it| it.id));
+    let alert = Alert { kind, endpoint_id, destination_id, since, count, text: texts.firing };
+    Condition { alert, all_clear: texts.all_clear, groups: Vec::new() }
+}
+
+/// Someone who pauses a destination, or whose laptop is off, knows of it.
+pub(super) fn is_watched(destination: &Destination) -> bool {
+    destination.kind == DestinationKind::Push && !destination.settings.paused
+}
+
+impl Reader<'_> {
+    /// The most urgent kinds come first. Where it cannot tell since when one holds, that is `now`.
+    pub(super) fn conditions(&self, now: Time) -> Result<Vec<Condition>> {
+        let mut conditions =
+            [self.missed()?, self.stalled(now)?, self.refused(now)?, self.silent(now)?].concat();
+        if self.rows.forwarders_seen(times_of_living(now))?.is_empty()
+            && (self.rows.has_open_destination()? || self.rows.oldest_due_at(now)?.is_some())
+        {
+            let pending = self.rows.sum_of_tallies(Tally::Status(Status::Pending))?;
+            conditions.push(condition(
+                AlertKind::NoForwarder,
+                (None, None),
+                now,
+                pending,
+                texts::no_forwarder(),
+            ));
+        }
+        conditions.sort_by_key(|it| (it.alert.kind, -it.alert.count));
+        Ok(conditions)
+    }
+
+    /// Those of these destinations that can raise an alert.
+    fn watched(&self, ids: &[DestinationId]) -> Result<Vec<(Endpoint, Destination)>> {
+        let mut destinations = self.any_destinations(ids)?;
+        destinations.retain(is_watched);
+        let endpoints = self.endpoints_by_key(&distinct(destinations.iter().map(|it| it.endpoint)))?;
+        Ok(destinations
+            .into_iter()
+            .filter_map(|it| Some((endpoints.get(&it.endpoint)?.clone(), it)))
+            .collect())
+    }
+
+    fn missed(&self) -> Result<Vec<Condition>> {
+        let mut groups: BTreeMap<DestinationId, Vec<(Group, i64)>> = BTreeMap::new();
+        for (group, count) in self.rows.groups(None)? {
+            groups.entry(group.destination).or_default().push((group, count));
+        }
+        let watched = self.watched(&Vec::from_iter(groups.keys().copied()))?;
+        let largest = watched
+            .iter()
+            .filter_map(|(_, it)| groups[&it.id].iter().copied().max_by_key(|(_, count)| *count));
+        let largest = self.describe_groups(&largest.collect::<Vec<_>>())?;
+        let conditions = watched.iter().filter_map(|(endpoint, destination)| {
+            let (own, largest) =
+                (&groups[&destination.id], largest.iter().find(|it| it.destination_id == destination.id)?);
+            let count = own.iter().map(|(_, count)| count).sum();
+            let texts = texts::missed(&place(endpoint, Some(destination)), count, own.len(), largest);
+            let found = condition(
+                AlertKind::Missed,
+                (Some(endpoint), Some(destination)),
+                largest.first_at,
+                count,
+                texts,
+            );
+            Some(Condition { groups: own.iter().map(|(group, _)| group.key).collect(), ..found })
+        });
+        Ok(conditions.collect())
+    }
+
+    /// A destination that is down has a backlog as a matter of course, and raises only `down`.
+    fn stalled(&self, now: Time) -> Result<Vec<Condition>> {
+        let watched = self.watched(&self.rows.busy_destinations()?)?;
+        let depths =
+            watched.iter().map(|(_, it)| Depths { retries_by_arrival: false, ..Depths::oldest(it.id, 1) });
+        let fronts = self.rows.fronts(&depths.collect::<Vec<_>>())?;
+        let conditions = watched.iter().zip(fronts).filter_map(|((endpoint, destination), fronts)| {
+            let (about, count) = ((Some(endpoint), Some(destination)), destination.pending);
+            let place = place(endpoint, Some(destination));
+            if destination.progress.is_down() {
+                return Some(condition(AlertKind::Down, about, now, count, texts::down(&place, count)));
+            }
+            let due_at = fronts.idle(now).filter_map(|forward| forward.next_attempt_at).min()?;
+            (now.since(due_at) > LONGEST_DUE)
+                .then(|| condition(AlertKind::Backlog, about, due_at, count, texts::backlog(&place, count)))
+        });
+        Ok(conditions.collect())
+    }
+
+    fn refused(&self, now: Time) -> Result<Vec<Condition>> {
+        let refusals = self.rows.refusals_since(minute_of(now - REFUSAL_WINDOW))?;
+        let endpoints = self.endpoints_by_key(&distinct(refusals.iter().map(|(key, ..)| *key)))?;
+        let conditions = refusals.into_iter().filter_map(|(key, first_minute, count)| {
+            let endpoint = endpoints.get(&key)?;
+            let texts = texts::refused(&place(endpoint, None), count);
+            Some(condition(AlertKind::Refused, (Some(endpoint), None), start_of(first_minute), count, texts))
+        });
+        Ok(conditions.collect())
+    }
+
+    fn silent(&self, now: Time) -> Result<Vec<Condition>> {
+        let last_events = self.rows.last_events()?;
+        let endpoints = self.endpoints_by_key(&distinct(last_events.iter().map(|(key, _)| *key)))?;
+        let conditions = last_events.into_iter().filter_map(|(key, last_at)| {
+            let endpoint = endpoints.get(&key)?;
+            let expected = Duration::from_secs(endpoint.settings.expect_every_seconds?.into());
+            let texts = || texts::silent(&place(endpoint, None), expected);
+            (now.since(last_at) > expected)
+                .then(|| condition(AlertKind::Silent, (Some(endpoint), None), last_at, 0, texts()))
+        });
+        Ok(conditions.collect())
+    }
+}

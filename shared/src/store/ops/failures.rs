@@ -1,0 +1,164 @@
+//! Keeps each miss in its failure group, and lists the groups.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::distinct;
+use super::sweep::BATCH_ROWS;
+use super::workset::Workset;
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease};
+use crate::rules::cause::one_line;
+use crate::rules::failures::{Cause, join_group, missed_by, mixed_group};
+use crate::rules::rows::{DeliveryRow, DeliveryState};
+use crate::rules::select::Subset;
+use crate::store::backend::{CountChanges, Group, Miss, Order};
+use crate::store::{Reader, Result, Txn};
+
+const MOST_LISTED: usize = 200;
+/// After an upgrade from SQLite's format 1, this note has the id below which deliveries have no groups yet.
+const UNGROUPED: &str = "ungrouped";
+
+/// How a forward's last attempt ended.
+#[derive(Default)]
+struct LastWord {
+    status_code: Option<u16>,
+    message: String,
+}
+
+impl Reader<'_> {
+    /// The 200 largest groups, largest first.
+    pub fn failures(&self, endpoint: Option<EndpointKey>) -> Result<Vec<Failure>> {
+        let mut groups = self.rows.groups(endpoint)?;
+        groups.sort_by_key(|(group, count)| (Reverse(*count), *group));
+        groups.truncate(MOST_LISTED);
+        self.describe_groups(&groups)
+    }
+
+    /// True for a short while after an upgrade, until the old deliveries have their groups.
+    pub fn is_grouping(&self) -> Result<bool> {
+        Ok(self.rows.note(UNGROUPED)?.is_some_and(|below| !below.is_empty()))
+    }
+
+    /// `None` if no delivery is in the group.
+    pub(super) fn destination_of_group(
+        &self,
+        endpoint: EndpointKey,
+        key: FailureKey,
+    ) -> Result<Option<DestinationId>> {
+        Ok(self
+            .rows
+            .groups(Some(endpoint))?
+            .iter()
+            .find(|(group, _)| group.key == key)
+            .map(|(group, _)| group.destination))
+    }
+
+    /// Leaves out those whose endpoint is deleted.
+    pub(super) fn describe_groups(&self, groups: &[(Group, i64)]) -> Result<Vec<Failure>> {
+        let ends = self.rows.group_ends(&groups.iter().map(|(group, _)| group.key).collect::<Vec<_>>())?;
+        let rows = self
+            .rows
+            .deliveries(&distinct(ends.iter().flatten().flat_map(|(first, last)| [*first, *last])))?;
+        let endpoints = self.live_endpoints(&rows)?;
+        let rows: HashMap<DeliveryId, DeliveryRow> = rows.into_iter().map(|row| (row.id, row)).collect();
+        let sample = |((group, _), ends): (&(Group, i64), &Option<(DeliveryId, DeliveryId)>)| ForwardKey {
+            delivery: ends.unwrap_or_default().1,
+            destination: group.destination,
+        };
+        let last_words = self.last_words(&groups.iter().zip(&ends).map(sample).collect::<Vec<_>>())?;
+
+        let describe = |(place, LastWord { status_code, message }): (usize, LastWord)| {
+            let ((group, count), (first, last)) = (groups[place], ends[place]?);
+            let (first, last) = (rows.get(&first)?, rows.get(&last)?);
+            let mixed = group.key == mixed_group(group.destination, status_code);
+            Some(Failure {
+                key: group.key,
+                endpoint_id: *endpoints.get(&group.endpoint)?,
+                destination_id: group.destination,
+                event_type: last.event.kind.clone().filter(|_| !mixed),
+                status_code,
+                message: if mixed { format!("Various other causes, such as: {message}") } else { message },
+                count,
+                first_at: first.received_at,
+                last_at: last.received_at.max(first.received_at),
+                sample_id: last.id,
+                mixed,
+            })
+        };
+        Ok(last_words.into_iter().enumerate().filter_map(describe).collect())
+    }
+
+    /// For each forward.
+    fn last_words(&self, forwards: &[ForwardKey]) -> Result<Vec<LastWord>> {
+        let attempts: Vec<_> =
+            self.rows.attempts(forwards, 1)?.into_iter().map(|mut own| own.pop()).collect();
+        let leases: Vec<Lease> = attempts.iter().flatten().map(|attempt| attempt.lease).collect();
+        let mut responses = self.responses(&leases)?.into_iter();
+        let last_words = attempts.into_iter().map(|attempt| {
+            let attempt = attempt?;
+            let message = responses
+                .next()?
+                .telling_line()
+                .unwrap_or_else(|| one_line(&attempt.error.unwrap_or_default()));
+            Some(LastWord { status_code: attempt.status_code, message })
+        });
+        Ok(last_words.map(Option::unwrap_or_default).collect())
+    }
+
+    /// Makes the stored misses of these locked deliveries match how they stand. Their attempts must be written.
+    pub(super) fn regroup(&self, deliveries: &[DeliveryState], counts: &mut CountChanges) -> Result<()> {
+        if deliveries.is_empty() {
+            return Ok(());
+        }
+        let stored = self.rows.misses(&deliveries.iter().map(|it| it.row.id).collect::<Vec<_>>())?;
+        let mut count = |miss: &Miss, row: &DeliveryRow, change: i64| {
+            let group = Group { key: miss.group, endpoint: row.endpoint, destination: miss.destination };
+            *counts.groups.entry(group).or_default() += change;
+        };
+        let (mut new, mut rows, mut removed) = (Vec::new(), Vec::new(), Vec::new());
+        for (delivery, stored) in deliveries.iter().zip(stored) {
+            let wanted = missed_by(delivery);
+            for &destination in wanted.iter().filter(|id| !stored.iter().any(|miss| miss.destination == **id))
+            {
+                new.push(ForwardKey { delivery: delivery.row.id, destination });
+                rows.push(&delivery.row);
+            }
+            for miss in stored.into_iter().filter(|miss| !wanted.contains(&miss.destination)) {
+                count(removed.push_mut(miss), &delivery.row, -1);
+            }
+        }
+
+        let destinations = distinct(new.iter().map(|forward| forward.destination));
+        let mut groups: HashMap<DestinationId, Vec<FailureKey>> =
+            destinations.iter().copied().zip(self.rows.groups_at(&destinations)?).collect();
+        let mut added = Vec::new();
+        for ((&ForwardKey { delivery, destination }, row), last) in
+            new.iter().zip(rows).zip(self.last_words(&new)?)
+        {
+            let event_type = row.event.kind.as_deref();
+            let cause =
+                Cause { destination, event_type, status_code: last.status_code, message: &last.message };
+            let group = join_group(&cause, groups.entry(destination).or_default());
+            count(added.push_mut(Miss { delivery, destination, group }), row, 1);
+        }
+        self.rows.write_misses(&added, &removed)
+    }
+}
+
+impl Txn<'_> {
+    /// Gives a batch of the deliveries from before the upgrade their groups, newest first.
+    pub(super) fn group_old_failures(&mut self) -> Result<bool> {
+        let mut work = Workset::with_arrival_lock(self)?;
+        let note = self.rows.note(UNGROUPED)?.unwrap_or_default();
+        let below = DeliveryId(note.parse().unwrap_or(0));
+        let ids = self
+            .rows
+            .walk(None, &[Subset::Unresolved], DeliveryId(0)..below, Order::NewestFirst)?
+            .take(BATCH_ROWS)?;
+        work.lock_deliveries(ids.iter().copied())?;
+        work.regrouped = ids.iter().filter_map(|id| work.delivery(*id).cloned()).collect();
+        let rest = ids.get(BATCH_ROWS - 1).map(|last| last.0.to_string());
+        self.rows.replace_note(UNGROUPED, &note, &rest.unwrap_or_default())?;
+        work.write().map(|()| true)
+    }
+}

@@ -1,0 +1,85 @@
+//! Failure groups, stats and alerts, on a clock that the test moves.
+
+use std::time::Duration;
+
+use super::fixture::*;
+use crate::settings::Settings;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn attempt(store: &mut Fixture, endpoint: &Endpoint, verdict: Verdict, millis: u64, response: &str) {
+    store.receive(endpoint, None);
+    let Outcome::Attempted(report) = outcome(verdict) else { unreachable!() };
+    let (duration, response_body) = (Duration::from_millis(millis), Some(response.into()));
+    let report = Outcome::Attempted(Report { duration, response_body, status_code: Some(400), ..report });
+    let lease = store.claim()[0];
+    store.write(|txn| txn.settle(lease, &report, 1.0));
+}
+
+fn alerts(store: &Fixture) -> Vec<AlertKind> {
+    let alerts = store.read(|reader| reader.alerts(store.now));
+    alerts.iter().map(|alert| alert.kind).filter(|kind| *kind != AlertKind::NoForwarder).collect()
+}
+
+#[test]
+fn groups_stay_few_when_every_error_is_different() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    for number in 0..80u8 {
+        let word: String = [number / 10, number % 10].map(|digit| char::from(b'k' + digit)).iter().collect();
+        attempt(&mut store, &endpoint, Verdict::Failed, 1, &word);
+    }
+    let failures = store.read(|reader| reader.failures(None));
+    assert_eq!((failures.len(), failures[0].count, failures[0].mixed), (51, 30, true));
+    let filter = Filter { failure: Some(failures[0].key), ..Default::default() };
+    assert_eq!(store.read(|reader| reader.list(&filter, 500)).deliveries.len(), 30);
+}
+
+#[test]
+fn stats_outlive_retention_and_are_merged_as_they_age() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    for millis in 1..=40 {
+        attempt(&mut store, &endpoint, Verdict::Delivered, millis * 10, "");
+        store.pass(MINUTE);
+    }
+    let (settings, mut rows) = (Settings { retention: Some(MINUTE), ..Default::default() }, i64::MAX);
+    for (range, wait) in
+        [(StatsRange::Hour, 2), (StatsRange::Day, 600), (StatsRange::Week, 5000), (StatsRange::Month, 20_000)]
+    {
+        store.pass(MINUTE * wait);
+        store.do_chores(&settings);
+        let stats = store.read(|reader| reader.stats(Some(endpoint.key), range, store.now));
+        let AttemptStats { attempts, accepted, p50_ms, p95_ms } = stats.destinations[0].total;
+        assert_eq!(
+            (stats.buckets.iter().map(|it| it.delivered).sum::<i64>(), attempts, accepted),
+            (40, 40, 40)
+        );
+        assert!((200..240).contains(&p50_ms.unwrap()) && (380..456).contains(&p95_ms.unwrap()));
+        assert!(
+            store.rows("delivery") == 0
+                && store.rows("stat") <= std::mem::replace(&mut rows, store.rows("stat"))
+        );
+    }
+    store.pass(MINUTE * 50_000);
+    store.do_chores(&settings);
+    assert_eq!(store.rows("stat"), 0);
+}
+
+#[test]
+fn alerts_start_and_end_with_time() {
+    let mut store = Fixture::new();
+    let (endpoint, mut destination) =
+        store.relay(EndpointSettings { expect_every_seconds: Some(600), ..Default::default() });
+    store.receive(&endpoint, None);
+    store.record(&store.refused(&endpoint, "1"));
+    assert_eq!(alerts(&store), [AlertKind::Refused]);
+    store.pass(MINUTE * 6);
+    assert_eq!(alerts(&store), [AlertKind::Refused, AlertKind::Backlog]);
+    store.pass(MINUTE * 11);
+    assert_eq!(alerts(&store), [AlertKind::Backlog, AlertKind::Silent]);
+    destination.settings.paused = true;
+    store.write(|txn| txn.update_destination(&destination));
+    store.receive(&store.reread(&endpoint), None);
+    assert_eq!(alerts(&store), []);
+}

@@ -1,0 +1,144 @@
+//! The arguments of `hookshelf destinations`, and the API's fields that they stand for.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::{Map, Value, json};
+
+use super::SIGNING;
+use super::values::{parse_json, with_scheme};
+use crate::client::api::without_nulls;
+use crate::client::secrets;
+
+const CLEARABLE: [&str; 7] =
+    ["filter", "headers", "retry", "signing", "signing-secret", "max-concurrency", "max-per-second"];
+
+#[derive(Subcommand)]
+pub enum DestinationsCommand {
+    /// Send an endpoint's deliveries to one more app
+    #[command(
+        after_help = "Example:\n  hookshelf destinations add stripe audit --url localhost:5000 --event-type 'invoice.*'"
+    )]
+    #[command(mut_arg("url", |url| url.required(true)))]
+    Add {
+        /// An id or a name
+        endpoint: String,
+        /// What to call the destination
+        name: String,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// List destinations, and how each is doing
+    #[command(after_help = "Example:\n  hookshelf destinations list stripe")]
+    List {
+        /// An id or a name; without it, all endpoints
+        endpoint: Option<String>,
+    },
+    /// Change a destination; what is not named stays
+    #[command(
+        after_help = "Example:\n  hookshelf destinations set stripe audit --max-per-second 20 --unset filter"
+    )]
+    Set {
+        #[command(flatten)]
+        which: DestinationName,
+        /// A new name
+        #[arg(long)]
+        name: Option<String>,
+        /// Clear an option
+        #[arg(long, value_name = "OPTION", value_parser = CLEARABLE)]
+        unset: Vec<String>,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// Stop sending to a destination; its deliveries wait
+    #[command(after_help = "Example:\n  hookshelf destinations pause stripe audit")]
+    Pause(DestinationName),
+    /// Send to a paused destination again
+    #[command(after_help = "Example:\n  hookshelf destinations resume stripe audit")]
+    Resume(DestinationName),
+    /// Try now what waits for a retry, or for the app to come back
+    #[command(after_help = "Example:\n  hookshelf destinations retry stripe default")]
+    Retry(DestinationName),
+    /// Delete a destination; what waits for it fails
+    #[command(after_help = "Example:\n  hookshelf destinations remove stripe audit --yes")]
+    Remove {
+        #[command(flatten)]
+        which: DestinationName,
+        /// Do not ask; it asks only on a terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct DestinationName {
+    /// The endpoint's id or name, or the destination's own id
+    pub endpoint: String,
+    /// The destination's name or id; not needed if the endpoint has only one
+    pub destination: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// The app's URL
+    #[arg(long, value_name = "URL", value_parser = with_scheme)]
+    url: Option<String>,
+    /// Take only this type; * stands for any text. Repeat it for more
+    #[arg(long, value_name = "TYPE", conflicts_with = "filter")]
+    event_type: Vec<String>,
+    /// The whole filter, such as '{"body":{"/livemode":true}}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    filter: Option<Value>,
+    /// Add a header whose value is in a variable, such as Authorization=APP_TOKEN. Together they replace the present ones
+    #[arg(long, value_name = "NAME=VAR", value_parser = split_at_equals)]
+    header_env: Vec<(String, String)>,
+    /// While the app is down, hold deliveries rather than give up
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    hold_when_down: Option<bool>,
+    /// Send one at a time, in order of arrival
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ordered: Option<bool>,
+    /// The most attempts at once
+    #[arg(long, value_name = "N")]
+    max_concurrency: Option<u32>,
+    /// The most attempts that start each second
+    #[arg(long, value_name = "RATE")]
+    max_per_second: Option<serde_json::Number>,
+    /// The retry policy, such as '{"maxAttempts":20}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    retry: Option<Value>,
+    /// refresh re-signs each attempt
+    #[arg(long, value_parser = SIGNING)]
+    signing: Option<String>,
+    /// The file that holds the key for refreshed signatures
+    #[arg(long, value_name = "FILE")]
+    signing_secret_file: Option<PathBuf>,
+}
+
+fn split_at_equals(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, variable)| (name.into(), variable.into())).ok_or("write it as NAME=VAR")
+}
+
+impl Options {
+    /// Those that were given.
+    pub fn fields(&self) -> anyhow::Result<Value> {
+        let mut headers = Map::new();
+        for (name, variable) in &self.header_env {
+            headers
+                .insert(name.clone(), secrets::read(&format!("header {name}"), None, Some(variable))?.into());
+        }
+        let by_type = (!self.event_type.is_empty()).then(|| json!({ "eventTypes": self.event_type }));
+        Ok(without_nulls(json!({
+            "url": self.url,
+            "filter": by_type.as_ref().or(self.filter.as_ref()),
+            "headers": Some(headers).filter(|headers| !headers.is_empty()),
+            "holdWhenDown": self.hold_when_down,
+            "ordered": self.ordered,
+            "maxConcurrency": self.max_concurrency,
+            "maxPerSecond": self.max_per_second,
+            "retry": self.retry,
+            "signing": self.signing,
+            "signingSecret": secrets::read("signing secret", self.signing_secret_file.as_deref(), None)?,
+        })))
+    }
+}

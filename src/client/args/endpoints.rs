@@ -1,0 +1,153 @@
+//! The arguments of `hookshelf endpoints`, and the API's fields that they stand for.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::SIGNING;
+use super::values::{parse_json, with_scheme};
+use crate::client::api::without_nulls;
+use crate::client::secrets;
+
+const CLEARABLE: [&str; 11] = [
+    "provider",
+    "forward-url",
+    "previous-secret",
+    "verify-token",
+    "signing-secret",
+    "retry",
+    "response",
+    "max-body-bytes",
+    "tolerance-seconds",
+    "signing",
+    "expect-every-seconds",
+];
+
+#[derive(Subcommand)]
+pub enum EndpointsCommand {
+    /// Create an endpoint, and print its URL
+    #[command(after_help = "Examples:\n  hookshelf endpoints add scratch\n  \
+        hookshelf endpoints add github --provider github --secret-env GITHUB_SECRET --forward-url localhost:4000/hooks\n\n\
+        With a provider and no --secret-file or --secret-env, it asks for the secret.")]
+    Add {
+        /// What to call it
+        name: String,
+        /// Keep the URL of an endpoint from another server
+        #[arg(long)]
+        id: Option<String>,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// List the endpoints with their counts
+    #[command(after_help = "Example:\n  hookshelf endpoints list --json | jq -r '.endpoints[].url'")]
+    List,
+    /// Print an endpoint's settings and destinations
+    #[command(after_help = "Example:\n  hookshelf endpoints show github")]
+    Show {
+        /// An id or a name
+        endpoint: String,
+    },
+    /// Change an endpoint; what is not named stays
+    #[command(after_help = "Examples:\n  hookshelf endpoints set github --secret-file -\n  \
+        hookshelf endpoints set github --hold-when-down --unset previous-secret")]
+    Set {
+        /// An id or a name
+        endpoint: String,
+        /// A new name
+        #[arg(long)]
+        name: Option<String>,
+        /// Clear an option
+        #[arg(long, value_name = "OPTION", value_parser = CLEARABLE)]
+        unset: Vec<String>,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// Print all endpoints as the TOML that `apply` takes, with a ${VARIABLE} in place of each secret
+    #[command(after_help = "Example:\n  hookshelf endpoints export > hookshelf.toml")]
+    Export,
+    /// Delete an endpoint and all its deliveries
+    #[command(after_help = "Example:\n  hookshelf endpoints remove scratch --yes")]
+    Remove {
+        /// An id or a name
+        endpoint: String,
+        /// Do not ask; it asks only on a terminal
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Whose signature to check, such as stripe or github
+    #[arg(long)]
+    pub provider: Option<String>,
+    /// The file that holds the secret; - asks for it, or reads standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "secret_env")]
+    pub secret_file: Option<PathBuf>,
+    /// The variable that holds the secret
+    #[arg(long, value_name = "VAR")]
+    pub secret_env: Option<String>,
+    /// The app's URL
+    #[arg(long, value_name = "URL", value_parser = with_scheme)]
+    forward_url: Option<String>,
+    /// While the app is down, hold deliveries rather than give up
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    hold_when_down: Option<bool>,
+    /// refresh signs each attempt anew
+    #[arg(long, value_parser = SIGNING)]
+    signing: Option<String>,
+    /// When an event's repeat is kept back
+    #[arg(long, value_parser = ["always", "unless-failed", "off"])]
+    dedupe: Option<String>,
+    /// The largest body to take
+    #[arg(long, value_name = "BYTES")]
+    max_body_bytes: Option<u64>,
+    /// How far a signed time may be from the clock
+    #[arg(long, value_name = "SECONDS")]
+    tolerance_seconds: Option<u32>,
+    /// Raise the alert `silent` when no verified request has come for this long
+    #[arg(long, value_name = "SECONDS")]
+    expect_every_seconds: Option<u32>,
+    /// The retry policy, such as '{"maxAttempts":20}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    retry: Option<Value>,
+    /// For the providers hmac and token, such as '{"header":"X-Signature"}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    scheme: Option<Value>,
+    /// An answer in place of the 200, such as '{"status":503}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    response: Option<Value>,
+    /// The file that holds a secret to accept as well, during a rotation
+    #[arg(long, value_name = "FILE")]
+    previous_secret_file: Option<PathBuf>,
+    /// The file that holds Meta's verify token
+    #[arg(long, value_name = "FILE")]
+    verify_token_file: Option<PathBuf>,
+    /// The file that holds the key for refreshed signatures
+    #[arg(long, value_name = "FILE")]
+    signing_secret_file: Option<PathBuf>,
+}
+
+impl Options {
+    /// Those that were given.
+    pub fn fields(&self) -> anyhow::Result<Value> {
+        Ok(without_nulls(json!({
+            "provider": self.provider,
+            "secret": secrets::read("secret", self.secret_file.as_deref(), self.secret_env.as_deref())?,
+            "previousSecret": secrets::read("previous secret", self.previous_secret_file.as_deref(), None)?,
+            "verifyToken": secrets::read("verify token", self.verify_token_file.as_deref(), None)?,
+            "signingSecret": secrets::read("signing secret", self.signing_secret_file.as_deref(), None)?,
+            "forwardUrl": self.forward_url,
+            "holdWhenDown": self.hold_when_down,
+            "signing": self.signing,
+            "dedupe": self.dedupe,
+            "maxBodyBytes": self.max_body_bytes,
+            "toleranceSeconds": self.tolerance_seconds,
+            "expectEverySeconds": self.expect_every_seconds,
+            "retry": self.retry,
+            "scheme": self.scheme,
+            "response": self.response,
+        })))
+    }
+}

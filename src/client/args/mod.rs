@@ -1,0 +1,297 @@
+//! The client commands' arguments. ENDPOINT is always an id or a name.
+
+mod destinations;
+mod endpoints;
+mod selection;
+mod values;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+pub use destinations::{DestinationName, DestinationsCommand};
+pub use endpoints::EndpointsCommand;
+use hookshelf_shared::model::{DeliveryId, DestinationUrl};
+pub use selection::Selection;
+pub use values::parse_server;
+use values::{parse_url, with_scheme};
+
+const SIGNING: [&str; 2] = ["original", "refresh"];
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of the client commands")]
+pub struct Connection {
+    /// The receiver to talk to [default: HOOKSHELF_URL, else http://127.0.0.1:3000]. Its token is read from
+    /// HOOKSHELF_ADMIN_TOKEN
+    #[arg(long, global = true, value_name = "URL")]
+    pub server: Option<String>,
+    /// Print the API's JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Add, list, show, change, export and remove endpoints
+    #[command(subcommand)]
+    Endpoints(EndpointsCommand),
+    /// Add, list, change, pause and remove the apps that deliveries go to
+    #[command(subcommand)]
+    Destinations(DestinationsCommand),
+    /// Make endpoints and destinations match a TOML file
+    ///
+    /// What the file leaves out goes back to its default: an endpoint without a provider verifies nothing, and
+    /// a push destination that is not listed is deleted. No endpoint is ever deleted.
+    #[command(
+        after_help = "Example:\n  hookshelf apply hookshelf.toml --dry-run\n\nThe file has the API's fields:\n  \
+        [[endpoints]]\n  name = \"github\"\n  provider = \"github\"\n  secret = \"${GITHUB_SECRET}\"\n  \
+        forwardUrl = \"http://localhost:4000/hooks\"\n\n  [[endpoints.destinations]]\n  name = \"audit\"\n  \
+        url = \"http://localhost:5000\""
+    )]
+    Apply {
+        /// A TOML file
+        file: PathBuf,
+        /// Show the difference, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print the roles, the backlog and the alerts; exit 1 if any alert is firing
+    #[command(after_help = "Example:\n  hookshelf status --json | jq .alerts")]
+    Status {
+        /// Instead, post a test message to HOOKSHELF_ALERT_URL
+        #[arg(long)]
+        test_alert: bool,
+    },
+    /// Print the unresolved deliveries, one row for each cause
+    #[command(after_help = "Example:\n  hookshelf failures stripe")]
+    Failures {
+        /// An id or a name; without it, all endpoints
+        endpoint: Option<String>,
+    },
+    /// Print traffic, and each destination's attempts and latency
+    #[command(after_help = "Example:\n  hookshelf stats stripe --range 7d")]
+    Stats {
+        /// An id or a name; without it, all endpoints
+        endpoint: Option<String>,
+        /// How far back to go
+        #[arg(long, default_value = "1h", value_parser = ["1h", "24h", "7d", "30d"])]
+        range: String,
+    },
+    /// Print deliveries as they arrive and as their status changes
+    #[command(
+        after_help = "Example:\n  hookshelf tail github --event-type 'pull_request*' --json | jq .status"
+    )]
+    Tail(Tail),
+    /// Find deliveries, newest first
+    #[command(
+        after_help = "Example:\n  hookshelf search stripe --search '/data/object/id=in_1042 \"card declined\"'"
+    )]
+    Search(Search),
+    /// Print a delivery: its headers, body and attempts
+    #[command(
+        after_help = "Examples:\n  hookshelf show 1maqehsnd00\n  hookshelf show 1maqehsnd00 --curl | sh"
+    )]
+    Show(Show),
+    /// Say why a delivery's signature failed
+    #[command(after_help = "Example:\n  hookshelf explain 1maqehsnd00 --secret-env NEW_SECRET")]
+    Explain(Explain),
+    /// Print a matching delivery, stored already or arriving in time, or fail
+    #[command(
+        after_help = "Example:\n  hookshelf wait stripe --event-type invoice.paid --since 1m --timeout 20"
+    )]
+    Wait(Wait),
+    /// Send a sample, signed as the endpoint's provider would sign it
+    #[command(after_help = "Example:\n  hookshelf send github --event-type issues --body-file event.json")]
+    Send(SendSample),
+    /// Send one delivery again, or all that an endpoint's destinations missed
+    #[command(after_help = "Examples:\n  hookshelf replay 1maqehsnd00 --to localhost:4000/hooks\n  \
+        hookshelf replay 1maqehsnd00 --body-file edited.json\n  \
+        hookshelf replay stripe --failure 6f1c09a2b7d43e58 --wait\n  \
+        hookshelf replay stripe --since 2h --signing refresh --dry-run")]
+    Replay(Replay),
+    /// Check refused deliveries again, and release those that now verify
+    #[command(after_help = "Example:\n  hookshelf recover stripe --signing refresh")]
+    Recover(Recover),
+    /// Delete an endpoint's deliveries, except those that are pending
+    #[command(after_help = "Example:\n  hookshelf delete stripe --refused --until 7d --dry-run")]
+    Delete(Delete),
+    /// Relay an endpoint's deliveries to an app on this machine; what arrives while it is off waits for it
+    #[command(
+        after_help = "Example:\n  hookshelf listen github --to localhost:4000/hooks --server https://hookshelf.example.com"
+    )]
+    Listen(Listen),
+    /// Print an endpoint's deliveries as JSON, one a line, oldest first
+    #[command(after_help = "Example:\n  hookshelf export stripe --since 7d > stripe.jsonl")]
+    Export(Export),
+}
+
+#[derive(Args)]
+pub struct Tail {
+    /// An id or a name; without it, all endpoints
+    pub endpoint: Option<String>,
+    /// How many earlier deliveries to print first
+    #[arg(short = 'n', long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=500))]
+    pub lines: u16,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// An id or a name; without it, all endpoints
+    pub endpoint: Option<String>,
+    /// The most to print
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct WaitForApp {
+    /// Wait for the app's final result, and fail unless it accepted
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "wait")]
+    pub timeout: u32,
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// The delivery's id
+    pub id: DeliveryId,
+    /// Print a shell command that sends the same request to the endpoint
+    #[arg(long, conflicts_with = "body")]
+    pub curl: bool,
+    /// Print only the body; into a file or a pipe, its exact bytes
+    #[arg(long)]
+    pub body: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The delivery's id
+    pub id: DeliveryId,
+    /// Try this provider in place of the endpoint's
+    #[arg(long)]
+    pub provider: Option<String>,
+    /// Try the secret in this file; - asks for it, or reads standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "secret_env")]
+    pub secret_file: Option<PathBuf>,
+    /// Try the secret in this variable
+    #[arg(long, value_name = "VAR")]
+    pub secret_env: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// An id or a name
+    pub endpoint: String,
+    /// Seconds to wait
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    pub timeout: u32,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct SendSample {
+    /// An id or a name
+    pub endpoint: String,
+    /// Where the provider has the type in the body, a body of your own decides it
+    #[arg(long, value_name = "TYPE")]
+    pub event_type: Option<String>,
+    /// The body, in place of a made-up one
+    #[arg(long, value_name = "TEXT", conflicts_with = "body_file")]
+    pub body: Option<String>,
+    /// A file of UTF-8 text; - reads standard input
+    #[arg(long, value_name = "FILE")]
+    pub body_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub result: WaitForApp,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// A delivery's id, or an endpoint's id or name
+    pub target: String,
+    /// Send one delivery to this URL alone, from the server
+    #[arg(long, value_name = "URL", value_parser = with_scheme, conflicts_with = "destination")]
+    pub to: Option<String>,
+    /// Only to this destination, by id or name
+    #[arg(long)]
+    pub destination: Option<String>,
+    /// Edit and resend: send one delivery with this file as its body; - reads standard input
+    #[arg(long, value_name = "FILE")]
+    pub body_file: Option<PathBuf>,
+    /// refresh re-signs each attempt, whatever the destination's setting
+    #[arg(long, value_parser = SIGNING)]
+    pub signing: Option<String>,
+    /// With --status delivered or captured, also take those that were replayed this way before
+    #[arg(long)]
+    pub again: bool,
+    /// Count, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub result: WaitForApp,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Recover {
+    /// An id or a name
+    pub endpoint: String,
+    /// refresh re-signs each attempt, whatever the destination's setting
+    #[arg(long, value_parser = SIGNING)]
+    pub signing: Option<String>,
+    /// Count, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    /// An id or a name
+    pub endpoint: String,
+    /// Count, and delete nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask; it asks only on a terminal
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Listen {
+    /// An id or a name
+    pub endpoint: String,
+    /// The local app: a URL, or a port of localhost
+    #[arg(long, value_name = "URL", value_parser = parse_url, required_unless_present = "forget")]
+    pub to: Option<DestinationUrl>,
+    /// Stop keeping deliveries for this name, and exit
+    #[arg(long, conflicts_with = "to")]
+    pub forget: bool,
+    /// Each name gets its own copy of each delivery [default: user@hostname]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// refresh signs each attempt anew, for an app that checks the signed time or URL; the name keeps the choice
+    #[arg(long, value_parser = SIGNING)]
+    pub signing: Option<String>,
+    /// How many deliveries to send at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=32))]
+    pub concurrency: u16,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// An id or a name
+    pub endpoint: String,
+    #[command(flatten)]
+    pub selection: Selection,
+}

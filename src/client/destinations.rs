@@ -1,0 +1,97 @@
+//! `hookshelf destinations`.
+
+use anyhow::bail;
+use hookshelf_shared::api::{DestinationView, EndpointView};
+use hookshelf_shared::model::DestinationId;
+use serde_json::{Value, json};
+
+use super::api::{Api, destination_of, merged};
+use super::args::{DestinationName, DestinationsCommand};
+use super::endpoints::with_cleared;
+use super::output::{confirm, inert, shown, table};
+use super::views;
+
+pub async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> {
+    match command {
+        DestinationsCommand::Add { endpoint, name, options } => {
+            let path = format!("endpoints/{}/destinations", api.endpoint(&endpoint).await?.id);
+            api.print(
+                &api.post(&path, &merged(options.fields()?, json!({ "name": name }))).await?,
+                views::destination,
+            )
+        }
+        DestinationsCommand::List { endpoint } => {
+            let endpoints = match endpoint {
+                Some(wanted) => vec![api.endpoint(&wanted).await?],
+                None => api.endpoints().await?,
+            };
+            let all: Vec<&DestinationView> =
+                endpoints.iter().flat_map(|endpoint| &endpoint.destinations).collect();
+            api.print(&json!({ "destinations": all }), |_| destination_table(&endpoints))
+        }
+        DestinationsCommand::Set { which, name, unset, options } => {
+            change(api, which, with_cleared(merged(options.fields()?, json!({ "name": name })), &unset)?)
+                .await
+        }
+        DestinationsCommand::Pause(which) => change(api, which, json!({ "paused": true })).await,
+        DestinationsCommand::Resume(which) => change(api, which, json!({ "paused": false })).await,
+        DestinationsCommand::Retry(which) => {
+            let DestinationView { id, name, pending, .. } = find(api, which).await?;
+            api.post::<()>(&format!("destinations/{id}/retry"), &json!({})).await?;
+            api.print(&json!({ "id": id }), |_| format!("Retrying {} now; {pending} waiting.", inert(&name)))
+        }
+        DestinationsCommand::Remove { which, yes } => {
+            let DestinationView { id, name, pending, .. } = find(api, which).await?;
+            if !yes {
+                confirm(&format!("Delete the destination {name}, and fail the {pending} waiting for it?"))?;
+            }
+            api.delete(&format!("destinations/{id}")).await?;
+            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", inert(&name)))
+        }
+    }
+}
+
+async fn find(
+    api: &Api,
+    DestinationName { endpoint, destination }: DestinationName,
+) -> anyhow::Result<DestinationView> {
+    if let (Ok(id), None) = (endpoint.parse::<DestinationId>(), &destination) {
+        return Ok(api.get(&format!("destinations/{id}")).await?);
+    }
+    let endpoint = api.endpoint(&endpoint).await?;
+    match (destination, &endpoint.destinations[..]) {
+        (Some(wanted), _) => destination_of(&endpoint, &wanted).cloned(),
+        (None, [only]) => Ok(only.clone()),
+        (None, all) => bail!(
+            "the endpoint has {} destinations, so name one; see `hookshelf destinations list`",
+            all.len()
+        ),
+    }
+}
+
+async fn change(api: &Api, which: DestinationName, fields: Value) -> anyhow::Result<()> {
+    let path = format!("destinations/{}", find(api, which).await?.id);
+    api.print(&api.patch(&path, &fields).await?, views::destination)
+}
+
+fn destination_table(endpoints: &[EndpointView]) -> String {
+    let mut rows = vec![["ID", "ENDPOINT", "NAME", "STATE", "WAITING", "URL"].map(String::from)];
+    for endpoint in endpoints {
+        rows.extend(endpoint.destinations.iter().map(|it| {
+            let url = shown(it.url.as_deref().or(Some("hookshelf listen")));
+            [
+                it.id.to_string(),
+                inert(&endpoint.name),
+                inert(&it.name),
+                views::state(it),
+                it.pending.to_string(),
+                url,
+            ]
+        }));
+    }
+    if rows.len() > 1 {
+        table(&rows)
+    } else {
+        "No destinations yet. Add one with `hookshelf destinations add`.".into()
+    }
+}

@@ -1,0 +1,142 @@
+//! `hookshelf status`, `failures` and `stats`.
+
+use anyhow::{bail, ensure};
+use hookshelf_shared::api::{AlertList, AlertTest, EndpointView, FailureList};
+use hookshelf_shared::model::{Alert, AlertKind, DestinationId, Failure, Stats, TrafficMinute};
+use hookshelf_shared::store::ServiceStatus;
+use serde::Serialize;
+use serde_json::json;
+
+use super::api::{Api, with_query};
+use super::output::{BAD, GOOD, facts, inert, paint, shown, table};
+use super::views::local_time;
+
+const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+#[derive(Serialize)]
+struct Health {
+    #[serde(flatten)]
+    status: ServiceStatus,
+    alerts: Vec<Alert>,
+}
+
+pub async fn status(api: &Api) -> anyhow::Result<()> {
+    let health =
+        Health { status: api.get("status").await?, alerts: api.get::<AlertList>("alerts").await?.alerts };
+    api.print(&health, |Health { status, alerts }| {
+        let mut lines = vec![facts(&[
+            ("Database", format!("{}, {:.1} MB", status.database, status.database_bytes as f64 / 1e6)),
+            ("Receivers", status.receivers.len().to_string()),
+            ("Forwarders", status.forwarders.len().to_string()),
+            ("Pending", status.pending.to_string()),
+            ("Due since", shown(status.oldest_due_at.map(local_time))),
+            ("Alerts", if alerts.is_empty() { paint(GOOD, "none") } else { alerts.len().to_string() }),
+        ])];
+        lines.extend(alerts.iter().map(describe_alert));
+        lines.join("\n\n")
+    })?;
+    ensure!(
+        health.alerts.is_empty(),
+        "{} firing",
+        if health.alerts.len() == 1 { "an alert is" } else { "alerts are" }
+    );
+    Ok(())
+}
+
+fn describe_alert(alert: &Alert) -> String {
+    let next = match (alert.kind, alert.endpoint_id, alert.destination_id) {
+        (AlertKind::Missed, Some(id), _) => format!("\n  hookshelf failures {id}"),
+        (AlertKind::Refused, Some(id), _) => format!("\n  hookshelf search {id} --refused"),
+        (AlertKind::Down, _, Some(id)) => format!("\n  hookshelf destinations retry {id}"),
+        _ => String::new(),
+    };
+    format!(
+        "{} since {}\n{}{next}",
+        paint(BAD, &alert.kind.to_string()),
+        local_time(alert.since),
+        inert(&alert.text)
+    )
+}
+
+pub async fn test_alert(api: &Api) -> anyhow::Result<()> {
+    match api.post("alerts/test", &json!({})).await? {
+        AlertTest { error: Some(error), .. } => bail!(error),
+        sent => api.print(&sent, |_| "The chat took the test message.".into()),
+    }
+}
+
+/// Such as `payments`, or `payments → audit`.
+fn place(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
+    endpoints.iter().find_map(|endpoint| {
+        let name = &endpoint.destinations.iter().find(|destination| destination.id == id)?.name;
+        Some(inert(&if endpoint.destinations.len() == 1 {
+            endpoint.name.clone()
+        } else {
+            format!("{} → {name}", endpoint.name)
+        }))
+    })
+}
+
+pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
+    let list: FailureList =
+        api.get(&with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }))).await?;
+    let endpoints = api.endpoints().await?;
+    api.print(&list, |FailureList { failures }| {
+        let Some(largest) = failures.first() else { return "No delivery is unresolved.".into() };
+        let mut rows = vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
+        rows.extend(failures.iter().map(|Failure { key, count, destination_id, event_type, status_code, first_at, message, .. }| {
+            let place = place(&endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
+            [key.to_string(), count.to_string(), place, shown(event_type.as_ref()), shown(*status_code), local_time(*first_at), inert(message)]
+        }));
+        format!(
+            "{}\n\nTo see one of the first row: hookshelf show {}\nOnce that cause is fixed:    hookshelf replay {} --failure {} --wait",
+            table(&rows), largest.sample_id, largest.endpoint_id, largest.key
+        )
+    })
+}
+
+pub async fn stats(api: &Api, endpoint: Option<&str>, range: &str) -> anyhow::Result<()> {
+    let stats: Stats = api
+        .get(&with_query("stats", json!({ "endpoint": api.endpoint_id(endpoint).await?, "range": range })))
+        .await?;
+    let endpoints = api.endpoints().await?;
+    api.print(&stats, |Stats { buckets, destinations }| {
+        let line = |name: &str, count: fn(&TrafficMinute) -> i64| {
+            let counts: Vec<i64> = buckets.iter().map(count).collect();
+            [name.into(), counts.iter().sum::<i64>().to_string(), bars(&counts)]
+        };
+        let traffic = table(&[
+            [
+                "DELIVERIES".into(),
+                "COUNT".into(),
+                format!("SINCE {}", shown(buckets.first().map(|first| local_time(first.start)))),
+            ],
+            line("delivered", |it| it.delivered),
+            line("pending", |it| it.pending),
+            line("failed", |it| it.failed),
+            line("dead", |it| it.dead),
+            line("refused", |it| it.refused),
+            line("duplicate", |it| it.duplicate),
+            line("captured", |it| it.captured),
+        ]);
+        let mut rows = vec![["DESTINATION", "ATTEMPTS", "ACCEPTED", "P50 MS", "P95 MS"].map(String::from)];
+        rows.extend(destinations.iter().map(|it| {
+            let total = &it.total;
+            let place = place(&endpoints, it.id).unwrap_or_else(|| it.id.to_string());
+            [
+                place,
+                total.attempts.to_string(),
+                total.accepted.to_string(),
+                shown(total.p50_ms),
+                shown(total.p95_ms),
+            ]
+        }));
+        if rows.len() > 1 { format!("{traffic}\n\n{}", table(&rows)) } else { traffic }
+    })
+}
+
+/// Any count above zero shows.
+fn bars(counts: &[i64]) -> String {
+    let tallest = counts.iter().copied().max().unwrap_or(0).max(1) as u64;
+    counts.iter().map(|count| BARS[(*count.max(&0) as u64 * 8).div_ceil(tallest) as usize]).collect()
+}
