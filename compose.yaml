@@ -14,8 +14,10 @@ x-role: &role
   # Each is passed on if the shell or a .env file sets it.
   environment:
     - HOOKSHELF_ADMIN_TOKEN
+    - HOOKSHELF_ALERT_URL
     - HOOKSHELF_ALLOWED_HOSTS
     - HOOKSHELF_BATCH_SIZE
+    - HOOKSHELF_DASHBOARD_URL
     - HOOKSHELF_DATABASE_URL
     - HOOKSHELF_DEDUPE_TTL_SECONDS
     - HOOKSHELF_DRAIN_MS

@@ -84,8 +84,39 @@ pub fn a_million_stored() {
         samples.print(&format!("{name}/s at 1,000,000"));
         samples.print_ratio(&format!("{name}/s at 1,000,000"), &format!("{name}/s at 100,000"));
     }
-    let large = stores.into_iter().map(|[_, (_, (relay, _))]| relay);
-    large.filter(|relay| matches!(relay.subject, Subject::OtherBuild(_))).for_each(time_upgrade);
+    for [(_, (mut healthy, _)), (_, (large, _))] in stores {
+        match large.subject {
+            Subject::OtherBuild(_) => time_upgrade(large),
+            _ => during_an_incident(large, &mut healthy),
+        }
+    }
+}
+
+/// Adds 100,000 unresolved deliveries, whose errors are all different.
+fn during_an_incident(mut relay: Relay, healthy: &mut Relay) {
+    let word = || (0..8).map(|_| rand::random_range('g'..='z')).collect::<String>();
+    let app = App::new(move |_| answer_with(400, "", &format!("no {}", word())));
+    let (failing, subject) = (relay.rig.relay(&app), relay.subject);
+    Load::new(relay.rig.port, &format!("/in/{failing}"), Bodies::SMALL).run(Until::Sent(MILLION / 10));
+    relay.start_forwarders(1, Some(64));
+    while relay.rig.counts(&failing)["unresolved"] != MILLION / 10 {
+        std::thread::sleep(Duration::from_millis(500));
+    }
+    relay.finish();
+
+    let routes = ["deliveries", "failures", "stats?range=30d", "stats", "alerts"];
+    let mut samples = Samples::default();
+    for _ in rounds().filter(|(_, turn)| *turn == subject) {
+        for route in routes {
+            samples.add(subject, route, requests_a_second(&relay.rig, &[format!("/api/{route}")]));
+        }
+        for (name, relay) in [("ingest/s in the incident", &mut relay), ("ingest/s without", &mut *healthy)] {
+            samples.add(subject, name, relay.ingest(Bodies::SMALL, BACKLOG).rate());
+            relay.drain(1, None);
+        }
+    }
+    routes[1..].iter().for_each(|route| samples.print_ratio(route, routes[0]));
+    samples.print_ratio("ingest/s in the incident", "ingest/s without");
 }
 
 pub fn beside_backlogs() {

@@ -11,16 +11,17 @@ use crate::harness::*;
 use crate::load::Until;
 use crate::relay::Relay;
 use crate::report::{Samples, rounds};
-use crate::subject;
+use crate::subject::{self, Subject};
 
 const STORED: usize = 200_000;
 const COLD: &str = "searched/s, cold";
 const WARM: &str = "searched/s, warm";
+const BY_TERMS: &str = "the same with `search` in place of `q`";
 const EXPORTED: &str = "exported/s";
 
 /// It finds nothing, so it reads everything.
-fn searched_a_second(relay: &Relay) -> f64 {
-    let search = format!("/api/endpoints/{}/deliveries?q=absent-text", relay.endpoint);
+fn searched_a_second(relay: &Relay, parameter: &str) -> f64 {
+    let search = format!("/api/endpoints/{}/deliveries?{parameter}=absent-text", relay.endpoint);
     let (mut connection, mut target, started) =
         (Connection::open(relay.rig.port), search.clone(), Instant::now());
     loop {
@@ -64,9 +65,13 @@ pub fn search_and_export() {
     // Fewer rounds, since a slow build takes minutes for each.
     for (place, subject) in rounds().take(3 * relays.len()) {
         empty_the_cache(&relays[place]);
-        samples.add(subject, COLD, searched_a_second(&relays[place]));
-        samples.add(subject, WARM, searched_a_second(&relays[place]));
+        samples.add(subject, COLD, searched_a_second(&relays[place], "q"));
+        samples.add(subject, WARM, searched_a_second(&relays[place], "q"));
+        if !matches!(subject, Subject::OtherBuild(_)) {
+            samples.add(subject, BY_TERMS, searched_a_second(&relays[place], "search"));
+        }
     }
     relays.iter().for_each(|relay| samples.add(relay.subject, EXPORTED, exported_a_second(relay)));
     [COLD, WARM, EXPORTED].into_iter().for_each(|name| samples.print(name));
+    samples.print_ratio(BY_TERMS, WARM);
 }

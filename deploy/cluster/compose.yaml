@@ -21,6 +21,8 @@ x-role: &role
     HOOKSHELF_DRAIN_MS: 4000
     HOOKSHELF_PUBLIC_URL: ${HOOKSHELF_PUBLIC_URL:-http://localhost:${INGEST_PORT:-3001}}
     # Each of these is passed on if the shell or .env sets it.
+    HOOKSHELF_ALERT_URL:
+    HOOKSHELF_DASHBOARD_URL:
     HOOKSHELF_LOG_LEVEL:
     HOOKSHELF_MAX_BODY_BYTES:
     HOOKSHELF_RETENTION_SECONDS:

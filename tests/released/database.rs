@@ -89,7 +89,8 @@ fn a_migration_that_is_killed_at_any_moment_leaves_it_whole() {
 fn its_unresolved_deliveries_get_their_failure_groups() {
     let rig = open();
     let sum = |list: Value| list.list().iter().filter_map(Value::as_i64).sum::<i64>();
-    let unresolved = sum(rig.get("/api/endpoints").expect(200)["endpoints"].each("counts").each("unresolved"));
+    let unresolved =
+        sum(rig.get("/api/endpoints").expect(200)["endpoints"].each("counts").each("unresolved"));
     assert!(unresolved > 0);
     assert_eq!(sum(rig.get("/api/failures").expect(200)["failures"].each("count")), unresolved);
 }
