@@ -72,7 +72,7 @@ fn the_command_line_goes_from_the_alert_to_the_all_clear() {
     }
     rig.client("status").success();
     assert!(rig.client("stats pay --range 24h").success().contains("P95"));
-    assert_eq!(rig.client_json("search pay --search evt_11 --status dead")["deliveries"].list().len(), 1);
+    assert_eq!(rig.client_json("search pay --search evt_11 --status dead")["eventId"], "evt_11");
     assert_eq!(rig.client_json("delete pay --event-type customer.* --since 2020-01-01 --yes")["deleted"], 9);
 }
 

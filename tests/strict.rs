@@ -16,9 +16,9 @@ fn no_route_that_changes_something_ignores_a_query_parameter() {
             _ => &endpoint,
         };
         for method in operations.as_object().unwrap().keys().filter(|method| *method != "get") {
-            let target = format!("{}?dryRun=true", path.replace("{id}", id));
+            let target = format!("{}?pretend=true", path.replace("{id}", id));
             let error = rig.send(&Message::request(&method.to_uppercase(), &target).body("{}")).error(400);
-            assert_eq!(error["field"], "dryRun", "{method} {target}");
+            assert_eq!(error["field"], "pretend", "{method} {target}");
             refused += 1;
         }
     }

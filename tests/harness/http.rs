@@ -1,6 +1,6 @@
 //! HTTP/1.1 written and read by hand, so that tests control and see every byte.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use serde_json::Value;
@@ -102,10 +102,24 @@ impl Message {
 
     pub fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut message = Self::read_head(reader)?;
+        if message.header("transfer-encoding").is_some() {
+            message.body = std::iter::from_fn(|| read_chunk(reader)).flatten().collect();
+            return Some(message);
+        }
         message.body = vec![0; message.header("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut message.body).ok()?;
         Some(message)
     }
+}
+
+/// The next chunk of a chunked body; `None` at its end.
+fn read_chunk(reader: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut length = String::new();
+    reader.read_line(&mut length).ok()?;
+    let mut chunk = vec![0; usize::from_str_radix(length.trim(), 16).ok()? + 2];
+    reader.read_exact(&mut chunk).ok()?;
+    chunk.truncate(chunk.len() - 2);
+    Some(chunk).filter(|chunk| !chunk.is_empty())
 }
 
 pub struct Connection {
@@ -163,11 +177,7 @@ impl Events {
     /// The next frame, heartbeats too; `None` at the end of the stream.
     pub fn frame(&mut self) -> Option<String> {
         while !self.unread.contains("\n\n") {
-            let mut length = String::new();
-            self.connection.stream.read_line(&mut length).ok()?;
-            let mut chunk = vec![0; usize::from_str_radix(length.trim(), 16).ok().filter(|n| *n > 0)? + 2];
-            self.connection.stream.read_exact(&mut chunk).ok()?;
-            self.unread += str::from_utf8(&chunk[..chunk.len() - 2]).unwrap();
+            self.unread += str::from_utf8(&read_chunk(&mut self.connection.stream)?).unwrap();
         }
         Some(self.unread.drain(..self.unread.find("\n\n")? + 2).collect())
     }

@@ -88,11 +88,15 @@ fn a_migration_that_is_killed_at_any_moment_leaves_it_whole() {
 #[test]
 fn its_unresolved_deliveries_get_their_failure_groups() {
     let rig = open();
-    let sum = |list: Value| list.list().iter().filter_map(Value::as_i64).sum::<i64>();
-    let unresolved =
-        sum(rig.get("/api/endpoints").expect(200)["endpoints"].each("counts").each("unresolved"));
-    assert!(unresolved > 0);
-    assert_eq!(sum(rig.get("/api/failures").expect(200)["failures"].each("count")), unresolved);
+    let ids = |query: &str| rig.get(&format!("/api/deliveries?{query}")).expect(200)["deliveries"].each("id");
+    let mut grouped = std::collections::BTreeSet::new();
+    for group in rig.get("/api/failures").expect(200)["failures"].list() {
+        let members = ids(&format!("failure={}", group["key"].text()));
+        assert_eq!(group["count"], members.list().len());
+        grouped.extend(members.list().iter().map(|id| id.text().to_owned()));
+    }
+    assert!(!grouped.is_empty());
+    assert_eq!(json!(grouped.iter().rev().collect::<Vec<_>>()), ids("unresolved=true"));
 }
 
 #[test]

@@ -17,7 +17,7 @@ with_selection!(query DeleteQuery {
 });
 
 /// Delete an endpoint's deliveries, or a selection of them, except those that are pending or that arrive meanwhile.
-#[utoipa::path(delete, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), DeleteQuery),
+#[utoipa::path(delete, tag = "deliveries", path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), DeleteQuery),
     responses((status = 204, description = "They are gone. `X-Hookshelf-Deleted` says how many"),
               (status = 200, description = "The result of a dry run", body = Matched)))]
 pub async fn clear_deliveries(

@@ -6,7 +6,7 @@ use crate::model::{DeliveryId, Headers, Target};
 use crate::rules::search::{Content, Finding, Search};
 
 fn find(terms: &str, body: &[u8]) -> Finding {
-    let headers = Headers::from_iter([("X-Shop", "main"), ("Authorization", "Bearer hunter2")]);
+    let headers = Headers::from_iter([("X-Shop", "main"), ("X-Gitlab-Token", "hunter2")]);
     let target = Target("/in/0123456789abcdef0123456789abcdef/Caf%C3%A9?tenant=acme+corp".into());
     let content =
         Content { id: DeliveryId(7), event_id: Some("evt_9"), target: &target, headers: &headers, body };
@@ -36,7 +36,7 @@ fn terms_are_found_as_people_type_them() {
             &["\"declined card\""],
         ),
         (b"", &["EVT_9", "café", "\"acme corp\"", "header:X-SHOP=main"], &["header:x-shop=mai", "main"]),
-        (b"", &[], &["header:authorization=\"Bearer hunter2\"", "header:authorization=***", "hunter2"]),
+        (b"", &[], &["header:x-gitlab-token=hunter2", "header:x-gitlab-token=***", "hunter2"]),
     ] {
         for terms in matching {
             assert!(matches!(find(terms, body), Finding::Match(_)), "{terms}");
