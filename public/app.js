@@ -1,8 +1,9 @@
 // Starts the views. Each draws one region of the page, and hears of changes on the bus.
 
-import { on } from "./lib/bus.js";
+import { may } from "./lib/account.js";
+import { emit, on } from "./lib/bus.js";
 import { endpoints, loadUntilDone } from "./lib/catalog.js";
-import { byId, fill } from "./lib/dom.js";
+import { byId, fill, h } from "./lib/dom.js";
 import { follow } from "./lib/live.js";
 import { startChart } from "./views/health/chart.js";
 import { startFilters } from "./views/list/filters.js";
@@ -25,18 +26,27 @@ function showGate(content) {
 
 let isStarted = false;
 on("endpoints", () => {
-  if (endpoints.length) showGate(null);
+  if (endpoints.length || !may("admin")) showGate(null);
   else if (byId("gate").hidden) showGate(welcome());
   if (isStarted) return;
   isStarted = true;
-  const views = [startSidebar, startHeading, startChart, startFilters, startToolbar, startList, startPane, startKeys];
-  for (const start of views) start();
+  const forDeliveries = may("viewer") ? [startFilters, startToolbar, startList, startKeys] : [];
+  for (const start of [startSidebar, startHeading, startChart, ...forDeliveries, startPane]) start();
 });
 
 on("signed-out", () => {
   if (!byId("gate").querySelector("[name=token]")) showGate(signIn());
 });
 
+on("account", () => {
+  if (may("viewer")) return follow();
+  // The event stream carries deliveries, so a monitor has to poll.
+  const polling = setInterval(() => document.hidden || emit("activity"), 3000);
+  on("signed-out", () => clearInterval(polling));
+  byId("filters").hidden = true;
+  byId("toolbar").hidden = true;
+  fill(byId("list"), h("p.placeholder", null, "A monitor sees counts and alerts, and no deliveries."));
+});
+
 startNotices();
-follow();
 loadUntilDone();

@@ -3,6 +3,7 @@
 mod args;
 mod backup;
 mod client;
+mod encryption;
 mod health;
 mod logging;
 mod roles;

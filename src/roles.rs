@@ -19,6 +19,7 @@ use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
 use crate::args::Role;
+use crate::encryption;
 use crate::logging::announce;
 
 static PUBLIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/public");
@@ -31,7 +32,7 @@ pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
     let sockets = inherited_sockets()?;
     let process = Process::start(role)?;
     let (location, _removed_on_drop) = database_location(settings)?;
-    let database = open(&location)?;
+    let database = open(&location, settings, &process.stop)?;
     hookshelf_receiver::run_on(
         sockets,
         settings,
@@ -66,7 +67,7 @@ pub fn forwarder(settings: &Settings, role: &Role) -> anyhow::Result<()> {
         );
     }
     let process = Process::start(role)?;
-    let database = open(&Location::of(settings))?;
+    let database = open(&Location::of(settings), settings, &process.stop)?;
     Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
 }
 
@@ -94,8 +95,10 @@ pub fn database_location(settings: &Settings) -> anyhow::Result<(Location, Optio
     Ok((Location::File(folder.path().join("hookshelf.sqlite")), Some(folder)))
 }
 
-fn open(location: &Location) -> anyhow::Result<Database> {
-    Database::open_at(location)
+fn open(location: &Location, settings: &Settings, stop: &Stop) -> anyhow::Result<Database> {
+    let opened = Database::open_at(location).map(|database| database.with_keys(settings));
+    opened
+        .and_then(|database| encryption::start(&database, stop).map(|()| database))
         .inspect(|_| log::info!("hookshelf {} uses {location}", env!("CARGO_PKG_VERSION")))
         .with_context(|| format!("cannot open the database {location} ({})", location.setting()))
 }

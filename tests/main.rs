@@ -36,4 +36,5 @@ mod restarts;
 mod selection;
 mod signing;
 mod strict;
+mod team;
 mod token;

@@ -66,7 +66,7 @@ fn on_an_inherited_socket_restarts_fail_no_request() {
     let (scratch, socket) = (Scratch::new(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
     let (mut receiver, port) = (activate(&scratch, &socket), socket.local_addr().unwrap().port());
     assert_eq!(receiver.port(LISTENING), port);
-    let mut rig = Rig { receiver, forwarders: Vec::new(), port, scratch };
+    let mut rig = Rig { receiver, forwarders: Vec::new(), port, scratch, token: None };
     let (endpoint, is_over) = (rig.endpoint(json!({})), AtomicBool::new(false));
     let send_steadily = |keeps_alive: bool| {
         let (mut sent, mut connection) = (0, Connection::open(port));

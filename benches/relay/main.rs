@@ -20,6 +20,7 @@ mod search;
 mod sink;
 mod soak;
 mod subject;
+mod team;
 mod usage;
 mod wire;
 
@@ -28,7 +29,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
@@ -37,6 +38,7 @@ const SECTIONS: [(&str, fn()); 8] = [
     ("search", search::search_and_export),
     ("isolation", isolation::latency_beside_trouble),
     ("memory", isolation::memory_for_huge_input),
+    ("team", team::costs),
 ];
 
 #[derive(Parser)]

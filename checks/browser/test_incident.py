@@ -111,10 +111,13 @@ def test_an_events_whole_story_is_on_one_timeline(page, server, app, endpoint):
 def test_axe_finds_no_fault(page, server, endpoint, theme, width):
     refused, failed = send(server, endpoint, 1, "wrong"), server.finished(send(server, endpoint, 2))["id"]
     page.driver.set_window_size(width, 1000)
+    # axe-core tries out styles of its own, which the page's policy refuses.
+    page.expected_failures = ["Applying inline style"]
     for route, words in [
         ("?overview=1", "attempts accepted"),
         (f"endpoints/{endpoint}?search=order&eventType=*", "found"),
         (f"endpoints/{endpoint}?overview=1&page=settings", "Delete endpoint"),
+        ("?overview=1&page=activity", "created the endpoint"),
         (f"endpoints/{endpoint}/deliveries/{failed}", "Final result"),
         (f"endpoints/{endpoint}/deliveries/{refused}", "Try another secret"),
     ]:

@@ -27,7 +27,7 @@ function unreachable() {
 export async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(unreachable);
   if (response.ok) return response;
-  if (response.status === 401 && path !== "session") emit("signed-out");
+  if (response.status === 401 && !(path === "session" && options?.method === "POST")) emit("signed-out");
   const body = await response.json().catch(() => ({}));
   throw new ApiError(response.status, body.error ?? { message: `The server responded with ${response.status}.` });
 }

@@ -1,6 +1,6 @@
 // How views hear of changes. Topics: the names of the server's events, `activity` after any of those, `route`,
 // `endpoints` when they are loaded, `reload` after a change from this page, `rows` when the list is drawn, `ticks`,
-// `connection` and `signed-out`.
+// `tokens`, `connection`, `account` and `signed-out`.
 
 const bus = new EventTarget();
 

@@ -1,5 +1,6 @@
 // The endpoints and the providers, which most views need.
 
+import { loadAccount } from "./account.js";
 import { get } from "./api.js";
 import { coalesced, emit, on, sleep } from "./bus.js";
 
@@ -27,6 +28,7 @@ let newestShown = 0;
 
 /** @returns {Promise<void>} */
 export async function loadCatalog() {
+  await loadAccount();
   if (!providers.length) ({ providers } = await get("providers"));
   const turn = ++newestAsked;
   const response = await get("endpoints");

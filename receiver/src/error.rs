@@ -111,6 +111,9 @@ impl From<StoreError> for ApiError {
             StoreError::Damaged => {
                 Self::unavailable("database_damaged", "It needs a part of the database that is damaged.")
             }
+            StoreError::MissingKey | StoreError::WrongKey => {
+                Self::conflict("wrong_encryption_key", format!("This receiver must be restarted: {error}."))
+            }
             StoreError::SetAside(reason) => ConfigError::set_aside(&reason).into(),
             StoreError::Foreign | StoreError::NotEmpty | StoreError::Other(_) => Self::internal(error),
         }

@@ -7,7 +7,6 @@ mod body;
 mod budget;
 mod commits;
 mod connection;
-mod credentials;
 mod dashboard;
 mod db;
 mod error;

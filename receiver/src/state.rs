@@ -10,6 +10,7 @@ use hookshelf_shared::store::{Database, StoreError};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::access::TokenCache;
 use crate::budget::Budget;
 use crate::connection::Client;
 use crate::db::Db;
@@ -28,7 +29,9 @@ pub struct State {
     /// Set once the ports are open.
     pub listening: OnceLock<Listening>,
     pub db: Db,
+    pub database: Database,
     pub endpoints: EndpointCache,
+    pub tokens: TokenCache,
     pub body_budget: Budget,
     pub event_streams: Arc<Semaphore>,
     /// Wakes the housekeeper after a deletion.
@@ -49,7 +52,9 @@ impl State {
             settings: settings.clone(),
             listening: OnceLock::new(),
             db: Db::open(database, settings)?,
+            database: database.clone(),
             endpoints: EndpointCache::default(),
+            tokens: TokenCache::default(),
             body_budget: Budget::default(),
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
             chores: Notify::new(),

@@ -13,7 +13,7 @@ use futures_util::{Stream, TryStreamExt};
 use hookshelf_shared::api::{DestinationView, EndpointList, EndpointView};
 use hookshelf_shared::http::Client;
 use hookshelf_shared::model::{DestinationUrl, EndpointId, Secret, Target};
-use hookshelf_shared::settings::admin_token_from_environment;
+use hookshelf_shared::settings::{admin_token_from_environment, token_from_environment};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,7 +30,9 @@ pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
 pub struct Api {
     client: Client,
     pub server: DestinationUrl,
-    token: Option<Secret>,
+    pub token: Option<Secret>,
+    /// Where the token is from.
+    token_variable: &'static str,
     pub prints_json: bool,
 }
 
@@ -110,12 +112,11 @@ impl Api {
             .filter(|url| !url.trim().is_empty());
         let server = parse_server(given.as_deref().unwrap_or(DEFAULT_SERVER))
             .map_err(|problem| anyhow!("--server or HOOKSHELF_URL {problem}"))?;
-        Ok(Self {
-            client: Client::default(),
-            server,
-            token: admin_token_from_environment()?,
-            prints_json: connection.json,
-        })
+        let (token, token_variable) = match token_from_environment()? {
+            Some(token) => (Some(token), "HOOKSHELF_TOKEN"),
+            None => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN"),
+        };
+        Ok(Self { client: Client::default(), server, token, token_variable, prints_json: connection.json })
     }
 
     fn unreachable(&self, cause: &str) -> ApiError {
@@ -153,9 +154,12 @@ impl Api {
             .map_err(|_| self.unreachable(&format!("something else answered {status}")))?;
         let server = &self.server;
         let message = match (status, error.resource.as_deref(), &self.token) {
-            (401, _, None) => format!("{server} needs its admin token; set HOOKSHELF_ADMIN_TOKEN to it"),
+            (401, _, None) => format!(
+                "{server} needs a token; set HOOKSHELF_TOKEN to yours, or HOOKSHELF_ADMIN_TOKEN to its admin token"
+            ),
             (401, _, Some(_)) => format!(
-                "{server} does not take the token in HOOKSHELF_ADMIN_TOKEN; check that it is this server's"
+                "{server} does not take the token in {}; it is another server's, or has expired or been revoked",
+                self.token_variable
             ),
             (_, Some("route"), _) => {
                 format!("{server} has no such route; --server must name the admin port, not the ingest one")

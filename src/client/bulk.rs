@@ -122,7 +122,7 @@ async fn with_progress<T>(
 }
 
 /// A piece of advice is given only if its count is not zero.
-fn report(counts: &[(&str, u64)], advice: &[(u64, &str)], is_dry_run: bool) -> String {
+pub fn report(counts: &[(&str, u64)], advice: &[(u64, &str)], is_dry_run: bool) -> String {
     let mut lines =
         vec![facts(&counts.iter().map(|(label, count)| (*label, count.to_string())).collect::<Vec<_>>())];
     lines.extend(

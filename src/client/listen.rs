@@ -4,20 +4,22 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use actix_rt::time::{sleep, timeout};
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
+use data_encoding::HEXLOWER;
 use futures_util::future::join_all;
 use hookshelf_forwarder::{Sender, attempt};
 use hookshelf_shared::Stop;
-use hookshelf_shared::api::{Claimed, DestinationView, EndpointView, Settlement};
-use hookshelf_shared::model::{DestinationKind, DestinationUrl, Status, Time};
+use hookshelf_shared::api::{Claimed, DestinationView, EndpointView, Identity, Settlement};
+use hookshelf_shared::model::{DestinationKind, DestinationUrl, Role, Signing, Status, Time};
 use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::Outcome;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use super::api::{Api, ApiError, without_nulls};
+use super::api::{Api, ApiError, merged, without_nulls};
 use super::args::Listen;
 use super::output::{DIM, inert, paint, remark, shown};
 use super::views;
@@ -102,22 +104,50 @@ async fn enrol(
     name: &str,
     signing: Option<String>,
 ) -> anyhow::Result<DestinationView> {
-    Ok(match endpoint.destinations.iter().find(|destination| destination.name == name) {
+    let known = endpoint.destinations.iter().find(|destination| destination.name == name);
+    let refreshes = match &signing {
+        Some(signing) => signing == "refresh",
+        None => known.is_some_and(|known| known.signing == Signing::Refresh),
+    };
+    let secret = if refreshes { own_signing_secret(api, endpoint).await? } else { None };
+    let signing = without_nulls(json!({ "signing": signing, "signingSecret": secret }));
+    let destination = match known {
         Some(known) if known.kind != DestinationKind::Pull => {
             bail!("the endpoint already forwards to a destination named {name}; give another --name")
         }
         Some(known) => {
-            api.patch(&format!("destinations/{}", known.id), &without_nulls(json!({ "signing": signing })))
-                .await?
+            api.patch(&format!("destinations/{}", known.id), &signing).await.map_err(|error| match error {
+                ApiError::Refused { status: 403, message, .. } => {
+                    anyhow!("{message} If {name} is not yours, give another --name")
+                }
+                error => error.into(),
+            })?
         }
         None => {
             // An app under development is down often, and should lose nothing by it.
-            let fields = json!({ "name": name, "kind": "pull", "signing": signing, "holdWhenDown": true });
+            let fields = merged(signing, json!({ "name": name, "kind": "pull", "holdWhenDown": true }));
             let created = api.post(&format!("endpoints/{}/destinations", endpoint.id), &fields).await?;
             remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
             created
         }
-    })
+    };
+    if let Some(secret) = secret {
+        remark(&format!("Deliveries are signed with a secret of your own. Give your app this one: {secret}"));
+    }
+    Ok(destination)
+}
+
+/// For a listener's token, which may not sign with the endpoint's secret. It is the same at each start, and has a form
+/// that every provider's library takes.
+async fn own_signing_secret(api: &Api, endpoint: &EndpointView) -> anyhow::Result<Option<String>> {
+    let Some(token) = &api.token else { return Ok(None) };
+    let role = match api.get::<Identity>("session").await {
+        // A server from before named tokens has no such route.
+        Err(ApiError::Refused { status: 405, .. }) => Role::Admin,
+        identity => identity?.role,
+    };
+    let hash = Sha256::digest(format!("signing secret {} {}", endpoint.id, token.expose()));
+    Ok((role == Role::Listener).then(|| format!("whsec_{}", HEXLOWER.encode(&hash[..24]))))
 }
 
 impl Listener<'_> {

@@ -82,6 +82,7 @@ impl Variables {
             "maxBodyBytes": endpoint.max_body_bytes,
             "toleranceSeconds": endpoint.tolerance_seconds,
             "expectEverySeconds": endpoint.expect_every_seconds,
+            "retentionSeconds": endpoint.retention_seconds,
             "dedupe": unless(endpoint.dedupe, Dedupe::default()),
         });
         // With a default destination, these three are that one's.

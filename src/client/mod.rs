@@ -3,9 +3,11 @@
 mod api;
 mod apply;
 pub mod args;
+mod audit;
 mod bulk;
 mod destinations;
 mod endpoints;
+mod erase;
 mod export;
 mod incidents;
 mod inspect;
@@ -17,6 +19,7 @@ mod results;
 mod secrets;
 mod send;
 mod tail;
+mod tokens;
 mod views;
 
 use api::Api;
@@ -49,6 +52,9 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
             ClientCommand::Recover(args) => bulk::recover(api, args).await,
             ClientCommand::Delete(args) => bulk::delete(api, args).await,
             ClientCommand::Listen(args) => listen::run(api, args).await,
+            ClientCommand::Tokens(command) => tokens::run(api, command).await,
+            ClientCommand::Audit(args) => audit::run(api, args).await,
+            ClientCommand::Erase(args) => erase::run(api, args).await,
             ClientCommand::Export(args) => export::run(api, args).await,
         }
     })

@@ -139,6 +139,7 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
         ("Largest body", shown(endpoint.max_body_bytes)),
         ("Tolerance", shown(endpoint.tolerance_seconds)),
         ("Expects every", shown(endpoint.expect_every_seconds.map(|seconds| format!("{seconds} s")))),
+        ("Retention", shown(endpoint.retention_seconds.map(|seconds| format!("{seconds} s")))),
         ("Response", as_json(&endpoint.response)),
         ("Deliveries", counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")),
     ];

@@ -25,6 +25,10 @@ impl Message {
         self
     }
 
+    pub fn bearer(self, token: &str) -> Self {
+        self.with("Authorization", format!("Bearer {token}"))
+    }
+
     pub fn body(self, body: impl AsRef<[u8]>) -> Self {
         Self { body: body.as_ref().into(), ..self }
     }

@@ -11,6 +11,8 @@ pub struct Rig {
     pub forwarders: Vec<Process>,
     pub port: u16,
     pub scratch: Scratch,
+    /// It goes with each request to the API that has no credentials of its own.
+    pub token: Option<String>,
 }
 
 impl Rig {
@@ -36,7 +38,7 @@ impl Rig {
 
     pub fn of(scratch: Scratch, args: &[&str]) -> Self {
         let mut receiver = scratch.run(args);
-        Self { port: receiver.port(LISTENING), receiver, forwarders: Vec::new(), scratch }
+        Self { port: receiver.port(LISTENING), receiver, forwarders: Vec::new(), scratch, token: None }
     }
 
     pub fn add_forwarder(&mut self) {
@@ -55,7 +57,14 @@ impl Rig {
 
     #[track_caller]
     pub fn send(&self, request: &Message) -> Message {
-        Connection::open(self.port).send(request).expect("no answer")
+        let mut request = request.clone();
+        if let Some(token) = &self.token
+            && !request.target().starts_with("/in/")
+            && request.header("authorization").or(request.header("cookie")).is_none()
+        {
+            request = request.bearer(token);
+        }
+        Connection::open(self.port).send(&request).expect("no answer")
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
 // What can be done with a delivery.
 
 import { LARGEST_SHOWN, toBase64, utf8 } from "../../body/bytes.js";
+import { may } from "../../lib/account.js";
 import { call, get, getBody, request } from "../../lib/api.js";
 import { emit } from "../../lib/bus.js";
 import { findEndpoint, findProvider } from "../../lib/catalog.js";
@@ -123,16 +124,19 @@ function remove({ id }) {
 
 /** @param {Summary} delivery @returns {HTMLElement} */
 export function actions(delivery) {
+  const hasSomewhereToGo = may("admin") || findEndpoint(delivery.endpointId)?.destinations.length > 0;
   return h(
     "div.row.actions",
     null,
     delivery.reason !== "body_too_large" && [
-      button("Replay", () => replayAsUsual(delivery), { class: outcome(delivery) !== "refused" && "primary" }),
-      button("Replay to…", () => replayElsewhere(delivery)),
-      button("Edit and resend", () => editAndResend(delivery)),
+      may("operator") &&
+        hasSomewhereToGo &&
+        button("Replay", () => replayAsUsual(delivery), { class: outcome(delivery) !== "refused" && "primary" }),
+      may("admin") && button("Replay to…", () => replayElsewhere(delivery)),
+      may("admin") && button("Edit and resend", () => editAndResend(delivery)),
       copyButton("Copy as curl", async () => (await request(`deliveries/${delivery.id}/curl`)).text()),
     ],
     button("Compare", () => go(href({ compare: "pick" }))),
-    button("Delete", () => remove(delivery), { class: "risky" }),
+    may("admin") && button("Delete", () => remove(delivery), { class: "risky" }),
   );
 }

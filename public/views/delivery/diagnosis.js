@@ -1,5 +1,6 @@
 // Why a delivery was refused, and the way from there to its being delivered.
 
+import { may } from "../../lib/account.js";
 import { call } from "../../lib/api.js";
 import { coalesced, on, sleep } from "../../lib/bus.js";
 import { findEndpoint, loadCatalog } from "../../lib/catalog.js";
@@ -54,7 +55,12 @@ function trial({ id, endpointId }) {
 /** @param {import("../../lib/api.js").Summary} delivery @param {AbortSignal} life @returns {HTMLElement} */
 export function diagnosis(delivery, life) {
   const [found, trying] = [h("div.form", null, "Looking for the cause…"), trial(delivery)];
-  const root = h("section.callout", { "aria-label": "Diagnosis", "data-outcome": "refused" }, found, trying);
+  const root = h(
+    "section.callout",
+    { "aria-label": "Diagnosis", "data-outcome": "refused" },
+    found,
+    may("admin") && trying,
+  );
   const explain = async () => {
     const { result, findings } = await call("GET", `deliveries/${delivery.id}/diagnosis`);
     trying.hidden = result === "valid";
@@ -64,7 +70,7 @@ export function diagnosis(delivery, life) {
     fill(found, h("strong", null, "It verifies under the endpoint's present settings."));
     // Counting reads every refused delivery, so it is not done for a row that is only passed over.
     await sleep(300);
-    if (!life.aborted) found.append(await recoveryForm(delivery.endpointId));
+    if (!life.aborted && may("operator")) found.append(await recoveryForm(delivery.endpointId));
   };
   const load = coalesced(300, () =>
     explain().catch((error) =>

@@ -1,5 +1,6 @@
 // What is wrong now, each with the way to its fix.
 
+import { may } from "../../lib/account.js";
 import { get } from "../../lib/api.js";
 import { keepCurrent } from "../../lib/bus.js";
 import { h, redraw } from "../../lib/dom.js";
@@ -15,7 +16,10 @@ const SHOWN_BY = { missed: "unresolved", refused: "refused", down: "pending", ba
 /** @param {Record<string, any>} alert @returns {HTMLElement} */
 function alertView({ kind, endpointId, since, text }) {
   const outcome = kind === "refused" ? "refused" : "dead";
-  const link = endpointId && h("a", { href: href({ endpoint: endpointId, show: SHOWN_BY[kind] }, {}) }, "Show them");
+  const link =
+    endpointId &&
+    may("viewer") &&
+    h("a", { href: href({ endpoint: endpointId, show: SHOWN_BY[kind] }, {}) }, "Show them");
   return h(
     "div.callout",
     { "data-outcome": outcome },

@@ -1,5 +1,6 @@
 // An endpoint's destinations, and how each is doing.
 
+import { may } from "../../lib/account.js";
 import { call } from "../../lib/api.js";
 import { keepCurrent, on } from "../../lib/bus.js";
 import { findDestination, findEndpoint, loadCatalog } from "../../lib/catalog.js";
@@ -70,7 +71,7 @@ const canRetry = ({ paused, pending, lastError, state }) =>
 
 /** @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
 function card(destination) {
-  const { id, endpointId, name, url, paused } = destination;
+  const { id, endpointId, name, url, paused, kind, owner } = destination;
   const toggle = () => call("PATCH", `destinations/${id}`, { paused: !paused }).then(loadCatalog);
   const retry = () => call("POST", `destinations/${id}/retry`).then(() => toast("Retrying now."));
   const remove = () => deleteDestination(destination);
@@ -80,14 +81,18 @@ function card(destination) {
       null,
       stateBadge(destination),
       h("strong", null, name),
-      canRetry(destination) && button("Retry now", retry, { class: "primary" }),
-      button(paused ? "Resume" : "Pause", toggle),
-      button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {
-        "aria-label": `Edit ${name}`,
-      }),
-      route.page === "settings" && button("Delete", remove, { class: "risky", "aria-label": `Delete ${name}` }),
+      may("operator") && canRetry(destination) && button("Retry now", retry, { class: "primary" }),
+      may("operator") && button(paused ? "Resume" : "Pause", toggle),
+      may("admin") &&
+        button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {
+          "aria-label": `Edit ${name}`,
+        }),
+      may("admin") &&
+        route.page === "settings" &&
+        button("Delete", remove, { class: "risky", "aria-label": `Delete ${name}` }),
     ),
-    h("code", null, url ?? "Pulled by hookshelf listen"),
+    url && h("code", null, url),
+    kind === "pull" && h("code", null, "Pulled by hookshelf listen", owner && `, with the token ${owner.name}`),
     h("p.muted", null, destination.setAside ?? rules(destination)),
   ];
 }
@@ -119,10 +124,5 @@ export function destinationsSection(id, life) {
   // A listener that goes away causes no event.
   const hasListener = () => destinations().some(({ kind }) => kind === "pull");
   keepCurrent({ topics: "resync", rest: 0, interval: 5000, life }, () => hasListener() && loadCatalog());
-  return section(
-    "Destinations",
-    button("Add destination", () => editDestination(id)),
-    list,
-    none,
-  );
+  return section("Destinations", may("admin") && button("Add destination", () => editDestination(id)), list, none);
 }

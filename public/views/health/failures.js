@@ -1,5 +1,6 @@
 // The unresolved deliveries, one row for each cause.
 
+import { may } from "../../lib/account.js";
 import { get } from "../../lib/api.js";
 import { keepCurrent } from "../../lib/bus.js";
 import { h, redraw, syncList } from "../../lib/dom.js";
@@ -35,7 +36,7 @@ function drawRow(row, failure) {
   const replay = () => replaySelection([{ endpoint: failure.endpointId, selection: { failure: failure.key } }]);
   count.textContent = failure.count.toLocaleString("en");
   redraw(about, [failure, route.endpoint], () => description(failure));
-  redraw(action, failure.key, () => button("Replay…", replay, { class: "primary" }));
+  redraw(action, failure.key, () => may("operator") && button("Replay…", replay, { class: "primary" }));
 }
 
 /** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */

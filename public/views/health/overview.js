@@ -1,5 +1,6 @@
 // The health of one endpoint, or of all: what is wrong first, and then the figures.
 
+import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
 import { endpoints, findEndpoint } from "../../lib/catalog.js";
 import { h, redraw } from "../../lib/dom.js";
@@ -40,5 +41,12 @@ export function overview(id, life) {
   };
   on("endpoints", draw, life);
   draw();
-  return [counts, alertList(id, life), warnings, failureGroups(id, life), id && destinationsSection(id, life), stats];
+  return [
+    counts,
+    alertList(id, life),
+    warnings,
+    may("viewer") && failureGroups(id, life),
+    id && destinationsSection(id, life),
+    stats,
+  ];
 }

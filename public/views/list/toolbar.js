@@ -1,5 +1,6 @@
 // The bar above the list. Its buttons act on the ticked rows, or else on all that the filters match.
 
+import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
 import { byId, fill, h } from "../../lib/dom.js";
 import { route } from "../../lib/route.js";
@@ -35,7 +36,7 @@ export function startToolbar() {
   const recover = button("Recover…", () => recoverSelection(targets()), { class: "primary" });
   const exporting = button("Export…", () => exportSelection(targets()));
   const remove = button("Delete…", () => deleteSelection(targets()), { class: "risky" });
-  const buttons = h("span.row", null, recover, replay, exporting, remove);
+  const buttons = h("span.row", null, may("operator") && [recover, replay], exporting, may("admin") && remove);
   fill(byId("toolbar"), h("label", null, all), label, buttons);
   on("rows", () => {
     const shown = shownRows();

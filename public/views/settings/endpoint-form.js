@@ -30,6 +30,10 @@ function moreFields(endpoint) {
       "Alert after this many seconds without a request",
       numberInput("expectEverySeconds", endpoint.expectEverySeconds, { placeholder: "Never" }),
     ),
+    field(
+      "Keep finished deliveries for (seconds)",
+      numberInput("retentionSeconds", endpoint.retentionSeconds, { placeholder: "As long as the server does" }),
+    ),
     retryFields(endpoint.retry),
     signingFields(endpoint),
     optionalSecret(
@@ -86,6 +90,7 @@ export function endpointForm(endpoint = {}) {
       retry: readRetry(values),
       maxBodyBytes: numberOf(values.maxBodyBytes),
       toleranceSeconds: numberOf(values.toleranceSeconds),
+      retentionSeconds: numberOf(values.retentionSeconds),
       expectEverySeconds: numberOf(values.expectEverySeconds),
     });
     await loadCatalog();

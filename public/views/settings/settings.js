@@ -4,6 +4,7 @@ import { on } from "../../lib/bus.js";
 import { findEndpoint, findProvider } from "../../lib/catalog.js";
 import { h, redraw } from "../../lib/dom.js";
 import { duration } from "../../lib/format.js";
+import { pageHref } from "../../lib/route.js";
 import { button, factList, section } from "../../ui/controls.js";
 import { destinationsSection } from "../health/destinations.js";
 import { deleteSelection } from "../list/bulk.js";
@@ -15,7 +16,7 @@ import { sampleButtons } from "./try-it.js";
 
 /** @param {Endpoint} endpoint @returns {Child} */
 function general(endpoint) {
-  const { id, url, provider, expectEverySeconds } = endpoint;
+  const { id, url, provider, expectEverySeconds, retentionSeconds } = endpoint;
   return section(
     "Settings",
     button("Edit endpoint", () => editEndpoint(findEndpoint(id))),
@@ -23,8 +24,9 @@ function general(endpoint) {
       URL: h("code", null, url),
       Verifies: findProvider(provider)?.name ?? "Nothing: every request is accepted",
       Expects: expectEverySeconds && `A request at least every ${duration(expectEverySeconds * 1000)}`,
+      Keeps: retentionSeconds && `Finished deliveries for ${duration(retentionSeconds * 1000)}`,
     }),
-    h("div.row", null, sampleButtons(endpoint)),
+    h("div.row", null, sampleButtons(endpoint), h("a.button", { href: pageHref("activity") }, "Who changed it")),
   );
 }
 

@@ -1,5 +1,6 @@
 // Ways to try an endpoint: a curl line, and a made-up event.
 
+import { may } from "../../lib/account.js";
 import { call } from "../../lib/api.js";
 import { findProvider } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
@@ -23,6 +24,7 @@ export function sampleButtons({ id, provider }) {
     openDialog({ title: "Write a sample", action: "Send", fields, submit: send });
   };
   return (
+    may("admin") &&
     findProvider(provider)?.canSample !== false && [
       button("Send a sample", () => send({})),
       button("Write one…", compose),

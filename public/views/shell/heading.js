@@ -1,5 +1,6 @@
 // The name and URL above the list.
 
+import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
 import { findEndpoint } from "../../lib/catalog.js";
 import { byId, h, redraw } from "../../lib/dom.js";
@@ -13,7 +14,7 @@ function draw() {
   document.title = `hookshelf · ${name}`;
   const link = (label, page) => h("a.button", { href: pageHref(page) }, label);
   redraw(byId("heading"), [name, url, pageHref()], () => [
-    h("div.row", null, h("h1", null, name), link("Health"), id && link("Settings", "settings")),
+    h("div.row", null, h("h1", null, name), link("Health"), id && may("admin") && link("Settings", "settings")),
     url &&
       h(
         "div.row.url",

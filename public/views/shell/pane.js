@@ -1,21 +1,30 @@
 // Chooses what stands beside the list. A view lives until the URL names another.
 
+import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
+import { findEndpoint } from "../../lib/catalog.js";
 import { byId, fill, h } from "../../lib/dom.js";
 import { deliveryHref, route } from "../../lib/route.js";
 import { comparison } from "../delivery/compare.js";
 import { deliveryView } from "../delivery/delivery.js";
 import { overview } from "../health/overview.js";
 import { settingsPage } from "../settings/settings.js";
+import { activityPage } from "../team/activity.js";
+import { tokensPage } from "../team/tokens.js";
 
-const PAGES = new Map([["settings", settingsPage]]);
+const ADMIN_PAGES = new Map([
+  ["settings", settingsPage],
+  ["tokens", tokensPage],
+  ["activity", activityPage],
+]);
 
 let shownKey = "";
 let life = new AbortController();
-const back = h("a.back", null, "← Deliveries");
+const back = h("a");
 
 function draw() {
   const { endpoint, delivery, compare, page } = route;
+  back.textContent = `← ${findEndpoint(endpoint)?.name ?? "All endpoints"}`;
   back.href = deliveryHref(undefined);
   // On a narrow screen the pane takes the list's place.
   byId("app").classList.toggle("is-reading", Boolean(delivery ? compare !== "pick" : route.overview));
@@ -25,12 +34,13 @@ function draw() {
   life.abort();
   life = new AbortController();
   const view = () => {
-    if (!delivery) return (PAGES.get(page) ?? overview)(endpoint, life.signal);
+    if (!delivery || !may("viewer"))
+      return ((may("admin") && ADMIN_PAGES.get(page)) || overview)(endpoint, life.signal);
     return compare ? comparison(delivery, compare) : deliveryView(delivery, life.signal);
   };
   const pane = byId("pane");
   const hadFocus = pane.contains(document.activeElement);
-  fill(pane, back, view());
+  fill(pane, h("h1.back", null, back), view());
   pane.scrollTop = 0;
   if (hadFocus) pane.focus();
 }

@@ -1,5 +1,6 @@
 // How many forwarders are alive, with a warning when work waits for none.
 
+import { account } from "../../lib/account.js";
 import { call, get } from "../../lib/api.js";
 import { keepCurrent, on } from "../../lib/bus.js";
 import { findEndpoint } from "../../lib/catalog.js";
@@ -17,6 +18,12 @@ const DAMAGED =
 
 const signOut = () => call("DELETE", "session").then(() => location.reload());
 
+/** @returns {import("../../lib/dom.js").Child} */
+const signedIn = () => [
+  h("span", null, h("strong", null, account.name), account.tokenId && ` · ${account.role}`),
+  button("Sign out", signOut),
+];
+
 function warnOfDropped() {
   const dropped = findEndpoint(route.endpoint)?.counts.dropped;
   const advice = "Delete its deliveries, or raise HOOKSHELF_MAX_UNVERIFIED_BYTES.";
@@ -28,7 +35,7 @@ function warnOfDropped() {
 
 /** @returns {HTMLElement} */
 export function serviceStatus() {
-  const [state, account] = [h("span"), h("span")];
+  const [state, who] = [h("span"), h("span.row.account")];
   const show = (tone, text) => redraw(state, text, () => h("span.legend", { "data-tone": tone }, text));
   let offlineSince = null;
   const load = async () => {
@@ -37,7 +44,7 @@ export function serviceStatus() {
     setNotice("forwarders", oldestDueAt && !forwarders.length && NO_FORWARDER);
     setNotice("damage", damagedRows > 0 && DAMAGED);
     show(forwarders.length ? "good" : "bad", `${counted(forwarders.length, "forwarder")} alive`);
-    redraw(account, hasAdminToken, () => hasAdminToken && button("Sign out", signOut));
+    redraw(who, hasAdminToken, () => hasAdminToken && signedIn());
   };
   const showOffline = () => {
     offlineSince ??= new Date().toJSON();
@@ -46,5 +53,5 @@ export function serviceStatus() {
   keepCurrent({ topics: "endpoints", rest: 1000, interval: 3000 }, () => load().catch(showOffline));
   on("endpoints route", warnOfDropped);
   warnOfDropped();
-  return h("div.row.service", null, state, account);
+  return h("div.row.service", null, state, who);
 }

@@ -1,5 +1,6 @@
 // The endpoints, with their counts.
 
+import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
 import { endpoints, findProvider, storedCount } from "../../lib/catalog.js";
 import { byId, fill, h, redraw, syncList } from "../../lib/dom.js";
@@ -47,21 +48,25 @@ function drawEndpoint(link, { id, name, provider, counts, destinations }) {
   ]);
 }
 
+/** @param {string} label @param {string} page @returns {HTMLElement} */
+const pageLink = (label, page) => h("a", { href: href({ page, overview: "1" }, {}) }, label);
+
 export function startSidebar() {
   const all = h("a.endpoint", { href: "#/" }, h("span.name", null, "All endpoints"));
   const list = h("div.endpoints");
   fill(
     byId("sidebar"),
     brand(),
-    button("New endpoint", () => editEndpoint(), { class: "primary" }),
+    may("admin") && button("New endpoint", () => editEndpoint(), { class: "primary" }),
     h("div.scroller", null, all, list),
     h(
       "footer",
       null,
+      may("admin") && h("div.row", null, pageLink("Tokens", "tokens"), pageLink("Activity", "activity")),
       serviceStatus(),
       themePicker(),
       h("a", { href: "api/openapi.json" }, "API"),
-      button("?", showKeys, { "aria-label": "Keyboard shortcuts" }),
+      may("viewer") && button("?", showKeys, { "aria-label": "Keyboard shortcuts" }),
     ),
   );
   const draw = () => {

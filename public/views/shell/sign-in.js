@@ -1,4 +1,4 @@
-// Asks for the admin token.
+// Asks for a token.
 
 import { call } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
@@ -9,7 +9,7 @@ import { brand } from "./sidebar.js";
 export function signIn() {
   const token = input("token", "", { type: "password", autocomplete: "current-password", autofocus: true });
   const submit = (values) => call("POST", "session", values).then(() => location.reload());
-  const fields = field("Admin token", token, "The value of HOOKSHELF_ADMIN_TOKEN.");
+  const fields = field("Token", token, "Your own, or the value of HOOKSHELF_ADMIN_TOKEN.");
   return h(
     "div.card",
     null,

@@ -1,15 +1,16 @@
 //! Deleting many deliveries at once.
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::api::{DELETED_HEADER, Matched};
 use hookshelf_shared::model::EndpointId;
 use hookshelf_shared::store::Clearing;
+use serde_json::json;
 
+use super::activity::Activity;
 use super::input::{Id, Query};
 use super::selection::with_selection;
 use super::{Reply, endpoints};
-use crate::state::State;
+use crate::access::Call;
 
 with_selection!(query DeleteQuery {
     /// Count, and delete nothing.
@@ -21,7 +22,7 @@ with_selection!(query DeleteQuery {
     responses((status = 204, description = "They are gone. `X-Hookshelf-Deleted` says how many"),
               (status = 200, description = "The result of a dry run", body = Matched)))]
 pub async fn clear_deliveries(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Query(query): Query<DeleteQuery>,
@@ -29,24 +30,30 @@ pub async fn clear_deliveries(
     let (filter, is_dry_run) = (query.filter()?, query.dry_run == Some(true));
     let is_whole =
         form_urlencoded::parse(request.query_string().as_bytes()).all(|(name, _)| name == "dryRun");
-    let start = state.db.read(move |reader| {
-        let endpoint = endpoints::find(reader, id)?.key;
-        Ok(if is_whole {
-            Clearing::new(endpoint, reader.last_delivery_id()?)
+    let activity = Activity::new(&call.caller, "deliveries.delete").with_selection(&filter);
+    let start = call.db.read(move |reader| {
+        let endpoint = endpoints::find(reader, id)?;
+        let clearing = if is_whole {
+            Clearing::new(endpoint.key, reader.last_delivery_id()?)
         } else {
-            Clearing::start_within(reader, endpoint, filter)?
-        })
+            Clearing::start_within(reader, endpoint.key, filter)?
+        };
+        Ok((clearing, activity.on_endpoint(&endpoint)))
     });
-    let mut clearing = start.await?;
+    let (mut clearing, mut activity) = start.await?;
     while !clearing.is_done() {
         let batch;
-        (batch, clearing) = state.db.scan(move |reader| Ok((clearing.plan(reader)?, clearing))).await?;
+        (batch, clearing) = call.db.scan(move |reader| Ok((clearing.plan(reader)?, clearing))).await?;
         if is_dry_run || (batch.is_empty() && !is_whole) {
             clearing.pass(&batch);
         } else {
-            clearing = state.db.write_around_damage(move |txn| Ok(clearing.write(txn, &batch)?)).await?;
+            let written = call.db.write_around_damage(move |txn| {
+                let rest = clearing.write(txn, &batch)?;
+                Ok((activity.save(txn, json!({ "deleted": rest.count }))?, rest))
+            });
+            (activity, clearing) = written.await?;
         }
-        state.between_batches().await?;
+        call.between_batches().await?;
     }
     Ok(if is_dry_run {
         HttpResponse::Ok().json(Matched { matched: clearing.count, unsearched: clearing.unsearched })

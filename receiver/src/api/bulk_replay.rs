@@ -1,14 +1,15 @@
 //! Replaying many deliveries at once.
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use hookshelf_shared::model::{DestinationId, EndpointId, Invalid, Signing, Status, Time};
 use hookshelf_shared::store::{BulkReplay, Filter, NotReplayed, Replayed, Selection};
+use serde_json::json;
 
+use super::activity::Activity;
 use super::input::{Fields, Id, Json};
 use super::selection::with_selection;
 use super::{Reply, endpoints};
-use crate::state::State;
+use crate::access::Call;
 
 with_selection!(body BulkReplayFields {
     /// Only to this destination. Its own result then counts too, however the others stand.
@@ -29,7 +30,7 @@ impl Fields for BulkReplayFields {}
 #[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
     request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
 pub async fn replay_endpoint(
-    state: Data<State>,
+    call: Call,
     Id(id): Id<EndpointId>,
     Json(fields): Json<BulkReplayFields>,
 ) -> Reply {
@@ -41,9 +42,12 @@ pub async fn replay_endpoint(
     }
     let selection =
         Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
+    let activity = Activity::new(&call.caller, "deliveries.replay")
+        .with_selection(&fields.filter()?)
+        .with_options(json!({ "destinationId": destination, "signing": signing, "again": again.filter(|again| *again) }));
     // The replay has its own rule for the status, under which one destination's result can count.
     let filter = Filter { status: None, ..fields.filter()? };
-    let start = state.db.read(move |reader| {
+    let start = call.db.read(move |reader| {
         let endpoint = endpoints::find_readable(reader, id)?.endpoint;
         endpoint.settings.check_signing(signing)?;
         if let Some(id) = destination {
@@ -52,24 +56,29 @@ pub async fn replay_endpoint(
                 .filter(|found| found.endpoint == endpoint.key)
                 .ok_or(NotReplayed::UnknownDestination)?;
         }
-        Ok(BulkReplay::start_within(reader, endpoint.key, selection, filter)?)
+        Ok((
+            BulkReplay::start_within(reader, endpoint.key, selection, filter)?,
+            activity.on_endpoint(&endpoint),
+        ))
     });
-    let mut replay = start.await?;
+    let (mut replay, mut activity) = start.await?;
     while !replay.is_done() {
         if dry_run == Some(true) {
-            replay = state
-                .db
-                .scan(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?))
-                .await?;
+            replay =
+                call.db.scan(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?)).await?;
         } else {
             let planned;
             (planned, replay) =
-                state.db.scan(move |reader| Ok((replay.plan(reader, Time::now())?, replay))).await?;
+                call.db.scan(move |reader| Ok((replay.plan(reader, Time::now())?, replay))).await?;
             if let Some(batch) = planned {
-                replay = state.db.write(move |txn| Ok(replay.write(txn, &batch).map(|()| replay)?)).await?;
+                let written = call.db.write(move |txn| {
+                    replay.write(txn, &batch)?;
+                    Ok((activity.save(txn, json!({ "queued": replay.counts.queued }))?, replay))
+                });
+                (activity, replay) = written.await?;
             }
         }
-        state.between_batches().await?;
+        call.between_batches().await?;
     }
     Ok(HttpResponse::Ok().json(replay.counts))
 }

@@ -3,7 +3,6 @@
 
 use std::fmt::Write;
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, Payload, Reason, drives_terminal};
 use hookshelf_shared::outbound::end_to_end;
@@ -11,9 +10,9 @@ use hookshelf_shared::store::NotReplayed;
 
 use super::Reply;
 use super::input::{Id, Identifies};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::origin::{headers_of, ingest_base_url};
-use crate::state::State;
 
 /// The system limits an argument's length, so a longer body is piped from the shell's own `printf`.
 const LONGEST_ARGUMENT: usize = 16 << 10;
@@ -24,15 +23,15 @@ const CURLS_OWN: [&str; 3] = ["accept", "content-type", "user-agent"];
 /// Get a POSIX shell command that sends the same request to the endpoint's URL. Secrets in it show as `***`.
 #[utoipa::path(get, path = "/api/deliveries/{id}/curl", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The command", content_type = "text/plain", body = String)))]
-pub async fn get_curl(state: Data<State>, request: HttpRequest, Id(id): Id<DeliveryId>) -> Reply {
-    let read = state
+pub async fn get_curl(call: Call, request: HttpRequest, Id(id): Id<DeliveryId>) -> Reply {
+    let read = call
         .db
         .read(move |reader| reader.summary(id)?.zip(reader.payload(id)?).ok_or_else(DeliveryId::unknown));
     let (summary, payload) = read.await?;
     if summary.reason == Some(Reason::BodyTooLarge) {
         return Err(NotReplayed::BodyNotKept.into());
     }
-    let base_url = ingest_base_url(&state, &headers_of(&request));
+    let base_url = ingest_base_url(&call, &headers_of(&request));
     let command = blocking(move || command(&base_url, &payload)).await?;
     Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(command))
 }

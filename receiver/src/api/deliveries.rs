@@ -5,23 +5,23 @@ use std::convert::Infallible;
 use actix_web::HttpResponse;
 use actix_web::body::SizedStream;
 use actix_web::http::header;
-use actix_web::web::Data;
 use futures_util::stream;
 use hookshelf_shared::model::{Delivery, DeliveryId, Details};
 
+use super::activity::Activity;
 use super::delivery_json::DeliveryJson;
 use super::input::{Id, Identifies};
 use super::{Reply, large_json};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// Read a delivery with its headers, body and attempts.
 #[utoipa::path(get, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The delivery", body = Delivery)))]
-pub async fn get_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
+pub async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
     let stored =
-        state.db.read(move |reader| reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
+        call.db.read(move |reader| reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
     let written = blocking(move || {
         let (json, mut whole) = (DeliveryJson::new(stored)?, Vec::new());
         if json.is_small() {
@@ -49,8 +49,8 @@ enum Written {
 /// Download a delivery's body.
 #[utoipa::path(get, path = "/api/deliveries/{id}/body", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The bytes as they arrived", content_type = "application/octet-stream")))]
-pub async fn get_body(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    let payload = state.db.read(move |reader| reader.payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
+pub async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    let payload = call.db.read(move |reader| reader.payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header((header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.bin\"")))
@@ -60,19 +60,20 @@ pub async fn get_body(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
 /// Read a delivery without its body.
 #[utoipa::path(get, path = "/api/deliveries/{id}/details", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "All but the body", body = Details)))]
-pub async fn get_details(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    large_json(state.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
+pub async fn get_details(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    large_json(call.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
 }
 
 /// Delete a delivery, even a pending one. Its event id stays known.
 #[utoipa::path(delete, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn delete_delivery(state: Data<State>, Id(id): Id<DeliveryId>) -> Reply {
-    state
-        .db
-        .write_around_damage(move |txn| {
-            txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)
-        })
-        .await?;
+pub async fn delete_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    let activity = Activity::new(&call.caller, "delivery.delete");
+    let deleted = call.db.write_around_damage(move |txn| {
+        let endpoint = txn.endpoint_of(id)?.ok_or_else(DeliveryId::unknown)?;
+        txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)?;
+        activity.clone().on_part_of(&endpoint, id).save(txn, ())
+    });
+    deleted.await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -1,17 +1,17 @@
 //! Creating, reading, changing and deleting destinations.
 
-use actix_web::HttpResponse;
-use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::api::DestinationView;
-use hookshelf_shared::config::{self, DestinationFields};
+use hookshelf_shared::config::{self, DestinationFields, RouteChange};
 use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
 use hookshelf_shared::store::Reader;
 
+use super::activity::{Activity, save_route};
 use super::input::{Fields, Id, Identifies, Json};
-use super::views::destination_view;
+use super::views::{ViewMaker, destination_view};
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::error::ApiError;
-use crate::state::State;
 
 impl Fields for DestinationFields {
     const READ_ONLY: &'static [&'static str] = &[
@@ -26,6 +26,7 @@ impl Fields for DestinationFields {
         "lastError",
         "lastSeenAt",
         "online",
+        "owner",
     ];
 }
 
@@ -43,17 +44,20 @@ fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiErr
 #[utoipa::path(post, path = "/api/endpoints/{id}/destinations", params(("id" = EndpointId, Path)),
     request_body = DestinationFields, responses((status = 201, description = "The new destination", body = DestinationView)))]
 pub async fn create_destination(
-    state: Data<State>,
+    call: Call,
+    request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
-    let created = state.db.write(move |txn| {
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let created = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let before = endpoints::find_route(**txn, id)?;
         let mut after = before.clone();
-        config::add_destination(&mut after, fields)?;
-        txn.save_route(Some(&before), &after)?;
-        let newest = txn.destinations(before.endpoint.key)?.pop().ok_or_else(DestinationId::unknown)?;
+        config::add_destination(&mut after, fields, caller.as_owner())?;
+        let key = before.endpoint.key;
+        save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
+        let newest = txn.destinations(key)?.pop().ok_or_else(DestinationId::unknown)?;
         Ok(destination_view(newest, id))
     });
     Ok(HttpResponse::Created().json(created.await?))
@@ -62,24 +66,26 @@ pub async fn create_destination(
 /// Read a destination.
 #[utoipa::path(get, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 200, description = "The destination", body = DestinationView)))]
-pub async fn get_destination(state: Data<State>, Id(id): Id<DestinationId>) -> Reply {
-    Ok(HttpResponse::Ok().json(state.db.read(move |reader| view(reader, id)).await?))
+pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+    Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, id)).await?))
 }
 
 /// Change a destination. All but its filter holds for the forwards that wait too.
 #[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)), request_body = DestinationFields,
     responses((status = 200, description = "The changed destination", body = DestinationView)))]
 pub async fn update_destination(
-    state: Data<State>,
+    call: Call,
+    request: HttpRequest,
     Id(id): Id<DestinationId>,
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
-    let updated = state.db.write(move |txn| {
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let updated = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let before = txn.route_of(find(**txn, id)?.1)?;
         let mut after = before.clone();
         config::change_destination(&mut after, id, fields)?;
-        txn.save_route(Some(&before), &after)?;
+        save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
         view(**txn, id)
     });
     Ok(HttpResponse::Ok().json(updated.await?))
@@ -88,23 +94,30 @@ pub async fn update_destination(
 /// Delete a destination. Its waiting forwards fail.
 #[utoipa::path(delete, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn delete_destination(state: Data<State>, Id(id): Id<DestinationId>) -> Reply {
-    state.db.write_around_damage(move |txn| Ok(txn.delete_destination(&find(**txn, id)?.0)?)).await?;
-    state.chores.notify_one();
+pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+    let activity = Activity::new(&call.caller, "destination.delete");
+    let deleted = call.db.write_around_damage(move |txn| {
+        txn.lock_configuration()?;
+        let (destination, endpoint) = find(**txn, id)?;
+        txn.delete_destination(&destination)?;
+        activity.clone().on_destination(&endpoint, id, &destination.name.unwrap_or_default()).save(txn, ())
+    });
+    deleted.await?;
+    call.chores.notify_one();
     Ok(HttpResponse::NoContent().finish())
 }
 
 /// Make what waits for a retry or a probe due now.
 #[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is due")))]
-pub async fn retry_destination(state: Data<State>, Id(id): Id<DestinationId>) -> Reply {
+pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
     let mut after = None;
     loop {
         after =
-            state.db.write_around_damage(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
+            call.db.write_around_damage(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
         if after.is_none() {
             return Ok(HttpResponse::NoContent().finish());
         }
-        state.between_batches().await?;
+        call.between_batches().await?;
     }
 }

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use data_encoding::BASE64;
 use hookshelf_shared::model::{
     DeliveryId, Endpoint, EndpointSettings, Headers, Invalid, Reason, Secret, Time, Verification,
@@ -17,10 +16,10 @@ use utoipa::ToSchema;
 
 use super::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::origin::called_url;
-use crate::state::State;
 
 const SEARCH_TIME: Duration = Duration::from_secs(2);
 
@@ -79,7 +78,7 @@ impl Fields for TrialFields {}
 /// Check a request that is given here, and store nothing.
 #[utoipa::path(post, path = "/api/verify", request_body = VerifyFields,
     responses((status = 200, description = "The result", body = Verified)))]
-pub async fn verify(state: Data<State>, Json(fields): Json<VerifyFields>) -> Reply {
+pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
     let VerifyFields { provider, secret, scheme, tolerance_seconds, method, url, headers, body_base64, now } =
         fields;
     let settings = EndpointSettings {
@@ -99,7 +98,7 @@ pub async fn verify(state: Data<State>, Json(fields): Json<VerifyFields>) -> Rep
             return Err(Invalid::new("headers", "each value must be one line").into());
         }
     }
-    let others = state.db.scan(|reader| Ok(reader.endpoints()?)).await?;
+    let others = call.db.scan(|reader| Ok(reader.endpoints()?)).await?;
     let verified = blocking(move || -> Result<Verified, ApiError> {
         let body = BASE64
             .decode(body_base64.trim().as_bytes())
@@ -118,19 +117,15 @@ pub async fn verify(state: Data<State>, Json(fields): Json<VerifyFields>) -> Rep
 /// Explain a delivery's signature under the endpoint's present settings, as of its arrival.
 #[utoipa::path(get, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn get_diagnosis(state: Data<State>, id: Id<DeliveryId>) -> Reply {
-    try_diagnosis(state, id, Json(TrialFields::default())).await
+pub async fn get_diagnosis(call: Call, id: Id<DeliveryId>) -> Reply {
+    try_diagnosis(call, id, Json(TrialFields::default())).await
 }
 
 /// Explain a delivery's signature under another secret or provider.
 #[utoipa::path(post, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     request_body = Option<TrialFields>, responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn try_diagnosis(
-    state: Data<State>,
-    Id(id): Id<DeliveryId>,
-    Json(trial): Json<TrialFields>,
-) -> Reply {
-    let stored = state.db.scan(move |reader| {
+pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json<TrialFields>) -> Reply {
+    let stored = call.db.scan(move |reader| {
         let (Some(summary), Some(payload), Some(arrived_at)) =
             (reader.summary(id)?, reader.payload(id)?, reader.arrived_at(id)?)
         else {
@@ -164,7 +159,7 @@ pub async fn try_diagnosis(
         return Ok(HttpResponse::Ok().json(Diagnosis { result: verification, findings }));
     }
     trial.apply(&mut settings)?;
-    let url = called_url(&state.settings, &payload);
+    let url = called_url(&call.settings, &payload);
     let diagnosis = blocking(move || match settings.verifier() {
         Some(verifier) => search(
             verifier,

@@ -1,16 +1,17 @@
 //! What changed on an endpoint, worked out from its views, which hold no secret.
 
-use hookshelf_shared::api::{Action, Difference, EndpointView, FieldChange};
+use hookshelf_shared::api::{Action, Difference, FieldChange};
 use hookshelf_shared::config::RouteChange;
-use hookshelf_shared::model::MASK;
+use hookshelf_shared::model::{Counts, DestinationId, MASK, Route};
 use serde_json::{Value, json};
 
+use super::views::ViewMaker;
+
 /// What is no setting, or is told elsewhere.
-const LEFT_OUT: [&str; 16] = [
+const LEFT_OUT: [&str; 15] = [
     "canResign",
     "id",
     "endpointId",
-    "name",
     "createdAt",
     "counts",
     "warnings",
@@ -26,69 +27,60 @@ const LEFT_OUT: [&str; 16] = [
 ];
 const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
 
-pub fn differences(before: Option<&EndpointView>, after: &EndpointView, is_dry_run: bool) -> Vec<Difference> {
-    let (old, mut new) = (json!(before), json!(after));
-    if is_dry_run && before.is_none() {
-        // The real run draws another id.
-        new["url"].take();
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Endpoint,
+    Destination(DestinationId),
+    NewDestination,
+}
+
+pub struct Changed {
+    pub subject: Subject,
+    pub difference: Difference,
+}
+
+pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
+    let view = |route: &Route| views.view(route.clone(), Counts::default());
+    let (before, after) = (change.before.as_ref().map(view), view(&change.after));
+    let secrets = change.changed_secrets();
+    let mut all = Vec::new();
+    let mut add = |subject: Subject, destination: Option<&str>, old: Value, new: Value, skipped: &[&str]| {
+        // The views cannot show that a secret has another value.
+        let own =
+            secrets.iter().filter(|(id, _)| id.map_or(Subject::Endpoint, Subject::Destination) == subject);
+        let secrets =
+            own.map(|(_, name)| FieldChange { name: name.clone(), from: MASK.into(), to: MASK.into() });
+        let fields: Vec<FieldChange> =
+            changed_fields(&old, &new, skipped).into_iter().chain(secrets).collect();
+        let action = match (old.is_null(), new.is_null()) {
+            (true, _) => Action::Create,
+            (_, true) => Action::Delete,
+            _ if fields.is_empty() => return,
+            _ => Action::Update,
+        };
+        let (endpoint, destination) = (after.name.clone(), destination.map(Into::into));
+        all.push(Changed { subject, difference: Difference { action, endpoint, destination, fields } });
+    };
+    let told_elsewhere: &[&str] = if after.forward_url.is_none() { &[] } else { &OF_DEFAULT_DESTINATION };
+    add(Subject::Endpoint, None, json!(before), json!(after), told_elsewhere);
+    let earlier = before.as_ref().map_or(&[][..], |before| &before.destinations);
+    for new in &after.destinations {
+        let old = earlier.iter().find(|old| old.id == new.id);
+        let subject = old.map_or(Subject::NewDestination, |old| Subject::Destination(old.id));
+        add(subject, Some(&new.name), json!(old), json!(new), &[]);
     }
-    let told_elsewhere: &[&str] = if new["forwardUrl"].is_null() { &[] } else { &OF_DEFAULT_DESTINATION };
-    let mut all = Vec::from_iter(compare(&after.name, None, &old, &new, told_elsewhere));
-    let deleted = destinations(&old).filter(|it| named(&new, &it["name"]).is_null());
-    for name in destinations(&new).chain(deleted).map(|destination| &destination["name"]) {
-        all.extend(compare(&after.name, name.as_str(), named(&old, name), named(&new, name), &[]));
+    for old in earlier.iter().filter(|old| after.destinations.iter().all(|new| new.id != old.id)) {
+        add(Subject::Destination(old.id), Some(&old.name), json!(old), Value::Null, &[]);
     }
     all
 }
 
-/// Adds the secrets that have another value, which the views cannot show.
-pub fn add_changed_secrets(change: &RouteChange, differences: &mut Vec<Difference>) {
-    for (destination, name) in change.changed_secrets() {
-        let place =
-            differences.iter().position(|known| known.destination == destination).unwrap_or_else(|| {
-                let endpoint = change.after.endpoint.settings.name.clone();
-                differences.push(Difference {
-                    action: Action::Update,
-                    endpoint,
-                    destination,
-                    fields: Vec::new(),
-                });
-                differences.len() - 1
-            });
-        differences[place].fields.push(FieldChange { name, from: MASK.into(), to: MASK.into() });
-    }
-}
-
-fn destinations(view: &Value) -> impl Iterator<Item = &Value> {
-    view["destinations"].as_array().into_iter().flatten()
-}
-
-/// `null` if there is none.
-fn named<'v>(view: &'v Value, name: &Value) -> &'v Value {
-    destinations(view).find(|it| it["name"] == *name).unwrap_or(&Value::Null)
-}
-
-fn compare(
-    endpoint: &str,
-    destination: Option<&str>,
-    old: &Value,
-    new: &Value,
-    skipped: &[&str],
-) -> Option<Difference> {
+fn changed_fields(old: &Value, new: &Value, skipped: &[&str]) -> Vec<FieldChange> {
     let is_unset = |value: &Value| [json!(null), json!(false), json!({})].contains(value);
-    let fields: Vec<FieldChange> = new
-        .as_object()
-        .into_iter()
-        .flatten()
+    let fields = new.as_object().into_iter().flatten();
+    fields
         .filter(|(name, _)| !LEFT_OUT.contains(&name.as_str()) && !skipped.contains(&name.as_str()))
-        .filter(|(name, to)| if old.is_null() { !is_unset(to) } else { old[name] != **to })
+        .filter(|(name, to)| if old.is_null() { !is_unset(to) && *name != "name" } else { old[name] != **to })
         .map(|(name, to)| FieldChange { name: name.clone(), from: old[name].clone(), to: to.clone() })
-        .collect();
-    let action = match (old.is_null(), new.is_null()) {
-        (true, _) => Action::Create,
-        (_, true) => Action::Delete,
-        _ if fields.is_empty() => return None,
-        _ => Action::Update,
-    };
-    Some(Difference { action, endpoint: endpoint.into(), destination: destination.map(Into::into), fields })
+        .collect()
 }

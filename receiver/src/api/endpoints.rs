@@ -1,20 +1,20 @@
 //! Creating, reading, changing and deleting endpoints.
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::api::{EndpointList, EndpointView};
-use hookshelf_shared::config::{self, ConfigError, EndpointFields, Object};
+use hookshelf_shared::config::{self, ConfigError, EndpointFields, Object, RouteChange};
 use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, Invalid, Route, check_range};
 use hookshelf_shared::store::{Chore, Reader};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
+use super::activity::{Activity, save_route};
 use super::input::{Fields, Id, Identifies, Json, Query};
-use super::views::Viewer;
+use super::views::ViewMaker;
 use super::{Reply, large_json};
+use crate::access::Call;
 use crate::error::ApiError;
-use crate::state::State;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -89,15 +89,16 @@ pub fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<End
 #[utoipa::path(post, path = "/api/endpoints", request_body = EndpointFields,
     responses((status = 201, description = "The new endpoint", body = EndpointView)))]
 pub async fn create_endpoint(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
 ) -> Reply {
-    let viewer = Viewer::new(&state, &request);
-    let route = config::new_endpoint(fields, EndpointId::random().map_err(ApiError::internal)?)?;
-    let created = state.db.write(move |txn| {
-        txn.save_route(None, &route)?.ok_or_else(ConfigError::id_taken)?;
-        viewer.read(**txn, route.endpoint.id)
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let after = config::new_endpoint(fields, EndpointId::random().map_err(ApiError::internal)?)?;
+    let created = call.db.write(move |txn| {
+        let id = after.endpoint.id;
+        let is_saved = save_route(txn, &caller, &views, &RouteChange { before: None, after })?;
+        if is_saved { views.read(**txn, id) } else { Err(ConfigError::id_taken().into()) }
     });
     let mut created = created.await?;
     created.warnings.extend(warnings);
@@ -108,13 +109,13 @@ pub async fn create_endpoint(
 #[utoipa::path(get, path = "/api/endpoints", params(PageQuery),
     responses((status = 200, description = "The endpoints", body = EndpointList)))]
 pub async fn list_endpoints(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Query(PageQuery { limit, after }): Query<PageQuery>,
 ) -> Reply {
     check_range("limit", limit, 1..=1000)?;
-    let viewer = Viewer::new(&state, &request);
-    let list = state.db.scan(move |reader| {
+    let views = ViewMaker::new(&call, &request);
+    let list = call.db.scan(move |reader| {
         // One more than the limit tells whether there is a next page.
         let found = reader.endpoints_after(after, limit.map_or(usize::MAX, |limit| limit + 1))?;
         let mut endpoints = found.ok_or_else(|| Invalid::new("after", "must be the id of an endpoint"))?;
@@ -122,7 +123,7 @@ pub async fn list_endpoints(
         let next_after = endpoints.last().map(|last| last.id).filter(|_| has_more);
         let is_paged = limit.is_some() || after.is_some();
         Ok(EndpointList {
-            endpoints: viewer.read_all(reader, endpoints)?,
+            endpoints: views.read_all(reader, endpoints)?,
             next_after: is_paged.then_some(next_after),
         })
     });
@@ -132,44 +133,52 @@ pub async fn list_endpoints(
 /// Read an endpoint.
 #[utoipa::path(get, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 200, description = "The endpoint", body = EndpointView)))]
-pub async fn get_endpoint(state: Data<State>, request: HttpRequest, Id(id): Id<EndpointId>) -> Reply {
-    let viewer = Viewer::new(&state, &request);
-    Ok(HttpResponse::Ok().json(state.db.read(move |reader| viewer.read(reader, id)).await?))
+pub async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointId>) -> Reply {
+    let views = ViewMaker::new(&call, &request);
+    Ok(HttpResponse::Ok().json(call.db.read(move |reader| views.read(reader, id)).await?))
 }
 
 /// Change an endpoint. The change holds for the very next request.
 #[utoipa::path(patch, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)), request_body = EndpointFields,
     responses((status = 200, description = "The changed endpoint", body = EndpointView)))]
 pub async fn update_endpoint(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
 ) -> Reply {
-    let viewer = Viewer::new(&state, &request);
-    let updated = state.db.write(move |txn| {
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let updated = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let before = find_route(**txn, id)?;
         let mut after = before.clone();
         config::change_endpoint(&mut after, fields)?;
-        txn.save_route(Some(&before), &after)?;
-        if after.destinations.len() < before.destinations.len() {
+        let has_lost_destination = after.destinations.len() < before.destinations.len();
+        save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
+        if has_lost_destination {
             txn.work_on(Chore::FailAbandoned)?;
         }
-        viewer.read(**txn, id)
+        views.read(**txn, id)
     });
     let mut updated = updated.await?;
     updated.warnings.extend(warnings);
-    state.chores.notify_one();
+    call.chores.notify_one();
     Ok(HttpResponse::Ok().json(updated))
 }
 
 /// Delete an endpoint and all its deliveries.
 #[utoipa::path(delete, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 204, description = "It is gone; its rows are removed in the background")))]
-pub async fn delete_endpoint(state: Data<State>, Id(id): Id<EndpointId>) -> Reply {
-    state.db.write(move |txn| Ok(txn.delete_endpoint(find(**txn, id)?.key)?)).await?;
-    state.endpoints.forget(id);
-    state.chores.notify_one();
+pub async fn delete_endpoint(call: Call, Id(id): Id<EndpointId>) -> Reply {
+    let activity = Activity::new(&call.caller, "endpoint.delete");
+    let deleted = call.db.write(move |txn| {
+        txn.lock_configuration()?;
+        let endpoint = find(**txn, id)?;
+        txn.delete_endpoint(endpoint.key)?;
+        activity.on_endpoint(&endpoint).save(txn, ())
+    });
+    deleted.await?;
+    call.endpoints.forget(id);
+    call.chores.notify_one();
     Ok(HttpResponse::NoContent().finish())
 }

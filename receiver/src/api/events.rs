@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use actix_web::http::Method;
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -19,8 +18,8 @@ use utoipa::IntoParams;
 
 use super::input::Query;
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// A client that has gone is noticed only by writing to it, and holds a place until then.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -37,7 +36,7 @@ pub struct EventsQuery {
 }
 
 struct Subscription {
-    state: Data<State>,
+    call: Call,
     endpoint: Option<EndpointKey>,
     cursor: Cursor,
     commits: watch::Receiver<()>,
@@ -53,22 +52,18 @@ struct Subscription {
 /// `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
 #[utoipa::path(get, path = "/api/events", params(EventsQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)))]
-pub async fn stream_events(
-    state: Data<State>,
-    request: HttpRequest,
-    Query(query): Query<EventsQuery>,
-) -> Reply {
+pub async fn stream_events(call: Call, request: HttpRequest, Query(query): Query<EventsQuery>) -> Reply {
     // Nothing is ever written for HEAD, so a client's leaving would never be noticed.
     if request.method() == Method::HEAD {
         return Ok(HttpResponse::Ok().content_type("text/event-stream").finish());
     }
-    let place = state.event_streams.clone().try_acquire_owned().map_err(|_| {
+    let place = call.event_streams.clone().try_acquire_owned().map_err(|_| {
         let cause = "Too many event streams are open; close one, or raise HOOKSHELF_MAX_EVENT_STREAMS.";
         ApiError::unavailable("too_many_streams", cause)
     })?;
-    let commits = state.db.commits.subscribe();
+    let commits = call.db.commits.subscribe();
     let start =
-        state.db.read(move |reader| Ok((endpoints::find_key(reader, query.endpoint)?, reader.cursor()?)));
+        call.db.read(move |reader| Ok((endpoints::find_key(reader, query.endpoint)?, reader.cursor()?)));
     let (endpoint, cursor) = start.await?;
 
     // The id makes a browser send Last-Event-ID when it reconnects, even if no event came.
@@ -77,9 +72,9 @@ pub async fn stream_events(
         opening += &frame(&Change::Resync);
     }
     let subscription =
-        Subscription { state, endpoint, cursor, commits, not_before: Instant::now(), _place: place };
+        Subscription { call, endpoint, cursor, commits, not_before: Instant::now(), _place: place };
     let frames = stream::unfold(subscription, async |mut subscription| {
-        let stop = subscription.state.stop.clone();
+        let stop = subscription.call.stop.clone();
         let frames = tokio::select! {
             () = stop.requested() => None,
             frames = subscription.next() => frames.ok(),
@@ -100,7 +95,7 @@ impl Subscription {
             sleep_until(self.not_before).await;
             let (cursor, endpoint) = (self.cursor, self.endpoint);
             let (changes, cursor) =
-                self.state.db.read(move |reader| Ok(reader.changes(cursor, endpoint)?)).await?;
+                self.call.db.read(move |reader| Ok(reader.changes(cursor, endpoint)?)).await?;
             self.cursor = cursor;
             let lagged = matches!(changes[..], [Change::Resync]);
             self.not_before = Instant::now() + if lagged { AFTER_RESYNC } else { BETWEEN_READS };

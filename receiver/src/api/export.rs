@@ -1,7 +1,6 @@
 //! All of an endpoint's deliveries in one response.
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use hookshelf_shared::api::Matched;
@@ -12,9 +11,9 @@ use super::delivery_json::DeliveryJson;
 use super::input::{Id, Query};
 use super::selection::with_selection;
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// Small enough that the allocator uses the same memory again and again.
 const PIECE_BYTES: usize = 60 << 10;
@@ -33,26 +32,26 @@ type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 #[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), ExportQuery),
     responses((status = 200, description = "One JSON object on each line", content(("application/x-ndjson"), (Matched = "application/json")))))]
 pub async fn export_deliveries(
-    state: Data<State>,
+    call: Call,
     Id(id): Id<EndpointId>,
     Query(query): Query<ExportQuery>,
 ) -> Reply {
     let is_dry_run = query.dry_run == Some(true);
-    let start = state
+    let start = call
         .db
         .read(move |reader| Ok(Export::start(reader, endpoints::find(reader, id)?.key, query.filter()?)?));
     if is_dry_run {
-        return count(&state, start.await?).await;
+        return count(&call, start.await?).await;
     }
-    let batches = stream::try_unfold((state.clone(), start.await?), async |(state, mut export)| {
+    let batches = stream::try_unfold((call.clone(), start.await?), async |(call, mut export)| {
         if export.is_done() {
             return Ok(None);
         }
-        if state.stop.is_requested() {
+        if call.stop.is_requested() {
             return Err(ApiError::stopping());
         }
-        let (batch, export) = state.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await?;
-        Ok(Some((batch, (state, export))))
+        let (batch, export) = call.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await?;
+        Ok(Some((batch, (call, export))))
     });
     // One batch is encoded while the next is read and the last is sent.
     let encoded =
@@ -63,14 +62,14 @@ pub async fn export_deliveries(
     Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(pieces.try_flatten()))
 }
 
-async fn count(state: &State, mut export: Export) -> Reply {
+async fn count(call: &Call, mut export: Export) -> Reply {
     let mut counts = Matched::default();
     while !export.is_done() {
         let count = move |reader: Reader<'_>| {
             Ok(export.count_batch(reader, &mut counts).map(|()| (export, counts))?)
         };
-        (export, counts) = state.db.scan(count).await?;
-        state.between_batches().await?;
+        (export, counts) = call.db.scan(count).await?;
+        call.between_batches().await?;
     }
     Ok(HttpResponse::Ok().json(counts))
 }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Reply;
+use crate::access::Call;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -65,12 +66,12 @@ struct StatusView {
 
 /// The receivers and forwarders that are alive, and the work that waits.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
-pub async fn get_status(state: Data<State>) -> Reply {
+pub async fn get_status(call: Call) -> Reply {
     let now = Time::now();
-    let service = state.db.read(move |reader| Ok(reader.status(now)?)).await?;
+    let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
     Ok(HttpResponse::Ok().json(StatusView {
         service,
         now,
-        has_admin_token: state.settings.admin_token.is_some(),
+        has_admin_token: call.settings.admin_token.is_some(),
     }))
 }

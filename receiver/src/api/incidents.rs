@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use hookshelf_shared::api::{AlertList, AlertTest, FailureList};
 use hookshelf_shared::model::{EndpointId, Stats, StatsRange, Time};
 use serde::Deserialize;
@@ -12,9 +11,9 @@ use utoipa::IntoParams;
 
 use super::input::Query;
 use super::{Reply, endpoints, large_json};
+use crate::access::Call;
 use crate::alerts::{Chat, explain};
 use crate::error::ApiError;
-use crate::state::State;
 
 /// Just after an upgrade, the list waits this long for the old deliveries to get their groups.
 const PATIENCE_FOR_GROUPS: Duration = Duration::from_secs(10);
@@ -43,10 +42,10 @@ pub struct StatsQuery {
 /// A group has one destination, event type, status code and message, apart from the ids, numbers and times in it.
 #[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
     responses((status = 200, description = "The groups", body = FailureList)))]
-pub async fn list_failures(state: Data<State>, Query(query): Query<EndpointQuery>) -> Reply {
+pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Reply {
     let deadline = Instant::now() + PATIENCE_FOR_GROUPS;
     loop {
-        let read = state.db.read(move |reader| {
+        let read = call.db.read(move |reader| {
             let endpoint = endpoints::find_key(reader, query.endpoint)?;
             let is_ready = !reader.is_grouping()? || Instant::now() > deadline;
             Ok(is_ready.then(|| reader.failures(endpoint)).transpose()?)
@@ -63,11 +62,8 @@ pub async fn list_failures(state: Data<State>, Query(query): Query<EndpointQuery
 /// The counts outlive the deliveries. Without `endpoint`, only destinations with attempts in the range are listed.
 #[utoipa::path(get, path = "/api/stats", params(StatsQuery),
     responses((status = 200, description = "The buckets, oldest first", body = Stats)))]
-pub async fn get_stats(
-    state: Data<State>,
-    Query(StatsQuery { endpoint, range }): Query<StatsQuery>,
-) -> Reply {
-    let stats = state.db.scan(move |reader| {
+pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> Reply {
+    let stats = call.db.scan(move |reader| {
         Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), Time::now())?)
     });
     large_json(stats.await?).await
@@ -76,11 +72,8 @@ pub async fn get_stats(
 /// List what is wrong now, the most urgent first.
 #[utoipa::path(get, path = "/api/alerts", params(EndpointQuery),
     responses((status = 200, description = "The alerts", body = AlertList)))]
-pub async fn list_alerts(
-    state: Data<State>,
-    Query(EndpointQuery { endpoint }): Query<EndpointQuery>,
-) -> Reply {
-    let read = state.db.read(move |reader| {
+pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> Reply {
+    let read = call.db.read(move |reader| {
         endpoints::find_key(reader, endpoint)?;
         Ok(reader.alerts(Time::now())?)
     });
@@ -91,9 +84,8 @@ pub async fn list_alerts(
 
 /// Post a test message to `HOOKSHELF_ALERT_URL`.
 #[utoipa::path(post, path = "/api/alerts/test", responses((status = 200, description = "How it went", body = AlertTest)))]
-pub async fn test_alert(state: Data<State>) -> Reply {
+pub async fn test_alert(call: Call) -> Reply {
     let advice = "Set HOOKSHELF_ALERT_URL to your chat's incoming webhook, and restart the receiver.";
-    let report =
-        Chat::of(&state).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
+    let report = Chat::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
     Ok(HttpResponse::Ok().json(AlertTest { status_code: report.status_code, error: explain(&report) }))
 }

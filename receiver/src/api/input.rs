@@ -6,16 +6,17 @@ use std::str::FromStr;
 use actix_web::dev::Payload;
 use actix_web::http::StatusCode;
 use actix_web::web::{self, Data};
-use actix_web::{FromRequest, HttpRequest};
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use futures_util::future::LocalBoxFuture;
 use hookshelf_shared::config::{Object, describe_error, from_object};
-use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, LARGEST_BODY};
+use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, LARGEST_BODY, TokenId};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::selection;
+use crate::access::policy::Permit;
 use crate::body::BodyReader;
 use crate::budget::Account;
 use crate::db::blocking;
@@ -50,6 +51,10 @@ impl Identifies for DeliveryId {
 
 impl Identifies for DestinationId {
     const WHAT: &'static str = "destination";
+}
+
+impl Identifies for TokenId {
+    const WHAT: &'static str = "token";
 }
 
 impl<T: Identifies> FromRequest for Id<T> {
@@ -122,7 +127,8 @@ impl<T: Fields> FromRequest for Json<T> {
                 BodyReader::new(&request, payload, &state, T::ACCOUNT).read(&state, T::LARGEST).await?;
             let body = body.ok_or_else(|| ApiError::body_too_large(T::LARGEST))?;
             let is_small = body.bytes.len() <= LARGEST_PARSED_IN_PLACE;
-            let read = move || parse(&{ body }.bytes);
+            let permit = request.extensions().get::<Permit>().copied();
+            let read = move || parse(&{ body }.bytes, permit);
             Ok(Self(if is_small { read() } else { blocking(read).await? }?))
         })
     }
@@ -139,7 +145,7 @@ pub fn base64_body_bytes(body: &[u8]) -> usize {
     if text.starts_with('"') { text.len() } else { 0 }
 }
 
-fn parse<T: Fields>(body: &[u8]) -> Result<T, ApiError> {
+fn parse<T: Fields>(body: &[u8], permit: Option<Permit>) -> Result<T, ApiError> {
     let not_json = |problem: String| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", problem);
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     if body.len() > LARGEST_JSON && body.len() - T::long_text_bytes(body) > LARGEST_JSON {
@@ -152,6 +158,7 @@ fn parse<T: Fields>(body: &[u8]) -> Result<T, ApiError> {
         Err(error) => return Err(not_json(format!("The body is not valid JSON: {error}."))),
     };
     let (ignored, object) = object.into_iter().partition(|(name, _)| T::READ_ONLY.contains(&name.as_str()));
+    permit.map_or(Ok(()), |permit| permit.check_fields(&object))?;
     let mut fields: T = from_object(object)?;
     fields.note_ignored(&ignored);
     Ok(fields)

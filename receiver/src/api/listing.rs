@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, EndpointId, Page, check_range};
 use hookshelf_shared::store::{Cursor, Filter, NewMatches, Reader};
@@ -11,9 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::input::{Id, Query};
 use super::selection::with_selection;
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::connection::Client;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// However busy the database is, a wait looks no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
@@ -33,31 +32,27 @@ with_selection!(query ListQuery {
 #[utoipa::path(get, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
 pub async fn list_endpoint_deliveries(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Query(query): Query<ListQuery>,
 ) -> Reply {
-    list(&state, &request, Some(id), query).await
+    list(&call, &request, Some(id), query).await
 }
 
 /// List the deliveries of all endpoints, newest first.
 #[utoipa::path(get, path = "/api/deliveries", params(ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
-pub async fn list_deliveries(
-    state: Data<State>,
-    request: HttpRequest,
-    Query(query): Query<ListQuery>,
-) -> Reply {
-    list(&state, &request, None, query).await
+pub async fn list_deliveries(call: Call, request: HttpRequest, Query(query): Query<ListQuery>) -> Reply {
+    list(&call, &request, None, query).await
 }
 
-async fn list(state: &State, request: &HttpRequest, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
+async fn list(call: &Call, request: &HttpRequest, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
     let ListQuery { limit, before, wait, .. } = query;
     check_range("limit", limit, 1..=500)?;
     check_range("wait", wait, 0..=300)?;
     let search =
-        Search { state, endpoint, filter: Filter { before, ..query.filter()? }, limit: limit.unwrap_or(50) };
+        Search { call, endpoint, filter: Filter { before, ..query.filter()? }, limit: limit.unwrap_or(50) };
     let page = match wait {
         None | Some(0) => search.page(before).await?,
         Some(seconds) => {
@@ -68,7 +63,7 @@ async fn list(state: &State, request: &HttpRequest, endpoint: Option<EndpointId>
 }
 
 struct Search<'s> {
-    state: &'s State,
+    call: &'s Call,
     endpoint: Option<EndpointId>,
     filter: Filter,
     limit: usize,
@@ -89,25 +84,25 @@ impl Search<'_> {
             read(reader, Filter { endpoint: endpoints::find_key(reader, endpoint)?, ..filter })
         };
         if self.filter.reads_content() {
-            self.state.db.scan(read).await
+            self.call.db.scan(read).await
         } else {
-            self.state.db.read(read).await
+            self.call.db.read(read).await
         }
     }
 
     /// Searches what is stored, and then looks only at what changes.
     async fn wait(&self, client: &Client, deadline: Instant) -> Result<Page, ApiError> {
-        let (mut commits, limit) = (self.state.db.commits.subscribe(), self.limit);
+        let (mut commits, limit) = (self.call.db.commits.subscribe(), self.limit);
         let is_over = || Instant::now() >= deadline || client.is_gone();
-        let mut cursor: Cursor = self.state.db.read(|reader| Ok(reader.cursor()?)).await?;
+        let mut cursor: Cursor = self.call.db.read(|reader| Ok(reader.cursor()?)).await?;
         let (mut page, mut is_behind) = (self.page(self.filter.before).await?, false);
         while page.deliveries.is_empty() && !is_over() {
             if page.next_before.is_some() {
-                self.state.between_batches().await?;
+                self.call.between_batches().await?;
                 page = self.page(page.next_before).await?;
                 continue;
             }
-            if !is_behind && !self.state.next_commit(&mut commits, client, deadline).await {
+            if !is_behind && !self.call.next_commit(&mut commits, client, deadline).await {
                 break;
             }
             let found;

@@ -3,32 +3,39 @@
 use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use hookshelf_shared::model::{
     AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route, Time,
 };
 use hookshelf_shared::store::{Reader, Result};
 
 use super::Reply;
-use crate::state::State;
+use crate::access::Call;
 
 /// Metrics in Prometheus's text format, the forwarders' included.
+///
+/// A token with `endpoints` gets none of the totals, which count the other endpoints too.
 #[utoipa::path(get, path = "/metrics",
     responses((status = 200, description = "The metrics", content_type = "text/plain", body = String)))]
-pub async fn get_metrics(state: Data<State>) -> Reply {
-    let mut page = state
+pub async fn get_metrics(call: Call) -> Reply {
+    let has_all_endpoints = call.caller.has_all_endpoints();
+    let mut page = call
         .db
-        .scan(|reader| {
+        .scan(move |reader| {
             let mut page = Page::default();
             page.endpoints(reader)?;
-            page.forwarding(reader)?;
+            page.service(reader)?;
+            if has_all_endpoints {
+                page.totals(reader)?;
+            }
             Ok(page)
         })
         .await?;
-    let answered = state.ingest_tally.read();
-    let outcomes = answered.by_outcome.iter().map(|(outcome, count)| (label("outcome", outcome), count));
-    page.family("requests_total", "counter", "Requests to /in since the receiver started.", outcomes);
-    page.histogram("ingest_duration_seconds", "From a request's head to its answer.", &answered.duration);
+    if has_all_endpoints {
+        let answered = call.ingest_tally.read();
+        let outcomes = answered.by_outcome.iter().map(|(outcome, count)| (label("outcome", outcome), count));
+        page.family("requests_total", "counter", "Requests to /in since the receiver started.", outcomes);
+        page.histogram("ingest_duration_seconds", "From a request's head to its answer.", &answered.duration);
+    }
     Ok(HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(page.0))
 }
 
@@ -100,29 +107,34 @@ impl Page {
         Ok(())
     }
 
-    fn forwarding(&mut self, reader: Reader<'_>) -> Result<()> {
+    fn service(&mut self, reader: Reader<'_>) -> Result<()> {
         let now = Time::now();
-        let (status, totals) = (reader.status(now)?, reader.attempt_totals()?);
+        let status = reader.status(now)?;
         self.gauge("receivers", "Receivers that are alive.", status.receivers.len());
         self.gauge("forwarders", "Forwarders that are alive.", status.forwarders.len());
-        self.gauge(
-            "attempts_in_flight",
-            "Attempts that forwarders are making.",
-            status.forwarders.iter().map(|it| it.in_flight).sum::<u32>(),
-        );
         let age = now.since(status.oldest_due_at.unwrap_or(now)).as_secs_f64();
         self.gauge(
             "oldest_due_age_seconds",
             "How long the oldest due forward has waited for a forwarder.",
             age,
         );
-        self.gauge("database_bytes", "The database's size, without its log.", status.database_bytes);
-        self.gauge("damaged_rows", "Rows that this receiver has found to be damaged.", status.damaged_rows);
         let alerts = reader.alerts(now)?;
         let firing = |kind: &AlertKind| {
             (label("kind", &kind.to_string()), alerts.iter().filter(|it| it.kind == *kind).count())
         };
         self.family("alerts", "gauge", "Alerts that are firing.", AlertKind::ALL.iter().map(firing));
+        Ok(())
+    }
+
+    fn totals(&mut self, reader: Reader<'_>) -> Result<()> {
+        let (status, totals) = (reader.status(Time::now())?, reader.attempt_totals()?);
+        self.gauge(
+            "attempts_in_flight",
+            "Attempts that forwarders are making.",
+            status.forwarders.iter().map(|it| it.in_flight).sum::<u32>(),
+        );
+        self.gauge("database_bytes", "The database's size, without its log.", status.database_bytes);
+        self.gauge("damaged_rows", "Rows that this receiver has found to be damaged.", status.damaged_rows);
         let results = totals.by_result.map(|(result, count)| (label("result", result), count));
         self.family("attempts_total", "counter", "Attempts that were settled.", results);
         self.histogram("attempt_duration_seconds", "How long attempts took.", &totals.duration);

@@ -1,6 +1,8 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
+mod activity;
 mod apply;
+mod audit;
 mod bulk_delete;
 mod bulk_replay;
 mod curl;
@@ -10,6 +12,7 @@ mod destinations;
 mod diagnosis;
 mod difference;
 mod endpoints;
+mod erase;
 mod events;
 mod export;
 mod health;
@@ -26,6 +29,7 @@ mod sample;
 mod selection;
 mod session;
 mod strict;
+mod tokens;
 mod traffic;
 mod views;
 
@@ -97,6 +101,12 @@ operations![
     health::ready,
     health::get_status,
     metrics::get_metrics,
+    tokens::create_token,
+    tokens::list_tokens,
+    tokens::revoke_token,
+    audit::list_audit_entries,
+    erase::erase,
+    session::get_session,
     session::sign_in,
     session::sign_out,
     openapi::get_openapi,
@@ -126,7 +136,7 @@ pub fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
 
 fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
     let paths = openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path));
-    let resource = |(path, item): (&String, &'static utoipa::openapi::PathItem)| {
+    let resource = |(path, item): (&'static String, &'static utoipa::openapi::PathItem)| {
         let mut resource = web::resource(path);
         let mut allowed = Vec::new();
         for (method, operation) in [
@@ -137,12 +147,13 @@ fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
             (Method::DELETE, &item.delete),
         ] {
             if let Some(operation) = operation
-                && let Some(route) = operation.operation_id.as_deref().and_then(handler)
+                && let Some(id) = &operation.operation_id
+                && let Some(route) = handler(id)
             {
                 let route =
                     if method.is_safe() { route } else { strict::refusing_other_input(route, operation) };
                 allowed.push(method.to_string());
-                resource = resource.route(route.guard(guard::Method(method)));
+                resource = resource.route(access::gate(route, path, id).guard(guard::Method(method)));
             }
         }
         let allowed = allowed.join(", ");

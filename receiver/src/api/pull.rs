@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use data_encoding::BASE64;
 use hookshelf_shared::api::{Claimed, Settlement};
@@ -17,9 +16,9 @@ use utoipa::ToSchema;
 
 use super::input::{Fields, Id, Json};
 use super::{Reply, destinations, large_json};
+use crate::access::Call;
 use crate::connection::Client;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// A listener that vanishes without closing its connection counts as online for this much longer.
 const ONLINE_FOR: Duration = Duration::from_secs(30);
@@ -50,8 +49,8 @@ fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endp
 }
 
 /// Notes that a listener is there, and gives how long it is until one of its forwards can be claimed.
-async fn time_until_due(state: &State, id: DestinationId) -> Result<Option<Duration>, ApiError> {
-    let read = state.db.read(move |reader| {
+async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duration>, ApiError> {
+    let read = call.db.read(move |reader| {
         let (destination, endpoint) = find_pull(reader, id)?;
         if destination.set_aside.is_some() || endpoint.set_aside.is_some() {
             return Err(ApiError::set_aside());
@@ -61,13 +60,13 @@ async fn time_until_due(state: &State, id: DestinationId) -> Result<Option<Durat
     });
     let ((progress, due_in), now) = (read.await?, Time::now());
     if progress.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&progress.last_seen_at) {
-        note_listener(state, id, ONLINE_FOR + state.settings.forward_timeout).await?;
+        note_listener(call, id, ONLINE_FOR + call.settings.forward_timeout).await?;
     }
     Ok(due_in)
 }
 
-async fn note_listener(state: &State, id: DestinationId, online_for: Duration) -> Result<(), ApiError> {
-    state.db.write_around_damage(move |txn| Ok(txn.listener_seen(id, txn.now + online_for)?)).await
+async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> Result<(), ApiError> {
+    call.db.write_around_damage(move |txn| Ok(txn.listener_seen(id, txn.now + online_for)?)).await
 }
 
 /// Lease a pull destination's next forward.
@@ -77,16 +76,16 @@ async fn note_listener(state: &State, id: DestinationId, online_for: Duration) -
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
 pub async fn claim_forward(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Id(id): Id<DestinationId>,
     Json(fields): Json<ClaimFields>,
 ) -> Reply {
     check_range("wait", fields.wait, 0..=300)?;
     let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
-    let (mut commits, lease) = (state.db.commits.subscribe(), state.settings.lease);
-    if time_until_due(&state, id).await? == Some(Duration::ZERO) || fields.reopen == Some(true) {
-        let claim = state.db.write_around_damage(move |txn| {
+    let (mut commits, lease) = (call.db.commits.subscribe(), call.settings.lease);
+    if time_until_due(&call, id).await? == Some(Duration::ZERO) || fields.reopen == Some(true) {
+        let claim = call.db.write_around_damage(move |txn| {
             find_pull(**txn, id)?;
             if fields.reopen == Some(true) {
                 txn.reopen(id)?;
@@ -94,31 +93,31 @@ pub async fn claim_forward(
             Ok(txn.claim_pulled(id, fields.url.clone(), lease)?)
         });
         if let Some(claim) = claim.await? {
-            return large_json(Claimed { claim: pulled(&state, claim).await? }).await;
+            return large_json(Claimed { claim: pulled(&call, claim).await? }).await;
         }
     }
     let client = Client::of(&request);
     loop {
-        let due_in = time_until_due(&state, id).await?;
+        let due_in = time_until_due(&call, id).await?;
         let until = deadline.min(Instant::now() + due_in.unwrap_or(Duration::MAX).min(BETWEEN_SIGHTINGS));
         if due_in == Some(Duration::ZERO) {
             break;
         }
-        state.next_commit(&mut commits, &client, until).await;
+        call.next_commit(&mut commits, &client, until).await;
         if client.is_gone() {
-            note_listener(&state, id, Duration::ZERO).await?;
+            note_listener(&call, id, Duration::ZERO).await?;
         }
-        if client.is_gone() || state.stop.is_requested() || Instant::now() >= deadline {
+        if client.is_gone() || call.stop.is_requested() || Instant::now() >= deadline {
             break;
         }
     }
     Ok(HttpResponse::Ok().json(Claimed { claim: None }))
 }
 
-async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError> {
+async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
     let [lease_ms, timeout_ms] =
-        [state.settings.lease, state.settings.forward_timeout].map(|time| time.as_millis() as u64);
-    let read = state.db.read(move |reader| {
+        [call.settings.lease, call.settings.forward_timeout].map(|time| time.as_millis() as u64);
+    let read = call.db.read(move |reader| {
         let found = reader.outbound(&claim, Time::now())?.zip(reader.summary(claim.lease.delivery)?);
         Ok(found.map(|(outbound, summary)| Pulled {
             delivery_id: summary.id,
@@ -140,14 +139,10 @@ async fn pulled(state: &State, claim: Claim) -> Result<Option<Pulled>, ApiError>
 /// Record how a leased attempt ended. A repeat changes nothing, but never repeat `not_started`.
 #[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
-pub async fn settle_forward(
-    state: Data<State>,
-    Id(id): Id<DestinationId>,
-    Json(report): Json<PullReport>,
-) -> Reply {
+pub async fn settle_forward(call: Call, Id(id): Id<DestinationId>, Json(report): Json<PullReport>) -> Reply {
     let lease = Lease { delivery: report.delivery_id, destination: id, attempt: report.attempt };
     let outcome = report.into_report()?.map_or(Outcome::NotStarted, Outcome::Attempted);
-    let settled = state.db.write_around_damage(move |txn| {
+    let settled = call.db.write_around_damage(move |txn| {
         find_pull(**txn, id)?;
         Ok(txn.settle(lease, &outcome, rand::random())?)
     });

@@ -1,19 +1,20 @@
 //! Checks refused deliveries again, and releases those that pass.
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use hookshelf_shared::model::{EndpointId, Reason, Signing, Time, Verification};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused, Route};
+use serde_json::json;
 
+use super::activity::Activity;
 use super::input::{Fields, Id, Json};
 use super::selection::with_selection;
 use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::ingest::check;
 use crate::origin::called_url;
-use crate::state::State;
 
 with_selection!(body RecoverFields {
     /// In place of each destination's own setting.
@@ -29,14 +30,19 @@ impl Fields for RecoverFields {}
 /// Each becomes a new delivery, oldest first, unless its event id is already known. Repeating the call resumes it.
 #[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
     request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
-pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> Reply {
+pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> Reply {
     let (filter, RecoverFields { signing, dry_run, .. }) = (fields.filter()?, fields);
-    let start = state.db.read(move |reader| {
-        Ok(Recovery::start_within(reader, endpoints::find(reader, id)?.key, filter, signing)?)
+    let activity = Activity::new(&call.caller, "deliveries.recover")
+        .with_selection(&filter)
+        .with_options(json!({ "signing": signing }));
+    let start = call.db.read(move |reader| {
+        let endpoint = endpoints::find(reader, id)?;
+        Ok((Recovery::start_within(reader, endpoint.key, filter, signing)?, activity.on_endpoint(&endpoint)))
     });
-    let mut recovery = start.await?.with_dedupe_ttl(state.settings.dedupe_ttl);
+    let (recovery, mut activity) = start.await?;
+    let mut recovery = recovery.with_dedupe_ttl(call.settings.dedupe_ttl);
     loop {
-        let read = state.db.scan(move |reader| {
+        let read = call.db.scan(move |reader| {
             Ok((endpoints::find_readable(reader, id)?, recovery.batch(reader)?, recovery))
         });
         let (route, batch);
@@ -51,24 +57,31 @@ pub async fn recover(state: Data<State>, Id(id): Id<EndpointId>, Json(fields): J
         let Some(last) = batch.last().map(|refused| refused.id) else {
             return Ok(HttpResponse::Ok().json(recovery.counts));
         };
-        let (length, shared) = (batch.len(), state.clone());
+        let (length, shared) = (batch.len(), call.clone());
         let (passed, route) = blocking(move || (recheck(&shared.settings, &route, batch), route)).await?;
         let still_failing = length - passed.len();
         let is_applied;
-        (is_applied, recovery) = if dry_run == Some(true) || passed.is_empty() {
-            state
-                .db
-                .read(move |reader| {
-                    Ok((recovery.foresee(reader, &route, &passed, Time::now()).map(|()| true)?, recovery))
-                })
-                .await?
+        if dry_run == Some(true) || passed.is_empty() {
+            let read = call.db.read(move |reader| {
+                Ok(recovery.foresee(reader, &route, &passed, Time::now()).map(|()| recovery)?)
+            });
+            (is_applied, recovery) = (true, read.await?);
         } else {
-            state.db.write(move |txn| Ok((recovery.release(txn, &route, &passed)?, recovery))).await?
-        };
+            let written = call.db.write(move |txn| {
+                let is_applied = recovery.release(txn, &route, &passed)?;
+                let Recovered { released, duplicates, .. } = recovery.counts;
+                Ok((
+                    is_applied,
+                    activity.save(txn, json!({ "released": released, "duplicates": duplicates }))?,
+                    recovery,
+                ))
+            });
+            (is_applied, activity, recovery) = written.await?;
+        }
         if is_applied {
             recovery.advance(last, still_failing);
         }
-        state.between_batches().await?;
+        call.between_batches().await?;
     }
 }
 

@@ -1,20 +1,21 @@
 //! Sending stored deliveries again.
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use bytes::Bytes;
 use data_encoding::BASE64_MIME_PERMISSIVE;
 use hookshelf_shared::config::nothing_to_keep;
 use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
 use hookshelf_shared::store::{NotReplayed, ReplayTo};
 use serde::Deserialize;
+use serde_json::json;
 use utoipa::ToSchema;
 
+use super::Reply;
+use super::activity::Activity;
 use super::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
-use super::{Reply, endpoints};
+use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
-use crate::state::State;
 
 /// With no `forwardUrl` or `destinationId`, the copy goes where a new arrival would.
 #[derive(Deserialize, ToSchema)]
@@ -42,11 +43,13 @@ impl Fields for ReplayFields {
 /// Send a delivery again, as a new one: byte for byte, or with an edited body.
 #[utoipa::path(post, path = "/api/deliveries/{id}/replay", params(("id" = DeliveryId, Path)),
     request_body = Option<ReplayFields>, responses((status = 201, description = "The copy", body = Summary)))]
-pub async fn replay_delivery(
-    state: Data<State>,
-    Id(id): Id<DeliveryId>,
-    Json(fields): Json<ReplayFields>,
-) -> Reply {
+pub async fn replay_delivery(call: Call, Id(id): Id<DeliveryId>, Json(fields): Json<ReplayFields>) -> Reply {
+    let activity = Activity::new(&call.caller, "delivery.replay").with_options(json!({
+        "forwardUrl": fields.forward_url.as_ref().map(ToString::to_string),
+        "destinationId": fields.destination_id,
+        "signing": fields.signing,
+        "edited": fields.body_base64.as_ref().map(|_| true),
+    }));
     let to = match (fields.forward_url, fields.destination_id) {
         (Some(_), Some(_)) => {
             return Err(Invalid::new("forwardUrl", "give it or destinationId, not both").into());
@@ -56,18 +59,21 @@ pub async fn replay_delivery(
         (None, None) => ReplayTo::Destinations,
     };
     let body = match fields.body_base64 {
-        Some(text) => Some(edited_body(&state, id, text).await?),
+        Some(text) => Some(edited_body(&call, id, text).await?),
         None => None,
     };
     loop {
-        let (to, body) = (to.clone(), body.clone());
-        let plan = state
+        let (to, body, activity) = (to.clone(), body.clone(), activity.clone());
+        let plan = call
             .db
             .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
             .await?;
-        let written = state.db.write_around_damage(move |txn| match txn.replay_as_planned(&plan)? {
-            Some(copy) => Ok(Some(txn.summary(copy?)?.ok_or_else(DeliveryId::unknown)?)),
-            None => Ok(None),
+        let written = call.db.write_around_damage(move |txn| {
+            let Some(copy) = txn.replay_as_planned(&plan)?.transpose()? else { return Ok(None) };
+            let (copy, endpoint) =
+                txn.summary(copy)?.zip(txn.endpoint_of(copy)?).ok_or_else(DeliveryId::unknown)?;
+            activity.clone().on_part_of(&endpoint, id).save(txn, json!({ "copyId": copy.id }))?;
+            Ok(Some(copy))
         });
         if let Some(copy) = written.await? {
             return Ok(HttpResponse::Created().json(copy));
@@ -75,13 +81,11 @@ pub async fn replay_delivery(
     }
 }
 
-async fn edited_body(state: &State, id: DeliveryId, base64: String) -> Result<Bytes, ApiError> {
+async fn edited_body(call: &Call, id: DeliveryId, base64: String) -> Result<Bytes, ApiError> {
     let decoded = blocking(move || BASE64_MIME_PERMISSIVE.decode(base64.as_bytes())).await?;
     let body = decoded.map_err(|_| Invalid::new("bodyBase64", "is not base64"))?;
-    let endpoint = state.db.read(move |reader| {
-        endpoints::find(reader, reader.summary(id)?.ok_or_else(DeliveryId::unknown)?.endpoint_id)
-    });
-    let limit = endpoint.await?.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
+    let endpoint = call.db.read(move |reader| reader.endpoint_of(id)?.ok_or_else(DeliveryId::unknown));
+    let limit = endpoint.await?.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
     if body.len() > limit { Err(ApiError::body_too_large(limit).at("bodyBase64")) } else { Ok(body.into()) }
 }
 

@@ -1,6 +1,5 @@
 //! Sends a made-up event through ingest, so the whole path can be tried without the provider.
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, Endpoint, EndpointId, Invalid, Payload, Summary, Target, Time};
 use hookshelf_shared::outbound::SAMPLE_HEADER;
@@ -11,10 +10,10 @@ use utoipa::ToSchema;
 
 use super::Reply;
 use super::input::{Fields, Id, Identifies, Json};
+use crate::access::Call;
 use crate::error::ApiError;
 use crate::ingest::{self, Stored};
 use crate::origin::{base_url, headers_of};
-use crate::state::State;
 
 /// What a sample takes from the API's request, so that it seems to have come by the same way.
 const ORIGIN_HEADERS: [&str; 3] = ["host", "x-forwarded-proto", "x-forwarded-host"];
@@ -34,7 +33,7 @@ impl Fields for SampleFields {}
 #[utoipa::path(post, path = "/api/endpoints/{id}/send", params(("id" = EndpointId, Path)),
     request_body = Option<SampleFields>, responses((status = 201, description = "The sample", body = Summary)))]
 pub async fn send_sample(
-    state: Data<State>,
+    call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(fields): Json<SampleFields>,
@@ -46,11 +45,11 @@ pub async fn send_sample(
     let body = fields.body.map(|body| body.as_str().map_or_else(|| body.to_string(), str::to_owned));
     let mut origin = headers_of(&request);
     origin.retain(|name| ORIGIN_HEADERS.contains(&name));
-    let url = format!("{}/in/{id}", base_url(&state.settings, &origin));
+    let url = format!("{}/in/{id}", base_url(&call.settings, &origin));
     loop {
         // The sample is made from the settings, so they must not be an old copy.
-        state.endpoints.forget(id);
-        let cached = state.endpoints.get(&state.db, id).await?;
+        call.endpoints.forget(id);
+        let cached = call.endpoints.get(&call.db, id).await?;
         let endpoint = &cached.route.endpoint;
         let now = Time::now();
         let sample = make(endpoint, &url, kind, body.clone(), now)?;
@@ -63,12 +62,12 @@ pub async fn send_sample(
             body: Default::default(),
         };
         let fits =
-            sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
+            sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
         let (arrival, checked) =
-            ingest::prepare(&state, &cached, head, fits.then(|| sample.body.into()), now).await?;
-        let shared = state.clone();
+            ingest::prepare(&call, &cached, head, fits.then(|| sample.body.into()), now).await?;
+        let shared = call.clone();
         let recorded =
-            state.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
+            call.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
         if let Some(stored) = Stored::new(recorded, checked) {
             let id = stored.id.ok_or_else(|| {
                 ApiError::conflict(
@@ -76,7 +75,7 @@ pub async fn send_sample(
                     "The sample was a repeat or was refused, and the endpoint has no more room for those.",
                 )
             })?;
-            let summary = state.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
+            let summary = call.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
             return Ok(HttpResponse::Created().json(summary.await?));
         }
     }

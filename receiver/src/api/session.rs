@@ -3,15 +3,18 @@
 use actix_web::http::header::SET_COOKIE;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use data_encoding::HEXLOWER;
+use hookshelf_shared::api::Identity;
 use hookshelf_shared::model::Secret;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Reply;
 use super::input::{Fields, Json};
+use crate::access::Call;
+use crate::access::credentials::{
+    COOKIE, SESSION_LIFE, bearer, holder_of, new_session, session_hash, sessions, unauthorized,
+};
 use crate::budget::Account;
-use crate::credentials::{COOKIE, SESSION_LIFE, bearer, is_token, session_hash, sessions, unauthorized};
 use crate::error::ApiError;
 use crate::origin::{called_scheme, headers_of};
 use crate::state::State;
@@ -19,7 +22,7 @@ use crate::state::State;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SignIn {
-    /// The admin token, unless it is in `Authorization`.
+    /// The admin token or a named one, unless it is in `Authorization`.
     token: Option<Secret>,
 }
 
@@ -29,7 +32,7 @@ impl Fields for SignIn {
     const ACCOUNT: Account = Account::SignIn;
 }
 
-/// Sign in: trade the admin token for a cookie that lasts 30 days.
+/// Sign in: trade a token for a cookie that lasts 30 days, or until the token ends.
 #[utoipa::path(post, path = "/api/session", request_body = Option<SignIn>,
     responses((status = 204, description = "The cookie is set")))]
 pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Json<SignIn>) -> Reply {
@@ -41,20 +44,26 @@ pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Jso
     };
     let offered =
         fields.token.map(|token| token.expose().to_owned()).or_else(|| bearer(&headers_of(&request)));
-    if !offered.is_some_and(|offered| is_token(token, &offered)) {
-        return Err(unauthorized("token: that is not the admin token").at("token"));
-    }
-    let session = HEXLOWER.encode(&rand::random::<[u8; 32]>());
+    let caller = holder_of(&state, token, &offered.unwrap_or_default()).await?;
+    let problem = "token: that is not the admin token, nor a named token that is still valid";
+    let session = new_session(&*caller.ok_or_else(|| unauthorized(problem).at("token"))?);
     let hash = session_hash(token, &session);
     state.db.write(move |txn| Ok(txn.start_session(&hash, txn.now + SESSION_LIFE)?)).await?;
     Ok(with_cookie(&request, &session, SESSION_LIFE.as_secs()))
+}
+
+/// Say whose token or cookie this request has.
+#[utoipa::path(get, path = "/api/session", responses((status = 200, description = "The caller", body = Identity)))]
+pub async fn get_session(call: Call) -> HttpResponse {
+    HttpResponse::Ok().json(&call.caller.identity)
 }
 
 /// Sign out: end the session of this request's cookie.
 #[utoipa::path(delete, path = "/api/session", responses((status = 204, description = "The cookie is void")))]
 pub async fn sign_out(state: Data<State>, request: HttpRequest) -> Reply {
     if let Some(token) = &state.settings.admin_token {
-        let hashes = sessions(token, &headers_of(&request));
+        let hashes: Vec<_> =
+            sessions(&headers_of(&request)).iter().map(|it| session_hash(token, it)).collect();
         state.db.write(move |txn| Ok(hashes.iter().try_for_each(|hash| txn.end_session(hash))?)).await?;
     }
     Ok(with_cookie(&request, "", 0))

@@ -1,14 +1,13 @@
 //! Recent traffic by outcome.
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use hookshelf_shared::model::{EndpointId, Time, TrafficMinute};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::input::Query;
 use super::{Reply, endpoints};
-use crate::state::State;
+use crate::access::Call;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -26,8 +25,8 @@ struct Traffic {
 /// Count the last hour's deliveries by minute and outcome.
 #[utoipa::path(get, path = "/api/traffic", params(TrafficQuery),
     responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
-pub async fn get_traffic(state: Data<State>, Query(query): Query<TrafficQuery>) -> Reply {
-    let minutes = state
+pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> Reply {
+    let minutes = call
         .db
         .read(move |reader| Ok(reader.traffic(endpoints::find_key(reader, query.endpoint)?, Time::now())?));
     Ok(HttpResponse::Ok().json(Traffic { minutes: minutes.await? }))

@@ -3,28 +3,30 @@
 use actix_web::HttpRequest;
 use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
 use hookshelf_shared::model::{
-    Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Route,
-    Time,
+    Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Role,
+    Route, Time,
 };
 use hookshelf_shared::store::Reader;
 
 use super::input::Identifies;
+use crate::access::{Call, policy};
 use crate::error::ApiError;
 use crate::origin::{headers_of, ingest_base_url};
-use crate::state::State;
 
 /// What a view needs besides the database.
 #[derive(Clone)]
-pub struct Viewer {
+pub struct ViewMaker {
     base_url: String,
     body_limit: usize,
+    role: Role,
 }
 
-impl Viewer {
-    pub fn new(state: &State, request: &HttpRequest) -> Self {
+impl ViewMaker {
+    pub fn new(call: &Call, request: &HttpRequest) -> Self {
         Self {
-            base_url: ingest_base_url(state, &headers_of(request)),
-            body_limit: state.settings.max_body_bytes,
+            base_url: ingest_base_url(call, &headers_of(request)),
+            body_limit: call.settings.max_body_bytes,
+            role: call.role(),
         }
     }
 
@@ -49,7 +51,7 @@ impl Viewer {
         let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
         let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
-        EndpointView {
+        let mut view = EndpointView {
             id,
             url: format!("{}/in/{id}", self.base_url),
             provider: settings.provider.map(|provider| provider.id.into()),
@@ -68,6 +70,7 @@ impl Viewer {
             tolerance_seconds: settings.tolerance_seconds,
             dedupe: settings.dedupe,
             expect_every_seconds: settings.expect_every_seconds,
+            retention_seconds: settings.retention_seconds,
             warnings: set_aside.iter().cloned().chain(warnings).collect(),
             set_aside,
             destinations: destinations
@@ -77,7 +80,9 @@ impl Viewer {
             name: settings.name,
             scheme: settings.scheme,
             response: settings.response,
-        }
+        };
+        policy::hide_from(self.role, &mut view);
+        view
     }
 }
 
@@ -109,6 +114,7 @@ pub fn destination_view(destination: Destination, endpoint_id: EndpointId) -> De
         last_error,
         last_seen_at: Some(progress.last_seen_at).filter(|at| *at != Time::default()),
         online: (kind == DestinationKind::Pull).then(|| progress.online_until > Time::now()),
+        owner: settings.owner,
         set_aside,
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::model::{
     Counts, CustomResponse, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState,
-    EndpointId, RetryPolicy, Signing, Time,
+    EndpointId, Owner, RetryPolicy, Signing, Time,
 };
 use crate::signature::CustomScheme;
 
@@ -42,6 +42,8 @@ pub struct EndpointView {
     pub tolerance_seconds: Option<u32>,
     pub dedupe: Dedupe,
     pub expect_every_seconds: Option<u32>,
+    /// `null` follows `HOOKSHELF_RETENTION_SECONDS`.
+    pub retention_seconds: Option<u32>,
     /// Likely mistakes in these settings.
     pub warnings: Vec<String>,
     /// Set if this release cannot read its stored settings, or a destination's; it says why. Its senders then get
@@ -83,6 +85,8 @@ pub struct DestinationView {
     pub last_seen_at: Option<Time>,
     /// For a pull destination: whether a listener is there now.
     pub online: Option<bool>,
+    /// For a pull destination that a listener's token created: that token, even if it has been revoked.
+    pub owner: Option<Owner>,
     /// Set if this release cannot read its stored settings; it says why.
     pub set_aside: Option<String>,
 }
@@ -132,7 +136,7 @@ pub enum Action {
 }
 
 /// A secret that changes has `***` on both sides.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct FieldChange {
     pub name: String,
     #[schema(value_type = Value)]

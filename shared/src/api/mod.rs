@@ -1,11 +1,15 @@
 //! The API's responses that are not domain types already. The receiver writes them, and the client commands read them.
 
 mod configuration;
+mod team;
 
 pub use configuration::{
     Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
 };
 use serde::{Deserialize, Serialize};
+pub use team::{
+    AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
+};
 use utoipa::ToSchema;
 
 use crate::model::{Alert, Failure, Status, Time};

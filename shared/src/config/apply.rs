@@ -8,8 +8,8 @@ use super::destination::{check_readable, place_of, put_destination};
 use super::endpoint::blank_route;
 use super::{ConfigError, DestinationFields, EndpointFields, Object, from_object};
 use crate::model::{
-    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationUrl, EndpointId,
-    EndpointSettings, Invalid, Route, Secret,
+    DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings, DestinationUrl,
+    EndpointId, EndpointSettings, Invalid, Route, Secret,
 };
 
 /// An endpoint's fields that stand for these of its `default` destination.
@@ -28,8 +28,8 @@ pub struct RouteChange {
 }
 
 impl RouteChange {
-    /// The secrets that were set and get another value: each with its destination's name, if it has one, and its field.
-    pub fn changed_secrets(&self) -> Vec<(Option<String>, String)> {
+    /// The secrets that were set and get another value: each with its destination, if it has one, and its field.
+    pub fn changed_secrets(&self) -> Vec<(Option<DestinationId>, String)> {
         let before = self.before.as_ref().map(secrets_of).unwrap_or_default();
         let is_changed =
             |(field, new): &(SecretField, String)| before.get(field).is_some_and(|old| old != new);
@@ -37,12 +37,12 @@ impl RouteChange {
     }
 }
 
-type SecretField = (Option<String>, String);
+type SecretField = (Option<DestinationId>, String);
 
 fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField, String> {
     let mut secrets = BTreeMap::new();
-    let mut add = |owner: &Option<String>, field: &str, secret: Option<&str>| {
-        secrets.extend(secret.map(|secret| ((owner.clone(), field.to_owned()), secret.to_owned())));
+    let mut add = |owner: Option<DestinationId>, field: &str, secret: Option<&str>| {
+        secrets.extend(secret.map(|secret| ((owner, field.to_owned()), secret.to_owned())));
     };
     let EndpointSettings { secret, previous_secret, verify_token, for_default, .. } = &endpoint.settings;
     for (field, secret) in [
@@ -51,19 +51,20 @@ fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField,
         ("verifyToken", verify_token),
         ("signingSecret", &for_default.signing_secret),
     ] {
-        add(&None, field, secret.as_ref().map(Secret::expose));
+        add(None, field, secret.as_ref().map(Secret::expose));
     }
-    for Destination { name, settings, .. } in destinations {
-        add(name, "signingSecret", settings.shorthand.signing_secret.as_ref().map(Secret::expose));
+    for Destination { id, settings, .. } in destinations {
+        let id = Some(*id);
+        add(id, "signingSecret", settings.shorthand.signing_secret.as_ref().map(Secret::expose));
         add(
-            name,
+            id,
             "url.password",
             settings.url.as_ref().and_then(DestinationUrl::basic_authorization).as_deref(),
         );
         settings
             .headers
             .iter()
-            .for_each(|(header, value)| add(name, &format!("headers.{header}"), Some(value.expose())));
+            .for_each(|(header, value)| add(id, &format!("headers.{header}"), Some(value.expose())));
     }
     secrets
 }
@@ -197,7 +198,9 @@ fn match_destination(route: &mut Route, name: &str, described: Object) -> Result
     let kind = present.map_or(fields.kind.unwrap_or_default(), |present| present.kind);
     // An operator's pause must outlast a routine run.
     let paused = present.is_some_and(|present| present.settings.paused);
-    let (mut name, mut settings) = (String::new(), DestinationSettings { paused, ..Default::default() });
+    let owner = present.and_then(|present| present.settings.owner.clone());
+    let (mut name, mut settings) =
+        (String::new(), DestinationSettings { paused, owner, ..Default::default() });
     fields.apply(kind, &mut name, &mut settings)?;
     settings.check(&name, &route.endpoint.settings)?;
     put_destination(route, place, name, settings)

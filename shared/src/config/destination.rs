@@ -9,7 +9,7 @@ use super::fields::{Patch, nothing_to_keep};
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
     DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
-    DestinationUrl, Invalid, RetryPolicy, Route, Secret, Shorthand, Signing,
+    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Shorthand, Signing,
 };
 
 const MOST_DESTINATIONS: usize = 32;
@@ -62,9 +62,13 @@ pub struct DestinationFields {
 }
 
 /// Adds a destination to the end of the route's list.
-pub fn add_destination(route: &mut Route, fields: DestinationFields) -> Result<(), ConfigError> {
+pub fn add_destination(
+    route: &mut Route,
+    fields: DestinationFields,
+    owner: Option<Owner>,
+) -> Result<(), ConfigError> {
     check_readable(route.endpoint.set_aside.as_deref())?;
-    let (mut name, mut settings) = (String::new(), DestinationSettings::default());
+    let (mut name, mut settings) = (String::new(), DestinationSettings { owner, ..Default::default() });
     if fields.name() == Some(DEFAULT_DESTINATION) {
         settings.shorthand = std::mem::take(&mut route.endpoint.settings.for_default);
     }

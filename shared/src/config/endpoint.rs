@@ -74,6 +74,10 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<u32>, minimum = 1, maximum = 31_622_400)]
     expect_every_seconds: Patch<u32>,
+    /// How long finished deliveries are kept. `null` follows `HOOKSHELF_RETENTION_SECONDS`.
+    #[serde(default)]
+    #[schema(value_type = Option<u32>, minimum = 1, maximum = 3_162_240_000_u32)]
+    retention_seconds: Patch<u32>,
 }
 
 /// `spare_id` is used unless the fields name an id.
@@ -119,6 +123,7 @@ impl EndpointFields {
         self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
         self.dedupe.apply_or_default(&mut settings.dedupe);
         self.expect_every_seconds.apply(&mut settings.expect_every_seconds);
+        self.retention_seconds.apply(&mut settings.retention_seconds);
         settings.check()?;
         let Self { forward_url: url, signing, signing_secret, hold_when_down, .. } = self;
         Ok(DefaultDestination { url, shorthand: ShorthandFields { signing, signing_secret, hold_when_down } })

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::endpoint::{check_name, check_secret};
 use super::{
-    DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Progress,
+    DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Owner, Progress,
     RetryPolicy, Secret, Signing, check_header_name, check_header_value, check_range,
 };
 use crate::base::is_relayed;
@@ -52,6 +52,9 @@ pub struct DestinationSettings {
     pub max_per_second: Option<f64>,
     pub ordered: bool,
     pub shorthand: Shorthand,
+    /// Set if a listener's token created it. It then gets no secret of the endpoint's, and nothing signed with one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 /// Forwarders send to a `push` destination. `hookshelf listen` claims a `pull` one's forwards over the API.
@@ -120,6 +123,13 @@ impl DestinationSettings {
         if self.url.is_some() { DestinationKind::Push } else { DestinationKind::Pull }
     }
 
+    /// What makes new signatures for it.
+    pub(crate) fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
+        self.shorthand
+            .signer(endpoint)
+            .filter(|_| self.owner.is_none() || self.shorthand.signing_secret.is_some())
+    }
+
     pub fn check(&self, name: &str, endpoint: &EndpointSettings) -> Result<(), Invalid> {
         check_name(name)?;
         if name == DEFAULT_DESTINATION && self.url.is_none() {
@@ -153,7 +163,13 @@ impl DestinationSettings {
                 ));
             }
         }
-        self.shorthand.check(endpoint)
+        self.shorthand.check(endpoint)?;
+        if self.shorthand.signing == Signing::Refresh && self.signer(endpoint).is_none() {
+            let problem =
+                "is needed with refresh, since a listener's destination never uses the endpoint's secret";
+            return Err(Invalid::new("signingSecret", problem));
+        }
+        Ok(())
     }
 }
 

@@ -45,6 +45,8 @@ pub struct EndpointSettings {
     pub dedupe: Dedupe,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_every_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_seconds: Option<u32>,
     /// Kept here while there is no `default` destination, which takes them over once there is.
     pub for_default: Shorthand,
 }
@@ -99,6 +101,7 @@ impl EndpointSettings {
         self.retry.check()?;
         check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
         check_range("expectEverySeconds", self.expect_every_seconds, 1..=YEAR_SECONDS)?;
+        check_range("retentionSeconds", self.retention_seconds, 1..=100 * YEAR_SECONDS)?;
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
         self.check_verification()
     }

@@ -127,6 +127,60 @@ impl FromStr for DestinationId {
     }
 }
 
+/// A named token's id. It is no secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema)]
+#[schema(value_type = String, pattern = "^tok_[0-9a-hjkmnp-tv-z]{12}$")]
+pub struct TokenId(pub(crate) i64);
+
+impl TokenId {
+    const DIGITS: usize = 12;
+
+    pub fn random() -> Self {
+        Self(rand::random_range(0..1 << (5 * Self::DIGITS)))
+    }
+}
+
+impl fmt::Display for TokenId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("tok_")?;
+        write_base32(f, self.0.unsigned_abs().into(), Self::DIGITS)
+    }
+}
+
+impl FromStr for TokenId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let value = text.strip_prefix("tok_").and_then(|digits| parse_base32(digits, Self::DIGITS));
+        value.map(|value| Self(value as i64)).ok_or("expected the id of a token, as the API gave it")
+    }
+}
+
+/// An audit entry's id. It is made like a delivery's, and so tells the entry's age.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{11}$")]
+pub struct AuditId(pub(crate) i64);
+
+impl AuditId {
+    pub(crate) fn first_at(time: Time) -> Self {
+        Self(DeliveryId::first_at(time).0)
+    }
+}
+
+impl fmt::Display for AuditId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        DeliveryId(self.0).fmt(f)
+    }
+}
+
+impl FromStr for AuditId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(|DeliveryId(id)| Self(id)).or(Err("expected the id of an entry, as the API gave it"))
+    }
+}
+
 /// Names a forward: one delivery's progress toward one destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ForwardKey {
@@ -137,6 +191,8 @@ pub(crate) struct ForwardKey {
 serde_as_text!(EndpointId);
 serde_as_text!(DeliveryId);
 serde_as_text!(DestinationId);
+serde_as_text!(TokenId);
+serde_as_text!(AuditId);
 
 #[cfg(test)]
 mod tests {

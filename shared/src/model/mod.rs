@@ -1,5 +1,5 @@
-//! Domain types. Nothing here reads a clock, a socket or the database, except [`Time::now`] and
-//! [`EndpointId::random`].
+//! Domain types. Nothing here reads a clock, a socket or the database, except [`Time::now`] and the
+//! ids' `random`.
 
 mod alert;
 mod attempt;
@@ -17,6 +17,7 @@ mod response;
 mod retry;
 mod route;
 mod stats;
+mod token;
 mod traffic;
 
 pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
@@ -32,7 +33,7 @@ pub(crate) use filter::glob;
 pub use filter::{DeliveryFilter, Filters};
 pub use histogram::Histogram;
 pub(crate) use ids::ForwardKey;
-pub use ids::{DeliveryId, DestinationId, EndpointId, EndpointKey};
+pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, TokenId};
 pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, Target};
 pub use progress::Progress;
@@ -40,6 +41,7 @@ pub use response::CustomResponse;
 pub use retry::RetryPolicy;
 pub use route::Route;
 pub use stats::{AttemptBucket, AttemptStats, DestinationStats, Stats, StatsRange};
+pub use token::{Owner, Role, Token};
 pub use traffic::TrafficMinute;
 
 pub use crate::base::{

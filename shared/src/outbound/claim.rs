@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Outbound, Trust};
-use crate::model::{DeliveryId, Destination, DestinationUrl, Endpoint, Lease, Payload, Time};
+use crate::model::{DeliveryId, Destination, DestinationUrl, Endpoint, Lease, Payload, Target, Time};
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -46,6 +46,10 @@ impl Claim {
         let Recipient { endpoint, destination, url } = &*self.recipient;
         let (endpoint, destination) = (&endpoint.settings, &destination.settings);
         let is_outdated = self.trust.renew_signature(&mut payload, url, endpoint, destination, now);
+        if destination.owner.is_some() {
+            payload.headers = payload.headers.masked().collect();
+            payload.target = Target(payload.target.shown());
+        }
         let url = if self.sends_credentials() { url.clone() } else { url.without_credentials() };
         let mut outbound = Outbound::new(payload, url, self.lease.delivery, self.lease.attempt);
         outbound.is_outdated = is_outdated;

@@ -73,8 +73,7 @@ impl Trust {
         let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
         // The signature that arrived does not fit an edited body.
         let refreshes = self.refreshes(destination) || (payload.is_edited() && self.signing.is_none());
-        let signer =
-            destination.shorthand.signer(endpoint).filter(|_| refreshes && verifier.has_sound_time(&request));
+        let signer = destination.signer(endpoint).filter(|_| refreshes && verifier.has_sound_time(&request));
         let Some(headers) = signer.and_then(|signer| signer.sign(&request, now)) else {
             return verifier.provider.signs_url() || verifier.is_stale(&request, now);
         };

@@ -47,6 +47,8 @@ pub struct Settings {
     /// Lower-case names without a port, or `*`.
     pub allowed_hosts: Vec<String>,
     pub admin_token: Option<Secret>,
+    pub encryption_key: Option<Secret>,
+    pub previous_encryption_key: Option<Secret>,
     pub egress: Egress,
     /// Where alerts are posted.
     pub alert_url: Option<Secret>,
@@ -159,6 +161,11 @@ impl Settings {
                 .list("ALLOWED_HOSTS", "host names separated by commas, or *", parse_allowed_host)?
                 .unwrap_or_default(),
             admin_token: read_admin_token(&mut variables)?,
+            encryption_key: read_key(&mut variables, ["ENCRYPTION_KEY", "ENCRYPTION_KEY_FILE"])?,
+            previous_encryption_key: read_key(
+                &mut variables,
+                ["PREVIOUS_ENCRYPTION_KEY", "PREVIOUS_ENCRYPTION_KEY_FILE"],
+            )?,
             egress: Egress {
                 deny: variables
                     .list("FORWARD_DENY", NETWORKS, parse_networks)?
@@ -177,8 +184,10 @@ impl Settings {
             })? == Some(1),
             warnings,
         };
-        // It is the client commands' setting, and may well be in the same environment.
-        variables.parsed("URL", "a URL", |_| Some(()))?;
+        // These are the client commands' settings, and may well be in the same environment.
+        for name in ["URL", "TOKEN", "TOKEN_FILE"] {
+            variables.parsed(name, "text", |_| Some(()))?;
+        }
         if settings.lease <= settings.forward_timeout {
             return Err(SettingError::new(
                 "LEASE_MS",
@@ -201,11 +210,24 @@ pub fn admin_token_from_environment() -> Result<Option<Secret>, SettingError> {
     read_admin_token(&mut Variables::new(std::env::vars_os()))
 }
 
+/// `HOOKSHELF_TOKEN`, which the client commands prefer to the admin token.
+pub fn token_from_environment() -> Result<Option<Secret>, SettingError> {
+    const TOKEN: &str = "a token, as `hookshelf tokens add` printed it";
+    Variables::new(std::env::vars_os()).secret(["TOKEN", "TOKEN_FILE"], TOKEN, is_token)
+}
+
 fn read_admin_token(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {
     const TOKEN: &str = "24 to 1,024 visible ASCII characters, as from `openssl rand -hex 24`";
-    variables.secret(["ADMIN_TOKEN", "ADMIN_TOKEN_FILE"], TOKEN, |text| {
-        (24..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
-    })
+    variables.secret(["ADMIN_TOKEN", "ADMIN_TOKEN_FILE"], TOKEN, is_token)
+}
+
+fn is_token(text: &str) -> bool {
+    (24..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+fn read_key(variables: &mut Variables, names: [&'static str; 2]) -> Result<Option<Secret>, SettingError> {
+    const KEY: &str = "at least 32 random characters, as from `openssl rand -hex 32`";
+    variables.secret(names, KEY, |text| text.chars().count() >= 32)
 }
 
 fn read_database_url(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {

@@ -8,8 +8,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::backend::Backend;
+use super::keys::Keyring;
 use super::transfer::{Copied, copy};
-use super::{Result, postgres, sqlite};
+use super::{Durability, Result, Writer, postgres, sqlite};
 use crate::model::Secret;
 use crate::settings::Settings;
 
@@ -17,6 +18,7 @@ use crate::settings::Settings;
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(super) backend: Arc<dyn Backend>,
+    pub(super) keys: Arc<Keyring>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, ToSchema, strum::Display)]
@@ -38,7 +40,7 @@ pub enum Location {
 impl Database {
     /// Creates or migrates the SQLite file as needed. Any number of processes may do so at once.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { backend: Arc::new(sqlite::Sqlite::open(path)?) })
+        Ok(Self::on(sqlite::Sqlite::open(path)?))
     }
 
     /// The same for either kind. A server that cannot be reached is no error: each use fails until it can be.
@@ -46,8 +48,37 @@ impl Database {
     pub fn open_at(location: &Location) -> Result<Self> {
         match location {
             Location::File(path) => Self::open(path),
-            Location::Server(url) => Ok(Self { backend: Arc::new(postgres::Postgres::open(url.expose())?) }),
+            Location::Server(url) => Ok(Self::on(postgres::Postgres::open(url.expose())?)),
         }
+    }
+
+    fn on(backend: impl Backend + 'static) -> Self {
+        Self { backend: Arc::new(backend), keys: Arc::new(Keyring::EMPTY) }
+    }
+
+    /// The same database, read and written with the settings' encryption keys.
+    pub fn with_keys(self, settings: &Settings) -> Self {
+        Self { keys: Arc::new(Keyring::of(settings)), ..self }
+    }
+
+    /// Fails, with nothing changed, unless the keys fit. Then it brings all secrets under the current key.
+    /// True if [`Self::wipe_free_space`] is owed, for that or for work that was interrupted.
+    pub fn adopt_key(&self) -> Result<bool> {
+        let mut writer = Writer::open(self, Durability::Synced)?;
+        if writer.read(|reader| Ok(reader.key_to_adopt()?.is_some()))? {
+            writer.write_around_damage(|txn| txn.adopt_key())?;
+            log::info!("the database's secrets are now encrypted with HOOKSHELF_ENCRYPTION_KEY");
+        }
+        Ok(writer.read(|reader| reader.owed_wipe())?.is_some())
+    }
+
+    /// Removes from SQLite's file and log what is left of deleted and replaced rows. It reads the whole file, and
+    /// lets other writers in as it goes. It fails soon after `is_wanted` turns false.
+    pub fn wipe_free_space(&self, is_wanted: impl Fn() -> bool) -> Result<()> {
+        let mut writer = Writer::open(self, Durability::Unsynced)?;
+        let owed = writer.read(|reader| reader.owed_wipe())?;
+        self.backend.wipe_free_space(&is_wanted)?;
+        owed.map_or(Ok(()), |owed| writer.write(|txn| txn.finish_wipe(&owed)))
     }
 
     pub fn kind(&self) -> DatabaseKind {

@@ -29,6 +29,13 @@ pub enum StoreError {
     Conflict,
     #[error("the database is not empty: it has, or has had, endpoints. Restore into a new one")]
     NotEmpty,
+    #[error("the database's secrets are encrypted. Set HOOKSHELF_ENCRYPTION_KEY to their key")]
+    MissingKey,
+    #[error(
+        "the database's secrets are encrypted with another key. Set HOOKSHELF_ENCRYPTION_KEY to that one or, to change \
+         keys, give it as HOOKSHELF_PREVIOUS_ENCRYPTION_KEY"
+    )]
+    WrongKey,
     /// The settings that it needs cannot be read. The text says which, and what to do.
     #[error("{0}")]
     SetAside(String),

@@ -3,25 +3,34 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::backend::{Pool, Rows, Snapshots};
+use super::keys::Keyring;
 use super::{Database, Result, StoreError};
+use crate::model::EndpointKey;
 
 /// One consistent view of the database.
 #[derive(Clone, Copy)]
 pub struct Reader<'c> {
     pub(super) rows: &'c dyn Rows,
+    pub(super) keys: &'c Keyring,
+    /// See [`Self::within`].
+    pub(super) scope: Option<&'c [EndpointKey]>,
 }
 
 /// Runs `read` on one snapshot. SQLite's log cannot restart while it runs, so keep it short.
 pub(super) fn snapshot<T, E: From<StoreError>>(
     source: &dyn Snapshots,
+    keys: &Keyring,
     read: impl FnOnce(Reader<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
     let (mut read, mut result) = (Some(read), None);
-    source.snapshot(&mut |rows| result = read.take().map(|read| read(Reader { rows })))?;
+    source.snapshot(&mut |rows| result = read.take().map(|read| read(Reader { rows, keys, scope: None })))?;
     result.unwrap_or(Err(StoreError::Closed.into()))
 }
 
-pub struct ReadPool(RwLock<Option<Arc<dyn Pool>>>);
+pub struct ReadPool {
+    pool: RwLock<Option<Arc<dyn Pool>>>,
+    keys: Arc<Keyring>,
+}
 
 impl ReadPool {
     pub const SIZE: usize = 4;
@@ -31,7 +40,7 @@ impl ReadPool {
     }
 
     pub fn with_size(database: &Database, connections: usize) -> Result<Self> {
-        Ok(Self(RwLock::new(Some(database.backend.pool(connections)?))))
+        Ok(Self { pool: RwLock::new(Some(database.backend.pool(connections)?)), keys: database.keys.clone() })
     }
 
     /// Blocks until a connection is free.
@@ -39,11 +48,12 @@ impl ReadPool {
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let pool = self.0.read().unwrap_or_else(PoisonError::into_inner).clone().ok_or(StoreError::Closed)?;
-        snapshot(&*pool, read)
+        let pool =
+            self.pool.read().unwrap_or_else(PoisonError::into_inner).clone().ok_or(StoreError::Closed)?;
+        snapshot(&*pool, &self.keys, read)
     }
 
     pub fn close(&self) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).take();
+        self.pool.write().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

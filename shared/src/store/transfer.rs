@@ -4,7 +4,7 @@
 use super::Result;
 
 /// All that holds what users stored. The rest is made anew by whichever database gets it.
-pub const TABLES: [&str; 19] = [
+pub const TABLES: [&str; 21] = [
     "counter",
     "endpoint",
     "destination",
@@ -24,6 +24,8 @@ pub const TABLES: [&str; 19] = [
     "stat",
     "last_event",
     "note",
+    "token",
+    "audit",
 ];
 
 /// How far a copy has come.

@@ -1,9 +1,11 @@
 //! The connection that writes, and its transactions.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::backend::{Ending, Rows, WriteConnection};
+use super::keys::Keyring;
 use super::reader::snapshot;
 use super::{Database, DatabaseKind, Reader, Result, StoreError};
 use crate::model::Time;
@@ -20,6 +22,7 @@ pub enum Durability {
 
 pub struct Writer {
     connection: Box<dyn WriteConnection>,
+    keys: Arc<Keyring>,
     pub(super) kind: DatabaseKind,
 }
 
@@ -35,7 +38,11 @@ pub struct Txn<'c> {
 
 impl Writer {
     pub fn open(database: &Database, durability: Durability) -> Result<Self> {
-        Ok(Self { connection: database.backend.writer(durability)?, kind: database.backend.kind() })
+        Ok(Self {
+            connection: database.backend.writer(durability)?,
+            keys: database.keys.clone(),
+            kind: database.backend.kind(),
+        })
     }
 
     /// Commits what `work` does, or nothing if it fails.
@@ -68,7 +75,7 @@ impl Writer {
     fn transact<T, E>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>) -> Result<Result<T, E>> {
         let (mut work, mut result) = (Some(work), None);
         self.connection.transaction(&mut |rows, now| {
-            let mut txn = Txn::new(rows, now);
+            let mut txn = Txn::new(rows, &self.keys, now);
             result = work.take().map(|work| work(&mut txn));
             if matches!(result, Some(Ok(_))) && !txn.is_trial { Ending::Commit } else { Ending::RollBack }
         })?;
@@ -76,13 +83,13 @@ impl Writer {
     }
 
     pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> Result<T> {
-        snapshot(&*self.connection, read)
+        snapshot(&*self.connection, &self.keys, read)
     }
 }
 
 impl<'c> Txn<'c> {
-    pub(super) fn new(rows: &'c dyn Rows, now: Time) -> Self {
-        Self { reader: Reader { rows }, now, began: Instant::now(), is_trial: false }
+    pub(super) fn new(rows: &'c dyn Rows, keys: &'c Keyring, now: Time) -> Self {
+        Self { reader: Reader { rows, keys, scope: None }, now, began: Instant::now(), is_trial: false }
     }
 
     /// Does nothing, and need not be called: each operation writes the counts that it changes.

@@ -10,7 +10,7 @@ use super::values::{parse_json, with_scheme};
 use crate::client::api::without_nulls;
 use crate::client::secrets;
 
-const CLEARABLE: [&str; 11] = [
+const CLEARABLE: [&str; 12] = [
     "provider",
     "forward-url",
     "previous-secret",
@@ -22,6 +22,7 @@ const CLEARABLE: [&str; 11] = [
     "tolerance-seconds",
     "signing",
     "expect-every-seconds",
+    "retention-seconds",
 ];
 
 #[derive(Subcommand)]
@@ -109,6 +110,9 @@ pub struct Options {
     /// Raise the alert `silent` when no verified request has come for this long
     #[arg(long, value_name = "SECONDS")]
     expect_every_seconds: Option<u32>,
+    /// Delete deliveries this long after they finish, in place of the server's setting
+    #[arg(long, value_name = "SECONDS")]
+    retention_seconds: Option<u32>,
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
@@ -145,6 +149,7 @@ impl Options {
             "maxBodyBytes": self.max_body_bytes,
             "toleranceSeconds": self.tolerance_seconds,
             "expectEverySeconds": self.expect_every_seconds,
+            "retentionSeconds": self.retention_seconds,
             "retry": self.retry,
             "scheme": self.scheme,
             "response": self.response,

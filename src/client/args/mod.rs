@@ -3,6 +3,7 @@
 mod destinations;
 mod endpoints;
 mod selection;
+mod team;
 mod values;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ pub use destinations::{DestinationName, DestinationsCommand};
 pub use endpoints::EndpointsCommand;
 use hookshelf_shared::model::{DeliveryId, DestinationUrl};
 pub use selection::Selection;
+pub use team::{Audit, Erase, TokensCommand};
 pub use values::parse_server;
 use values::{parse_url, with_scheme};
 
@@ -20,8 +22,8 @@ const SIGNING: [&str; 2] = ["original", "refresh"];
 #[derive(Args)]
 #[command(next_help_heading = "Options of the client commands")]
 pub struct Connection {
-    /// The receiver to talk to [default: HOOKSHELF_URL, else http://127.0.0.1:3000]. Its token is read from
-    /// HOOKSHELF_ADMIN_TOKEN
+    /// The receiver to talk to [default: HOOKSHELF_URL, else http://127.0.0.1:3000]. The token is read from
+    /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
     /// Print the API's JSON
@@ -122,6 +124,15 @@ pub enum ClientCommand {
     /// Print an endpoint's deliveries as JSON, one a line, oldest first
     #[command(after_help = "Example:\n  hookshelf export stripe --since 7d > stripe.jsonl")]
     Export(Export),
+    /// Add, list and revoke named tokens
+    #[command(subcommand)]
+    Tokens(TokensCommand),
+    /// Print who changed what, newest first
+    #[command(after_help = "Example:\n  hookshelf audit stripe --limit 200")]
+    Audit(Audit),
+    /// Erase someone's data: the deliveries that match, pending or not, with their replays and duplicates
+    #[command(after_help = "Example:\n  hookshelf erase --search customer@example.com --dry-run")]
+    Erase(Erase),
 }
 
 #[derive(Args)]

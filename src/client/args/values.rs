@@ -8,8 +8,19 @@ use jiff::tz::TimeZone;
 
 /// An age, an exact time, or a date with or without a time of day in this machine's time zone.
 pub fn parse_time(text: &str) -> Result<Time, String> {
+    let time = read_time(text, |age| (Time::now() - age).max(Time(0)));
+    time.ok_or_else(|| "give a time such as 2026-01-31 or 2026-01-31T12:00:00Z, or an age such as 15m".into())
+}
+
+/// The same, with a span that counts from now on.
+pub fn parse_future_time(text: &str) -> Result<Time, String> {
+    let time = read_time(text, |span| Time::now() + span);
+    time.ok_or_else(|| "give a time such as 2030-01-31 or 2030-01-31T12:00:00Z, or a span such as 90d".into())
+}
+
+fn read_time(text: &str, from_span: impl Fn(Duration) -> Time) -> Option<Time> {
     let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
-    let age = units.iter().find_map(|(unit, seconds)| {
+    let span = units.iter().find_map(|(unit, seconds)| {
         Some(u64::from(text.strip_suffix(*unit)?.parse::<u32>().ok()?) * seconds)
     });
     let local = || {
@@ -23,11 +34,7 @@ pub fn parse_time(text: &str) -> Result<Time, String> {
                 .as_millisecond(),
         ))
     };
-    let time = age
-        .map(|age| (Time::now() - Duration::from_secs(age)).max(Time(0)))
-        .or_else(|| text.parse().ok())
-        .or_else(local);
-    time.ok_or_else(|| "give a time such as 2026-01-31 or 2026-01-31T12:00:00Z, or an age such as 15m".into())
+    span.map(Duration::from_secs).map(from_span).or_else(|| text.parse().ok()).or_else(local)
 }
 
 pub fn parse_json(text: &str) -> serde_json::Result<serde_json::Value> {

@@ -15,6 +15,10 @@ pub enum EndpointSet<'a> {
     },
 }
 
+impl EndpointSet<'_> {
+    pub const ALL: Self = Self::Page { after: None, limit: usize::MAX };
+}
+
 pub struct StoredEndpoint {
     pub key: EndpointKey,
     pub id: EndpointId,
@@ -54,6 +58,8 @@ pub trait ConfigRows {
     fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// For each endpoint, its named destinations that are not deleted, oldest first.
     fn destination_ids(&self, endpoints: &[EndpointKey]) -> Result<Vec<Vec<DestinationId>>>;
+    /// Deleted and one-off ones too, by id.
+    fn all_destination_ids(&self) -> Result<Vec<DestinationId>>;
     fn find_one_off(&self, endpoint: EndpointKey, settings: &str) -> Result<Option<DestinationId>>;
     /// Goes up with each [`Self::raise_revision`], of any endpoint.
     fn configuration_revision(&self) -> Result<i64>;

@@ -89,6 +89,13 @@ pub trait DeliveryRows {
     fn related(&self, ids: &[DeliveryId], relation: Relation, limit: usize) -> Result<Vec<Vec<DeliveryId>>>;
     /// Those that were finished longest ago first.
     fn finished_before(&self, time: Time, limit: usize) -> Result<Vec<DeliveryId>>;
+    /// The same, from just after the delivery with this time and id.
+    fn finished_between(
+        &self,
+        after: (Time, DeliveryId),
+        before: Time,
+        limit: usize,
+    ) -> Result<Vec<DeliveryId>>;
 
     fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>>;
     /// With an empty `body`.

@@ -24,11 +24,11 @@ pub trait Walk {
 }
 
 pub trait ListingRows {
-    /// The deliveries of these subsets, which do not overlap. Without an endpoint, those of deleted
-    /// endpoints may be among them.
+    /// The deliveries of these subsets, which do not overlap. Without `endpoints`, those of deleted
+    /// ones may be among them.
     fn walk<'a>(
         &'a self,
-        endpoint: Option<EndpointKey>,
+        endpoints: Option<&[EndpointKey]>,
         subsets: &[Subset<'a>],
         ids: Range<DeliveryId>,
         order: Order,

@@ -21,6 +21,7 @@ mod listing;
 mod queue;
 mod service;
 mod stats;
+mod team;
 
 use std::fmt::Debug;
 use std::io;
@@ -39,6 +40,7 @@ pub use listing::{LATE, ListingRows, Order, STATUSES, Walk};
 pub use queue::{BacklogChange, QueueRows, SavedSchedule, Turn};
 pub use service::ServiceRows;
 pub use stats::{Measure, Stat, StatRows};
+pub use team::{StoredEntry, StoredToken, TeamRows, TokenKey};
 
 use super::{DatabaseKind, Durability, Result};
 use crate::model::Time;
@@ -56,12 +58,18 @@ pub trait Rows:
     + QueueRows
     + ServiceRows
     + StatRows
+    + TeamRows
 {
     fn kind(&self) -> DatabaseKind;
 
     /// Says which reads and locks come next, so that a server can be asked for them in one round trip. They
     /// give nothing inside `reads`, and an operation is right with or without this call.
     fn read_ahead(&self, _reads: &dyn Fn() -> Result<()>) {}
+
+    /// From here to the end of the transaction, all that is removed is overwritten, where the database can do that.
+    fn overwrite_what_is_removed(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// For tests that check what is left on the disk.
     #[cfg(test)]
@@ -73,6 +81,11 @@ pub trait Backend: Debug + Send + Sync + RefUnwindSafe {
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>>;
+
+    /// See [`Database::wipe_free_space`](super::Database::wipe_free_space). A server offers no way to do it.
+    fn wipe_free_space(&self, _is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        Ok(())
+    }
 
     /// For tests, where notices reach the feed a little after their commit.
     #[cfg(test)]

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::distinct;
 use super::service::times_of_living;
-use crate::model::{Alert, AlertKind, Destination, DestinationId, DestinationKind, Endpoint, Status, Time};
+use crate::model::{Alert, AlertKind, Destination, DestinationId, DestinationKind, Endpoint, Time};
 use crate::rules::alert_texts::{self as texts, Texts, place};
 use crate::rules::alerts::Condition;
 use crate::rules::schedule::Depths;
 use crate::rules::stats::{minute_of, start_of};
-use crate::store::backend::{Group, Tally};
+use crate::store::backend::Group;
 use crate::store::{Reader, Result};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
@@ -41,7 +41,7 @@ impl Reader<'_> {
         if self.rows.forwarders_seen(times_of_living(now))?.is_empty()
             && (self.rows.has_open_destination()? || self.rows.oldest_due_at(now)?.is_some())
         {
-            let pending = self.rows.sum_of_tallies(Tally::Status(Status::Pending))?;
+            let pending = self.pending_deliveries()?;
             conditions.push(condition(
                 AlertKind::NoForwarder,
                 (None, None),

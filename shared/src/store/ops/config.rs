@@ -1,20 +1,16 @@
 //! Saves endpoints and destinations.
 
-use serde::Serialize;
-
-use super::distinct;
+use super::encryption::Encoder;
 use super::workset::Workset;
+use super::{distinct, to_json};
 use crate::config::UNSAVED_DESTINATION;
 use crate::model::{
     Destination, DestinationId, DestinationSettings, DestinationUrl, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
 use crate::store::backend::{NewDestination, NoticeKind};
+use crate::store::keys::Row;
 use crate::store::{Result, StoreError, Txn};
-
-fn to_json(settings: &impl Serialize) -> Result<String> {
-    serde_json::to_string(settings).map_err(|error| StoreError::Other(error.to_string()))
-}
 
 /// Settings that were not all read must never be overwritten with less.
 fn check_readable(set_aside: Option<String>) -> Result<()> {
@@ -22,11 +18,13 @@ fn check_readable(set_aside: Option<String>) -> Result<()> {
 }
 
 fn new_destination<'a>(
+    encoder: Encoder<'_>,
     endpoint: EndpointKey,
     name: Option<&'a str>,
     settings: &DestinationSettings,
 ) -> Result<NewDestination<'a>> {
-    Ok(NewDestination { endpoint, name, kind: settings.kind(), settings: to_json(settings)? })
+    let stored = encoder.encode(Row::Destination(endpoint, name), settings)?;
+    Ok(NewDestination { endpoint, name, kind: settings.kind(), settings: stored })
 }
 
 /// What must be written to make stored routes as they should be.
@@ -42,12 +40,18 @@ struct Edits<'r> {
 }
 
 impl<'r> Edits<'r> {
-    fn add(&mut self, key: EndpointKey, before: Option<&'r Route>, after: &'r Route) -> Result<()> {
-        let (count, settings) = (self.count(), to_json(&after.endpoint.settings)?);
+    fn add(
+        &mut self,
+        encoder: Encoder<'_>,
+        key: EndpointKey,
+        before: Option<&'r Route>,
+        after: &'r Route,
+    ) -> Result<()> {
+        let (count, settings) = (self.count(), &after.endpoint.settings);
         if let Some(Route { endpoint, destinations }) = before {
-            if to_json(&endpoint.settings)? != settings {
+            if to_json(&endpoint.settings)? != to_json(settings)? {
                 check_readable(endpoint.set_aside.clone())?;
-                self.endpoints.push((key, settings));
+                self.endpoints.push((key, encoder.encode(Row::Endpoint(endpoint.id), settings)?));
             }
             for old in destinations {
                 match after.destinations.iter().find(|new| new.id == old.id) {
@@ -60,6 +64,7 @@ impl<'r> Edits<'r> {
         }
         for new in after.destinations.iter().filter(|new| new.id == UNSAVED_DESTINATION) {
             self.added.push(new_destination(
+                encoder,
                 key,
                 Some(new.name.as_deref().unwrap_or_default()),
                 &new.settings,
@@ -93,9 +98,11 @@ impl Txn<'_> {
     /// The same for many, with no more round trips than for one. After `None`, the transaction must be undone.
     pub fn save_routes(&mut self, routes: &[(Option<&Route>, &Route)]) -> Result<Option<Vec<EndpointKey>>> {
         let mut work = Workset::with_arrival_lock(self)?;
+        let encoder = self.encoder()?;
         let new = routes.iter().filter(|(before, _)| before.is_none()).map(|(_, after)| &after.endpoint);
-        let new: Vec<(EndpointId, String)> =
-            new.map(|it| Ok((it.id, to_json(&it.settings)?))).collect::<Result<_>>()?;
+        let new: Vec<(EndpointId, String)> = new
+            .map(|it| Ok((it.id, encoder.encode(Row::Endpoint(it.id), &it.settings)?)))
+            .collect::<Result<_>>()?;
         let mut created = self.rows.insert_endpoints(&new, self.now)?.into_iter();
         let key_of = |(before, _): &(Option<&Route>, _)| {
             before.map(|it| it.endpoint.key).or_else(|| created.next()?)
@@ -106,12 +113,18 @@ impl Txn<'_> {
 
         let mut edits = Edits::default();
         for ((before, after), key) in routes.iter().zip(&keys) {
-            edits.add(*key, *before, after)?;
+            edits.add(encoder, *key, *before, after)?;
         }
         work.lock_destinations(edits.removed.iter().chain(&edits.changed).map(|destination| destination.id))?;
         edits.endpoints.iter().try_for_each(|(key, settings)| self.rows.update_endpoint(*key, settings))?;
-        edits.removed.iter().try_for_each(|destination| self.mark_deleted(&mut work, destination))?;
-        edits.changed.iter().try_for_each(|destination| self.change_destination(&mut work, destination))?;
+        edits
+            .removed
+            .iter()
+            .try_for_each(|destination| self.mark_deleted(&mut work, encoder, destination))?;
+        edits
+            .changed
+            .iter()
+            .try_for_each(|destination| self.change_destination(&mut work, encoder, destination))?;
         work.lock_destinations(self.rows.insert_destinations(&edits.added)?)?;
         self.finish_change(work, &distinct(edits.touched)).map(|()| Some(keys))
     }
@@ -123,7 +136,8 @@ impl Txn<'_> {
         settings: &EndpointSettings,
     ) -> Result<Option<Endpoint>> {
         let work = Workset::with_arrival_lock(self)?;
-        let [Some(key)] = self.rows.insert_endpoints(&[(id, to_json(settings)?)], self.now)?[..] else {
+        let stored = self.encoder()?.encode(Row::Endpoint(id), settings)?;
+        let [Some(key)] = self.rows.insert_endpoints(&[(id, stored)], self.now)?[..] else {
             return Ok(None);
         };
         self.finish_change(work, &[key])?;
@@ -132,8 +146,9 @@ impl Txn<'_> {
 
     pub fn update_endpoint(&mut self, key: EndpointKey, settings: &EndpointSettings) -> Result<()> {
         let work = Workset::with_arrival_lock(self)?;
-        check_readable(self.endpoint_by_key(key)?.and_then(|present| present.set_aside))?;
-        self.rows.update_endpoint(key, &to_json(settings)?)?;
+        let Some(present) = self.endpoint_by_key(key)? else { return Ok(()) };
+        check_readable(present.set_aside)?;
+        self.rows.update_endpoint(key, &self.encoder()?.encode(Row::Endpoint(present.id), settings)?)?;
         self.finish_change(work, &[key])
     }
 
@@ -151,7 +166,8 @@ impl Txn<'_> {
         settings: &DestinationSettings,
     ) -> Result<DestinationId> {
         let mut work = Workset::with_arrival_lock(self)?;
-        let id = self.rows.insert_destinations(&[new_destination(endpoint, Some(name), settings)?])?[0];
+        let new = new_destination(self.encoder()?, endpoint, Some(name), settings)?;
+        let id = self.rows.insert_destinations(&[new])?[0];
         work.lock_destinations([id])?;
         self.finish_change(work, &[endpoint]).map(|()| id)
     }
@@ -162,7 +178,7 @@ impl Txn<'_> {
         endpoint: EndpointKey,
         url: &DestinationUrl,
     ) -> Result<DestinationId> {
-        let new = new_destination(endpoint, None, &DestinationSettings::new(url.clone()))?;
+        let new = new_destination(self.encoder()?, endpoint, None, &DestinationSettings::new(url.clone()))?;
         match self.rows.find_one_off(endpoint, &new.settings)? {
             Some(known) => Ok(known),
             None => Ok(self.rows.insert_destinations(&[new])?[0]),
@@ -173,11 +189,16 @@ impl Txn<'_> {
     pub fn update_destination(&mut self, destination: &Destination) -> Result<()> {
         let mut work = Workset::with_arrival_lock(self)?;
         work.lock_destinations([destination.id])?;
-        self.change_destination(&mut work, destination)?;
+        self.change_destination(&mut work, self.encoder()?, destination)?;
         self.finish_change(work, &[destination.endpoint])
     }
 
-    fn change_destination(&self, work: &mut Workset<'_>, destination: &Destination) -> Result<()> {
+    fn change_destination(
+        &self,
+        work: &mut Workset<'_>,
+        encoder: Encoder<'_>,
+        destination: &Destination,
+    ) -> Result<()> {
         let Destination { id, name, settings, .. } = destination;
         let Some(locked) = work.destinations.get_mut(id) else { return Ok(()) };
         check_readable(locked.set_aside.take())?;
@@ -185,26 +206,33 @@ impl Txn<'_> {
             locked.progress.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());
-        self.rows.update_destination(*id, name.as_deref(), locked.kind, &to_json(settings)?)
+        let stored = encoder.encode(Row::Destination(locked.endpoint, name.as_deref()), settings)?;
+        self.rows.update_destination(*id, name.as_deref(), locked.kind, &stored)
     }
 
     /// Fails the first of its waiting forwards. [`Chore::FailAbandoned`](crate::store::Chore) takes the rest.
     pub fn delete_destination(&mut self, destination: &Destination) -> Result<()> {
         let mut work = Workset::with_arrival_lock(self)?;
         work.lock_destinations([destination.id])?;
-        self.mark_deleted(&mut work, destination)?;
+        self.mark_deleted(&mut work, self.encoder()?, destination)?;
         self.finish_change(work, &[destination.endpoint])?;
         self.fail_waiting(destination.id).map(drop)
     }
 
-    fn mark_deleted(&self, work: &mut Workset<'_>, destination: &Destination) -> Result<()> {
+    fn mark_deleted(
+        &self,
+        work: &mut Workset<'_>,
+        encoder: Encoder<'_>,
+        destination: &Destination,
+    ) -> Result<()> {
         work.destinations.entry(destination.id).and_modify(|locked| locked.deleted = true);
         // The history needs its URL, and none of its secrets.
         let rest = DestinationSettings {
             url: DestinationUrl::parse(&destination.shown_url()).ok(),
             ..Default::default()
         };
-        self.rows.mark_destination_deleted(destination.id, &to_json(&rest)?)
+        let row = Row::Destination(destination.endpoint, destination.name.as_deref());
+        self.rows.mark_destination_deleted(destination.id, &encoder.encode(row, &rest)?)
     }
 
     /// A new revision makes whoever has cached a route read it again.

@@ -108,9 +108,9 @@ pub(super) fn first_kept_minute(now: Time) -> i64 {
     minute_of(now) - TRAFFIC_MINUTES - 5
 }
 
-pub(super) fn traffic_bucket(minute: i64, count_of: impl Fn(Tally) -> Option<i64>) -> TrafficMinute {
+pub(super) fn traffic_bucket(minute: i64, count_of: impl Fn(Tally) -> i64) -> TrafficMinute {
     // A delivery can change in a bucket that began before anything was counted.
-    let count = |outcome: Tally| count_of(outcome).unwrap_or(0).max(0);
+    let count = |outcome: Tally| count_of(outcome).max(0);
     TrafficMinute {
         start: start_of(minute),
         captured: count(Tally::Status(Status::Captured)),
@@ -147,11 +147,22 @@ impl Reader<'_> {
         Ok(self.rows.tallies(endpoints)?.into_iter().map(counts).collect())
     }
 
+    pub(super) fn pending_deliveries(&self) -> Result<i64> {
+        match self.scope {
+            Some(scope) => Ok(self.counts_of(scope)?.iter().map(|counts| counts.pending).sum()),
+            None => self.rows.sum_of_tallies(Tally::Status(Status::Pending)),
+        }
+    }
+
     /// The 60 minutes up to `now`, oldest first.
     pub fn traffic(&self, endpoint: Option<EndpointKey>, now: Time) -> Result<Vec<TrafficMinute>> {
         let first = minute_of(now) - TRAFFIC_MINUTES + 1;
-        let counts = self.rows.traffic(endpoint, first)?;
-        let minute = |minute: i64| traffic_bucket(minute, |outcome| counts.get(&(minute, outcome)).copied());
+        let parts = self.for_covered(endpoint, |endpoint| self.rows.traffic(endpoint, first))?;
+        let minute = |minute: i64| {
+            traffic_bucket(minute, |outcome| {
+                parts.iter().filter_map(|part| part.get(&(minute, outcome))).sum()
+            })
+        };
         Ok((first..first + TRAFFIC_MINUTES).map(minute).collect())
     }
 

@@ -7,7 +7,9 @@ use data_encoding::BASE64;
 use super::distinct;
 use super::history::{History, MOST_LISTED, shown_id};
 use super::summaries::{LastAttempt, shown_forward};
-use crate::model::{Delivery, DeliveryId, Details, EndpointId, EndpointKey, Payload, Summary, Target, Time};
+use crate::model::{
+    Delivery, DeliveryId, Details, Endpoint, EndpointId, EndpointKey, Payload, Summary, Target, Time,
+};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::store::backend::Relation;
 use crate::store::{Reader, Result, StoreError, StoredBody};
@@ -32,6 +34,10 @@ impl Reader<'_> {
 
     pub fn summary(&self, id: DeliveryId) -> Result<Option<Summary>> {
         Ok(self.summaries(self.rows.deliveries(&[id])?)?.pop())
+    }
+
+    pub fn endpoint_of(&self, id: DeliveryId) -> Result<Option<Endpoint>> {
+        self.rows.deliveries(&[id])?.pop().map_or(Ok(None), |row| self.endpoint_by_key(row.endpoint))
     }
 
     pub fn payload(&self, id: DeliveryId) -> Result<Option<Payload>> {
@@ -84,7 +90,8 @@ impl Reader<'_> {
         &self,
         rows: impl IntoIterator<Item = &'r DeliveryRow>,
     ) -> Result<HashMap<EndpointKey, EndpointId>> {
-        Ok(self.rows.endpoint_ids(&distinct(rows.into_iter().map(|row| row.endpoint)))?.into_iter().collect())
+        let keys = distinct(rows.into_iter().map(|row| row.endpoint).filter(|key| self.can_see(*key)));
+        Ok(self.rows.endpoint_ids(&keys)?.into_iter().collect())
     }
 
     pub(super) fn payload_of(&self, row: &DeliveryRow) -> Result<Payload> {

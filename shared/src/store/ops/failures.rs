@@ -28,10 +28,14 @@ struct LastWord {
 impl Reader<'_> {
     /// The 200 largest groups, largest first.
     pub fn failures(&self, endpoint: Option<EndpointKey>) -> Result<Vec<Failure>> {
-        let mut groups = self.rows.groups(endpoint)?;
+        let mut groups = self.visible_groups(endpoint)?;
         groups.sort_by_key(|(group, count)| (Reverse(*count), *group));
         groups.truncate(MOST_LISTED);
         self.describe_groups(&groups)
+    }
+
+    pub(super) fn visible_groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(Group, i64)>> {
+        Ok(self.for_covered(endpoint, |endpoint| self.rows.groups(endpoint))?.concat())
     }
 
     /// True for a short while after an upgrade, until the old deliveries have their groups.

@@ -44,12 +44,17 @@ impl Reader<'_> {
 
     pub(super) fn news(&self, since: Cursor, only: Option<EndpointKey>) -> Result<News> {
         let mut cursor = self.cursor()?;
-        let arrivals = self.rows.arrivals_after(since.arrival, only, MOST_AT_ONCE)?;
+        let arrivals =
+            self.for_covered(only, |only| self.rows.arrivals_after(since.arrival, only, MOST_AT_ONCE))?;
+        let mut arrivals = distinct(arrivals.concat());
+        arrivals.truncate(MOST_AT_ONCE);
+        let notices = self.for_covered(only, |only| self.rows.notices_after(since.notice, only))?;
+        let notices: Option<Vec<Vec<Notice>>> = notices.into_iter().collect();
         let last_listed = arrivals.get(MOST_AT_ONCE - 1).copied();
         cursor.arrival = last_listed.unwrap_or(cursor.arrival);
         Ok(News {
             arrivals,
-            notices: self.rows.notices_after(since.notice, only)?,
+            notices: notices.map(|notices| notices.into_iter().flatten().collect()),
             cursor,
             is_behind: last_listed.is_some(),
         })

@@ -6,6 +6,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 
 use super::deliveries::payload_ids;
+use crate::base::body::is_gzip;
 use crate::model::{DeliveryId, Headers};
 use crate::rules::rows::DeliveryRow;
 use crate::rules::search::{Content, Finding, Snippet};
@@ -43,7 +44,15 @@ impl<'c> Reader<'c> {
     where
         'c: 'a,
     {
-        let Some(ids) = &filter.ids else { return self.rows.walk(filter.endpoint, subsets, span, order) };
+        // A group's members are found by its key alone, and where a page ends would tell of them.
+        if let (Some(key), Some(_)) = (filter.failure, self.scope)
+            && !self.visible_groups(filter.endpoint)?.iter().any(|(group, _)| group.key == key)
+        {
+            return Ok(Box::new(ListedIds(Vec::new().into_iter())));
+        }
+        let Some(ids) = &filter.ids else {
+            return self.rows.walk(self.covered(filter.endpoint).as_deref(), subsets, span, order);
+        };
         let mut ids = super::distinct(ids.iter().copied().filter(|id| span.contains(id)));
         if order == Order::NewestFirst {
             ids.reverse();
@@ -84,10 +93,11 @@ impl<'c> Reader<'c> {
         self.rows.visit_bodies(&payloads, &mut |place, target, stored| {
             let row = &rows[place];
             let Ok(body) = decompress_into(stored, row.size as usize, &mut buffer) else { return };
-            searched += 1;
             is_match[place] = text.as_ref().is_none_or(|text| {
                 text.find(target.sub_path().as_bytes()).is_some() || text.find(body).is_some()
             });
+            // Literal text is looked for in the bytes as they are, so it says nothing of what they unpack to.
+            searched += u64::from(is_match[place] || !is_gzip(body));
             let Some(search) = filter.search.as_ref().filter(|_| is_match[place]) else { return };
             let headers = requests.get(place).and_then(Option::as_ref).map_or(&no_headers, |it| &it.headers);
             let content = Content { id: row.id, event_id: row.event.id.as_deref(), target, headers, body };

@@ -1,6 +1,7 @@
 //! The store's operations, written once for every database.
 
 pub mod alerts;
+mod audit;
 pub mod bulk_replay;
 mod claim;
 mod conditions;
@@ -8,6 +9,8 @@ mod config;
 pub mod counts;
 pub mod deliveries;
 mod destinations;
+mod encryption;
+pub mod erase;
 mod events;
 pub mod export;
 mod failures;
@@ -20,12 +23,15 @@ pub mod record;
 pub mod recover;
 pub mod remove;
 pub mod replay;
+pub mod retention;
 mod routes;
+mod scope;
 pub mod service;
 mod settle;
 mod stats;
 mod summaries;
 mod sweep;
+mod tokens;
 pub mod upkeep;
 mod workset;
 
@@ -35,4 +41,8 @@ fn distinct<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     values.sort();
     values.dedup();
     values
+}
+
+fn to_json(value: &impl serde::Serialize) -> super::Result<String> {
+    serde_json::to_string(value).map_err(|error| super::StoreError::Other(error.to_string()))
 }

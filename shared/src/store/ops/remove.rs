@@ -3,7 +3,7 @@
 use super::sweep::{Batch, Sweep, fitting};
 use super::workset::Workset;
 use crate::model::{DeliveryId, EndpointKey, Status};
-use crate::rules::rows::DeliveryState;
+use crate::rules::rows::{DeliveryState, ForwardRow};
 use crate::rules::select::Subset;
 use crate::store::backend::{NoticeKind, Tally};
 use crate::store::{Filter, Reader, Result, Txn};
@@ -35,13 +35,16 @@ pub struct ClearingBatch {
     unsearched: u64,
 }
 
-/// How event streams are told of a removal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Announce {
-    Each,
-    /// With one notice, which makes them reload.
-    Cleared,
-    Nothing,
+pub(super) enum Removal {
+    /// Event streams are told of each.
+    OneByOne,
+    /// They get one notice, which makes them reload.
+    Bulk,
+    /// The same, and the messages that were drawn from the deliveries go too.
+    Erasure,
+    /// Their endpoint is deleted, so there is no one to tell.
+    Purge,
 }
 
 impl ClearingBatch {
@@ -93,7 +96,7 @@ impl Clearing {
             work.counts.tallies.insert((endpoint, Tally::Dropped), -txn.counts(endpoint)?.dropped);
             work.notify(endpoint, NoticeKind::Cleared, None);
         }
-        rest.count += txn.remove(work, &deliveries, Announce::Cleared)? as u64;
+        rest.count += txn.remove(work, &deliveries, Removal::Bulk)? as u64;
         Ok(rest)
     }
 }
@@ -103,7 +106,7 @@ impl Txn<'_> {
     pub fn delete_delivery(&mut self, id: DeliveryId) -> Result<bool> {
         let work = Workset::with_arrival_lock(self)?;
         let deliveries = self.with_forwards(self.live(self.rows.deliveries(&[id])?)?)?;
-        Ok(self.remove(work, &deliveries, Announce::Each)? > 0)
+        Ok(self.remove(work, &deliveries, Removal::OneByOne)? > 0)
     }
 
     /// Removes a batch of an endpoint's deliveries up to `last`, but none with a pending forward.
@@ -122,28 +125,36 @@ impl Txn<'_> {
         &self,
         mut work: Workset<'_>,
         deliveries: &[DeliveryState],
-        announce: Announce,
+        removal: Removal,
     ) -> Result<usize> {
         let deliveries = &deliveries[..fitting(deliveries)];
         // Without one of its forwards, an ordered destination may be due sooner, and a one-off one may go.
         let forwards = deliveries.iter().flat_map(|delivery| &delivery.forwards);
-        work.lock_destinations(
-            forwards
-                .filter(|it| it.is_pending() || it.role.is_one_off)
-                .map(|forward| forward.key.destination),
-        )?;
+        let may_be_quoted = |it: &ForwardRow| {
+            removal == Removal::Erasure && it.attempts > 0 && it.status != Status::Delivered
+        };
+        let affected =
+            forwards.clone().filter(|it| it.is_pending() || it.role.is_one_off || may_be_quoted(it));
+        work.lock_destinations(affected.map(|forward| forward.key.destination))?;
+        for forward in forwards.filter(|it| may_be_quoted(it)) {
+            work.destinations.entry(forward.key.destination).and_modify(|locked| locked.last_error = None);
+        }
         work.lock_deliveries(deliveries.iter().map(|delivery| delivery.row.id))?;
         let mut removed: Vec<DeliveryState> =
             deliveries.iter().filter_map(|it| work.remove_delivery(it.row.id)).collect();
         for DeliveryState { row, .. } in &removed {
-            match announce {
-                Announce::Each => work.notify(row.endpoint, NoticeKind::Deleted, Some(row.id)),
-                Announce::Cleared => work.notify(row.endpoint, NoticeKind::Cleared, None),
-                Announce::Nothing => {}
+            match removal {
+                Removal::OneByOne => work.notify(row.endpoint, NoticeKind::Deleted, Some(row.id)),
+                Removal::Bulk | Removal::Erasure => work.notify(row.endpoint, NoticeKind::Cleared, None),
+                Removal::Purge => {}
             }
         }
         let (count, live) = (removed.len(), self.live_endpoints(removed.iter().map(|it| &it.row))?);
         removed.retain(|delivery| live.contains_key(&delivery.row.endpoint));
+        if removal == Removal::Erasure {
+            // Remembered as missed, the event would be let in again under `dedupe: unless-failed`.
+            removed.iter_mut().for_each(|delivery| delivery.row.status = Status::Delivered);
+        }
         self.remember_events(&removed)?;
         work.write().map(|()| count)
     }

@@ -11,29 +11,51 @@ use crate::model::{
     EndpointSettings, Route,
 };
 use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
+use crate::store::keys::{Keyring, Row, Unreadable};
 use crate::store::{Reader, Result, StoreError};
 
-const ALL: EndpointSet<'static> = EndpointSet::Page { after: None, limit: usize::MAX };
+/// Why stored settings cannot be used.
+enum Fault {
+    UnknownKey,
+    /// It quotes no value, which could be a secret.
+    Malformed(String),
+}
 
-/// The error says where the fault is. It quotes no value, which could be a secret.
-fn parse_settings<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {
-    if let Ok(settings) = serde_json::from_slice(stored) {
+fn parse_settings<T: DeserializeOwned>(keys: &Keyring, row: Row<'_>, stored: &[u8]) -> Result<T, Fault> {
+    let damaged = || Fault::Malformed("they are damaged".into());
+    let json = keys.decrypt(row, stored).map_err(|unreadable| match unreadable {
+        Unreadable::UnknownKey => Fault::UnknownKey,
+        Unreadable::Damaged => damaged(),
+    })?;
+    if let Ok(settings) = serde_json::from_slice(&json) {
         return Ok(settings);
     }
-    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(stored)) {
+    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(&json)) {
         Err(error) if error.inner().is_data() && error.path().iter().next().is_some() => {
-            Err(format!("it does not know or cannot use the field {:?}", error.path().to_string()))
+            Err(Fault::Malformed(format!(
+                "it does not know or cannot use the field {:?}",
+                error.path().to_string()
+            )))
         }
-        _ => Err("they are damaged".into()),
+        _ => Err(damaged()),
     }
 }
 
 /// Gives the reason to show, and logs it the first time.
-fn set_aside(what: &str, fault: &str) -> String {
+fn set_aside(what: &str, fault: Fault) -> String {
     static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let (cause, advice) = match &fault {
+        Fault::UnknownKey => (
+            "they are encrypted with a key that it lacks",
+            "Restart it with the present HOOKSHELF_ENCRYPTION_KEY",
+        ),
+        Fault::Malformed(cause) => {
+            (cause.as_str(), "Run the release that saved the settings, or delete it and create it again")
+        }
+    };
     let reason = format!(
-        "{what} is set aside, because this hookshelf cannot read its stored settings: {fault}. Senders get 503, \
-         and its deliveries wait. Run the release that saved the settings, or delete it and create it again."
+        "{what} is set aside, because this hookshelf cannot read its stored settings: {cause}. Senders get 503, \
+         and its deliveries wait. {advice}."
     );
     if LOGGED.lock().unwrap_or_else(PoisonError::into_inner).insert(reason.clone()) {
         log::error!("{reason}");
@@ -42,23 +64,24 @@ fn set_aside(what: &str, fault: &str) -> String {
 }
 
 fn endpoint_from(
+    keys: &Keyring,
     StoredEndpoint { key, id, revision, created_at, settings: stored }: StoredEndpoint,
 ) -> Endpoint {
-    let (settings, set_aside) = match parse_settings(&stored) {
+    let (settings, set_aside) = match parse_settings(keys, Row::Endpoint(id), &stored) {
         Ok(settings) => (settings, None),
         Err(fault) => {
             // Its id is the secret part of its URL, so that stays out of the log.
-            let name = json::member(&stored, "name")
+            let name = json::member(&keys.decrypt(Row::Endpoint(id), &stored).unwrap_or_default(), "name")
                 .and_then(json::scalar)
                 .unwrap_or_else(|| format!("unreadable-{}", key.0));
-            let reason = set_aside(&format!("The endpoint {name:?}"), &fault);
+            let reason = set_aside(&format!("The endpoint {name:?}"), fault);
             (EndpointSettings { name, ..Default::default() }, Some(reason))
         }
     };
     Endpoint { key, id, revision, created_at, settings, set_aside }
 }
 
-pub(super) fn destination_from(stored: StoredDestination) -> Destination {
+pub(super) fn destination_from(keys: &Keyring, stored: StoredDestination) -> Destination {
     let StoredDestination {
         id,
         endpoint,
@@ -70,14 +93,16 @@ pub(super) fn destination_from(stored: StoredDestination) -> Destination {
         last_error,
         settings,
     } = stored;
-    let parsed = parse_settings(&settings).and_then(|settings: DestinationSettings| {
-        let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
-        if lacks_url { Err("they have no URL".into()) } else { Ok(settings) }
-    });
+    let parsed = parse_settings(keys, Row::Destination(endpoint, name.as_deref()), &settings).and_then(
+        |settings: DestinationSettings| {
+            let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
+            if lacks_url { Err(Fault::Malformed("they have no URL".into())) } else { Ok(settings) }
+        },
+    );
     let (settings, set_aside) = match parsed {
         Ok(settings) => (settings, None),
         Err(fault) => {
-            (DestinationSettings::default(), Some(set_aside(&format!("The destination {id}"), &fault)))
+            (DestinationSettings::default(), Some(set_aside(&format!("The destination {id}"), fault)))
         }
     };
     Destination { id, endpoint, name, kind, deleted, pending, progress, last_error, settings, set_aside }
@@ -89,7 +114,7 @@ impl Reader<'_> {
     }
 
     pub fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
-        self.rows.endpoint_key(id)
+        Ok(self.rows.endpoint_key(id)?.filter(|key| self.can_see(*key)))
     }
 
     pub fn endpoint_by_key(&self, key: EndpointKey) -> Result<Option<Endpoint>> {
@@ -98,20 +123,26 @@ impl Reader<'_> {
 
     /// Oldest first.
     pub fn endpoints(&self) -> Result<Vec<Endpoint>> {
-        self.endpoints_in(ALL)
+        self.endpoints_after(None, usize::MAX).map(Option::unwrap_or_default)
     }
 
     /// Up to `limit`, oldest first. `after` may have been deleted since; the result is `None` if it never existed.
     pub fn endpoints_after(&self, after: Option<EndpointId>, limit: usize) -> Result<Option<Vec<Endpoint>>> {
         let after = match after.map(|id| self.rows.former_endpoint_key(id)).transpose()? {
-            Some(None) => return Ok(None),
+            Some(found) if found.is_none_or(|key| !self.can_see(key)) => return Ok(None),
             found => found.flatten(),
         };
-        self.endpoints_in(EndpointSet::Page { after, limit }).map(Some)
+        let Some(scope) = self.scope else {
+            return self.endpoints_in(EndpointSet::Page { after, limit }).map(Some);
+        };
+        let mut endpoints = self.endpoints_in(EndpointSet::Keys(scope))?;
+        endpoints.sort_by_key(|endpoint| endpoint.key);
+        Ok(Some(endpoints.into_iter().filter(|endpoint| Some(endpoint.key) > after).take(limit).collect()))
     }
 
     pub(super) fn endpoints_in(&self, set: EndpointSet<'_>) -> Result<Vec<Endpoint>> {
-        Ok(self.rows.endpoints(set)?.into_iter().map(endpoint_from).collect())
+        let visible = self.rows.endpoints(set)?.into_iter().filter(|stored| self.can_see(stored.key));
+        Ok(visible.map(|stored| endpoint_from(self.keys, stored)).collect())
     }
 
     /// Those that are live.
@@ -130,7 +161,8 @@ impl Reader<'_> {
 
     /// Also finds those that are deleted or one-off.
     pub(super) fn any_destinations(&self, ids: &[DestinationId]) -> Result<Vec<Destination>> {
-        Ok(self.rows.destinations(ids)?.into_iter().map(destination_from).collect())
+        let visible = self.rows.destinations(ids)?.into_iter().filter(|stored| self.can_see(stored.endpoint));
+        Ok(visible.map(|stored| destination_from(self.keys, stored)).collect())
     }
 
     pub fn route_of(&self, endpoint: Endpoint) -> Result<Route> {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Status, Time};
-use crate::store::backend::Tally;
+use crate::model::{DestinationKind, Time};
 use crate::store::{DatabaseKind, Reader, Result, Txn};
 
 /// A process that has been silent for this long is taken to be dead.
@@ -54,16 +53,31 @@ pub(super) fn times_of_living(now: Time) -> Range<Time> {
 }
 
 impl Reader<'_> {
+    /// Within a scope, the figures that would tell of other endpoints are 0.
     pub fn status(&self, now: Time) -> Result<ServiceStatus> {
+        let (mut forwarders, is_whole) =
+            (self.rows.forwarders_seen(times_of_living(now))?, self.scope.is_none());
+        if !is_whole {
+            forwarders.iter_mut().for_each(|forwarder| forwarder.in_flight = 0);
+        }
         Ok(ServiceStatus {
             database: self.rows.kind(),
             receivers: self.receivers(now)?,
-            forwarders: self.rows.forwarders_seen(times_of_living(now))?,
-            pending: self.rows.sum_of_tallies(Tally::Status(Status::Pending))?,
-            oldest_due_at: self.rows.oldest_due_at(now)?,
-            database_bytes: self.rows.database_bytes()?,
-            damaged_rows: self.rows.damaged_rows(),
+            forwarders,
+            pending: self.pending_deliveries()?,
+            oldest_due_at: self.oldest_due_at(now)?,
+            database_bytes: if is_whole { self.rows.database_bytes()? } else { 0 },
+            damaged_rows: if is_whole { self.rows.damaged_rows() } else { 0 },
         })
+    }
+
+    fn oldest_due_at(&self, now: Time) -> Result<Option<Time>> {
+        let Some(scope) = self.scope else { return self.rows.oldest_due_at(now) };
+        let destinations = self.any_destinations(&self.rows.destination_ids(scope)?.concat())?;
+        let busy = destinations.iter().filter(|it| it.kind == DestinationKind::Push && it.pending > 0);
+        let times: Vec<Option<Time>> =
+            busy.map(|destination| self.due_at(destination, now)).collect::<Result<_>>()?;
+        Ok(times.into_iter().flatten().filter(|due_at| *due_at <= now).min())
     }
 
     /// Those that are alive.
@@ -102,6 +116,11 @@ impl Txn<'_> {
 
     pub fn receiver_gone(&mut self, id: &str) -> Result<()> {
         self.rows.remove_process(id)
+    }
+
+    /// It needs the arrival lock.
+    pub(super) fn set_note(&self, name: &str, text: &str) -> Result<()> {
+        self.rows.replace_note(name, &self.rows.note(name)?.unwrap_or_default(), text).map(drop)
     }
 
     /// Writes this much, to show that it can be done.

@@ -27,10 +27,12 @@ impl Reader<'_> {
         for id in self.rows.destination_ids(endpoint.as_slice())?.concat() {
             attempts.entry(id).or_default();
         }
-        for Stat { start, measure, count } in self.rows.stats(endpoint, first, resolution.width)? {
+        let parts =
+            self.for_covered(endpoint, |endpoint| self.rows.stats(endpoint, first, resolution.width))?;
+        for Stat { start, measure, count } in parts.into_iter().flatten() {
             let (id, bin) = match measure {
                 Measure::Outcome(outcome) => {
-                    outcomes.insert((start, outcome), count);
+                    *outcomes.entry((start, outcome)).or_default() += count;
                     continue;
                 }
                 Measure::Accepted(id) => (id, None),
@@ -51,8 +53,9 @@ impl Reader<'_> {
                 starts().map(|start| AttemptBucket { start: start_of(start), stats: of(Some(start)) });
             DestinationStats { id: stored.id, total: of(None), buckets: buckets.collect() }
         });
-        let traffic =
-            starts().map(|start| traffic_bucket(start, |outcome| outcomes.get(&(start, outcome)).copied()));
+        let traffic = starts().map(|start| {
+            traffic_bucket(start, |outcome| outcomes.get(&(start, outcome)).copied().unwrap_or(0))
+        });
         Ok(Stats { buckets: traffic.collect(), destinations: destinations.collect() })
     }
 

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::counts::first_kept_minute;
+use super::distinct;
 use super::history::{DESTINATION_DELETED, LOST, NOT_PULLED};
-use super::remove::Announce;
+use super::remove::Removal;
+use super::retention::own_retention;
 use super::sweep::{BATCH_ROWS, Sweep};
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, Lease, Status, Time};
@@ -25,6 +27,7 @@ pub enum Chore {
     FailAbandoned,
     /// Remove what a deleted endpoint left behind.
     PurgeDeleted,
+    /// It spares endpoints with a retention of their own, which are for [`Retention`](crate::store::Retention).
     RemoveFinished {
         before: Time,
     },
@@ -41,6 +44,7 @@ pub enum Chore {
     MergeStats,
     /// Give the unresolved deliveries of an older format their failure groups.
     GroupOldFailures,
+    ForgetAuditEntries,
     /// Give free space back to the system.
     Shrink,
 }
@@ -73,6 +77,9 @@ impl Reader<'_> {
         }
         if self.is_grouping()? {
             chores.push(Chore::GroupOldFailures);
+        }
+        if self.has_old_audit_entries(now)? {
+            chores.push(Chore::ForgetAuditEntries);
         }
         if self.rows.wants_shrinking()? {
             chores.push(Chore::Shrink);
@@ -108,8 +115,11 @@ impl Txn<'_> {
             Chore::PurgeDeleted => self.purge_deleted(),
             Chore::RemoveFinished { before } => {
                 let work = Workset::with_arrival_lock(self)?;
-                let deliveries = self.states(&self.rows.finished_before(before, BATCH_ROWS)?)?;
-                Ok(self.remove(work, &deliveries, Announce::Each)? > 0)
+                let mut deliveries = self.states(&self.rows.finished_before(before, BATCH_ROWS)?)?;
+                let endpoints =
+                    self.endpoints_by_key(&distinct(deliveries.iter().map(|it| it.row.endpoint)))?;
+                deliveries.retain(|it| endpoints.get(&it.row.endpoint).and_then(own_retention).is_none());
+                Ok(self.remove(work, &deliveries, Removal::OneByOne)? > 0)
             }
             Chore::ForgetEvents { before } => {
                 self.rows.lock_arrivals()?;
@@ -123,6 +133,7 @@ impl Txn<'_> {
             }
             Chore::MergeStats => self.merge_stats(),
             Chore::GroupOldFailures => self.group_old_failures(),
+            Chore::ForgetAuditEntries => self.forget_old_audit_entries().map(|()| true),
             Chore::Shrink => self.rows.shrink(),
         }
     }
@@ -176,7 +187,7 @@ impl Txn<'_> {
         let work = Workset::with_arrival_lock(self)?;
         let Some(endpoint) = self.rows.deleted_endpoint()? else { return Ok(false) };
         let batch = Sweep::up_to(endpoint, self.last_delivery_id()?).batch(**self, &[Subset::All])?;
-        if self.remove(work, &batch.deliveries, Announce::Nothing)? == 0
+        if self.remove(work, &batch.deliveries, Removal::Purge)? == 0
             && self.rows.forget_events_of(endpoint, EVENTS_AT_ONCE)? == 0
         {
             self.rows.mark_endpoint_purged(endpoint)?;

@@ -116,7 +116,7 @@ impl<'a> Workset<'a> {
 
     fn add_destinations(&mut self, locked: Vec<StoredDestination>) -> Result<()> {
         for stored in locked {
-            let mut destination = destination_from(stored);
+            let mut destination = destination_from(self.reader.keys, stored);
             // Whoever held the lock while this transaction waited for it wrote a later time, and that is no step.
             let step_at = |now: Time| schedule::clock_step(&destination.progress, now);
             if let Some(step) = step_at(self.now + self.began.elapsed()).and(step_at(self.now)) {

@@ -69,6 +69,10 @@ impl Backend for Sqlite {
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>> {
         Ok(Box::new(FileWatcher::open(&self.file)?))
     }
+
+    fn wipe_free_space(&self, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+        file::wipe(&self.file, is_wanted)
+    }
 }
 
 struct SqlitePool {

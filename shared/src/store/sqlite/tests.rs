@@ -110,7 +110,9 @@ fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
         store.write(|txn| txn.record_all(&vec![&arrival; backlog], &SETTINGS));
         let (connection, shared) = (connect(&store), Shared::default());
         let sql = Sql::begin_write(&connection, &shared).unwrap();
-        let claims = Txn::new(&sql, store.now).claim(&Slots::new(destinations + 1), LEASE).unwrap();
+        let claims = Txn::new(&sql, &crate::store::keys::Keyring::EMPTY, store.now)
+            .claim(&Slots::new(destinations + 1), LEASE)
+            .unwrap();
         assert_eq!(claims.len(), destinations);
         connection.prepare_cached(UNTRIED).unwrap().get_status(StatementStatus::VmStep)
     };

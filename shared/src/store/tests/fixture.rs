@@ -223,7 +223,7 @@ impl Fixture {
 
     /// Every delivery, oldest first.
     pub fn states(&self) -> Vec<DeliveryState> {
-        self.read(|Reader { rows }| {
+        self.read(|Reader { rows, .. }| {
             let all = DeliveryId(0)..DeliveryId(i64::MAX);
             let ids = rows.walk(None, &[Subset::All], all, Order::OldestFirst)?.take(usize::MAX)?;
             let deliveries = rows.deliveries(&ids)?.into_iter().zip(rows.forwards(&ids)?);

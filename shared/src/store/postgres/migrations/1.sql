@@ -105,7 +105,7 @@ CREATE INDEX delivery_unresolved ON delivery (endpoint_id, (id + 0)) WHERE unres
 CREATE INDEX delivery_refused ON delivery (endpoint_id, (id + 0)) WHERE refused;
 CREATE INDEX delivery_by_type ON delivery ((endpoint_id + 0), event_type, (id + 0)) WHERE event_type IS NOT NULL;
 CREATE INDEX delivery_by_event ON delivery (event_id, (endpoint_id + 1), holds_event, (id + 0)) WHERE event_id IS NOT NULL;
-CREATE INDEX delivery_finished ON delivery (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX delivery_finished ON delivery (finished_at, (id + 0)) WHERE finished_at IS NOT NULL;
 CREATE INDEX delivery_replays ON delivery (replay_of, (id + 0)) WHERE replay_of IS NOT NULL;
 CREATE INDEX delivery_duplicates ON delivery (duplicate_of, (id + 0)) WHERE duplicate_of IS NOT NULL;
 CREATE INDEX delivery_copies ON delivery (payload_id, (id + 0)) WHERE payload_id != id;
@@ -262,3 +262,17 @@ CREATE TABLE session (
     hash bytea PRIMARY KEY,
     expires_at bigint NOT NULL
 );
+
+CREATE TABLE token (
+    id bigint PRIMARY KEY,
+    hash bytea NOT NULL UNIQUE,
+    last_used_at bigint,
+    details text NOT NULL
+);
+
+CREATE TABLE audit (
+    id bigint PRIMARY KEY,
+    endpoint text,
+    entry text NOT NULL
+);
+CREATE INDEX audit_by_endpoint ON audit (endpoint, (id + 0));

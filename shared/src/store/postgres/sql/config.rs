@@ -97,6 +97,10 @@ impl ConfigRows for Sql<'_> {
         Ok(all)
     }
 
+    fn all_destination_ids(&self) -> Result<Vec<DestinationId>> {
+        self.all("SELECT id FROM destination ORDER BY id", &[], first_column)
+    }
+
     fn find_one_off(&self, endpoint: EndpointKey, settings: &str) -> Result<Option<DestinationId>> {
         self.value(
             "SELECT id FROM destination WHERE endpoint_id + 0 = $1 AND name IS NULL AND settings = $2",

@@ -125,6 +125,17 @@ impl DeliveryRows for Sql<'_> {
         self.all(sql, &[&time, &limit(count)], first_column)
     }
 
+    fn finished_between(
+        &self,
+        (time, id): (Time, DeliveryId),
+        before: Time,
+        count: usize,
+    ) -> Result<Vec<DeliveryId>> {
+        let sql = "SELECT id FROM delivery WHERE (finished_at, id + 0) > ($1, $2) AND finished_at < $3
+                   ORDER BY finished_at, id + 0 LIMIT $4";
+        self.all(sql, &[&time, &id, &before, &limit(count)], first_column)
+    }
+
     fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>> {
         let sql = for_each_id!("SELECT method, target, content_type FROM payload WHERE id = wanted.id");
         self.one_each(payloads.len(), sql, &[&payloads], head)

@@ -10,7 +10,7 @@ use crate::rules::select::Subset;
 use crate::store::Result;
 use crate::store::backend::{LATE, ListingRows, Order, STATUSES, Walk};
 
-/// A statement for each order. It takes the span of ids, a limit, the endpoint or NULL, and the values to look for.
+/// A statement for each order. It takes the span of ids, a limit, the endpoints or NULL, and the values to look for.
 type Query = [&'static str; 2];
 
 macro_rules! query {
@@ -20,7 +20,7 @@ macro_rules! query {
     (@ $order:literal, $($condition:literal),+) => {
         concat!(
             "SELECT found.id
-             FROM (SELECT $4::bigint WHERE $4 IS NOT NULL UNION ALL SELECT id FROM endpoint WHERE $4 IS NULL AND state = 'live') wanted (endpoint),
+             FROM (SELECT unnest($4::bigint[]) UNION ALL SELECT id FROM endpoint WHERE $4 IS NULL AND state = 'live') wanted (endpoint),
                   unnest($5::bytea[]) value, LATERAL (SELECT 0::bigint AS id WHERE false",
             $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= $1 AND id + 0 < $2 AND ", $condition, " ORDER BY id + 0 ", $order, " LIMIT $3)",)+
             ") found ORDER BY found.id ", $order, " LIMIT $3"
@@ -50,7 +50,7 @@ const BY_EVENT: Query = query!(
 
 struct IndexWalk<'a> {
     sql: &'a Sql<'a>,
-    endpoint: Option<EndpointKey>,
+    endpoints: Option<Vec<EndpointKey>>,
     subsets: Vec<Subset<'a>>,
     unread: Range<DeliveryId>,
     order: Order,
@@ -59,12 +59,18 @@ struct IndexWalk<'a> {
 impl ListingRows for Sql<'_> {
     fn walk<'a>(
         &'a self,
-        endpoint: Option<EndpointKey>,
+        endpoints: Option<&[EndpointKey]>,
         subsets: &[Subset<'a>],
         ids: Range<DeliveryId>,
         order: Order,
     ) -> Result<Box<dyn Walk + 'a>> {
-        Ok(Box::new(IndexWalk { sql: self, endpoint, subsets: subsets.into(), unread: ids, order }))
+        Ok(Box::new(IndexWalk {
+            sql: self,
+            endpoints: endpoints.map(Vec::from),
+            subsets: subsets.into(),
+            unread: ids,
+            order,
+        }))
     }
 
     fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
@@ -100,7 +106,7 @@ impl IndexWalk<'_> {
         let (Range { start, end }, order) = (&self.unread, usize::from(self.order == Order::NewestFirst));
         let name = |status: Status| <&str>::from(status);
         let (query, values): (Query, Vec<&str>) = match subset {
-            Subset::All if self.endpoint.is_none() => {
+            Subset::All if self.endpoints.is_none() => {
                 return self.sql.all(WHOLE_TABLE[order], &[start, end, &limit(count)], first_column);
             }
             Subset::Failure(key) => {
@@ -114,6 +120,6 @@ impl IndexWalk<'_> {
             Subset::EventId(id) => (BY_EVENT, vec![id]),
         };
         let values: Vec<&[u8]> = values.into_iter().map(str::as_bytes).collect();
-        self.sql.all(query[order], &[start, end, &limit(count), &self.endpoint, &values], first_column)
+        self.sql.all(query[order], &[start, end, &limit(count), &self.endpoints, &values], first_column)
     }
 }

@@ -25,6 +25,7 @@ mod listing;
 mod queue;
 mod service;
 mod stats;
+mod team;
 pub mod values;
 
 use std::cell::{Cell, RefCell};

@@ -8,8 +8,8 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, FromSqlOwned, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::model::{
-    DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, Headers, Reason, Signing, Status, Time,
-    Verification,
+    AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, Headers, Reason, Signing,
+    Status, Time, TokenId, Verification,
 };
 use crate::store::backend::EventRole;
 use crate::store::{Result, StoreError};
@@ -91,7 +91,7 @@ macro_rules! stored_as {
         }
     )*};
 }
-stored_as!(i64: Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey => |it| it.0, |number| Some(Self(number)));
+stored_as!(i64: Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey, TokenId, AuditId => |it| it.0, |number| Some(Self(number)));
 stored_as!(String: EndpointId, Signing, Status, Reason, Verification => Self::to_string, |text| text.parse().ok());
 stored_as!(Vec<u8>: Headers => |it| it.0.clone(), |bytes| Some(Self(bytes)));
 

@@ -50,7 +50,11 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
             connection.run(PATIENCE, sum).unwrap()[0].parse::<usize>().unwrap()
         };
         let before = read();
-        usual_work(&mut Txn::new(&sql, store.now), &store.arrival(&endpoint, Some("usual"))).unwrap();
+        usual_work(
+            &mut Txn::new(&sql, &crate::store::keys::Keyring::EMPTY, store.now),
+            &store.arrival(&endpoint, Some("usual")),
+        )
+        .unwrap();
         let count = read() - before;
         sql.roll_back().map(|()| count).unwrap()
     };

@@ -8,6 +8,7 @@ mod migrate;
 mod transfer;
 mod turnstile;
 mod watcher;
+mod wipe;
 
 pub use backup::back_up;
 pub use checkpoint::Checkpointer;
@@ -17,3 +18,4 @@ pub use migrate::format;
 pub use transfer::{NewFile, Snapshot};
 pub use turnstile::Turnstile;
 pub use watcher::FileWatcher;
+pub use wipe::wipe;

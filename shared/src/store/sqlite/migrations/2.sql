@@ -120,6 +120,20 @@ CREATE TABLE note (
 INSERT INTO note SELECT 'ungrouped', value + 1 FROM counter
 WHERE name = 'delivery' AND EXISTS (SELECT 1 FROM tally WHERE name = 'unresolved' AND count > 0);
 
+CREATE TABLE token (
+    id INTEGER PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE, -- SHA-256 of its secret
+    last_used_at INTEGER,
+    details TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY,
+    endpoint TEXT, -- its public id, since entries outlive it
+    entry TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX audit_by_endpoint ON audit (endpoint);
+
 CREATE TABLE receiver (
     id TEXT PRIMARY KEY,
     last_seen_at INTEGER NOT NULL,

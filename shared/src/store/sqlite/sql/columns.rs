@@ -3,8 +3,8 @@
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 
 use crate::model::{
-    DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, Headers, Reason, Signing, Status, Target,
-    Time, Verification,
+    AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, Headers, Reason, Signing,
+    Status, Target, Time, TokenId, Verification,
 };
 use crate::store::backend::EventRole;
 
@@ -23,7 +23,18 @@ macro_rules! as_inner {
         }
     )*};
 }
-as_inner!(Time, EndpointKey, DeliveryId, DestinationId, Headers, Target, EventRole, FailureKey);
+as_inner!(
+    Time,
+    EndpointKey,
+    DeliveryId,
+    DestinationId,
+    Headers,
+    Target,
+    EventRole,
+    FailureKey,
+    TokenId,
+    AuditId
+);
 
 macro_rules! as_text {
     ($($type:ident),* => $text:expr) => {$(

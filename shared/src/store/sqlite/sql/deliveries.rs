@@ -133,6 +133,17 @@ impl DeliveryRows for Sql<'_> {
         self.sound_ids("SELECT id FROM delivery WHERE finished_at < ? ORDER BY finished_at", [time], limit)
     }
 
+    fn finished_between(
+        &self,
+        (time, id): (Time, DeliveryId),
+        before: Time,
+        limit: usize,
+    ) -> Result<Vec<DeliveryId>> {
+        let sql = "SELECT id FROM delivery INDEXED BY delivery_finished
+                   WHERE finished_at >= ?1 AND finished_at < ?3 AND (finished_at > ?1 OR id > ?2) ORDER BY finished_at, id";
+        self.sound_ids(sql, (time, id, before), limit)
+    }
+
     fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>> {
         self.each("SELECT method, target, content_type FROM payload WHERE id = ?", payloads, |select, id| {
             self.read_part(Part::Request(*id), || select.one([id], head))

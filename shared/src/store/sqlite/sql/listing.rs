@@ -113,17 +113,17 @@ struct MergedWalk<'a> {
 impl ListingRows for Sql<'_> {
     fn walk<'a>(
         &'a self,
-        endpoint: Option<EndpointKey>,
+        endpoints: Option<&[EndpointKey]>,
         subsets: &[Subset<'a>],
         ids: Range<DeliveryId>,
         order: Order,
     ) -> Result<Box<dyn Walk + 'a>> {
         let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new(), last_taken: None };
-        if endpoint.is_none() && subsets == [Subset::All] {
-            let (ahead, query) = (VecDeque::new(), WHOLE_TABLE);
+        if endpoints.is_none() && subsets == [Subset::All] {
+            let (ahead, query, endpoint) = (VecDeque::new(), WHOLE_TABLE, None);
             walk.add(Stretch { query, endpoint, value: Null.into(), order, ahead, unread: ids, stride: 64 })?;
         } else {
-            walk.add_indexes(endpoint, subsets, &ids, order)?;
+            walk.add_indexes(endpoints, subsets, &ids, order)?;
         }
         Ok(Box::new(walk))
     }
@@ -142,13 +142,13 @@ impl ListingRows for Sql<'_> {
 impl<'a> MergedWalk<'a> {
     fn add_indexes(
         &mut self,
-        endpoint: Option<EndpointKey>,
+        endpoints: Option<&[EndpointKey]>,
         subsets: &[Subset<'a>],
         ids: &Range<DeliveryId>,
         order: Order,
     ) -> Result<()> {
-        let endpoints: Vec<EndpointKey> = match endpoint {
-            Some(endpoint) => vec![endpoint],
+        let endpoints: Vec<EndpointKey> = match endpoints {
+            Some(endpoints) => endpoints.into(),
             None => self.sql.all("SELECT id FROM endpoint WHERE state = 'live'", [], first_column)?,
         };
         // Among many endpoints, most contribute nothing to a page.

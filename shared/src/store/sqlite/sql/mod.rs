@@ -15,6 +15,7 @@ mod listing;
 pub(super) mod queue;
 mod service;
 mod stats;
+mod team;
 
 use std::cell::{Cell, RefCell};
 
@@ -41,11 +42,17 @@ pub struct Sql<'c> {
     index_changes: RefCell<IndexChanges>,
     is_writing: bool,
     has_met_damage: Cell<bool>,
+    is_overwriting: Cell<bool>,
 }
 
 impl Rows for Sql<'_> {
     fn kind(&self) -> DatabaseKind {
         DatabaseKind::Sqlite
+    }
+
+    fn overwrite_what_is_removed(&self) -> Result<()> {
+        self.is_overwriting.set(true);
+        Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
     }
 
     #[cfg(test)]
@@ -71,6 +78,7 @@ impl<'c> Sql<'c> {
             index_changes: RefCell::default(),
             is_writing,
             has_met_damage: Cell::new(false),
+            is_overwriting: Cell::new(false),
         })
     }
 
@@ -121,6 +129,9 @@ impl Drop for Sql<'_> {
     fn drop(&mut self) {
         if !self.connection.is_autocommit() {
             let _ = self.run("ROLLBACK", []);
+        }
+        if self.is_overwriting.get() {
+            let _ = self.connection.execute_batch("PRAGMA secure_delete = FAST");
         }
     }
 }

@@ -1,16 +1,26 @@
-//! Who may use the admin side.
+//! Who may use the admin side. [`guard`] finds out who is calling, and [`gate`] applies the [`policy`] to each route.
+
+mod call;
+pub mod credentials;
+mod gate;
+pub mod policy;
+mod token_cache;
 
 use std::net::IpAddr;
 
+use actix_web::HttpMessage;
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
-use hookshelf_shared::model::Headers;
+use hookshelf_shared::model::{Headers, Token};
 use hookshelf_shared::settings::Settings;
 
-use crate::credentials;
+pub use call::{Call, Caller};
+pub use gate::gate;
+pub use token_cache::TokenCache;
+
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;
@@ -21,10 +31,13 @@ pub async fn guard(
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let headers = headers_of(request.request());
-    match &state.settings.admin_token {
-        Some(token) if needs_token(&request) => credentials::check(&state, token, &headers).await?,
-        Some(_) => {}
-        None => check_host(&state.settings, &headers)?,
+    let caller = match &state.settings.admin_token {
+        Some(token) if needs_token(&request) => Some(credentials::identify(&state, token, &headers).await?),
+        Some(_) => None,
+        None => Some(check_host(&state.settings, &headers).map(|()| Caller::admin(Token::ANONYMOUS))?),
+    };
+    if let Some(caller) = caller {
+        request.extensions_mut().insert(caller);
     }
     if !request.method().is_safe() {
         check_same_origin(&state.settings, &headers)?;

@@ -1,0 +1,121 @@
+//! Tokens, and the cookies that stand for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::web::Data;
+use data_encoding::HEXLOWER;
+use hmac::{Hmac, KeyInit, Mac};
+use hookshelf_shared::model::{Headers, Secret, Time, Token, header_text};
+use hookshelf_shared::signature::same_secret;
+use hookshelf_shared::store::TokenKey;
+use sha2::{Digest, Sha256};
+
+use super::{Caller, TokenCache};
+use crate::error::ApiError;
+use crate::state::State;
+
+pub const COOKIE: &str = "hookshelf_session";
+pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// A session that would last this much longer than it may was started under a wrong clock, and is void.
+const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
+const MOST_COOKIES_TRIED: usize = 4;
+/// It lets secret scanners, and people, tell what a named token is.
+const TOKEN_PREFIX: &str = "hookshelf_";
+
+pub fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+}
+
+/// Who sent a request with these headers.
+pub async fn identify(
+    state: &Data<State>,
+    admin: &Secret,
+    headers: &Headers,
+) -> Result<Arc<Caller>, ApiError> {
+    if let Some(offered) = bearer(headers)
+        && let Some(caller) = holder_of(state, admin, &offered).await?
+    {
+        return Ok(caller);
+    }
+    for session in sessions(headers) {
+        if let Some(caller) = signed_in_by(state, admin, &session).await? {
+            return Ok(caller);
+        }
+    }
+    Err(unauthorized(
+        "Send HOOKSHELF_ADMIN_TOKEN, or a named token that has not expired or been revoked, as Authorization: Bearer. \
+         Or sign in to the dashboard.",
+    ))
+}
+
+pub async fn holder_of(
+    state: &Data<State>,
+    admin: &Secret,
+    offered: &str,
+) -> Result<Option<Arc<Caller>>, ApiError> {
+    // Hashes are compared, so that not even the length shows in the time.
+    let hash = token_hash(offered);
+    if same_secret(&hash, &token_hash(admin.expose())) {
+        return Ok(Some(Caller::admin(Token::ADMIN)));
+    }
+    if !offered.trim().starts_with(TOKEN_PREFIX) {
+        return Ok(None);
+    }
+    TokenCache::find(state, TokenKey::Hash(hash)).await
+}
+
+async fn signed_in_by(
+    state: &Data<State>,
+    admin: &Secret,
+    session: &str,
+) -> Result<Option<Arc<Caller>>, ApiError> {
+    let hash = session_hash(admin, session);
+    let (end, now) = (state.db.read(move |reader| Ok(reader.session_end(&hash)?)).await?, Time::now());
+    if !end.is_some_and(|end| end > now && end.since(now) <= SESSION_LIFE + CLOCK_SLACK) {
+        return Ok(None);
+    }
+    match session.split_once('.').map(|(id, _)| id.parse()) {
+        None => Ok(Some(Caller::admin(Token::ADMIN))),
+        Some(Ok(id)) => TokenCache::find(state, TokenKey::Id(id)).await,
+        Some(Err(_)) => Ok(None),
+    }
+}
+
+fn random_text() -> String {
+    HEXLOWER.encode(&rand::random::<[u8; 32]>())
+}
+
+pub fn new_token() -> String {
+    format!("{TOKEN_PREFIX}{}", random_text())
+}
+
+/// A named token's session starts with that token's id. The stored hash covers the id too, so it cannot be swapped.
+pub fn new_session(caller: &Caller) -> String {
+    caller.identity.token_id.map_or_else(random_text, |id| format!("{id}.{}", random_text()))
+}
+
+pub fn bearer(headers: &Headers) -> Option<String> {
+    let value = headers.text("authorization")?;
+    let (scheme, credentials) = value.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| credentials.to_owned())
+}
+
+pub fn token_hash(token: &str) -> [u8; 32] {
+    Sha256::digest(token.trim()).into()
+}
+
+/// Keyed with the admin token, so a new one ends every session.
+pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
+    let mac =
+        Hmac::<Sha256>::new_from_slice(token.expose().as_bytes()).expect("HMAC takes a key of any length");
+    mac.chain_update(session).finalize().into_bytes().to_vec()
+}
+
+/// The sessions that the request's cookies name.
+pub fn sessions(headers: &Headers) -> Vec<String> {
+    let cookies = headers.all("cookie").map(header_text).collect::<Vec<_>>().join(";");
+    let ours = cookies.split(';').filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+    ours.take(MOST_COOKIES_TRIED).map(str::to_owned).collect()
+}

@@ -1,0 +1,96 @@
+//! Applies the policy to a route, for as long as its request lasts.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use actix_web::body::{BodySize, BoxBody, MessageBody};
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::middleware::{Next, from_fn};
+use actix_web::web::Bytes;
+use actix_web::{HttpMessage, Route};
+use futures_util::future::LocalBoxFuture;
+
+use super::credentials::unauthorized;
+use super::policy::{self, Permit};
+use super::{Call, TokenCache};
+use crate::error::ApiError;
+
+pub fn gate(route: Route, path: &'static str, operation: &'static str) -> Route {
+    if policy::OPEN.contains(&operation) {
+        return route;
+    }
+    route.wrap(from_fn(move |request: ServiceRequest, next: Next<BoxBody>| async move {
+        let call = Call::of(request.request())?;
+        let permit = Permit::new(operation, call.role())?;
+        request.extensions_mut().insert(permit);
+        let Some(token) = call.caller.identity.token_id else { return next.call(request).await };
+        if let Some(id) = request.match_info().get("id") {
+            check_subject(&call, permit, path, id).await?;
+        }
+        let mut token_ended: LocalBoxFuture<'_, ()> = Box::pin(TokenCache::ended((*call).clone(), token));
+        let response: ServiceResponse = tokio::select! {
+            biased;
+            response = next.call(request) => response?,
+            () = &mut token_ended => return Err(ended().into()),
+        };
+        Ok(response.map_body(|_, body| WhileTokenLasts { body, token_ended }.boxed()))
+    }))
+}
+
+fn ended() -> ApiError {
+    unauthorized("The token has expired or been revoked.")
+}
+
+/// Checks what the path's `{id}` names. Outside the caller's endpoints it gets the 404 of one that does not exist.
+async fn check_subject(call: &Call, permit: Permit, path: &str, id: &str) -> Result<(), ApiError> {
+    let (caller, is_limited) = (call.caller.clone(), !call.caller.has_all_endpoints());
+    match path.split('/').nth(2) {
+        Some("endpoints") => {
+            let is_own = |ids: &Vec<_>| id.parse().is_ok_and(|id| ids.contains(&id));
+            let is_visible = caller.identity.endpoints.as_ref().is_none_or(is_own);
+            is_visible.then_some(()).ok_or_else(|| ApiError::not_found("endpoint"))
+        }
+        Some("deliveries") if is_limited => {
+            let id = id.parse().map_err(|_| ApiError::not_found("delivery"))?;
+            let found = call.db.read(move |reader| Ok(reader.endpoint_of(id)?)).await?;
+            found.map(drop).ok_or_else(|| ApiError::not_found("delivery"))
+        }
+        Some("destinations") if is_limited || permit.needs_ownership() => {
+            let id = id.parse().map_err(|_| ApiError::not_found("destination"))?;
+            let found = call.db.read(move |reader| Ok(reader.destination(id)?)).await?;
+            let destination = found.ok_or_else(|| ApiError::not_found("destination"))?;
+            if permit.needs_ownership() { policy::check_owner(&caller, &destination) } else { Ok(()) }
+        }
+        _ if is_limited => Err(ApiError::not_found("route")),
+        _ => Ok(()),
+    }
+}
+
+/// Cuts off a stream or a long download.
+struct WhileTokenLasts {
+    body: BoxBody,
+    token_ended: LocalBoxFuture<'static, ()>,
+}
+
+impl MessageBody for WhileTokenLasts {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        self.body.size()
+    }
+
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        if self.token_ended.as_mut().poll(context).is_ready() {
+            self.token_ended = Box::pin(std::future::ready(()));
+            return Poll::Ready(Some(Err(ended().into())));
+        }
+        Pin::new(&mut self.body).poll_next(context)
+    }
+
+    fn try_into_bytes(self) -> Result<Bytes, Self> {
+        self.body.try_into_bytes().map_err(|body| Self { body, ..self })
+    }
+}

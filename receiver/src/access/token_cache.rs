@@ -1,0 +1,84 @@
+//! Remembers named tokens for a moment, so that checking one seldom takes the database.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use actix_web::rt;
+use actix_web::web::Data;
+use hookshelf_shared::model::{Time, TokenId};
+use hookshelf_shared::store::TokenKey;
+use tokio::time::{sleep, timeout};
+
+use super::Caller;
+use crate::error::ApiError;
+use crate::state::State;
+
+/// With [`BETWEEN_CHECKS`], this is how long a token outlives its revocation on another receiver.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+const BETWEEN_NOTED_USES: Duration = Duration::from_secs(60);
+/// A read must not wait long for a database that takes no writes.
+const PATIENCE_FOR_NOTE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct TokenCache(Mutex<HashMap<TokenKey, Known>>);
+
+struct Known {
+    caller: Arc<Caller>,
+    expires_at: Option<Time>,
+    read_at: Instant,
+}
+
+impl Known {
+    fn is_good(&self) -> bool {
+        self.read_at.elapsed() < TRUSTED_FOR && self.expires_at.is_none_or(|end| end > Time::now())
+    }
+}
+
+impl TokenCache {
+    fn known(&self) -> MutexGuard<'_, HashMap<TokenKey, Known>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn clear(&self) {
+        self.known().clear();
+    }
+
+    /// `None` if there is no such token, or it has expired.
+    pub async fn find(state: &Data<State>, key: TokenKey) -> Result<Option<Arc<Caller>>, ApiError> {
+        if let Some(known) = state.tokens.known().get(&key).filter(|known| known.is_good()) {
+            return Ok(Some(known.caller.clone()));
+        }
+        let (read_at, now) = (Instant::now(), Time::now());
+        let read = state.db.read(move |reader| {
+            let Some(token) = reader.token(key)?.filter(|token| !token.has_expired(now)) else {
+                return Ok(None);
+            };
+            Ok(Some((Caller::of(reader, &token)?, token)))
+        });
+        let Some((caller, token)) = read.await? else { return Ok(None) };
+        {
+            let mut known = state.tokens.known();
+            known.retain(|_, known| known.is_good());
+            known.insert(key, Known { caller: caller.clone(), expires_at: token.expires_at, read_at });
+        }
+        if !token.last_used_at.is_some_and(|at| (now - BETWEEN_NOTED_USES..=now).contains(&at)) {
+            let state = state.clone();
+            let noted =
+                rt::spawn(async move { state.db.write(move |txn| Ok(txn.token_used(token.id)?)).await });
+            let _ = timeout(PATIENCE_FOR_NOTE, noted).await;
+        }
+        Ok(Some(caller))
+    }
+
+    /// Returns once the token is revoked or has expired.
+    pub async fn ended(state: Data<State>, id: TokenId) {
+        loop {
+            sleep(BETWEEN_CHECKS).await;
+            if let Ok(None) = Self::find(&state, TokenKey::Id(id)).await {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `hookshelf audit`.
+
+use hookshelf_shared::api::{AuditEntry, AuditPage, FieldChange};
+use serde_json::json;
+
+use super::api::{Api, with_query};
+use super::args::Audit;
+use super::output::{as_json, inert, table};
+
+const LONGEST_PAGE: usize = 500;
+
+pub async fn run(api: &Api, Audit { endpoint, limit }: Audit) -> anyhow::Result<()> {
+    let endpoint = match endpoint.as_deref().map(|wanted| wanted.trim().parse()) {
+        Some(Ok(id)) => Some(id),
+        _ => api.endpoint_id(endpoint.as_deref()).await?,
+    };
+    let mut all = AuditPage { entries: Vec::new(), next_before: None };
+    loop {
+        let wanted = LONGEST_PAGE.min(limit as usize - all.entries.len());
+        let query = json!({ "endpoint": endpoint, "limit": wanted, "before": all.next_before });
+        let page: AuditPage = api.get(&with_query("audit", query)).await?;
+        all.entries.extend(page.entries);
+        all.next_before = page.next_before;
+        if all.next_before.is_none() || all.entries.len() >= limit as usize {
+            return api.print(&all, |all| entry_table(&all.entries));
+        }
+    }
+}
+
+fn entry_table(entries: &[AuditEntry]) -> String {
+    if entries.is_empty() {
+        return "The audit log has no such entries.".into();
+    }
+    let change = |FieldChange { name, from, to }: &FieldChange| match (from.is_null(), to.is_null()) {
+        (true, _) => format!("{}={}", inert(name), as_json(to)),
+        (_, true) => format!("{} cleared", inert(name)),
+        _ if from == to => format!("{} changed", inert(name)),
+        _ => format!("{}: {} -> {}", inert(name), as_json(from), as_json(to)),
+    };
+    let row = |entry: &AuditEntry| {
+        let target = entry
+            .target_name
+            .as_ref()
+            .map_or(entry.target.clone(), |name| format!("{name} ({})", entry.target));
+        let changes = entry.changes.iter().map(change).collect::<Vec<_>>().join(", ");
+        [entry.at.to_string(), inert(&entry.actor), inert(&entry.action), inert(&target), changes]
+    };
+    let heading = ["TIME", "ACTOR", "ACTION", "TARGET", "CHANGES"].map(String::from);
+    table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>())
+}

@@ -1,0 +1,65 @@
+//! `hookshelf erase`.
+
+use std::io::{IsTerminal, stdin};
+
+use anyhow::{Context, bail, ensure};
+use awc::http::Method;
+use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};
+use serde_json::{Value, json};
+
+use super::api::{Api, PATIENCE, merged};
+use super::args::Erase;
+use super::bulk::report;
+use super::output::{confirm, remark};
+
+const UNFINISHED: &str = "the erasure is not finished; run the command again";
+const UNSEARCHED: &str =
+    "could not be searched to the end, such as gzip that is damaged or was searched with --contains.";
+
+pub async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
+    ensure!(
+        selection.search.is_some()
+            || selection.contains.is_some()
+            || selection.event_id.is_some()
+            || !selection.ids.is_empty(),
+        "give --search, --contains, --event-id or --ids, to say whose data to erase"
+    );
+    let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
+    let fields = |dry_run: bool| {
+        merged(selection.fields(), json!({ "endpointId": endpoint, "dryRun": dry_run, "progress": true }))
+    };
+    if !dry_run && !yes && stdin().is_terminal() {
+        let found = follow(api, &fields(true)).await?;
+        confirm(&format!(
+            "{} match. Erase them, with their replays and duplicates, for good?",
+            found.matched
+        ))?;
+    }
+    api.print(&follow(api, &fields(dry_run)).await?, |it| {
+        report(&[("Matched", it.matched), ("Erased", it.erased)], &[(it.unsearched, UNSEARCHED)], dry_run)
+    })
+}
+
+async fn follow(api: &Api, fields: &Value) -> anyhow::Result<Erased> {
+    let (_, mut body) = api.open(Method::POST, "erase", Some(fields), PATIENCE).await?;
+    let mut unread = Vec::new();
+    while let Some(piece) = api.next_piece(&mut body).await.context(UNFINISHED)? {
+        unread.extend_from_slice(&piece);
+        while let Some(end) = memchr::memchr(b'\n', &unread) {
+            let line: Value = serde_json::from_slice(unread.drain(..=end).as_slice())?;
+            if let Some(message) = line["error"]["message"].as_str() {
+                bail!("{UNFINISHED}. {message}");
+            }
+            let ErasureProgress { stage, counts } = serde_json::from_value(line)?;
+            remark(&match stage {
+                ErasureStage::Searching => format!("Searching: {} found", counts.matched),
+                ErasureStage::Erasing => {
+                    format!("Erasing: {} gone, for {} matches", counts.erased, counts.matched)
+                }
+                ErasureStage::Wiping => "Wiping the file's free space".into(),
+                ErasureStage::Done => return Ok(counts),
+            });
+        }
+    }
+    bail!(UNFINISHED)
+}
