@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message
 from http.client import HTTPConnection, HTTPResponse
@@ -36,6 +37,20 @@ def until(look: Callable[[], T], patience: float = PATIENCE) -> T:
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@contextmanager
+def running(command: list[str | Path], port: int) -> Iterator[None]:
+    def listens() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command) as process:
+        try:
+            until(listens)
+            yield
+        finally:
+            process.terminate()
 
 
 def github(secret: str, body: bytes, event_id: str, event: str = "push") -> dict[str, str]:
@@ -94,6 +109,23 @@ class Server(Client):
         self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True)
         assert any(line.startswith("dashboard:") for line in self.process.stdout or []), "it did not start"
         return self
+
+    @contextmanager
+    def listening(self, endpoint: str, *flags: str | Path) -> Iterator[None]:
+        """Runs `hookshelf listen` under the name `pc`."""
+        command = [self.binary, "listen", endpoint, "--name", "pc", "--server", self.url, *flags]
+        with subprocess.Popen(command, env={}, stdout=subprocess.DEVNULL) as process:
+            try:
+                until(lambda: any(it["online"] for it in self.get(f"/api/endpoints/{endpoint}")["destinations"]))
+                yield
+            finally:
+                process.terminate()
+
+    def attempt(self, body: bytes = b"x", **destination: Any) -> dict:
+        """Makes one attempt at a new destination."""
+        endpoint = self.endpoint(retry={"maxAttempts": 1})
+        self.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": "app", **destination})
+        return self.finished(self.deliver(endpoint, body))["attemptHistory"][0]
 
     def stop(self) -> None:
         self.process.terminate()

@@ -46,6 +46,8 @@ pub enum Command {
         after_help = "Example:\n  HOOKSHELF_DATABASE_URL=postgres://hookshelf@db/hookshelf hookshelf restore monday.sqlite"
     )]
     Restore { file: PathBuf },
+    #[command(hide = true, name = hookshelf_shared::transform::protocol::COMMAND)]
+    TransformWorker,
     #[command(flatten)]
     Client(ClientCommand),
     /// Print a shell's completions

@@ -7,6 +7,7 @@ mod encryption;
 mod health;
 mod logging;
 mod roles;
+mod transform_worker;
 mod up;
 
 use std::io::Write;
@@ -36,6 +37,9 @@ fn run(args: Args) -> anyhow::Result<()> {
             "--server is for the client commands; this one acts on this machine, by the HOOKSHELF_* settings"
         );
     }
+    if args.connection.proxy.is_some() && !matches!(args.command, Some(Command::Client(_))) {
+        anyhow::bail!("--proxy is for the client commands; the server's proxy is HOOKSHELF_FORWARD_PROXY");
+    }
     match args.command.unwrap_or(Command::Up(args.up)) {
         Command::Client(command) => client::run(&args.connection, command),
         Command::Completions { shell } => {
@@ -49,13 +53,17 @@ fn run(args: Args) -> anyhow::Result<()> {
         Command::Forwarder(role) => roles::forwarder(&start("forwarder", !role.supervised)?, &role),
         Command::Backup { file } => backup::back_up(&Settings::from_environment()?, &file),
         Command::Restore { file } => backup::restore(&Settings::from_environment()?, &file),
+        Command::TransformWorker => transform_worker::run(),
         Command::Health => health::check(&Settings::from_environment()?),
     }
 }
 
 /// Reads the settings and starts the log. Children of `up` leave the warnings to it.
 fn start(role: &'static str, warn: bool) -> anyhow::Result<Settings> {
-    let settings = Settings::from_environment()?;
+    let mut settings = Settings::from_environment()?;
+    // On Linux this stays the running program, even after an upgrade has replaced its file.
+    let running = std::path::PathBuf::from("/proc/self/exe");
+    settings.program = if running.exists() { running } else { std::env::current_exe()? };
     logging::start(&settings, role);
     for warning in settings.warnings.iter().filter(|_| warn) {
         log::warn!("{warning}");

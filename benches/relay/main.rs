@@ -15,6 +15,7 @@ mod isolation;
 mod load;
 mod relay;
 mod report;
+mod responses;
 mod scale;
 mod search;
 mod sink;
@@ -29,7 +30,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
@@ -39,6 +40,7 @@ const SECTIONS: [(&str, fn()); 9] = [
     ("isolation", isolation::latency_beside_trouble),
     ("memory", isolation::memory_for_huge_input),
     ("team", team::costs),
+    ("responses", responses::costs),
 ];
 
 #[derive(Parser)]

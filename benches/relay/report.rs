@@ -13,6 +13,11 @@ pub fn rounds() -> impl Iterator<Item = (usize, &'static Subject)> {
     places.map(|place| (place % subjects.len(), &subjects[place % subjects.len()]))
 }
 
+/// The same for features that another build may lack.
+pub fn own_rounds() -> impl Iterator<Item = &'static Subject> {
+    rounds().map(|(_, subject)| subject).filter(|subject| !matches!(subject, Subject::OtherBuild(_)))
+}
+
 /// Measurements by subject and name, one from each round.
 #[derive(Default)]
 pub struct Samples(BTreeMap<(&'static Subject, String), Vec<f64>>);

@@ -6,15 +6,10 @@ use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Until};
 use crate::relay::{Relay, SPAN};
-use crate::report::{Samples, rounds};
+use crate::report::{Samples, own_rounds};
 use crate::subject::Subject;
 
 const ADMIN: &str = "made-up-admin-token-for-the-benchmark";
-
-/// Another build may lack these features.
-fn own_rounds() -> impl Iterator<Item = &'static Subject> {
-    rounds().map(|(_, subject)| subject).filter(|subject| !matches!(subject, Subject::OtherBuild(_)))
-}
 
 pub fn costs() {
     let mut samples = Samples::default();

@@ -61,5 +61,5 @@ def test_a_phone_gets_the_list_and_the_delivery_in_turn(page, server):
     page.click(".delivery")
     page.sees("xxxx", "#pane")
     assert page.run("const pane = document.querySelector('#pane'); return pane.scrollWidth <= pane.clientWidth")
-    page.press("← Deliveries")
+    page.click(".back a")
     until(lambda: page.find(".delivery"))

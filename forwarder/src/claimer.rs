@@ -14,7 +14,7 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::lane::{Job, LARGEST_SMALL_BODY, SharedPayload};
+use crate::lane::{Ending, Job, LARGEST_SMALL_BODY, SharedPayload};
 use crate::presence::Presence;
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
@@ -28,7 +28,7 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 pub enum News {
     /// Attempts of one run. One without an outcome is left to its lease.
     Ended {
-        attempts: Vec<(Claim, Option<Outcome>)>,
+        attempts: Vec<(Claim, Option<Ending>)>,
         is_run_over: bool,
     },
     Committed(Result<()>),
@@ -52,7 +52,7 @@ pub struct Claimer<'s> {
     /// Those of the attempts in flight.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
-    ended: Vec<(Claim, Outcome)>,
+    ended: Vec<(Claim, Ending)>,
     due_at: Option<Time>,
     /// When `due_at` was read. `None` if something has happened since.
     looked_at: Option<Instant>,
@@ -198,20 +198,22 @@ impl<'s> Claimer<'s> {
 
     fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
         let ended: Vec<(Lease, &Outcome)> =
-            self.ended.iter().map(|(claim, outcome)| (claim.lease, outcome)).collect();
+            self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
+        let attached: Vec<_> =
+            self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
         if self.leases_runs {
             self.slots.plan_runs(ended.iter().map(|(lease, outcome)| (lease.destination, *outcome)));
         }
         let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
-        let result = self.writer.settle_and_claim(&ended, slots, self.settings.lease);
+        let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
         if let Err(StoreError::Unreachable(_)) = result {
             // It may have committed. An attempt that was given back leaves its number to the next claim, so giving
             // it back again could strike out another forwarder's lease.
-            self.ended.retain(|(_, outcome)| matches!(outcome, Outcome::Attempted(_)));
+            self.ended.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
         }
         let (settled, claims) = result?;
-        for ((claim, outcome), settled) in self.ended.drain(..).zip(settled) {
-            log_settled(&claim, &outcome, settled);
+        for ((claim, ending), settled) in self.ended.drain(..).zip(settled) {
+            log_settled(&claim, &ending.outcome, settled);
         }
         let claims = claims?;
         let is_empty = claims.is_empty();
@@ -237,7 +239,8 @@ impl<'s> Claimer<'s> {
             }
             let payload = known.upgrade().unwrap_or_default();
             *known = Arc::downgrade(&payload);
-            let lease_end = Instant::now() + claim.until.since(Time::now()).min(settings.lease);
+            let lease_end =
+                Instant::now() + claim.until.since(Time::now()).min(claim.settings().lease(settings.lease));
             jobs.push(Job { claim, payload, lease_end });
         }
         self.due_at = writer.read(|reader| {

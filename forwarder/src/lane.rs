@@ -7,21 +7,24 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::model::{Headers, Payload, Time};
-use hookshelf_shared::outbound::Outbound;
+use hookshelf_shared::model::{Attachments, Payload, Time};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Claim, Database, Outcome, ReadPool, Report, StoreError, Verdict};
+use hookshelf_shared::transform::{Prepared, Workers};
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout_at;
 
 use crate::claimer::News;
-use crate::{Sender, attempt};
+use crate::{Sender, attempt_with};
 
 /// A body above this goes by the lane for large ones.
 pub const LARGEST_SMALL_BODY: i64 = 256 << 10;
 /// After this long, what a run has not started is given back, so that a slow attempt holds up nothing else.
 const RUN_PATIENCE: Duration = Duration::from_millis(100);
+
+const DAMAGED: &str = "Nothing was sent: the stored request lies in a damaged part of the database. Have the provider \
+    send it again, or take it from a backup.";
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
 pub type SharedPayload = OnceLock<Result<Option<Payload>, StoreError>>;
@@ -34,8 +37,20 @@ pub struct Job {
     pub lease_end: Instant,
 }
 
+pub struct Ending {
+    pub outcome: Outcome,
+    pub attachments: Attachments,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, attachments: Attachments::default() }
+    }
+}
+
 pub struct Lane {
     sender: Sender,
+    workers: Arc<Workers>,
     timeout: Duration,
     news: mpsc::Sender<News>,
     database: Database,
@@ -48,22 +63,29 @@ impl Lane {
     pub async fn run(
         settings: &Settings,
         database: &Database,
+        workers: Arc<Workers>,
         news: mpsc::Sender<News>,
         mut runs: UnboundedReceiver<Vec<Job>>,
     ) {
         let (sender, timeout) = (Sender::new(settings.egress.clone()), settings.forward_timeout);
-        let lane =
-            Rc::new(Self { sender, timeout, news, database: database.clone(), reader: Mutex::default() });
+        let lane = Rc::new(Self {
+            sender,
+            workers,
+            timeout,
+            news,
+            database: database.clone(),
+            reader: Mutex::default(),
+        });
         while let Some(run) = runs.recv().await {
             let lane = lane.clone();
             actix_rt::spawn(async move { lane.work_through(run.into()).await });
         }
     }
 
-    /// A run ends early at an attempt that is slow or not accepted.
+    /// A run ends early at an attempt that is slow or not accepted, or whose sender is waiting.
     async fn work_through(&self, mut waiting: VecDeque<Job>) {
         let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
-        let given_back = |job: Job| (job.claim, Some(Outcome::NotStarted));
+        let given_back = |job: Job| (job.claim, Some(Outcome::NotStarted.into()));
         let mut ended = Vec::new();
         while let Some(job) = waiting.pop_front() {
             let outcome = {
@@ -78,10 +100,13 @@ impl Lane {
                     attempt.await
                 }
             };
-            let is_accepted =
-                matches!(outcome, Some(Outcome::Attempted(Report { verdict: Verdict::Delivered, .. })));
+            let is_accepted = matches!(
+                outcome,
+                Some(Ending { outcome: Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }), .. })
+            );
+            let is_awaited = outcome.as_ref().is_some_and(|ending| ending.attachments.response.is_some());
             ended.push((job.claim, outcome));
-            if !is_accepted {
+            if !is_accepted || is_awaited {
                 ended.extend(waiting.drain(..).map(given_back));
             }
         }
@@ -89,18 +114,17 @@ impl Lane {
     }
 
     /// `None` leaves it to its lease, so that a row that can never be read ends dead and does not spin.
-    async fn work_on(&self, job: &Job) -> Option<Outcome> {
-        let outbound = match job.payload.get().filter(|_| job.claim.size <= LARGEST_SMALL_BODY) {
-            Some(payload) => outbound(&job.claim, payload),
-            None => self.prepare_large(job).await,
+    async fn work_on(&self, job: &Job) -> Option<Ending> {
+        let payload = match job.payload.get() {
+            Some(payload) => payload.clone(),
+            None => self.read_large(job).await,
         };
-        match outbound {
-            Ok(Some(outbound)) => {
-                let lease_left = job.lease_end.saturating_duration_since(Instant::now());
-                Some(attempt(&self.sender, outbound, lease_left, self.timeout).await)
+        match payload {
+            Ok(Some(payload)) => Some(self.send(job, payload).await),
+            Ok(None) => Some(Outcome::NotStarted.into()),
+            Err(StoreError::Damaged) => {
+                Some(Outcome::Attempted(Report::unsent(Verdict::Failed, Some(DAMAGED.into()))).into())
             }
-            Ok(None) => Some(Outcome::NotStarted),
-            Err(StoreError::Damaged) => Some(Outcome::Attempted(damaged())),
             Err(error) => {
                 log::error!("cannot read delivery {}: {error}", job.claim.lease.delivery);
                 None
@@ -108,38 +132,29 @@ impl Lane {
         }
     }
 
-    async fn prepare_large(&self, job: &Job) -> Result<Option<Outbound>, StoreError> {
+    async fn send(&self, Job { claim, lease_end, .. }: &Job, payload: Payload) -> Ending {
+        let (prepared, sent) = self.workers.prepare(claim, payload).await;
+        let (outcome, response) = match prepared {
+            Prepared::Ended(report) => (Outcome::Attempted(report), None),
+            Prepared::Send(outbound) => {
+                let (options, timeout) =
+                    (claim.send_options(Time::now()), claim.settings().timeout(self.timeout));
+                let lease_left = lease_end.saturating_duration_since(Instant::now());
+                attempt_with(&self.sender, outbound, &options, lease_left, timeout).await
+            }
+        };
+        let sent = sent.filter(|_| matches!(outcome, Outcome::Attempted(_)));
+        Ending { outcome, attachments: Attachments { sent, response } }
+    }
+
+    async fn read_large(&self, job: &Job) -> Result<Option<Payload>, StoreError> {
         let mut reader = self.reader.lock().await;
         let pool = match &*reader {
             Some(pool) => pool.clone(),
             None => reader.insert(Arc::new(ReadPool::with_size(&self.database, 1)?)).clone(),
         };
-        let (claim, payload) = (job.claim.clone(), job.payload.clone());
-        let read_and_sign = move || {
-            outbound(&claim, payload.get_or_init(|| pool.read(|reader| reader.payload(claim.lease.delivery))))
-        };
-        actix_rt::task::spawn_blocking(read_and_sign)
-            .await
-            .map_err(|error| StoreError::Other(error.to_string()))?
-    }
-}
-
-fn outbound(
-    claim: &Claim,
-    payload: &Result<Option<Payload>, StoreError>,
-) -> Result<Option<Outbound>, StoreError> {
-    Ok(payload.clone()?.map(|payload| claim.outbound(payload, Time::now())))
-}
-
-fn damaged() -> Report {
-    let error = "Nothing was sent: the stored request lies in a damaged part of the database. Have the provider send \
-                 it again, or take it from a backup.";
-    Report {
-        verdict: Verdict::Failed,
-        duration: Duration::ZERO,
-        status_code: None,
-        error: Some(error.into()),
-        response_headers: Headers::default(),
-        response_body: None,
+        let (id, payload) = (job.claim.lease.delivery, job.payload.clone());
+        let read = move || payload.get_or_init(|| pool.read(|reader| reader.payload(id))).clone();
+        actix_rt::task::spawn_blocking(read).await.map_err(|error| StoreError::Other(error.to_string()))?
     }
 }

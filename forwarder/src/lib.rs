@@ -7,15 +7,17 @@ mod claimer;
 mod lane;
 mod presence;
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use hookshelf_shared::Stop;
 pub use hookshelf_shared::http::{Client, Sender};
-use hookshelf_shared::outbound::Outbound;
+use hookshelf_shared::model::AppResponse;
+use hookshelf_shared::outbound::{Outbound, SendOptions};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, Outcome, StoreError};
+use hookshelf_shared::transform::Workers;
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::claimer::{Claimer, Lanes, News};
@@ -32,11 +34,17 @@ pub fn run(
     let ((small, small_jobs), (large, large_jobs)) = (unbounded_channel(), unbounded_channel());
     let (news, for_claimer) = mpsc::channel();
     let claimer = Claimer::open(settings, database, Lanes { small, large }, news.clone())?;
-    let news = &news;
+    let (news, workers) = (&news, &Arc::new(Workers::new(settings)));
     thread::scope(|scope| {
         let claiming = scope.spawn(move || claimer.run(&for_claimer, stop));
         scope.spawn(move || {
-            actix_rt::System::new().block_on(Lane::run(settings, database, news.clone(), large_jobs))
+            actix_rt::System::new().block_on(Lane::run(
+                settings,
+                database,
+                workers.clone(),
+                news.clone(),
+                large_jobs,
+            ))
         });
         actix_rt::System::new().block_on(async {
             let (stop, stop_news) = (stop.clone(), news.clone());
@@ -45,7 +53,7 @@ pub fn run(
                 let _ = stop_news.send(News::Stop);
             });
             ready();
-            Lane::run(settings, database, news.clone(), small_jobs).await;
+            Lane::run(settings, database, workers.clone(), news.clone(), small_jobs).await;
         });
         claiming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -58,12 +66,24 @@ pub async fn attempt(
     lease_left: Duration,
     timeout: Duration,
 ) -> Outcome {
+    attempt_with(sender, outbound, &SendOptions::default(), lease_left, timeout).await.0
+}
+
+/// The same with a destination's options. It gives the whole response too, if those ask for it.
+pub async fn attempt_with(
+    sender: &Sender,
+    outbound: Outbound,
+    options: &SendOptions,
+    lease_left: Duration,
+    timeout: Duration,
+) -> (Outcome, Option<AppResponse>) {
     // A lease may be only just longer than the timeout, so a little is forgiven and taken off the attempt,
     // along with time to settle it.
     if lease_left < timeout.mul_f64(0.9) {
-        return Outcome::NotStarted;
+        return (Outcome::NotStarted, None);
     }
-    Outcome::Attempted(sender.send(outbound, timeout.min(lease_left.mul_f64(0.95))).await)
+    let (report, response) = sender.send_with(outbound, options, timeout.min(lease_left.mul_f64(0.95))).await;
+    (Outcome::Attempted(report), response)
 }
 
 #[cfg(test)]

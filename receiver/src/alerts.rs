@@ -9,7 +9,7 @@ use hookshelf_shared::model::{
     Alert, AlertKind, AlertMessage, AlertState, DestinationUrl, Headers, Report, Secret, Target, Time,
 };
 use hookshelf_shared::outbound::Outbound;
-use hookshelf_shared::settings::{Address, Egress};
+use hookshelf_shared::settings::Address;
 use hookshelf_shared::store::{AlertRound, Reader, StoreError};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -92,7 +92,11 @@ impl Chat {
     pub fn of(state: &State) -> Option<Self> {
         let url = DestinationUrl::parse(state.settings.alert_url.as_ref().map(Secret::expose)?).ok()?;
         // The operator chose this address, so the rules for destinations do not hold for it.
-        Some(Self { sender: Sender::new(Egress::default()), url, dashboard: dashboard_url(state) })
+        Some(Self {
+            sender: Sender::new(state.settings.egress.without_rules()),
+            url,
+            dashboard: dashboard_url(state),
+        })
     }
 
     pub async fn post_test(&self) -> Report {

@@ -75,6 +75,7 @@ pub fn run_on(
         let listeners: Vec<Listener> = [listener].into_iter().chain(ingest_listener).collect();
         let listening = state.listening.get_or_init(|| Listening { main, ingest });
         rt::spawn(alerts::run(state.clone()));
+        rt::spawn(ingest::WaitingSenders::serve(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
         ready(listening);

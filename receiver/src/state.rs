@@ -7,6 +7,7 @@ use std::time::Duration;
 use hookshelf_shared::Stop;
 use hookshelf_shared::settings::{Address, Settings};
 use hookshelf_shared::store::{Database, StoreError};
+use hookshelf_shared::transform::Workers;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -15,7 +16,7 @@ use crate::budget::Budget;
 use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
-use crate::ingest::{EndpointCache, IngestTally};
+use crate::ingest::{EndpointCache, IngestTally, WaitingSenders};
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
 #[derive(Debug)]
@@ -32,6 +33,8 @@ pub struct State {
     pub database: Database,
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
+    pub transforms: Workers,
+    pub waiting_senders: WaitingSenders,
     pub body_budget: Budget,
     pub event_streams: Arc<Semaphore>,
     /// Wakes the housekeeper after a deletion.
@@ -55,6 +58,8 @@ impl State {
             database: database.clone(),
             endpoints: EndpointCache::default(),
             tokens: TokenCache::default(),
+            transforms: Workers::new(settings),
+            waiting_senders: WaitingSenders::default(),
             body_budget: Budget::default(),
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),
             chores: Notify::new(),

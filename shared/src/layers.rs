@@ -3,8 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 11] =
-    ["base", "signature", "model", "settings", "outbound", "http", "pull", "api", "rules", "config", "store"];
+const LAYERS: [&str; 12] = [
+    "base",
+    "signature",
+    "model",
+    "settings",
+    "outbound",
+    "http",
+    "transform",
+    "pull",
+    "api",
+    "rules",
+    "config",
+    "store",
+];
 
 fn source_files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

@@ -16,6 +16,7 @@ pub mod settings;
 pub mod signature;
 mod stop;
 pub mod store;
+pub mod transform;
 
 pub use stop::Stop;
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Report, Target, Verdict, check_range,
+    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Report, Target, Tls, Verdict, check_range,
     header_text,
 };
-use crate::outbound::Outbound;
+use crate::outbound::{Outbound, SendOptions};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -37,11 +37,31 @@ pub struct Pulled {
     /// It failed verification, so the credentials of the client's URL must not go with it.
     #[serde(default)]
     pub is_unverified: bool,
+    /// These three are the destination's settings.
+    pub host: Option<String>,
+    #[serde(default)]
+    pub retry_on: Vec<u16>,
+    #[serde(default)]
+    pub title_case_headers: bool,
+    /// The delivery's sender is waiting, so the report should have `wholeResponseBase64`.
+    #[serde(default)]
+    pub is_awaited: bool,
 }
 
 impl Pulled {
     pub fn encode_headers(headers: &Headers) -> HeaderPairs {
         headers.iter().map(|(name, value)| [name.into(), BASE64.encode(value)]).collect()
+    }
+
+    pub fn send_options(&self, tls: Option<Tls>) -> SendOptions {
+        let (host, retry_on) = (self.host.clone(), self.retry_on.clone());
+        SendOptions {
+            tls,
+            host,
+            retry_on,
+            title_case_headers: self.title_case_headers,
+            keeps_response: self.is_awaited,
+        }
     }
 
     /// `None` if it is not well formed.
@@ -87,6 +107,9 @@ pub struct PullReport {
     #[schema(value_type = Vec<Vec<String>>)]
     pub response_headers: HeaderPairs,
     pub response_body: Option<String>,
+    /// The exact bytes of a body of up to 1 MiB, for a claim with `isAwaited`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_response_base64: Option<String>,
 }
 
 impl PullReport {
@@ -109,6 +132,7 @@ impl PullReport {
             error: report.and_then(|report| report.error.clone()),
             response_headers: headers.map(|(name, value)| [name.into(), header_text(value)]).collect(),
             response_body: report.and_then(|report| report.response_body.as_deref().map(Report::body_text)),
+            whole_response_base64: None,
         }
     }
 

@@ -12,8 +12,8 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use hookshelf_shared::api::{DestinationView, EndpointList, EndpointView};
 use hookshelf_shared::http::Client;
-use hookshelf_shared::model::{DestinationUrl, EndpointId, Secret, Target};
-use hookshelf_shared::settings::{admin_token_from_environment, token_from_environment};
+use hookshelf_shared::model::{DestinationUrl, EndpointId, Secret, Target, Tls};
+use hookshelf_shared::settings::{Egress, Proxies, admin_token_from_environment, token_from_environment};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -112,11 +112,22 @@ impl Api {
             .filter(|url| !url.trim().is_empty());
         let server = parse_server(given.as_deref().unwrap_or(DEFAULT_SERVER))
             .map_err(|problem| anyhow!("--server or HOOKSHELF_URL {problem}"))?;
+        let proxy = connection.proxy.clone().or_else(|| std::env::var("HOOKSHELF_PROXY").ok());
+        let proxies =
+            proxy.filter(|proxy| !proxy.trim().is_empty()).map(|proxy| Proxies::named(&proxy)).transpose();
+        let proxies =
+            proxies.map_err(|problem| anyhow!("--proxy or HOOKSHELF_PROXY {problem}"))?.unwrap_or_default();
         let (token, token_variable) = match token_from_environment()? {
             Some(token) => (Some(token), "HOOKSHELF_TOKEN"),
             None => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN"),
         };
-        Ok(Self { client: Client::default(), server, token, token_variable, prints_json: connection.json })
+        Ok(Self {
+            client: Client::new(Egress::through(proxies), Tls::default()),
+            server,
+            token,
+            token_variable,
+            prints_json: connection.json,
+        })
     }
 
     fn unreachable(&self, cause: &str) -> ApiError {
@@ -150,8 +161,11 @@ impl Api {
             return Ok((headers, body));
         }
         // A proxy responds for a server that is away, with any status.
-        let ErrorBody { error } = serde_json::from_slice(&self.read(body).await?)
-            .map_err(|_| self.unreachable(&format!("something else answered {status}")))?;
+        let ErrorBody { error } =
+            serde_json::from_slice(&self.read(body).await?).map_err(|_| match status {
+                407 => self.unreachable("the proxy wants a user name and a password in its URL"),
+                _ => self.unreachable(&format!("something else answered {status}")),
+            })?;
         let server = &self.server;
         let message = match (status, error.resource.as_deref(), &self.token) {
             (401, _, None) => format!(

@@ -69,8 +69,13 @@ async fn find(
     }
 }
 
-async fn change(api: &Api, which: DestinationName, fields: Value) -> anyhow::Result<()> {
-    let path = format!("destinations/{}", find(api, which).await?.id);
+async fn change(api: &Api, which: DestinationName, mut fields: Value) -> anyhow::Result<()> {
+    let DestinationView { id, tls, .. } = find(api, which).await?;
+    if let (Some(present), Some(given @ Value::Object(_))) = (tls, fields.get_mut("tls")) {
+        // The API replaces the whole set, and a flag changes only its own part.
+        *given = merged(json!(present), given.take());
+    }
+    let path = format!("destinations/{id}");
     api.print(&api.patch(&path, &fields).await?, views::destination)
 }
 

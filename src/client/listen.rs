@@ -5,24 +5,25 @@ use std::time::{Duration, Instant};
 
 use actix_rt::time::{sleep, timeout};
 use anyhow::{Context, anyhow, bail};
-use data_encoding::HEXLOWER;
+use data_encoding::BASE64;
 use futures_util::future::join_all;
-use hookshelf_forwarder::{Sender, attempt};
+use hookshelf_forwarder::{Sender, attempt_with};
 use hookshelf_shared::Stop;
-use hookshelf_shared::api::{Claimed, DestinationView, EndpointView, Identity, Settlement};
-use hookshelf_shared::model::{DestinationKind, DestinationUrl, Role, Signing, Status, Time};
+use hookshelf_shared::api::{Claimed, EndpointView, Settlement};
+use hookshelf_shared::http::check_tls;
+use hookshelf_shared::model::{DestinationUrl, Status, Time, Tls};
 use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::Outcome;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::api::{Api, ApiError, merged, without_nulls};
+use super::api::{Api, ApiError, without_nulls};
 use super::args::Listen;
-use super::output::{DIM, inert, paint, remark, shown};
-use super::views;
+use super::enrol::{default_name, enrol, forget};
+use super::output::{DIM, as_json, inert, paint, remark, shown};
+use super::{secrets, views};
 use crate::roles::on_signal;
 
 /// Shorter than the client's patience, and than that of common proxies.
@@ -35,7 +36,9 @@ struct Listener<'a> {
     api: &'a Api,
     /// The destination's path in the API.
     path: String,
-    to: DestinationUrl,
+    to: &'a DestinationUrl,
+    args: &'a Listen,
+    tls: Option<Tls>,
     sender: Sender,
     stop: Stop,
     is_connected: Cell<bool>,
@@ -51,20 +54,33 @@ struct Line<'a> {
     event_type: Option<&'a str>,
 }
 
-pub async fn run(
-    api: &Api,
-    Listen { endpoint, to, name, signing, concurrency, forget: _ }: Listen,
-) -> anyhow::Result<()> {
+fn tls_of(args: &Listen) -> anyhow::Result<Option<Tls>> {
+    let ca = secrets::read("certificate", args.ca_file.as_deref(), None)?;
+    let tls = Tls { ca, insecure: args.insecure, ..Tls::default() };
+    check_tls(&tls).map_err(|invalid| anyhow!("--ca-file {}", invalid.problem))?;
+    if args.insecure {
+        remark("With --insecure, the app's certificate is not checked.");
+    }
+    Ok((tls != Tls::default()).then_some(tls))
+}
+
+pub async fn run(api: &Api, args: Listen) -> anyhow::Result<()> {
+    let tls = tls_of(&args)?;
+    args.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
     let stop = Stop::default();
     let signalled = stop.clone();
     on_signal(move |_| signalled.request())?;
-    let (endpoint, name) = (api.endpoint(&endpoint).await?, name.unwrap_or_else(default_name));
-    let Some(to) = to else { return forget(api, &endpoint, name.trim()).await };
-    let destination = enrol(api, &endpoint, name.trim(), signing).await?;
+    let (endpoint, name) =
+        (api.endpoint(&args.endpoint).await?, args.name.clone().unwrap_or_else(default_name));
+    let Some(to) = &args.to else { return forget(api, &endpoint, name.trim()).await };
+    let destination = enrol(api, &endpoint, name.trim(), &args).await?;
     let (EndpointView { name: endpoint, url, .. }, waiting) = (endpoint, destination.pending);
     remark(&format!(
         "Listening as {name}: {endpoint} ({url}) goes to {to}. {waiting} waiting. Ctrl-C ends it."
     ));
+    if let Some(filter) = &destination.filter {
+        remark(&format!("It takes only {}; --event-type '*' takes all.", as_json(filter)));
+    }
     if destination.paused {
         remark("This destination is paused; resume it in the dashboard.");
     }
@@ -73,6 +89,8 @@ pub async fn run(
         api,
         path,
         to,
+        args: &args,
+        tls,
         sender: Sender::new(Egress::default()),
         stop,
         is_connected: Cell::new(true),
@@ -82,78 +100,15 @@ pub async fn run(
         listener.stop.request();
         result
     };
-    join_all((0..concurrency).map(|_| work())).await.into_iter().collect()
-}
-
-fn default_name() -> String {
-    let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
-    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
-}
-
-async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::Result<()> {
-    let own = endpoint.destinations.iter().find(|it| it.name == name && it.kind == DestinationKind::Pull);
-    let id = own.with_context(|| format!("no one listens as {name} on this endpoint"))?.id;
-    api.delete(&format!("destinations/{id}")).await?;
-    api.print(&json!({ "id": id }), |_| format!("Deliveries no longer wait for {}.", inert(name)))
-}
-
-/// Finds this name's destination, or creates it.
-async fn enrol(
-    api: &Api,
-    endpoint: &EndpointView,
-    name: &str,
-    signing: Option<String>,
-) -> anyhow::Result<DestinationView> {
-    let known = endpoint.destinations.iter().find(|destination| destination.name == name);
-    let refreshes = match &signing {
-        Some(signing) => signing == "refresh",
-        None => known.is_some_and(|known| known.signing == Signing::Refresh),
-    };
-    let secret = if refreshes { own_signing_secret(api, endpoint).await? } else { None };
-    let signing = without_nulls(json!({ "signing": signing, "signingSecret": secret }));
-    let destination = match known {
-        Some(known) if known.kind != DestinationKind::Pull => {
-            bail!("the endpoint already forwards to a destination named {name}; give another --name")
-        }
-        Some(known) => {
-            api.patch(&format!("destinations/{}", known.id), &signing).await.map_err(|error| match error {
-                ApiError::Refused { status: 403, message, .. } => {
-                    anyhow!("{message} If {name} is not yours, give another --name")
-                }
-                error => error.into(),
-            })?
-        }
-        None => {
-            // An app under development is down often, and should lose nothing by it.
-            let fields = merged(signing, json!({ "name": name, "kind": "pull", "holdWhenDown": true }));
-            let created = api.post(&format!("endpoints/{}/destinations", endpoint.id), &fields).await?;
-            remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
-            created
-        }
-    };
-    if let Some(secret) = secret {
-        remark(&format!("Deliveries are signed with a secret of your own. Give your app this one: {secret}"));
-    }
-    Ok(destination)
-}
-
-/// For a listener's token, which may not sign with the endpoint's secret. It is the same at each start, and has a form
-/// that every provider's library takes.
-async fn own_signing_secret(api: &Api, endpoint: &EndpointView) -> anyhow::Result<Option<String>> {
-    let Some(token) = &api.token else { return Ok(None) };
-    let role = match api.get::<Identity>("session").await {
-        // A server from before named tokens has no such route.
-        Err(ApiError::Refused { status: 405, .. }) => Role::Admin,
-        identity => identity?.role,
-    };
-    let hash = Sha256::digest(format!("signing secret {} {}", endpoint.id, token.expose()));
-    Ok((role == Role::Listener).then(|| format!("whsec_{}", HEXLOWER.encode(&hash[..24]))))
+    join_all((0..args.concurrency).map(|_| work())).await.into_iter().collect()
 }
 
 impl Listener<'_> {
     async fn work(&self) -> anyhow::Result<()> {
         // The server gets the URL without its password.
-        let mut ask = json!({ "url": self.to.to_string(), "wait": HOLD_SECONDS, "reopen": true });
+        let mut ask = without_nulls(
+            json!({ "url": self.to.to_string(), "host": self.args.host, "wait": HOLD_SECONDS, "reopen": true }),
+        );
         while !self.stop.is_requested() {
             let asked_at = Instant::now();
             let answer = tokio::select! {
@@ -170,18 +125,26 @@ impl Listener<'_> {
     }
 
     async fn deliver(&self, pulled: &Pulled, asked_at: Instant) -> anyhow::Result<()> {
-        let outbound = pulled.outbound(self.to.clone()).context("the server's claim is not well formed")?;
+        let mut outbound =
+            pulled.outbound(self.to.clone()).context("the server's claim is not well formed")?;
+        // They may be credentials, which a request that failed verification never gets.
+        for (name, value) in self.args.header.iter().filter(|_| !pulled.is_unverified) {
+            outbound.headers.set(name, value.as_bytes());
+        }
         let title = pulled.event_type.clone().unwrap_or_else(|| {
             format!("{} /{}", outbound.method, outbound.target.sub_path().trim_start_matches('/'))
         });
         let lease_left = Duration::from_millis(pulled.lease_ms).saturating_sub(asked_at.elapsed());
-        let report =
-            match attempt(&self.sender, outbound, lease_left, Duration::from_millis(pulled.timeout_ms)).await
-            {
-                Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
-                Outcome::NotStarted => PullReport::new(pulled, None),
-            };
+        let (options, limit) =
+            (pulled.send_options(self.tls.clone()), Duration::from_millis(pulled.timeout_ms));
+        let (outcome, response) = attempt_with(&self.sender, outbound, &options, lease_left, limit).await;
+        let mut report = match outcome {
+            Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
+            Outcome::NotStarted => PullReport::new(pulled, None),
+        };
+        report.whole_response_base64 = response.map(|response| BASE64.encode(&response.body));
         let fields = serde_json::to_value(&report)?;
+        report.whole_response_base64 = None;
         // Left unsettled it would be sent again, so this outlasts a restart of the server.
         let Settlement { status, .. } = loop {
             match self.call("settle", &fields).await? {

@@ -11,6 +11,8 @@ use toml::de::{DeTable, DeValue};
 
 /// Tables whose keys are the user's own, not fields.
 const FREE_KEYS: [&str; 2] = [".headers", ".filter.body"];
+/// `transformFile = "a.js"` stands for `transform` with that file's text, and so for the others.
+const FROM_FILES: [&str; 4] = ["transform", "ca", "clientCertificate", "clientKey"];
 /// A shorter value would be found all over ordinary words.
 const SHORTEST_HIDDEN: usize = 6;
 
@@ -66,9 +68,20 @@ impl Manifest {
         for (key, value) in table {
             let name =
                 if has_free_keys { key.get_ref().to_string() } else { key.get_ref().to_lower_camel_case() };
+            let from_file =
+                name.strip_suffix("File").filter(|field| !has_free_keys && FROM_FILES.contains(field));
+            let (is_file, name) = (from_file.is_some(), from_file.unwrap_or(&name).to_owned());
             let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
             self.offsets.insert(path.clone(), key.span().start);
-            if fields.insert(name, self.value(value, &path)?).is_some() {
+            let value = match value.get_ref() {
+                DeValue::String(file) if is_file => {
+                    self.file_text(file).map_err(|problem| self.error_in(&path, &problem))?
+                }
+                // In a script, `${` belongs to JavaScript.
+                DeValue::String(script) if name == "transform" && !has_free_keys => script.as_ref().into(),
+                _ => self.value(value, &path)?,
+            };
+            if fields.insert(name, value).is_some() {
                 return Err(self.error_in(&path, &format!("{path} is set twice")));
             }
         }
@@ -101,6 +114,14 @@ impl Manifest {
             }
         };
         converted.map_err(|problem| self.error_at(value.span().start, &problem))
+    }
+
+    /// The path counts from the manifest's folder.
+    fn file_text(&mut self, file: &str) -> Result<Value, String> {
+        let path = Path::new(&self.name).with_file_name("").join(self.expand(file)?);
+        std::fs::read_to_string(&path)
+            .map(Value::from)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 
     /// Puts each variable's value in place of `${NAME}`. `$${` stands for `${`.

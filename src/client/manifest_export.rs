@@ -83,6 +83,7 @@ impl Variables {
             "toleranceSeconds": endpoint.tolerance_seconds,
             "expectEverySeconds": endpoint.expect_every_seconds,
             "retentionSeconds": endpoint.retention_seconds,
+            "respondFrom": literal(&endpoint.respond_from),
             "dedupe": unless(endpoint.dedupe, Dedupe::default()),
         });
         // With a default destination, these three are that one's.
@@ -107,6 +108,12 @@ impl Variables {
         });
         let headers: Map<String, Value> =
             destination.headers.keys().map(|name| (name.clone(), self.add(owner, name).into())).collect();
+        let tls = destination.tls.as_ref().map(|tls| {
+            merged(
+                json!(tls),
+                json!({ "clientKey": self.secret(tls.client_key.is_some(), owner, "client key") }),
+            )
+        });
         without_nulls(json!({
             "name": literal(&destination.name),
             "kind": unless(destination.kind, DestinationKind::default()),
@@ -121,6 +128,12 @@ impl Variables {
             "ordered": unless(destination.ordered, false),
             "maxConcurrency": destination.max_concurrency,
             "maxPerSecond": destination.max_per_second,
+            "host": destination.host,
+            "timeoutMs": destination.timeout_ms,
+            "retryOn": unless(&destination.retry_on, &Vec::new()),
+            "titleCaseHeaders": unless(destination.title_case_headers, false),
+            "transform": destination.transform,
+            "tls": tls,
         }))
     }
 }

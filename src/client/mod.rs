@@ -7,6 +7,7 @@ mod audit;
 mod bulk;
 mod destinations;
 mod endpoints;
+mod enrol;
 mod erase;
 mod export;
 mod incidents;
@@ -15,6 +16,7 @@ mod listen;
 mod manifest;
 mod manifest_export;
 mod output;
+mod preview;
 mod results;
 mod secrets;
 mod send;
@@ -42,6 +44,7 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
             ClientCommand::Tail(args) => tail::run(api, args).await,
             ClientCommand::Search(args) => inspect::search(api, args).await,
             ClientCommand::Show(args) => inspect::show(api, args).await,
+            ClientCommand::Preview(args) => preview::run(api, args).await,
             ClientCommand::Explain(args) => inspect::explain(api, args).await,
             ClientCommand::Wait(args) => inspect::wait(api, args).await,
             ClientCommand::Send(args) => send::sample(api, args).await,

@@ -122,6 +122,7 @@ fn attempt(attempt: &Attempt) -> String {
         ("Took", shown(attempt.duration_ms.map(|ms| format!("{ms} ms")))),
         ("Response", response.trim().chars().take(300).collect()),
         ("Error", shown(attempt.error.as_ref())),
+        ("Transformed", attempt.sent.as_ref().map(super::preview::request).unwrap_or_default()),
     ])
 }
 
@@ -139,6 +140,7 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
         ("Largest body", shown(endpoint.max_body_bytes)),
         ("Tolerance", shown(endpoint.tolerance_seconds)),
         ("Expects every", shown(endpoint.expect_every_seconds.map(|seconds| format!("{seconds} s")))),
+        ("Responds from", as_json(&endpoint.respond_from)),
         ("Retention", shown(endpoint.retention_seconds.map(|seconds| format!("{seconds} s")))),
         ("Response", as_json(&endpoint.response)),
         ("Deliveries", counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")),
@@ -177,9 +179,26 @@ pub fn destination(destination: &DestinationView) -> String {
         ("Signing", destination.signing.to_string()),
         ("When down", shown(destination.hold_when_down.then_some("holds its deliveries"))),
         ("Order", shown(destination.ordered.then_some("one at a time, as they arrived"))),
+        ("Host", shown(destination.host.as_ref())),
+        ("Timeout", shown(destination.timeout_ms.map(|millis| format!("{millis} ms")))),
+        ("Also retries", as_json(Some(&destination.retry_on).filter(|statuses| !statuses.is_empty()))),
+        ("TLS", destination.tls.as_ref().map(tls).unwrap_or_default()),
+        (
+            "Transform",
+            shown(destination.transform.as_ref().map(|script| format!("{} lines", script.lines().count()))),
+        ),
         ("At once", shown(destination.max_concurrency)),
         ("Each second", shown(destination.max_per_second.as_ref())),
     ])
+}
+
+fn tls(tls: &hookshelf_shared::model::Tls) -> String {
+    let parts = [
+        tls.ca.as_ref().map(|_| "its own authority"),
+        tls.client_key.as_ref().map(|_| "a client certificate"),
+        tls.insecure.then_some("INSECURE: any certificate is accepted"),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {

@@ -50,6 +50,7 @@ const TABLE: &str = "
     GET /api/deliveries/{id}/diagnosis vloa
     POST /api/deliveries/{id}/diagnosis a
     POST /api/deliveries/{id}/replay oa
+    POST /api/deliveries/{id}/preview a
     GET /api/tokens a
     POST /api/tokens a
     DELETE /api/tokens/{id} a

@@ -7,6 +7,7 @@ import { deliveryHref } from "../../lib/route.js";
 import { outcome, spaced } from "../../lib/words.js";
 import { badge, pairs, section, timeLabel } from "../../ui/controls.js";
 import { paged } from "../../ui/paged.js";
+import { sentRequest } from "./sent.js";
 import { deciding } from "./story.js";
 
 /** @typedef {Record<string, any>} Attempt */
@@ -32,18 +33,36 @@ const isRunning = ({ durationMs, error }) => durationMs === null && !error;
 
 /** @param {Attempt} attempt @param {string} key Tells it from all others on the page. @param {string} target @returns {Child} */
 function attemptView(attempt, key, target) {
-  const { startedAt, statusCode, durationMs, error, message, responseHeaders, responseBody } = attempt;
+  const { startedAt, statusCode, durationMs, error, message, responseHeaders, responseBody, sent } = attempt;
   const about = [`attempt ${attempt.attempt}`, durationMs !== null && duration(durationMs), target];
   const response = [h("summary", null, "The response"), responseBody && h("pre.code", null, responseBody)];
   return [
     h(
       "div.row",
       null,
-      h("strong", null, statusCode ?? (isRunning(attempt) ? "Sending…" : error ? "No response" : "Not sent")),
+      h(
+        "strong",
+        null,
+        statusCode ??
+          (isRunning(attempt)
+            ? "Sending…"
+            : error
+              ? "No response"
+              : sent?.cancelled
+                ? "Cancelled by its transform"
+                : "Not sent"),
+      ),
       h("span.muted.grow", null, about.filter(Boolean).join(" · ")),
       timeLabel(startedAt, brief),
     ),
     message ? h("code", null, message) : error && h("p", null, error),
+    sent &&
+      h(
+        "details",
+        { "data-key": `${key} ${attempt.attempt} sent` },
+        h("summary", null, "What the transform made"),
+        sentRequest(sent),
+      ),
     statusCode && h("details", { "data-key": `${key} ${attempt.attempt}` }, response, pairs(responseHeaders)),
   ];
 }

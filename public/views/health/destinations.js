@@ -10,6 +10,7 @@ import { route } from "../../lib/route.js";
 import { badge, button, section } from "../../ui/controls.js";
 import { toast } from "../../ui/toast.js";
 import { deleteDestination, editDestination } from "../settings/destination-form.js";
+import { editTransform } from "../settings/transform.js";
 
 /** @typedef {import("../../lib/api.js").Destination} Destination */
 
@@ -40,7 +41,7 @@ function conditions(filter) {
 }
 
 /** @param {Destination} destination @returns {string} */
-function rules({ filter, ordered, maxConcurrency, maxPerSecond, holdWhenDown, signing }) {
+function rules({ filter, ordered, maxConcurrency, maxPerSecond, holdWhenDown, signing, transform }) {
   return [
     filter && `only ${conditions(filter).join(" and ").slice(0, 500)}`,
     ordered && "in order",
@@ -48,6 +49,7 @@ function rules({ filter, ordered, maxConcurrency, maxPerSecond, holdWhenDown, si
     maxPerSecond && `${maxPerSecond} a second`,
     holdWhenDown && "holds when down",
     signing === "refresh" && "re-signed",
+    transform && "transformed",
   ]
     .filter(Boolean)
     .join(" · ");
@@ -86,6 +88,10 @@ function card(destination) {
       may("admin") &&
         button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {
           "aria-label": `Edit ${name}`,
+        }),
+      may("admin") &&
+        button("Transform", () => editTransform(findDestination(endpointId, id)), {
+          "aria-label": `Transform for ${name}`,
         }),
       may("admin") &&
         route.page === "settings" &&

@@ -5,6 +5,7 @@ import { findEndpoint, findProvider, loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { checkbox, field, input, numberInput, numberOf, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { connectionFields, readConnection } from "./connection-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
 import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
@@ -101,6 +102,7 @@ function fields(endpointId, destination) {
       ),
       signingFields(destination),
     ),
+    connectionFields(destination),
   ];
 }
 
@@ -125,6 +127,7 @@ export function editDestination(endpointId, destination = {}) {
       maxConcurrency: numberOf(values.maxConcurrency),
       maxPerSecond: numberOf(values.maxPerSecond),
       ...readShorthand(values),
+      ...readConnection(values),
     });
     await loadCatalog();
   };

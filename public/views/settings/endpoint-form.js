@@ -20,6 +20,29 @@ const DEDUPE = {
 };
 
 /** @param {Endpoint} endpoint @returns {HTMLElement} */
+function respondFromFields({ destinations, respondFrom }) {
+  const names = Object.fromEntries((destinations ?? [{ name: "default" }]).map(({ name }) => [name, name]));
+  const choice = select(
+    "respondFrom.destination",
+    { "": "None: acknowledge at once", ...names },
+    respondFrom?.destination,
+  );
+  return h(
+    "div.columns",
+    null,
+    field("Pass back the response of", choice),
+    field(
+      "Wait for it at most (ms)",
+      numberInput("respondFrom.withinMs", respondFrom?.withinMs, { placeholder: "2500" }),
+    ),
+  );
+}
+
+/** @param {Record<string, string>} values @returns {object | null} */
+const readRespondFrom = ({ "respondFrom.destination": destination, "respondFrom.withinMs": withinMs }) =>
+  destination ? { destination, withinMs: numberOf(withinMs) } : null;
+
+/** @param {Endpoint} endpoint @returns {HTMLElement} */
 function moreFields(endpoint) {
   return h(
     "details",
@@ -34,6 +57,7 @@ function moreFields(endpoint) {
       "Keep finished deliveries for (seconds)",
       numberInput("retentionSeconds", endpoint.retentionSeconds, { placeholder: "As long as the server does" }),
     ),
+    respondFromFields(endpoint),
     retryFields(endpoint.retry),
     signingFields(endpoint),
     optionalSecret(
@@ -87,6 +111,7 @@ export function endpointForm(endpoint = {}) {
       dedupe: values.dedupe,
       ...readShorthand(values),
       response: readResponse(values),
+      respondFrom: readRespondFrom(values),
       retry: readRetry(values),
       maxBodyBytes: numberOf(values.maxBodyBytes),
       toleranceSeconds: numberOf(values.toleranceSeconds),

@@ -16,7 +16,7 @@ import { sampleButtons } from "./try-it.js";
 
 /** @param {Endpoint} endpoint @returns {Child} */
 function general(endpoint) {
-  const { id, url, provider, expectEverySeconds, retentionSeconds } = endpoint;
+  const { id, url, provider, expectEverySeconds, retentionSeconds, respondFrom } = endpoint;
   return section(
     "Settings",
     button("Edit endpoint", () => editEndpoint(findEndpoint(id))),
@@ -24,6 +24,8 @@ function general(endpoint) {
       URL: h("code", null, url),
       Verifies: findProvider(provider)?.name ?? "Nothing: every request is accepted",
       Expects: expectEverySeconds && `A request at least every ${duration(expectEverySeconds * 1000)}`,
+      Responds:
+        respondFrom && `As ${respondFrom.destination} does, if that is within ${duration(respondFrom.withinMs)}`,
       Keeps: retentionSeconds && `Finished deliveries for ${duration(retentionSeconds * 1000)}`,
     }),
     h("div.row", null, sampleButtons(endpoint), h("a.button", { href: pageHref("activity") }, "Who changed it")),

@@ -25,6 +25,10 @@ const LISTENERS_FIELDS: &[&str] = &[
     "maxPerSecond",
     "ordered",
     "holdWhenDown",
+    "host",
+    "timeoutMs",
+    "retryOn",
+    "titleCaseHeaders",
 ];
 
 /// The least roles that may use a route.
@@ -121,8 +125,9 @@ pub fn hide_from(role: Role, endpoint: &mut EndpointView) {
     if role == Monitor {
         (endpoint.forward_url, endpoint.scheme, endpoint.response) = (None, None, None);
         endpoint.warnings.clear();
-        for DestinationView { url, filter, headers, last_error, .. } in &mut endpoint.destinations {
-            (*url, *filter, *last_error) = (None, None, None);
+        for DestinationView { url, filter, headers, last_error, transform, .. } in &mut endpoint.destinations
+        {
+            (*url, *filter, *last_error, *transform) = (None, None, None, None);
             headers.clear();
         }
     }

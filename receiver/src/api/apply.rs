@@ -14,7 +14,7 @@ use super::activity::save_routes;
 use super::difference::{self, Changed};
 use super::input::{Fields, Json};
 use super::views::ViewMaker;
-use super::{Reply, large_json};
+use super::{Reply, large_json, transforms};
 use crate::access::{Call, Caller};
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -41,6 +41,7 @@ pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFie
     if fields.endpoints.len() > 1000 {
         return Err(Invalid::new("endpoints", "give at most 1,000 at a time").into());
     }
+    check_transforms(&call, &fields.endpoints).await?;
     let with_id = |fields: Object| Ok((fields, EndpointId::random().map_err(ApiError::internal)?));
     let described: Arc<Described> =
         fields.endpoints.into_iter().map(with_id).collect::<Result<_, ApiError>>()?;
@@ -54,6 +55,20 @@ pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFie
         call.chores.notify_one();
     }
     large_json(blocking(move || plan.describe(&views, is_dry_run)).await?).await
+}
+
+async fn check_transforms(call: &Call, endpoints: &[Object]) -> Result<(), ApiError> {
+    let mut checked = std::collections::HashSet::new();
+    for (outer, endpoint) in endpoints.iter().enumerate() {
+        for (inner, destination) in
+            endpoint.get("destinations").and_then(|it| it.as_array()).into_iter().flatten().enumerate()
+        {
+            let script = destination["transform"].as_str().filter(|script| checked.insert(*script));
+            transforms::check(call, script, Some(&format!("endpoints[{outer}].destinations[{inner}]")))
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 /// Each endpoint's fields, with an id in case it is new and has none.

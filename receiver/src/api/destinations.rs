@@ -9,7 +9,7 @@ use hookshelf_shared::store::Reader;
 use super::activity::{Activity, save_route};
 use super::input::{Fields, Id, Identifies, Json};
 use super::views::{ViewMaker, destination_view};
-use super::{Reply, endpoints};
+use super::{Reply, endpoints, transforms};
 use crate::access::Call;
 use crate::error::ApiError;
 
@@ -49,6 +49,7 @@ pub async fn create_destination(
     Id(id): Id<EndpointId>,
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
+    transforms::check(&call, fields.transform().as_deref(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let created = call.db.write(move |txn| {
         txn.lock_configuration()?;
@@ -79,6 +80,7 @@ pub async fn update_destination(
     Id(id): Id<DestinationId>,
     Json(fields): Json<DestinationFields>,
 ) -> Reply {
+    transforms::check(&call, fields.transform().as_deref(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let updated = call.db.write(move |txn| {
         txn.lock_configuration()?;

@@ -76,7 +76,7 @@ pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
 }
 
 fn changed_fields(old: &Value, new: &Value, skipped: &[&str]) -> Vec<FieldChange> {
-    let is_unset = |value: &Value| [json!(null), json!(false), json!({})].contains(value);
+    let is_unset = |value: &Value| [json!(null), json!(false), json!({}), json!([])].contains(value);
     let fields = new.as_object().into_iter().flatten();
     fields
         .filter(|(name, _)| !LEFT_OUT.contains(&name.as_str()) && !skipped.contains(&name.as_str()))

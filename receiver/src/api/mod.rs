@@ -31,6 +31,7 @@ mod session;
 mod strict;
 mod tokens;
 mod traffic;
+mod transforms;
 mod views;
 
 use actix_web::http::{Method, StatusCode, header};
@@ -88,6 +89,7 @@ operations![
     incidents::get_stats,
     incidents::list_alerts,
     incidents::test_alert,
+    transforms::preview_delivery,
     replay::replay_delivery,
     bulk_replay::replay_endpoint,
     providers::list_providers,

@@ -6,18 +6,21 @@ use actix_web::{HttpRequest, HttpResponse};
 use data_encoding::BASE64;
 use hookshelf_shared::api::{Claimed, Settlement};
 use hookshelf_shared::model::{
-    Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Status, Time, check_range,
+    AppResponse, Attachments, Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Invalid,
+    Status, Time, check_range,
 };
 use hookshelf_shared::pull::{PullReport, Pulled};
 use hookshelf_shared::store::{Claim, Lease, Outcome, Reader, Settled};
+use hookshelf_shared::transform::Prepared;
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::input::{Fields, Id, Json};
+use super::input::{Fields, Id, Json, LARGEST_JSON};
 use super::{Reply, destinations, large_json};
 use crate::access::Call;
 use crate::connection::Client;
+use crate::db::blocking;
 use crate::error::ApiError;
 
 /// A listener that vanishes without closing its connection counts as online for this much longer.
@@ -34,10 +37,18 @@ pub struct ClaimFields {
     wait: Option<u64>,
     /// End the `down` state, as a client does when it starts.
     reopen: Option<bool>,
+    /// The `Host` header that the client sends, in place of the destination's `host`.
+    host: Option<String>,
 }
 
 impl Fields for ClaimFields {}
-impl Fields for PullReport {}
+impl Fields for PullReport {
+    const LARGEST: usize = LARGEST_JSON + AppResponse::LARGEST_BODY.div_ceil(3) * 4;
+
+    fn long_text_bytes(body: &[u8]) -> usize {
+        body.len()
+    }
+}
 
 fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
     let (destination, endpoint) = destinations::find(reader, id)?;
@@ -56,11 +67,11 @@ async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duratio
             return Err(ApiError::set_aside());
         }
         let now = Time::now();
-        Ok((destination.progress, reader.due_at(&destination, now)?.map(|due_at| due_at.since(now))))
+        Ok((reader.due_at(&destination, now)?.map(|due_at| due_at.since(now)), destination))
     });
-    let ((progress, due_in), now) = (read.await?, Time::now());
+    let ((due_in, Destination { progress, settings, .. }), now) = (read.await?, Time::now());
     if progress.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&progress.last_seen_at) {
-        note_listener(call, id, ONLINE_FOR + call.settings.forward_timeout).await?;
+        note_listener(call, id, ONLINE_FOR + settings.timeout(call.settings.forward_timeout)).await?;
     }
     Ok(due_in)
 }
@@ -82,6 +93,8 @@ pub async fn claim_forward(
     Json(fields): Json<ClaimFields>,
 ) -> Reply {
     check_range("wait", fields.wait, 0..=300)?;
+    let host = fields.host.clone();
+    host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
     let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
     let (mut commits, lease) = (call.db.commits.subscribe(), call.settings.lease);
     if time_until_due(&call, id).await? == Some(Duration::ZERO) || fields.reopen == Some(true) {
@@ -92,7 +105,8 @@ pub async fn claim_forward(
             }
             Ok(txn.claim_pulled(id, fields.url.clone(), lease)?)
         });
-        if let Some(claim) = claim.await? {
+        if let Some(mut claim) = claim.await? {
+            host.into_iter().for_each(|host| claim.send_as(host));
             return large_json(Claimed { claim: pulled(&call, claim).await? }).await;
         }
     }
@@ -114,39 +128,80 @@ pub async fn claim_forward(
     Ok(HttpResponse::Ok().json(Claimed { claim: None }))
 }
 
+/// `None` if the delivery is gone, or its transform has ended the attempt.
 async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
+    let lease = claim.lease;
+    let read =
+        call.db.read(move |reader| Ok(reader.summary(lease.delivery)?.zip(reader.payload(lease.delivery)?)));
+    let Some((summary, payload)) = read.await? else { return Ok(None) };
+    let (prepared, sent) = call.transforms.prepare(&claim, payload).await;
+    let attachments = Attachments { sent, response: None };
+    let outbound = match prepared {
+        Prepared::Send(outbound) => outbound,
+        Prepared::Ended(report) => {
+            return settle(call, lease, Outcome::Attempted(report), attachments).await.map(|_| None);
+        }
+    };
+    if !attachments.is_empty() {
+        call.db.write_around_damage(move |txn| Ok(txn.attach(&[(lease, &attachments)])?)).await?;
+    }
+    let (options, settings) = (claim.send_options(Time::now()), claim.settings());
     let [lease_ms, timeout_ms] =
-        [call.settings.lease, call.settings.forward_timeout].map(|time| time.as_millis() as u64);
-    let read = call.db.read(move |reader| {
-        let found = reader.outbound(&claim, Time::now())?.zip(reader.summary(claim.lease.delivery)?);
-        Ok(found.map(|(outbound, summary)| Pulled {
-            delivery_id: summary.id,
-            attempt: claim.lease.attempt,
-            event_type: summary.event_type,
-            lease_ms,
-            timeout_ms,
-            method: outbound.method,
-            target: outbound.target.0,
-            headers_base64: Pulled::encode_headers(&outbound.headers),
-            body_base64: BASE64.encode(&outbound.body),
-            is_outdated: outbound.is_outdated,
-            is_unverified: !claim.sends_credentials(),
-        }))
+        [settings.lease(call.settings.lease), settings.timeout(call.settings.forward_timeout)]
+            .map(|time| time.as_millis() as u64);
+    let pulled = blocking(move || Pulled {
+        delivery_id: summary.id,
+        attempt: lease.attempt,
+        event_type: summary.event_type,
+        lease_ms,
+        timeout_ms,
+        method: outbound.method,
+        target: outbound.target.0,
+        headers_base64: Pulled::encode_headers(&outbound.headers),
+        body_base64: BASE64.encode(&outbound.body),
+        is_outdated: outbound.is_outdated,
+        is_unverified: !claim.sends_credentials(),
+        host: options.host,
+        retry_on: options.retry_on,
+        title_case_headers: options.title_case_headers,
+        is_awaited: options.keeps_response,
     });
-    read.await
+    pulled.await.map(Some)
+}
+
+async fn settle(
+    call: &Call,
+    lease: Lease,
+    outcome: Outcome,
+    attachments: Attachments,
+) -> Result<Settled, ApiError> {
+    let settled = call.db.write_around_damage(move |txn| {
+        find_pull(**txn, lease.destination)?;
+        let settled = txn.settle(lease, &outcome, rand::random())?;
+        if settled != Settled::Superseded {
+            txn.attach(&[(lease, &attachments)])?;
+        }
+        Ok(settled)
+    });
+    settled.await
 }
 
 /// Record how a leased attempt ended. A repeat changes nothing, but never repeat `not_started`.
 #[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
-pub async fn settle_forward(call: Call, Id(id): Id<DestinationId>, Json(report): Json<PullReport>) -> Reply {
+pub async fn settle_forward(
+    call: Call,
+    Id(id): Id<DestinationId>,
+    Json(mut report): Json<PullReport>,
+) -> Reply {
     let lease = Lease { delivery: report.delivery_id, destination: id, attempt: report.attempt };
-    let outcome = report.into_report()?.map_or(Outcome::NotStarted, Outcome::Attempted);
-    let settled = call.db.write_around_damage(move |txn| {
-        find_pull(**txn, id)?;
-        Ok(txn.settle(lease, &outcome, rand::random())?)
-    });
-    let (status, next_attempt_at) = match settled.await? {
+    let whole = report.whole_response_base64.take().map(|text| BASE64.decode(text.as_bytes())).transpose();
+    let whole = whole.map_err(|_| Invalid::new("wholeResponseBase64", "is not base64"))?;
+    let report = report.into_report()?;
+    let response = report.as_ref().zip(whole).and_then(|(report, body)| AppResponse::of(report, body.into()));
+    let (outcome, attachments) =
+        (report.map_or(Outcome::NotStarted, Outcome::Attempted), Attachments { sent: None, response });
+    let (status, next_attempt_at) = match settle(&call, lease, outcome, attachments).await? {
         Settled::Finished(status) => (Some(status), None),
         Settled::DueAt(due_at) => (Some(Status::Pending), Some(due_at)),
         Settled::Superseded => (None, None),

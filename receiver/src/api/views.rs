@@ -4,7 +4,7 @@ use actix_web::HttpRequest;
 use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
 use hookshelf_shared::model::{
     Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Role,
-    Route, Time,
+    Route, Time, Tls,
 };
 use hookshelf_shared::store::Reader;
 
@@ -48,6 +48,7 @@ impl ViewMaker {
 
     pub fn view(&self, route: Route, counts: Counts) -> EndpointView {
         let (set_aside, warnings) = (route.set_aside().map(str::to_owned), route.warnings(self.body_limit));
+        let respond_from = route.respond_from();
         let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
         let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
@@ -71,6 +72,7 @@ impl ViewMaker {
             dedupe: settings.dedupe,
             expect_every_seconds: settings.expect_every_seconds,
             retention_seconds: settings.retention_seconds,
+            respond_from,
             warnings: set_aside.iter().cloned().chain(warnings).collect(),
             set_aside,
             destinations: destinations
@@ -107,6 +109,12 @@ pub fn destination_view(destination: Destination, endpoint_id: EndpointId) -> De
         max_per_second: settings.max_per_second.and_then(|rate| rate.to_string().parse().ok()),
         ordered: settings.ordered,
         hold_when_down: settings.shorthand.hold_when_down,
+        tls: settings.tls.map(Tls::masked),
+        host: settings.host,
+        timeout_ms: settings.timeout_ms,
+        retry_on: settings.retry_on,
+        title_case_headers: settings.title_case_headers,
+        transform: settings.transform.as_deref().map(Into::into),
         state,
         next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
         pending,

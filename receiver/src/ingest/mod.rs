@@ -4,9 +4,10 @@ mod cache;
 mod check;
 mod reply;
 mod tally;
+mod waiting;
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
@@ -14,11 +15,12 @@ use bytes::Bytes;
 pub use cache::{CachedEndpoint, EndpointCache};
 use check::Checked;
 pub use check::check;
-use hookshelf_shared::model::{DeliveryId, Payload, Reason, Status, Target, Time};
+use hookshelf_shared::model::{DeliveryId, DestinationId, Payload, Reason, Status, Target, Time};
 use hookshelf_shared::store::{Arrival, PreparedArrival, Recorded};
 use reply::Acknowledgement;
 
 pub use tally::IngestTally;
+pub use waiting::WaitingSenders;
 
 use crate::body::BodyReader;
 use crate::budget::Account;
@@ -71,6 +73,20 @@ impl Stored {
     }
 }
 
+struct Answer {
+    outcome: &'static str,
+    /// The usual one.
+    response: HttpResponse,
+    awaited: Option<Awaited>,
+}
+
+/// The app's response that the sender is to get instead, if it comes in time.
+struct Awaited {
+    id: DeliveryId,
+    destination: DestinationId,
+    within: Duration,
+}
+
 pub async fn receive(
     state: Data<State>,
     request: HttpRequest,
@@ -79,19 +95,21 @@ pub async fn receive(
     let started = Instant::now();
     let result = answer(&state, &request, body).await;
     let outcome = match &result {
-        Ok((outcome, _)) => outcome,
+        Ok(answer) => answer.outcome,
         Err(error) if error.status_code().is_server_error() => "unavailable",
         Err(_) => "invalid",
     };
     state.ingest_tally.count(outcome, started.elapsed());
-    result.map(|(_, response)| response)
+    let Answer { response, awaited, .. } = result?;
+    let Some(Awaited { id, destination, within }) = awaited else { return Ok(response) };
+    let from_app = tokio::select! {
+        from_app = state.waiting_senders.response(id, destination, (started + within).into()) => from_app,
+        () = state.stop.requested() => None,
+    };
+    Ok(from_app.map_or(response, |from_app| reply::from_app(id, from_app)))
 }
 
-async fn answer(
-    state: &State,
-    request: &HttpRequest,
-    body: web::Payload,
-) -> Result<(&'static str, HttpResponse), ApiError> {
+async fn answer(state: &State, request: &HttpRequest, body: web::Payload) -> Result<Answer, ApiError> {
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
@@ -112,7 +130,16 @@ async fn answer(
         let (arrival, checked) =
             prepare(state, &cached, head, body.map(|body| body.bytes), received_at).await?;
         match Stored::new(state.db.record(arrival, memory).await?, checked) {
-            Some(stored) => return Ok((stored.outcome(), reply::to(stored, endpoint, limit))),
+            Some(stored) => {
+                let outcome = stored.outcome();
+                let responder = cached.route.responder().filter(|_| outcome == "accepted");
+                let awaited = stored.id.zip(responder).map(|(id, (destination, millis))| Awaited {
+                    id,
+                    destination: destination.id,
+                    within: Duration::from_millis(millis.into()),
+                });
+                return Ok(Answer { outcome, awaited, response: reply::to(stored, endpoint, limit) });
+            }
             None => state.endpoints.forget(id),
         }
     }

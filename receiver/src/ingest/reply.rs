@@ -2,8 +2,8 @@
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
-use actix_web::{HttpResponse, ResponseError};
-use hookshelf_shared::model::{DeliveryId, Endpoint, Reason, Status};
+use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
+use hookshelf_shared::model::{AppResponse, DeliveryId, Endpoint, Reason, Status};
 use hookshelf_shared::signature::Reply;
 use serde::Serialize;
 
@@ -40,23 +40,44 @@ pub fn to(
     let mut response = match (refusal, checked.handshake.or_else(|| endpoint.settings.reply())) {
         (Some(refusal), _) if needs_empty_refusal => HttpResponse::new(refusal.status_code()),
         (Some(refusal), _) => refusal.error_response(),
-        (None, Some(reply)) => inert(reply),
+        (None, Some(reply)) => fixed(reply),
         (None, None) => HttpResponse::Ok().json(acknowledgement),
     };
-    if let Some(Ok(id)) = id.map(|id| HeaderValue::try_from(id.to_string())) {
-        response.headers_mut().insert(HeaderName::from_static("x-hookshelf-delivery"), id);
-    }
+    id.into_iter().for_each(|id| name_delivery(&mut response, id));
     response
 }
 
-/// Such a reply may echo a stranger's text on the dashboard's origin, so no browser may run it.
-fn inert(reply: Reply) -> HttpResponse {
-    let mut response = HttpResponse::build(StatusCode::from_u16(reply.status).unwrap_or(StatusCode::OK));
+pub fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppResponse) -> HttpResponse {
+    let mut builder = inert(status);
+    for (name, value) in headers.iter() {
+        if let Ok(value) = HeaderValue::from_bytes(value) {
+            builder.insert_header((name, value));
+        }
+    }
+    let mut response = builder.body(body);
+    name_delivery(&mut response, id);
+    response
+}
+
+fn name_delivery(response: &mut HttpResponse, id: DeliveryId) {
+    if let Ok(id) = HeaderValue::try_from(id.to_string()) {
+        response.headers_mut().insert(HeaderName::from_static("x-hookshelf-delivery"), id);
+    }
+}
+
+fn fixed(reply: Reply) -> HttpResponse {
+    let mut response = inert(reply.status);
     for header in reply.headers {
         response.insert_header(header);
     }
+    response.body(reply.body)
+}
+
+/// Such a reply may echo a stranger's text on the dashboard's origin, so no browser may run it.
+fn inert(status: u16) -> HttpResponseBuilder {
+    let mut response = HttpResponse::build(StatusCode::from_u16(status).unwrap_or(StatusCode::OK));
     response
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
-        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"))
-        .body(reply.body)
+        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"));
+    response
 }

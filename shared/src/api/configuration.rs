@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::model::{
     Counts, CustomResponse, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState,
-    EndpointId, Owner, RetryPolicy, Signing, Time,
+    EndpointId, Owner, RespondFrom, RetryPolicy, Signing, Time, Tls,
 };
 use crate::signature::CustomScheme;
 
@@ -44,6 +44,7 @@ pub struct EndpointView {
     pub expect_every_seconds: Option<u32>,
     /// `null` follows `HOOKSHELF_RETENTION_SECONDS`.
     pub retention_seconds: Option<u32>,
+    pub respond_from: Option<RespondFrom>,
     /// Likely mistakes in these settings.
     pub warnings: Vec<String>,
     /// Set if this release cannot read its stored settings, or a destination's; it says why. Its senders then get
@@ -73,6 +74,16 @@ pub struct DestinationView {
     pub max_per_second: Option<serde_json::Number>,
     pub ordered: bool,
     pub hold_when_down: bool,
+    /// Its `clientKey` shows as `***`.
+    pub tls: Option<Tls>,
+    pub host: Option<String>,
+    /// `null` follows `HOOKSHELF_FORWARD_TIMEOUT_MS`.
+    pub timeout_ms: Option<u32>,
+    #[serde(default)]
+    pub retry_on: Vec<u16>,
+    #[serde(default)]
+    pub title_case_headers: bool,
+    pub transform: Option<String>,
     pub state: DestinationState,
     /// Set while it is down.
     pub next_probe_at: Option<Time>,

@@ -12,7 +12,7 @@ pub use team::{
 };
 use utoipa::ToSchema;
 
-use crate::model::{Alert, Failure, Status, Time};
+use crate::model::{Alert, Failure, SentRequest, Status, Time};
 use crate::pull::Pulled;
 
 /// It says how many deliveries a `DELETE` of many took.
@@ -55,4 +55,13 @@ pub struct Settlement {
     /// The forward's; `null` if the lease was taken over or the delivery is gone.
     pub status: Option<Status>,
     pub next_attempt_at: Option<Time>,
+}
+
+/// What a transform would make of a delivery. After an error, the request is as it arrived.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    #[serde(flatten)]
+    pub request: SentRequest,
+    /// With its line, if the script has one at fault.
+    pub error: Option<String>,
 }

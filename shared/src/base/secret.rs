@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub const MASK: &str = "***";
 
 /// A secret. It has no `Display` and no `Serialize`, so it cannot be shown by accident.
-#[derive(Clone, PartialEq, Eq, utoipa::ToSchema)]
+#[derive(Clone, PartialEq, Eq, Hash, utoipa::ToSchema)]
 #[schema(value_type = String, format = Password, description = "Never returned. `***` keeps the present value.")]
 pub struct Secret(String);
 

@@ -61,6 +61,11 @@ fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField,
             "url.password",
             settings.url.as_ref().and_then(DestinationUrl::basic_authorization).as_deref(),
         );
+        add(
+            id,
+            "tls.clientKey",
+            settings.tls.as_ref().and_then(|tls| tls.client_key.as_ref()).map(Secret::expose),
+        );
         settings
             .headers
             .iter()
@@ -138,6 +143,7 @@ fn match_endpoint(
         present.kind == DestinationKind::Pull
             || destinations.iter().any(|it| present.name.as_ref() == Some(&it.name))
     });
+    route.destinations.iter_mut().for_each(|present| present.settings.responds_within_ms = None);
     for DescribedDestination { name, place, fields } in destinations {
         match_destination(&mut route, &name, fields).map_err(|error| match place {
             Some(place) => error.within(&format!("destinations[{place}]")),

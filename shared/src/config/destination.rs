@@ -1,6 +1,7 @@
 //! Adding and changing destinations.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -9,7 +10,7 @@ use super::fields::{Patch, nothing_to_keep};
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
     DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
-    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Shorthand, Signing,
+    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Shorthand, Signing, Tls,
 };
 
 const MOST_DESTINATIONS: usize = 32;
@@ -59,6 +60,30 @@ pub struct DestinationFields {
     #[serde(default)]
     #[schema(value_type = Option<bool>)]
     hold_when_down: Patch<bool>,
+    /// It replaces the whole set. A `clientKey` of `***` keeps the present one.
+    #[serde(default)]
+    #[schema(value_type = Option<Tls>)]
+    tls: Patch<Tls>,
+    /// The `Host` header, in place of the URL's. The connection and its certificate still go by the URL.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    host: Patch<String>,
+    /// `null` follows `HOOKSHELF_FORWARD_TIMEOUT_MS`.
+    #[serde(default)]
+    #[schema(value_type = Option<u32>, minimum = 1, maximum = 3_600_000)]
+    timeout_ms: Patch<u32>,
+    /// Further 4xx statuses to retry.
+    #[serde(default)]
+    #[schema(value_type = Option<Vec<u16>>)]
+    retry_on: Patch<Vec<u16>>,
+    /// Sends `X-Event-Signature` in place of `x-event-signature`.
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    title_case_headers: Patch<bool>,
+    /// JavaScript of up to 100 KB that defines `function handler(webhook)`.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    transform: Patch<Arc<str>>,
 }
 
 /// Adds a destination to the end of the route's list.
@@ -153,6 +178,11 @@ impl DestinationFields {
         if let Patch::Set(name) = &self.name { Some(name.trim()) } else { None }
     }
 
+    /// The script that it sets. Whether that compiles is for the caller to check, since it takes a process.
+    pub fn transform(&self) -> Option<Arc<str>> {
+        if let Patch::Set(script) = &self.transform { Some(script.clone()) } else { None }
+    }
+
     pub(super) fn apply(
         self,
         kind: DestinationKind,
@@ -187,7 +217,30 @@ impl DestinationFields {
         self.max_concurrency.apply(&mut settings.max_concurrency);
         self.max_per_second.apply(&mut settings.max_per_second);
         self.ordered.apply_or_default(&mut settings.ordered);
+        apply_tls(self.tls, &mut settings.tls)?;
+        self.host.apply(&mut settings.host);
+        settings.host = settings.host.as_ref().map(|host| host.trim().into());
+        self.timeout_ms.apply(&mut settings.timeout_ms);
+        self.retry_on.apply_or_default(&mut settings.retry_on);
+        settings.retry_on.sort();
+        settings.retry_on.dedup();
+        self.title_case_headers.apply_or_default(&mut settings.title_case_headers);
+        self.transform.apply(&mut settings.transform);
         let Self { signing, signing_secret, hold_when_down, .. } = self;
         ShorthandFields { signing, signing_secret, hold_when_down }.apply(&mut settings.shorthand)
     }
+}
+
+fn apply_tls(patch: Patch<Tls>, present: &mut Option<Tls>) -> Result<(), Invalid> {
+    let Patch::Set(mut tls) = patch else {
+        patch.apply(present);
+        return Ok(());
+    };
+    if tls.client_key.as_ref().is_some_and(Secret::is_mask) {
+        let kept = present.as_ref().and_then(|present| present.client_key.clone());
+        tls.client_key = Some(kept.ok_or_else(|| nothing_to_keep("tls.clientKey"))?);
+    }
+    crate::http::check_tls(&tls)?;
+    *present = (tls != Tls::default()).then_some(tls);
+    Ok(())
 }

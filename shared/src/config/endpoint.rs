@@ -8,7 +8,7 @@ use super::fields::Patch;
 use super::{ConfigError, UNSAVED_ENDPOINT};
 use crate::model::{
     CustomResponse, DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, Endpoint, EndpointId,
-    EndpointSettings, Invalid, RetryPolicy, Route, Secret, Signing, Time,
+    EndpointSettings, Invalid, RespondFrom, RetryPolicy, Route, Secret, Signing, Time, check_range,
 };
 use crate::signature::{CustomScheme, Provider};
 
@@ -78,6 +78,10 @@ pub struct EndpointFields {
     #[serde(default)]
     #[schema(value_type = Option<u32>, minimum = 1, maximum = 3_162_240_000_u32)]
     retention_seconds: Patch<u32>,
+    /// Pass this destination's response back to the sender.
+    #[serde(default)]
+    #[schema(value_type = Option<RespondFrom>)]
+    respond_from: Patch<RespondFrom>,
 }
 
 /// `spare_id` is used unless the fields name an id.
@@ -98,15 +102,16 @@ pub(super) fn blank_route(id: EndpointId) -> Route {
     Route { endpoint, destinations: Vec::new() }
 }
 
-/// The fields that stand for those of the `default` destination.
-pub(super) struct DefaultDestination {
+/// An endpoint's fields that are stored on its destinations.
+pub(super) struct ForDestinations {
+    respond_from: Patch<RespondFrom>,
     url: Patch<DestinationUrl>,
     shorthand: ShorthandFields,
 }
 
 impl EndpointFields {
     /// Changes and checks `settings`, and returns what is left to apply.
-    pub(super) fn apply(self, settings: &mut EndpointSettings) -> Result<DefaultDestination, Invalid> {
+    pub(super) fn apply(self, settings: &mut EndpointSettings) -> Result<ForDestinations, Invalid> {
         self.name.apply_or_default(&mut settings.name);
         settings.name = settings.name.trim().to_owned();
         self.provider.apply(&mut settings.provider);
@@ -125,14 +130,39 @@ impl EndpointFields {
         self.expect_every_seconds.apply(&mut settings.expect_every_seconds);
         self.retention_seconds.apply(&mut settings.retention_seconds);
         settings.check()?;
-        let Self { forward_url: url, signing, signing_secret, hold_when_down, .. } = self;
-        Ok(DefaultDestination { url, shorthand: ShorthandFields { signing, signing_secret, hold_when_down } })
+        let Self { forward_url: url, signing, signing_secret, hold_when_down, respond_from, .. } = self;
+        Ok(ForDestinations {
+            respond_from,
+            url,
+            shorthand: ShorthandFields { signing, signing_secret, hold_when_down },
+        })
     }
 }
 
-impl DefaultDestination {
+fn choose_responder(route: &mut Route, choice: Patch<RespondFrom>) -> Result<(), Invalid> {
+    const USUAL_WAIT_MS: u32 = 2500;
+    if !matches!(choice, Patch::Keep) {
+        route.destinations.iter_mut().for_each(|destination| destination.settings.responds_within_ms = None);
+    }
+    let Patch::Set(RespondFrom { destination, within_ms }) = choice else { return Ok(()) };
+    check_range("respondFrom.withinMs", within_ms, 1..=30_000)?;
+    let problem = "must be the name of one of its destinations. That of forwardUrl is default, and a listener has \
+        one once it has run";
+    let place = place_of(route, destination.trim())
+        .ok_or_else(|| Invalid::new("respondFrom.destination", problem))?;
+    route.destinations[place].settings.responds_within_ms = Some(within_ms.unwrap_or(USUAL_WAIT_MS));
+    Ok(())
+}
+
+impl ForDestinations {
+    pub fn apply(mut self, route: &mut Route) -> Result<(), ConfigError> {
+        let respond_from = std::mem::take(&mut self.respond_from);
+        self.apply_to_default(route)?;
+        Ok(choose_responder(route, respond_from)?)
+    }
+
     /// Creates, changes or removes that destination, and checks the others against the endpoint's settings.
-    pub fn apply(self, route: &mut Route) -> Result<(), ConfigError> {
+    fn apply_to_default(self, route: &mut Route) -> Result<(), ConfigError> {
         for other in route.destinations.iter().filter(|destination| !destination.is_default()) {
             let name = other.name.as_deref().unwrap_or_default();
             let unsuited = |invalid| {

@@ -27,7 +27,7 @@ impl ConfigError {
     }
 
     /// For an error in a part of the request.
-    pub(super) fn within(self, path: &str) -> Self {
+    pub fn within(self, path: &str) -> Self {
         match &self.field {
             Some(field) => Self {
                 message: format!("{path}.{}", self.message),

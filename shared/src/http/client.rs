@@ -1,16 +1,19 @@
 //! An HTTP/1.1 client that follows nothing in an answer, and adds to a request only a missing `Date`,
 //! which awc insists on.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use crate::model::DestinationUrl;
 use actix_service::fn_service;
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
-use awc::http::header::{AUTHORIZATION, HOST};
+use awc::http::header::{AUTHORIZATION, HOST, PROXY_AUTHORIZATION};
 use awc::http::{Method, Uri};
 
-use super::dial::{DialError, Dialer};
+use super::dial::{Dialer, Transport};
+use super::error::DialError;
+use crate::model::{DestinationUrl, Tls};
+use crate::settings::Egress;
 
 /// Shorter than the idle timeout of common servers: a connection that one closes just as it is
 /// reused costs an attempt.
@@ -18,21 +21,24 @@ const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// Callers time the whole exchange; awc's own timeouts cover only parts of it.
 const NO_TIMEOUT: Duration = Duration::from_secs(2 * 24 * 60 * 60);
 
-/// awc speaks plain HTTP over what the [`Dialer`] gives it, so that answers can be mended after
-/// decryption. The two schemes therefore have a pool each.
+/// awc speaks plain HTTP over what the [`Dialer`] gives it, so that responses can be repaired after
+/// decryption. Each transport therefore has a pool of its own.
 pub struct Client {
+    dialer: Rc<Dialer>,
     plain: awc::Client,
+    to_proxy: awc::Client,
     tls: awc::Client,
 }
 
 impl Client {
-    pub(crate) fn with(dialer: &Dialer) -> Self {
-        let client = |tls: bool| {
+    pub fn new(egress: Egress, tls: Tls) -> Self {
+        let dialer = Rc::new(Dialer::new(egress, tls));
+        let client = |transport: Transport| {
             let dialer = dialer.clone();
             let connect = fn_service(move |info: ConnectInfo<Uri>| {
                 let dialer = dialer.clone();
                 async move {
-                    match dialer.dial(info.hostname(), info.port(), tls).await {
+                    match dialer.dial(&format!("{}:{}", info.hostname(), info.port()), transport).await {
                         Ok(wire) => Ok(Connection::new(info.request().clone(), wire)),
                         Err(error) => Err(connect::ConnectError::Io(std::io::Error::other(error))),
                     }
@@ -51,27 +57,53 @@ impl Client {
                 .no_default_headers()
                 .finish()
         };
-        Self { plain: client(false), tls: client(true) }
+        Self {
+            plain: client(Transport::Plain),
+            to_proxy: client(Transport::ToProxy),
+            tls: client(Transport::Tls),
+            dialer,
+        }
     }
 
     /// Why a request got no answer, in a few words.
     pub fn cause(error: &SendRequestError) -> String {
         let SendRequestError::Connect(ConnectError::Io(io)) = error else { return error.to_string() };
-        match io.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(DialError::Refused(_)) => "connection refused".into(),
-            Some(DialError::Unresolved(_)) => "its name does not resolve".into(),
-            Some(DialError::Unreachable(_, cause) | DialError::Tls(cause)) => cause.to_string(),
-            _ => io.to_string(),
-        }
+        io.get_ref().and_then(|inner| inner.downcast_ref()).map_or_else(|| io.to_string(), DialError::cause)
     }
 
     /// A request for `path_and_query` at the URL's host, with the URL's credentials.
     pub fn request(&self, method: Method, url: &DestinationUrl, path_and_query: &str) -> awc::ClientRequest {
-        let client = if url.is_https() { &self.tls } else { &self.plain };
-        let request = client
-            .request(method, format!("http://{}{path_and_query}", url.socket()))
-            .no_decompress()
-            .insert_header((HOST, url.host()));
+        self.request_as(None, method, url, path_and_query)
+    }
+
+    /// The same with another `Host` header.
+    pub(super) fn request_as(
+        &self,
+        host: Option<&str>,
+        method: Method,
+        url: &DestinationUrl,
+        path_and_query: &str,
+    ) -> awc::ClientRequest {
+        let socket = url.socket();
+        // A proxy that reads the request would replace that header, or go by it. So such a request takes a tunnel.
+        let proxy =
+            self.dialer.egress.proxies.choose(&socket, false).filter(|_| !url.is_https() && host.is_none());
+        let request = match proxy {
+            Some(proxy) => {
+                let whole_url = format!("http://{}{path_and_query}", url.host());
+                // awc writes only the last part in the request line.
+                let uri = Uri::builder().scheme("http").authority(socket).path_and_query(whole_url).build();
+                let credentials = proxy.basic_authorization().map(|value| (PROXY_AUTHORIZATION, value));
+                credentials
+                    .into_iter()
+                    .fold(self.to_proxy.request(method, uri.unwrap_or_default()), |request, header| {
+                        request.insert_header(header)
+                    })
+            }
+            None if url.is_https() => self.tls.request(method, format!("http://{socket}{path_and_query}")),
+            None => self.plain.request(method, format!("http://{socket}{path_and_query}")),
+        };
+        let request = request.no_decompress().insert_header((HOST, host.unwrap_or(url.host())));
         match url.basic_authorization() {
             Some(credentials) => request.insert_header((AUTHORIZATION, credentials)),
             None => request,
@@ -81,6 +113,6 @@ impl Client {
 
 impl Default for Client {
     fn default() -> Self {
-        Self::with(&Dialer::default())
+        Self::new(Egress::default(), Tls::default())
     }
 }

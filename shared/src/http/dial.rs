@@ -1,79 +1,122 @@
-//! Opens a connection: resolves the name, tries each address, and sets up TLS.
+//! Opens a connection: resolves the name, judges its addresses, goes through any proxy, and sets up TLS.
 
 use std::cell::OnceCell;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::rc::Rc;
-use std::sync::Arc;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::settings::Egress;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 
+use super::error::DialError;
 use super::wire::Wire;
+use super::{head, tls};
+use crate::model::{DestinationUrl, Invalid, Tls};
+use crate::settings::Egress;
 
 /// How long one address may stay silent while there is another to try.
 const PATIENCE_PER_ADDRESS: Duration = Duration::from_secs(2);
+const LONGEST_PROXY_RESPONSE: usize = 16 << 10;
 
-/// Each message is shown to the user as an attempt's error.
-#[derive(Debug, thiserror::Error)]
-pub enum DialError {
-    #[error(
-        "The destination's host name could not be resolved ({0}). Check its spelling, and that the forwarder's \
-         machine or container knows it."
-    )]
-    Unresolved(io::Error),
-    #[error(
-        "The connection was refused: nothing listens at {0}. Start the app, or check the port. In a container, \
-         localhost is that container unless it uses host networking."
-    )]
-    Refused(SocketAddr),
-    #[error("Could not connect to {0}: {1}. Check the address, and any firewall on the way.")]
-    Unreachable(SocketAddr, io::Error),
-    #[error(
-        "TLS could not be set up: {0}. If the app speaks plain HTTP, use http://. To trust a private certificate \
-         authority, name its certificate in SSL_CERT_FILE."
-    )]
-    Tls(io::Error),
-    #[error(
-        "The address {0} is denied by HOOKSHELF_FORWARD_DENY. To permit it, add it to HOOKSHELF_FORWARD_ALLOW, then replay."
-    )]
-    Denied(IpAddr),
+/// Connections of different kinds are never shared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    /// Plain HTTP, straight to the app or through a proxy's tunnel.
+    Plain,
+    /// Plain HTTP to a proxy, which reads each request's whole URL.
+    ToProxy,
+    Tls,
 }
 
-#[derive(Clone, Default)]
 pub struct Dialer {
-    egress: Rc<Egress>,
-    /// The roots are read at the first HTTPS connection.
-    tls: Rc<OnceCell<TlsConnector>>,
+    pub egress: Egress,
+    tls: Tls,
+    /// The system's roots are read at the first HTTPS connection.
+    connector: OnceCell<Result<TlsConnector, Invalid>>,
 }
 
 impl Dialer {
-    pub fn new(egress: Egress) -> Self {
-        Self { egress: egress.into(), tls: Rc::default() }
+    pub fn new(egress: Egress, tls: Tls) -> Self {
+        Self { egress, tls, connector: OnceCell::new() }
     }
 
-    pub async fn dial(&self, host: &str, port: u16, tls: bool) -> Result<Wire, DialError> {
-        let host = host.trim_matches(['[', ']']);
-        let (addresses, denied): (Vec<SocketAddr>, Vec<SocketAddr>) = lookup_host((host, port))
-            .await
-            .map_err(DialError::Unresolved)?
-            .partition(|address| self.egress.permits(address.ip()));
-        if let ([], [denied, ..]) = (&addresses[..], &denied[..]) {
-            return Err(DialError::Denied(denied.ip()));
+    /// `socket` is a host and a port.
+    pub async fn dial(&self, socket: &str, transport: Transport) -> Result<Wire, DialError> {
+        let stream = match self.egress.proxies.choose(socket, transport == Transport::Tls) {
+            None => connect(&self.permitted_addresses(socket).await?).await?,
+            Some(proxy) => {
+                self.judge_for_proxy(socket).await?;
+                let stream = async { connect(&resolve(&proxy.socket()).await?).await }.await;
+                let mut stream = stream.map_err(|error| DialError::ProxyUnreachable(error.cause()))?;
+                if transport != Transport::ToProxy {
+                    open_tunnel(&mut stream, proxy, socket).await?;
+                }
+                stream
+            }
+        };
+        if transport != Transport::Tls {
+            return Ok(Wire::new(stream, false));
         }
-        let stream = connect(&addresses).await?;
-        if !tls {
-            return Ok(Wire::new(stream));
+        match self.connector.get_or_init(|| tls::connector(&self.tls)) {
+            Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await,
+            Err(invalid) => Err(DialError::Tls(io::Error::other(invalid.to_string()))),
         }
-        let name =
-            ServerName::try_from(host.to_owned()).map_err(|error| DialError::Tls(io::Error::other(error)))?;
-        Ok(Wire::new(
-            self.tls.get_or_init(tls_connector).connect(name, stream).await.map_err(DialError::Tls)?,
-        ))
+    }
+
+    async fn permitted_addresses(&self, socket: &str) -> Result<Vec<SocketAddr>, DialError> {
+        let (permitted, denied): (Vec<SocketAddr>, Vec<SocketAddr>) =
+            resolve(socket).await?.into_iter().partition(|address| self.egress.permits(address.ip()));
+        match denied.first() {
+            Some(denied) if permitted.is_empty() => Err(DialError::Denied(denied.ip())),
+            _ => Ok(permitted),
+        }
+    }
+
+    /// The proxy may pick any of the name's addresses, so all must be permitted. Behind many company proxies no
+    /// outside name resolves, which is a fault only for those who have set rules.
+    async fn judge_for_proxy(&self, socket: &str) -> Result<(), DialError> {
+        match resolve(socket).await {
+            Ok(addresses) => {
+                let denied = addresses.iter().find(|address| !self.egress.permits(address.ip()));
+                denied.map_or(Ok(()), |denied| Err(DialError::Denied(denied.ip())))
+            }
+            Err(_) if self.egress.is_strict => Err(DialError::CannotJudge),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+fn split(socket: &str) -> (&str, u16) {
+    let (host, port) = socket.rsplit_once(':').unwrap_or((socket, ""));
+    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
+}
+
+async fn resolve(socket: &str) -> Result<Vec<SocketAddr>, DialError> {
+    let (host, port) = split(socket);
+    if host.trim_end_matches('.').ends_with(".localhost") {
+        return Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]);
+    }
+    Ok(lookup_host((host, port)).await.map_err(DialError::Unresolved)?.collect())
+}
+
+async fn open_tunnel(stream: &mut TcpStream, proxy: &DestinationUrl, socket: &str) -> Result<(), DialError> {
+    let broken = |error: io::Error| DialError::ProxyUnreachable(error.to_string());
+    let credentials =
+        proxy.basic_authorization().map(|it| format!("Proxy-Authorization: {it}\r\n")).unwrap_or_default();
+    let request = format!("CONNECT {socket} HTTP/1.1\r\nHost: {socket}\r\n{credentials}\r\n");
+    stream.write_all(request.as_bytes()).await.map_err(broken)?;
+    // The app says nothing before it is spoken to, so all that comes now is the proxy's.
+    let mut response = Vec::new();
+    while head::length(&response).is_none()
+        && response.len() < LONGEST_PROXY_RESPONSE
+        && stream.read_buf(&mut response).await.map_err(broken)? > 0
+    {}
+    match head::status(&response) {
+        Some(200..300) => Ok(()),
+        Some(407) => Err(DialError::ProxyPassword),
+        Some(status) => Err(DialError::ProxyRefused(status)),
+        None => Err(DialError::ProxyUnreachable("it does not speak HTTP".into())),
     }
 }
 
@@ -96,28 +139,4 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, DialError> {
         }
     }
     Err(first_error.unwrap_or_else(|| DialError::Unresolved(io::Error::other("it has no address"))))
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-fn tls_connector() -> TlsConnector {
-    let found = rustls_native_certs::load_native_certs();
-    for error in &found.errors {
-        log::warn!("cannot read root certificates: {error}");
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    if openssl_probe::has_ssl_cert_env_vars() {
-        // The variables would otherwise replace the system's roots, not add to them.
-        for folder in openssl_probe::candidate_cert_dirs() {
-            roots.add_parsable_certificates(
-                rustls_native_certs::load_certs_from_paths(None, Some(folder)).certs,
-            );
-        }
-    }
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("ring has ciphers for the default versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    TlsConnector::from(Arc::new(config))
 }

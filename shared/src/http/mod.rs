@@ -2,9 +2,14 @@
 
 mod client;
 mod dial;
+mod error;
+mod head;
 mod send;
+mod tls;
+mod trust;
 mod verdict;
 mod wire;
 
 pub use client::Client;
 pub use send::Sender;
+pub use tls::check_tls;

@@ -1,13 +1,11 @@
 //! Makes one attempt and reports how it went.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use crate::model::Headers;
-use crate::model::Time;
-use crate::model::{Report, Verdict};
-use crate::outbound::Outbound;
-use crate::settings::Egress;
 use awc::body::SizedStream;
 use awc::error::{ConnectError, SendRequestError};
 use awc::http::Method;
@@ -16,9 +14,14 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::Client;
-use super::dial::{DialError, Dialer};
+use super::error::{CLIENT_CERTIFICATE, DialError, PROXY_WANTS_PASSWORD};
 use super::verdict::judge;
+use crate::model::{AppResponse, Headers, Report, Time, Tls, Verdict};
+use crate::outbound::{Outbound, SendOptions};
+use crate::settings::Egress;
 
+/// Past this many different `tls` settings, their pools start afresh.
+const MOST_CLIENTS: usize = 256;
 /// awc copies whatever it is given, so a large body is given in pieces.
 const PIECE_BYTES: usize = 64 << 10;
 /// Reading an answer to its end saves the connection; past this much, a new one is cheaper.
@@ -30,13 +33,16 @@ const OUTDATED: &str = "Its signature covers a time that has passed or another U
     refuse it. Set signing to refresh, on the destination or on a replay.";
 
 pub struct Sender {
-    client: Client,
+    egress: Egress,
+    usual: Rc<Client>,
+    by_tls: RefCell<HashMap<Tls, Rc<Client>>>,
 }
 
 struct Answer {
     status: u16,
     headers: Headers,
     body: Vec<u8>,
+    is_whole: bool,
 }
 
 /// Why there is no answer, and what that calls for.
@@ -44,38 +50,83 @@ struct Fault(Verdict, String);
 
 impl Sender {
     pub fn new(egress: Egress) -> Self {
-        Self { client: Client::with(&Dialer::new(egress)) }
+        Self { usual: Client::new(egress.clone(), Tls::default()).into(), egress, by_tls: RefCell::default() }
     }
 
     pub async fn send(&self, outbound: Outbound, timeout: Duration) -> Report {
-        let started = Instant::now();
-        let is_outdated = outbound.is_outdated;
-        let answer = self.exchange(outbound, timeout).await;
-        let duration = started.elapsed();
-        match answer {
-            Ok(Answer { status, headers, body }) => {
-                let (verdict, mut error) =
-                    judge(status, &headers, SystemTime::UNIX_EPOCH + Time::now().since(Time(0)));
-                if is_outdated && verdict == Verdict::Failed && (400..500).contains(&status) {
-                    error = error.map(|error| format!("{error} {OUTDATED}"));
-                }
-                let (status_code, response_body) = (Some(status), Some(body));
-                Report { verdict, duration, status_code, error, response_headers: headers, response_body }
-            }
-            Err(Fault(verdict, error)) => Report {
-                verdict,
-                duration,
-                status_code: None,
-                error: Some(error),
-                response_headers: Headers::default(),
-                response_body: None,
-            },
-        }
+        self.send_with(outbound, &SendOptions::default(), timeout).await.0
     }
 
-    async fn exchange(&self, outbound: Outbound, timeout: Duration) -> Result<Answer, Fault> {
+    /// It gives the whole response too, if the options ask for that and it can be passed on.
+    pub async fn send_with(
+        &self,
+        outbound: Outbound,
+        options: &SendOptions,
+        timeout: Duration,
+    ) -> (Report, Option<AppResponse>) {
+        let (started, is_outdated) = (Instant::now(), outbound.is_outdated);
+        let is_proxied =
+            self.egress.proxies.choose(&outbound.url.socket(), outbound.url.is_https()).is_some();
+        let Answer { status, headers, body, is_whole } = match self.exchange(outbound, options, timeout).await
+        {
+            Ok(answer) => answer,
+            Err(Fault(verdict, error)) => {
+                return (
+                    Report { duration: started.elapsed(), ..Report::unsent(verdict, Some(error)) },
+                    None,
+                );
+            }
+        };
+        let now = SystemTime::UNIX_EPOCH + Time::now().since(Time(0));
+        let (mut verdict, mut error) = judge(status, &headers, &options.retry_on, now);
+        match status {
+            407 if is_proxied => {
+                (verdict, error) = (Verdict::Retry { after: None }, Some(PROXY_WANTS_PASSWORD.into()))
+            }
+            // nginx finishes the handshake, and then says so in these words.
+            400 if memchr::memmem::find(&body, b"SSL certificate").is_some() => {
+                error = Some(CLIENT_CERTIFICATE.into())
+            }
+            400..500 if is_outdated && verdict == Verdict::Failed => {
+                error = error.map(|error| format!("{error} {OUTDATED}"))
+            }
+            _ => {}
+        }
+        let response_body = Some(body[..body.len().min(Report::KEPT_BODY_BYTES)].into());
+        let duration = started.elapsed();
+        let report = Report {
+            verdict,
+            duration,
+            status_code: Some(status),
+            error,
+            response_headers: headers,
+            response_body,
+        };
+        let response =
+            if options.keeps_response && is_whole { AppResponse::of(&report, body.into()) } else { None };
+        (report, response)
+    }
+
+    fn client(&self, tls: Option<&Tls>) -> Rc<Client> {
+        let Some(tls) = tls else { return self.usual.clone() };
+        let mut clients = self.by_tls.borrow_mut();
+        if clients.len() >= MOST_CLIENTS && !clients.contains_key(tls) {
+            clients.clear();
+        }
+        clients
+            .entry(tls.clone())
+            .or_insert_with(|| Client::new(self.egress.clone(), tls.clone()).into())
+            .clone()
+    }
+
+    async fn exchange(
+        &self,
+        outbound: Outbound,
+        options: &SendOptions,
+        timeout: Duration,
+    ) -> Result<Answer, Fault> {
         let deadline = Instant::now() + timeout;
-        let request = self.request(&outbound).map_err(|error| Fault::unsendable(&error))?;
+        let request = self.request(&outbound, options).map_err(|error| Fault::unsendable(&error))?;
         let is_bodyless = outbound.body.is_empty() && matches!(outbound.method.as_str(), "GET" | "HEAD");
         let sending = if is_bodyless {
             request.send_body(awc::body::None::new())
@@ -91,25 +142,38 @@ impl Sender {
         };
         let mut response = timeout_at(deadline, sending).await.map_err(|_| Fault::timeout(timeout))??;
 
-        let mut body = Vec::new();
-        let deadline = deadline.min(Instant::now() + BODY_PATIENCE);
-        while body.len() < READ_BODY_BYTES
-            && let Ok(Some(Ok(chunk))) = timeout_at(deadline, response.next()).await
-        {
-            body.extend_from_slice(&chunk);
+        let (mut body, mut is_whole) = (Vec::new(), false);
+        let (wanted, deadline) = if options.keeps_response {
+            (AppResponse::LARGEST_BODY, deadline)
+        } else {
+            (READ_BODY_BYTES, deadline.min(Instant::now() + BODY_PATIENCE))
+        };
+        while body.len() <= wanted && !is_whole {
+            match timeout_at(deadline, response.next()).await {
+                Ok(Some(Ok(chunk))) => body.extend_from_slice(&chunk),
+                Ok(None) => is_whole = true,
+                _ => break,
+            }
         }
-        body.truncate(Report::KEPT_BODY_BYTES);
         let mut headers = Headers::in_wire_order(
             response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );
         headers.keep_within(Report::KEPT_BODY_BYTES);
-        Ok(Answer { status: response.status().as_u16(), headers, body })
+        Ok(Answer { status: response.status().as_u16(), headers, body, is_whole })
     }
 
-    fn request(&self, outbound: &Outbound) -> Result<awc::ClientRequest, awc::error::HttpError> {
+    fn request(
+        &self,
+        outbound: &Outbound,
+        options: &SendOptions,
+    ) -> Result<awc::ClientRequest, awc::error::HttpError> {
         let Outbound { method, url, target, headers, .. } = outbound;
+        let (client, method) = (self.client(options.tls.as_ref()), Method::from_bytes(method.as_bytes())?);
         let mut request =
-            self.client.request(Method::from_bytes(method.as_bytes())?, url, &url.request_target(target));
+            client.request_as(options.host.as_deref(), method, url, &url.request_target(target));
+        if options.title_case_headers {
+            request = request.camel_case();
+        }
         let has_credentials = request.headers().contains_key(AUTHORIZATION);
         for (name, value) in headers.iter().filter(|(name, _)| !(has_credentials && *name == "authorization"))
         {
@@ -127,7 +191,7 @@ impl Fault {
     fn timeout(timeout: Duration) -> Self {
         Self::retry(format!(
             "The attempt timed out: no answer came within {} ms. Have the app answer first and work afterwards, \
-             or raise HOOKSHELF_FORWARD_TIMEOUT_MS.",
+             or raise the destination's timeoutMs or HOOKSHELF_FORWARD_TIMEOUT_MS; with hookshelf listen, --timeout.",
             timeout.as_millis()
         ))
     }
@@ -159,11 +223,17 @@ impl From<SendRequestError> for Fault {
             },
             SendRequestError::Connect(ConnectError::Disconnected) => broken(&"the app closed it"),
             SendRequestError::Response(error) => match std::error::Error::source(&error) {
+                Some(cause) if cause.to_string() == CLIENT_CERTIFICATE => {
+                    Self::retry(CLIENT_CERTIFICATE.into())
+                }
                 Some(cause) if cause.is::<std::io::Error>() => broken(&cause),
                 _ => Self::retry(format!(
                     "The answer is not valid HTTP ({error}). Check the port, and whether it needs https://."
                 )),
             },
+            SendRequestError::Send(error) if error.to_string() == CLIENT_CERTIFICATE => {
+                Self::retry(error.to_string())
+            }
             error => broken(&error),
         }
     }

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::model::Headers;
-use crate::model::Verdict;
+use crate::model::{Headers, Verdict};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The verdict and, unless it is `Delivered`, the attempt's error.
-pub fn judge(status: u16, headers: &Headers, now: SystemTime) -> (Verdict, Option<String>) {
+pub fn judge(status: u16, headers: &Headers, retry_on: &[u16], now: SystemTime) -> (Verdict, Option<String>) {
     let retry = Verdict::Retry { after: retry_after(headers, now) };
     let redirect;
     let (verdict, advice) = match status {
@@ -35,6 +34,7 @@ pub fn judge(status: u16, headers: &Headers, now: SystemTime) -> (Verdict, Optio
         502..=504 => (retry, "Check that the app is running behind its proxy"),
         _ => (retry, "See its answer and the app's log for the reason"),
     };
+    let verdict = if retry_on.contains(&status) { retry } else { verdict };
     (verdict, Some(format!("The destination answered {status}. {advice}.")))
 }
 
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn the_status_decides() {
-        let verdict = |status| judge(status, &Headers::default(), SystemTime::UNIX_EPOCH).0;
+        let verdict = |status| judge(status, &Headers::default(), &[], SystemTime::UNIX_EPOCH).0;
         assert_eq!([200, 204, 299].map(verdict), [Verdict::Delivered; 3]);
         assert_eq!([301, 304, 400, 408, 410, 508].map(verdict), [Verdict::Failed; 6]);
         assert_eq!([429, 500, 503, 599].map(verdict), [Verdict::Retry { after: None }; 4]);

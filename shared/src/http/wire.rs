@@ -11,6 +11,9 @@ use std::task::{Context, Poll, ready};
 use actix_rt::net::{ActixStream, Ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::error::DialError;
+use super::head::{self, Head};
+
 const LARGEST_HEAD: usize = 128 << 10;
 /// Where the minor version stands in `HTTP/1.1`.
 const MINOR_VERSION_AT: usize = 7;
@@ -25,6 +28,8 @@ pub struct Wire {
     state: State,
     /// The rest of the request is thrown away, as the server no longer takes it.
     cut_short: bool,
+    /// Under TLS 1.3, an app refuses a client certificate only after the handshake, by closing the connection.
+    awaits_admission: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,62 +40,59 @@ enum State {
     Relaying,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Head {
-    length: usize,
-    status: u16,
-    is_old_version: bool,
-    ends_with_connection: bool,
-}
-
-impl Head {
-    /// `Ok(None)` if more is needed.
-    fn parse(bytes: &[u8]) -> Result<Option<Self>, httparse::Error> {
-        let mut headers = [httparse::EMPTY_HEADER; 96];
-        let mut response = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(length) = response.parse(bytes)? else { return Ok(None) };
-        let status = response.code.unwrap_or_default();
-        let has = |name: &str| response.headers.iter().any(|header| header.name.eq_ignore_ascii_case(name));
-        Ok(Some(Self {
-            length,
-            status,
-            is_old_version: response.version == Some(0),
-            ends_with_connection: !(has("content-length")
-                || has("transfer-encoding")
-                || matches!(status, 204 | 304)),
-        }))
-    }
-}
-
 impl Wire {
-    pub fn new(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
-        Self { stream: Box::new(stream), buffer: Vec::new(), state: State::Relaying, cut_short: false }
+    /// `was_asked_for_certificate` says that the TLS handshake had the app's request for a client certificate.
+    pub fn new(
+        stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+        was_asked_for_certificate: bool,
+    ) -> Self {
+        let (stream, awaits_admission) = (Box::new(stream), was_asked_for_certificate);
+        Self { stream, buffer: Vec::new(), state: State::Relaying, cut_short: false, awaits_admission }
     }
 
     /// Reads past any 1xx, until the final head is in the buffer.
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.state == State::AwaitingHead {
-            match Head::parse(&self.buffer) {
-                Ok(Some(Head { status: 101, .. })) => {
+            let length = head::length(&self.buffer);
+            let may_be_http =
+                self.buffer.trim_ascii_start().iter().zip(b"HTTP/").all(|(byte, expected)| byte == expected);
+            if length.is_none() && may_be_http && self.buffer.len() < LARGEST_HEAD {
+                ready!(self.poll_more(cx))?;
+                continue;
+            }
+            match Head::parse(&self.buffer).or_else(|| self.repair(length?)) {
+                Some(Head { status: 101, .. }) => {
                     return Poll::Ready(Err(io::Error::other("it switched protocols with status 101")));
                 }
-                Ok(Some(Head { status: 100..200, length, .. })) => drop(self.buffer.drain(..length)),
-                Ok(None) if self.buffer.len() < LARGEST_HEAD => {
-                    let mut chunk = [0; 2048];
-                    let mut chunk = ReadBuf::new(&mut chunk);
-                    ready!(Pin::new(&mut self.stream).poll_read(cx, &mut chunk))?;
-                    if chunk.filled().is_empty() {
-                        self.state = State::HasHead(None);
-                    }
-                    self.buffer.extend_from_slice(chunk.filled());
-                }
-                parsed => self.state = State::HasHead(parsed.ok().flatten()),
+                Some(Head { status: 100..200, length, .. }) => drop(self.buffer.drain(..length)),
+                head => self.state = State::HasHead(head),
             }
         }
         Poll::Ready(Ok(()))
     }
 
-    fn mend(&mut self, head: Head) {
+    fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut chunk = [0; 2048];
+        let mut chunk = ReadBuf::new(&mut chunk);
+        let result = ready!(Pin::new(&mut self.stream).poll_read(cx, &mut chunk));
+        if chunk.filled().is_empty() && self.awaits_admission {
+            return Poll::Ready(Err(io::Error::other(DialError::ClientCertificate)));
+        }
+        if chunk.filled().is_empty() && result.is_ok() {
+            self.state = State::HasHead(None);
+        }
+        self.awaits_admission = false;
+        self.buffer.extend_from_slice(chunk.filled());
+        Poll::Ready(result)
+    }
+
+    fn repair(&mut self, length: usize) -> Option<Head> {
+        let repaired = head::repair(&self.buffer[..length])?;
+        self.buffer.splice(..length, repaired);
+        Head::parse(&self.buffer)
+    }
+
+    fn adjust(&mut self, head: Head) {
         if head.ends_with_connection && self.buffer.starts_with(b"HTTP/") {
             self.buffer[MINOR_VERSION_AT] = b'0';
         }
@@ -132,7 +134,7 @@ impl AsyncRead for Wire {
         let this = self.get_mut();
         ready!(this.poll_head(cx))?;
         if let State::HasHead(Some(head)) = std::mem::replace(&mut this.state, State::Relaying) {
-            this.mend(head);
+            this.adjust(head);
         }
         if this.buffer.is_empty() {
             return Pin::new(&mut this.stream).poll_read(cx, into);

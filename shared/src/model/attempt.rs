@@ -45,6 +45,12 @@ impl Report {
     /// How much of a response's body, and of its headers, the history keeps.
     pub const KEPT_BODY_BYTES: usize = 8 << 10;
 
+    /// For an attempt that got no response.
+    pub fn unsent(verdict: Verdict, error: Option<String>) -> Self {
+        let (duration, response_headers) = (Duration::ZERO, Headers::default());
+        Self { verdict, duration, status_code: None, error, response_headers, response_body: None }
+    }
+
     /// A response's body for people to read. The sender's `Accept-Encoding` reaches the app, so it may be gzip.
     pub(crate) fn body_text(body: &[u8]) -> String {
         let unpacked = gunzip(body, Self::KEPT_BODY_BYTES);

@@ -132,4 +132,6 @@ pub struct Attempt {
     pub response_body: Option<String>,
     /// If it was not accepted: the line of the response that says what went wrong.
     pub message: Option<String>,
+    /// What a transform made of the request; `null` if it went as it arrived.
+    pub sent: Option<super::SentRequest>,
 }

@@ -1,6 +1,8 @@
 //! A destination: an app that an endpoint's deliveries go to.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -8,12 +10,15 @@ use utoipa::ToSchema;
 use super::endpoint::{check_name, check_secret};
 use super::{
     DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Owner, Progress,
-    RetryPolicy, Secret, Signing, check_header_name, check_header_value, check_range,
+    RetryPolicy, Secret, Signing, Tls, check_header_name, check_header_value, check_range,
 };
 use crate::base::is_relayed;
 use crate::signature::Verifier;
 
 const MOST_HEADERS: usize = 32;
+const HOUR_MS: u32 = 60 * 60 * 1000;
+/// How much longer than its timeout a long lease is, at least: time to transform and to settle.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
 
 /// The name of the destination that `forwardUrl` stands for.
 pub const DEFAULT_DESTINATION: &str = "default";
@@ -52,6 +57,21 @@ pub struct DestinationSettings {
     pub max_per_second: Option<f64>,
     pub ordered: bool,
     pub shorthand: Shorthand,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retry_on: Vec<u16>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub title_case_headers: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transform: Option<Arc<str>>,
+    /// Set on the destination that its endpoint's `respondFrom` names, so that the choice goes with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub responds_within_ms: Option<u32>,
     /// Set if a listener's token created it. It then gets no secret of the endpoint's, and nothing signed with one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
@@ -123,6 +143,16 @@ impl DestinationSettings {
         if self.url.is_some() { DestinationKind::Push } else { DestinationKind::Pull }
     }
 
+    /// `usual` is `HOOKSHELF_FORWARD_TIMEOUT_MS`.
+    pub fn timeout(&self, usual: Duration) -> Duration {
+        self.timeout_ms.map_or(usual, |millis| Duration::from_millis(millis.into()))
+    }
+
+    /// `usual` is `HOOKSHELF_LEASE_MS`.
+    pub fn lease(&self, usual: Duration) -> Duration {
+        self.timeout_ms.map_or(usual, |_| usual.max(self.timeout(usual).mul_f64(1.1) + LEASE_MARGIN))
+    }
+
     /// What makes new signatures for it.
     pub(crate) fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
         self.shorthand
@@ -142,6 +172,15 @@ impl DestinationSettings {
         self.retry.as_ref().map_or(Ok(()), RetryPolicy::check)?;
         check_range("maxConcurrency", self.max_concurrency, 1..=10_000)?;
         check_range("maxPerSecond", self.max_per_second, 0.001..=100_000.0)?;
+        check_range("timeoutMs", self.timeout_ms, 1..=HOUR_MS)?;
+        self.retry_on.iter().try_for_each(|status| check_range("retryOn", Some(*status), 400..=499))?;
+        self.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
+        if self.tls.is_some() && self.url.is_none() {
+            return Err(Invalid::new(
+                "tls",
+                "a pull destination has none; give `hookshelf listen` --ca-file or --insecure",
+            ));
+        }
         if self.headers.len() > MOST_HEADERS {
             return Err(Invalid::new("headers", format!("give at most {MOST_HEADERS}")));
         }
@@ -151,7 +190,11 @@ impl DestinationSettings {
             if !is_relayed(&name.to_ascii_lowercase()) {
                 return Err(Invalid::new(
                     format!("headers.{name}"),
-                    "is set by hookshelf for each attempt; leave it out",
+                    if name.eq_ignore_ascii_case("host") {
+                        "is set by the field host"
+                    } else {
+                        "is set by hookshelf for each attempt; leave it out"
+                    },
                 ));
             }
             if name.eq_ignore_ascii_case("authorization")

@@ -48,6 +48,19 @@ impl DestinationUrl {
         Ok(Self(Parsed { typed: typed.to_owned(), url }))
     }
 
+    /// Checks a value for the `Host` header.
+    pub fn check_host(host: &str) -> Result<(), super::Invalid> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte);
+        if host.len() > 260 || !host.bytes().all(is_allowed) || Url::parse(&format!("http://{host}")).is_err()
+        {
+            return Err(super::Invalid::new(
+                "host",
+                "must be a name with an optional port, such as shop.test:8443",
+            ));
+        }
+        Ok(())
+    }
+
     /// Puts the secret of `previous` back in place of the mask. `None` if there is none to keep.
     pub fn unmasked(self, previous: Option<&Self>) -> Option<Self> {
         let mut url = self.0.url.clone();
@@ -153,7 +166,7 @@ impl DestinationUrl {
 }
 
 /// Servers variously decode `%2F`, take `\` for `/` and cut `;parameters` before they resolve dots.
-fn has_dot_segment(segment: &str) -> bool {
+pub(crate) fn has_dot_segment(segment: &str) -> bool {
     let decoded = percent_decode_str(segment).decode_utf8_lossy();
     decoded == "." || decoded.split(['/', '\\']).any(|piece| piece.split(';').next() == Some(".."))
 }

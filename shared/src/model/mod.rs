@@ -2,6 +2,7 @@
 //! ids' `random`.
 
 mod alert;
+mod attachment;
 mod attempt;
 mod delivery;
 mod destination;
@@ -17,16 +18,19 @@ mod response;
 mod retry;
 mod route;
 mod stats;
+mod tls;
 mod token;
 mod traffic;
 
 pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
+pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, Shorthand,
 };
 pub use destination_url::DestinationUrl;
+pub(crate) use destination_url::has_dot_segment;
 pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
 pub use failure::{Failure, FailureKey};
 pub(crate) use filter::glob;
@@ -37,10 +41,11 @@ pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, Token
 pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, Target};
 pub use progress::Progress;
-pub use response::CustomResponse;
+pub use response::{CustomResponse, RespondFrom};
 pub use retry::RetryPolicy;
 pub use route::Route;
 pub use stats::{AttemptBucket, AttemptStats, DestinationStats, Stats, StatsRange};
+pub use tls::Tls;
 pub use token::{Owner, Role, Token};
 pub use traffic::TrafficMinute;
 

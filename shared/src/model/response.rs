@@ -1,4 +1,4 @@
-//! An answer that a user sets in place of the usual one, to test a sender.
+//! What a sender gets in place of the usual acknowledgement: a fixed response, or the app's own.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,6 +18,17 @@ pub struct CustomResponse {
     /// At most 64 KiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
+}
+
+/// The sender is kept waiting for this destination's response.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RespondFrom {
+    /// Its name. The choice stays with that destination if it is renamed, and ends if it is deleted.
+    pub destination: String,
+    /// Counted from the request's arrival. After it the sender gets the usual acknowledgement.
+    #[schema(minimum = 1, maximum = 30_000, default = 2500)]
+    pub within_ms: Option<u32>,
 }
 
 impl CustomResponse {

@@ -1,6 +1,6 @@
 //! An endpoint with its destinations: all that decides where a delivery goes.
 
-use super::{Destination, DestinationId, Endpoint, Filters, Payload};
+use super::{Destination, DestinationId, Endpoint, Filters, Payload, RespondFrom};
 
 /// The endpoint's revision covers its destinations' settings too.
 #[derive(Clone, Debug)]
@@ -23,6 +23,16 @@ impl Route {
         self.filters().filtered_out(event_type, payload)
     }
 
+    /// The destination whose response senders wait for, and for how many milliseconds.
+    pub fn responder(&self) -> Option<(&Destination, u32)> {
+        self.destinations.iter().find_map(|it| Some((it, it.settings.responds_within_ms?)))
+    }
+
+    pub fn respond_from(&self) -> Option<RespondFrom> {
+        let (destination, within_ms) = self.responder()?;
+        Some(RespondFrom { destination: destination.name.clone()?, within_ms: Some(within_ms) })
+    }
+
     /// Why nothing can be decided about a new delivery: a part of the settings cannot be read.
     pub fn set_aside(&self) -> Option<&str> {
         let of_destination = || self.destinations.iter().find_map(|it| it.set_aside.as_deref());
@@ -41,10 +51,20 @@ impl Route {
                 destination.name.as_deref().unwrap_or_default()
             )
         });
-        settings.warnings(default_body_limit).into_iter().chain(aging).collect()
+        let of_tls = self.destinations.iter().filter_map(tls_warning);
+        settings.warnings(default_body_limit).into_iter().chain(aging).chain(of_tls).collect()
     }
 
     pub(crate) fn destination_ids(&self) -> Vec<DestinationId> {
         self.destinations.iter().map(|destination| destination.id).collect()
     }
+}
+
+fn tls_warning(Destination { name, settings, .. }: &Destination) -> Option<String> {
+    let problem = match (settings.url.as_ref()?.is_https(), settings.tls.as_ref()?.insecure) {
+        (false, _) => "has tls settings, which have no effect until its URL starts with https://",
+        (true, true) => "has tls.insecure, so anyone on the way can read its deliveries. Give tls.ca instead",
+        (true, false) => return None,
+    };
+    Some(format!("The destination {} {problem}.", name.as_deref()?))
 }

@@ -2,8 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Outbound, Trust};
-use crate::model::{DeliveryId, Destination, DestinationUrl, Endpoint, Lease, Payload, Target, Time};
+use super::rewrite::describe;
+use super::trust::Signature;
+use super::{Outbound, Rewritten, SendOptions, Trust};
+use crate::model::{
+    DeliveryId, Destination, DestinationSettings, DestinationUrl, Endpoint, Lease, Payload, SentRequest,
+    Target, Time,
+};
+use crate::signature::Event;
+
+/// How much of a transformed body the history keeps.
+const KEPT_SENT_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -16,11 +25,13 @@ pub struct Claim {
     pub run: usize,
     pub(crate) payload: DeliveryId,
     pub(crate) trust: Trust,
+    /// Empty unless the destination has a transform.
+    pub(crate) event: Event,
     pub(crate) recipient: Arc<Recipient>,
 }
 
 /// Where a claim goes, as the settings stood when it was made.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Recipient {
     pub endpoint: Endpoint,
     pub destination: Destination,
@@ -41,19 +52,72 @@ impl Claim {
             || self.trust.earns_credentials(&self.recipient.endpoint.settings)
     }
 
-    /// The request to send. Re-signing hashes the whole body.
+    /// Its destination's.
+    pub fn settings(&self) -> &DestinationSettings {
+        &self.recipient.destination.settings
+    }
+
+    /// For a listener that sends its own `Host` header, which a signature may cover.
+    pub fn send_as(&mut self, host: String) {
+        Arc::make_mut(&mut self.recipient).destination.settings.host = Some(host);
+    }
+
+    pub fn send_options(&self, now: Time) -> SendOptions {
+        let DestinationSettings { tls, host, retry_on, title_case_headers, responds_within_ms, .. } =
+            self.settings();
+        // No sender waits for a replay.
+        let age = (self.payload == self.lease.delivery).then(|| now.since(self.lease.delivery.time()));
+        SendOptions {
+            tls: tls.clone(),
+            host: host.clone(),
+            retry_on: retry_on.clone(),
+            title_case_headers: *title_case_headers,
+            keeps_response: responds_within_ms
+                .zip(age)
+                .is_some_and(|(limit, age)| age.as_millis() < limit.into()),
+        }
+    }
+
+    /// The request to send, unless the destination has a transform. Re-signing hashes the whole body.
     pub fn outbound(&self, mut payload: Payload, now: Time) -> Outbound {
+        let signature = self.sign(&mut payload, now);
+        self.finish(payload, signature)
+    }
+
+    /// The request to send after a transform, and what the history keeps of it.
+    pub(crate) fn rewritten_outbound(&self, mut rewritten: Rewritten, now: Time) -> (Outbound, SentRequest) {
+        let unsigned = rewritten.payload.headers.clone();
+        let signature = self.sign(&mut rewritten.payload, now);
+        if signature != Signature::Renewed {
+            rewritten.drop_void_signatures();
+        }
+        let outbound = self.finish(rewritten.payload, signature);
+        let mut shown = outbound.headers.clone();
+        // What the script did not make is a destination's header or a new signature, and viewers get neither.
+        for (name, value) in outbound.headers.iter().filter(|(name, _)| super::is_relayed(name)) {
+            if !unsigned.all(name).any(|own| own == value) {
+                shown.mark_secret(name);
+            }
+        }
+        let sent = describe(&outbound.method, &outbound.target, &shown, &outbound.body, KEPT_SENT_BYTES);
+        (outbound, sent)
+    }
+
+    fn sign(&self, payload: &mut Payload, now: Time) -> Signature {
         let Recipient { endpoint, destination, url } = &*self.recipient;
-        let (endpoint, destination) = (&endpoint.settings, &destination.settings);
-        let is_outdated = self.trust.renew_signature(&mut payload, url, endpoint, destination, now);
-        if destination.owner.is_some() {
+        self.trust.sign(payload, url, &endpoint.settings, &destination.settings, now)
+    }
+
+    fn finish(&self, mut payload: Payload, signature: Signature) -> Outbound {
+        let Recipient { endpoint, destination, url } = &*self.recipient;
+        if destination.settings.owner.is_some() {
             payload.headers = payload.headers.masked().collect();
             payload.target = Target(payload.target.shown());
         }
         let url = if self.sends_credentials() { url.clone() } else { url.without_credentials() };
         let mut outbound = Outbound::new(payload, url, self.lease.delivery, self.lease.attempt);
-        outbound.is_outdated = is_outdated;
-        self.trust.add_headers(&mut outbound.headers, endpoint, destination);
+        outbound.is_outdated = signature == Signature::Outdated;
+        self.trust.add_headers(&mut outbound.headers, &endpoint.settings, &destination.settings);
         outbound
     }
 }

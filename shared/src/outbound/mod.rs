@@ -1,15 +1,17 @@
 //! The request that a destination gets for a stored one.
 
 mod claim;
+mod rewrite;
 mod trust;
 
 use bytes::Bytes;
 pub use claim::Claim;
 pub(crate) use claim::Recipient;
+pub use rewrite::{Edits, Rewritten};
 pub use trust::Trust;
 
 pub use crate::base::is_relayed;
-use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, Target};
+use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, Target, Tls};
 
 pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
 
@@ -23,6 +25,17 @@ pub struct Outbound {
     pub body: Bytes,
     /// Whether an app that verifies must refuse it: it signs a time long past, or another URL.
     pub is_outdated: bool,
+}
+
+/// How a destination wants its requests sent.
+#[derive(Clone, Debug, Default)]
+pub struct SendOptions {
+    pub tls: Option<Tls>,
+    pub host: Option<String>,
+    pub retry_on: Vec<u16>,
+    pub title_case_headers: bool,
+    /// The delivery's sender is waiting, so the whole response is wanted.
+    pub keeps_response: bool,
 }
 
 impl Outbound {

@@ -1,9 +1,49 @@
 //! What may be added to a delivery on its way out.
 
 use crate::model::{
-    DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Time, Verification,
+    DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Target, Time,
+    Verification,
 };
 use crate::signature::{Request, Verifier};
+
+/// What a proxy in front of hookshelf says of the URL that was called. An app that rebuilds its URL from these would
+/// check a signature against another URL than the one that was signed.
+const ABOUT_THE_URL: [&str; 12] = [
+    "forwarded",
+    "x-forwarded-proto",
+    "x-forwarded-protocol",
+    "x-forwarded-scheme",
+    "x-forwarded-ssl",
+    "x-forwarded-host",
+    "x-forwarded-port",
+    "x-forwarded-prefix",
+    "x-original-url",
+    "x-original-host",
+    "x-url-scheme",
+    "front-end-https",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Signature {
+    Renewed,
+    Kept,
+    /// It was kept, the app must refuse it, and it could have been renewed.
+    Outdated,
+}
+
+/// The URL as the app will see it. The destination's own headers have the last word, as a proxy's would.
+fn url_to_sign(url: &DestinationUrl, destination: &DestinationSettings, target: &Target) -> String {
+    let header = |wanted: &str| {
+        destination
+            .headers
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+            .map(|(_, value)| value.expose().trim())
+    };
+    let scheme = header("x-forwarded-proto").unwrap_or(if url.is_https() { "https" } else { "http" });
+    let host = header("x-forwarded-host").or(destination.host.as_deref()).unwrap_or(url.host());
+    format!("{scheme}://{host}{}", url.request_target(target))
+}
 
 /// What is known of a delivery's origin, and so what may be added to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,17 +108,34 @@ impl Trust {
         destination: &DestinationSettings,
         now: Time,
     ) -> bool {
-        let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else { return false };
-        let url = url.called(&payload.target);
+        self.sign(payload, url, endpoint, destination, now) == Signature::Outdated
+    }
+
+    pub(super) fn sign(
+        &self,
+        payload: &mut Payload,
+        url: &DestinationUrl,
+        endpoint: &EndpointSettings,
+        destination: &DestinationSettings,
+        now: Time,
+    ) -> Signature {
+        let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else {
+            return Signature::Kept;
+        };
+        let url = url_to_sign(url, destination, &payload.target);
         let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
         // The signature that arrived does not fit an edited body.
         let refreshes = self.refreshes(destination) || (payload.is_edited() && self.signing.is_none());
         let signer = destination.signer(endpoint).filter(|_| refreshes && verifier.has_sound_time(&request));
         let Some(headers) = signer.and_then(|signer| signer.sign(&request, now)) else {
-            return verifier.provider.signs_url() || verifier.is_stale(&request, now);
+            let is_outdated = verifier.signs_url() || verifier.is_stale(&request, now);
+            return if is_outdated { Signature::Outdated } else { Signature::Kept };
         };
         payload.headers = headers;
-        false
+        if verifier.signs_url() {
+            payload.headers.retain(|name| !ABOUT_THE_URL.contains(&name));
+        }
+        Signature::Renewed
     }
 
     /// Whether it may carry a stored destination's credentials, which what failed a check never does.

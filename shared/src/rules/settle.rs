@@ -36,8 +36,13 @@ pub fn settle(
     };
     let is_held = is_held(report, destination);
     let progress = &mut destination.progress;
+    // What a transform cancelled or failed says nothing of the app.
+    let was_kept_back =
+        destination.settings.transform.is_some() && report.status_code.is_none() && !report.shows_app_down();
     progress.note_attempt(report.verdict == Verdict::Delivered);
-    if !is_held {
+    if was_kept_back {
+        progress.next_probe_at = progress.next_probe_at.min(now);
+    } else if !is_held {
         progress.faults = 0;
     } else if !attempt.went_to_old_url {
         progress.note_fault(attempt.is_alone, &policy, asked_wait, jitter, now);

@@ -1,4 +1,4 @@
-//! Which addresses a forwarder may dial.
+//! Which addresses the server may connect to, and through which proxy.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -8,6 +8,9 @@ use ipnet::IpNet;
 pub struct Egress {
     pub(super) deny: Vec<IpNet>,
     pub(super) allow: Vec<IpNet>,
+    /// Whether the user has denied anything beyond the default.
+    pub(crate) is_strict: bool,
+    pub(crate) proxies: super::Proxies,
 }
 
 /// A word, a CIDR or one address.
@@ -26,6 +29,16 @@ pub(super) fn parse_networks(text: &str) -> Option<Vec<IpNet>> {
 }
 
 impl Egress {
+    /// It permits every address.
+    pub fn through(proxies: super::Proxies) -> Self {
+        Self { proxies, ..Self::default() }
+    }
+
+    /// The same proxy, for an address that the operator chose.
+    pub fn without_rules(&self) -> Self {
+        Self::through(self.proxies.clone())
+    }
+
     pub fn permits(&self, address: IpAddr) -> bool {
         let forms = [address, reached(address)];
         let covers = |networks: &[IpNet]| {
@@ -58,6 +71,7 @@ mod tests {
         let egress = Egress {
             deny: networks(&["link-local", "Loopback", "private", "none"]),
             allow: networks(&["10.1.0.0/16", "fd00::7"]),
+            ..Default::default()
         };
         for denied in [
             "169.254.1.1",

@@ -1,6 +1,7 @@
 //! The `HOOKSHELF_*` environment variables, checked once at start.
 
 mod egress;
+mod proxy;
 mod variables;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::time::Duration;
 pub use egress::Egress;
 use egress::parse_networks;
 use log::LevelFilter;
+pub use proxy::Proxies;
 use url::Url;
 pub use variables::SettingError;
 use variables::Variables;
@@ -50,6 +52,8 @@ pub struct Settings {
     pub encryption_key: Option<Secret>,
     pub previous_encryption_key: Option<Secret>,
     pub egress: Egress,
+    /// The hookshelf binary, which runs transforms in processes of their own. It is no variable.
+    pub program: PathBuf,
     /// Where alerts are posted.
     pub alert_url: Option<Secret>,
     /// For the links in alerts. Without a final slash.
@@ -98,8 +102,6 @@ impl Settings {
     }
 
     fn read(mut variables: Variables) -> Result<Self, SettingError> {
-        const NETWORKS: &str =
-            "CIDRs or the words link-local, private, loopback and none, separated by commas";
         const HOST: &str = "an IP address or a host name, without a port";
         let mut warnings = Vec::from_iter(variables.remove_service_links());
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
@@ -166,17 +168,8 @@ impl Settings {
                 &mut variables,
                 ["PREVIOUS_ENCRYPTION_KEY", "PREVIOUS_ENCRYPTION_KEY_FILE"],
             )?,
-            egress: Egress {
-                deny: variables
-                    .list("FORWARD_DENY", NETWORKS, parse_networks)?
-                    .map(|lists| lists.concat())
-                    .or_else(|| parse_networks("link-local"))
-                    .unwrap_or_default(),
-                allow: variables
-                    .list("FORWARD_ALLOW", NETWORKS, parse_networks)?
-                    .unwrap_or_default()
-                    .concat(),
-            },
+            egress: read_egress(&mut variables)?,
+            program: "hookshelf".into(),
             retention: variables.number("RETENTION_SECONDS", 1..=CENTURY_SECONDS)?.map(Duration::from_secs),
             max_unverified_bytes: variables.number("MAX_UNVERIFIED_BYTES", 0..=i64::MAX)?.unwrap_or(1 << 30),
             logs_json: variables.parsed("LOG_FORMAT", "text or json", |text| {
@@ -185,7 +178,7 @@ impl Settings {
             warnings,
         };
         // These are the client commands' settings, and may well be in the same environment.
-        for name in ["URL", "TOKEN", "TOKEN_FILE"] {
+        for name in ["URL", "TOKEN", "TOKEN_FILE", "PROXY"] {
             variables.parsed(name, "text", |_| Some(()))?;
         }
         if settings.lease <= settings.forward_timeout {
@@ -228,6 +221,23 @@ fn is_token(text: &str) -> bool {
 fn read_key(variables: &mut Variables, names: [&'static str; 2]) -> Result<Option<Secret>, SettingError> {
     const KEY: &str = "at least 32 random characters, as from `openssl rand -hex 32`";
     variables.secret(names, KEY, |text| text.chars().count() >= 32)
+}
+
+fn read_egress(variables: &mut Variables) -> Result<Egress, SettingError> {
+    const NETWORKS: &str = "CIDRs or the words link-local, private, loopback and none, separated by commas";
+    const EXCEPTIONS: &str = "host names, addresses or CIDRs separated by commas, or *";
+    let usual = parse_networks("link-local").unwrap_or_default();
+    let deny = variables
+        .list("FORWARD_DENY", NETWORKS, parse_networks)?
+        .map_or(usual.clone(), |lists| lists.concat());
+    let proxy = variables.parsed("FORWARD_PROXY", proxy::PROXY_URL, proxy::parse_proxy)?;
+    let exceptions = variables.list("FORWARD_NO_PROXY", EXCEPTIONS, proxy::parse_exception)?;
+    Ok(Egress {
+        is_strict: deny.iter().any(|network| !usual.contains(network)),
+        deny,
+        allow: variables.list("FORWARD_ALLOW", NETWORKS, parse_networks)?.unwrap_or_default().concat(),
+        proxies: Proxies::new(proxy, exceptions.unwrap_or_default()),
+    })
 }
 
 fn read_database_url(variables: &mut Variables) -> Result<Option<Secret>, SettingError> {

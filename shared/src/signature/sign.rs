@@ -17,6 +17,16 @@ impl Verifier<'_> {
         Some(headers)
     }
 
+    pub fn signs_url(&self) -> bool {
+        self.provider.signs_url()
+    }
+
+    /// The headers that prove a request's origin, and so say nothing true of a request with another body.
+    pub(crate) fn signature_headers(&self, request: &Request<'_>) -> Vec<&str> {
+        let schemes = self.scheme(request).into_iter().chain(self.provider.twins.iter().copied());
+        schemes.flat_map(|scheme| scheme.signature.header_names()).collect()
+    }
+
     /// Whether the scheme signs the content with a shared secret, and this secret is one.
     pub fn can_resign(&self) -> bool {
         self.scheme(&Request::new("POST", "", &Headers::default(), &[]))

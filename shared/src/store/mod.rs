@@ -22,6 +22,7 @@ pub use compression::StoredBody;
 pub use database::{Database, DatabaseKind, Location};
 pub use error::StoreError;
 pub use ops::alerts::{AlertRound, QueuedMessage};
+pub use ops::attachments::Awaited;
 pub use ops::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
 pub use ops::counts::AttemptTotals;
 pub use ops::deliveries::StoredDelivery;

@@ -4,7 +4,7 @@
 use super::Result;
 
 /// All that holds what users stored. The rest is made anew by whichever database gets it.
-pub const TABLES: [&str; 21] = [
+pub const TABLES: [&str; 22] = [
     "counter",
     "endpoint",
     "destination",
@@ -13,6 +13,7 @@ pub const TABLES: [&str; 21] = [
     "forward",
     "attempt",
     "response",
+    "attachment",
     "remembered_event",
     "seen",
     "tally",

@@ -10,8 +10,20 @@ use super::values::{parse_json, with_scheme};
 use crate::client::api::without_nulls;
 use crate::client::secrets;
 
-const CLEARABLE: [&str; 7] =
-    ["filter", "headers", "retry", "signing", "signing-secret", "max-concurrency", "max-per-second"];
+const CLEARABLE: [&str; 12] = [
+    "filter",
+    "headers",
+    "retry",
+    "signing",
+    "signing-secret",
+    "max-concurrency",
+    "max-per-second",
+    "host",
+    "timeout-ms",
+    "retry-on",
+    "tls",
+    "transform",
+];
 
 #[derive(Subcommand)]
 pub enum DestinationsCommand {
@@ -113,6 +125,33 @@ pub struct Options {
     /// The file that holds the key for refreshed signatures
     #[arg(long, value_name = "FILE")]
     signing_secret_file: Option<PathBuf>,
+    /// The file that holds a script to reshape each request with
+    #[arg(long, value_name = "FILE")]
+    transform_file: Option<PathBuf>,
+    /// The Host header to send
+    #[arg(long)]
+    host: Option<String>,
+    /// How long an attempt may take
+    #[arg(long, value_name = "MS")]
+    timeout_ms: Option<u32>,
+    /// Further 4xx statuses to retry, such as 404,408
+    #[arg(long, value_name = "STATUSES", value_delimiter = ',')]
+    retry_on: Vec<u16>,
+    /// Send X-Event-Signature in place of x-event-signature
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    title_case_headers: Option<bool>,
+    /// Trust the app's certificate, or its authority's, in this PEM file
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// The PEM file that holds a client certificate
+    #[arg(long, value_name = "FILE", requires = "client_key_file")]
+    client_certificate_file: Option<PathBuf>,
+    /// The PEM file that holds its key
+    #[arg(long, value_name = "FILE", requires = "client_certificate_file")]
+    client_key_file: Option<PathBuf>,
+    /// Accept any certificate from the app
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    insecure: Option<bool>,
 }
 
 fn split_at_equals(text: &str) -> Result<(String, String), &'static str> {
@@ -128,7 +167,20 @@ impl Options {
                 .insert(name.clone(), secrets::read(&format!("header {name}"), None, Some(variable))?.into());
         }
         let by_type = (!self.event_type.is_empty()).then(|| json!({ "eventTypes": self.event_type }));
+        let read = |what: &str, file: &Option<PathBuf>| secrets::read(what, file.as_deref(), None);
+        let tls = without_nulls(json!({
+            "ca": read("certificate", &self.ca_file)?,
+            "clientCertificate": read("client certificate", &self.client_certificate_file)?,
+            "clientKey": read("client key", &self.client_key_file)?,
+            "insecure": self.insecure,
+        }));
         Ok(without_nulls(json!({
+            "tls": Some(tls).filter(|tls| *tls != json!({})),
+            "transform": read("script", &self.transform_file)?,
+            "host": self.host,
+            "timeoutMs": self.timeout_ms,
+            "retryOn": Some(&self.retry_on).filter(|statuses| !statuses.is_empty()),
+            "titleCaseHeaders": self.title_case_headers,
             "url": self.url,
             "filter": by_type.as_ref().or(self.filter.as_ref()),
             "headers": Some(headers).filter(|headers| !headers.is_empty()),

@@ -10,7 +10,7 @@ use super::values::{parse_json, with_scheme};
 use crate::client::api::without_nulls;
 use crate::client::secrets;
 
-const CLEARABLE: [&str; 12] = [
+const CLEARABLE: [&str; 13] = [
     "provider",
     "forward-url",
     "previous-secret",
@@ -23,6 +23,7 @@ const CLEARABLE: [&str; 12] = [
     "signing",
     "expect-every-seconds",
     "retention-seconds",
+    "respond-from",
 ];
 
 #[derive(Subcommand)]
@@ -113,6 +114,12 @@ pub struct Options {
     /// Delete deliveries this long after they finish, in place of the server's setting
     #[arg(long, value_name = "SECONDS")]
     retention_seconds: Option<u32>,
+    /// Pass this destination's response back to the sender; that of --forward-url is named default
+    #[arg(long, value_name = "NAME")]
+    respond_from: Option<String>,
+    /// How long the sender waits for that response [default: 2500]
+    #[arg(long, value_name = "MS", requires = "respond_from")]
+    respond_within_ms: Option<u32>,
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
@@ -150,6 +157,7 @@ impl Options {
             "toleranceSeconds": self.tolerance_seconds,
             "expectEverySeconds": self.expect_every_seconds,
             "retentionSeconds": self.retention_seconds,
+            "respondFrom": self.respond_from.as_ref().map(|name| json!({ "destination": name, "withinMs": self.respond_within_ms })),
             "retry": self.retry,
             "scheme": self.scheme,
             "response": self.response,

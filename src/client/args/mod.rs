@@ -2,6 +2,7 @@
 
 mod destinations;
 mod endpoints;
+mod listen;
 mod selection;
 mod team;
 mod values;
@@ -11,11 +12,12 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 pub use destinations::{DestinationName, DestinationsCommand};
 pub use endpoints::EndpointsCommand;
-use hookshelf_shared::model::{DeliveryId, DestinationUrl};
+use hookshelf_shared::model::DeliveryId;
+pub use listen::Listen;
 pub use selection::Selection;
 pub use team::{Audit, Erase, TokensCommand};
 pub use values::parse_server;
-use values::{parse_url, with_scheme};
+use values::with_scheme;
 
 const SIGNING: [&str; 2] = ["original", "refresh"];
 
@@ -26,6 +28,9 @@ pub struct Connection {
     /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
+    /// Reach it through this HTTP proxy [default: HOOKSHELF_PROXY]; env follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY
+    #[arg(long, global = true, value_name = "URL")]
+    pub proxy: Option<String>,
     /// Print the API's JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -93,6 +98,9 @@ pub enum ClientCommand {
         after_help = "Examples:\n  hookshelf show 1maqehsnd00\n  hookshelf show 1maqehsnd00 --curl | sh"
     )]
     Show(Show),
+    /// Print what a transform makes of a delivery, and send nothing
+    #[command(after_help = "Example:\n  hookshelf preview 1maqehsnd00 --transform-file to-slack.js")]
+    Preview(Preview),
     /// Say why a delivery's signature failed
     #[command(after_help = "Example:\n  hookshelf explain 1maqehsnd00 --secret-env NEW_SECRET")]
     Explain(Explain),
@@ -177,6 +185,23 @@ pub struct Show {
     /// Print only the body; into a file or a pipe, its exact bytes
     #[arg(long)]
     pub body: bool,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    /// The delivery's id
+    pub id: DeliveryId,
+    /// The file that holds the script
+    #[arg(
+        long,
+        value_name = "FILE",
+        required_unless_present = "destination",
+        conflicts_with = "destination"
+    )]
+    pub transform_file: Option<PathBuf>,
+    /// Use this destination's script, by id or name
+    #[arg(long)]
+    pub destination: Option<String>,
 }
 
 #[derive(Args)]
@@ -276,27 +301,6 @@ pub struct Delete {
     pub yes: bool,
     #[command(flatten)]
     pub selection: Selection,
-}
-
-#[derive(Args)]
-pub struct Listen {
-    /// An id or a name
-    pub endpoint: String,
-    /// The local app: a URL, or a port of localhost
-    #[arg(long, value_name = "URL", value_parser = parse_url, required_unless_present = "forget")]
-    pub to: Option<DestinationUrl>,
-    /// Stop keeping deliveries for this name, and exit
-    #[arg(long, conflicts_with = "to")]
-    pub forget: bool,
-    /// Each name gets its own copy of each delivery [default: user@hostname]
-    #[arg(long)]
-    pub name: Option<String>,
-    /// refresh signs each attempt anew, for an app that checks the signed time or URL; the name keeps the choice
-    #[arg(long, value_parser = SIGNING)]
-    pub signing: Option<String>,
-    /// How many deliveries to send at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=32))]
-    pub concurrency: u16,
 }
 
 #[derive(Args)]

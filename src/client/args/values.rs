@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookshelf_shared::model::{DestinationUrl, EndpointId, Time};
+use hookshelf_shared::model::{DestinationUrl, EndpointId, Time, check_header_name, check_header_value};
+use hookshelf_shared::outbound::is_relayed;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
@@ -66,9 +67,34 @@ pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
         return Err("is an endpoint's URL; give the server's, without /in/ and what follows".into());
     }
     let host = text.trim().split([':', '/']).next().unwrap_or_default();
-    if host.contains('.') && host.parse::<std::net::IpAddr>().is_err() {
+    if host.contains('.') && !host.ends_with(".localhost") && host.parse::<std::net::IpAddr>().is_err() {
         parse_url(&format!("https://{}", text.trim()))
     } else {
         parse_url(text)
+    }
+}
+
+/// Seconds, or a span such as 90s or 5m. It gives milliseconds.
+pub fn parse_timeout(text: &str) -> Result<u32, String> {
+    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("", 1000)];
+    let millis = units
+        .iter()
+        .find_map(|(unit, millis)| text.trim().strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(*millis));
+    millis
+        .filter(|millis| (1..=3_600_000).contains(millis))
+        .ok_or("give seconds, or a span such as 5m, of up to an hour".into())
+}
+
+/// `Name: value`, as for curl.
+pub fn parse_header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once(':').ok_or("write it as 'Name: value'")?;
+    let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
+    check_header_name("its name", &name)
+        .and(check_header_value("its value", value))
+        .map_err(|it| it.to_string())?;
+    if is_relayed(&name) {
+        Ok((name, value.into()))
+    } else {
+        Err("hookshelf sets that header; for Host, use --host".into())
     }
 }

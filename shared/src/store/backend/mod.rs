@@ -10,6 +10,7 @@
 //! What it then reads under a lock is what the last holder committed. In SQLite a write transaction
 //! holds one lock that covers all three.
 
+mod attachments;
 mod attempts;
 mod config;
 mod counts;
@@ -29,6 +30,7 @@ use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use attachments::{Attachment, AttachmentKind, AttachmentRows};
 pub use attempts::{AttemptChange, AttemptRow, AttemptRows};
 pub use config::{ConfigRows, EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 pub use counts::{CountChanges, CountRows, Tally, Total};
@@ -47,7 +49,8 @@ use crate::model::Time;
 
 /// All the row operations, on one snapshot or in one transaction.
 pub trait Rows:
-    AttemptRows
+    AttachmentRows
+    + AttemptRows
     + ConfigRows
     + CountRows
     + DeliveryRows

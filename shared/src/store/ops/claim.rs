@@ -15,11 +15,17 @@ use crate::rules::rows::ForwardRow;
 use crate::rules::schedule::{self, Depths, SMALLEST_CLOCK_STEP};
 use crate::rules::slots::{Applicant, SMALL_BODY, Slots};
 use crate::store::backend::{AttemptChange, Turn};
-use crate::store::{Reader, Result, Txn};
+use crate::store::{Reader, Result, StoreError, Txn};
 
 impl Reader<'_> {
-    /// The request to send for a claim; `None` if its delivery has been deleted since.
+    /// The request to send for a claim; `None` if its delivery has been deleted since. A claim with a transform is
+    /// an error here, since sending it as it is could give away what the script removes.
     pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
+        if claim.settings().transform.is_some() {
+            return Err(StoreError::Other(
+                "the destination has a transform; use transform::Workers::prepare".into(),
+            ));
+        }
         Ok(self.payload(claim.lease.delivery)?.map(|payload| claim.outbound(payload, now)))
     }
 
@@ -159,17 +165,19 @@ impl Txn<'_> {
             let Some(next) = due[place].pop_front() else { continue };
             let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
             let (payload, size, trust) = (row.payload, row.size, row.trust.clone());
+            let settings = &recipients[place].destination.settings;
+            let event = if settings.transform.is_some() { row.event.clone() } else { Default::default() };
             let Some((_, destination)) = work.forward(next.key) else { continue };
             let fits = (step == 0 || size <= SMALL_BODY) && memory.has_room(payload, size, held[place]);
             if !(fits && schedule::take_turn(destination, self.now)) {
                 due[place].clear();
                 continue;
             }
-            let (recipient, until) = (recipients[place].clone(), self.now + lease);
+            let (recipient, until) = (recipients[place].clone(), self.now + settings.lease(lease));
             if let Some(lease) = start_attempt(&mut work, next, &recipient.url, until) {
                 memory.take(payload, size);
                 held[place] += 1;
-                claims.push(Claim { lease, until, size, run, payload, trust, recipient });
+                claims.push(Claim { lease, until, size, run, payload, trust, event, recipient });
             }
         }
         work.write().map(|()| claims)

@@ -60,6 +60,12 @@ impl Reader<'_> {
         })
     }
 
+    /// The deliveries that have changed after `cursor`, or `None` if too many have to tell.
+    pub fn changed_deliveries(&self, cursor: Cursor) -> Result<Option<Vec<DeliveryId>>> {
+        let notices = self.rows.notices_after(cursor.notice, None)?;
+        Ok(notices.map(|notices| notices.into_iter().flat_map(|notice| notice.deliveries).collect()))
+    }
+
     /// What happened after `cursor`, on one endpoint or all, and the cursor to go on from.
     pub fn changes(&self, cursor: Cursor, only: Option<EndpointKey>) -> Result<(Vec<Change>, Cursor)> {
         let News { mut arrivals, notices, cursor, is_behind } = self.news(cursor, only)?;

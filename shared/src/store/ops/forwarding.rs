@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::model::{Lease, Outcome, Settled};
+use crate::model::{Attachments, Lease, Outcome, Settled};
 use crate::outbound::Claim;
 use crate::rules::slots::Slots;
-use crate::store::{DatabaseKind, Result, Writer};
+use crate::store::{DatabaseKind, Result, Txn, Writer};
 
 impl Writer {
     /// Settles attempts, and then claims into `slots` if there are any. The first result has one entry for each
@@ -13,20 +13,23 @@ impl Writer {
     pub fn settle_and_claim(
         &mut self,
         ended: &[(Lease, &Outcome)],
+        attached: &[(Lease, &Attachments)],
         slots: Option<&Slots>,
         lease: Duration,
     ) -> Result<(Vec<Settled>, Result<Vec<Claim>>)> {
-        let claim =
-            |txn: &mut crate::store::Txn<'_>| slots.map_or(Ok(Vec::new()), |slots| txn.claim(slots, lease));
+        let claim = |txn: &mut Txn<'_>| slots.map_or(Ok(Vec::new()), |slots| txn.claim(slots, lease));
+        let settle = |txn: &mut Txn<'_>| {
+            let settled = txn.settle_all(ended, rand::random)?;
+            txn.attach(attached).map(|()| settled)
+        };
         if self.kind == DatabaseKind::Sqlite {
             // There is one lock, so one transaction is the cheapest.
-            return self
-                .write_around_damage(|txn| Ok((txn.settle_all(ended, rand::random)?, Ok(claim(txn)?))));
+            return self.write_around_damage(|txn| Ok((settle(txn)?, Ok(claim(txn)?))));
         }
         // Both lock destinations and then deliveries, so in one transaction they would break the order of locks.
         let mut settled = Vec::new();
         if !ended.is_empty() {
-            settled = self.write_around_damage(|txn| txn.settle_all(ended, rand::random))?;
+            settled = self.write_around_damage(settle)?;
         }
         Ok((settled, self.write_around_damage(claim)))
     }

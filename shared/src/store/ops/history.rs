@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::distinct;
-use crate::model::{Attempt, DestinationId, DestinationUrl, Forward, ForwardKey, Lease, Target};
+use crate::model::{Attempt, DestinationId, DestinationUrl, Forward, ForwardKey, Lease, SentRequest, Target};
 use crate::rules::rows::{DeliveryState, ForwardRow};
 use crate::store::backend::AttemptRow;
 use crate::store::compression::{Response, StoredResponse};
@@ -61,12 +61,13 @@ impl Reader<'_> {
         }
 
         let leases: Vec<Lease> = all_attempts.iter().flatten().map(|(_, attempt)| attempt.lease).collect();
-        let mut responses = self.responses(&leases)?.into_iter();
+        let mut exchanges = self.sent_requests(&leases)?.into_iter().zip(self.responses(&leases)?);
         let histories = all_forwards.into_iter().zip(all_attempts).zip(deliveries);
         let history = |((forwards, attempts), (_, target)): ((_, Vec<_>), &(_, &Target))| {
-            let attempts = attempts.into_iter().zip(&mut responses);
-            let mut attempts: Vec<Attempt> =
-                attempts.map(|((id, row), response)| shown(row, id, response, target)).collect();
+            let attempts = attempts.into_iter().zip(&mut exchanges);
+            let mut attempts: Vec<Attempt> = attempts
+                .map(|((id, row), (sent, response))| shown(row, id, sent, response, target))
+                .collect();
             attempts.reverse();
             History { forwards, attempts }
         };
@@ -96,10 +97,14 @@ impl Reader<'_> {
 fn shown(
     row: AttemptRow,
     destination_id: Option<DestinationId>,
+    sent: Option<SentRequest>,
     response: Response,
     target: &Target,
 ) -> Attempt {
     let AttemptRow { lease, url, started_at, duration_ms, status_code, error } = row;
+    let rewritten =
+        sent.as_ref().map(|sent| Target(format!("/in/{}{}?{}", target.endpoint_id(), sent.path, sent.query)));
+    let target = rewritten.as_ref().unwrap_or(target);
     Attempt {
         attempt: lease.attempt,
         destination_id,
@@ -111,5 +116,6 @@ fn shown(
         error,
         response_headers: response.headers.shown(),
         response_body: response.text(),
+        sent,
     }
 }

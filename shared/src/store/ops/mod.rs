@@ -1,6 +1,7 @@
 //! The store's operations, written once for every database.
 
 pub mod alerts;
+pub mod attachments;
 mod audit;
 pub mod bulk_replay;
 mod claim;

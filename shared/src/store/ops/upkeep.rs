@@ -45,6 +45,8 @@ pub enum Chore {
     /// Give the unresolved deliveries of an older format their failure groups.
     GroupOldFailures,
     ForgetAuditEntries,
+    /// Remove the whole responses that were kept for waiting senders.
+    ForgetResponses,
     /// Give free space back to the system.
     Shrink,
 }
@@ -80,6 +82,9 @@ impl Reader<'_> {
         }
         if self.has_old_audit_entries(now)? {
             chores.push(Chore::ForgetAuditEntries);
+        }
+        if !self.with_old_responses(now)?.is_empty() {
+            chores.push(Chore::ForgetResponses);
         }
         if self.rows.wants_shrinking()? {
             chores.push(Chore::Shrink);
@@ -134,6 +139,7 @@ impl Txn<'_> {
             Chore::MergeStats => self.merge_stats(),
             Chore::GroupOldFailures => self.group_old_failures(),
             Chore::ForgetAuditEntries => self.forget_old_audit_entries().map(|()| true),
+            Chore::ForgetResponses => self.forget_old_responses().map(|()| true),
             Chore::Shrink => self.rows.shrink(),
         }
     }

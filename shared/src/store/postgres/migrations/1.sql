@@ -155,6 +155,16 @@ CREATE TABLE response (
 );
 ALTER TABLE response ALTER bytes SET STORAGE EXTERNAL;
 
+CREATE TABLE attachment (
+    delivery_id bigint NOT NULL,
+    destination_id bigint NOT NULL,
+    number bigint NOT NULL,
+    kind text NOT NULL,
+    bytes bytea NOT NULL,
+    PRIMARY KEY (delivery_id, destination_id, number, kind)
+);
+CREATE INDEX attachment_response ON attachment ((delivery_id + 0)) WHERE kind = 'response';
+
 CREATE TABLE remembered_event (
     endpoint_id bigint NOT NULL,
     hash bytea NOT NULL,

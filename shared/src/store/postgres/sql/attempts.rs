@@ -18,7 +18,7 @@ struct Ending<'a> {
 }
 
 /// The first three columns of a set of attempts.
-fn keys<T>(attempts: &[(Lease, T)]) -> [Vec<i64>; 3] {
+pub(super) fn keys<T>(attempts: &[(Lease, T)]) -> [Vec<i64>; 3] {
     [
         column(attempts, |(lease, _)| lease.delivery.0),
         column(attempts, |(lease, _)| lease.destination.0),

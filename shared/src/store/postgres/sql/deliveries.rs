@@ -310,6 +310,7 @@ impl Sql<'_> {
             removed,
             "WITH forwards AS (DELETE FROM forward WHERE delivery_id = ANY($1)),
                   attempts AS (DELETE FROM attempt WHERE delivery_id = ANY($1)),
+                  attachments AS (DELETE FROM attachment WHERE delivery_id = ANY($1)),
                   responses AS (DELETE FROM response WHERE delivery_id = ANY($1))
              DELETE FROM delivery WHERE id = ANY($1)",
             &[&column(removed, |row| row.id)],

@@ -13,6 +13,7 @@ macro_rules! for_each_id {
     };
 }
 
+mod attachments;
 mod attempts;
 mod config;
 mod counts;

@@ -147,7 +147,8 @@ fn unused_parts(page: &[u8]) -> Option<Vec<Range<usize>>> {
         _ => return None,
     };
     let (mut hole, rows, mut end) = (number_at(1)?, number_at(3)?, number_at(5)?);
-    let mut parts = Vec::from([header_bytes + 2 * rows..end]);
+    let gap = header_bytes + 2 * rows..end;
+    let mut parts = vec![gap];
     // A hole starts with the place of the next one, and its own size.
     while hole != 0 {
         let (next, size) = (number_at(hole)?, number_at(hole + 2)?);

@@ -58,6 +58,18 @@ CREATE TABLE response (
 ) STRICT;
 CREATE UNIQUE INDEX response_by_attempt ON response (delivery_id, destination_id, number);
 
+-- Only for destinations that ask for them. 'sent' is the request that a transform made. 'response' is the app's whole
+-- response, on its way to a sender that waits; it is removed within two minutes.
+CREATE TABLE attachment (
+    delivery_id INTEGER NOT NULL,
+    destination_id INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (delivery_id, destination_id, number, kind)
+) STRICT;
+CREATE INDEX attachment_response ON attachment (delivery_id) WHERE kind = 'response';
+
 -- What outlives an event's deliveries. It takes the place of `seen`, which is read until its rows expire.
 CREATE TABLE remembered_event (
     endpoint_id INTEGER NOT NULL,

@@ -338,6 +338,7 @@ impl Sql<'_> {
         delete("DELETE FROM forward WHERE delivery_id = ?", Part::Forwards, |row| row.id)?;
         delete("DELETE FROM attempt WHERE delivery_id = ?", Part::Attempts, |row| row.id)?;
         delete("DELETE FROM response WHERE delivery_id = ?", Part::Attempts, |row| row.id)?;
+        delete("DELETE FROM attachment WHERE delivery_id = ?", Part::Attempts, |row| row.id)?;
         delete("DELETE FROM delivery WHERE id = ?", Part::Delivery, |row| row.id)?;
         let unshared = "DELETE FROM payload WHERE id = ?1
                         AND NOT EXISTS (SELECT 1 FROM delivery WHERE id = ?1)

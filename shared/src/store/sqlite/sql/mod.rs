@@ -1,6 +1,7 @@
 //! The row operations in SQLite's dialect. A statement costs no round trip here, so an operation on a
 //! set is a loop over one prepared statement.
 
+mod attachments;
 mod attempts;
 mod columns;
 mod config;

@@ -1,0 +1,142 @@
+//! Senders that wait for their app's response. One task reads the database for all of them, so a thousand cost
+//! little more than one.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use actix_web::web::Data;
+use hookshelf_shared::model::{AppResponse, DeliveryId, DestinationId, Time};
+use hookshelf_shared::store::{Awaited, Cursor, Reader, StoreError, Wakeups};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::db::blocking;
+use crate::error::ApiError;
+use crate::state::State;
+
+const BETWEEN_WAKEUPS: Duration = Duration::from_millis(1);
+const AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct WaitingSenders(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    waits: Mutex<Waits>,
+    /// A sender has come, or something was committed.
+    news: Notify,
+}
+
+#[derive(Default)]
+struct Waits {
+    by_delivery: HashMap<DeliveryId, (DestinationId, oneshot::Sender<AppResponse>)>,
+    /// Those that have not been looked at yet.
+    new: Vec<DeliveryId>,
+}
+
+/// Ends a wait however its request ends.
+struct Registered<'s>(&'s Shared, DeliveryId);
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        self.0.waits().by_delivery.remove(&self.1);
+    }
+}
+
+impl WaitingSenders {
+    /// `None` if there is none by the deadline, or none will come.
+    pub async fn response(
+        &self,
+        id: DeliveryId,
+        from: DestinationId,
+        deadline: Instant,
+    ) -> Option<AppResponse> {
+        let ((sender, receiver), _registered) = (oneshot::channel(), Registered(&self.0, id));
+        {
+            let mut waits = self.0.waits();
+            waits.by_delivery.insert(id, (from, sender));
+            waits.new.push(id);
+        }
+        self.0.news.notify_one();
+        timeout_at(deadline, receiver).await.ok()?.ok()
+    }
+
+    /// It costs nothing until the first sender waits.
+    pub async fn serve(state: Data<State>) {
+        let (shared, mut wakeups, mut cursor) = (state.waiting_senders.0.clone(), None, None);
+        loop {
+            shared.news.notified().await;
+            if wakeups.is_none() {
+                wakeups = shared.watch(&state).await.ok();
+            }
+            // They are taken before the snapshot begins, which therefore has their deliveries.
+            let new = std::mem::take(&mut shared.waits().new);
+            if !new.is_empty() {
+                wakeups.iter().for_each(Wakeups::resume);
+            }
+            let for_reader = shared.clone();
+            // After a failure it starts without a cursor, and so looks at all of them.
+            cursor = state.db.read(move |reader| Ok(for_reader.look(reader, new, cursor)?)).await.ok();
+            if cursor.is_none() || wakeups.is_none() {
+                sleep(AFTER_FAILURE).await;
+                if shared.is_anyone_waiting() {
+                    shared.news.notify_one();
+                }
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn waits(&self) -> MutexGuard<'_, Waits> {
+        self.waits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_anyone_waiting(&self) -> bool {
+        !self.waits().by_delivery.is_empty()
+    }
+
+    /// The receiver's other wake-ups come too seldom for a sender that counts milliseconds.
+    async fn watch(self: &Arc<Self>, state: &State) -> Result<Wakeups, ApiError> {
+        let (database, asked, told) = (state.database.clone(), self.clone(), self.clone());
+        let wake = move |_| {
+            if told.is_anyone_waiting() {
+                told.news.notify_one();
+            }
+        };
+        Ok(blocking(move || {
+            Wakeups::start(&database, BETWEEN_WAKEUPS, move || asked.is_anyone_waiting(), wake)
+        })
+        .await??)
+    }
+
+    /// Looks at the new waits, and at those whose delivery has changed after the cursor.
+    fn look(
+        &self,
+        reader: Reader<'_>,
+        new: Vec<DeliveryId>,
+        cursor: Option<Cursor>,
+    ) -> Result<Cursor, StoreError> {
+        let changed = cursor.map(|cursor| reader.changed_deliveries(cursor)).transpose()?.flatten();
+        let cursor = reader.cursor()?;
+        let wanted: Vec<(DeliveryId, DestinationId)> = {
+            let waits = self.waits();
+            let mut ids: HashSet<DeliveryId> =
+                changed.unwrap_or_else(|| waits.by_delivery.keys().copied().collect()).into_iter().collect();
+            // One that has come meanwhile may be newer than the snapshot. It gets its look next time.
+            waits.new.iter().for_each(|id| _ = ids.remove(id));
+            ids.extend(new);
+            ids.into_iter().filter_map(|id| Some((id, waits.by_delivery.get(&id)?.0))).collect()
+        };
+        for ((id, _), awaited) in wanted.iter().zip(reader.awaited(&wanted, Time::now())?) {
+            if !matches!(awaited, Awaited::NotYet)
+                && let Some((_, sender)) = self.waits().by_delivery.remove(id)
+                && let Awaited::Response(response) = awaited
+            {
+                let _ = sender.send(response);
+            }
+        }
+        Ok(cursor)
+    }
+}

@@ -1,0 +1,65 @@
+//! What is kept of an attempt only for destinations that ask for it.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{HeaderPairs, Headers, Report, Verdict};
+
+#[derive(Clone, Debug, Default)]
+pub struct Attachments {
+    pub sent: Option<SentRequest>,
+    /// Set while the delivery's sender may be waiting for it.
+    pub response: Option<AppResponse>,
+}
+
+/// The request that a transform made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SentRequest {
+    pub method: String,
+    /// What follows the destination's own path.
+    pub path: String,
+    pub query: String,
+    /// `[name, value]` pairs. Secrets, and signatures that hookshelf made, show as `***`.
+    #[schema(value_type = Vec<Vec<String>>)]
+    pub headers: HeaderPairs,
+    /// `null` unless it is UTF-8. The history keeps the first 32 KiB.
+    pub body_text: Option<String>,
+    /// Of the whole body.
+    pub size: usize,
+    /// The script asked for nothing to be sent.
+    pub cancelled: bool,
+    /// What the script wrote with `console.log`.
+    pub logs: Vec<String>,
+}
+
+/// An app's whole response, to pass on to the sender.
+#[derive(Clone, Debug)]
+pub struct AppResponse {
+    pub status: u16,
+    /// Only [`Self::PASSED_HEADERS`].
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl Attachments {
+    pub fn is_empty(&self) -> bool {
+        self.sent.is_none() && self.response.is_none()
+    }
+}
+
+impl AppResponse {
+    pub const LARGEST_BODY: usize = 1 << 20;
+    pub const PASSED_HEADERS: [&str; 2] = ["content-type", "content-encoding"];
+
+    /// `None` unless the report is a final result, a 2xx or a 4xx that is not retried, and the body fits.
+    pub fn of(report: &Report, body: Bytes) -> Option<Self> {
+        let status = report.status_code?;
+        let is_final =
+            matches!((report.verdict, status), (Verdict::Delivered, 200..300) | (Verdict::Failed, 400..500));
+        let mut headers = report.response_headers.clone();
+        headers.retain(|name| Self::PASSED_HEADERS.contains(&name));
+        (is_final && body.len() <= Self::LARGEST_BODY).then_some(Self { status, headers, body })
+    }
+}

@@ -1,0 +1,32 @@
+//! The process that runs transforms, one at a time, for the receiver or the forwarder that started it.
+
+mod script;
+mod watchdog;
+mod webhook;
+
+use std::io::{self, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use hookshelf_shared::transform::protocol::{self, Job};
+use watchdog::Watchdog;
+
+/// Its standard input is a socket. It ends when that closes.
+pub fn run() -> anyhow::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (mut reader, watchdog) = (BufReader::new(&socket), Watchdog::start());
+    let mut lengths = [0; protocol::LENGTHS_BYTES];
+    loop {
+        // It is made while there is nothing else to do, and used once, so no run can leave anything for the next.
+        let engine = script::Engine::new(&watchdog)?;
+        if reader.read_exact(&mut lengths).is_err() {
+            return Ok(());
+        }
+        let [mut json, mut body] = protocol::buffers_for(lengths);
+        reader.read_exact(&mut json).and_then(|()| reader.read_exact(&mut body))?;
+        let job: Job = serde_json::from_slice(&json)?;
+        let ((mut output, body), was_slow) = watchdog.watch(|| engine.run(&job, &body));
+        output.is_spent |= was_slow;
+        (&socket).write_all(&[protocol::start_of_message(&output, &body)?, body].concat())?;
+    }
+}

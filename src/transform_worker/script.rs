@@ -1,0 +1,118 @@
+//! Runs one script in an engine of its own.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use hookshelf_shared::transform::protocol::{self, Changes, Fault, Job, MEMORY_LIMIT, Output};
+use rquickjs::context::EvalOptions;
+use rquickjs::function::Rest;
+use rquickjs::{Coerced, Context, Ctx, Exception, Function, Object, Runtime, Value};
+
+use super::watchdog::{Shared, Watchdog};
+use super::webhook::Webhook;
+
+/// The name under which the script appears in a stack trace.
+const FILE: &str = "transform";
+const STACK_BYTES: usize = 1 << 20;
+const MOST_LOG_LINES: usize = 100;
+const LONGEST_TEXT: usize = 1000;
+
+pub struct Engine {
+    context: Context,
+    logs: Rc<RefCell<Vec<String>>>,
+    watchdog: Arc<Shared>,
+}
+
+fn shortened(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+    text
+}
+
+/// As `console.log` shows it.
+fn shown<'js>(ctx: &Ctx<'js>, value: &Value<'js>) -> String {
+    let is_data = value.is_object() && !value.is_error() && !value.is_function();
+    let json = is_data.then(|| ctx.json_stringify(value.clone()).ok()??.to_string().ok()).flatten();
+    let text = json.or_else(|| Some(value.get::<Coerced<String>>().ok()?.0));
+    // A value that cannot be shown is no reason to fail.
+    let _ = ctx.catch();
+    shortened(text.unwrap_or_else(|| value.type_name().into()))
+}
+
+fn add_console<'js>(ctx: &Ctx<'js>, logs: Rc<RefCell<Vec<String>>>) -> rquickjs::Result<()> {
+    let log = Function::new(ctx.clone(), move |ctx: Ctx<'js>, Rest(values): Rest<Value<'js>>| {
+        if logs.borrow().len() < MOST_LOG_LINES {
+            let words: Vec<String> =
+                values.iter().take(MOST_LOG_LINES).map(|value| shown(&ctx, value)).collect();
+            logs.borrow_mut().push(shortened(words.join(" ")));
+        }
+    })?;
+    let console = Object::new(ctx.clone())?;
+    ["log", "info", "warn", "error", "debug"]
+        .into_iter()
+        .try_for_each(|name| console.set(name, log.clone()))?;
+    ctx.globals().set("console", console)
+}
+
+impl Engine {
+    pub fn new(watchdog: &Watchdog) -> rquickjs::Result<Self> {
+        let (runtime, shared, logs) = (Runtime::new()?, watchdog.shared(), Rc::<RefCell<_>>::default());
+        runtime.set_memory_limit(MEMORY_LIMIT);
+        runtime.set_max_stack_size(STACK_BYTES);
+        runtime.set_interrupt_handler(Some(Box::new(move || shared.is_out_of_time.load(Ordering::Relaxed))));
+        let context = Context::full(&runtime)?;
+        context.with(|ctx| add_console(&ctx, logs.clone()))?;
+        Ok(Self { context, logs, watchdog: watchdog.shared() })
+    }
+
+    /// It gives the new body too.
+    pub fn run(&self, job: &Job, body: &[u8]) -> (Output, Vec<u8>) {
+        let result =
+            self.context.with(|ctx| call_handler(&ctx, job, body).map_err(|error| self.explain(&ctx, error)));
+        let (result, body) = match result {
+            Ok(Some((changes, body))) => (Ok(Some(changes)), body),
+            Ok(None) => (Ok(None), Vec::new()),
+            Err(problem) => (Err(Fault::Script(problem)), Vec::new()),
+        };
+        (Output { result, logs: self.logs.take(), is_spent: false }, body)
+    }
+
+    fn explain(&self, ctx: &Ctx<'_>, error: rquickjs::Error) -> String {
+        let thrown = ctx.catch();
+        let text = if error.is_exception() { shown(ctx, &thrown) } else { error.to_string() };
+        let problem = if self.watchdog.is_out_of_time.load(Ordering::Relaxed) {
+            protocol::out_of_time()
+        } else if text.ends_with("out of memory")
+            || text == "null"
+            || matches!(error, rquickjs::Error::Allocation)
+        {
+            // With no room even for an error, the engine throws null.
+            format!("it used more than its limit of {} MiB of memory", MEMORY_LIMIT >> 20)
+        } else {
+            text
+        };
+        let stack = thrown.into_exception().and_then(|exception| exception.stack()).unwrap_or_default();
+        let line =
+            stack.split(&format!("{FILE}:")).nth(1).and_then(|rest| rest.split([':', ')', '\n']).next());
+        line.map_or(problem.clone(), |line| format!("line {line}: {problem}"))
+    }
+}
+
+fn call_handler<'js>(ctx: &Ctx<'js>, job: &Job, body: &[u8]) -> rquickjs::Result<Option<(Changes, Vec<u8>)>> {
+    // It is made first, so that the script cannot have changed what makes it.
+    let webhook = job.input.as_ref().map(|input| Webhook::new(ctx, input, body)).transpose()?;
+    let mut options = EvalOptions::default();
+    (options.strict, options.filename) = (false, Some(FILE.into()));
+    ctx.eval_with_options::<(), _>(job.script.trim_start_matches('\u{feff}'), options)?;
+    // One that is declared with `const` is no property of the global object.
+    let handler: Option<Function<'js>> = ctx.eval("typeof handler === 'function' ? handler : undefined")?;
+    let handler =
+        handler.ok_or_else(|| Exception::throw_message(ctx, "it must define function handler(webhook)"))?;
+    let Some(webhook) = webhook else { return Ok(None) };
+    let mut returned: Value<'js> = handler.call((webhook.object.clone(),))?;
+    if let Some(promise) = returned.as_promise() {
+        returned = promise.finish()?;
+    }
+    webhook.changes(returned)
+}
