@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import free_port, running
-from replying_app import SECRET
+from sdks.replying_app import SECRET
 from slack_sdk.signature import SignatureVerifier
 from twilio.request_validator import RequestValidator
 
