@@ -98,10 +98,19 @@ fn every_vector_can_be_posted_whole() {
     let files: Vec<Value> = files
         .map(|file| serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap())
         .collect();
-    assert_eq!(files.len(), 40);
+    assert_eq!(files.len(), 150);
     for vector in files.iter().flat_map(JsonExt::list) {
-        let expected = json!({ "result": vector["expect"], "eventId": vector["eventId"], "eventType": vector["eventType"] });
-        rig.post("/api/verify", vector.clone()).expect(200).has(expected);
+        let mut vector = vector.clone();
+        // With this, nothing is requested of a provider.
+        vector["fetched"] = vector.get("fetched").cloned().unwrap_or(json!({}));
+        let verified = rig.post("/api/verify", vector.clone()).expect(200);
+        match vector["expect"].as_str().unwrap() {
+            "handshake" => assert_eq!(verified["handshakeStatus"], vector["reply"]["status"]),
+            "handshake_refused" => assert!(verified["handshakeStatus"].as_u64().unwrap() >= 400),
+            result => drop(verified.has(
+                json!({ "result": result, "eventId": vector["eventId"], "eventType": vector["eventType"] }),
+            )),
+        }
     }
     assert_eq!(rig.rows("delivery"), 0);
 }

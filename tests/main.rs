@@ -36,6 +36,7 @@ mod replay;
 mod responses;
 mod restarts;
 mod selection;
+mod senders;
 mod signing;
 mod strict;
 mod team;

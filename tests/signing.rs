@@ -43,11 +43,19 @@ fn nothing_unverified_is_ever_signed() {
 fn every_provider_with_a_shared_secret_gives_a_sample_that_is_relayed() {
     let (rig, app) = (Rig::new(), App::always(200));
     let providers = rig.get("/api/providers").expect(200)["providers"].clone();
-    assert_eq!(providers.list().len(), 42);
+    assert_eq!(providers.list().len(), 153);
     for provider in providers.list().iter().filter(|provider| provider["canSample"] == true) {
-        let scheme = ["hmac", "token"].contains(&provider["id"].text()).then(|| json!({ "header": "X-Own" }));
-        let endpoint = rig.endpoint(json!({ "provider": provider["id"], "secret": "c2VjcmV0", "scheme": scheme, "forwardUrl": app.url("/") }));
-        for fields in [json!({}), json!({}), json!({ "body": { "mine": 1 } })] {
+        let (secret, scheme) = match provider["id"].text() {
+            "hmac" | "token" => ("c2VjcmV0", json!({ "header": "X-Own" })),
+            "braintree" => ("c2VjcmV0", json!({ "publicKey": "public" })),
+            "basic" | "chargebee" | "postmark" => ("user:password", Value::Null),
+            "adyen" => ("5ec2e7", Value::Null),
+            _ => ("c2VjcmV0", Value::Null),
+        };
+        let endpoint = rig.endpoint(json!({ "provider": provider["id"], "secret": secret, "scheme": scheme, "forwardUrl": app.url("/") }));
+        let signs_only_forms = ["mandrill", "plivo"].contains(&provider["id"].text());
+        let own = if signs_only_forms { json!("mine=1") } else { json!({ "mine": "x".repeat(40) }) };
+        for fields in [json!({}), json!({}), json!({ "body": own })] {
             let sample = rig.post(&format!("/api/endpoints/{endpoint}/send"), fields).expect(201);
             rig.finished(sample["id"].text()).has(json!({ "verification": "valid", "status": "delivered" }));
         }

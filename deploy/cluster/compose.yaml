@@ -23,6 +23,7 @@ x-role: &role
     # Each of these is passed on if the shell or .env sets it.
     HOOKSHELF_ALERT_URL:
     HOOKSHELF_DASHBOARD_URL:
+    HOOKSHELF_TRUSTED_PROXIES:
     HOOKSHELF_LOG_LEVEL:
     HOOKSHELF_MAX_BODY_BYTES:
     HOOKSHELF_ENCRYPTION_KEY:

@@ -3,7 +3,8 @@
 /** @typedef {import("./api.js").Summary} Summary */
 
 export const OUTCOMES = ["delivered", "captured", "duplicate", "pending", "failed", "dead", "refused"];
-const REFUSALS = ["verification_failed", "body_too_large", "loop"];
+export const RECOVERABLE = ["verification_failed", "address_denied", "key_unavailable"];
+const REFUSALS = [...RECOVERABLE, "body_too_large", "loop"];
 
 const STATUSES = {
   pending: "It is stored, and is waiting for an attempt or is in one.",
@@ -18,6 +19,8 @@ const REASONS = {
   filtered: "It was kept and not forwarded, because no destination's filter matched it.",
   handshake: "The provider was testing the URL. It got the response that it needs, and nothing was forwarded.",
   body_too_large: "Its body was over the limit, so the sender got 413 and only the headers were kept.",
+  address_denied: "Its address is not among the endpoint's allowed ones, so the sender got 403. Allow it, and recover.",
+  key_unavailable: "The provider's key could not be fetched, so the sender got 503. Recover it unless it comes again.",
   loop: "It had been relayed more than 8 times, so the sender got 508. A destination points back at an endpoint.",
 };
 
@@ -37,7 +40,7 @@ export function explanation({ status, reason, verification, unresolved, recovere
   if (damaged) return "Its request lies in a damaged part of the database, so it cannot be shown or sent.";
   if (recovered) return "It was refused on arrival, and has since been found to verify. Its event was taken in once.";
   if (reason === "handshake" && REJECTIONS[verification])
-    return "The provider was testing the URL with another verify token than the endpoint's, so it got 403.";
+    return "It looked like the provider's test of the URL, but had a wrong token or offered an unwanted secret, so it was refused.";
   if (reason === "verification_failed") {
     return `The sender got 401, because ${REJECTIONS[verification]}. It was kept and not forwarded.`;
   }

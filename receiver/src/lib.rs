@@ -14,6 +14,7 @@ mod housekeeping;
 mod ingest;
 mod origin;
 mod presence;
+mod provider_calls;
 mod server;
 mod shutdown;
 mod state;

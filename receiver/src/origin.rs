@@ -1,5 +1,7 @@
 //! How a request reached this server, as far as its headers tell.
 
+use std::net::{IpAddr, SocketAddr};
+
 use actix_web::HttpRequest;
 use hookshelf_shared::model::{Headers, Payload};
 use hookshelf_shared::settings::Settings;
@@ -8,6 +10,33 @@ use crate::state::State;
 
 pub fn headers_of(request: &HttpRequest) -> Headers {
     Headers::in_wire_order(request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
+}
+
+/// The peer's, unless that is a trusted proxy. Each proxy appends the address that it saw, and the sender can write
+/// anything before that, so the list is read from its end and only as far as it is trusted.
+pub fn sender_address(settings: &Settings, request: &HttpRequest, headers: &Headers) -> Option<IpAddr> {
+    let mut address = request.peer_addr()?.ip().to_canonical();
+    let is_trusted =
+        |address: &IpAddr| settings.trusted_proxies.iter().any(|network| network.contains(address));
+    if !is_trusted(&address) {
+        return Some(address);
+    }
+    let entries: Vec<&[u8]> =
+        headers.all("x-forwarded-for").flat_map(|list| list.split(|byte| *byte == b',')).collect();
+    for entry in
+        entries.into_iter().rev().map_while(|entry| parse_address(str::from_utf8(entry).ok()?.trim()))
+    {
+        address = entry.to_canonical();
+        if !is_trusted(&address) {
+            break;
+        }
+    }
+    Some(address)
+}
+
+/// Some proxies add the port.
+fn parse_address(text: &str) -> Option<IpAddr> {
+    text.trim_matches(['[', ']']).parse().or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip())).ok()
 }
 
 /// What goes before a request's path to give the URL that its sender called.
@@ -33,7 +62,7 @@ pub fn ingest_base_url(state: &State, headers: &Headers) -> String {
 }
 
 pub fn called_url(settings: &Settings, payload: &Payload) -> String {
-    base_url(settings, &payload.headers) + &payload.target.0
+    base_url(settings, &payload.headers) + payload.target.as_sent()
 }
 
 pub fn called_scheme(headers: &Headers) -> String {

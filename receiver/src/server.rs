@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use actix_http::error::{DispatchError, ParseError};
 use actix_http::{ConnectionType, HttpService};
 use actix_server::Server;
 use actix_service::{ServiceFactoryExt, fn_service, map_config};
@@ -115,6 +116,8 @@ fn listen(
             .app_data(state.clone())
             .wrap(from_fn(count_in_flight))
             .service(web::scope("/in").default_service(web::to(ingest::receive)))
+            // A base URL that ends in a slash gives this.
+            .service(web::scope("//in").default_service(web::to(ingest::receive)))
             .configure(&routes);
         let http = HttpService::build()
             .client_request_timeout(HEAD_PATIENCE)
@@ -126,7 +129,8 @@ fn listen(
             let (_, peer) = (stream.set_nodelay(true), stream.peer_addr().ok());
             Ok((Connection::new(stream), peer))
         });
-        accept.and_then(http)
+        let state = state.clone();
+        accept.and_then(http).map_err(move |error| note_unreadable(&state, &error))
     };
     let (builder, is_inherited) = (Server::build().disable_signals(), matches!(socket, Socket::Inherited(_)));
     let (address, bound) = match socket {
@@ -149,6 +153,16 @@ fn listen(
     let listener = Listener { server: server.handle(), is_inherited };
     rt::spawn(server);
     Ok((address, listener))
+}
+
+/// The HTTP server has answered these with an empty 400 or 431, and no handler has seen them.
+fn note_unreadable(state: &State, error: &DispatchError) {
+    if let DispatchError::Parse(cause) = error
+        && !matches!(cause, ParseError::Io(_) | ParseError::Incomplete)
+    {
+        state.ingest_tally.count_unreadable();
+        log::debug!("a request was not valid HTTP, and was not stored: {cause}");
+    }
 }
 
 async fn count_in_flight(

@@ -17,6 +17,7 @@ use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
 use crate::ingest::{EndpointCache, IngestTally, WaitingSenders};
+use crate::provider_calls::ProviderCalls;
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
 #[derive(Debug)]
@@ -34,6 +35,7 @@ pub struct State {
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
     pub transforms: Workers,
+    pub provider_calls: ProviderCalls,
     pub waiting_senders: WaitingSenders,
     pub body_budget: Budget,
     pub event_streams: Arc<Semaphore>,
@@ -59,6 +61,7 @@ impl State {
             endpoints: EndpointCache::default(),
             tokens: TokenCache::default(),
             transforms: Workers::new(settings),
+            provider_calls: ProviderCalls::new(settings.egress.clone()),
             waiting_senders: WaitingSenders::default(),
             body_budget: Budget::default(),
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),

@@ -9,7 +9,7 @@ use awc::http::Method;
 use hookshelf_shared::api::{DELETED_HEADER, EndpointView, Matched};
 use hookshelf_shared::model::{Counts, EndpointId};
 use hookshelf_shared::store::{Recovered, Replayed};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Api, ApiError, deliveries_path, destination_of, merged, with_query};
 use super::args::{Delete, Recover, Replay};
@@ -53,10 +53,15 @@ pub async fn recover(
     Recover { endpoint, signing, dry_run, selection }: Recover,
 ) -> anyhow::Result<()> {
     let id = api.endpoint(&endpoint).await?.id;
-    let (path, fields) = (
-        format!("endpoints/{id}/recover"),
-        merged(selection.fields(), json!({ "signing": signing, "dryRun": dry_run })),
-    );
+    recover_with(api, id, merged(selection.fields(), json!({ "signing": signing })), dry_run).await
+}
+
+pub async fn recover_all(api: &Api, id: EndpointId) -> anyhow::Result<()> {
+    recover_with(api, id, json!({}), false).await
+}
+
+async fn recover_with(api: &Api, id: EndpointId, fields: Value, dry_run: bool) -> anyhow::Result<()> {
+    let (path, fields) = (format!("endpoints/{id}/recover"), merged(fields, json!({ "dryRun": dry_run })));
     let work = api.call(Method::POST, &path, Some(&fields), LONGEST_JOB);
     let recovered: Recovered =
         with_progress(api, id, work, |counts| format!("{} refused left", counts.refused)).await?;

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{bail, ensure};
 use heck::ToLowerCamelCase;
 use hookshelf_shared::api::{EndpointList, EndpointView};
+use hookshelf_shared::signature::Provider;
 use serde_json::{Value, json};
 
 use super::api::{Api, merged};
@@ -15,10 +16,19 @@ use super::{manifest_export, views};
 pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
     match command {
         EndpointsCommand::Add { name, id, mut options } => {
-            if options.provider.is_some() && options.secret_env.is_none() && options.secret_file.is_none() {
+            let needs_secret = options
+                .provider
+                .as_deref()
+                .is_some_and(|id| Provider::find(id).is_none_or(Provider::needs_secret));
+            if needs_secret
+                && !options.awaiting_secret
+                && options.secret_env.is_none()
+                && options.secret_file.is_none()
+            {
                 if !stdin().is_terminal() {
                     bail!(
-                        "a provider needs its secret; give --secret-env VAR, or --secret-file FILE (- for standard input)"
+                        "a provider needs its secret; give --secret-env VAR, --secret-file FILE (- for standard input), or \
+                         --awaiting-secret to set it later"
                     );
                 }
                 options.secret_file = Some("-".into());
@@ -40,6 +50,12 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
             unset.extend(unset.iter().any(|option| option == "provider").then(|| "secret".into()));
             let fields = with_cleared(merged(options.fields()?, json!({ "name": name })), &unset)?;
             api.print(&api.patch(&path, &fields).await?, views::endpoint)
+        }
+        EndpointsCommand::RevealSecret { endpoint } => {
+            let path = format!("endpoints/{}/reveal-secret", api.endpoint(&endpoint).await?.id);
+            api.print(&api.post(&path, &json!({})).await?, |shown: &Value| {
+                inert(shown["secret"].as_str().unwrap_or_default())
+            })
         }
         EndpointsCommand::Export => manifest_export::run(api).await,
         EndpointsCommand::Remove { endpoint, yes } => {

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use actix_rt::time::sleep;
 use anyhow::bail;
 use awc::http::Method;
-use hookshelf_shared::model::{Page, Reason, Summary};
+use hookshelf_shared::api::EndpointView;
+use hookshelf_shared::model::{Details, Page, Reason, Summary, Verification};
+use hookshelf_shared::signature::Diagnosis;
 use serde_json::json;
 
-use super::api::{Api, PATIENCE, deliveries_path, merged, with_query};
+use super::api::{Api, PATIENCE, deliveries_path, merged, with_query, without_nulls};
 use super::args::{Explain, Search, Show, Wait};
 use super::output::{inert_lines, print, remark};
-use super::{secrets, views};
+use super::{bulk, secrets, views};
 
 /// Shorter than the time after which proxies commonly give up on an answer.
 const LONGEST_HOLD_SECONDS: u64 = 25;
@@ -49,11 +51,28 @@ pub async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()
 
 pub async fn explain(
     api: &Api,
-    Explain { id, provider, secret_file, secret_env }: Explain,
+    Explain { id, provider, secret_file, secret_env, save }: Explain,
 ) -> anyhow::Result<()> {
     let secret = secrets::read("secret", secret_file.as_deref(), secret_env.as_deref())?;
-    let trial = json!({ "provider": provider, "secret": secret });
-    api.print(&api.post(&format!("deliveries/{id}/diagnosis"), &trial).await?, views::diagnosis)
+    let mut trial = without_nulls(json!({ "provider": provider, "secret": secret }));
+    let diagnosis: Diagnosis = api.post(&format!("deliveries/{id}/diagnosis"), &trial).await?;
+    if !save {
+        return api.print(&diagnosis, views::diagnosis);
+    }
+    let Details { summary, .. } = api.get(&format!("deliveries/{id}/details")).await?;
+    let endpoint = api.endpoint(&summary.endpoint_id.to_string()).await?;
+    if let Some(found) = diagnosis.findings.iter().find_map(|finding| finding.scheme.as_deref()) {
+        trial = merged(trial, json!({ "provider": "hmac", "scheme": found }));
+    } else if diagnosis.result != Verification::Valid {
+        api.print(&diagnosis, views::diagnosis)?;
+        bail!("it does not verify, and no scheme was found, so nothing was saved");
+    } else if endpoint.provider.is_none() && provider.is_none() {
+        // The diagnosis tries this first, where there is no provider.
+        trial = merged(trial, json!({ "provider": "hmac", "scheme": { "header": "X-Signature" } }));
+    }
+    let saved: EndpointView = api.patch(&format!("endpoints/{}", endpoint.id), &trial).await?;
+    remark(&format!("Saved.\n{}", views::endpoint(&saved)));
+    bulk::recover_all(api, endpoint.id).await
 }
 
 /// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a test expects.

@@ -69,6 +69,12 @@ impl Variables {
 
     fn endpoint(&mut self, endpoint: &EndpointView) -> Value {
         let name = &endpoint.name;
+        let mut scheme = without_nulls(literal(&endpoint.scheme));
+        for (field, value) in
+            scheme.as_object_mut().into_iter().flatten().filter(|(_, value)| **value == MASK)
+        {
+            *value = self.add(name, field).into();
+        }
         let fields = json!({
             "id": endpoint.id,
             "name": literal(name),
@@ -76,7 +82,10 @@ impl Variables {
             "secret": self.secret(endpoint.has_secret, name, "secret"),
             "previousSecret": self.secret(endpoint.has_previous_secret, name, "previous secret"),
             "verifyToken": self.secret(endpoint.has_verify_token, name, "verify token"),
-            "scheme": without_nulls(literal(&endpoint.scheme)),
+            "scheme": scheme,
+            "awaitingSecret": unless(endpoint.awaiting_secret, false),
+            "allowedAddresses": unless(&endpoint.allowed_addresses, &Vec::new()),
+            "allowedOrigins": unless(&endpoint.allowed_origins, &Vec::new()),
             "response": without_nulls(literal(&endpoint.response)),
             "retry": unless(endpoint.retry, RetryPolicy::default()),
             "maxBodyBytes": endpoint.max_body_bytes,

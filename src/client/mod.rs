@@ -17,6 +17,7 @@ mod manifest;
 mod manifest_export;
 mod output;
 mod preview;
+mod providers;
 mod results;
 mod secrets;
 mod send;
@@ -46,6 +47,7 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
             ClientCommand::Show(args) => inspect::show(api, args).await,
             ClientCommand::Preview(args) => preview::run(api, args).await,
             ClientCommand::Explain(args) => inspect::explain(api, args).await,
+            ClientCommand::Providers { name } => providers::run(api, name.as_deref()).await,
             ClientCommand::Wait(args) => inspect::wait(api, args).await,
             ClientCommand::Send(args) => send::sample(api, args).await,
             ClientCommand::Replay(args) => match api.find_endpoint(&args.target).await? {

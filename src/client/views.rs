@@ -103,7 +103,7 @@ pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
         None => paint(DIM, &format!("{} bytes that are not UTF-8; --body gives them", summary.size)),
     });
     blocks.extend(attempt_history.iter().map(attempt));
-    if summary.reason == Some(Reason::VerificationFailed) {
+    if matches!(summary.reason, Some(Reason::VerificationFailed | Reason::KeyUnavailable)) {
         blocks.push(format!("To learn why it was refused: hookshelf explain {}", summary.id));
     }
     blocks.retain(|block| !block.is_empty());
@@ -135,6 +135,16 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
         ("URL", inert(&endpoint.url)),
         ("Provider", inert(endpoint.provider.as_deref().unwrap_or("none: every request is accepted"))),
         ("Scheme", as_json(&endpoint.scheme)),
+        ("Addresses", inert(&endpoint.allowed_addresses.join(", "))),
+        ("Origins", inert(&endpoint.allowed_origins.join(", "))),
+        (
+            "Secret",
+            if endpoint.can_reveal_secret {
+                "learned; `hookshelf endpoints reveal-secret` shows it once".into()
+            } else {
+                String::new()
+            },
+        ),
         ("Dedupe", as_json(endpoint.dedupe)),
         ("Retry", as_json(endpoint.retry)),
         ("Largest body", shown(endpoint.max_body_bytes)),
@@ -215,6 +225,9 @@ pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
     for finding in findings {
         let proof = if finding.proven { paint(GOOD, " (proven)") } else { String::new() };
         blocks.push(format!("{}{proof}\n{}", paint(BOLD, &as_json(finding.code)), inert(&finding.message)));
+        blocks.extend(
+            finding.scheme.as_ref().map(|_| "To do both, run this command again with --save.".into()),
+        );
     }
     blocks.join("\n\n")
 }

@@ -71,7 +71,7 @@ export function deliveryView(id, life) {
   const showProblem = (message) => fill(root, h("p.placeholder", null, message));
   const draw = async (delivery) => {
     if (!root.contains(head)) {
-      const isRejected = delivery.reason === "verification_failed" && !delivery.recovered;
+      const isRejected = ["verification_failed", "key_unavailable"].includes(delivery.reason) && !delivery.recovered;
       fill(
         root,
         head,

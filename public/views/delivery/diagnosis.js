@@ -2,9 +2,10 @@
 
 import { may } from "../../lib/account.js";
 import { call } from "../../lib/api.js";
-import { coalesced, on, sleep } from "../../lib/bus.js";
+import { coalesced, emit, on, sleep } from "../../lib/bus.js";
 import { findEndpoint, loadCatalog } from "../../lib/catalog.js";
 import { fill, h } from "../../lib/dom.js";
+import { deliveries } from "../../lib/format.js";
 import { spaced } from "../../lib/words.js";
 import { badge, button } from "../../ui/controls.js";
 import { field, form } from "../../ui/form.js";
@@ -14,10 +15,29 @@ import { providerSelect, secretInput } from "../settings/provider-fields.js";
 
 /** @typedef {import("../../lib/dom.js").Child} Child */
 
-/** @param {{code: string, proven: boolean, message: string}} finding @returns {HTMLElement} */
-function findingView({ code, proven, message }) {
+/** @param {string} endpointId @param {object} fields @returns {Promise<void>} */
+async function saveAndRecover(endpointId, fields) {
+  await call("PATCH", `endpoints/${endpointId}`, fields);
+  const { released } = await call("POST", `endpoints/${endpointId}/recover`, {});
+  await loadCatalog();
+  toast(`Saved, and recovered ${deliveries(released)}.`);
+  emit("reload");
+}
+
+/**
+ * @param {{code: string, proven: boolean, message: string, scheme?: object}} finding
+ * @param {string} endpointId @param {string} [secret] Set if another was tried. @returns {HTMLElement}
+ */
+function findingView({ code, proven, message, scheme }, endpointId, secret) {
   const heading = h("strong.cause", null, code === "unknown" ? "cause unknown" : spaced(code));
-  return h("div", null, h("div.row", null, heading, proven && badge("delivered", "proven")), h("p", null, message));
+  const save = () => saveAndRecover(endpointId, { provider: "hmac", scheme, secret });
+  return h(
+    "div",
+    null,
+    h("div.row", null, heading, proven && badge("delivered", "proven")),
+    h("p", null, message),
+    scheme && may("admin") && button("Save this scheme and recover", save, { class: "primary" }),
+  );
 }
 
 /** @param {import("../../lib/api.js").Summary} delivery @returns {HTMLElement} */
@@ -39,7 +59,12 @@ function trial({ id, endpointId }) {
       h("strong", null, "It matches."),
       button(label, () => save(fields), { class: "primary" }),
     );
-    fill(result, diagnosis.result === "valid" ? success : diagnosis.findings.map(findingView));
+    fill(
+      result,
+      diagnosis.result === "valid"
+        ? success
+        : diagnosis.findings.map((it) => findingView(it, endpointId, fields.secret)),
+    );
   };
   const endpoint = findEndpoint(endpointId);
   const fields = h(
@@ -66,7 +91,12 @@ export function diagnosis(delivery, life) {
     trying.hidden = result === "valid";
     root.dataset.outcome = result === "valid" ? "delivered" : "refused";
     if (result !== "valid")
-      return fill(found, result === "skipped" ? "The endpoint has no provider now." : findings.map(findingView));
+      return fill(
+        found,
+        findings.length
+          ? findings.map((it) => findingView(it, delivery.endpointId))
+          : "The endpoint has no provider now.",
+      );
     fill(found, h("strong", null, "It verifies under the endpoint's present settings."));
     // Counting reads every refused delivery, so it is not done for a row that is only passed over.
     await sleep(300);

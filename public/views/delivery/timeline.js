@@ -4,7 +4,7 @@ import { findDestination } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { brief, counted, duration } from "../../lib/format.js";
 import { deliveryHref } from "../../lib/route.js";
-import { outcome, spaced } from "../../lib/words.js";
+import { outcome, RECOVERABLE, spaced } from "../../lib/words.js";
 import { badge, pairs, section, timeLabel } from "../../ui/controls.js";
 import { paged } from "../../ui/paged.js";
 import { sentRequest } from "./sent.js";
@@ -94,10 +94,11 @@ function forwardSteps({ id, endpointId, attemptHistory }, { destinationId, url, 
 /** @param {Details} delivery @param {Details | undefined} source What it is a copy of. @returns {string} */
 function happening({ replayOf, status, reason, verification, edited }, source) {
   if (status === "duplicate") return "Arrived again, and was not forwarded";
-  if (reason === "verification_failed") return `Refused: ${spaced(verification)}`;
+  if (RECOVERABLE.includes(reason))
+    return `Refused: ${spaced(reason === "verification_failed" ? verification : reason)}`;
   if (!replayOf) return reason && reason !== "no_destination" ? `Received: ${spaced(reason)}` : "Received";
   if (edited) return "Edited and resent";
-  return source?.reason === "verification_failed" && verification === "valid" ? "Recovered" : "Replayed";
+  return RECOVERABLE.includes(source?.reason) && verification === "valid" ? "Recovered" : "Replayed";
 }
 
 /** @param {Details[]} deliveries Oldest first. @param {string} openId @param {boolean} isCut @returns {Child} */
@@ -114,7 +115,7 @@ export function timeline(deliveries, openId, isCut) {
         : h("a.mono.grow", { href: deliveryHref(id) }, id);
     const heading = h("div.row", null, h("strong", null, what), link, timeLabel(receivedAt, brief));
     return [
-      h("li", { "data-outcome": reason === "verification_failed" ? "refused" : "captured" }, heading),
+      h("li", { "data-outcome": RECOVERABLE.includes(reason) ? "refused" : "captured" }, heading),
       forwards.map((forward) => forwardSteps(delivery, forward)),
     ];
   };

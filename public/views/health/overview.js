@@ -6,6 +6,7 @@ import { endpoints, findEndpoint } from "../../lib/catalog.js";
 import { h, redraw } from "../../lib/dom.js";
 import { short } from "../../lib/format.js";
 import { href } from "../../lib/route.js";
+import { awaitedSecret } from "../settings/awaited-secret.js";
 import { alertList } from "./alerts.js";
 import { destinationsSection } from "./destinations.js";
 import { failureGroups } from "./failures.js";
@@ -31,11 +32,13 @@ function tiles(endpoint, totals) {
 /** @param {string | undefined} id Absent for all endpoints. @param {AbortSignal} life @returns {Child} */
 export function overview(id, life) {
   if (id && !findEndpoint(id)) return h("p.placeholder", null, "There is no such endpoint. It may have been deleted.");
-  const [counts, warnings, stats] = [h("div.tiles"), h("div"), statsSection(id, life)];
+  const [counts, warnings, secret, stats] = [h("div.tiles"), h("div"), h("div"), statsSection(id, life)];
   const draw = () => {
     const shown = endpoints.filter((endpoint) => !id || endpoint.id === id);
     const totals = TILES.map(({ count }) => shown.reduce((sum, { counts }) => sum + counts[count], 0));
     const texts = findEndpoint(id)?.warnings ?? [];
+    const { provider, awaitingSecret, canRevealSecret } = findEndpoint(id) ?? {};
+    redraw(secret, [provider, awaitingSecret, canRevealSecret], () => provider && awaitedSecret(findEndpoint(id)));
     redraw(counts, totals, () => tiles(id, totals));
     redraw(warnings, texts, () => texts.map((text) => h("p.callout", { "data-tone": "warn" }, text)));
   };
@@ -45,6 +48,7 @@ export function overview(id, life) {
     counts,
     alertList(id, life),
     warnings,
+    secret,
     may("viewer") && failureGroups(id, life),
     id && destinationsSection(id, life),
     stats,

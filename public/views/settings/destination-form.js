@@ -6,6 +6,7 @@ import { h } from "../../lib/dom.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { checkbox, field, input, numberInput, numberOf, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { connectionFields, readConnection } from "./connection-fields.js";
+import { headerLines, readHeaders } from "./header-lines.js";
 import { readRetry, retryFields } from "./retry-fields.js";
 import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
@@ -13,25 +14,6 @@ import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
 /** @param {string} name @param {string} text @param {string} placeholder @returns {HTMLElement} */
 const area = (name, text, placeholder) => textArea(name, text, { placeholder });
-
-/** @param {Record<string, string> | undefined} headers @returns {string} */
-const headerLines = (headers) =>
-  Object.entries(headers ?? {})
-    .map(([name, value]) => `${name}: ${value}`)
-    .join("\n");
-
-/** @param {Record<string, string>} values @param {string} field @returns {Record<string, string> | undefined} */
-function readHeaders(values, field) {
-  const lines = values[field].split("\n").filter((line) => line.trim());
-  const pairs = lines.map((line) =>
-    /^([^:]*):(.*)$/s
-      .exec(line)
-      ?.slice(1)
-      .map((part) => part.trim()),
-  );
-  if (pairs.includes(undefined)) throw new ApiError(400, { field, message: "write each line as Name: value" });
-  return pairs.length ? Object.fromEntries(pairs) : undefined;
-}
 
 /** A reviver, under which a number is sent as it was typed. @param {string} _key @param {unknown} value @param {{source?: string}} [typed] @returns {unknown} */
 const keepDigits = (_key, value, typed) =>

@@ -7,6 +7,7 @@ import { h } from "../../lib/dom.js";
 import { go, href } from "../../lib/route.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { headerLines, readHeaders } from "./header-lines.js";
 import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
 import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
@@ -69,10 +70,29 @@ function moreFields(endpoint) {
     h(
       "div.columns",
       null,
+      field(
+        "Allowed addresses",
+        textArea("allowedAddresses", endpoint.allowedAddresses?.join("\n"), { placeholder: "Any" }),
+        "CIDRs, such as 192.0.2.0/24.",
+      ),
+      field(
+        "Allowed origins",
+        textArea("allowedOrigins", endpoint.allowedOrigins?.join("\n"), { placeholder: "None" }),
+        "Web pages that may post here, or *.",
+      ),
+    ),
+    h(
+      "div.columns",
+      null,
       field("Respond with status", numberInput("response.status", endpoint.response?.status), "To test a sender."),
       field("Response's content type", input("response.contentType", endpoint.response?.contentType)),
     ),
     field("Response's body", textArea("response.body", endpoint.response?.body)),
+    field(
+      "Response's headers",
+      textArea("response.headers", headerLines(endpoint.response?.headers)),
+      "Name: value, one a line.",
+    ),
     h(
       "div.columns",
       null,
@@ -89,10 +109,15 @@ function moreFields(endpoint) {
 }
 
 /** @param {Record<string, string>} values @returns {object | null} */
-function readResponse({ "response.status": status, "response.contentType": contentType, "response.body": body }) {
-  if (!status && !contentType && !body) return null;
-  return { status: numberOf(status) ?? 200, contentType: contentType || null, body: body || null };
+function readResponse(values) {
+  const { "response.status": status, "response.contentType": contentType, "response.body": body } = values;
+  const headers = readHeaders(values, "response.headers");
+  if (!status && !contentType && !body && !headers) return null;
+  return { status: numberOf(status) ?? 200, contentType: contentType || null, body: body || null, headers };
 }
+
+/** @param {string} text @returns {string[]} */
+const readList = (text) => text.split(/[\s,]+/).filter(Boolean);
 
 /** @param {Endpoint} [endpoint] Absent for a new one. @returns {{fields: any, submit: (values: any) => Promise<void>}} */
 export function endpointForm(endpoint = {}) {
@@ -106,11 +131,13 @@ export function endpointForm(endpoint = {}) {
   const submit = async (values) => {
     const saved = await call(endpoint.id ? "PATCH" : "POST", endpoint.id ? `endpoints/${endpoint.id}` : "endpoints", {
       name: values.name,
-      ...readProvider(values),
+      ...readProvider(values, endpoint),
       forwardUrl: urlOf(values.forwardUrl) || (endpoint.forwardUrl ? null : undefined),
       dedupe: values.dedupe,
       ...readShorthand(values),
       response: readResponse(values),
+      allowedAddresses: readList(values.allowedAddresses),
+      allowedOrigins: readList(values.allowedOrigins),
       respondFrom: readRespondFrom(values),
       retry: readRetry(values),
       maxBodyBytes: numberOf(values.maxBodyBytes),

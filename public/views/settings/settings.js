@@ -23,6 +23,8 @@ function general(endpoint) {
     factList({
       URL: h("code", null, url),
       Verifies: findProvider(provider)?.name ?? "Nothing: every request is accepted",
+      Addresses: endpoint.allowedAddresses.join(", "),
+      Origins: endpoint.allowedOrigins.join(", "),
       Expects: expectEverySeconds && `A request at least every ${duration(expectEverySeconds * 1000)}`,
       Responds:
         respondFrom && `As ${respondFrom.destination} does, if that is within ${duration(respondFrom.withinMs)}`,

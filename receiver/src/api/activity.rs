@@ -30,7 +30,11 @@ fn facts(fields: impl Serialize) -> Vec<FieldChange> {
 
 impl Activity {
     pub fn new(caller: &Caller, action: &str) -> Self {
-        let (actor, action, target) = (caller.identity.name.clone(), action.into(), "all".into());
+        Self::by(&caller.identity.name, action)
+    }
+
+    pub fn by(actor: &str, action: &str) -> Self {
+        let (actor, action, target) = (actor.into(), action.into(), "all".into());
         Self { entry: AuditEntry { actor, action, target, ..Default::default() }, options: Vec::new() }
     }
 

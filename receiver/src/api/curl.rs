@@ -59,7 +59,7 @@ fn command(base_url: &str, Payload { method, target, headers, body, .. }: &Paylo
     } else if !body.is_empty() {
         lines.push(format!("--data-raw {}", word(body)));
     }
-    let has_mask = target.shown() != target.0 || !headers.masked().eq(headers.iter());
+    let has_mask = target.shown() != target.as_sent() || !headers.masked().eq(headers.iter());
     command + &lines.join(NEXT_LINE) + if has_mask { " # Put the secret in place of ***.\n" } else { "\n" }
 }
 

@@ -1,15 +1,17 @@
 //! Explains a signature, on request and never during ingest.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use data_encoding::BASE64;
 use hookshelf_shared::model::{
-    DeliveryId, Endpoint, EndpointSettings, Headers, Invalid, Reason, Secret, Time, Verification,
-    check_header_name,
+    DeliveryId, Endpoint, EndpointId, EndpointSettings, Headers, Invalid, Payload, Reason, Secret, Target,
+    Time, Verification, check_header_name,
 };
 use hookshelf_shared::signature::{
-    Cause, CustomScheme, Diagnosis, Finding, Neighbour, Provider, Request, Verifier,
+    Cause, Diagnosis, Finding, KeySource, Neighbour, Provider, Request, SchemeSettings, Verifier,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,8 +30,11 @@ const SEARCH_TIME: Duration = Duration::from_secs(2);
 pub struct VerifyFields {
     #[schema(value_type = String)]
     provider: &'static Provider,
-    secret: Secret,
-    scheme: Option<CustomScheme>,
+    /// Absent or empty if the provider has none, or has not given it yet.
+    secret: Option<Secret>,
+    scheme: Option<SchemeSettings>,
+    /// The text that each URL serves, for a provider whose key is fetched. With it, even empty, nothing is requested.
+    fetched: Option<HashMap<String, String>>,
     tolerance_seconds: Option<u32>,
     /// POST if absent.
     method: Option<String>,
@@ -46,7 +51,8 @@ pub struct VerifyFields {
 
 impl Fields for VerifyFields {
     /// The rest of a test vector's fields, so that one can be posted whole.
-    const READ_ONLY: &'static [&'static str] = &["name", "expect", "eventId", "eventType", "oracle"];
+    const READ_ONLY: &'static [&'static str] =
+        &["name", "expect", "eventId", "eventType", "oracle", "forbidden", "visit", "learned", "reply"];
     const LARGEST: usize = LARGEST_WITH_BODY;
 
     fn long_text_bytes(body: &[u8]) -> usize {
@@ -61,6 +67,8 @@ struct Verified {
     event_id: Option<String>,
     event_type: Option<String>,
     findings: Vec<Finding>,
+    /// Set if it is the provider's handshake: the status that it would get.
+    handshake_status: Option<u16>,
 }
 
 /// Each is tried in place of the endpoint's own, and is not saved.
@@ -70,7 +78,7 @@ pub struct TrialFields {
     #[schema(value_type = Option<String>)]
     provider: Option<&'static Provider>,
     secret: Option<Secret>,
-    scheme: Option<CustomScheme>,
+    scheme: Option<SchemeSettings>,
 }
 
 impl Fields for TrialFields {}
@@ -79,17 +87,31 @@ impl Fields for TrialFields {}
 #[utoipa::path(post, path = "/api/verify", request_body = VerifyFields,
     responses((status = 200, description = "The result", body = Verified)))]
 pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
-    let VerifyFields { provider, secret, scheme, tolerance_seconds, method, url, headers, body_base64, now } =
-        fields;
-    let settings = EndpointSettings {
-        provider: Some(provider),
-        secret: Some(secret),
+    let VerifyFields {
+        provider,
+        secret,
         scheme,
+        fetched,
+        tolerance_seconds,
+        method,
+        url,
+        headers,
+        body_base64,
+        now,
+    } = fields;
+    let may_lack_secret = provider.secret_comes_later || !provider.needs_secret();
+    let secret = secret.filter(|secret| !(may_lack_secret && secret.expose().is_empty()));
+    let awaiting_secret = provider.secret_comes_later && secret.is_none();
+    let mut settings = EndpointSettings {
+        provider: Some(provider),
+        secret,
+        awaiting_secret,
         tolerance_seconds,
         ..Default::default()
     };
+    settings.set_scheme(scheme)?;
     settings.check_verification()?;
-    if provider.signs_url() && url.is_none() {
+    if url.is_none() && settings.verifier().is_some_and(|verifier| verifier.signs_url()) {
         return Err(Invalid::new("url", "is needed, since this provider signs it").into());
     }
     for (name, value) in &headers {
@@ -99,19 +121,35 @@ pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
         }
     }
     let others = call.db.scan(|reader| Ok(reader.endpoints()?)).await?;
-    let verified = blocking(move || -> Result<Verified, ApiError> {
-        let body = BASE64
-            .decode(body_base64.trim().as_bytes())
-            .map_err(|_| Invalid::new("bodyBase64", "must be base64, with its padding"))?;
-        let (headers, now) = (Headers::from_iter(headers), now.map_or_else(Time::now, Time::from_seconds));
-        let (method, url) = (method.unwrap_or_else(|| "POST".into()), url.unwrap_or_default());
-        let verifier = settings.verifier().ok_or_else(|| Invalid::new("secret", "is needed"))?;
-        let event = verifier.verify(&Request::new(&method, &url, &headers, &body), now).unwrap_or_default();
-        let Diagnosis { result, findings } =
-            search(verifier, &Request::new(&method, &url, &headers, &body), now, &others);
-        Ok(Verified { result, event_id: event.id, event_type: event.kind, findings })
+    let body = blocking(move || BASE64.decode(body_base64.trim().as_bytes())).await?;
+    let payload = Payload {
+        method: method.unwrap_or_else(|| "POST".into()),
+        target: Target(String::new()),
+        remote_address: None,
+        headers: Headers::from_iter(headers),
+        body: body.map_err(|_| Invalid::new("bodyBase64", "must be base64, with its padding"))?.into(),
+    };
+    let now = now.map_or_else(Time::now, Time::from_seconds);
+    let subject = Arc::new(Subject { settings, payload, url: url.unwrap_or_default(), now });
+    let key = match (subject.key_source().await?, fetched) {
+        (Some(source), Some(mut fetched)) => fetched.remove(&source.url).map(Arc::from),
+        (Some(source), None) => Some(call.provider_calls.key(None, &source).await.map_err(|cause| {
+            ApiError::unavailable(
+                "key_unavailable",
+                &format!("The provider's key is needed, but {cause}. It can be given in fetched."),
+            )
+        })?),
+        (None, _) => None,
+    };
+    let verified = blocking(move || {
+        let (verifier, request) = (subject.verifier(key.as_deref())?, subject.request());
+        let event = verifier.verify(&request, now);
+        let handshake_status = verifier.handshake(&request, event.is_ok()).map(|reply| reply.status);
+        let (Diagnosis { result, findings }, event) =
+            (subject.search(verifier, &others), event.unwrap_or_default());
+        Some(Verified { result, event_id: event.id, event_type: event.kind, findings, handshake_status })
     });
-    Ok(HttpResponse::Ok().json(verified.await??))
+    Ok(HttpResponse::Ok().json(verified.await?))
 }
 
 /// Explain a delivery's signature under the endpoint's present settings, as of its arrival.
@@ -136,12 +174,12 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
         Ok((
             endpoints::find_readable(reader, summary.endpoint_id)?.endpoint.settings,
             others,
-            (summary.reason, summary.verification),
+            (summary.endpoint_id, summary.reason, summary.verification),
             payload,
             arrived_at,
         ))
     });
-    let (mut settings, others, (reason, verification), payload, arrived_at) = stored.await?;
+    let (mut settings, others, (endpoint, reason, verification), payload, arrived_at) = stored.await?;
     let unchecked = match (reason, verification) {
         (Some(Reason::BodyTooLarge), _) => Some(
             "The body was over the limit and was not kept, so there is nothing to check. Raise maxBodyBytes.",
@@ -149,9 +187,9 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
         (Some(Reason::Handshake), Verification::Skipped) => {
             Some("This handshake needs no signature, and was answered.")
         }
-        (Some(Reason::Handshake), Verification::SignatureMismatch) => Some(
-            "The handshake's verify token was not the endpoint's. Give verifyToken and the provider the same one.",
-        ),
+        (Some(Reason::Handshake), Verification::SignatureMismatch) => {
+            Some(why_handshake_failed(&settings, &payload))
+        }
         _ => None,
     };
     if let Some(message) = unchecked {
@@ -159,17 +197,19 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
         return Ok(HttpResponse::Ok().json(Diagnosis { result: verification, findings }));
     }
     trial.apply(&mut settings)?;
-    let url = called_url(&call.settings, &payload);
-    let diagnosis = blocking(move || match settings.verifier() {
-        Some(verifier) => search(
-            verifier,
-            &Request::new(&payload.method, &url, &payload.headers, &payload.body),
-            arrived_at,
-            &others,
-        ),
-        None => Diagnosis { result: Verification::Skipped, findings: Vec::new() },
-    });
-    Ok(HttpResponse::Ok().json(diagnosis.await?))
+    let subject = Subject { url: called_url(&call.settings, &payload), settings, payload, now: arrived_at };
+    Ok(HttpResponse::Ok().json(Arc::new(subject).diagnose(&call, endpoint, others).await?))
+}
+
+fn why_handshake_failed(settings: &EndpointSettings, payload: &Payload) -> &'static str {
+    if settings.provider.is_some_and(Provider::learns_secret) {
+        "The handshake offered a secret, and the endpoint was not awaiting one. To take a new one, clear the secret \
+         and set awaitingSecret."
+    } else if payload.target.query().contains("mode=subscribe") {
+        "The handshake's verify token was not the endpoint's. Give verifyToken and the provider the same one."
+    } else {
+        "The handshake was not one that the provider sends, or needs a secret that the endpoint did not have yet."
+    }
 }
 
 impl TrialFields {
@@ -178,24 +218,82 @@ impl TrialFields {
         if secret.is_some() || self.provider.is_some() {
             settings.previous_secret = None;
         }
-        settings.provider = self.provider.or(settings.provider);
-        settings.secret = secret.or(settings.secret.take());
-        settings.scheme = self
-            .scheme
-            .or(settings.scheme.take().filter(|_| settings.provider.is_some_and(Provider::is_custom)));
+        // A secret alone is enough to have the scheme of an unknown sender worked out.
+        let any_hmac = secret.as_ref().and_then(|_| Provider::find("hmac"));
+        let provider = self.provider.or(settings.provider).or(any_hmac);
+        settings.set_provider(provider);
+        settings.secret =
+            secret.or(settings.secret.take().filter(|_| provider.is_none_or(Provider::needs_secret)));
+        settings.awaiting_secret &= settings.secret.is_none();
+        let any_header = SchemeSettings { header: Some("X-Signature".into()), ..Default::default() };
+        let placeholder = provider.is_some_and(|provider| provider.id == "hmac").then_some(any_header);
+        settings.set_scheme(self.scheme.or_else(|| settings.whole_scheme()).or(placeholder))?;
         settings.check_verification()
     }
 }
 
-fn search(verifier: Verifier<'_>, request: &Request<'_>, now: Time, others: &[Endpoint]) -> Diagnosis {
-    let mut neighbours = Vec::new();
-    for Endpoint { id, settings, .. } in others {
-        for secret in [&settings.secret, &settings.previous_secret].into_iter().flatten() {
-            neighbours
-                .push(Neighbour { label: format!("\"{}\" ({id})", settings.name), secret: secret.expose() });
-        }
+/// A request, with the settings and the time to check it under.
+struct Subject {
+    settings: EndpointSettings,
+    payload: Payload,
+    url: String,
+    now: Time,
+}
+
+impl Subject {
+    fn request(&self) -> Request<'_> {
+        Request::new(&self.payload.method, &self.url, &self.payload.headers, &self.payload.body)
     }
-    let started = Instant::now();
-    let request = Request::new(request.method, request.url, request.headers, request.body);
-    verifier.diagnose(&request, now, &neighbours, &|| started.elapsed() < SEARCH_TIME)
+
+    fn verifier<'a>(&'a self, fetched: Option<&'a str>) -> Option<Verifier<'a>> {
+        Some(Verifier { fetched, ..self.settings.verifier()? })
+    }
+
+    async fn key_source(self: &Arc<Self>) -> Result<Option<KeySource>, ApiError> {
+        let subject = self.clone();
+        blocking(move || subject.verifier(None)?.key_source(&subject.request())).await
+    }
+
+    async fn diagnose(
+        self: Arc<Self>,
+        call: &Call,
+        endpoint: EndpointId,
+        others: Vec<Endpoint>,
+    ) -> Result<Diagnosis, ApiError> {
+        let key = match self.key_source().await? {
+            Some(source) => call.provider_calls.key(Some(endpoint), &source).await.map(Some),
+            None => Ok(None),
+        };
+        let key = match key {
+            Ok(key) => key,
+            Err(cause) => {
+                let message = format!(
+                    "The provider's key is needed, but {cause}. Once it can be fetched, recover what was refused."
+                );
+                return Ok(Diagnosis {
+                    result: Verification::Skipped,
+                    findings: vec![Finding::unproven(Cause::Unknown, message)],
+                });
+            }
+        };
+        blocking(move || match self.verifier(key.as_deref()) {
+            Some(verifier) => self.search(verifier, &others),
+            None => Diagnosis { result: Verification::Skipped, findings: Vec::new() },
+        })
+        .await
+    }
+
+    fn search(&self, verifier: Verifier<'_>, others: &[Endpoint]) -> Diagnosis {
+        let mut neighbours = Vec::new();
+        for Endpoint { id, settings, .. } in others {
+            for secret in [&settings.secret, &settings.previous_secret].into_iter().flatten() {
+                neighbours.push(Neighbour {
+                    label: format!("\"{}\" ({id})", settings.name),
+                    secret: secret.expose(),
+                });
+            }
+        }
+        let started = Instant::now();
+        verifier.diagnose(&self.request(), self.now, &neighbours, &|| started.elapsed() < SEARCH_TIME)
+    }
 }

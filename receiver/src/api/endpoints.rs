@@ -41,6 +41,7 @@ impl Fields for EndpointRequest {
         "canResign",
         "hasPreviousSecret",
         "hasVerifyToken",
+        "canRevealSecret",
         "hasSigningSecret",
         "destinations",
         "counts",

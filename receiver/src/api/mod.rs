@@ -18,6 +18,7 @@ mod export;
 mod health;
 mod incidents;
 mod input;
+mod learned_secret;
 mod listing;
 mod metrics;
 mod openapi;
@@ -39,6 +40,7 @@ use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
+pub use self::learned_secret::record_and_learn;
 use crate::access;
 use crate::dashboard::{self, Dashboard};
 use crate::db::blocking;
@@ -67,6 +69,7 @@ operations![
     endpoints::get_endpoint,
     endpoints::update_endpoint,
     endpoints::delete_endpoint,
+    learned_secret::reveal_secret,
     destinations::create_destination,
     destinations::get_destination,
     destinations::update_destination,

@@ -156,7 +156,7 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
         lease_ms,
         timeout_ms,
         method: outbound.method,
-        target: outbound.target.0,
+        target: outbound.target.as_sent().into(),
         headers_base64: Pulled::encode_headers(&outbound.headers),
         body_base64: BASE64.encode(&outbound.body),
         is_outdated: outbound.is_outdated,

@@ -13,7 +13,7 @@ use super::{Reply, endpoints};
 use crate::access::Call;
 use crate::db::blocking;
 use crate::error::ApiError;
-use crate::ingest::check;
+use crate::ingest::{FetchedKey, check, key_source};
 use crate::origin::called_url;
 
 with_selection!(body RecoverFields {
@@ -43,11 +43,15 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
     let mut recovery = recovery.with_dedupe_ttl(call.settings.dedupe_ttl);
     loop {
         let read = call.db.scan(move |reader| {
-            Ok((endpoints::find_readable(reader, id)?, recovery.batch(reader)?, recovery))
+            let route = endpoints::find_readable(reader, id)?;
+            let verifies = route.endpoint.settings.provider.is_some();
+            let recovery = if verifies { recovery } else { recovery.of_denied_addresses() };
+            Ok((route, recovery.batch(reader)?, recovery))
         });
         let (route, batch);
         (route, batch, recovery) = read.await?;
-        if route.endpoint.settings.provider.is_none() {
+        if route.endpoint.settings.provider.is_none() && route.endpoint.settings.allowed_addresses.is_empty()
+        {
             return Err(ApiError::conflict(
                 "no_provider",
                 "The endpoint verifies nothing. Set its provider and secret first.",
@@ -58,7 +62,16 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
             return Ok(HttpResponse::Ok().json(recovery.counts));
         };
         let (length, shared) = (batch.len(), call.clone());
-        let (passed, route) = blocking(move || (recheck(&shared.settings, &route, batch), route)).await?;
+        let (route, batch) = with_keys(&call, route, batch).await?;
+        let (checked, route) = blocking(move || (recheck(&shared.settings, &route, batch), route)).await?;
+        let mut passed = Vec::new();
+        for (one, confirmation_url) in checked {
+            // One that cannot be confirmed now stays refused, for the next try.
+            let url = confirmation_url.filter(|_| dry_run != Some(true));
+            if url.is_none() || call.provider_calls.confirm(id, &url.unwrap_or_default()).await.is_ok() {
+                passed.push(one);
+            }
+        }
         let still_failing = length - passed.len();
         let is_applied;
         if dry_run == Some(true) || passed.is_empty() {
@@ -85,17 +98,45 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
     }
 }
 
-fn recheck(settings: &Settings, route: &Route, batch: Vec<Refused>) -> Vec<Passed> {
+async fn with_keys(
+    call: &Call,
+    route: Route,
+    batch: Vec<Refused>,
+) -> Result<(Route, Vec<(Refused, FetchedKey)>), ApiError> {
+    let shared = call.clone();
+    let located = blocking(move || {
+        let locate = |refused: Refused| {
+            let url = called_url(&shared.settings, &refused.payload);
+            (key_source(&route.endpoint.settings, &refused.payload, &url), refused)
+        };
+        (batch.into_iter().map(locate).collect::<Vec<_>>(), route)
+    });
+    let ((batch, route), mut keyed) = (located.await?, Vec::new());
+    for (source, refused) in batch {
+        keyed.push(match source {
+            Some(source) => (refused, Some(call.provider_calls.key(Some(route.endpoint.id), &source).await)),
+            None => (refused, None),
+        });
+    }
+    Ok((route, keyed))
+}
+
+/// Those that pass, each with the URL that confirms it, if it asks to confirm a subscription.
+fn recheck(
+    settings: &Settings,
+    route: &Route,
+    batch: Vec<(Refused, FetchedKey)>,
+) -> Vec<(Passed, Option<String>)> {
     let filters = route.filters();
-    let passes = |refused: Refused| {
+    let passes = |(refused, key): (Refused, FetchedKey)| {
         let url = called_url(settings, &refused.payload);
-        let checked = check(&route.endpoint.settings, &refused.payload, false, &url, refused.received_at);
+        let checked = check(&route.endpoint.settings, &refused.payload, &url, &key, refused.received_at);
         let is_handshake = checked.kept_back == Some(Reason::Handshake);
-        if checked.verification != Verification::Valid {
+        if checked.verification != Verification::Valid && checked.kept_back.is_some() {
             return None;
         }
         let filtered_out = filters.filtered_out(checked.event.kind.as_deref(), &refused.payload);
-        Some(Passed { refused, event: checked.event, is_handshake, filtered_out })
+        Some((Passed { refused, event: checked.event, is_handshake, filtered_out }, checked.confirmation_url))
     };
     batch.into_iter().filter_map(passes).collect()
 }

@@ -3,7 +3,6 @@
 use actix_web::HttpResponse;
 use bytes::Bytes;
 use data_encoding::BASE64_MIME_PERMISSIVE;
-use hookshelf_shared::config::nothing_to_keep;
 use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
 use hookshelf_shared::store::{NotReplayed, ReplayTo};
 use serde::Deserialize;
@@ -54,7 +53,9 @@ pub async fn replay_delivery(call: Call, Id(id): Id<DeliveryId>, Json(fields): J
         (Some(_), Some(_)) => {
             return Err(Invalid::new("forwardUrl", "give it or destinationId, not both").into());
         }
-        (Some(url), None) => ReplayTo::Url(url.unmasked(None).ok_or_else(|| nothing_to_keep("forwardUrl"))?),
+        (Some(url), None) => {
+            ReplayTo::Url(url.unmasked(None).ok_or_else(|| Invalid::nothing_to_keep("forwardUrl"))?)
+        }
         (None, Some(destination)) => ReplayTo::Destination(destination),
         (None, None) => ReplayTo::Destinations,
     };

@@ -6,6 +6,7 @@ use hookshelf_shared::model::{
     Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Role,
     Route, Time, Tls,
 };
+use hookshelf_shared::signature::SchemeSettings;
 use hookshelf_shared::store::Reader;
 
 use super::input::Identifies;
@@ -79,9 +80,13 @@ impl ViewMaker {
                 .into_iter()
                 .map(|destination| destination_view(destination, id))
                 .collect(),
+            scheme: settings.whole_scheme().map(SchemeSettings::masked),
+            response: settings.fixed_response(),
+            awaiting_secret: settings.awaiting_secret,
+            can_reveal_secret: settings.can_reveal_secret,
+            allowed_addresses: settings.allowed_addresses.into(),
+            allowed_origins: settings.allowed_origins,
             name: settings.name,
-            scheme: settings.scheme,
-            response: settings.response,
         };
         policy::hide_from(self.role, &mut view);
         view

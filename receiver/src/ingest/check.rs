@@ -1,9 +1,16 @@
 //! Decides what a request is: an event, a handshake, or something to refuse.
 
-use hookshelf_shared::model::{EndpointSettings, Payload, Reason, Time, Verification};
-use hookshelf_shared::signature::{Event, Reply, Request};
+use std::sync::Arc;
+
+use hookshelf_shared::model::{EndpointSettings, Payload, Reason, Secret, Time, Verification};
+use hookshelf_shared::signature::{Event, KeySource, Reply, Request, Verifier};
+
+use super::cors;
 
 const MOST_HOPS: u64 = 8;
+
+/// What was fetched to check a request with, if it needs anything; or why that failed.
+pub type FetchedKey = Option<Result<Arc<str>, String>>;
 
 pub struct Checked {
     pub verification: Verification,
@@ -11,29 +18,62 @@ pub struct Checked {
     /// Set if it is not to be forwarded.
     pub kept_back: Option<Reason>,
     pub handshake: Option<Reply>,
+    /// Set if the provider needs another reply to this event than to its others.
+    pub own_reply: Option<Reply>,
+    /// To be requested, so that the provider starts to send.
+    pub confirmation_url: Option<String>,
+    /// What its handshake hands over to an endpoint that awaits it.
+    pub learned_secret: Option<Secret>,
+}
+
+impl Checked {
+    pub fn unverified(kept_back: Option<Reason>) -> Self {
+        Self {
+            verification: Verification::Skipped,
+            event: Event::default(),
+            kept_back,
+            handshake: None,
+            own_reply: None,
+            confirmation_url: None,
+            learned_secret: None,
+        }
+    }
+}
+
+/// What is decided before any signature is looked at.
+fn screen(settings: &EndpointSettings, payload: &Payload) -> Option<Checked> {
+    if !settings.allowed_addresses.admit(payload.remote_address.as_deref()) {
+        return Some(Checked::unverified(Some(Reason::AddressDenied)));
+    }
+    if payload.headers.hops() > MOST_HOPS {
+        return Some(Checked::unverified(Some(Reason::Loop)));
+    }
+    let handshake = cors::preflight(settings, payload)?;
+    Some(Checked { handshake: Some(handshake), ..Checked::unverified(Some(Reason::Handshake)) })
+}
+
+/// It may parse the body.
+pub fn key_source(settings: &EndpointSettings, payload: &Payload, url: &str) -> Option<KeySource> {
+    let verifier = settings.verifier().filter(|_| screen(settings, payload).is_none())?;
+    verifier.key_source(&Request::new(&payload.method, url, &payload.headers, &payload.body))
 }
 
 pub fn check(
     settings: &EndpointSettings,
     payload: &Payload,
-    is_too_large: bool,
     url: &str,
+    key: &FetchedKey,
     now: Time,
 ) -> Checked {
-    let unchecked = |kept_back| Checked {
-        verification: Verification::Skipped,
-        event: Event::default(),
-        kept_back,
-        handshake: None,
+    if let Some(checked) = screen(settings, payload) {
+        return checked;
+    }
+    let Some(verifier) = settings.verifier() else { return Checked::unverified(None) };
+    let verifier = match key {
+        Some(Ok(document)) => Verifier { fetched: Some(document), ..verifier },
+        Some(Err(_)) => return Checked::unverified(Some(Reason::KeyUnavailable)),
+        None => verifier,
     };
-    if is_too_large {
-        return unchecked(Some(Reason::BodyTooLarge));
-    }
-    if payload.headers.hops() > MOST_HOPS {
-        return unchecked(Some(Reason::Loop));
-    }
-    let Some(verifier) = settings.verifier() else { return unchecked(None) };
-
     let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
     let result = verifier.verify(&request, now);
     let handshake = verifier.handshake(&request, result.is_ok());
@@ -46,5 +86,13 @@ pub fn check(
         (Err(_), Some(_)) => (Verification::Skipped, Some(Reason::Handshake)),
         (Err(rejection), None) => (*rejection, Some(Reason::VerificationFailed)),
     };
-    Checked { verification, event: result.unwrap_or_default(), kept_back, handshake }
+    Checked {
+        verification,
+        kept_back,
+        own_reply: kept_back.is_none().then(|| verifier.reply_to(&request)).flatten(),
+        confirmation_url: result.is_ok().then(|| verifier.confirmation_url(&request)).flatten(),
+        learned_secret: settings.awaiting_secret.then(|| verifier.secret_to_learn(&request)).flatten(),
+        event: result.unwrap_or_default(),
+        handshake,
+    }
 }

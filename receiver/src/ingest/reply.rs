@@ -1,10 +1,12 @@
 //! What the sender of a stored request is told.
 
+use std::collections::BTreeMap;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
 use hookshelf_shared::model::{AppResponse, DeliveryId, Endpoint, Reason, Status};
-use hookshelf_shared::signature::Reply;
+use hookshelf_shared::signature::{Provider, Reply};
 use serde::Serialize;
 
 use super::Stored;
@@ -34,15 +36,36 @@ pub fn to(
             checked.verification.into(),
             "The request was not verified.",
         )),
+        Some(Reason::AddressDenied) => Some(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "address_denied",
+            "This endpoint takes no requests from your address.",
+        )),
+        Some(Reason::KeyUnavailable) => {
+            Some(ApiError::unavailable("key_unavailable", "The key to verify it could not be fetched."))
+        }
         _ => None,
     };
-    let needs_empty_refusal = endpoint.settings.provider.is_some_and(|provider| provider.needs_empty_refusal);
-    let mut response = match (refusal, checked.handshake.or_else(|| endpoint.settings.reply())) {
+    let settings = &endpoint.settings;
+    let needs_empty_refusal = settings.provider.is_some_and(|provider| provider.needs_empty_refusal);
+    let own_reply = checked.own_reply.filter(|_| settings.response.is_none());
+    let mut response = match (refusal, checked.handshake) {
         (Some(refusal), _) if needs_empty_refusal => HttpResponse::new(refusal.status_code()),
         (Some(refusal), _) => refusal.error_response(),
-        (None, Some(reply)) => fixed(reply),
-        (None, None) => HttpResponse::Ok().json(acknowledgement),
+        (None, Some(handshake)) => fixed(handshake, &BTreeMap::new()),
+        (None, None) => match own_reply.or_else(|| settings.reply()) {
+            Some(reply) => fixed(reply, &settings.response_headers),
+            None => HttpResponse::Ok().json(acknowledgement),
+        },
     };
+    if checked.kept_back == Some(Reason::VerificationFailed)
+        && settings.provider.is_some_and(Provider::uses_basic_authentication)
+    {
+        response.headers_mut().insert(
+            header::WWW_AUTHENTICATE,
+            HeaderValue::from_static(r#"Basic realm="webhook", charset="UTF-8""#),
+        );
+    }
     id.into_iter().for_each(|id| name_delivery(&mut response, id));
     response
 }
@@ -65,10 +88,13 @@ fn name_delivery(response: &mut HttpResponse, id: DeliveryId) {
     }
 }
 
-fn fixed(reply: Reply) -> HttpResponse {
+fn fixed(reply: Reply, more_headers: &BTreeMap<String, String>) -> HttpResponse {
     let mut response = inert(reply.status);
     for header in reply.headers {
         response.insert_header(header);
+    }
+    for (name, value) in more_headers {
+        response.insert_header((name.as_str(), value.trim()));
     }
     response.body(reply.body)
 }

@@ -34,6 +34,11 @@ impl IngestTally {
         answered.duration.observe(duration);
     }
 
+    /// Bytes that the HTTP server could not read as a request, so that their path is unknown.
+    pub fn count_unreadable(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner).by_outcome.entry("invalid").or_default() += 1;
+    }
+
     pub fn read(&self) -> Answered {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

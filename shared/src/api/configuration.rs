@@ -7,10 +7,10 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::model::{
-    Counts, CustomResponse, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState,
-    EndpointId, Owner, RespondFrom, RetryPolicy, Signing, Time, Tls,
+    Counts, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState, EndpointId,
+    FixedResponse, Owner, RespondFrom, RetryPolicy, Signing, Time, Tls,
 };
-use crate::signature::CustomScheme;
+use crate::signature::SchemeSettings;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,8 +26,18 @@ pub struct EndpointView {
     pub can_resign: bool,
     pub has_previous_secret: bool,
     pub has_verify_token: bool,
-    pub scheme: Option<CustomScheme>,
-    pub response: Option<CustomResponse>,
+    /// A secret in it shows as `***`.
+    pub scheme: Option<SchemeSettings>,
+    #[serde(default)]
+    pub awaiting_secret: bool,
+    /// Whether a secret that a handshake brought can still be shown, once.
+    #[serde(default)]
+    pub can_reveal_secret: bool,
+    #[serde(default)]
+    pub allowed_addresses: Vec<String>,
+    #[serde(default)]
+    pub allowed_origins: Vec<String>,
+    pub response: Option<FixedResponse>,
     pub signing: Signing,
     pub has_signing_secret: bool,
     pub hold_when_down: bool,

@@ -1,11 +1,13 @@
 //! The API's responses that are not domain types already. The receiver writes them, and the client commands read them.
 
 mod configuration;
+mod providers;
 mod team;
 
 pub use configuration::{
     Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
 };
+pub use providers::{ProviderList, ProviderView, SettingView};
 use serde::{Deserialize, Serialize};
 pub use team::{
     AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,

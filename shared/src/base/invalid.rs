@@ -15,6 +15,10 @@ impl Invalid {
     pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { field: field.into(), problem: problem.into() }
     }
+
+    pub fn nothing_to_keep(field: &str) -> Self {
+        Self::new(field, "*** keeps a hidden value, and there is none to keep; give the real one")
+    }
 }
 
 /// Passes an absent value, or one within `range`.

@@ -53,6 +53,17 @@ pub fn member<'a>(json: &'a [u8], wanted: &str) -> Option<&'a str> {
     found
 }
 
+/// The value of an object's member, or of the item of an array that has this number.
+pub fn child<'a>(json: &'a [u8], step: &str) -> Option<&'a str> {
+    let (mut found, index) = (None, step.parse().ok());
+    each_child(json, |key, value| match key {
+        Key::Name(name) if name == step => found = Some(value),
+        Key::Index(at) if Some(at) == index => found = Some(value),
+        _ => {}
+    })?;
+    found
+}
+
 /// The text of a string, or the digits of a number.
 pub fn scalar(value: &str) -> Option<String> {
     match value.as_bytes().first().filter(|_| value.len() <= LONGEST_VALUE)? {

@@ -37,13 +37,18 @@ impl Status {
 
 named_enum! {
     /// Why a delivery was captured rather than forwarded.
-    Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop }
+    Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop, AddressDenied, KeyUnavailable }
 }
 
 impl Reason {
     /// Whether the sender got an error.
     pub fn is_refusal(self) -> bool {
-        matches!(self, Self::VerificationFailed | Self::BodyTooLarge | Self::Loop)
+        self.is_recoverable() || matches!(self, Self::BodyTooLarge | Self::Loop)
+    }
+
+    /// Whether it may pass when it is checked again.
+    pub fn is_recoverable(self) -> bool {
+        matches!(self, Self::VerificationFailed | Self::AddressDenied | Self::KeyUnavailable)
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::destination::{check_readable, place_of, put_destination};
 use super::endpoint::blank_route;
+use super::fields::Patch;
 use super::{ConfigError, DestinationFields, EndpointFields, Object, from_object};
 use crate::model::{
     DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings, DestinationUrl,
@@ -51,6 +52,9 @@ fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField,
         ("verifyToken", verify_token),
         ("signingSecret", &for_default.signing_secret),
     ] {
+        add(None, field, secret.as_ref().map(Secret::expose));
+    }
+    for (field, secret) in endpoint.settings.whole_scheme().unwrap_or_default().secrets() {
         add(None, field, secret.as_ref().map(Secret::expose));
     }
     for Destination { id, settings, .. } in destinations {
@@ -129,7 +133,7 @@ fn match_endpoint(
     check_readable(present.and_then(Route::set_aside))?;
     let destinations = take_destinations(&mut described)?;
     let keeps_secret = described.contains_key("provider");
-    let fields: EndpointFields = from_object(described)?;
+    let mut fields: EndpointFields = from_object(described)?;
     let mut route = present.cloned().unwrap_or_else(|| blank_route(fields.id.unwrap_or(spare_id)));
     if fields.id.is_some_and(|id| id != route.endpoint.id) {
         let problem =
@@ -137,7 +141,12 @@ fn match_endpoint(
         return Err(Invalid::new("id", problem).into());
     }
     let secret = route.endpoint.settings.secret.take().filter(|_| keeps_secret);
-    route.endpoint.settings = EndpointSettings { secret, ..Default::default() };
+    if secret.is_some() {
+        // A file that still says so must not let a stranger's handshake replace the secret.
+        fields.awaiting_secret = Patch::Keep;
+    }
+    let can_reveal_secret = route.endpoint.settings.can_reveal_secret && secret.is_some();
+    route.endpoint.settings = EndpointSettings { secret, can_reveal_secret, ..Default::default() };
     let default = fields.apply(&mut route.endpoint.settings)?;
     route.destinations.retain(|present| {
         present.kind == DestinationKind::Pull

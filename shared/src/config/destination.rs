@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::fields::{Patch, nothing_to_keep};
+use super::fields::Patch;
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
     DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
@@ -209,7 +209,7 @@ impl DestinationFields {
         self.headers.apply_or_default(&mut settings.headers);
         for (name, value) in settings.headers.iter_mut().filter(|(_, value)| value.is_mask()) {
             let kept = old_headers.iter().find(|(old, _)| old.eq_ignore_ascii_case(name));
-            *value = kept.ok_or_else(|| nothing_to_keep("headers"))?.1.clone();
+            *value = kept.ok_or_else(|| Invalid::nothing_to_keep("headers"))?.1.clone();
         }
         self.filter.apply(&mut settings.filter);
         self.retry.apply(&mut settings.retry);
@@ -238,7 +238,7 @@ fn apply_tls(patch: Patch<Tls>, present: &mut Option<Tls>) -> Result<(), Invalid
     };
     if tls.client_key.as_ref().is_some_and(Secret::is_mask) {
         let kept = present.as_ref().and_then(|present| present.client_key.clone());
-        tls.client_key = Some(kept.ok_or_else(|| nothing_to_keep("tls.clientKey"))?);
+        tls.client_key = Some(kept.ok_or_else(|| Invalid::nothing_to_keep("tls.clientKey"))?);
     }
     crate::http::check_tls(&tls)?;
     *present = (tls != Tls::default()).then_some(tls);

@@ -7,10 +7,11 @@ use super::destination::{ShorthandFields, check_readable, place_of, put_destinat
 use super::fields::Patch;
 use super::{ConfigError, UNSAVED_ENDPOINT};
 use crate::model::{
-    CustomResponse, DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, Endpoint, EndpointId,
-    EndpointSettings, Invalid, RespondFrom, RetryPolicy, Route, Secret, Signing, Time, check_range,
+    AllowedAddresses, DEFAULT_DESTINATION, Dedupe, DestinationSettings, DestinationUrl, Endpoint, EndpointId,
+    EndpointSettings, FixedResponse, Invalid, RespondFrom, RetryPolicy, Route, Secret, Signing, Time,
+    check_range, normalized_origins,
 };
-use crate::signature::{CustomScheme, Provider};
+use crate::signature::{Provider, SchemeSettings};
 
 /// An absent field keeps its value, and `null` clears it. A new endpoint needs a `name`.
 #[derive(Deserialize, ToSchema)]
@@ -37,11 +38,23 @@ pub struct EndpointFields {
     #[schema(value_type = Option<Secret>)]
     verify_token: Patch<Secret>,
     #[serde(default)]
-    #[schema(value_type = Option<CustomScheme>)]
-    scheme: Patch<CustomScheme>,
+    #[schema(value_type = Option<SchemeSettings>)]
+    scheme: Patch<SchemeSettings>,
+    /// Allows a provider with no secret yet. Requests are refused and kept until it is set, which ends this.
     #[serde(default)]
-    #[schema(value_type = Option<CustomResponse>)]
-    response: Patch<CustomResponse>,
+    #[schema(value_type = Option<bool>)]
+    pub(super) awaiting_secret: Patch<bool>,
+    /// CIDRs. Any other sender gets 403, and its request is kept. An empty list lets anyone in.
+    #[serde(default)]
+    #[schema(value_type = Option<Vec<String>>, max_items = 1000)]
+    allowed_addresses: Patch<AllowedAddresses>,
+    /// Origins, or `*`, whose pages a browser lets post here.
+    #[serde(default)]
+    #[schema(value_type = Option<Vec<String>>, max_items = 100)]
+    allowed_origins: Patch<Vec<String>>,
+    #[serde(default)]
+    #[schema(value_type = Option<FixedResponse>)]
+    response: Patch<FixedResponse>,
     /// Of the destination named `default`.
     #[serde(default)]
     #[schema(value_type = Option<Signing>)]
@@ -114,15 +127,20 @@ impl EndpointFields {
     pub(super) fn apply(self, settings: &mut EndpointSettings) -> Result<ForDestinations, Invalid> {
         self.name.apply_or_default(&mut settings.name);
         settings.name = settings.name.trim().to_owned();
-        self.provider.apply(&mut settings.provider);
-        self.secret.apply_secret("secret", &mut settings.secret)?;
-        // What belonged to the old provider goes with it, unless the request names it.
-        settings.previous_secret.take_if(|_| settings.secret.is_none());
-        settings.scheme.take_if(|_| !settings.provider.is_some_and(Provider::is_custom));
+        let mut provider = settings.provider;
+        self.provider.apply(&mut provider);
+        settings.set_provider(provider);
+        apply_secret(self.secret, self.awaiting_secret, settings)?;
         self.previous_secret.apply_secret("previousSecret", &mut settings.previous_secret)?;
         self.verify_token.apply_secret("verifyToken", &mut settings.verify_token)?;
-        self.scheme.apply(&mut settings.scheme);
-        self.response.apply(&mut settings.response);
+        let (mut scheme, mut response) = (settings.whole_scheme(), settings.fixed_response());
+        self.scheme.apply(&mut scheme);
+        settings.set_scheme(scheme)?;
+        self.response.apply(&mut response);
+        settings.set_fixed_response(response);
+        self.allowed_addresses.apply_or_default(&mut settings.allowed_addresses);
+        self.allowed_origins.apply_or_default(&mut settings.allowed_origins);
+        settings.allowed_origins = normalized_origins(&settings.allowed_origins)?;
         self.retry.apply_or_default(&mut settings.retry);
         self.max_body_bytes.apply(&mut settings.max_body_bytes);
         self.tolerance_seconds.apply(&mut settings.tolerance_seconds);
@@ -137,6 +155,30 @@ impl EndpointFields {
             shorthand: ShorthandFields { signing, signing_secret, hold_when_down },
         })
     }
+}
+
+fn apply_secret(
+    secret: Patch<Secret>,
+    awaiting: Patch<bool>,
+    settings: &mut EndpointSettings,
+) -> Result<(), Invalid> {
+    let (before, has_use) = (settings.secret.clone(), settings.provider.is_none_or(Provider::needs_secret));
+    if matches!((&secret, &awaiting), (Patch::Keep, Patch::Set(true))) && before.is_some() {
+        return Err(Invalid::new(
+            "awaitingSecret",
+            "needs an endpoint with no secret; give \"secret\": null with it",
+        ));
+    }
+    // What belonged to the old provider goes with it, unless the request names it.
+    settings.secret.take_if(|_| !has_use);
+    settings.awaiting_secret &= settings.provider.is_some() && has_use;
+    awaiting.apply_or_default(&mut settings.awaiting_secret);
+    secret.apply_secret("secret", &mut settings.secret)?;
+    settings.secret.take_if(|secret| secret.expose().is_empty() && (settings.awaiting_secret || !has_use));
+    settings.previous_secret.take_if(|_| settings.secret.is_none());
+    settings.awaiting_secret &= settings.secret.is_none();
+    settings.can_reveal_secret &= settings.secret == before;
+    Ok(())
 }
 
 fn choose_responder(route: &mut Route, choice: Patch<RespondFrom>) -> Result<(), Invalid> {

@@ -72,7 +72,9 @@ impl<T> Patch<T> {
 impl Patch<Secret> {
     pub fn apply_secret(self, field: &str, value: &mut Option<Secret>) -> Result<(), Invalid> {
         match self {
-            Self::Set(new) if new.is_mask() && value.is_none() => return Err(nothing_to_keep(field)),
+            Self::Set(new) if new.is_mask() && value.is_none() => {
+                return Err(Invalid::nothing_to_keep(field));
+            }
             Self::Set(new) if new.is_mask() => {}
             patch => patch.apply(value),
         }
@@ -84,14 +86,10 @@ impl Patch<DestinationUrl> {
     pub fn apply_url(self, field: &str, value: &mut Option<DestinationUrl>) -> Result<(), Invalid> {
         match self {
             Self::Set(new) => {
-                *value = Some(new.unmasked(value.as_ref()).ok_or_else(|| nothing_to_keep(field))?)
+                *value = Some(new.unmasked(value.as_ref()).ok_or_else(|| Invalid::nothing_to_keep(field))?)
             }
             patch => patch.apply(value),
         }
         Ok(())
     }
-}
-
-pub fn nothing_to_keep(field: &str) -> Invalid {
-    Invalid::new(field, "*** keeps a hidden value, and there is none to keep; give the real one")
 }

@@ -13,7 +13,7 @@ pub use apply::{RouteChange, plan_apply};
 pub use destination::{DestinationFields, add_destination, change_destination};
 pub use endpoint::{EndpointFields, change_endpoint, new_endpoint};
 pub use error::ConfigError;
-pub use fields::{Object, describe_error, from_object, nothing_to_keep};
+pub use fields::{Object, describe_error, from_object};
 
 use crate::model::{DestinationId, EndpointKey};
 

@@ -3,6 +3,7 @@
 mod client;
 mod dial;
 mod error;
+mod fetch;
 mod head;
 mod send;
 mod tls;
@@ -11,5 +12,6 @@ mod verdict;
 mod wire;
 
 pub use client::Client;
+pub use fetch::fetch;
 pub use send::Sender;
 pub use tls::check_tls;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::endpoint::{check_name, check_secret};
+use super::endpoint::check_name;
 use super::{
     DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Owner, Progress,
     RetryPolicy, Secret, Signing, Tls, check_header_name, check_header_value, check_range,
@@ -108,8 +108,8 @@ pub struct Shorthand {
 impl Shorthand {
     pub fn check(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
         endpoint.check_signing(Some(self.signing))?;
-        let (Some(secret), Some(provider)) = (&self.signing_secret, endpoint.provider) else { return Ok(()) };
-        check_secret("signingSecret", provider, secret)?;
+        let Some(secret) = &self.signing_secret else { return Ok(()) };
+        endpoint.check_secret("signingSecret", secret)?;
         if self.signing == Signing::Refresh
             && !self.signer(endpoint).is_some_and(|signer| signer.can_resign())
         {
@@ -120,7 +120,7 @@ impl Shorthand {
 
     /// Whether a delivery that was held through an outage would reach the app with a signed time that is too old.
     pub fn holds_past_signed_time(&self, endpoint: &EndpointSettings) -> bool {
-        let ages = |verifier: Verifier<'_>| verifier.provider.signs_time() && verifier.can_resign();
+        let ages = |verifier: Verifier<'_>| verifier.signs_time() && verifier.can_resign();
         self.hold_when_down && self.signing == Signing::Original && endpoint.verifier().is_some_and(ages)
     }
 

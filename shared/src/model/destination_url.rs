@@ -7,7 +7,6 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use url::{Position, Url};
 
-use super::payload::mask_query;
 use super::{MASK, Target};
 
 const MAX_BYTES: usize = 4096;
@@ -131,7 +130,7 @@ impl DestinationUrl {
     pub fn shown(&self, target: &Target) -> String {
         let masked = self.masked();
         let origin = &masked[..Position::BeforePath];
-        format!("{origin}{}", self.join(target.sub_path(), &mask_query(target.query())))
+        format!("{origin}{}", self.join(target.sub_path(), &target.shown_query()))
     }
 
     fn join(&self, sub_path: &str, query: &str) -> String {

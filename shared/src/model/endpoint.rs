@@ -1,16 +1,18 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::response::check_response_headers;
 use super::{
-    CustomResponse, EndpointId, EndpointKey, Invalid, LARGEST_BODY, RetryPolicy, Secret, Shorthand, Signing,
-    Time, check_range,
+    AllowedAddresses, CustomResponse, EndpointId, EndpointKey, FixedResponse, Invalid, LARGEST_BODY,
+    RetryPolicy, Secret, Shorthand, Time, check_range,
 };
-use crate::signature::{CustomScheme, Provider, Reply, Verifier};
+use crate::signature::{CustomScheme, Provider, Reply, SchemeSettings};
 
 const MAX_NAME_CHARS: usize = 200;
-const MAX_SECRET_BYTES: usize = 4096;
 const YEAR_SECONDS: u32 = 366 * 24 * 60 * 60;
 
 #[derive(Clone, Debug)]
@@ -38,7 +40,23 @@ pub struct EndpointSettings {
     #[serde(serialize_with = "Secret::store")]
     pub verify_token: Option<Secret>,
     pub scheme: Option<CustomScheme>,
+    /// In place of `scheme`, if it does not fit there. [`Self::whole_scheme`] gives whichever is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheme_settings: Option<Box<SchemeSettings>>,
+    /// The provider has not shown or sent its secret yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaiting_secret: bool,
+    /// The secret came in a handshake, must be pasted back at the provider, and has not been shown yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub can_reveal_secret: bool,
+    #[serde(skip_serializing_if = "AllowedAddresses::is_empty")]
+    pub allowed_addresses: AllowedAddresses,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowed_origins: Vec<String>,
     pub response: Option<CustomResponse>,
+    /// Those of `response`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub response_headers: BTreeMap<String, String>,
     pub retry: RetryPolicy,
     pub max_body_bytes: Option<usize>,
     pub tolerance_seconds: Option<u32>,
@@ -80,15 +98,27 @@ pub struct Counts {
 }
 
 impl EndpointSettings {
-    pub fn verifier(&self) -> Option<Verifier<'_>> {
-        let verifier = Verifier::new(self.provider?, self.secret.as_ref()?.expose());
-        Some(Verifier {
-            previous_secret: self.previous_secret.as_ref().map(Secret::expose),
-            verify_token: self.verify_token.as_ref().map(Secret::expose),
-            custom: self.scheme.as_ref(),
-            tolerance_seconds: self.tolerance_seconds,
-            ..verifier
-        })
+    pub fn fixed_response(&self) -> Option<FixedResponse> {
+        let CustomResponse { status, content_type, body } = self.response.clone()?;
+        let headers = Some(self.response_headers.clone()).filter(|headers| !headers.is_empty());
+        Some(FixedResponse { status, content_type, body, headers })
+    }
+
+    pub(crate) fn set_fixed_response(&mut self, response: Option<FixedResponse>) {
+        self.response_headers = response.as_ref().and_then(|it| it.headers.clone()).unwrap_or_default();
+        self.response = response.map(|FixedResponse { status, content_type, body, .. }| CustomResponse {
+            status,
+            content_type,
+            body,
+        });
+    }
+
+    /// What `Access-Control-Allow-Origin` is for a page of this origin, if it may post here.
+    pub fn allowed_origin(&self, origin: &[u8]) -> Option<&str> {
+        self.allowed_origins
+            .iter()
+            .map(String::as_str)
+            .find(|allowed| *allowed == "*" || allowed.as_bytes() == origin)
     }
 
     /// The answer to an accepted request, if it is not the usual JSON.
@@ -103,50 +133,8 @@ impl EndpointSettings {
         check_range("expectEverySeconds", self.expect_every_seconds, 1..=YEAR_SECONDS)?;
         check_range("retentionSeconds", self.retention_seconds, 1..=100 * YEAR_SECONDS)?;
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
+        check_response_headers(&self.response_headers)?;
         self.check_verification()
-    }
-
-    pub fn check_signing(&self, signing: Option<Signing>) -> Result<(), Invalid> {
-        if signing == Some(Signing::Refresh) && !self.verifier().is_some_and(|verifier| verifier.can_resign())
-        {
-            let problem =
-                "refresh needs a provider that signs the content with a shared secret; use original";
-            return Err(Invalid::new("signing", problem));
-        }
-        Ok(())
-    }
-
-    pub fn check_verification(&self) -> Result<(), Invalid> {
-        if self
-            .verify_token
-            .as_ref()
-            .is_some_and(|token| !(1..=MAX_SECRET_BYTES).contains(&token.expose().len()))
-        {
-            return Err(Invalid::new("verifyToken", format!("must be 1 to {MAX_SECRET_BYTES} bytes long")));
-        }
-        match (self.provider, &self.secret) {
-            (Some(provider), Some(secret)) => {
-                check_secret("secret", provider, secret)?;
-                self.previous_secret
-                    .as_ref()
-                    .map_or(Ok(()), |old| check_secret("previousSecret", provider, old))?;
-                provider.check_custom(self.scheme.as_ref())
-            }
-            (None, None) if self.previous_secret.is_some() => {
-                Err(Invalid::new("previousSecret", "needs a provider and a secret"))
-            }
-            (None, None) if self.scheme.is_some() => {
-                Err(Invalid::new("scheme", "needs the provider hmac or token"))
-            }
-            (Some(provider), None) => Err(Invalid::new(
-                "secret",
-                format!("is needed with a provider; to verify nothing, clear both. {}", provider.secret_hint),
-            )),
-            (None, Some(_)) => {
-                Err(Invalid::new("provider", "is needed with a secret; to verify nothing, clear both"))
-            }
-            (None, None) => Ok(()),
-        }
     }
 
     /// Likely mistakes that do not stop the endpoint from being saved.
@@ -164,21 +152,12 @@ impl EndpointSettings {
                 ));
             }
         }
-        match (self.provider.is_some_and(|provider| provider.id == "meta"), &self.verify_token) {
-            (true, None) => warnings.push("Meta's handshake is refused until verifyToken is set.".into()),
-            (false, Some(_)) => {
-                warnings.push("verifyToken has no effect: only Meta's handshake has one.".into())
-            }
-            _ => {}
-        }
+        warnings.extend(self.verification_warnings());
         if let Some(response) = self.response.as_ref().filter(|response| response.status >= 300) {
             warnings.push(format!(
                 "Senders get {} for requests that were accepted; clear response to end that.",
                 response.status
             ));
-        }
-        if self.tolerance_seconds.is_some() && !self.provider.is_some_and(Provider::signs_time) {
-            warnings.push("toleranceSeconds has no effect: this endpoint checks no signed time.".into());
         }
         warnings
     }
@@ -189,14 +168,4 @@ pub(super) fn check_name(name: &str) -> Result<(), Invalid> {
         return Err(Invalid::new("name", format!("give one line of 1 to {MAX_NAME_CHARS} characters")));
     }
     Ok(())
-}
-
-pub(super) fn check_secret(field: &str, provider: &Provider, secret: &Secret) -> Result<(), Invalid> {
-    let secret = secret.expose();
-    if secret.len() > MAX_SECRET_BYTES {
-        return Err(Invalid::new(field, format!("must be at most {MAX_SECRET_BYTES} bytes long")));
-    }
-    provider
-        .check_secret(secret)
-        .map_err(|problem| Invalid::new(field, format!("{problem}. {}", provider.secret_hint)))
 }

@@ -1,12 +1,40 @@
 //! What a sender gets in place of the usual acknowledgement: a fixed response, or the app's own.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Invalid, check_header_value, check_range};
+use super::{Invalid, check_header_name, check_header_value, check_range};
+use crate::base::is_relayed;
 use crate::signature::Reply;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
+const MOST_HEADERS: usize = 32;
+/// The dashboard may be on the same origin. These would set its cookies, let a page run there, change how a browser
+/// reaches it, or have a proxy in front serve something else.
+const FORBIDDEN_HEADERS: [&str; 20] = [
+    "access-control-allow-credentials",
+    "alt-svc",
+    "clear-site-data",
+    "content-encoding",
+    "content-security-policy",
+    "cross-origin-opener-policy",
+    "link",
+    "nel",
+    "refresh",
+    "report-to",
+    "reporting-endpoints",
+    "service-worker-allowed",
+    "set-cookie",
+    "strict-transport-security",
+    "www-authenticate",
+    "x-accel-",
+    "x-content-type-options",
+    "x-frame-options",
+    "x-reproxy-",
+    "x-sendfile",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -18,6 +46,41 @@ pub struct CustomResponse {
     /// At most 64 KiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
+}
+
+/// A [`CustomResponse`] with its headers, as the API takes and shows it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = CustomResponse)]
+pub struct FixedResponse {
+    #[schema(minimum = 200, maximum = 599)]
+    pub status: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// At most 64 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    /// At most 32. None may set a cookie, or weaken the dashboard's protection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<BTreeMap<String, String>>,
+}
+
+pub(super) fn check_response_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
+    const FIELD: &str = "response.headers";
+    if headers.len() > MOST_HEADERS {
+        return Err(Invalid::new(FIELD, format!("give at most {MOST_HEADERS}")));
+    }
+    for (name, value) in headers {
+        check_header_name(FIELD, name).and(check_header_value(FIELD, value))?;
+        let lower = name.to_ascii_lowercase();
+        if !is_relayed(&lower) || FORBIDDEN_HEADERS.iter().any(|forbidden| lower.starts_with(forbidden)) {
+            let problem = format!(
+                "{name} cannot be set, since it would change the connection or weaken the dashboard's protection"
+            );
+            return Err(Invalid::new(FIELD, problem));
+        }
+    }
+    Ok(())
 }
 
 /// The sender is kept waiting for this destination's response.

@@ -110,7 +110,7 @@ impl Edits {
         if target.len() > LONGEST_TARGET.max(arrived.0.len()) {
             return Err(format!("path and query must together be at most {LONGEST_TARGET} bytes long"));
         }
-        Ok(Target(target))
+        Ok(arrived.changed_to(&target))
     }
 }
 

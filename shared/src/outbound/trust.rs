@@ -60,7 +60,8 @@ impl Trust {
     /// another may have content that no signature ever covered.
     pub fn verifier<'a>(&self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
         let passed = |verifier: &Verifier<'_>| {
-            self.verification == Verification::Valid && self.provider.as_deref() == Some(verifier.provider.id)
+            self.verification == Verification::Valid
+                && self.provider.as_deref().is_some_and(|id| verifier.provider.checks_as(id))
         };
         endpoint.verifier().filter(passed)
     }

@@ -27,7 +27,7 @@ pub struct EventHash(pub [u8; 16]);
 impl EventHash {
     pub fn new(event_id: &str, target: &Target) -> Self {
         let mut hasher = Sha256::new();
-        for part in [event_id, target.sub_path(), target.query()] {
+        for part in [event_id, target.sub_path(), target.query()].into_iter().chain(target.event_scope()) {
             hasher.update((part.len() as u32).to_be_bytes());
             hasher.update(part);
         }

@@ -22,10 +22,7 @@ pub(super) fn parse_networks(text: &str) -> Option<Vec<IpNet>> {
         "private" => &["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"],
         _ => &[text],
     };
-    networks
-        .iter()
-        .map(|text| text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.into())))
-        .collect()
+    networks.iter().map(|text| crate::model::parse_network(text)).collect()
 }
 
 impl Egress {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use egress::Egress;
 use egress::parse_networks;
+use ipnet::IpNet;
 use log::LevelFilter;
 pub use proxy::Proxies;
 use url::Url;
@@ -58,6 +59,8 @@ pub struct Settings {
     pub alert_url: Option<Secret>,
     /// For the links in alerts. Without a final slash.
     pub dashboard_url: Option<String>,
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
     pub retention: Option<Duration>,
     pub max_unverified_bytes: i64,
     pub logs_json: bool,
@@ -153,6 +156,10 @@ impl Settings {
             alert_url: variables.secret(["ALERT_URL", "ALERT_URL_FILE"], "an http or https URL", |text| {
                 DestinationUrl::parse(text).is_ok()
             })?,
+            trusted_proxies: variables
+                .list("TRUSTED_PROXIES", NETWORKS, parse_networks)?
+                .unwrap_or_default()
+                .concat(),
             dashboard_url: variables.parsed(
                 "DASHBOARD_URL",
                 "an http or https URL without credentials or a query, such as https://hookshelf.example.com",
@@ -223,8 +230,9 @@ fn read_key(variables: &mut Variables, names: [&'static str; 2]) -> Result<Optio
     variables.secret(names, KEY, |text| text.chars().count() >= 32)
 }
 
+const NETWORKS: &str = "CIDRs or the words link-local, private, loopback and none, separated by commas";
+
 fn read_egress(variables: &mut Variables) -> Result<Egress, SettingError> {
-    const NETWORKS: &str = "CIDRs or the words link-local, private, loopback and none, separated by commas";
     const EXCEPTIONS: &str = "host names, addresses or CIDRs separated by commas, or *";
     let usual = parse_networks("link-local").unwrap_or_default();
     let deny = variables

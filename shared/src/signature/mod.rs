@@ -3,26 +3,37 @@
 //! A [`Provider`] is a row of data in `providers`. Its [`Scheme`] says where the signature is and
 //! which bytes it covers; verifying and signing both read that one description.
 
+mod certificate;
 mod custom;
 mod diagnosis;
+mod hash;
+mod jwt;
 mod key;
+mod message;
+mod offer;
 mod provider;
 mod providers;
+mod remote;
 mod reply;
 mod request;
 mod sample;
 mod scheme;
+mod secrets;
+mod settings;
 mod sign;
 mod source;
+mod timestamp;
 mod verify;
 
 pub use custom::CustomScheme;
 pub use diagnosis::{Cause, Diagnosis, Finding, Neighbour};
-pub use key::{Algorithm, Encoding, same_secret};
+pub use hash::{Algorithm, Encoding, same_secret};
 pub use provider::Provider;
+pub use remote::KeySource;
 pub use reply::Reply;
 pub use request::Request;
 pub use sample::Sample;
+pub use settings::{KeyEncoding, SchemeSettings, Setting, SettingKind, TimestampUnit};
 pub use verify::{Event, Verifier};
 
 #[cfg(test)]

@@ -4,17 +4,20 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::key::KeyForm;
+use super::key::{Key, KeyForm};
+use super::message::Message;
 use super::scheme::{Proof, Scheme};
 use super::source::Source;
-use super::{Reply, Request, Sample, Verifier, providers};
-use crate::base::{Time, Verification};
+use super::{KeySource, Reply, Request, Sample, SchemeSettings, Setting, Verifier, providers};
+use crate::base::{Invalid, Time, Verification};
 
 /// Adjusts a scheme to the secret's kind or to what the request announces.
-type Variant = fn(Scheme<'static>, &str, &Request<'_>) -> Result<Scheme<'static>, Verification>;
+type Variant = for<'a> fn(Scheme<'a>, &Verifier<'a>, &Request<'_>) -> Result<Scheme<'a>, Verification>;
 
-/// Takes the secret and the time. `None` if the sample's body has no room for what is needed.
-type Completion = fn(&mut Sample, &str, Time) -> Option<()>;
+type SettingsCheck = fn(&SchemeSettings) -> Result<(), Invalid>;
+
+/// `None` if the sample's body has no room for what is needed.
+type Completion = fn(&mut Sample, &Verifier<'_>, Time) -> Option<()>;
 
 /// A request that a provider sends to test the URL, and its answer.
 pub(super) struct Handshake<'a> {
@@ -41,17 +44,46 @@ pub struct Provider {
     pub unconfirmed_detail: Option<&'static str>,
     /// Whether a 401 must come without a body.
     pub needs_empty_refusal: bool,
+    /// Whether it tests the URL before it shows the secret, so that an endpoint must start without one.
+    pub secret_comes_later: bool,
+    /// The fields of `scheme` that it takes.
+    pub settings: &'static [Setting],
+    pub(super) check_own_settings: Option<SettingsCheck>,
     pub(super) scheme: Scheme<'static>,
+    /// A second signature that may stand in for the first, made with `scheme.secondaryKey`.
+    pub(super) secondary: Option<&'static Provider>,
+    /// Signatures that cannot be renewed, and would be wrong beside a new one.
+    pub(super) dropped_on_refresh: &'static [&'static str],
+    /// Headers and a query parameter that hold a secret, besides the scheme's own.
+    pub(super) secret_headers: &'static [&'static str],
+    pub(super) secret_parameter: Option<&'static str>,
+    /// Where its handshake hands over the secret.
+    pub(super) offered_secret: Source<'static>,
+    /// Whether a request names the account, topic or app of these settings.
+    pub(super) is_for_user: Option<fn(&SchemeSettings, &Request<'_>) -> bool>,
+    /// Where its key is published; `None` if the request names a place that is not the provider's.
+    pub(super) key_source: Option<fn(&Verifier<'_>, &Request<'_>) -> Option<KeySource>>,
+    /// Its own key, out of what was fetched or the request itself, if that can be trusted.
+    pub(super) sender_key: Option<fn(&Verifier<'_>, &Request<'_>, Time) -> Option<Key>>,
+    pub(super) confirmation_url: Option<fn(&SchemeSettings, &Request<'_>) -> Option<String>>,
     /// Older signatures that it sends as well. They are never accepted, but are renewed with the real one.
     pub(super) twins: &'static [Scheme<'static>],
     pub(super) variant: Option<Variant>,
     pub(super) event_id: Source<'static>,
+    /// Set where an id comes again for another event: what a repeat must share too.
+    pub(super) event_scope: Source<'static>,
     pub(super) event_type: Source<'static>,
+    /// What to do about a signed time that is too old, if the provider is known to send such.
+    pub(super) late_advice: Option<&'static str>,
     /// Set where the usual JSON acknowledgement would be an error or be shown to a person.
     pub(super) reply: Option<fn() -> Reply>,
+    /// The same for only some requests.
+    pub(super) reply_to: Option<fn(&Request<'_>) -> Option<Reply>>,
     pub(super) handshake: Option<fn(&Handshake<'_>) -> Option<Reply>>,
     /// What the request itself tells about a mismatch, given the secret.
     pub(super) clue: Option<fn(&Request<'_>, &str) -> Option<&'static str>>,
+    /// Set where it is known to, so that an indented body is a sign of a rewrite.
+    pub(super) sends_compact_json: bool,
     /// The event type of a sample.
     pub(super) sample_type: &'static str,
     /// Makes a sample's body from its type and a serial number, where the sources alone cannot.
@@ -69,7 +101,22 @@ impl Provider {
             secret_hint: "",
             secret_prefix: None,
             largest_body: None,
+            secret_comes_later: false,
+            settings: &[],
+            check_own_settings: None,
             scheme,
+            secondary: None,
+            dropped_on_refresh: &[],
+            secret_headers: &[],
+            secret_parameter: None,
+            offered_secret: Source::Nowhere,
+            is_for_user: None,
+            key_source: None,
+            sender_key: None,
+            confirmation_url: None,
+            event_scope: Source::Nowhere,
+            late_advice: None,
+            reply_to: None,
             variant: None,
             event_id: Source::Nowhere,
             event_type: Source::Nowhere,
@@ -80,6 +127,7 @@ impl Provider {
             needs_empty_refusal: false,
             twins: &[],
             clue: None,
+            sends_compact_json: false,
             sample_type: "sample.created",
             sample_body: None,
             complete_sample: None,
@@ -93,6 +141,45 @@ impl Provider {
     pub fn find(id: &str) -> Option<&'static Self> {
         let is_it = |name: &&str| name.eq_ignore_ascii_case(id.trim());
         Self::all().find(|provider| is_it(&provider.id) || provider.aliases.iter().any(is_it))
+    }
+
+    /// Whether what verified under the provider of this id has passed this one's check.
+    pub(crate) fn checks_as(&self, id: &str) -> bool {
+        // Endpoints that were saved under these two names may be stored as `standard-webhooks`.
+        id == self.id || (id == "standard-webhooks" && matches!(self.id, "clerk" | "resend"))
+    }
+
+    pub fn needs_secret(&self) -> bool {
+        self.scheme.key != KeyForm::NoSecret
+    }
+
+    /// Whether its handshake hands over the secret.
+    pub fn learns_secret(&self) -> bool {
+        !matches!(self.offered_secret, Source::Nowhere)
+    }
+
+    /// Whether the user must paste the secret that its handshake hands over back into its own pages.
+    pub fn wants_secret_back(&self) -> bool {
+        matches!(self.offered_secret, Source::Body(_))
+    }
+
+    pub fn fetches_key(&self) -> bool {
+        self.key_source.is_some()
+    }
+
+    /// Whether its 401 must ask for Basic credentials, since some senders give them only then.
+    pub fn uses_basic_authentication(&self) -> bool {
+        self.scheme.proof == Proof::Basic
+    }
+
+    /// Whether a changed body fails its check. Where it signs fields of the body, the others may change.
+    pub fn signs_body(&self) -> bool {
+        let is_signed_within = self.scheme.signature.header_names().is_empty()
+            && matches!(
+                (self.scheme.proof, self.scheme.message),
+                (Proof::Jwt(_), _) | (Proof::Hmac(_), Message::EachItem(_))
+            );
+        self.scheme.covers_body() || is_signed_within
     }
 
     pub fn signs_time(&self) -> bool {
@@ -118,7 +205,7 @@ impl Provider {
 
     /// Whether hookshelf can make its proof, which only a public key rules out.
     pub fn can_sample(&self) -> bool {
-        self.scheme.proof != Proof::PublicKey
+        self.scheme.has_shared_secret()
     }
 
     /// What it needs in answer to an accepted request, if not the usual JSON.
@@ -132,11 +219,7 @@ impl Provider {
     }
 
     pub(crate) fn secret_warning(&self, secret: &str) -> Option<String> {
-        let problem = if secret != secret.trim()
-            && matches!(
-                self.scheme.key,
-                KeyForm::Text | KeyForm::TextOrStandardWebhooks | KeyForm::HtmlEscaped
-            ) {
+        let problem = if secret != secret.trim() && self.scheme.key.keeps_white_space() {
             "has white space at its start or end, which counts as part of the key".into()
         } else if secret.starts_with(['"', '\'']) && secret.ends_with(['"', '\'']) {
             "is in quotes, which count as part of the key".into()
@@ -149,6 +232,11 @@ impl Provider {
 }
 
 impl<'r> Verifier<'r> {
+    /// What the provider needs in answer to this accepted request, if that differs from its other requests.
+    pub fn reply_to(&self, request: &Request<'_>) -> Option<Reply> {
+        self.provider.reply_to?(request)
+    }
+
     /// The answer, if this request is the provider's handshake.
     pub fn handshake(&self, request: &'r Request<'r>, verified: bool) -> Option<Reply> {
         let answer = self.provider.handshake?;

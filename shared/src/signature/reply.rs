@@ -12,6 +12,11 @@ impl Reply {
         Self { status, headers: Vec::new(), body: String::new() }
     }
 
+    pub(super) fn with_header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
     pub(super) fn typed(content_type: &str, body: impl Into<String>) -> Self {
         Self { status: 200, headers: vec![("content-type", content_type.into())], body: body.into() }
     }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use memchr::memmem;
+
 use crate::base::Headers;
 use crate::base::json::{self, Key};
 
@@ -27,6 +29,10 @@ impl<'a> Request<'a> {
         Self { method, url, headers, body, fields: OnceCell::new() }
     }
 
+    pub(super) fn with_body<'b>(&'b self, body: &'b [u8]) -> Request<'b> {
+        Request::new(self.method, self.url, self.headers, body)
+    }
+
     /// The JSON text of a top-level field; none unless the body is a JSON object.
     pub(super) fn json_field(&self, wanted: &str) -> Option<&'a str> {
         match self.fields.get_or_init(|| few_fields(self.body)) {
@@ -39,7 +45,16 @@ impl<'a> Request<'a> {
     pub(super) fn field(&self, path: &str) -> Option<String> {
         let mut names = path.split('.');
         let outer = self.json_field(names.next()?)?;
-        json::scalar(names.try_fold(outer, |value, name| json::member(value.as_bytes(), name))?)
+        json::scalar(names.try_fold(outer, |value, name| json::child(value.as_bytes(), name))?)
+    }
+
+    /// The string or number at a JSON pointer, which may lead into a form as a filter's does.
+    pub(super) fn pointed_at(&self, pointer: &str) -> Option<String> {
+        let (mut pointers, mut found) = (json::Pointers::default(), None);
+        pointers.add(pointer, ());
+        pointers
+            .find_in_body(self.body, &mut |value, _| found = found.take().or_else(|| json::scalar(value)));
+        found
     }
 
     /// Of the body's top-level names other than this one, the first in alphabetical order.
@@ -74,8 +89,25 @@ impl<'a> Request<'a> {
         named(self.form(), name)
     }
 
+    /// A field of a `multipart/form-data` body, as it was sent.
+    pub(super) fn multipart_field(&self, name: &str) -> Option<&'a [u8]> {
+        let content_type = self.headers.text("content-type")?;
+        let boundary = content_type.split(';').find_map(|part| part.trim().strip_prefix("boundary="))?;
+        let (delimiter, wanted) = (format!("--{}", boundary.trim_matches('"')), format!("; name=\"{name}\""));
+        let (body, mut start) = (self.body, 0);
+        memmem::find_iter(body, &delimiter).find_map(|end| {
+            let part = &body[std::mem::replace(&mut start, end)..end];
+            let (head, content) = part.split_at(memmem::find(part, b"\r\n\r\n")?);
+            memmem::find(head, wanted.as_bytes()).and(content[4..].strip_suffix(b"\r\n"))
+        })
+    }
+
+    pub(super) fn query(&self) -> form_urlencoded::Parse<'a> {
+        form_urlencoded::parse(self.url.split_once('?').unwrap_or_default().1.as_bytes())
+    }
+
     pub(super) fn query_field(&self, name: &str) -> Option<Cow<'a, str>> {
-        named(form_urlencoded::parse(self.url.split_once('?')?.1.as_bytes()), name)
+        named(self.query(), name)
     }
 }
 

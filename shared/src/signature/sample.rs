@@ -33,8 +33,16 @@ impl Sample {
 
     /// Sets the field at a dotted path. `None` unless the body is a JSON object with room for it.
     pub(super) fn set(&mut self, path: &str, value: Value) -> Option<()> {
+        self.set_at(path.split('.').map(String::from), value)
+    }
+
+    pub(super) fn request<'r>(&'r self, url: &'r str) -> Request<'r> {
+        Request::new("POST", url, &self.headers, self.body.as_bytes())
+    }
+
+    fn set_at(&mut self, mut steps: impl Iterator<Item = String>, value: Value) -> Option<()> {
         let mut body: Value = serde_json::from_str(&self.body).ok()?;
-        let place = path.split('.').try_fold(&mut body, |parent, name| {
+        let place = steps.try_fold(&mut body, |parent, name| {
             Some(parent.as_object_mut()?.entry(name).or_insert(json!({})))
         })?;
         *place = value;
@@ -63,21 +71,40 @@ impl Verifier<'_> {
         };
         let mut sample = Sample::unsigned(None, Some(body.unwrap_or_else(made_up)));
         for (source, value) in
-            [(self.event_id_source(), format!("sample_{serial}")), (provider.event_type, kind.into())]
+            [(self.event_id_source(), format!("sample_{serial}")), (self.event_type_source(), kind.into())]
         {
             source.write(&mut sample.headers, value.as_bytes());
-            let is_absent =
-                source.read(&Request::new("POST", url, &sample.headers, sample.body.as_bytes())).is_none();
-            if let (Source::Body(path), true) = (source, is_made_up && is_absent) {
-                sample.set(path, value.into())?;
+            if is_made_up && source.read(&sample.request(url)).is_none() {
+                match source {
+                    Source::Body(path) => sample.set(path, value.into())?,
+                    Source::Pointer(pointer) => {
+                        let steps =
+                            pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
+                        sample.set_at(steps, value.into())?;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let scheme = self.configured_scheme();
+        if let Source::Query(name) = scheme.signature {
+            sample.query = format!("?{}", form([(name, self.secret)]));
+        }
+        // A user's scheme may sign headers that only the real sender knows.
+        for source in scheme.needed_beside() {
+            if source.read(&sample.request(url)).is_none() {
+                source.write(&mut sample.headers, format!("sample_{serial}").as_bytes());
             }
         }
         if let Some(complete) = provider.complete_sample {
-            complete(&mut sample, self.secret, now)?;
+            complete(&mut sample, self, now)?;
         }
         let url = format!("{url}{}", sample.query);
-        sample.headers =
-            self.sign(&Request::new("POST", &url, &sample.headers, sample.body.as_bytes()), now)?;
+        sample.headers = self.sign(&sample.request(&url), now)?;
         Some(sample)
     }
+}
+
+pub(super) fn form<'f>(fields: impl IntoIterator<Item = (&'f str, &'f str)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
 }

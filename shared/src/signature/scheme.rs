@@ -1,22 +1,28 @@
-//! The description of a signature scheme.
+//! The description of a signature scheme, built-in or a user's.
 
 use std::borrow::Cow;
 
 use super::Request;
-use super::key::{Algorithm, Encoding, KeyForm};
+use super::hash::{Alphabet, Hash};
+use super::jwt::Jwt;
+use super::key::KeyForm;
+use super::message::{Message, Part};
 use super::source::Source;
-use crate::base::Time;
+use super::timestamp::{Place, Timestamp, Unit, Window};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scheme<'a> {
     pub signature: Source<'a>,
     pub layout: Layout<'a>,
     pub proof: Proof,
-    pub encoding: Encoding,
+    pub alphabet: Alphabet,
     pub key: KeyForm,
-    /// The signed bytes: these parts, joined.
-    pub message: &'a [Part<'a>],
-    pub timestamp: Option<Timestamp>,
+    pub message: Message<'a>,
+    /// Also accepted, and never signed.
+    pub other_message: Option<Message<'a>>,
+    pub timestamp: Option<Timestamp<'a>>,
+    /// One of the endpoint's settings, where the message or the layout needs it.
+    pub setting: &'a str,
 }
 
 /// What the signature's header holds besides the signature.
@@ -25,63 +31,35 @@ pub(super) enum Layout<'a> {
     /// One signature after a prefix, which may be empty.
     Prefixed(&'a str),
     /// A list, in which each entry that starts with `prefix` is a candidate.
-    List { separator: &'a str, prefix: &'a str },
+    List { separator: Separator<'a>, prefix: &'a str },
+    /// HTTP's `Authorization`: this word and a space, in any case, and then the proof.
+    Credentials(&'a str),
+    /// The same with `Bearer `, which may be left out.
+    MaybeBearer,
+    /// `name|signature` pairs joined by `&`. The first whose name is the scheme's `setting` counts.
+    NamedPairs,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Separator<'a> {
+    /// Any one character of `read`.
+    AnyOf { read: &'a str, written: &'a str },
+    /// The whole text. Spaces round an entry do not count.
+    Whole(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Proof {
-    Hmac(Algorithm),
+    Hmac(Hash),
+    /// A plain hash of the message and then the secret.
+    HashWithSecret(Hash),
     /// A signature that only the sender can make; the key says of which kind.
-    PublicKey,
+    PublicKey(Hash),
+    Jwt(&'static Jwt),
     /// The secret itself.
     Token,
-}
-
-/// The bytes that a rule stands for; `None` if nothing could sign this request.
-pub(super) type PartRule = for<'r> fn(&Request<'r>) -> Option<Cow<'r, [u8]>>;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Part<'a> {
-    Text(&'a str),
-    Timestamp,
-    Body,
-    /// A value that must be present.
-    Value(Source<'a>),
-    Method,
-    /// The URL as it was called, or in the other form that this gives.
-    Url(fn(&str) -> Option<String>),
-    Rule(PartRule),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timestamp {
-    pub place: Place,
-    pub unit: Unit,
-    pub window: Window,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Place {
-    /// The entry with this prefix in the signature's list.
-    Entry(&'static str),
-    Apart(Source<'static>),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Unit {
-    Seconds,
-    Milliseconds,
-    Rfc3339,
-}
-
-/// How far, in seconds, the signed time may be from the clock.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Window {
-    EitherWay(u32),
-    /// Any time in the future passes.
-    Age(u32),
-    /// The provider's own library does not look at the time.
-    Unchecked,
+    /// The secret itself, in base64.
+    Basic,
 }
 
 impl<'a> Scheme<'a> {
@@ -90,61 +68,122 @@ impl<'a> Scheme<'a> {
         Self {
             signature: Source::Header(header),
             layout: Layout::Prefixed(""),
-            proof: Proof::Hmac(Algorithm::Sha256),
-            encoding: Encoding::Hex,
+            proof: Proof::Hmac(Hash::Sha256),
+            alphabet: Alphabet::Hex,
             key: KeyForm::Text,
-            message: &[Part::Body],
+            message: Message::Parts(&[Part::Body]),
+            other_message: None,
             timestamp: None,
+            setting: "",
         }
     }
 
-    pub const fn prefixed(self, prefix: &'a str) -> Self {
-        Self { layout: Layout::Prefixed(prefix), ..self }
+    pub const fn token_in(header: &'a str) -> Self {
+        Self { proof: Proof::Token, ..Self::hex_hmac_of_body(header).over(&[]) }
     }
 
-    pub const fn listed(self, separator: &'a str, prefix: &'a str) -> Self {
-        Self { layout: Layout::List { separator, prefix }, ..self }
+    pub const fn jwt_in(header: &'a str, claims: &'static Jwt) -> Self {
+        Self { proof: Proof::Jwt(claims), ..Self::token_in(header) }
+    }
+
+    pub const fn found_in(self, signature: Source<'a>) -> Self {
+        Self { signature, ..self }
+    }
+
+    pub const fn laid_out(self, layout: Layout<'a>) -> Self {
+        Self { layout, ..self }
+    }
+
+    pub const fn prefixed(self, prefix: &'a str) -> Self {
+        self.laid_out(Layout::Prefixed(prefix))
+    }
+
+    pub const fn listed(self, separators: &'a str, prefix: &'a str) -> Self {
+        let separator = Separator::AnyOf { read: separators, written: separators };
+        self.laid_out(Layout::List { separator, prefix })
     }
 
     pub const fn base64(self) -> Self {
-        Self { encoding: Encoding::Base64, ..self }
+        Self { alphabet: Alphabet::Base64, ..self }
     }
 
-    pub const fn hashed_with(self, algorithm: Algorithm) -> Self {
-        Self { proof: Proof::Hmac(algorithm), ..self }
+    pub const fn hashed_with(self, hash: Hash) -> Self {
+        Self { proof: Proof::Hmac(hash), ..self }
     }
 
-    pub const fn over(self, message: &'a [Part<'a>]) -> Self {
-        Self { message, ..self }
+    pub const fn keyed_with(self, key: KeyForm) -> Self {
+        Self { key, ..self }
     }
 
-    pub const fn timed(self, place: Place, unit: Unit, window: Window) -> Self {
+    pub const fn public_key(self, key: KeyForm) -> Self {
+        Self { proof: Proof::PublicKey(Hash::Sha256), key, ..self }
+    }
+
+    pub const fn signing(self, template: &'a str) -> Self {
+        Self { message: Message::Template(template), ..self }
+    }
+
+    pub const fn over(self, parts: &'a [Part<'a>]) -> Self {
+        Self { message: Message::Parts(parts), ..self }
+    }
+
+    pub const fn timed(self, place: Place<'a>, unit: Unit, window: Window) -> Self {
         Self { timestamp: Some(Timestamp { place, unit, window }), ..self }
     }
 
-    pub const fn token_in(header: &'a str) -> Self {
-        Self { proof: Proof::Token, message: &[], ..Self::hex_hmac_of_body(header) }
+    pub const fn timed_by_header(self, header: &'a str, unit: Unit, window: Window) -> Self {
+        self.timed(Place::Apart(Source::Header(header)), unit, window)
     }
 
-    pub const fn timed_by_header(self, header: &'static str, unit: Unit, window: Window) -> Self {
-        self.timed(Place::Apart(Source::Header(header)), unit, window)
+    pub fn has_shared_secret(&self) -> bool {
+        match self.proof {
+            Proof::PublicKey(_) => false,
+            Proof::Jwt(claims) => claims.has_shared_secret(),
+            _ => true,
+        }
+    }
+
+    pub fn covers_body(&self) -> bool {
+        match self.proof {
+            Proof::Jwt(claims) => claims.covers_body(),
+            _ => self.message.parts().any(|part| matches!(part, Part::Body | Part::FromBody(_))),
+        }
+    }
+
+    /// Whether whoever reads the proof can send any other body with it.
+    pub fn is_bearer(&self) -> bool {
+        matches!(self.proof, Proof::Token | Proof::Basic | Proof::Jwt(_)) && !self.covers_body()
     }
 
     /// Whether a new signature for the same bytes, with the present time, can be made from the secret.
     pub fn can_resign(&self) -> bool {
-        matches!(self.proof, Proof::Hmac(_))
+        self.has_shared_secret()
+            && self.covers_body()
             && !self.signature.header_names().is_empty()
             && !self.needed_beside().any(|source| matches!(source, Source::Body(_)))
     }
 
     pub fn signs_url(&self) -> bool {
-        self.message.iter().any(|part| matches!(part, Part::Url(_)))
+        match self.proof {
+            Proof::Jwt(claims) => claims.covers_url(),
+            _ => self.message.parts().any(|part| matches!(part, Part::Url(_) | Part::FromUrl(_))),
+        }
+    }
+
+    /// What must be present besides the signature.
+    pub fn needed_beside(&self) -> impl Iterator<Item = Source<'a>> {
+        let values = self
+            .message
+            .parts()
+            .filter_map(|part| if let Part::Value(source) = part { Some(source) } else { None });
+        let place = self.timestamp.map(|timestamp| timestamp.place);
+        values.chain(if let Some(Place::Apart(source)) = place { Some(source) } else { None })
     }
 
     /// The forms of the URL that the sender may have signed, as it was called first.
     pub fn urls<'r>(&self, called: &'r str) -> Vec<Cow<'r, str>> {
         let mut urls = vec![called.into()];
-        for part in self.message {
+        for part in self.message.parts() {
             if let Part::Url(other_form) = part {
                 urls.extend(other_form(called).map(Cow::Owned));
             }
@@ -162,7 +201,7 @@ impl<'a> Scheme<'a> {
     where
         'a: 'r,
     {
-        let bytes = |part: &Part<'a>| -> Option<Cow<'r, [u8]>> {
+        let bytes = |part: Part<'a>| -> Option<Cow<'r, [u8]>> {
             match part {
                 Part::Text(text) => Some(text.as_bytes().into()),
                 Part::Timestamp => Some(timestamp.into()),
@@ -170,86 +209,49 @@ impl<'a> Scheme<'a> {
                 Part::Value(source) => source.read(request),
                 Part::Method => Some(request.method.as_bytes().into()),
                 Part::Url(_) => Some(url.as_bytes().into()),
-                Part::Rule(rule) => rule(request),
+                Part::Setting => Some(self.setting.as_bytes().into()),
+                Part::FromBody(rule) | Part::FromUrl(rule) | Part::Rule(rule) => rule(request),
             }
         };
-        self.message.iter().map(bytes).collect()
-    }
-}
-
-impl Layout<'_> {
-    /// The values that follow `prefix`, in a header of this layout.
-    pub fn entries<'v>(&self, value: &'v [u8], prefix: &str) -> Vec<&'v [u8]> {
-        let after_prefix = |entry: &'v [u8]| entry.strip_prefix(prefix.as_bytes());
-        match self {
-            Self::Prefixed(_) => after_prefix(value).into_iter().collect(),
-            Self::List { separator, .. } => {
-                value.split(|byte| separator.as_bytes().contains(byte)).filter_map(after_prefix).collect()
-            }
-        }
+        self.message.parts().map(bytes).collect()
     }
 
-    pub fn prefix(&self) -> &str {
-        match self {
-            Self::Prefixed(prefix) | Self::List { prefix, .. } => prefix,
-        }
-    }
-}
-
-impl Unit {
-    pub fn parse(self, text: &[u8]) -> Option<Time> {
-        let text = str::from_utf8(text).ok()?;
-        match self {
-            Self::Seconds => text.parse().ok().map(Time::from_seconds),
-            Self::Milliseconds => text.parse().ok().map(Time),
-            Self::Rfc3339 => text.parse().ok(),
-        }
-    }
-
-    pub fn format(self, time: Time) -> String {
-        match self {
-            Self::Seconds => time.seconds().to_string(),
-            Self::Milliseconds => time.0.to_string(),
-            Self::Rfc3339 => time.to_string(),
-        }
-    }
-}
-
-impl Timestamp {
-    /// The window in seconds, if `signed` lies outside it.
-    pub fn exceeded(&self, signed: Time, now: Time, tolerance: Option<u32>) -> Option<u32> {
-        // A sender that counts whole seconds is compared in whole seconds.
-        let now = match self.unit {
-            Unit::Seconds => Time::from_seconds(now.seconds()),
-            Unit::Milliseconds | Unit::Rfc3339 => now,
+    /// What a holder of the shared key sends for this message. Basic's base64 is not part of it.
+    pub fn proof_of(&self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+        let digest = match self.proof {
+            Proof::Hmac(hash) => hash.hmac(key, message),
+            Proof::HashWithSecret(hash) => hash.digest(message.iter().map(AsRef::as_ref).chain([key])),
+            Proof::Token | Proof::Basic => return Some(key.into()),
+            Proof::PublicKey(_) | Proof::Jwt(_) => return None,
         };
-        let either_way = now.since(signed).max(signed.since(now));
-        let (distance, seconds) = match self.window {
-            Window::Age(seconds) => (now.since(signed), tolerance.unwrap_or(seconds)),
-            Window::EitherWay(seconds) => (either_way, tolerance.unwrap_or(seconds)),
-            Window::Unchecked => (either_way, tolerance?),
-        };
-        (distance.as_millis() > u128::from(seconds) * 1000).then_some(seconds)
+        Some(self.alphabet.encode(&digest).into())
     }
 }
 
-/// A URL's scheme, host, port and the rest, as written.
-pub(super) fn split_url(url: &str) -> Option<(&str, &str, Option<&str>, &str)> {
-    let (scheme, rest) = url.split_once("://")?;
-    let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    Some(match authority.rsplit_once(':').filter(|(_, port)| !port.contains(']')) {
-        Some((host, port)) => (scheme, host, Some(port), rest),
-        None => (scheme, authority, None, rest),
-    })
+impl<'a> Layout<'a> {
+    pub fn prefix(&self) -> &'a str {
+        match self {
+            Self::Prefixed(prefix) | Self::List { prefix, .. } | Self::Credentials(prefix) => prefix,
+            Self::MaybeBearer | Self::NamedPairs => "",
+        }
+    }
 }
 
-/// The URL without its port if it has one, else with its scheme's.
-pub(super) fn toggle_port(url: &str) -> Option<String> {
-    let (scheme, host, port, rest) = split_url(url)?;
-    let port = match port {
-        Some(_) => "",
-        None if scheme == "https" => ":443",
-        None => ":80",
-    };
-    Some(format!("{scheme}://{host}{port}{rest}"))
+impl<'a> Separator<'a> {
+    pub fn split<'v>(&self, value: &'v [u8]) -> Vec<&'v [u8]> {
+        match self {
+            Self::AnyOf { read, .. } => value.split(|byte| read.as_bytes().contains(byte)).collect(),
+            Self::Whole(separator) => str::from_utf8(value)
+                .unwrap_or_default()
+                .split(separator)
+                .map(|it| it.trim().as_bytes())
+                .collect(),
+        }
+    }
+
+    pub fn written(&self) -> &'a str {
+        match self {
+            Self::AnyOf { written, .. } | Self::Whole(written) => written,
+        }
+    }
 }

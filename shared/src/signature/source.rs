@@ -11,8 +11,17 @@ pub(super) enum Source<'a> {
     Header(&'a str),
     /// This header, which ends in 1, and those with other numbers: their values joined by commas.
     Numbered(&'a str),
-    /// A dotted path into the JSON body.
+    /// Each line of this header, joined by commas.
+    Repeated(&'a str),
+    /// A dotted path into the JSON body. A number names an item of a list.
     Body(&'a str),
+    /// A JSON pointer into the body.
+    Pointer(&'a str),
+    Query(&'a str),
+    /// A field of a form, URL-encoded or multipart.
+    Form(&'a str),
+    /// All of these, joined by the text. It has no value unless each has one.
+    Joined(&'a [Source<'a>], &'a str),
     /// The first of these that has a value. The last is the usual one.
     FirstOf(&'a [Source<'a>]),
     /// The first source if the header is present, else the second.
@@ -21,6 +30,11 @@ pub(super) enum Source<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// Where a user's settings say that a value is.
+    pub fn given(header: &'a Option<String>, pointer: &'a Option<String>) -> Option<Self> {
+        header.as_deref().map(Self::Header).or(pointer.as_deref().map(Self::Pointer))
+    }
+
     /// An empty value counts as none.
     pub fn read<'r>(&self, request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
         let value = match self {
@@ -30,7 +44,18 @@ impl<'a> Source<'a> {
                 let series = request.headers.iter().filter(|(name, _)| is_in_series(first, name));
                 Some(series.map(|(_, value)| value).collect::<Vec<_>>().join(&b',').into())
             }
+            Self::Repeated(name) => Some(request.headers.all(name).collect::<Vec<_>>().join(&b',').into()),
             Self::Body(path) => request.field(path).map(|text| text.into_bytes().into()),
+            Self::Pointer(pointer) => request.pointed_at(pointer).map(|text| text.into_bytes().into()),
+            Self::Query(name) => request.query_field(name).map(|text| text.into_owned().into_bytes().into()),
+            Self::Form(name) => match request.form_field(name) {
+                Some(text) => Some(text.into_owned().into_bytes().into()),
+                None => request.multipart_field(name).map(Cow::Borrowed),
+            },
+            Self::Joined(sources, separator) => {
+                let values: Option<Vec<_>> = sources.iter().map(|source| source.read(request)).collect();
+                values.map(|values| values.join(separator.as_bytes()).into())
+            }
             Self::FirstOf(sources) => sources.iter().find_map(|source| source.read(request)),
             Self::IfHeader(name, [with, _]) if request.headers.get(name).is_some() => with.read(request),
             Self::IfHeader(_, [_, without]) => without.read(request),
@@ -46,10 +71,10 @@ impl<'a> Source<'a> {
     /// The headers that may hold the value, the usual one last.
     pub fn header_names(&self) -> Vec<&'a str> {
         match *self {
-            Self::Header(name) | Self::Numbered(name) => vec![name],
+            Self::Header(name) | Self::Numbered(name) | Self::Repeated(name) => vec![name],
             Self::FirstOf(sources) => sources.iter().flat_map(Self::header_names).collect(),
             Self::IfHeader(_, sources) => sources.iter().flat_map(Self::header_names).collect(),
-            Self::Nowhere | Self::Body(_) | Self::Rule(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 

@@ -1,25 +1,33 @@
 //! Checks a request against a scheme.
 
-use super::key::{Key, same_secret};
-use super::scheme::{Part, Place, Proof, Scheme, Window};
+use std::sync::LazyLock;
+
+use super::key::Key;
+use super::scheme::Scheme;
 use super::source::Source;
-use super::{CustomScheme, Provider, Request};
-use crate::base::{Headers, Time, Verification};
+use super::{CustomScheme, Provider, Request, SchemeSettings};
+use crate::base::body::{gunzip, is_gzip};
+use crate::base::{Time, Verification};
 
 /// A longer id or type is taken as absent, so a sender cannot bloat the indexes.
 const MAX_LABEL_BYTES: usize = 1024;
-/// Each public-key check hashes the body again, so a stranger must not set their number.
-const MAX_PUBLIC_KEY_CHECKS: usize = 8;
+/// A small body can unpack to a thousand times its size, before anything shows who sent it.
+pub(super) const LARGEST_UNPACKED: usize = 16 << 20;
 
 /// A provider with what an endpoint has configured for it.
 #[derive(Clone, Copy)]
 pub struct Verifier<'a> {
     pub provider: &'static Provider,
+    /// Empty if the provider has none, or it is not known yet.
     pub secret: &'a str,
     /// Also accepted.
     pub previous_secret: Option<&'a str>,
     pub verify_token: Option<&'a str>,
     pub custom: Option<&'a CustomScheme>,
+    /// In place of `custom`, for all that does not fit there.
+    pub scheme_settings: Option<&'a SchemeSettings>,
+    /// What [`Self::key_source`] served.
+    pub fetched: Option<&'a str>,
     pub tolerance_seconds: Option<u32>,
 }
 
@@ -38,41 +46,96 @@ impl<'a> Verifier<'a> {
             previous_secret: None,
             verify_token: None,
             custom: None,
+            scheme_settings: None,
+            fetched: None,
             tolerance_seconds: None,
         }
     }
 
     /// The error is one of the four rejections.
     pub fn verify(&self, request: &Request<'_>, now: Time) -> Result<Event, Verification> {
-        self.check(request, now).or_else(|rejection| {
-            match self.previous().map(|old| old.check(request, now)) {
-                Some(result @ (Ok(()) | Err(Verification::TimestampOutOfTolerance))) => result,
-                _ => Err(rejection),
-            }
-        })?;
-        Ok(Event { id: label(self.event_id_source(), request), kind: self.claimed_event_type(request) })
+        let verified = self.as_signed(request, |request| {
+            self.check(request, now).or_else(|rejection| {
+                let others = [self.previous(), self.secondary()].into_iter().flatten();
+                let mut results = others.map(|other| other.check(request, now));
+                results
+                    .find(|result| matches!(result, Ok(()) | Err(Verification::TimestampOutOfTolerance)))
+                    .unwrap_or(Err(rejection))
+            })?;
+            Ok(Event { id: label(self.event_id_source(), request), kind: self.claimed_event_type(request) })
+        });
+        verified.unwrap_or(Err(Verification::SignatureMismatch))
     }
 
     /// What the request says, whether or not it verifies.
     pub fn claimed_event_type(&self, request: &Request<'_>) -> Option<String> {
-        label(self.provider.event_type, request)
+        label(self.event_type_source(), request)
+    }
+
+    /// What a repeat must share with this request besides its event id, where the provider reuses ids.
+    pub(crate) fn event_scope(&self, request: &Request<'_>) -> Option<String> {
+        self.provider
+            .event_scope
+            .text(request)
+            .map(|text| super::hash::sha256_hex(text.as_bytes())[..16].into())
+    }
+
+    /// Whether checking this body means unpacking it.
+    pub fn unpacks(&self, body: &[u8]) -> bool {
+        self.settings().decompress == Some(true) && is_gzip(body)
+    }
+
+    /// Gives `work` the request with the body that the sender signed. `None` if that cannot be unpacked.
+    pub(super) fn as_signed<T>(
+        &self,
+        request: &Request<'_>,
+        work: impl FnOnce(&Request<'_>) -> T,
+    ) -> Option<T> {
+        if !self.unpacks(request.body) {
+            return Some(work(request));
+        }
+        let unpacked = gunzip(request.body, LARGEST_UNPACKED).filter(|unpacked| unpacked.is_whole)?;
+        Some(work(&request.with_body(&unpacked.bytes)))
     }
 
     fn check(&self, request: &Request<'_>, now: Time) -> Result<(), Verification> {
         let scheme = self.scheme(request)?;
         let offer = scheme.offer(request)?;
-        if !scheme.matches_secret(&offer, self.secret, request) {
+        if !scheme.matches(&offer, &self.keys(&scheme, request, now), request) {
             return Err(Verification::SignatureMismatch);
         }
-        match (scheme.timestamp, offer.signed_at) {
-            (Some(timestamp), Some(signed))
-                if timestamp.exceeded(signed, now, self.tolerance_seconds).is_some() =>
-            {
+        match scheme.timestamp {
+            Some(timestamp) if timestamp.exceeded(&offer, now, self.tolerance_seconds).is_some() => {
                 Err(Verification::TimestampOutOfTolerance)
             }
-            (Some(_), None) if self.tolerance_seconds.is_some() => Err(Verification::MalformedSignature),
+            Some(_) if offer.signed_at.is_none() && self.tolerance_seconds.is_some() => {
+                Err(Verification::MalformedSignature)
+            }
             _ => Ok(()),
         }
+    }
+
+    /// The keys that may have signed this request.
+    pub(super) fn keys(&self, scheme: &Scheme<'_>, request: &Request<'_>, now: Time) -> Vec<Key> {
+        if !self.is_for_this_user(request) {
+            return Vec::new();
+        }
+        if let Some(read_key) = self.provider.sender_key {
+            let is_trusted = self.provider.key_source.is_none_or(|locate| locate(self, request).is_some());
+            return Vec::from_iter(is_trusted.then(|| read_key(self, request, now)).flatten());
+        }
+        let mut keys = scheme.key.keys(self.secret).unwrap_or_default();
+        // During a rotation, one batch may have items under both secrets.
+        if let (super::message::Message::EachItem(_), Some(previous)) = (scheme.message, self.previous_secret)
+        {
+            keys.extend(scheme.key.keys(previous).unwrap_or_default());
+        }
+        keys
+    }
+
+    /// A provider's own key signs for all its customers, so only the settings tie a request to this one.
+    pub(super) fn is_for_this_user(&self, request: &Request<'_>) -> bool {
+        self.provider.is_for_user.is_none_or(|is_for| is_for(self.settings(), request))
     }
 
     /// Whether the signature matches the present secret, whatever the time.
@@ -84,120 +147,45 @@ impl<'a> Verifier<'a> {
         Some(Self { secret: self.previous_secret?, previous_secret: None, ..*self })
     }
 
+    fn secondary(&self) -> Option<Self> {
+        let (provider, secret) = (self.provider.secondary?, self.settings().secondary_key.as_ref()?.expose());
+        Some(Self { provider, secret, previous_secret: None, ..*self })
+    }
+
+    pub(super) fn settings(&self) -> &'a SchemeSettings {
+        static NONE: LazyLock<SchemeSettings> = LazyLock::new(SchemeSettings::default);
+        self.scheme_settings.unwrap_or(&NONE)
+    }
+
     pub(super) fn event_id_source(&self) -> Source<'a> {
-        self.custom
-            .and_then(|custom| custom.event_id_header.as_deref())
-            .map_or(self.provider.event_id, Source::Header)
+        let SchemeSettings { event_id_header, event_id_pointer, .. } = self.settings();
+        let header = self.custom.map_or(event_id_header, |custom| &custom.event_id_header);
+        Source::given(header, event_id_pointer).unwrap_or(self.provider.event_id)
+    }
+
+    pub(super) fn event_type_source(&self) -> Source<'a> {
+        let SchemeSettings { event_type_header, event_type_pointer, .. } = self.settings();
+        Source::given(event_type_header, event_type_pointer).unwrap_or(self.provider.event_type)
+    }
+
+    /// The provider's scheme with the user's settings.
+    pub(super) fn configured_scheme(&self) -> Scheme<'a> {
+        let scheme = self.scheme_settings.map_or(self.provider.scheme, |own| own.over(self.provider.scheme));
+        self.custom.map_or(scheme, |custom| custom.over(scheme))
     }
 
     /// The scheme that holds for this secret and this request.
     pub(super) fn scheme(&self, request: &Request<'_>) -> Result<Scheme<'a>, Verification> {
-        match (self.custom, self.provider.variant) {
-            (Some(custom), _) => Ok(custom.over(self.provider.scheme)),
-            (None, Some(variant)) => variant(self.provider.scheme, self.secret, request),
-            (None, None) => Ok(self.provider.scheme),
-        }
+        let scheme = self.configured_scheme();
+        self.provider.variant.map_or(Ok(scheme), |variant| variant(scheme, self, request))
     }
 
-    /// Marks the headers in which a sender puts the secret itself, the wrong ones too.
-    pub fn mark_secrets(&self, headers: &mut Headers) {
-        if self.provider.scheme.proof != Proof::Token {
-            return;
-        }
-        let holds_secret = |value: &[u8]| {
-            [Some(self.secret), self.previous_secret]
-                .iter()
-                .flatten()
-                .any(|secret| value.ends_with(secret.trim().as_bytes()))
-        };
-        let mut names: Vec<String> = headers
-            .iter()
-            .filter(|(_, value)| holds_secret(value))
-            .map(|(name, _)| name.to_owned())
-            .collect();
-        names.extend(self.custom.map(|custom| custom.header.clone()));
-        names.iter().for_each(|name| headers.mark_secret(name));
+    /// The error says what the secret must be.
+    pub(crate) fn check_secret(&self, secret: &str) -> Result<(), &'static str> {
+        self.configured_scheme().key.keys(secret).map(drop)
     }
 }
 
 fn label(source: Source<'_>, request: &Request<'_>) -> Option<String> {
     source.text(request).filter(|text| text.len() <= MAX_LABEL_BYTES)
-}
-
-/// What a request offers as proof.
-#[derive(Clone, Default)]
-pub(super) struct Offer {
-    pub candidates: Vec<Vec<u8>>,
-    pub timestamp: Vec<u8>,
-    pub signed_at: Option<Time>,
-}
-
-impl<'a> Scheme<'a> {
-    pub fn offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
-        let offer = self.read_offer(request)?;
-        if offer.candidates.is_empty() { Err(Verification::MalformedSignature) } else { Ok(offer) }
-    }
-
-    /// Like [`Self::offer`], but it may have no candidate.
-    pub fn read_offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
-        use Verification::{MalformedSignature, MissingSignature};
-        let value = self.signature.read(request).ok_or(MissingSignature)?;
-        if self.needed_beside().any(|source| source.read(request).is_none()) {
-            return Err(MissingSignature);
-        }
-        let mut offer = Offer::default();
-        if let Some(timestamp) = self.timestamp {
-            offer.timestamp = match timestamp.place {
-                Place::Entry(prefix) => {
-                    self.layout.entries(&value, prefix).first().ok_or(MalformedSignature)?.to_vec()
-                }
-                Place::Apart(source) => source.read(request).unwrap_or_default().into_owned(),
-            };
-            offer.signed_at = timestamp.unit.parse(&offer.timestamp);
-            if offer.signed_at.is_none() && !matches!(timestamp.window, Window::Unchecked) {
-                return Err(MalformedSignature);
-            }
-        }
-        offer.candidates =
-            self.layout.entries(&value, self.layout.prefix()).into_iter().map(Vec::from).collect();
-        Ok(offer)
-    }
-
-    /// What must be present besides the signature.
-    pub fn needed_beside(&self) -> impl Iterator<Item = Source<'a>> {
-        let values = self
-            .message
-            .iter()
-            .filter_map(|part| if let Part::Value(source) = part { Some(*source) } else { None });
-        values.chain(self.timestamp.and_then(|timestamp| match timestamp.place {
-            Place::Apart(source) => Some(source),
-            Place::Entry(_) => None,
-        }))
-    }
-
-    pub fn matches_secret(&self, offer: &Offer, secret: &str, request: &Request<'_>) -> bool {
-        self.key.keys(secret).unwrap_or_default().iter().any(|key| self.matches(offer, key, request))
-    }
-
-    /// Whether the offer proves the request under this key, whatever the time.
-    pub fn matches(&self, offer: &Offer, key: &Key, request: &Request<'_>) -> bool {
-        let offered =
-            |expected: &[u8]| offer.candidates.iter().any(|candidate| same_secret(candidate, expected));
-        self.urls(request.url).iter().any(|url| {
-            let Some(message) = self.signed_bytes(request, url, &offer.timestamp) else { return false };
-            match (self.proof, key) {
-                (Proof::Token, Key::Shared(secret)) => offered(secret),
-                // The text is compared, as the providers' libraries do: decoding would pass forms they refuse.
-                (Proof::Hmac(algorithm), Key::Shared(key)) => {
-                    offered(self.encoding.encode(&algorithm.hmac(key, &message)).as_bytes())
-                }
-                (Proof::PublicKey, key) => {
-                    let message = message.concat();
-                    let decoded = offer.candidates.iter().filter_map(|text| self.encoding.decode(text));
-                    decoded.take(MAX_PUBLIC_KEY_CHECKS).any(|signature| key.verifies(&message, &signature))
-                }
-                _ => false,
-            }
-        })
-    }
 }

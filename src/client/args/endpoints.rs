@@ -10,8 +10,12 @@ use super::values::{parse_json, with_scheme};
 use crate::client::api::without_nulls;
 use crate::client::secrets;
 
-const CLEARABLE: [&str; 13] = [
+const CLEARABLE: [&str; 17] = [
     "provider",
+    "secret",
+    "scheme",
+    "allowed-addresses",
+    "allowed-origins",
     "forward-url",
     "previous-secret",
     "verify-token",
@@ -31,7 +35,8 @@ pub enum EndpointsCommand {
     /// Create an endpoint, and print its URL
     #[command(after_help = "Examples:\n  hookshelf endpoints add scratch\n  \
         hookshelf endpoints add github --provider github --secret-env GITHUB_SECRET --forward-url localhost:4000/hooks\n\n\
-        With a provider and no --secret-file or --secret-env, it asks for the secret.")]
+        With a provider and no --secret-file or --secret-env, it asks for the secret. If the provider shows that \
+        only once it has the URL, give --awaiting-secret, and set the secret later.")]
     Add {
         /// What to call it
         name: String,
@@ -65,6 +70,12 @@ pub enum EndpointsCommand {
         #[command(flatten)]
         options: Box<Options>,
     },
+    /// Print the secret that a handshake brought, to paste it back at the provider; this works once
+    #[command(after_help = "Example:\n  hookshelf endpoints reveal-secret notion")]
+    RevealSecret {
+        /// An id or a name
+        endpoint: String,
+    },
     /// Print all endpoints as the TOML that `apply` takes, with a ${VARIABLE} in place of each secret
     #[command(after_help = "Example:\n  hookshelf endpoints export > hookshelf.toml")]
     Export,
@@ -81,7 +92,7 @@ pub enum EndpointsCommand {
 
 #[derive(Args)]
 pub struct Options {
-    /// Whose signature to check, such as stripe or github
+    /// Whose signature to check, such as stripe or github; `hookshelf providers` lists them
     #[arg(long)]
     pub provider: Option<String>,
     /// The file that holds the secret; - asks for it, or reads standard input
@@ -90,6 +101,15 @@ pub struct Options {
     /// The variable that holds the secret
     #[arg(long, value_name = "VAR")]
     pub secret_env: Option<String>,
+    /// Start with no secret: requests are refused and kept until it is set, or until a handshake brings it
+    #[arg(long, conflicts_with_all = ["secret_file", "secret_env"])]
+    pub awaiting_secret: bool,
+    /// Take requests only from these addresses or CIDRs, separated by commas
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    allowed_addresses: Option<Vec<String>>,
+    /// Let web pages of these origins, or *, post to it, separated by commas
+    #[arg(long, value_name = "ORIGINS", value_delimiter = ',')]
+    allowed_origins: Option<Vec<String>>,
     /// The app's URL
     #[arg(long, value_name = "URL", value_parser = with_scheme)]
     forward_url: Option<String>,
@@ -123,7 +143,7 @@ pub struct Options {
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
-    /// For the providers hmac and token, such as '{"header":"X-Signature"}'
+    /// The provider's settings, such as '{"header":"X-Signature"}'; `hookshelf providers NAME` lists them
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     scheme: Option<Value>,
     /// An answer in place of the 200, such as '{"status":503}'
@@ -149,6 +169,9 @@ impl Options {
             "previousSecret": secrets::read("previous secret", self.previous_secret_file.as_deref(), None)?,
             "verifyToken": secrets::read("verify token", self.verify_token_file.as_deref(), None)?,
             "signingSecret": secrets::read("signing secret", self.signing_secret_file.as_deref(), None)?,
+            "awaitingSecret": self.awaiting_secret.then_some(true),
+            "allowedAddresses": self.allowed_addresses,
+            "allowedOrigins": self.allowed_origins,
             "forwardUrl": self.forward_url,
             "holdWhenDown": self.hold_when_down,
             "signing": self.signing,

@@ -102,8 +102,15 @@ pub enum ClientCommand {
     #[command(after_help = "Example:\n  hookshelf preview 1maqehsnd00 --transform-file to-slack.js")]
     Preview(Preview),
     /// Say why a delivery's signature failed
-    #[command(after_help = "Example:\n  hookshelf explain 1maqehsnd00 --secret-env NEW_SECRET")]
+    #[command(after_help = "Examples:\n  hookshelf explain 1maqehsnd00 --secret-env NEW_SECRET\n  \
+        hookshelf explain 1maqehsnd00 --secret-env THEIR_SECRET --save")]
     Explain(Explain),
+    /// List the providers, or say what one needs
+    #[command(after_help = "Examples:\n  hookshelf providers\n  hookshelf providers sns")]
+    Providers {
+        /// An id, or part of a name
+        name: Option<String>,
+    },
     /// Print a matching delivery, stored already or arriving in time, or fail
     #[command(
         after_help = "Example:\n  hookshelf wait stripe --event-type invoice.paid --since 1m --timeout 20"
@@ -217,6 +224,9 @@ pub struct Explain {
     /// Try the secret in this variable
     #[arg(long, value_name = "VAR")]
     pub secret_env: Option<String>,
+    /// If it verifies, or its scheme is worked out, save those settings and recover what was refused
+    #[arg(long)]
+    pub save: bool,
 }
 
 #[derive(Args)]

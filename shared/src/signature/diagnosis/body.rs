@@ -1,8 +1,11 @@
 //! The body was changed after it was signed.
 
-use super::json_layout::{Escapes, LAYOUTS, Tokens};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use super::json_layout::{Escapes, LAYOUTS, Tokens, with_sorted_names};
 use super::{Case, Cause, Finding};
-use crate::signature::Request;
+use crate::base::body::{gunzip, looks_like_json};
+use crate::signature::verify::LARGEST_UNPACKED;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -33,9 +36,8 @@ fn with_line_ending(body: &[u8], ending: &[u8]) -> Vec<u8> {
 
 impl Case<'_> {
     fn matches_body(&self, body: &[u8]) -> bool {
-        let Request { method, url, headers, body: received, .. } = *self.request;
-        let changed = Request::new(method, url, headers, body);
-        body != received
+        let changed = self.request.with_body(body);
+        body != self.request.body
             && self.scheme.offer(&changed).is_ok_and(|offer| self.matches(&self.scheme, &offer, &changed))
     }
 }
@@ -51,8 +53,81 @@ pub fn line_endings(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::BodyLineEndings, message))
 }
 
+pub fn compressed(case: &Case<'_>) -> Option<Finding> {
+    let message = if case.matches_body(case.arrived) {
+        "The secret is right, but the signature covers the body after its compression. Remove decompress from the scheme."
+    } else if !case.matches_body(&gunzip(case.request.body, LARGEST_UNPACKED)?.bytes) {
+        return None;
+    } else if case.verifier.provider.id == "hmac" {
+        "The secret is right, but the signature covers the body before its compression. Set decompress in the scheme."
+    } else {
+        "The secret is right, but the body was compressed after it was signed. Turn compression off at the sender or \
+         the proxy, or use the provider hmac with decompress in its scheme."
+    };
+    Some(Finding::proven(Cause::BodyCompressed, message))
+}
+
+pub fn converted(case: &Case<'_>) -> Option<Finding> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    /// Libraries differ in which marks they leave as they are.
+    const FORMS: [&AsciiSet; 5] = [
+        &ESCAPED.remove(b'*'),
+        &ESCAPED.remove(b'~'),
+        &ESCAPED.remove(b'*').remove(b'~'),
+        ESCAPED,
+        &ESCAPED.remove(b'*').remove(b'~').remove(b'!').remove(b'\'').remove(b'(').remove(b')'),
+    ];
+    let body = case.request.body;
+    let what = if looks_like_json(body) {
+        let is_signed = |escaped: &&'static AsciiSet| {
+            let form = format!("payload={}", percent_encode(body, escaped));
+            case.matches_body(form.replace("%20", "+").as_bytes()) || case.matches_body(form.as_bytes())
+        };
+        FORMS
+            .iter()
+            .take_while(|_| (case.has_time)())
+            .any(is_signed)
+            .then_some("a payload= form, and it arrived as JSON")?
+    } else {
+        let (_, json) = form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
+        case.matches_body(json.as_bytes()).then_some("JSON, and it arrived as a payload= form")?
+    };
+    let message = format!(
+        "The secret is right, but the sender signed the body as {what}. Have whatever stands between pass the bytes on \
+         as they are, or choose the other content type at the sender."
+    );
+    Some(Finding::proven(Cause::BodyConverted, message))
+}
+
 pub fn reformatted(case: &Case<'_>) -> Option<Finding> {
     let tokens = Tokens::of(case.request.body)?;
+    let sorted = || {
+        with_sorted_names(tokens.text(), case.has_time).filter(|sorted| !tokens.eq(Tokens::of_valid(sorted)))
+    };
+    let how = signed_layout(case, tokens)
+        .or_else(|| {
+            Some(
+                signed_layout(case, Tokens::of_valid(&sorted()?))?
+                    + ", and with its names in alphabetical order",
+            )
+        })
+        .or_else(|| {
+            let mut swapped = tokens.with_empties_swapped().take_while(|_| (case.has_time)());
+            Some(
+                swapped.find_map(|text| signed_layout(case, Tokens::of_valid(&text)))?
+                    + ", and with {} and [] in each other's places",
+            )
+        })?;
+    let message = format!(
+        "The secret is right, but the signature is for the same JSON written {how}. Something parsed the body and \
+         wrote it anew: a proxy, a gateway, or a sender that signs one text and sends another. Have it pass the bytes \
+         on as they are."
+    );
+    Some(Finding::proven(Cause::BodyReformatted, message))
+}
+
+/// How these tokens must be written for the signature to match.
+fn signed_layout(case: &Case<'_>, tokens: Tokens<'_>) -> Option<String> {
     for escapes in Escapes::worth_trying(case.request.body) {
         for layout in LAYOUTS.iter().take_while(|_| (case.has_time)()) {
             let Some(mut body) = tokens.write(layout, escapes, case.has_time) else { continue };
@@ -61,14 +136,7 @@ pub fn reformatted(case: &Case<'_>) -> Option<Finding> {
                 case.matches_body(&body)
             };
             if matches {
-                let message = format!(
-                    "The secret is right, but the signature is for the same JSON written {}{}. Something parsed the \
-                     body and wrote it anew: a proxy, a gateway, or a sender that signs one text and sends another. \
-                     Have it pass the bytes on as they are.",
-                    layout.name,
-                    escapes.remark()
-                );
-                return Some(Finding::proven(Cause::BodyReformatted, message));
+                return Some(format!("{}{}", layout.name, escapes.remark()));
             }
         }
     }

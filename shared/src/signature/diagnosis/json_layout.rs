@@ -4,10 +4,17 @@ use std::fmt::Write;
 
 use serde::de::IgnoredAny;
 
+use crate::base::json::{Key, each_child};
+
 /// Indenting grows with the square of the depth, so the result is capped.
 const MOST_GROWTH: usize = 8;
 const ALWAYS_ALLOWED_BYTES: usize = 1 << 20;
 const TOKENS_BETWEEN_LOOKS: usize = 4096;
+/// Sorting reads a value once for each level above it, and holds a list of its members.
+const DEEPEST_SORTED: usize = 32;
+const LARGEST_SORTED: usize = 4 << 20;
+/// With up to this many empty lists or objects, each choice of them is tried. With more, only all at once.
+const MOST_EMPTIES_SINGLY: usize = 4;
 
 pub struct Layout {
     pub name: &'static str,
@@ -100,6 +107,37 @@ impl<'a> Tokens<'a> {
         serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text))
     }
 
+    pub fn of_valid(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    /// The JSON with `{}` for `[]`, or the other way round. PHP and Lua have one value for both.
+    pub fn with_empties_swapped(self) -> impl Iterator<Item = String> {
+        [(("[", "]"), "{}"), (("{", "}"), "[]")].into_iter().flat_map(move |(empty, other)| {
+            let count = self.zip(self.skip(1)).filter(|pair| *pair == empty).count();
+            let choices =
+                if count <= MOST_EMPTIES_SINGLY { 1..=(1 << count) - 1 } else { u32::MAX..=u32::MAX };
+            choices.rev().map(move |chosen: u32| {
+                let (mut text, mut previous, mut seen) = (String::new(), "", 0);
+                for token in self {
+                    text.push_str(token);
+                    if (previous, token) == empty {
+                        if chosen.rotate_right(seen) & 1 == 1 {
+                            text.replace_range(text.len() - 2.., other);
+                        }
+                        seen += 1;
+                    }
+                    previous = token;
+                }
+                text
+            })
+        })
+    }
+
     pub fn write(self, layout: &Layout, escapes: Escapes, has_time: &dyn Fn() -> bool) -> Option<Vec<u8>> {
         let longest = ALWAYS_ALLOWED_BYTES + (self.0.len() * MOST_GROWTH).min(self.0.len() + (32 << 20));
         let (mut out, mut depth, mut previous) = (String::new(), 0, "");
@@ -123,4 +161,32 @@ impl<'a> Tokens<'a> {
         }
         Some(out.into())
     }
+}
+
+/// Valid JSON, with the members of each object in the order of their names.
+pub fn with_sorted_names(json: &str, has_time: &dyn Fn() -> bool) -> Option<String> {
+    let mut sorted = String::new();
+    (json.len() <= LARGEST_SORTED)
+        .then(|| write_sorted(json.trim(), DEEPEST_SORTED, has_time, &mut sorted))??;
+    Some(sorted)
+}
+
+fn write_sorted(json: &str, depth_left: usize, has_time: &dyn Fn() -> bool, into: &mut String) -> Option<()> {
+    if !json.starts_with(['{', '[']) {
+        into.push_str(json);
+        return Some(());
+    }
+    let (mut children, depth_left) = (Vec::new(), depth_left.checked_sub(1).filter(|_| has_time())?);
+    each_child(json.as_bytes(), |key, value| {
+        children.push((if let Key::Name(name) = key { Some(name) } else { None }, value))
+    })?;
+    children.sort_by(|(one, _), (other, _)| one.cmp(other));
+    into.push_str(&json[..1]);
+    for (place, (name, value)) in children.into_iter().enumerate() {
+        into.extend((place > 0).then_some(','));
+        into.extend(name.map(|name| format!("{}:", serde_json::Value::from(name))));
+        write_sorted(value, depth_left, has_time, into)?;
+    }
+    into.push_str(&json[json.len() - 1..]);
+    Some(())
 }

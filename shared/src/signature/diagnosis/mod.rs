@@ -4,17 +4,21 @@
 mod body;
 mod digest;
 mod json_layout;
+mod scheme_search;
 mod secret;
 mod sender;
+mod unproven;
 mod url;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::scheme::{Layout, Place, Proof, Scheme};
-use super::source::Source;
-use super::verify::Offer;
-use super::{Encoding, Request, Verifier};
+use super::key::Key;
+use super::offer::Offer;
+use super::scheme::Scheme;
+use super::timestamp::Place;
+use super::verify::LARGEST_UNPACKED;
+use super::{Request, SchemeSettings, Verifier};
 use crate::base::{Time, Verification};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +35,9 @@ pub enum Cause {
     ClockSkew,
     NoSignature,
     Unknown,
+    SchemeFound,
+    BodyCompressed,
+    BodyConverted,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -38,8 +45,11 @@ pub struct Finding {
     pub code: Cause,
     /// Whether the signature matches once this one thing is undone.
     pub proven: bool,
-    /// What happened, and the mend.
+    /// What happened, and how to fix it.
     pub message: String,
+    /// With `scheme_found`: the scheme to save, with the provider `hmac`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<Box<SchemeSettings>>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -61,18 +71,24 @@ struct Case<'a> {
     verifier: Verifier<'a>,
     scheme: Scheme<'a>,
     offer: Offer,
+    /// Those of both of the endpoint's secrets, or the sender's own.
+    keys: Vec<Key>,
+    /// With the body that the scheme covers.
     request: &'a Request<'a>,
+    /// The body as it arrived, which differs if the scheme unpacks it.
+    arrived: &'a [u8],
+    now: Time,
     neighbours: &'a [Neighbour<'a>],
     has_time: &'a dyn Fn() -> bool,
 }
 
 impl Finding {
     fn proven(code: Cause, message: impl Into<String>) -> Self {
-        Self { code, proven: true, message: message.into() }
+        Self { code, proven: true, message: message.into(), scheme: None }
     }
 
     pub fn unproven(code: Cause, message: impl Into<String>) -> Self {
-        Self { code, proven: false, message: message.into() }
+        Self { code, proven: false, message: message.into(), scheme: None }
     }
 }
 
@@ -88,43 +104,86 @@ impl<'a> Verifier<'a> {
         let Err(result) = self.verify(request, now) else {
             return Diagnosis { result: Verification::Valid, findings: Vec::new() };
         };
-        let scheme = self.scheme(request).unwrap_or(self.provider.scheme);
-        let offer = scheme.read_offer(request).unwrap_or_default();
-        let case = Case { verifier: *self, scheme, offer, request, neighbours, has_time };
-        let findings = match result {
-            Verification::TimestampOutOfTolerance => case.clock_skew(now, true).into_iter().collect(),
-            Verification::MissingSignature => {
-                match body::line_endings(&case) {
-                    // A proof or a time that is in the body is missing if the body no longer parses.
-                    Some(finding) => vec![finding],
-                    None => {
-                        let other = sender::other_provider(&case);
-                        let elsewhere = other
-                            .as_ref()
-                            .filter(|other| !other.proven)
-                            .and_then(|_| sender::other_endpoint(&case));
-                        elsewhere.into_iter().chain(other).chain([case.no_signature()]).collect()
-                    }
-                }
+        if self.secret.is_empty() && self.provider.needs_secret() {
+            let message = format!(
+                "The endpoint has no secret yet. Set it, and then recover what was refused. {}",
+                self.provider.secret_hint
+            );
+            return Diagnosis { result, findings: vec![Finding::unproven(Cause::Unknown, message)] };
+        }
+        let findings = self.as_signed(request, |signed| {
+            let (signed, scheme) = (signed.with_body(signed.body), self.scheme_for(signed));
+            let offer = scheme.read_offer(&signed).unwrap_or_default();
+            let verifiers = [Some(*self), self.previous()].into_iter().flatten();
+            let keys = verifiers.flat_map(|verifier| verifier.keys(&scheme, &signed, now)).collect();
+            let arrived = request.body;
+            Case {
+                verifier: *self,
+                scheme,
+                offer,
+                keys,
+                request: &signed,
+                arrived,
+                now,
+                neighbours,
+                has_time,
             }
-            _ => match case.prove() {
-                Some(finding) => [finding].into_iter().chain(case.clock_skew(now, false)).collect(),
-                None => vec![case.unknown(result)],
-            },
-        };
+            .explain(result)
+        });
+        let findings = findings.unwrap_or_else(|| {
+            let message = format!(
+                "The scheme covers the body before gzip, but this body is damaged, or unpacks to more than {} MiB.",
+                LARGEST_UNPACKED >> 20
+            );
+            vec![Finding::unproven(Cause::BodyCompressed, message)]
+        });
         Diagnosis { result, findings }
     }
 }
 
 impl Case<'_> {
+    fn explain(&self, result: Verification) -> Vec<Finding> {
+        let mut findings = match result {
+            Verification::TimestampOutOfTolerance => return self.clock_skew(true).into_iter().collect(),
+            Verification::MissingSignature => self.explain_missing(),
+            _ => match self.prove() {
+                Some(finding) => [finding].into_iter().chain(self.clock_skew(false)).collect(),
+                None => unproven::unknown(self, result),
+            },
+        };
+        let is_explained = findings.iter().any(|finding| finding.proven);
+        // For a scheme of the user's own, one that is ready to save helps even if the mistake has a name.
+        if (!is_explained || self.verifier.provider.is_custom())
+            && let Some(found) = scheme_search::work_out(self)
+        {
+            findings.retain(|finding| finding.proven);
+            findings.push(found);
+        }
+        findings
+    }
+
+    fn explain_missing(&self) -> Vec<Finding> {
+        // A proof or a time that is in the body is missing if the body no longer parses.
+        let changes = [body::line_endings, body::compressed, body::converted];
+        if let Some(finding) = changes.iter().find_map(|check| check(self)) {
+            return vec![finding];
+        }
+        let other = sender::other_provider(self);
+        let elsewhere =
+            other.as_ref().filter(|other| !other.proven).and_then(|_| sender::other_endpoint(self));
+        elsewhere.into_iter().chain(other).chain([unproven::no_signature(self)]).collect()
+    }
+
     /// The narrowest explanations come first, and the slowest last.
     fn prove(&self) -> Option<Finding> {
-        let checks: [fn(&Case<'_>) -> Option<Finding>; 8] = [
+        let checks: [fn(&Case<'_>) -> Option<Finding>; 10] = [
             secret::white_space,
             secret::encoding,
             digest::form,
             url::other_url,
             body::line_endings,
+            body::compressed,
+            body::converted,
             secret::of_neighbour,
             |case| sender::other_provider(case).filter(|finding| finding.proven),
             body::reformatted,
@@ -132,94 +191,29 @@ impl Case<'_> {
         checks.iter().find_map(|check| check(self))
     }
 
-    /// Whether the signature matches this changed request, under either of the endpoint's secrets.
+    /// Whether the signature matches this changed request.
     fn matches(&self, scheme: &Scheme<'_>, offer: &Offer, request: &Request<'_>) -> bool {
-        let secrets = [Some(self.verifier.secret), self.verifier.previous_secret];
-        (self.has_time)()
-            && secrets.iter().flatten().any(|secret| scheme.matches_secret(offer, secret, request))
+        (self.has_time)() && scheme.matches(offer, &self.keys, request)
     }
 
-    fn clock_skew(&self, now: Time, proven: bool) -> Option<Finding> {
-        let signed = self.offer.signed_at?;
-        let window = self.scheme.timestamp?.exceeded(signed, now, self.verifier.tolerance_seconds)?;
-        let seconds = now.seconds().abs_diff(signed.seconds());
-        let (side, or_else) = if signed < now {
-            (
-                "before",
-                " If the request waited on the way, or was sent again by hand, raise toleranceSeconds.",
-            )
+    fn clock_skew(&self, proven: bool) -> Option<Finding> {
+        let (timestamp, signed, now) = (self.scheme.timestamp?, self.offer.signed_at?, self.now);
+        let window = timestamp.exceeded(&self.offer, now, self.verifier.tolerance_seconds)?;
+        let expiry =
+            self.offer.expires_at.filter(|end| matches!(timestamp.place, Place::Claim(_)) && *end < now);
+        let seconds = now.seconds().abs_diff(expiry.unwrap_or(signed).seconds());
+        let what = if expiry.is_some() { "Its token expired" } else { "The time that it signs is" };
+        let (side, advice) = if signed < now {
+            let usual =
+                "If the request waited on the way, or was sent again by hand, raise toleranceSeconds.";
+            ("before", self.verifier.provider.late_advice.unwrap_or(usual))
         } else {
             ("after", "")
         };
         let message = format!(
-            "The time that it signs is {seconds} seconds {side} its arrival, and the window is {window} seconds. \
-             Check that this server's clock and the sender's are right.{or_else}"
+            "{what} {seconds} seconds {side} its arrival, and the window is {window} seconds. Check that this \
+             server's clock and the sender's are right. {advice}"
         );
-        Some(Finding { code: Cause::ClockSkew, proven, message })
-    }
-
-    fn no_signature(&self) -> Finding {
-        let mut needed = [self.scheme.signature].into_iter().chain(self.scheme.needed_beside());
-        let absent =
-            needed.find(|source| source.read(self.request).is_none()).unwrap_or(self.scheme.signature);
-        let message = format!(
-            "The request lacks {}. Check that a secret is set at the sender, and that no proxy removes it. A \
-             request from a browser, a scanner or plain curl has none.",
-            describe(absent)
-        );
-        Finding::unproven(Cause::NoSignature, message)
-    }
-
-    fn unknown(&self, result: Verification) -> Finding {
-        let provider = self.verifier.provider;
-        let opening = if !(self.has_time)() {
-            "The search stopped at its time limit with no cause found. The likeliest is another secret."
-                .into()
-        } else if result == Verification::MalformedSignature {
-            format!(
-                "No cause was found. The scheme needs {} in the form {}, and this request has another. Check the \
-                 endpoint's provider, then its secret.",
-                describe(self.scheme.signature),
-                self.expected_form()
-            )
-        } else {
-            let clue = provider.clue.and_then(|clue| clue(self.request, self.verifier.secret));
-            format!("No cause was found. {}", clue.unwrap_or("Most likely the sender uses another secret."))
-        };
-        let url = if self.scheme.signs_url() {
-            format!(
-                " The URL is signed too, and was taken to be {}; if the sender calls another, set HOOKSHELF_PUBLIC_URL.",
-                url::without_query(self.request.url)
-            )
-        } else {
-            String::new()
-        };
-        Finding::unproven(Cause::Unknown, format!("{opening} {}{url}", provider.secret_hint))
-    }
-
-    fn expected_form(&self) -> String {
-        let proof = match (self.scheme.proof, self.scheme.encoding) {
-            (Proof::Token, _) => "<token>",
-            (_, Encoding::Hex) => "<lower-case hex>",
-            (_, Encoding::Base64) => "<base64>",
-        };
-        let prefix = self.scheme.layout.prefix();
-        match (self.scheme.timestamp.map(|timestamp| timestamp.place), self.scheme.layout) {
-            (Some(Place::Entry(time)), Layout::List { separator, .. }) => {
-                format!("{time}<time>{separator}{prefix}{proof}")
-            }
-            (Some(Place::Apart(source)), _) => {
-                format!("{prefix}{proof}, with a time in {}", describe(source))
-            }
-            _ => format!("{prefix}{proof}"),
-        }
-    }
-}
-
-fn describe(source: Source<'_>) -> String {
-    match (source, source.header_names().pop()) {
-        (_, Some(name)) => format!("the header {name}"),
-        (Source::Body(path), _) => format!("the body's field {path}"),
-        _ => "the secret in each item of its body".into(),
+        Some(Finding { proven, ..Finding::unproven(Cause::ClockSkew, message.trim_end()) })
     }
 }

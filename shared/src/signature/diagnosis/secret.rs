@@ -1,14 +1,14 @@
 //! The right secret in the wrong form, or in the wrong place.
 
 use super::{Case, Cause, Finding};
-use crate::signature::Encoding;
-use crate::signature::key::{Key, lenient_base64};
+use crate::signature::hash::{Alphabet, lenient_base64};
+use crate::signature::key::Key;
 
 impl Case<'_> {
     fn matches_key(&self, key: Vec<u8>) -> bool {
         !key.is_empty()
             && (self.has_time)()
-            && self.scheme.matches(&self.offer, &Key::Shared(key), self.request)
+            && self.scheme.matches(&self.offer, &[Key::Shared(key)], self.request)
     }
 
     fn matches_secret(&self, secret: &str) -> bool {
@@ -66,12 +66,12 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
         (Some(secret.into()), "used the secret's text as the key, where the scheme decodes it"),
         (bare.map(Vec::from), "dropped the secret's prefix and used the remaining text as the key"),
         (Some(format!("{prefix}{secret}").into()), "used the secret's text, with a prefix, as the key"),
-        (Encoding::Hex.decode(encoded.as_bytes()), "decoded the secret from hex to get the key"),
+        (Alphabet::Hex.decode(encoded.as_bytes()), "decoded the secret from hex to get the key"),
         (
             lenient_base64(&encoded.replace('-', "+").replace('_', "/")),
             "decoded the secret from base64 to get the key",
         ),
-        (Some(Encoding::Base64.encode(secret.as_bytes()).into()), "used the base64 of the secret as the key"),
+        (Some(Alphabet::Base64.encode(secret.as_bytes()).into()), "used the base64 of the secret as the key"),
     ];
     let (_, mistake) =
         keys.into_iter().find(|(key, _)| key.clone().is_some_and(|key| case.matches_key(key)))?;
@@ -81,7 +81,7 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
         ""
     };
     let message = format!(
-        "The secret is right, but the sender {mistake}. That is not this scheme's rule: mend the sender's code, or \
+        "The secret is right, but the sender {mistake}. That is not this scheme's rule: fix the sender's code, or \
          save the secret here in the form that gives the sender's key.{or_else}"
     );
     Some(Finding::proven(Cause::SecretEncoding, message))

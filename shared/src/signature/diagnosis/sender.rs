@@ -5,7 +5,17 @@ use crate::signature::source::Source;
 use crate::signature::{Provider, Request, Verifier};
 
 /// Many senders use these names, so they alone point to no one.
-const COMMON_HEADERS: [&str; 2] = ["X-Signature", "X-Hub-Signature"];
+const COMMON_HEADERS: [&str; 7] = [
+    "Authorization",
+    "Webhook-Signature",
+    "X-Hmac-Signature",
+    "X-Hub-Signature",
+    "X-Signature",
+    "X-Webhook-Secret",
+    "X-Webhook-Signature",
+];
+/// Many providers follow one specification, and the first of them is that itself.
+const MOST_NAMED: usize = 2;
 
 /// How well a provider fits, beyond the shape of its signature: an id or a type in its own headers
 /// counts for more than one in a field that any body might have.
@@ -28,8 +38,10 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
         let shapes = [verifier.scheme(request).unwrap_or(provider.scheme), provider.scheme];
         if shapes.iter().any(|scheme| scheme.offer(request).is_ok()) {
             let (proven, fit) = (verifier.proves(request), fit(provider, request));
-            let is_common =
-                provider.scheme.signature.header_names().iter().any(|name| COMMON_HEADERS.contains(name));
+            let is_common = match provider.scheme.signature {
+                Source::Header(name) => COMMON_HEADERS.iter().any(|common| common.eq_ignore_ascii_case(name)),
+                place => matches!(place, Source::Query(_)),
+            };
             // Gitea sends GitHub's headers beside its own, so its own signature's header decides.
             let sent = provider.twins.iter().filter(|twin| twin.signature.read(request).is_some()).count();
             if proven || !is_common || fit > 1 {
@@ -41,6 +53,7 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
     let names: Vec<String> = ranked
         .iter()
         .filter(|(rank, _)| *rank == best)
+        .take(MOST_NAMED)
         .map(|(_, it)| format!("{} ({})", it.name, it.id))
         .collect();
     let (names, proven) = (names.join(" or "), best.0);
@@ -53,7 +66,7 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
             "The request has the signature header of {names}. Change the endpoint's provider, and save that provider's secret."
         )
     };
-    Some(Finding { code: Cause::WrongProvider, proven, message })
+    Some(Finding { proven, ..Finding::unproven(Cause::WrongProvider, message) })
 }
 
 /// Another provider's request, which another endpoint's secret proves: the sender has the wrong URL.

@@ -2,7 +2,7 @@
 
 use super::{Case, Cause, Finding};
 use crate::signature::Request;
-use crate::signature::scheme::split_url;
+use crate::signature::message::split_url;
 
 const COMMON_PORTS: [&str; 9] = ["80", "443", "3000", "4433", "4443", "5000", "8000", "8080", "8443"];
 const HOST_HEADERS: [&str; 4] = ["host", "x-forwarded-host", "x-original-host", "x-forwarded-server"];

@@ -1,21 +1,24 @@
 //! Providers that put the proof, or the signed time, in the body. A relay cannot renew either.
 
-use std::borrow::Cow;
-
-use serde::Deserialize;
 use serde_json::json;
 
 use super::handshakes;
 use crate::base::{Time, json};
-use crate::signature::key::{Algorithm, Encoding};
-use crate::signature::scheme::{Part, Place, Scheme, Unit, Window};
-use crate::signature::source::Source::{Body, Header, Rule};
-use crate::signature::{Provider, Request, Sample};
+use crate::signature::hash::{Alphabet, Hash};
+use crate::signature::message::{Message, Part};
+use crate::signature::scheme::Scheme;
+use crate::signature::source::Source::{self, Body, FirstOf, Form, Header, Joined, Rule};
+use crate::signature::timestamp::{Place, Unit, Window};
+use crate::signature::{Provider, Request, Sample, Verifier};
 
 pub const LINEAR: Provider = Provider {
     secret_hint: "Linear shows it on the webhook's page under Settings, API, as the signing secret.",
     event_id: Header("Linear-Delivery"),
     event_type: Body("type"),
+    late_advice: Some(
+        "Linear retries for about 7 hours, reportedly with the time of its first try. To accept its retries, set \
+         toleranceSeconds to 28800, and recover.",
+    ),
     sample_type: "Issue",
     complete_sample: Some(|sample, _, now| sample.set("webhookTimestamp", now.0.into())),
     ..Provider::new(
@@ -29,27 +32,41 @@ pub const LINEAR: Provider = Provider {
     )
 };
 
+/// A subaccount's event is also signed with its parent account's key.
+const OWN_AND_PARENTS: Source<'_> =
+    Joined(&[Body("signature.signature"), Body("signature.parent-signature")], ",");
+
 pub const MAILGUN: Provider = Provider {
     secret_hint: "It is the HTTP webhook signing key in Mailgun's settings, not an API key.",
     event_id: Body("event-data.id"),
+    // An id is unique only within a day, and an opening and a click have been seen to share one.
+    event_scope: Rule(|request| {
+        let kind = Joined(&[Body("event-data.id"), Body("event-data.event")], " ").text(request)?;
+        Some(format!("{kind} {}", request.field("event-data.timestamp").unwrap_or_default()))
+    }),
     event_type: Body("event-data.event"),
     sample_type: "delivered",
     complete_sample: Some(sign_as_mailgun),
     ..Provider::new(
         "mailgun",
         "Mailgun",
-        Scheme {
-            signature: Body("signature.signature"),
-            ..Scheme::hex_hmac_of_body("")
-                .over(&[Part::Timestamp, Part::Value(Body("signature.token"))])
-                .timed(Place::Apart(Body("signature.timestamp")), Unit::Seconds, Window::Unchecked)
-        },
+        // A Route posts a form, in which these are fields.
+        Scheme::hex_hmac_of_body("")
+            .found_in(FirstOf(&[OWN_AND_PARENTS, Form("signature"), Body("signature.signature")]))
+            .listed(",", "")
+            .over(&[Part::Timestamp, Part::Value(FirstOf(&[Form("token"), Body("signature.token")]))])
+            .timed(
+                Place::Apart(FirstOf(&[Form("timestamp"), Body("signature.timestamp")])),
+                Unit::Seconds,
+                Window::Unchecked,
+            ),
     )
 };
 
-fn sign_as_mailgun(sample: &mut Sample, secret: &str, now: Time) -> Option<()> {
+fn sign_as_mailgun(sample: &mut Sample, verifier: &Verifier<'_>, now: Time) -> Option<()> {
     let (timestamp, token) = (now.seconds().to_string(), format!("sample{}", now.0));
-    let signature = Encoding::Hex.encode(&Algorithm::Sha256.hmac(secret.as_bytes(), &[&timestamp, &token]));
+    let signature =
+        Alphabet::Hex.encode(&Hash::Sha256.hmac(verifier.secret.as_bytes(), &[&timestamp, &token]));
     sample.set("signature", json!({ "timestamp": timestamp, "token": token, "signature": signature }))
 }
 
@@ -62,43 +79,35 @@ pub const MICROSOFT_GRAPH: Provider = Provider {
     ..Provider::new(
         "microsoft-graph",
         "Microsoft Graph",
-        Scheme {
-            signature: Rule(|request| client_states(request)?.first),
-            message: &[Part::Rule(states_agree)],
-            ..Scheme::token_in("")
-        },
+        Scheme { message: Message::EachItem(all_states), ..Scheme::token_in("").found_in(Rule(first_state)) },
     )
 };
 
-/// What the notifications of one batch give as their `clientState`.
-#[derive(Default)]
-struct ClientStates {
-    first: Option<String>,
-    /// Whether some have another, or none.
-    differ: bool,
-}
-
-fn client_states(request: &Request<'_>) -> Option<ClientStates> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Item {
-        client_state: Option<String>,
-    }
+/// Calls `visit` with the `clientState` of each notification in the batch.
+fn each_state(request: &Request<'_>, mut visit: impl FnMut(Option<String>)) -> Option<()> {
     let list = request.json_field("value").filter(|list| list.starts_with('['))?;
-    let (mut states, mut is_valid) = (ClientStates::default(), true);
-    json::each_child(list.as_bytes(), |_, item| match serde_json::from_str(item) {
-        Ok(Item { client_state: Some(state) }) if states.first.is_none() => states.first = Some(state),
-        Ok(Item { client_state }) => states.differ |= client_state.is_none() || client_state != states.first,
-        Err(_) => is_valid = false,
-    })?;
-    is_valid.then_some(states)
+    json::each_child(list.as_bytes(), |_, item| {
+        visit(
+            json::member(item.as_bytes(), "clientState").and_then(|state| serde_json::from_str(state).ok()),
+        );
+    })
 }
 
-fn states_agree<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
-    (!client_states(request)?.differ).then(Cow::default)
+fn first_state(request: &Request<'_>) -> Option<String> {
+    let mut first = None;
+    each_state(request, |state| first = first.take().or(state))?;
+    first
 }
 
-fn add_client_state(sample: &mut Sample, secret: &str, _now: Time) -> Option<()> {
+fn all_states(request: &Request<'_>, passes: &dyn Fn(&[u8], &[u8]) -> bool) -> bool {
+    let mut verdict = None;
+    each_state(request, |state| {
+        verdict = Some(verdict != Some(false) && state.is_some_and(|state| passes(state.as_bytes(), &[])));
+    });
+    verdict == Some(true)
+}
+
+fn add_client_state(sample: &mut Sample, verifier: &Verifier<'_>, _: Time) -> Option<()> {
     let body: serde_json::Value = serde_json::from_str(&sample.body).ok()?;
     let mut items = body["value"]
         .as_array()
@@ -106,7 +115,7 @@ fn add_client_state(sample: &mut Sample, secret: &str, _now: Time) -> Option<()>
         .cloned()
         .unwrap_or_else(|| vec![json!({})]);
     for item in &mut items {
-        item.as_object_mut()?.insert("clientState".into(), secret.into());
+        item.as_object_mut()?.insert("clientState".into(), verifier.secret.into());
     }
     sample.set("value", items.into())
 }

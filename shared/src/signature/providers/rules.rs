@@ -3,11 +3,81 @@
 use std::borrow::Cow;
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use crate::base::Time;
-use crate::signature::key::Encoding;
-use crate::signature::{Request, Sample};
+use super::standard_webhooks;
+use crate::base::{Time, Verification};
+use crate::signature::hash::{Hash, same_secret, sha256_hex};
+use crate::signature::scheme::{Proof, Scheme};
+use crate::signature::{Request, Sample, Verifier};
+
+pub const BUILDKITE_TOKEN: &str = "X-Buildkite-Token";
+const SUMSUB_HASH: &str = "X-Payload-Digest-Alg";
+/// Far more than a provider sends. The fields are sorted before a signature can be checked, so a
+/// stranger must not set their number.
+const MOST_FIELDS: usize = 10_000;
+
+type Field<'r> = (Cow<'r, str>, Cow<'r, str>);
+type Chosen<'a> = Result<Scheme<'a>, Verification>;
+
+/// By name, and then by value.
+pub fn sorted_fields<'r>(fields: form_urlencoded::Parse<'r>) -> Option<Vec<Field<'r>>> {
+    let mut sorted: Vec<Field<'r>> = fields.take(MOST_FIELDS + 1).collect();
+    sorted.sort_unstable();
+    (sorted.len() <= MOST_FIELDS).then_some(sorted)
+}
+
+pub fn join_fields(fields: &[Field<'_>]) -> Vec<u8> {
+    fields.iter().flat_map(|(name, value)| name.bytes().chain(value.bytes())).collect()
+}
+
+/// X's handshake signs any text without a brace, so only a body with one can be an event.
+pub fn x_event<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
+    request.body.contains(&b'{').then_some(request.body.into())
+}
+
+pub fn buildkite_token_if_unsigned<'a>(
+    scheme: Scheme<'a>,
+    _: &Verifier<'a>,
+    request: &Request<'_>,
+) -> Chosen<'a> {
+    let is_unsigned =
+        scheme.signature.read(request).is_none() && request.headers.get(BUILDKITE_TOKEN).is_some();
+    Ok(if is_unsigned { Scheme::token_in(BUILDKITE_TOKEN) } else { scheme })
+}
+
+/// A signing token makes GitLab follow Standard Webhooks. A secret token that merely looks like one is still sent itself.
+pub fn gitlab_signing_token<'a>(
+    scheme: Scheme<'a>,
+    verifier: &Verifier<'a>,
+    request: &Request<'_>,
+) -> Chosen<'a> {
+    let signed = standard_webhooks::SCHEME;
+    let is_signed = verifier.secret.trim().starts_with("whsec_")
+        && signed.key.keys(verifier.secret).is_ok()
+        && scheme.signature.read(request).is_none_or(|token| {
+            !same_secret(&token, verifier.secret.as_bytes()) && signed.signature.read(request).is_some()
+        });
+    Ok(if is_signed { signed } else { scheme })
+}
+
+pub fn with_cloudinary_hash<'a>(scheme: Scheme<'a>, _: &Verifier<'a>, request: &Request<'_>) -> Chosen<'a> {
+    let is_long = scheme.signature.read(request).is_some_and(|digest| digest.len() == 64);
+    Ok(if is_long { Scheme { proof: Proof::HashWithSecret(Hash::Sha256), ..scheme } } else { scheme })
+}
+
+pub fn with_sumsub_hash<'a>(scheme: Scheme<'a>, _: &Verifier<'a>, request: &Request<'_>) -> Chosen<'a> {
+    match request.headers.get(SUMSUB_HASH) {
+        None | Some(b"HMAC_SHA256_HEX") => Ok(scheme),
+        Some(b"HMAC_SHA512_HEX") => Ok(scheme.hashed_with(Hash::Sha512)),
+        Some(b"HMAC_SHA1_HEX") => Ok(scheme.hashed_with(Hash::Sha1)),
+        Some(_) => Err(Verification::MalformedSignature),
+    }
+}
+
+pub fn complete_sumsub(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
+    sample.headers.push(SUMSUB_HASH, b"HMAC_SHA256_HEX");
+    Some(())
+}
 
 /// Gitea signs the JSON, wherever it then puts it.
 pub fn gitea_payload<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
@@ -30,8 +100,7 @@ pub fn hubspot_url(url: &str) -> Option<String> {
 pub fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> {
     let header = request.headers.text("Stripe-Signature")?;
     let hint = |prefix: &str| header.split(',').find_map(|entry| entry.strip_prefix(prefix));
-    if hint("payload=").is_some_and(|end| !Encoding::Hex.encode(&Sha256::digest(request.body)).ends_with(end))
-    {
+    if hint("payload=").is_some_and(|end| !sha256_hex(request.body).ends_with(end)) {
         return Some(
             "The header's own hint says that the body was changed on the way, so look for a proxy that rewrites it.",
         );
@@ -47,13 +116,13 @@ pub fn batch_of_one(kind: &str, _serial: u64) -> String {
 }
 
 /// Shopify's library refuses a request without these.
-pub fn complete_shopify(sample: &mut Sample, _secret: &str, _now: Time) -> Option<()> {
+pub fn complete_shopify(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     sample.headers.push("X-Shopify-Shop-Domain", b"sample.myshopify.com");
     sample.headers.push("X-Shopify-API-Version", b"unstable");
     Some(())
 }
 
-pub fn complete_twitch(sample: &mut Sample, _secret: &str, _now: Time) -> Option<()> {
+pub fn complete_twitch(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     sample.headers.push("Twitch-Eventsub-Message-Type", b"notification");
     Some(())
 }

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use crate::base::json;
 use crate::signature::provider::Handshake;
-use crate::signature::scheme::{Part, Scheme, Unit, Window};
+use crate::signature::scheme::Scheme;
 use crate::signature::source::Source::{Body, Rule};
+use crate::signature::timestamp::{Unit, Window};
 use crate::signature::{Provider, Reply, Request};
 
 pub const SLACK: Provider = Provider {
@@ -22,7 +23,7 @@ pub const SLACK: Provider = Provider {
         "Slack",
         Scheme::hex_hmac_of_body("X-Slack-Signature")
             .prefixed("v0=")
-            .over(&[Part::Text("v0:"), Part::Timestamp, Part::Text(":"), Part::Body])
+            .signing("v0:{timestamp}:{body}")
             .timed_by_header("X-Slack-Request-Timestamp", Unit::Seconds, Window::EitherWay(300)),
     )
 };

@@ -203,9 +203,7 @@ fn body_facts(
     now: Time,
 ) -> Result<BodyFacts> {
     let settings = &route.endpoint.settings;
-    if filters.is_empty()
-        && !row.trust.verifier(settings).is_some_and(|verifier| verifier.provider.signs_time())
-    {
+    if filters.is_empty() && !row.trust.verifier(settings).is_some_and(|verifier| verifier.signs_time()) {
         return Ok(BodyFacts::default());
     }
     let payload = reader.payload_of(row)?;

@@ -56,6 +56,7 @@ pub struct Recovery {
     sweep: Sweep,
     signing: Option<Signing>,
     dedupe_ttl: Duration,
+    may_pass: fn(Reason) -> bool,
     /// The events that a dry run would have released.
     previewed: Histories,
     pub counts: Recovered,
@@ -88,12 +89,24 @@ impl Recovery {
     ) -> Result<Self> {
         let filter = Filter { refused: filter.refused.or(Some(true)), ..filter };
         let (sweep, dedupe_ttl) = (Sweep::start(reader, endpoint, filter)?, Settings::default().dedupe_ttl);
-        Ok(Self { sweep, signing, dedupe_ttl, previewed: Histories::new(), counts: Recovered::default() })
+        Ok(Self {
+            sweep,
+            signing,
+            dedupe_ttl,
+            may_pass: Reason::is_recoverable,
+            previewed: Histories::new(),
+            counts: Recovered::default(),
+        })
     }
 
     /// In place of the default of `HOOKSHELF_DEDUPE_TTL_SECONDS`.
     pub fn with_dedupe_ttl(self, dedupe_ttl: Duration) -> Self {
         Self { dedupe_ttl, ..self }
+    }
+
+    /// For an endpoint that verifies nothing: clearing the provider does not make good a signature that failed.
+    pub fn of_denied_addresses(self) -> Self {
+        Self { may_pass: |reason| reason == Reason::AddressDenied, ..self }
     }
 
     /// The next batch, oldest first; empty at the end.
@@ -102,7 +115,7 @@ impl Recovery {
         while batch.is_empty() && !sweep.is_done() {
             let Batch { deliveries, next, .. } = sweep.batch(reader, &[Subset::Refused])?;
             for row in reader.live(deliveries.into_iter().map(|delivery| delivery.row).collect())? {
-                if row.reason == Some(Reason::VerificationFailed) && row.is_refused {
+                if row.reason.is_some_and(self.may_pass) && row.is_refused {
                     match reader.payload_of(&row) {
                         Err(StoreError::Damaged) => {}
                         payload => batch.push(Refused {
@@ -176,8 +189,9 @@ impl Recovery {
     }
 
     fn trust(&self, route: &Route) -> Trust {
-        let provider = route.endpoint.settings.provider.map(|provider| provider.id.into());
-        Trust { verification: Verification::Valid, provider, signing: self.signing }
+        let provider: Option<String> = route.endpoint.settings.provider.map(|provider| provider.id.into());
+        let verification = if provider.is_some() { Verification::Valid } else { Verification::Skipped };
+        Trust { verification, provider, signing: self.signing }
     }
 
     /// Counts it, and admits it as ingest would have. `None` if it is to have no copy.

@@ -82,7 +82,12 @@ impl Reader<'_> {
             body.map(|body| self.payload_of(&row).map(|payload| payload.edited(body))).transpose()?;
         let edited_type =
             edited.as_ref().zip(trust.verifier(&route.endpoint.settings)).and_then(|(it, verifier)| {
-                verifier.claimed_event_type(&Request::new(&it.method, &it.target.0, &it.headers, &it.body))
+                verifier.claimed_event_type(&Request::new(
+                    &it.method,
+                    it.target.as_sent(),
+                    &it.headers,
+                    &it.body,
+                ))
             });
         let (filters, event_type) = (route.filters(), edited_type.or(row.event.kind.clone()));
         let filtered_out = match to {

@@ -95,7 +95,7 @@ impl Reader<'_> {
             types.extend(small().chain(&large).zip(payloads).filter_map(|(row, payload)| {
                 let (payload, verifier) = (payload?, endpoints.get(&row.endpoint)?.settings.verifier()?);
                 let request =
-                    Request::new(&payload.method, &payload.target.0, &payload.headers, &payload.body);
+                    Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
                 Some((row.id, verifier.claimed_event_type(&request)?))
             }));
         }
@@ -139,7 +139,7 @@ impl SummaryFacts {
             replay_of: row.replay_of,
             duplicate_of: row.duplicate_of,
             unresolved: row.is_unresolved,
-            recovered: row.reason == Some(Reason::VerificationFailed) && !row.is_refused,
+            recovered: row.reason.is_some_and(Reason::is_recoverable) && !row.is_refused,
             damaged,
             status_code,
             duration_ms,

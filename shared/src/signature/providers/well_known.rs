@@ -1,22 +1,33 @@
-//! Providers that are described by data. A new one is a row here and a file in `vectors/`.
+//! The best known providers, of every kind.
 
 use serde_json::json;
 
 use super::{handshakes, rules};
-use crate::signature::key::{Algorithm, KeyForm};
-use crate::signature::scheme::{Part, Place, Proof, Scheme, Unit, Window};
+use crate::signature::hash::Hash;
+use crate::signature::key::KeyForm;
+use crate::signature::message::Part;
+use crate::signature::scheme::Scheme;
 use crate::signature::source::Source::{self, Body, FirstOf, Header, IfHeader, Numbered, Rule};
+use crate::signature::timestamp::{Place, Unit, Window};
 use crate::signature::{Provider, Reply};
 
 const HUB_SHA256: Scheme<'_> = Scheme::hex_hmac_of_body("X-Hub-Signature-256").prefixed("sha256=");
 const HUB_SHA1: Scheme<'_> =
-    Scheme::hex_hmac_of_body("X-Hub-Signature").prefixed("sha1=").hashed_with(Algorithm::Sha1);
-const GITEA_PAYLOAD: &[Part<'_>] = &[Part::Rule(rules::gitea_payload)];
+    Scheme::hex_hmac_of_body("X-Hub-Signature").prefixed("sha1=").hashed_with(Hash::Sha1);
+pub const GITEA_PAYLOAD: &[Part<'_>] = &[Part::FromBody(rules::gitea_payload)];
+/// Gitea and Forgejo send all of these.
+pub const GITEA_FAMILY: &[Scheme<'_>] = &[
+    HUB_SHA256.over(GITEA_PAYLOAD),
+    HUB_SHA1.over(GITEA_PAYLOAD),
+    Scheme::hex_hmac_of_body("X-Gogs-Signature").over(GITEA_PAYLOAD),
+    Scheme::hex_hmac_of_body("X-Gitea-Signature").over(GITEA_PAYLOAD),
+    Scheme::hex_hmac_of_body("X-Forgejo-Signature").over(GITEA_PAYLOAD),
+];
 const TWITCH_ID: Source<'_> = Header("Twitch-Eventsub-Message-Id");
 /// Shopify's Events system sends the same headers without `X-`; its signature header picks the family.
 const SHOPIFY_EVENTS: &str = "Shopify-Hmac-Sha256";
 
-pub const TABLE: &[Provider] = &[
+pub const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "Stripe shows it in Workbench under Webhooks, as the destination's signing secret (whsec_…). \
                   Each destination, each mode and `stripe listen` has its own.",
@@ -33,13 +44,14 @@ pub const TABLE: &[Provider] = &[
             "Stripe",
             Scheme::hex_hmac_of_body("Stripe-Signature")
                 .listed(",", "v1=")
-                .over(&[Part::Timestamp, Part::Text("."), Part::Body])
+                .signing("{timestamp}.{body}")
                 .timed(Place::Entry("t="), Unit::Seconds, Window::Age(300)),
         )
     },
     Provider {
         secret_hint: "You choose it, in the Secret field of the webhook's settings on GitHub.",
         largest_body: Some(25_000_000),
+        sends_compact_json: true,
         twins: &[HUB_SHA1],
         sample_type: "push",
         event_id: Header("X-GitHub-Delivery"),
@@ -56,15 +68,14 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "shopify",
             "Shopify",
-            Scheme {
-                signature: IfHeader(
+            Scheme::hex_hmac_of_body("")
+                .found_in(IfHeader(
                     SHOPIFY_EVENTS,
                     &[Header(SHOPIFY_EVENTS), Header("X-Shopify-Hmac-Sha256")],
-                ),
+                ))
+                .base64()
                 // Shopify's library refuses an empty body, whatever its digest.
-                message: &[Part::Rule(|request| (!request.body.is_empty()).then_some(request.body.into()))],
-                ..Scheme::hex_hmac_of_body("").base64()
-            },
+                .over(&[Part::FromBody(|request| (!request.body.is_empty()).then_some(request.body.into()))]),
         )
     },
     Provider {
@@ -79,7 +90,7 @@ pub const TABLE: &[Provider] = &[
             "Paddle",
             Scheme::hex_hmac_of_body("Paddle-Signature")
                 .listed(";", "h1=")
-                .over(&[Part::Timestamp, Part::Text(":"), Part::Body])
+                .signing("{timestamp}:{body}")
                 .timed(Place::Entry("ts="), Unit::Seconds, Window::EitherWay(5)),
         )
     },
@@ -92,7 +103,7 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "telegram",
             "Telegram",
-            Scheme { key: KeyForm::TelegramToken, ..Scheme::token_in("X-Telegram-Bot-Api-Secret-Token") },
+            Scheme::token_in("X-Telegram-Bot-Api-Secret-Token").keyed_with(KeyForm::TelegramToken),
         )
     },
     Provider {
@@ -117,7 +128,7 @@ pub const TABLE: &[Provider] = &[
             "Calendly",
             Scheme::hex_hmac_of_body("Calendly-Webhook-Signature")
                 .listed(",", "v1=")
-                .over(&[Part::Timestamp, Part::Text("."), Part::Body])
+                .signing("{timestamp}.{body}")
                 .timed(Place::Entry("t="), Unit::Seconds, Window::EitherWay(180)),
         )
     },
@@ -139,16 +150,15 @@ pub const TABLE: &[Provider] = &[
         event_type: FirstOf(&[Body("event.type"), Body("type")]),
         handshake: Some(handshakes::discord),
         reply: Some(|| Reply::empty(204)),
+        // An interaction is accepted with 202, and a webhook event with 204.
+        reply_to: Some(|request| request.json_field("event").is_none().then(|| Reply::empty(202))),
         ..Provider::new(
             "discord",
             "Discord",
-            Scheme {
-                proof: Proof::PublicKey,
-                key: KeyForm::HexEd25519,
-                ..Scheme::hex_hmac_of_body("X-Signature-Ed25519")
-                    .over(&[Part::Timestamp, Part::Body])
-                    .timed_by_header("X-Signature-Timestamp", Unit::Seconds, Window::Unchecked)
-            },
+            Scheme::hex_hmac_of_body("X-Signature-Ed25519")
+                .public_key(KeyForm::HexEd25519)
+                .signing("{timestamp}{body}")
+                .timed_by_header("X-Signature-Timestamp", Unit::Seconds, Window::Unchecked),
         )
     },
     Provider {
@@ -158,39 +168,36 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "docusign",
             "Docusign",
-            Scheme {
-                signature: Numbered("X-DocuSign-Signature-1"),
-                ..Scheme::hex_hmac_of_body("").listed(",", "").base64()
-            },
+            Scheme::hex_hmac_of_body("")
+                .found_in(Numbered("X-DocuSign-Signature-1"))
+                .listed(",", "")
+                .base64(),
         )
     },
     Provider {
         secret_hint: "It is the App secret on the app's page in the App Console.",
-        handshake: Some(handshakes::dropbox),
+        handshake: Some(handshakes::echo_challenge),
         ..Provider::new("dropbox", "Dropbox", Scheme::hex_hmac_of_body("X-Dropbox-Signature"))
     },
     Provider {
-        secret_hint: "You choose it, in the Secret field of the webhook's settings in Gitea or Forgejo.",
+        secret_hint: "You choose it, in the Secret field of the webhook's settings in Gitea.",
         event_id: Header("X-Gitea-Delivery"),
         event_type: Header("X-Gitea-Event"),
         sample_type: "push",
-        twins: &[
-            HUB_SHA256.over(GITEA_PAYLOAD),
-            HUB_SHA1.over(GITEA_PAYLOAD),
-            Scheme::hex_hmac_of_body("X-Gogs-Signature").over(GITEA_PAYLOAD),
-            Scheme::hex_hmac_of_body("X-Forgejo-Signature").over(GITEA_PAYLOAD),
-        ],
+        twins: GITEA_FAMILY,
         ..Provider::new("gitea", "Gitea", Scheme::hex_hmac_of_body("X-Gitea-Signature").over(GITEA_PAYLOAD))
     },
     Provider {
-        secret_hint: "You choose it, in the Secret token field of the webhook's settings on GitLab.",
-        event_id: Header("Idempotency-Key"),
+        secret_hint: "It is the webhook's signing token (whsec_…) on GitLab, or the secret token that you choose there.",
+        variant: Some(rules::gitlab_signing_token),
+        event_id: FirstOf(&[Header("Idempotency-Key"), Rule(|request| request.headers.text("webhook-id"))]),
         event_type: Header("X-Gitlab-Event"),
         sample_type: "Push Hook",
         ..Provider::new("gitlab", "GitLab", Scheme::token_in("X-Gitlab-Token"))
     },
     Provider {
         secret_hint: "It is the client secret on the app's Auth tab.",
+        dropped_on_refresh: &["X-HubSpot-Signature", "X-HubSpot-Signature-Version"],
         unconfirmed_detail: Some("which escapes in the URL are decoded"),
         ..Provider::new(
             "hubspot",
@@ -225,6 +232,7 @@ pub const TABLE: &[Provider] = &[
     Provider {
         secret_hint: "It is the App secret under App settings, Basic. The Verify token that you choose goes \
             in verifyToken.",
+        aliases: &["facebook", "instagram", "messenger", "whatsapp"],
         event_type: Body("object"),
         sample_type: "whatsapp_business_account",
         twins: &[HUB_SHA1],
@@ -240,10 +248,11 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "mux",
             "Mux",
-            Scheme::hex_hmac_of_body("Mux-Signature")
-                .listed(",", "v1=")
-                .over(&[Part::Timestamp, Part::Text("."), Part::Body])
-                .timed(Place::Entry("t="), Unit::Seconds, Window::Age(300)),
+            Scheme::hex_hmac_of_body("Mux-Signature").listed(",", "v1=").signing("{timestamp}.{body}").timed(
+                Place::Entry("t="),
+                Unit::Seconds,
+                Window::Age(300),
+            ),
         )
     },
     Provider {
@@ -265,7 +274,7 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "paystack",
             "Paystack",
-            Scheme::hex_hmac_of_body("X-Paystack-Signature").hashed_with(Algorithm::Sha512),
+            Scheme::hex_hmac_of_body("X-Paystack-Signature").hashed_with(Hash::Sha512),
         )
     },
     Provider {
@@ -280,18 +289,11 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "sendgrid",
             "SendGrid",
-            Scheme {
-                proof: Proof::PublicKey,
-                key: KeyForm::P256,
-                ..Scheme::hex_hmac_of_body("X-Twilio-Email-Event-Webhook-Signature")
-                    .base64()
-                    .over(&[Part::Timestamp, Part::Body])
-                    .timed_by_header(
-                        "X-Twilio-Email-Event-Webhook-Timestamp",
-                        Unit::Seconds,
-                        Window::Unchecked,
-                    )
-            },
+            Scheme::hex_hmac_of_body("X-Twilio-Email-Event-Webhook-Signature")
+                .base64()
+                .public_key(KeyForm::P256)
+                .signing("{timestamp}{body}")
+                .timed_by_header("X-Twilio-Email-Event-Webhook-Timestamp", Unit::Seconds, Window::Unchecked),
         )
     },
     Provider {
@@ -309,9 +311,7 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "square",
             "Square",
-            Scheme::hex_hmac_of_body("X-Square-HmacSha256-Signature")
-                .base64()
-                .over(&[Part::Url(|_| None), Part::Body]),
+            Scheme::hex_hmac_of_body("X-Square-HmacSha256-Signature").base64().signing("{url}{body}"),
         )
     },
     Provider {
@@ -352,7 +352,7 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "vercel",
             "Vercel",
-            Scheme::hex_hmac_of_body("X-Vercel-Signature").hashed_with(Algorithm::Sha1),
+            Scheme::hex_hmac_of_body("X-Vercel-Signature").hashed_with(Hash::Sha1),
         )
     },
     Provider {
@@ -363,10 +363,7 @@ pub const TABLE: &[Provider] = &[
         ..Provider::new(
             "woocommerce",
             "WooCommerce",
-            Scheme {
-                key: KeyForm::HtmlEscaped,
-                ..Scheme::hex_hmac_of_body("X-WC-Webhook-Signature").base64()
-            },
+            Scheme::hex_hmac_of_body("X-WC-Webhook-Signature").base64().keyed_with(KeyForm::HtmlEscaped),
         )
     },
     Provider {
@@ -380,7 +377,7 @@ pub const TABLE: &[Provider] = &[
             "WorkOS",
             Scheme::hex_hmac_of_body("WorkOS-Signature")
                 .listed(", ", "v1=")
-                .over(&[Part::Timestamp, Part::Text("."), Part::Body])
+                .signing("{timestamp}.{body}")
                 .timed(Place::Entry("t="), Unit::Milliseconds, Window::EitherWay(180)),
         )
     },
@@ -401,7 +398,7 @@ pub const TABLE: &[Provider] = &[
             "Zendesk",
             Scheme::hex_hmac_of_body("X-Zendesk-Webhook-Signature")
                 .base64()
-                .over(&[Part::Timestamp, Part::Body])
+                .signing("{timestamp}{body}")
                 .timed_by_header("X-Zendesk-Webhook-Signature-Timestamp", Unit::Rfc3339, Window::Unchecked),
         )
     },
@@ -416,16 +413,8 @@ pub const TABLE: &[Provider] = &[
             "Zoom",
             Scheme::hex_hmac_of_body("X-Zm-Signature")
                 .prefixed("v0=")
-                .over(&[Part::Text("v0:"), Part::Timestamp, Part::Text(":"), Part::Body])
+                .signing("v0:{timestamp}:{body}")
                 .timed_by_header("X-Zm-Request-Timestamp", Unit::Seconds, Window::Unchecked),
         )
-    },
-    Provider {
-        secret_hint: "It is the key that the sender signs each body with.",
-        ..Provider::new("hmac", "Other: HMAC of the body", Scheme::hex_hmac_of_body(""))
-    },
-    Provider {
-        secret_hint: "It is the header's whole value, with any word such as Bearer that the sender puts first.",
-        ..Provider::new("token", "Other: token in a header", Scheme::token_in(""))
     },
 ];

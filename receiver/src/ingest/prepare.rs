@@ -1,0 +1,113 @@
+//! All that comes before the write: fetching a key, verifying, filtering and compressing.
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use hookshelf_shared::model::{Payload, Reason, Time};
+use hookshelf_shared::store::{Arrival, PreparedArrival};
+
+use super::CachedEndpoint;
+use super::check::{Checked, FetchedKey, check, key_source};
+use crate::db::blocking;
+use crate::error::ApiError;
+use crate::origin::called_url;
+use crate::state::State;
+
+/// Hashing and compressing more than this, or applying more filter conditions, would hold up the
+/// worker's other connections.
+const LARGEST_PREPARED_IN_PLACE: usize = 128 << 10;
+const MOST_CONDITIONS_IN_PLACE: usize = 100;
+/// Compressing holds a body twice for a moment, so those above this take turns.
+const LARGEST_COMPRESSED_FREELY: usize = 4 << 20;
+
+/// `body` is `None` if it was too large.
+pub async fn prepare(
+    state: &State,
+    cached: &Arc<CachedEndpoint>,
+    head: Payload,
+    body: Option<Bytes>,
+    received_at: Time,
+) -> Result<(PreparedArrival, Checked), ApiError> {
+    let is_too_large = body.is_none();
+    let payload = Payload { body: body.unwrap_or_default(), ..head };
+    let url = called_url(&state.settings, &payload);
+    let key = fetch_key(state, cached, &payload, &url).await?;
+    let work = move |cached: &CachedEndpoint, mut payload: Payload| {
+        let settings = &cached.route.endpoint.settings;
+        settings.annotate(&mut payload);
+        let checked = if is_too_large {
+            Checked::unverified(Some(Reason::BodyTooLarge))
+        } else {
+            check(settings, &payload, &url, &key, received_at)
+        };
+        filter_and_compress(cached, payload, checked, received_at)
+    };
+    in_place_if_light(cached, payload, work).await
+}
+
+async fn fetch_key(
+    state: &State,
+    cached: &Arc<CachedEndpoint>,
+    payload: &Payload,
+    url: &str,
+) -> Result<FetchedKey, ApiError> {
+    let endpoint = &cached.route.endpoint;
+    if !endpoint.settings.provider.is_some_and(|provider| provider.fetches_key()) {
+        return Ok(None);
+    }
+    let url = url.to_owned();
+    let locate = move |cached: &CachedEndpoint, payload: Payload| {
+        key_source(&cached.route.endpoint.settings, &payload, &url)
+    };
+    Ok(match in_place_if_light(cached, payload.clone(), locate).await? {
+        Some(source) => Some(state.provider_calls.key(Some(endpoint.id), &source).await),
+        None => None,
+    })
+}
+
+async fn in_place_if_light<T: Send + 'static>(
+    cached: &Arc<CachedEndpoint>,
+    payload: Payload,
+    work: impl FnOnce(&CachedEndpoint, Payload) -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let is_light = payload.body.len() + payload.headers.byte_len() <= LARGEST_PREPARED_IN_PLACE
+        && cached.filters.conditions() <= MOST_CONDITIONS_IN_PLACE
+        && !cached.route.endpoint.settings.verifier().is_some_and(|verifier| verifier.unpacks(&payload.body));
+    if is_light {
+        return Ok(work(cached, payload));
+    }
+    let (_turn, cached) = (cached.heavy_work.acquire().await, cached.clone());
+    blocking(move || work(&cached, payload)).await
+}
+
+fn filter_and_compress(
+    CachedEndpoint { route, filters, .. }: &CachedEndpoint,
+    mut payload: Payload,
+    mut checked: Checked,
+    received_at: Time,
+) -> (PreparedArrival, Checked) {
+    static COMPRESSING_LARGE: Mutex<()> = Mutex::new(());
+    let endpoint = &route.endpoint;
+    let filtered_out = match checked.kept_back {
+        None => filters.filtered_out(checked.event.kind.as_deref(), &payload),
+        Some(_) => Vec::new(),
+    };
+    if let Some(verifier) = checked.kept_back.and_then(|_| endpoint.settings.verifier())
+        && (checked.handshake.is_some() || checked.kept_back == Some(Reason::AddressDenied))
+        && let Some(body) = verifier.remove_offered_secret(&mut payload.headers, &payload.body)
+    {
+        payload.body = body.into();
+    }
+    let _turn = (payload.body.len() > LARGEST_COMPRESSED_FREELY).then(|| COMPRESSING_LARGE.lock());
+    let arrival = Arrival {
+        endpoint: endpoint.key,
+        revision: endpoint.revision,
+        received_at,
+        payload,
+        verification: checked.verification,
+        event: std::mem::take(&mut checked.event),
+        kept_back: checked.kept_back,
+        filtered_out,
+    };
+    (PreparedArrival::new(arrival), checked)
+}

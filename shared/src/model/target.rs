@@ -1,0 +1,119 @@
+//! Where on an endpoint a request arrived.
+
+use super::MASK;
+
+/// Meta's and Strava's handshakes carry a secret in these.
+const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
+
+/// A request's path and query, undecoded: `/in/ID/sub/path?query`.
+///
+/// For some providers hookshelf adds notes after a `#`, which no request can have: `secret=NAME` for a parameter that is
+/// never shown, and `scope=TEXT` for what a repeat of the event shares besides its id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target(pub String);
+
+impl Target {
+    /// Without hookshelf's notes.
+    pub fn as_sent(&self) -> &str {
+        self.0.split('#').next().unwrap_or_default()
+    }
+
+    /// The id, the sub-path and the query. People paste a URL with a doubled slash, or add `&key=…` to one that
+    /// has no query, and the id is plain all the same.
+    fn parts(&self) -> (&str, &str, &str) {
+        let (_, rest) = self.as_sent().trim_start_matches('/').split_once('/').unwrap_or_default();
+        let (id, rest) = rest.split_at(rest.find(['/', '?', '&']).unwrap_or(rest.len()));
+        let (sub_path, query) =
+            rest.strip_prefix('&').map(|query| ("", query)).or(rest.split_once('?')).unwrap_or((rest, ""));
+        (id, sub_path, query)
+    }
+
+    pub fn endpoint_id(&self) -> &str {
+        self.parts().0
+    }
+
+    /// What follows the endpoint's id: nothing, or text that starts with a slash.
+    pub fn sub_path(&self) -> &str {
+        self.parts().1
+    }
+
+    pub fn query(&self) -> &str {
+        self.parts().2
+    }
+
+    fn note(&self, name: &str) -> Option<&str> {
+        self.0.split('#').skip(1).find_map(|note| note.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    pub(super) fn mark_secret(&mut self, parameter: &str) {
+        if !self.query().is_empty() {
+            self.0.extend(["#secret=", parameter]);
+        }
+    }
+
+    pub(super) fn set_event_scope(&mut self, scope: &str) {
+        self.0.extend(["#scope=", scope]);
+    }
+
+    pub(crate) fn event_scope(&self) -> Option<&str> {
+        self.note("scope")
+    }
+
+    /// Another path and query, with the same notes.
+    pub(crate) fn changed_to(&self, path_and_query: &str) -> Self {
+        Self(format!("{path_and_query}{}", &self.0[self.as_sent().len()..]))
+    }
+
+    /// The whole of it, for people to read.
+    pub fn shown(&self) -> String {
+        let sent = self.as_sent();
+        format!("{}{}", &sent[..sent.len() - self.query().len()], self.shown_query())
+    }
+
+    /// The query without the parameters that [`Self::shown_query`] masks.
+    pub(crate) fn query_without_secrets(&self) -> String {
+        self.query().split('&').filter(|pair| !self.is_secret(pair)).collect::<Vec<_>>().join("&")
+    }
+
+    /// The query for people to read.
+    pub fn shown_query(&self) -> String {
+        let show = |pair: &str| match pair.split_once('=') {
+            Some((name, _)) if self.is_secret(pair) => format!("{name}={MASK}"),
+            _ => pair.to_owned(),
+        };
+        self.query().split('&').map(show).collect::<Vec<_>>().join("&")
+    }
+
+    fn is_secret(&self, pair: &str) -> bool {
+        let name = form_urlencoded::parse(pair.as_bytes()).next().filter(|_| pair.contains('='));
+        name.is_some_and(|(name, _)| ALWAYS_SECRET.contains(&&*name) || self.note("secret") == Some(&name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_without_decoding() {
+        for (target, parts) in [
+            ("/in/ID/a%2Fb/c?x=/1?&y", ("ID", "/a%2Fb/c", "x=/1?&y")),
+            ("/in/ID?a/b/c", ("ID", "", "a/b/c")),
+            ("//in/ID/a&b", ("ID", "/a&b", "")),
+            ("/in/ID&key=K/1?x", ("ID", "", "key=K/1?x")),
+            ("/in/ID/a#scope=1", ("ID", "/a", "")),
+            ("", ("", "", "")),
+        ] {
+            assert_eq!(Target(target.into()).parts(), parts);
+        }
+    }
+
+    #[test]
+    fn hides_a_secret_however_it_is_spelled() {
+        let mut target = Target("/in/ID?hub%2Everify_token=a&b=%20&hub_verify_token=a&%6Bey=k".into());
+        target.mark_secret("key");
+        assert_eq!(target.shown(), "/in/ID?hub%2Everify_token=***&b=%20&hub_verify_token=***&%6Bey=***");
+        assert_eq!(target.query_without_secrets(), "b=%20");
+        assert!(target.query().ends_with("ey=k"));
+    }
+}

@@ -1,0 +1,227 @@
+//! An endpoint's `scheme`: a scheme of the user's own, or the settings that a provider needs.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Algorithm, CustomScheme, Encoding, Provider};
+use crate::base::{Invalid, MASK, Secret};
+
+/// Enough for a certificate.
+const LONGEST_SETTING: usize = 8192;
+
+macro_rules! optional_fields {
+    ($(#[$outer:meta])* $name:ident { $($(#[$inner:meta])* $field:ident: $kind:ident,)* }) => {
+        $(#[$outer])*
+        pub struct $name {
+            $($(#[$inner])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
+        }
+    };
+}
+
+optional_fields! {
+    /// `GET /api/providers` lists the fields that each provider takes.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    #[schema(as = CustomScheme)]
+    SchemeSettings {
+        /// The header that holds the signature or the token.
+        #[schema(nullable = false)]
+        header: String,
+        /// The query parameter that holds the token.
+        query_parameter: String,
+        algorithm: Algorithm,
+        encoding: Encoding,
+        /// What stands before the signature, such as `sha256=`.
+        prefix: String,
+        /// What is signed: text with `{body}`, `{timestamp}`, `{url}`, `{method}` and `{header:Name}`.
+        signed: String,
+        /// Makes the header a list, in which each entry that starts with `prefix` may be the signature.
+        separator: String,
+        timestamp_header: String,
+        /// Names the entry of that list that holds the time.
+        timestamp_prefix: String,
+        timestamp_unit: TimestampUnit,
+        key: KeyEncoding,
+        /// The signature covers the body before gzip, which may be up to 16 MiB.
+        decompress: bool,
+        /// The header whose value tells repeats of one event.
+        event_id_header: String,
+        /// The same as a JSON pointer into the body.
+        event_id_pointer: String,
+        event_type_header: String,
+        event_type_pointer: String,
+        topic_arn: String,
+        webhook_id: String,
+        audience: String,
+        email: String,
+        bundle_id: String,
+        environment: String,
+        app_apple_id: u64,
+        root_certificate: String,
+        client_id: String,
+        public_key: String,
+        subscription_id: String,
+        #[serde(serialize_with = "Secret::store")]
+        #[schema(value_type = Option<String>, format = Password)]
+        secondary_key: Secret,
+        #[serde(serialize_with = "Secret::store")]
+        #[schema(value_type = Option<String>, format = Password)]
+        verify_token: Secret,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TimestampUnit {
+    Seconds,
+    Milliseconds,
+    Rfc3339,
+}
+
+/// How the secret's text becomes the key. `base64` passes over a `whsec_` at its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyEncoding {
+    Text,
+    Hex,
+    Base64,
+}
+
+/// A field of `scheme` that a provider takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    pub name: &'static str,
+    pub label: &'static str,
+    /// What to enter, or where to find it.
+    pub hint: &'static str,
+    pub required: bool,
+    pub kind: SettingKind,
+    /// Empty unless it must be one of these.
+    pub choices: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SettingKind {
+    Text,
+    Secret,
+    Number,
+    Boolean,
+    Pem,
+}
+
+impl Setting {
+    pub(super) const fn optional(name: &'static str, label: &'static str, hint: &'static str) -> Self {
+        Self { name, label, hint, required: false, kind: SettingKind::Text, choices: &[] }
+    }
+
+    pub(super) const fn required(name: &'static str, label: &'static str, hint: &'static str) -> Self {
+        Self { required: true, ..Self::optional(name, label, hint) }
+    }
+
+    pub(super) const fn of_kind(self, kind: SettingKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(super) const fn one_of(self, choices: &'static [&'static str]) -> Self {
+        Self { choices, ..self }
+    }
+
+    fn problem_with(&self, value: Option<&serde_json::Value>) -> Option<String> {
+        let Some(value) = value else { return self.required.then(|| format!("is needed. {}", self.hint)) };
+        let text = value.as_str()?;
+        if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)) {
+            Some(format!("must be one of {}", self.choices.join(", ")))
+        } else if text.len() > LONGEST_SETTING {
+            Some(format!("must be at most {LONGEST_SETTING} bytes long"))
+        } else {
+            let needs_text = self.required || self.kind == SettingKind::Secret;
+            (needs_text && text.trim().is_empty()).then(|| format!("must not be empty. {}", self.hint))
+        }
+    }
+}
+
+impl SchemeSettings {
+    pub(crate) fn secrets(&mut self) -> [(&'static str, &mut Option<Secret>); 2] {
+        [("scheme.secondaryKey", &mut self.secondary_key), ("scheme.verifyToken", &mut self.verify_token)]
+    }
+
+    /// The only form that may go in a reply.
+    pub fn masked(mut self) -> Self {
+        self.secrets()
+            .into_iter()
+            .flat_map(|(_, secret)| secret)
+            .for_each(|secret| *secret = Secret::new(MASK));
+        self
+    }
+
+    /// A scheme that was worked out says nothing of the event's id and type, so those stay as they were.
+    pub(super) fn with_event_fields_of(self, earlier: Self) -> Self {
+        let Self { event_id_header, event_id_pointer, event_type_header, event_type_pointer, .. } = earlier;
+        Self { event_id_header, event_id_pointer, event_type_header, event_type_pointer, ..self }
+    }
+
+    /// Without the white space that pasting leaves round an id.
+    pub(crate) fn trimmed(mut self) -> Self {
+        let ids = [
+            &mut self.query_parameter,
+            &mut self.topic_arn,
+            &mut self.webhook_id,
+            &mut self.audience,
+            &mut self.email,
+            &mut self.bundle_id,
+            &mut self.environment,
+            &mut self.client_id,
+            &mut self.public_key,
+            &mut self.subscription_id,
+        ];
+        ids.into_iter().flatten().for_each(|id| *id = id.trim().into());
+        self
+    }
+
+    /// `None` if it has more than a [`CustomScheme`] can hold.
+    pub(crate) fn as_custom(&self) -> Option<CustomScheme> {
+        let Self { header, algorithm, encoding, prefix, event_id_header, .. } = self.clone();
+        let custom = CustomScheme { header: header?, algorithm, encoding, prefix, event_id_header };
+        (Self::from(custom.clone()) == *self).then_some(custom)
+    }
+}
+
+impl From<CustomScheme> for SchemeSettings {
+    fn from(CustomScheme { header, algorithm, encoding, prefix, event_id_header }: CustomScheme) -> Self {
+        Self { header: Some(header), algorithm, encoding, prefix, event_id_header, ..Self::default() }
+    }
+}
+
+impl Provider {
+    pub(crate) fn check_settings(&self, given: Option<&SchemeSettings>) -> Result<(), Invalid> {
+        let Some(given) = given else {
+            let required = self.settings.iter().filter(|setting| setting.required);
+            let names: Vec<&str> = required.map(|setting| setting.name).collect();
+            let problem = if self.is_custom() {
+                r#"is needed for this provider, as in {"header":"X-Signature"}"#.into()
+            } else if !names.is_empty() {
+                format!("is needed for this provider, with {}", names.join(" and "))
+            } else {
+                return self.check_own_settings.map_or(Ok(()), |check| check(&SchemeSettings::default()));
+            };
+            return Err(Invalid::new("scheme", problem));
+        };
+        let fields = serde_json::json!(given);
+        let takes = |name: &str| self.settings.iter().any(|setting| setting.name == name);
+        if self.settings.is_empty() {
+            return Err(Invalid::new("scheme", format!("is not used by the provider {}; clear it", self.id)));
+        }
+        if let Some(name) = fields.as_object().and_then(|fields| fields.keys().find(|name| !takes(name))) {
+            let names: Vec<&str> = self.settings.iter().map(|setting| setting.name).collect();
+            let problem = format!("the provider {} has no {name}; it takes {}", self.id, names.join(", "));
+            return Err(Invalid::new("scheme", problem));
+        }
+        for setting in self.settings {
+            if let Some(problem) = setting.problem_with(fields.get(setting.name)) {
+                return Err(Invalid::new(format!("scheme.{}", setting.name), problem));
+            }
+        }
+        self.check_own_settings.map_or(Ok(()), |check| check(given))
+    }
+}

@@ -1,0 +1,100 @@
+//! Where a signed time is, how it is written, and how old it may be.
+
+use std::time::SystemTime;
+
+use super::offer::Offer;
+use super::source::Source;
+use crate::base::Time;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timestamp<'a> {
+    pub place: Place<'a>,
+    pub unit: Unit,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Place<'a> {
+    /// The first entry with this prefix in the signature's list.
+    Entry(&'a str),
+    /// The same, which the sender writes after the signature.
+    LastEntry(&'a str),
+    Apart(Source<'a>),
+    /// A claim of the token.
+    Claim(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Unit {
+    Seconds,
+    Milliseconds,
+    Rfc3339,
+    /// The same, and UTC if it has no offset.
+    Iso8601,
+    HttpDate,
+}
+
+/// How far, in seconds, the signed time may be from the clock.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Window {
+    EitherWay(u32),
+    /// Any time in the future passes.
+    Age(u32),
+    /// The same, and exactly that age is too old.
+    Younger(u32),
+    /// No time in the future passes, unless the user sets a tolerance.
+    Past(u32),
+    /// From the signed time until the token's `exp`, with this leeway.
+    UntilExpiry(u32),
+    /// The provider's own library does not look at the time.
+    Unchecked,
+}
+
+impl Unit {
+    pub fn parse(self, text: &[u8]) -> Option<Time> {
+        let text = str::from_utf8(text).ok()?;
+        match self {
+            Self::Seconds => text.parse().ok().map(Time::from_seconds),
+            Self::Milliseconds => text.parse().ok().map(Time),
+            Self::Rfc3339 => text.parse().ok(),
+            Self::Iso8601 => text.parse().or_else(|_| format!("{text}Z").parse()).ok(),
+            Self::HttpDate => Some(
+                Time(0)
+                    + httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?,
+            ),
+        }
+    }
+
+    pub fn format(self, time: Time) -> String {
+        match self {
+            Self::Seconds => time.seconds().to_string(),
+            Self::Milliseconds => time.0.to_string(),
+            Self::Rfc3339 => time.to_string(),
+            Self::Iso8601 => time.to_string().replace('Z', "+00:00"),
+            Self::HttpDate => httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + time.since(Time(0))),
+        }
+    }
+}
+
+impl Timestamp<'_> {
+    /// The window in seconds, if the offer's time lies outside it.
+    pub fn exceeded(&self, offer: &Offer, now: Time, tolerance: Option<u32>) -> Option<u32> {
+        let signed = offer.signed_at?;
+        // A sender that counts whole seconds is compared in whole seconds.
+        let now = match self.unit {
+            Unit::Seconds | Unit::HttpDate => Time::from_seconds(now.seconds()),
+            Unit::Milliseconds | Unit::Rfc3339 | Unit::Iso8601 => now,
+        };
+        let (late, early) = (now.since(signed).as_millis(), signed.since(now).as_millis());
+        let (distance, seconds) = match self.window {
+            Window::Age(seconds) => (late, seconds),
+            Window::Younger(seconds) => (late + 1, seconds),
+            Window::Past(seconds) if early > 0 && tolerance.is_none() => return Some(seconds),
+            Window::EitherWay(seconds) | Window::Past(seconds) => (late.max(early), seconds),
+            Window::UntilExpiry(leeway) => (now.since(offer.expires_at?).as_millis().max(early), leeway),
+            Window::Unchecked => (late.max(early), tolerance?),
+        };
+        let seconds = tolerance.unwrap_or(seconds);
+        (distance > u128::from(seconds) * 1000).then_some(seconds)
+    }
+}
