@@ -49,7 +49,7 @@ pub enum Command {
     #[command(hide = true, name = hookshelf_shared::transform::protocol::COMMAND)]
     TransformWorker,
     #[command(flatten)]
-    Client(ClientCommand),
+    Client(Box<ClientCommand>),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(hookshelf completions bash)")]
     Completions { shell: Shell },

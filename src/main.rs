@@ -41,7 +41,7 @@ fn run(args: Args) -> anyhow::Result<()> {
         anyhow::bail!("--proxy is for the client commands; the server's proxy is HOOKSHELF_FORWARD_PROXY");
     }
     match args.command.unwrap_or(Command::Up(args.up)) {
-        Command::Client(command) => client::run(&args.connection, command),
+        Command::Client(command) => client::run(&args.connection, *command),
         Command::Completions { shell } => {
             // Made in memory, since clap_complete panics on a closed pipe.
             let mut script = Vec::new();

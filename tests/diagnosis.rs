@@ -107,9 +107,9 @@ fn every_vector_can_be_posted_whole() {
         match vector["expect"].as_str().unwrap() {
             "handshake" => assert_eq!(verified["handshakeStatus"], vector["reply"]["status"]),
             "handshake_refused" => assert!(verified["handshakeStatus"].as_u64().unwrap() >= 400),
-            result => drop(verified.has(
+            result => verified.has(
                 json!({ "result": result, "eventId": vector["eventId"], "eventType": vector["eventType"] }),
-            )),
+            ),
         }
     }
     assert_eq!(rig.rows("delivery"), 0);

@@ -30,7 +30,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(2);
 pub struct VerifyFields {
     #[schema(value_type = String)]
     provider: &'static Provider,
-    /// Absent or empty if the provider has none, or has not given it yet.
+    /// Empty if the provider has none, or has not given it yet.
+    #[schema(value_type = Secret, required = true)]
     secret: Option<Secret>,
     scheme: Option<SchemeSettings>,
     /// The text that each URL serves, for a provider whose key is fetched. With it, even empty, nothing is requested.

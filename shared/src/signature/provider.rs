@@ -14,6 +14,8 @@ use crate::base::{Invalid, Time, Verification};
 /// Adjusts a scheme to the secret's kind or to what the request announces.
 type Variant = for<'a> fn(Scheme<'a>, &Verifier<'a>, &Request<'_>) -> Result<Scheme<'a>, Verification>;
 
+type KeyReader = fn(&Verifier<'_>, &Request<'_>, Time) -> Option<Key>;
+
 type SettingsCheck = fn(&SchemeSettings) -> Result<(), Invalid>;
 
 /// `None` if the sample's body has no room for what is needed.
@@ -64,7 +66,7 @@ pub struct Provider {
     /// Where its key is published; `None` if the request names a place that is not the provider's.
     pub(super) key_source: Option<fn(&Verifier<'_>, &Request<'_>) -> Option<KeySource>>,
     /// Its own key, out of what was fetched or the request itself, if that can be trusted.
-    pub(super) sender_key: Option<fn(&Verifier<'_>, &Request<'_>, Time) -> Option<Key>>,
+    pub(super) sender_key: Option<KeyReader>,
     pub(super) confirmation_url: Option<fn(&SchemeSettings, &Request<'_>) -> Option<String>>,
     /// Older signatures that it sends as well. They are never accepted, but are renewed with the real one.
     pub(super) twins: &'static [Scheme<'static>],
