@@ -80,3 +80,10 @@ def test_a_lost_connection_shows_and_heals(page, server):
     server.start()
     delivery = server.deliver(endpoint, b"while away")
     until(lambda: page.rows() == [delivery] and not page.text("#notices"))
+
+
+def test_a_row_takes_one_line(page, server):
+    endpoint = server.endpoint()
+    server.deliver(endpoint, b"a")
+    page.open(f"endpoints/{endpoint}")
+    assert page.find(".entry").size["height"] < 40

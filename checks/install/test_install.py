@@ -36,11 +36,14 @@ def from_packages(folder):
 
 @pytest.mark.parametrize("source", [from_git, from_packages])
 def test_an_install_relays_and_serves_the_dashboard(source, tmp_path, app):
-    cargo("install", "--debug", "--config", ROOT / ".cargo/config.toml", "--root", tmp_path / "root", *source(tmp_path), cwd=tmp_path)
+    cargo("install", "--debug", "--root", tmp_path / "root", *source(tmp_path), cwd=tmp_path)
     (tmp_path / "run").mkdir()
     with Server(tmp_path / "run", tmp_path / "root/bin/hookshelf") as server:
         assert server.finished(server.deliver(server.endpoint(forwardUrl=app.url), b"\xff"))["status"] == "delivered"
         assert app.seen[0].body == b"\xff"
-        for file in ["index.html", "views/list.js"]:
+        # These installs do not read .cargo/config.toml, so their SQLite wipes the file in another way.
+        server.finished(server.deliver(server.endpoint(), b"to be erased"))
+        assert server.call("POST", "/api/erase", {"search": "erased"})["erased"] == 1
+        for file in ["index.html", "views/list/list.js"]:
             with server.open(f"/{file}") as response:
                 assert response.read() == (ROOT / "public" / file).read_bytes()

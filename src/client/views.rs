@@ -225,9 +225,8 @@ pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
     for finding in findings {
         let proof = if finding.proven { paint(GOOD, " (proven)") } else { String::new() };
         blocks.push(format!("{}{proof}\n{}", paint(BOLD, &as_json(finding.code)), inert(&finding.message)));
-        blocks.extend(
-            finding.scheme.as_ref().map(|_| "To do both, run this command again with --save.".into()),
-        );
+        let show = |scheme| format!("{}\nTo do both, run this command again with --save.", as_json(scheme));
+        blocks.extend(finding.scheme.as_ref().map(show));
     }
     blocks.join("\n\n")
 }

@@ -7,7 +7,7 @@ import { findEndpoint, loadCatalog } from "../../lib/catalog.js";
 import { fill, h } from "../../lib/dom.js";
 import { deliveries } from "../../lib/format.js";
 import { spaced } from "../../lib/words.js";
-import { badge, button } from "../../ui/controls.js";
+import { badge, button, factList } from "../../ui/controls.js";
 import { field, form } from "../../ui/form.js";
 import { toast } from "../../ui/toast.js";
 import { recoveryForm } from "../list/recover.js";
@@ -36,7 +36,13 @@ function findingView({ code, proven, message, scheme }, endpointId, secret) {
     null,
     h("div.row", null, heading, proven && badge("delivered", "proven")),
     h("p", null, message),
-    scheme && may("admin") && button("Save this scheme and recover", save, { class: "primary" }),
+    scheme &&
+      h(
+        "div.form",
+        null,
+        factList(Object.fromEntries(Object.entries(scheme).map(([name, value]) => [name, h("code", null, JSON.stringify(value))]))),
+        may("admin") && h("div", null, button("Save this scheme and recover", save, { class: "primary" })),
+      ),
   );
 }
 

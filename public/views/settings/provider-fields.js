@@ -34,7 +34,7 @@ function providerSearch(list) {
     fill(
       count,
       wanted &&
-        (found.length ? `${found.length} found.` : "None has that name. One of the three others fits most senders."),
+        (found.length ? `${found.length} found.` : "None has that name. HMAC, a token or Basic fits most others."),
     );
     list.dispatchEvent(new Event("change", { bubbles: true }));
   };

@@ -38,7 +38,7 @@ function entryCard({ at, actor, action, targetName, changes }) {
   const target = h("strong", null, targetName ?? "all endpoints");
   const deed = h("span.grow", null, h("strong", null, actor), ` ${DEEDS[action] ?? action} `, target);
   return h(
-    "div.entry",
+    "div.record",
     null,
     h("div.row", null, deed, h("span.muted", null, timeLabel(at, moment))),
     changes.length > 0 && pairs(changes.map((change) => [change.name, changeText(change)])),

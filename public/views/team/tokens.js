@@ -77,7 +77,7 @@ function tokenCard(token) {
   ];
   const remove = button("Revoke", () => revoke(token), { class: "risky", "aria-label": `Revoke ${name}` });
   return h(
-    "div.entry",
+    "div.record",
     null,
     h("div.row", null, badge(hasExpired ? "duplicate" : "captured", role), h("strong.grow", null, name), remove),
     h("p.muted", null, facts.filter(Boolean).join(" · ")),

@@ -53,10 +53,9 @@ pub fn work_out(case: &Case<'_>) -> Option<Finding> {
     };
     let message = format!(
         "The secret is right, and the sender signs {:?} in the header {}. Save this scheme with the provider hmac, and \
-         recover what was refused: {}.{late}",
+         recover what was refused.{late}",
         scheme.signed.as_deref().unwrap_or("{body}"),
         scheme.header.as_deref().unwrap_or_default(),
-        serde_json::json!(scheme)
     );
     Some(Finding { scheme: Some(Box::new(scheme)), ..Finding::proven(Cause::SchemeFound, message) })
 }
