@@ -34,7 +34,7 @@ pub enum Command {
     Receiver(Role),
     /// Run a forwarder; start more of them to send more at once
     Forwarder(Role),
-    /// Exit 0 if the local receiver answers
+    /// Exit 0 if the local receiver responds
     Health,
     /// Copy the database to a new SQLite file, even while it is in use
     #[command(

@@ -16,11 +16,11 @@ pub fn check(settings: &Settings) -> anyhow::Result<()> {
     let url = format!("http://{}/healthz", Address { host: host.into(), port: settings.listen.port });
     let status = actix_rt::System::new()
         .block_on(async {
-            awc::Client::new().get(&url).timeout(PATIENCE).send().await.map(|answer| answer.status())
+            awc::Client::new().get(&url).timeout(PATIENCE).send().await.map(|response| response.status())
         })
-        .map_err(|error| anyhow!("no receiver answers at {url}: {error}"))?;
+        .map_err(|error| anyhow!("no receiver responds at {url}: {error}"))?;
     if !status.is_success() {
-        bail!("{url} answered {status}");
+        bail!("{url} responded with {status}");
     }
     Ok(())
 }

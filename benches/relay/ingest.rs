@@ -29,7 +29,7 @@ struct Peer {
 impl Peer {
     fn start() -> Option<Self> {
         let signature = json!({ "type": "payload-hmac-sha256", "secret": SECRET, "parameter": { "source": "header", "name": "X-Hub-Signature-256" } });
-        // The second rule never holds, so it answers 200 after the check and starts no command. A
+        // The second rule never holds, so it responds with 200 after the check and starts no command. A
         // wrong signature gets 500.
         let never = json!({ "type": "value", "value": "never", "parameter": { "source": "header", "name": "X-GitHub-Event" } });
         let hook = json!({ "id": "github", "execute-command": "true", "trigger-rule": { "and": [{ "match": signature }, { "match": never }] } });

@@ -19,7 +19,7 @@ pub struct Sink {
 }
 
 impl Sink {
-    /// Each answer comes after `delay`.
+    /// Each response comes after `delay`.
     pub fn start(delay: Duration) -> Self {
         let runtime = runtime();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();

@@ -10,7 +10,7 @@ pub fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-/// Reads a request or an answer into `buffer`, and gives the delivery that it names, if any. `None`
+/// Reads a request or a response into `buffer`, and gives the delivery that it names, if any. `None`
 /// if the connection closed.
 pub async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<Option<DeliveryId>> {
     buffer.clear();

@@ -14,8 +14,8 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::lane::{Ending, Job, LARGEST_SMALL_BODY, SharedPayload};
 use crate::presence::Presence;
+use crate::send_thread::{Ending, Job, LARGEST_SMALL_BODY, SharedPayload};
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 /// Work that is due and could not be claimed is in another forwarder's hands. Its commit ends this wait.
@@ -35,14 +35,14 @@ pub enum News {
     Stop,
 }
 
-pub struct Lanes {
+pub struct SendQueues {
     pub small: UnboundedSender<Vec<Job>>,
     pub large: UnboundedSender<Vec<Job>>,
 }
 
 pub struct Claimer<'s> {
     settings: &'s Settings,
-    lanes: Lanes,
+    queues: SendQueues,
     _wakeups: Wakeups,
     writer: Writer,
     slots: Slots,
@@ -65,13 +65,13 @@ impl<'s> Claimer<'s> {
     pub fn open(
         settings: &'s Settings,
         database: &Database,
-        lanes: Lanes,
+        queues: SendQueues,
         news: Sender<News>,
     ) -> Result<Self> {
         let wake = move |result| drop(news.send(News::Committed(result)));
         let mut claimer = Self {
             settings,
-            lanes,
+            queues,
             presence: Presence::new(),
             writer: Writer::open(database, Durability::Unsynced)?,
             _wakeups: Wakeups::start(database, Duration::ZERO, || true, wake)?,
@@ -227,7 +227,7 @@ impl<'s> Claimer<'s> {
     /// Bodies are read after the commit, so that other writers do not wait for that. If they cannot be, the
     /// claims are left to their leases.
     fn start(&mut self, claims: Vec<Claim>) -> Result<()> {
-        let Self { writer, slots, payloads, lanes, settings, .. } = self;
+        let Self { writer, slots, payloads, queues, settings, .. } = self;
         if payloads.len() > 2 * slots.used() {
             payloads.retain(|_, payload| payload.strong_count() > 0);
         }
@@ -252,8 +252,9 @@ impl<'s> Claimer<'s> {
             for run in runs.into_values() {
                 slots.take(&run[0].claim);
                 run[1..].iter().for_each(|job| slots.take_body(&job.claim));
-                let lane = if run[0].claim.size <= LARGEST_SMALL_BODY { &lanes.small } else { &lanes.large };
-                let _ = lane.send(run);
+                let queue =
+                    if run[0].claim.size <= LARGEST_SMALL_BODY { &queues.small } else { &queues.large };
+                let _ = queue.send(run);
             }
             reader.next_due(slots)
         })?;
@@ -275,7 +276,7 @@ fn log_settled(claim: &Claim, outcome: &Outcome, settled: Settled) {
         claim.lease.delivery,
         claim.lease.destination,
         claim.lease.attempt,
-        report.status_code.map_or("no answer".into(), |code| code.to_string()),
+        report.status_code.map_or("no response".into(), |code| code.to_string()),
         report.duration.as_millis(),
         match settled {
             Settled::Finished(status) => status.to_string(),

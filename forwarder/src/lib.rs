@@ -1,11 +1,11 @@
 //! The forwarder: claims leased forwards from the database, sends them and settles them.
 //!
-//! One thread talks to the database (`claimer`) and two to the destinations (`lane`), so a wait for
+//! One thread talks to the database (`claimer`) and two to the destinations (`send_thread`), so a wait for
 //! the write lock never delays an attempt, and no transaction is open during one.
 
 mod claimer;
-mod lane;
 mod presence;
+mod send_thread;
 
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -20,8 +20,8 @@ use hookshelf_shared::store::{Database, Outcome, StoreError};
 use hookshelf_shared::transform::Workers;
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::claimer::{Claimer, Lanes, News};
-use crate::lane::Lane;
+use crate::claimer::{Claimer, News, SendQueues};
+use crate::send_thread::SendThread;
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
 /// nothing is left that could keep it from starting.
@@ -33,12 +33,12 @@ pub fn run(
 ) -> Result<(), StoreError> {
     let ((small, small_jobs), (large, large_jobs)) = (unbounded_channel(), unbounded_channel());
     let (news, for_claimer) = mpsc::channel();
-    let claimer = Claimer::open(settings, database, Lanes { small, large }, news.clone())?;
+    let claimer = Claimer::open(settings, database, SendQueues { small, large }, news.clone())?;
     let (news, workers) = (&news, &Arc::new(Workers::new(settings)));
     thread::scope(|scope| {
         let claiming = scope.spawn(move || claimer.run(&for_claimer, stop));
         scope.spawn(move || {
-            actix_rt::System::new().block_on(Lane::run(
+            actix_rt::System::new().block_on(SendThread::run(
                 settings,
                 database,
                 workers.clone(),
@@ -53,7 +53,7 @@ pub fn run(
                 let _ = stop_news.send(News::Stop);
             });
             ready();
-            Lane::run(settings, database, workers.clone(), news.clone(), small_jobs).await;
+            SendThread::run(settings, database, workers.clone(), news.clone(), small_jobs).await;
         });
         claiming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -182,7 +182,7 @@ impl AsyncWrite for Connection {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let client = &self.client.0;
         if !client.charge(usize::try_from(client.unparsed.get()).unwrap_or(0).min(LARGEST_HEAD)) {
-            log::debug!("closing a connection: too many request heads are unfinished");
+            log::debug!("closing a connection: too many requests have unfinished headers");
             return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
         }
         Pin::new(&mut self.stream).poll_flush(cx)

@@ -10,7 +10,7 @@ use hookshelf_shared::settings::Settings;
 use include_dir::Dir;
 
 use crate::Error;
-use crate::api::unknown_route;
+use crate::error::unknown_route;
 
 /// Trusted types make the browser refuse `innerHTML` and its kin, should one ever slip in.
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

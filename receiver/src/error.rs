@@ -136,3 +136,7 @@ impl ResponseError for ApiError {
         response.json(ErrorBody { error: self.clone() })
     }
 }
+
+pub async fn unknown_route() -> Result<HttpResponse, ApiError> {
+    Err(ApiError::not_found("route"))
+}

@@ -1,6 +1,7 @@
 //! The receiver: ingest, the API and the event stream. It stores what arrives and never forwards.
 
 mod access;
+mod activity;
 mod alerts;
 mod api;
 mod body;

@@ -155,7 +155,7 @@ fn listen(
     Ok((address, listener))
 }
 
-/// The HTTP server has answered these with an empty 400 or 431, and no handler has seen them.
+/// The HTTP server has responded to these with an empty 400 or 431, and no handler has seen them.
 fn note_unreadable(state: &State, error: &DispatchError) {
     if let DispatchError::Parse(cause) = error
         && !matches!(cause, ParseError::Io(_) | ParseError::Incomplete)
@@ -179,7 +179,7 @@ async fn count_in_flight(
     Ok(response.map_body(|_, body| CountedBody { body: body.boxed(), _counted: counted }))
 }
 
-/// Keeps its request counted until a long answer has been handed over.
+/// Keeps its request counted until a long response has been handed over.
 struct CountedBody {
     body: BoxBody,
     _counted: (Entered, ActiveRequest),

@@ -1,23 +1,20 @@
 //! The request to shut down, which any thread may make and any task may wait for.
 
-use std::sync::Arc;
-
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<watch::Sender<bool>>);
+pub struct Stop(CancellationToken);
 
 impl Stop {
     pub fn request(&self) {
-        self.0.send_replace(true);
+        self.0.cancel();
     }
 
     pub fn is_requested(&self) -> bool {
-        *self.0.borrow()
+        self.0.is_cancelled()
     }
 
     pub async fn requested(&self) {
-        // It cannot fail: `self` keeps the sender alive.
-        let _ = self.0.subscribe().wait_for(|requested| *requested).await;
+        self.0.cancelled().await;
     }
 }

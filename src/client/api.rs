@@ -22,7 +22,7 @@ use super::args::{Connection, parse_server};
 use super::output;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
-/// For an answer to start, and for each further piece of it.
+/// For a response to start, and for each further piece of it.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
@@ -132,7 +132,7 @@ impl Api {
 
     fn unreachable(&self, cause: &str) -> ApiError {
         ApiError::Unreachable(format!(
-            "no hookshelf answers at {} ({cause}). Start it, or name another with --server or HOOKSHELF_URL",
+            "no hookshelf responds at {} ({cause}). Start it, or name another with --server or HOOKSHELF_URL",
             self.server
         ))
     }
@@ -154,9 +154,10 @@ impl Api {
             request = request.bearer_auth(token.expose());
         }
         let sending = request.send_body(fields.map(Value::to_string).unwrap_or_default());
-        let answer = timeout(patience, sending).await.map_err(|_| self.unreachable("it timed out"))?;
-        let answer = answer.map_err(|error| self.unreachable(&Client::cause(&error)))?;
-        let (status, headers, body) = (answer.status().as_u16(), answer.headers().clone(), Box::pin(answer));
+        let response = timeout(patience, sending).await.map_err(|_| self.unreachable("it timed out"))?;
+        let response = response.map_err(|error| self.unreachable(&Client::cause(&error)))?;
+        let (status, headers, body) =
+            (response.status().as_u16(), response.headers().clone(), Box::pin(response));
         if (200..300).contains(&status) {
             return Ok((headers, body));
         }
@@ -164,7 +165,7 @@ impl Api {
         let ErrorBody { error } =
             serde_json::from_slice(&self.read(body).await?).map_err(|_| match status {
                 407 => self.unreachable("the proxy wants a user name and a password in its URL"),
-                _ => self.unreachable(&format!("something else answered {status}")),
+                _ => self.unreachable(&format!("something else responded with {status}")),
             })?;
         let server = &self.server;
         let message = match (status, error.resource.as_deref(), &self.token) {

@@ -16,7 +16,7 @@ use super::args::{Explain, Search, Show, Wait};
 use super::output::{inert_lines, print, remark};
 use super::{bulk, secrets, views};
 
-/// Shorter than the time after which proxies commonly give up on an answer.
+/// Shorter than the time after which proxies commonly give up on a response.
 const LONGEST_HOLD_SECONDS: u64 = 25;
 
 pub async fn search(api: &Api, Search { endpoint, limit, selection }: Search) -> anyhow::Result<()> {
@@ -95,7 +95,7 @@ pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> any
         if let Some(found) = page.deliveries.iter().find(is_wanted) {
             return api.print(&api.get(&format!("deliveries/{}", found.id)).await?, views::delivery);
         }
-        // With handshakes or recovered refusals stored, the server holds no answer.
+        // With handshakes or recovered refusals stored, the server holds no response.
         sleep(Duration::from_millis(50)).await;
         query["before"] = json!(page.next_before);
         if Instant::now() >= deadline && page.next_before.is_none() {

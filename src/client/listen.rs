@@ -29,7 +29,7 @@ use crate::roles::on_signal;
 /// Shorter than the client's patience, and than that of common proxies.
 const HOLD_SECONDS: u64 = 20;
 const BEFORE_RETRY: Duration = Duration::from_millis(500);
-/// A claim whose answer is on its way is still taken up after a signal.
+/// A claim whose response is on its way is still taken up after a signal.
 const GRACE: Duration = Duration::from_millis(200);
 
 struct Listener<'a> {
@@ -111,11 +111,11 @@ impl Listener<'_> {
         );
         while !self.stop.is_requested() {
             let asked_at = Instant::now();
-            let answer = tokio::select! {
-                answer = self.call("claim", &ask) => answer?,
+            let response = tokio::select! {
+                response = self.call("claim", &ask) => response?,
                 () = async { self.stop.requested().await; sleep(GRACE).await } => None,
             };
-            let Some(Claimed { claim }) = answer else { continue };
+            let Some(Claimed { claim }) = response else { continue };
             ask["reopen"] = false.into();
             if let Some(pulled) = claim {
                 self.deliver(&pulled, asked_at).await?;
@@ -160,11 +160,11 @@ impl Listener<'_> {
     /// `None`, after a pause, if the server is away.
     async fn call<T: DeserializeOwned>(&self, action: &str, fields: &Value) -> anyhow::Result<Option<T>> {
         match self.api.post(&format!("{}/{action}", self.path), fields).await {
-            Ok(answer) => {
+            Ok(response) => {
                 if !self.is_connected.replace(true) {
                     remark("Connected again.");
                 }
-                Ok(Some(answer))
+                Ok(Some(response))
             }
             Err(error) if error.is_passing() => {
                 if self.is_connected.replace(false) {
@@ -182,11 +182,11 @@ impl Listener<'_> {
 }
 
 fn describe(Line { report, status, .. }: &Line<'_>, title: &str) -> String {
-    let answer = report.status_code.map_or("---".into(), |code| code.to_string());
+    let response = report.status_code.map_or("---".into(), |code| code.to_string());
     let status = status.map_or("unsettled".into(), |status| status.to_string());
     let details = format!("{} ms  {}", report.duration_ms.unwrap_or(0), shown(report.error.as_ref()));
     format!(
-        "{}  {}  {answer} {}  {}  {}",
+        "{}  {}  {response} {}  {}  {}",
         paint(DIM, &Time::now().to_string()),
         report.delivery_id,
         views::status(&format!("{status:9}")),

@@ -1,10 +1,13 @@
 //! `hookshelf tail`: follows the event stream, and reads the list to make up for any gap in it.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use actix_rt::time::sleep;
 use awc::http::Method;
+use eventsource_stream::{EventStreamError, Eventsource};
+use futures_util::{StreamExt, stream};
 use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Summary};
 use serde_json::{Value, json};
 
@@ -47,23 +50,32 @@ pub async fn run(api: &Api, args::Tail { endpoint, lines, selection }: args::Tai
 impl Tail<'_> {
     async fn follow(&mut self, lines: usize) -> anyhow::Result<()> {
         let path = with_query("events", json!({ "endpoint": self.endpoint }));
-        let (_, mut stream) = self.api.open(Method::GET, &path, None, PATIENCE).await?;
+        let (_, body) = self.api.open(Method::GET, &path, None, PATIENCE).await?;
         self.is_connected = true;
         remark("Watching. Ctrl-C ends it.");
         self.catch_up(lines).await?;
-        let mut unread = Vec::new();
-        while let Some(piece) = self.api.next_piece(&mut stream).await? {
-            unread.extend_from_slice(&piece);
-            let whole = unread.windows(2).rposition(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
-            let (frames, mut changed) = (unread.drain(..whole).collect::<Vec<u8>>(), Vec::new());
-            for frame in String::from_utf8_lossy(&frames).split("\n\n") {
-                match frame.split_once("\ndata: ") {
-                    Some(("event: delivery", data)) => changed.push(serde_json::from_str(data)?),
-                    Some(("event: resync", _)) => {
+        let api = self.api;
+        let pieces = stream::try_unfold(body, move |mut body| async move {
+            Ok::<_, ApiError>(api.next_piece(&mut body).await?.map(|piece| (piece, body)))
+        });
+        // What has arrived together is looked up together.
+        let mut batches = pin!(pieces.eventsource().ready_chunks(500));
+        while let Some(events) = batches.next().await {
+            let mut changed = Vec::new();
+            for event in events {
+                match event {
+                    Ok(event) if event.event == "delivery" => {
+                        changed.push(serde_json::from_str(&event.data)?)
+                    }
+                    Ok(event) if event.event == "resync" => {
                         self.print_selected(std::mem::take(&mut changed)).await?;
                         self.catch_up(lines).await?;
                     }
-                    _ => {}
+                    Ok(_) => {}
+                    Err(EventStreamError::Transport(error)) => {
+                        return self.print_selected(changed).await.and(Err(error.into()));
+                    }
+                    Err(error) => anyhow::bail!("the event stream cannot be read: {error}"),
                 }
             }
             self.print_selected(changed).await?;

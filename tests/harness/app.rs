@@ -1,4 +1,4 @@
-//! A destination whose answers a test scripts.
+//! A destination whose responses a test scripts.
 
 use std::io::{BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -7,7 +7,7 @@ use std::thread;
 
 use super::{Message, eventually};
 
-/// Gives the raw answer to a request. After `None`, or an answer with no length, the connection is closed.
+/// Gives the raw answer to a request. After `None`, or a response with no length, the connection is closed.
 type Script = dyn Fn(&Message) -> Option<Vec<u8>> + Send + Sync;
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Providers' signatures, made without hookshelf's own code.
 
-use data_encoding::HEXLOWER;
+use data_encoding::{BASE64, HEXLOWER};
 use hmac::{Hmac, KeyInit, Mac};
 use hookshelf_shared::model::Time;
 use serde_json::{Value, json};
@@ -42,4 +42,13 @@ pub fn stripe(endpoint: &str, secret: &str, age_seconds: i64, body: &str) -> Mes
     let time = Time::now().seconds() - age_seconds;
     let signature = hex_hmac(secret, &[format!("{time}.{body}").as_bytes()]);
     inbound(endpoint).with("Stripe-Signature", format!("t={time},v1={signature}")).body(body)
+}
+
+pub fn twilio(rest: &str, signed_url: &str) -> Message {
+    let mac = Hmac::<sha1::Sha1>::new_from_slice(SECRET.as_bytes()).unwrap();
+    let signature = mac.chain_update(format!("{signed_url}Bodyhi there")).finalize().into_bytes();
+    inbound(rest)
+        .with("Content-Type", "application/x-www-form-urlencoded")
+        .with("X-Twilio-Signature", BASE64.encode(&signature))
+        .body("Body=hi+there")
 }

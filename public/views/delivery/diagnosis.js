@@ -40,7 +40,11 @@ function findingView({ code, proven, message, scheme }, endpointId, secret) {
       h(
         "div.form",
         null,
-        factList(Object.fromEntries(Object.entries(scheme).map(([name, value]) => [name, h("code", null, JSON.stringify(value))]))),
+        factList(
+          Object.fromEntries(
+            Object.entries(scheme).map(([name, value]) => [name, h("code", null, JSON.stringify(value))]),
+          ),
+        ),
         may("admin") && h("div", null, button("Save this scheme and recover", save, { class: "primary" })),
       ),
   );

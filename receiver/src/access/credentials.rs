@@ -35,7 +35,7 @@ pub async fn identify(
     headers: &Headers,
 ) -> Result<Arc<Caller>, ApiError> {
     if let Some(offered) = bearer(headers)
-        && let Some(caller) = holder_of(state, admin, &offered).await?
+        && let Some(caller) = caller_with_token(state, admin, &offered).await?
     {
         return Ok(caller);
     }
@@ -50,7 +50,7 @@ pub async fn identify(
     ))
 }
 
-pub async fn holder_of(
+pub async fn caller_with_token(
     state: &Data<State>,
     admin: &Secret,
     offered: &str,
@@ -116,6 +116,6 @@ pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
 /// The sessions that the request's cookies name.
 pub fn sessions(headers: &Headers) -> Vec<String> {
     let cookies = headers.all("cookie").map(header_text).collect::<Vec<_>>().join(";");
-    let ours = cookies.split(';').filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='));
-    ours.take(MOST_COOKIES_TRIED).map(str::to_owned).collect()
+    let ours = cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == COOKIE);
+    ours.take(MOST_COOKIES_TRIED).map(|cookie| cookie.value().to_owned()).collect()
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::selection;
+use super::delivery::selection;
 use crate::access::policy::Permit;
 use crate::body::BodyReader;
 use crate::budget::Account;

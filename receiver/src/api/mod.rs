@@ -1,50 +1,28 @@
 //! The routes. They are registered from the OpenAPI document, so the two cannot drift apart.
 
-mod activity;
-mod apply;
-mod audit;
-mod bulk_delete;
-mod bulk_replay;
-mod curl;
-mod deliveries;
-mod delivery_json;
-mod destinations;
-mod diagnosis;
-mod difference;
-mod endpoints;
-mod erase;
-mod events;
-mod export;
-mod health;
-mod incidents;
+mod configuration;
+mod delivery;
 mod input;
-mod learned_secret;
-mod listing;
-mod metrics;
+mod monitoring;
 mod openapi;
-mod providers;
-mod pull;
-mod recover;
-mod replay;
-mod sample;
-mod selection;
-mod session;
+mod signatures;
 mod strict;
-mod tokens;
-mod traffic;
-mod transforms;
-mod views;
+mod team;
 
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
-pub use self::learned_secret::record_and_learn;
+use self::configuration::{apply, destinations, endpoints, learned_secret, transforms};
+use self::delivery::{bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay};
+use self::monitoring::{health, incidents, metrics, traffic};
+use self::signatures::{diagnosis, providers, recover, sample};
+use self::team::{audit, erase, session, tokens};
 use crate::access;
 use crate::dashboard::{self, Dashboard};
 use crate::db::blocking;
-use crate::error::ApiError;
+use crate::error::{ApiError, unknown_route};
 
 type Reply = Result<HttpResponse, ApiError>;
 
@@ -63,6 +41,7 @@ macro_rules! operations {
     };
 }
 
+// A module's name is its routes' tag in the document, so a released one keeps its name.
 operations![
     endpoints::create_endpoint,
     endpoints::list_endpoints,
@@ -181,8 +160,4 @@ fn wrong_method(allowed: &str) -> HttpResponse {
         response.headers_mut().insert(header::ALLOW, allowed);
     }
     response
-}
-
-pub async fn unknown_route() -> Reply {
-    Err(ApiError::not_found("route"))
 }

@@ -1,5 +1,5 @@
 //! Endpoints' settings, so that a request costs no read. An entry may be old: the store compares
-//! its revision in the transaction that records a request, and the request is then checked anew.
+//! its revision in the transaction that records a request, and the request is then checked again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};

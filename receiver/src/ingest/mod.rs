@@ -1,8 +1,9 @@
-//! `/in/…`: reads a request, checks it, stores it, and only then answers.
+//! `/in/…`: reads a request, checks it, stores it, and only then responds.
 
 mod cache;
 mod check;
 mod cors;
+mod learn;
 mod prepare;
 mod reply;
 mod tally;
@@ -23,7 +24,6 @@ use reply::Acknowledgement;
 pub use tally::IngestTally;
 pub use waiting::WaitingSenders;
 
-use crate::api::record_and_learn;
 use crate::body::BodyReader;
 use crate::budget::Account;
 use crate::error::ApiError;
@@ -34,7 +34,7 @@ use crate::state::State;
 pub struct Stored {
     /// `None` if it was only counted.
     pub id: Option<DeliveryId>,
-    /// The delivery that the usual answer names.
+    /// The delivery that the usual response names.
     acknowledgement: Option<Acknowledgement>,
     checked: Checked,
 }
@@ -68,7 +68,7 @@ impl Stored {
     }
 }
 
-struct Answer {
+struct Handled {
     outcome: &'static str,
     /// The usual one.
     response: HttpResponse,
@@ -89,9 +89,9 @@ pub async fn receive(
     body: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
     let started = Instant::now();
-    let result = answer(&state, &request, body).await;
+    let result = respond(&state, &request, body).await;
     let outcome = match &result {
-        Ok(answer) => answer.outcome,
+        Ok(handled) => handled.outcome,
         Err(error) if error.status_code().is_server_error() => "unavailable",
         Err(error) => {
             // The path stays out of it, since a mistyped one may hold a secret.
@@ -100,7 +100,7 @@ pub async fn receive(
         }
     };
     state.ingest_tally.count(outcome, started.elapsed());
-    let Answer { mut response, awaited, allowed_origin, .. } = result?;
+    let Handled { mut response, awaited, allowed_origin, .. } = result?;
     if let Some(Awaited { id, destination, within }) = awaited {
         let from_app = tokio::select! {
             from_app = state.waiting_senders.response(id, destination, (started + within).into()) => from_app,
@@ -112,7 +112,7 @@ pub async fn receive(
     Ok(response)
 }
 
-async fn answer(state: &State, request: &HttpRequest, body: web::Payload) -> Result<Answer, ApiError> {
+async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Result<Handled, ApiError> {
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
@@ -135,7 +135,7 @@ async fn answer(state: &State, request: &HttpRequest, body: web::Payload) -> Res
         let (arrival, mut checked) =
             prepare(state, &cached, head, body.map(|body| body.bytes), received_at).await?;
         let recorded = match checked.learned_secret.take() {
-            Some(secret) => record_and_learn(state, id, arrival, secret).await?,
+            Some(secret) => learn::record_and_learn(state, id, arrival, secret).await?,
             None => state.db.record(arrival, memory).await?,
         };
         let Some(stored) = Stored::new(recorded, checked) else {
@@ -156,6 +156,11 @@ async fn answer(state: &State, request: &HttpRequest, body: web::Payload) -> Res
             within: Duration::from_millis(millis.into()),
         });
         let allowed_origin = cors::allowed_origin(&endpoint.settings, request);
-        return Ok(Answer { outcome, awaited, allowed_origin, response: reply::to(stored, endpoint, limit) });
+        return Ok(Handled {
+            outcome,
+            awaited,
+            allowed_origin,
+            response: reply::to(stored, endpoint, limit),
+        });
     }
 }

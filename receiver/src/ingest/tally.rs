@@ -1,4 +1,4 @@
-//! What this process has answered on `/in`, for metrics.
+//! What this process has told senders on `/in`, for metrics.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -10,17 +10,17 @@ const OUTCOMES: [&str; 7] =
     ["accepted", "duplicate", "handshake", "refused", "dropped", "unavailable", "invalid"];
 
 #[derive(Clone)]
-pub struct Answered {
+pub struct RequestCounts {
     pub by_outcome: BTreeMap<&'static str, i64>,
     pub duration: Histogram,
 }
 
-pub struct IngestTally(Mutex<Answered>);
+pub struct IngestTally(Mutex<RequestCounts>);
 
 impl Default for IngestTally {
     fn default() -> Self {
         // Prometheus sees no increase in a series that first appears above zero.
-        Self(Mutex::new(Answered {
+        Self(Mutex::new(RequestCounts {
             by_outcome: OUTCOMES.map(|outcome| (outcome, 0)).into(),
             duration: Histogram::default(),
         }))
@@ -29,9 +29,9 @@ impl Default for IngestTally {
 
 impl IngestTally {
     pub(super) fn count(&self, outcome: &'static str, duration: Duration) {
-        let mut answered = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *answered.by_outcome.entry(outcome).or_default() += 1;
-        answered.duration.observe(duration);
+        let mut requests = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *requests.by_outcome.entry(outcome).or_default() += 1;
+        requests.duration.observe(duration);
     }
 
     /// Bytes that the HTTP server could not read as a request, so that their path is unknown.
@@ -39,7 +39,7 @@ impl IngestTally {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner).by_outcome.entry("invalid").or_default() += 1;
     }
 
-    pub fn read(&self) -> Answered {
+    pub fn read(&self) -> RequestCounts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

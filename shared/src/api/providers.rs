@@ -15,7 +15,7 @@ pub struct ProviderView {
     pub secret_hint: String,
     pub signs_url: bool,
     pub signs_time: bool,
-    /// Whether it tests the URL with a request that hookshelf answers.
+    /// Whether it tests the URL with a request that hookshelf responds to.
     pub handshake: bool,
     /// Whether `signing: refresh` is possible.
     pub can_resign: bool,

@@ -6,7 +6,7 @@ use super::MASK;
 /// provider is, since a wrong or missing provider is just when people read the headers.
 const SECRET_BEARING: [&str; 2] = ["x-telegram-bot-api-secret-token", "x-gitlab-token"];
 
-/// They describe the connection that brought the request, or are set anew for the one that relays it.
+/// They describe the connection that brought the request, or are set again for the one that relays it.
 const NOT_RELAYED: [&str; 12] = [
     "connection",
     "keep-alive",

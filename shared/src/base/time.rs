@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// What a database server's clock read at `ORIGIN`, in microseconds; zero if there is no such server.
 /// Counting from a clock that never steps keeps this host's own wall clock out of it altogether.
@@ -15,7 +16,19 @@ static SERVER_TIME_AT_ORIGIN: AtomicI64 = AtomicI64::new(0);
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Milliseconds since the Unix epoch, written as RFC 3339 in UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    utoipa::ToSchema,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 #[schema(value_type = String, format = DateTime)]
 pub struct Time(pub i64);
 
@@ -87,8 +100,6 @@ impl FromStr for Time {
         Ok(Self(timestamp.as_millisecond()))
     }
 }
-
-super::serde_as_text!(Time);
 
 #[cfg(test)]
 mod tests {

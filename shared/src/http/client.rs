@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client that follows nothing in an answer, and adds to a request only a missing `Date`,
+//! An HTTP/1.1 client that follows nothing in a response, and adds to a request only a missing `Date`,
 //! which awc insists on.
 
 use std::rc::Rc;
@@ -65,7 +65,7 @@ impl Client {
         }
     }
 
-    /// Why a request got no answer, in a few words.
+    /// Why a request got no response, in a few words.
     pub fn cause(error: &SendRequestError) -> String {
         let SendRequestError::Connect(ConnectError::Io(io)) = error else { return error.to_string() };
         io.get_ref().and_then(|inner| inner.downcast_ref()).map_or_else(|| io.to_string(), DialError::cause)

@@ -24,7 +24,7 @@ use crate::settings::Egress;
 const MOST_CLIENTS: usize = 256;
 /// awc copies whatever it is given, so a large body is given in pieces.
 const PIECE_BYTES: usize = 64 << 10;
-/// Reading an answer to its end saves the connection; past this much, a new one is cheaper.
+/// Reading a response to its end saves the connection; past this much, a new one is cheaper.
 const READ_BODY_BYTES: usize = 64 << 10;
 /// The status line has decided, so a body that drags must not hold the slot.
 const BODY_PATIENCE: Duration = Duration::from_secs(2);
@@ -38,14 +38,14 @@ pub struct Sender {
     by_tls: RefCell<HashMap<Tls, Rc<Client>>>,
 }
 
-struct Answer {
+struct Received {
     status: u16,
     headers: Headers,
     body: Vec<u8>,
     is_whole: bool,
 }
 
-/// Why there is no answer, and what that calls for.
+/// Why there is no response, and what that calls for.
 struct Fault(Verdict, String);
 
 impl Sender {
@@ -67,16 +67,16 @@ impl Sender {
         let (started, is_outdated) = (Instant::now(), outbound.is_outdated);
         let is_proxied =
             self.egress.proxies.choose(&outbound.url.socket(), outbound.url.is_https()).is_some();
-        let Answer { status, headers, body, is_whole } = match self.exchange(outbound, options, timeout).await
-        {
-            Ok(answer) => answer,
-            Err(Fault(verdict, error)) => {
-                return (
-                    Report { duration: started.elapsed(), ..Report::unsent(verdict, Some(error)) },
-                    None,
-                );
-            }
-        };
+        let Received { status, headers, body, is_whole } =
+            match self.exchange(outbound, options, timeout).await {
+                Ok(response) => response,
+                Err(Fault(verdict, error)) => {
+                    return (
+                        Report { duration: started.elapsed(), ..Report::unsent(verdict, Some(error)) },
+                        None,
+                    );
+                }
+            };
         let now = SystemTime::UNIX_EPOCH + Time::now().since(Time(0));
         let (mut verdict, mut error) = judge(status, &headers, &options.retry_on, now);
         match status {
@@ -124,7 +124,7 @@ impl Sender {
         outbound: Outbound,
         options: &SendOptions,
         timeout: Duration,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Received, Fault> {
         let deadline = Instant::now() + timeout;
         let request = self.request(&outbound, options).map_err(|error| Fault::unsendable(&error))?;
         let is_bodyless = outbound.body.is_empty() && matches!(outbound.method.as_str(), "GET" | "HEAD");
@@ -159,7 +159,7 @@ impl Sender {
             response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );
         headers.keep_within(Report::KEPT_BODY_BYTES);
-        Ok(Answer { status: response.status().as_u16(), headers, body, is_whole })
+        Ok(Received { status: response.status().as_u16(), headers, body, is_whole })
     }
 
     fn request(
@@ -190,7 +190,7 @@ impl Fault {
 
     fn timeout(timeout: Duration) -> Self {
         Self::retry(format!(
-            "The attempt timed out: no answer came within {} ms. Have the app answer first and work afterwards, \
+            "The attempt timed out: no response came within {} ms. Have the app respond first and work afterwards, \
              or raise the destination's timeoutMs or HOOKSHELF_FORWARD_TIMEOUT_MS; with hookshelf listen, --timeout.",
             timeout.as_millis()
         ))
@@ -210,7 +210,7 @@ impl From<SendRequestError> for Fault {
     fn from(error: SendRequestError) -> Self {
         let broken = |cause: &dyn std::fmt::Display| {
             Self::retry(format!(
-                "The connection broke before an answer came ({cause}). The app may have received the request; see \
+                "The connection broke before a response came ({cause}). The app may have received the request; see \
                  whether it crashed or restarted."
             ))
         };
@@ -228,7 +228,7 @@ impl From<SendRequestError> for Fault {
                 }
                 Some(cause) if cause.is::<std::io::Error>() => broken(&cause),
                 _ => Self::retry(format!(
-                    "The answer is not valid HTTP ({error}). Check the port, and whether it needs https://."
+                    "The response is not valid HTTP ({error}). Check the port, and whether it needs https://."
                 )),
             },
             SendRequestError::Send(error) if error.to_string() == CLIENT_CERTIFICATE => {

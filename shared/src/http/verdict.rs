@@ -1,4 +1,4 @@
-//! What an answer's status line calls for.
+//! What a response's status line calls for.
 
 use std::time::{Duration, SystemTime};
 
@@ -26,16 +26,16 @@ pub fn judge(status: u16, headers: &Headers, retry_on: &[u16], now: SystemTime) 
         }
         413 => (Verdict::Failed, "Raise the body limit of the app or of its proxy, then replay"),
         429 => (retry, "The app asks for fewer requests; lower the rate if this goes on"),
-        400..500 => (Verdict::Failed, "See its answer for the reason, mend that, then replay"),
+        400..500 => (Verdict::Failed, "See its response for the reason, fix that, then replay"),
         508 => (
             Verdict::Failed,
             "The delivery is going round a loop; point the destination at the app, not back here",
         ),
         502..=504 => (retry, "Check that the app is running behind its proxy"),
-        _ => (retry, "See its answer and the app's log for the reason"),
+        _ => (retry, "See its response and the app's log for the reason"),
     };
     let verdict = if retry_on.contains(&status) { retry } else { verdict };
-    (verdict, Some(format!("The destination answered {status}. {advice}.")))
+    (verdict, Some(format!("The destination responded with {status}. {advice}.")))
 }
 
 /// Zero or a past date counts as absent, or every attempt would be spent at once. A date is read against

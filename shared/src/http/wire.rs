@@ -1,7 +1,7 @@
-//! A connection that hands awc only the answers that it reads rightly.
+//! A connection that hands awc only the responses that it reads rightly.
 //!
-//! Left alone, awc takes a 1xx for the final answer and then gives each request on that connection
-//! the previous one's; reads a body that ends with the connection as empty; and loses an answer that
+//! Left alone, awc takes a 1xx for the final response and then gives each request on that connection
+//! the previous one's; reads a body that ends with the connection as empty; and loses a response that
 //! comes before the request is written.
 
 use std::io;
@@ -104,7 +104,7 @@ impl Wire {
     }
 
     /// Turns a write that failed, or that waits on a server that has already refused, into one that
-    /// seems to work, so that awc goes on to read the answer.
+    /// seems to work, so that awc goes on to read the response.
     fn write_with<T>(
         &mut self,
         cx: &mut Context<'_>,

@@ -92,7 +92,7 @@ pub struct Counts {
     pub unresolved: i64,
     /// Those among the captured whose sender got an error, and that have not been recovered.
     pub refused: i64,
-    /// Requests that were answered and not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the deliveries were
+    /// Requests that got a response and were not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the deliveries were
     /// last deleted.
     pub dropped: i64,
 }
@@ -121,7 +121,7 @@ impl EndpointSettings {
             .find(|allowed| *allowed == "*" || allowed.as_bytes() == origin)
     }
 
-    /// The answer to an accepted request, if it is not the usual JSON.
+    /// The response to an accepted request, if it is not the usual JSON.
     pub fn reply(&self) -> Option<Reply> {
         self.response.as_ref().map(CustomResponse::reply).or_else(|| self.provider?.reply())
     }

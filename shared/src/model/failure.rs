@@ -4,13 +4,15 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use utoipa::ToSchema;
 
 use super::{DeliveryId, DestinationId, EndpointId, Time};
-use crate::base::serde_as_text;
 
 /// Names a failure group. The same cause at the same destination always has the same key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema, SerializeDisplay, DeserializeFromStr,
+)]
 #[schema(value_type = String, pattern = "^[0-9a-fA-F]{16}$")]
 pub struct FailureKey(pub(crate) i64);
 
@@ -52,5 +54,3 @@ impl FromStr for FailureKey {
             .ok_or("expected the key of a failure group: 16 hexadecimal digits")
     }
 }
-
-serde_as_text!(FailureKey);

@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use rand::TryRng;
 use rand::rngs::SysRng;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use utoipa::ToSchema;
 
-use crate::base::{Time, serde_as_text};
+use crate::base::Time;
 
 const CROCKFORD: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
@@ -29,7 +30,7 @@ fn parse_base32(text: &str, digits: usize) -> Option<u128> {
 }
 
 /// The unguessable part of an endpoint's URL: 16 characters of Crockford base32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema, SerializeDisplay, DeserializeFromStr)]
 #[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{16}$")]
 pub struct EndpointId(u128);
 
@@ -64,7 +65,20 @@ impl FromStr for EndpointId {
 pub struct EndpointKey(pub(crate) i64);
 
 /// A delivery's id. Treat it as opaque.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    ToSchema,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 #[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{11}$")]
 pub struct DeliveryId(pub(crate) i64);
 
@@ -106,7 +120,9 @@ impl FromStr for DeliveryId {
 }
 
 /// A destination's id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ToSchema, SerializeDisplay, DeserializeFromStr,
+)]
 #[schema(value_type = String, pattern = "^dst_[0-9]{1,18}$")]
 pub struct DestinationId(pub(crate) i64);
 
@@ -128,7 +144,7 @@ impl FromStr for DestinationId {
 }
 
 /// A named token's id. It is no secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema, SerializeDisplay, DeserializeFromStr)]
 #[schema(value_type = String, pattern = "^tok_[0-9a-hjkmnp-tv-z]{12}$")]
 pub struct TokenId(pub(crate) i64);
 
@@ -157,7 +173,19 @@ impl FromStr for TokenId {
 }
 
 /// An audit entry's id. It is made like a delivery's, and so tells the entry's age.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    ToSchema,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 #[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{11}$")]
 pub struct AuditId(pub(crate) i64);
 
@@ -187,12 +215,6 @@ pub(crate) struct ForwardKey {
     pub delivery: DeliveryId,
     pub destination: DestinationId,
 }
-
-serde_as_text!(EndpointId);
-serde_as_text!(DeliveryId);
-serde_as_text!(DestinationId);
-serde_as_text!(TokenId);
-serde_as_text!(AuditId);
 
 #[cfg(test)]
 mod tests {

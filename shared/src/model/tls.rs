@@ -17,7 +17,7 @@ pub struct Tls {
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "Secret::store")]
     #[schema(value_type = Option<String>, format = Password)]
     pub client_key: Option<Secret>,
-    /// Accept any certificate. Whoever is on the way can then read and answer the deliveries.
+    /// Accept any certificate. Whoever is on the way can then read and respond to the deliveries.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub insecure: bool,
 }

@@ -32,7 +32,7 @@ pub struct Edits {
 
 pub struct Rewritten {
     pub payload: Payload,
-    /// The provider's signature headers that no longer fit the body. They go, unless they are made anew.
+    /// The provider's signature headers that no longer fit the body. They go, unless they are made again.
     pub(super) void_signatures: Vec<String>,
 }
 

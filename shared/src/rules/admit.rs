@@ -139,7 +139,7 @@ pub fn unverified_bytes(Payload { target, headers, body, .. }: &Payload) -> i64 
 }
 
 /// Ids rise with each commit. They also follow the clock, so that a database that was restored or
-/// made anew does not hand an app an id that it has already seen.
+/// made again does not hand an app an id that it has already seen.
 pub fn next_id(last: DeliveryId, received_at: Time) -> DeliveryId {
     last.next().max(DeliveryId::first_at(received_at))
 }

@@ -21,7 +21,7 @@ type SettingsCheck = fn(&SchemeSettings) -> Result<(), Invalid>;
 /// `None` if the sample's body has no room for what is needed.
 type Completion = fn(&mut Sample, &Verifier<'_>, Time) -> Option<()>;
 
-/// A request that a provider sends to test the URL, and its answer.
+/// A request that a provider sends to test the URL, and its response.
 pub(super) struct Handshake<'a> {
     pub request: &'a Request<'a>,
     pub verified: bool,
@@ -210,7 +210,7 @@ impl Provider {
         self.scheme.has_shared_secret()
     }
 
-    /// What it needs in answer to an accepted request, if not the usual JSON.
+    /// What it needs in reply to an accepted request, if not the usual JSON.
     pub fn reply(&self) -> Option<Reply> {
         self.reply.map(|reply| reply())
     }
@@ -234,17 +234,17 @@ impl Provider {
 }
 
 impl<'r> Verifier<'r> {
-    /// What the provider needs in answer to this accepted request, if that differs from its other requests.
+    /// What the provider needs in reply to this accepted request, if that differs from its other requests.
     pub fn reply_to(&self, request: &Request<'_>) -> Option<Reply> {
         self.provider.reply_to?(request)
     }
 
-    /// The answer, if this request is the provider's handshake.
+    /// The response, if this request is the provider's handshake.
     pub fn handshake(&self, request: &'r Request<'r>, verified: bool) -> Option<Reply> {
-        let answer = self.provider.handshake?;
+        let reply_to = self.provider.handshake?;
         let verifier =
             self.previous().filter(|previous| verified && previous.proves(request)).unwrap_or(*self);
-        answer(&Handshake { request, verified, verifier })
+        reply_to(&Handshake { request, verified, verifier })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Answers that providers need in place of hookshelf's own.
+//! Replies that providers need in place of hookshelf's own.
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {

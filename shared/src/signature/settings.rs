@@ -9,65 +9,55 @@ use crate::base::{Invalid, MASK, Secret};
 /// Enough for a certificate.
 const LONGEST_SETTING: usize = 8192;
 
-macro_rules! optional_fields {
-    ($(#[$outer:meta])* $name:ident { $($(#[$inner:meta])* $field:ident: $kind:ident,)* }) => {
-        $(#[$outer])*
-        pub struct $name {
-            $($(#[$inner])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
-        }
-    };
-}
-
-optional_fields! {
-    /// `GET /api/providers` lists the fields that each provider takes.
-    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-    #[serde(rename_all = "camelCase", deny_unknown_fields)]
-    #[schema(as = CustomScheme)]
-    SchemeSettings {
-        /// The header that holds the signature or the token.
-        #[schema(nullable = false)]
-        header: String,
-        /// The query parameter that holds the token.
-        query_parameter: String,
-        algorithm: Algorithm,
-        encoding: Encoding,
-        /// What stands before the signature, such as `sha256=`.
-        prefix: String,
-        /// What is signed: text with `{body}`, `{timestamp}`, `{url}`, `{method}` and `{header:Name}`.
-        signed: String,
-        /// Makes the header a list, in which each entry that starts with `prefix` may be the signature.
-        separator: String,
-        timestamp_header: String,
-        /// Names the entry of that list that holds the time.
-        timestamp_prefix: String,
-        timestamp_unit: TimestampUnit,
-        key: KeyEncoding,
-        /// The signature covers the body before gzip, which may be up to 16 MiB.
-        decompress: bool,
-        /// The header whose value tells repeats of one event.
-        event_id_header: String,
-        /// The same as a JSON pointer into the body.
-        event_id_pointer: String,
-        event_type_header: String,
-        event_type_pointer: String,
-        topic_arn: String,
-        webhook_id: String,
-        audience: String,
-        email: String,
-        bundle_id: String,
-        environment: String,
-        app_apple_id: u64,
-        root_certificate: String,
-        client_id: String,
-        public_key: String,
-        subscription_id: String,
-        #[serde(serialize_with = "Secret::store")]
-        #[schema(value_type = Option<String>, format = Password)]
-        secondary_key: Secret,
-        #[serde(serialize_with = "Secret::store")]
-        #[schema(value_type = Option<String>, format = Password)]
-        verify_token: Secret,
-    }
+/// `GET /api/providers` lists the fields that each provider takes.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = CustomScheme)]
+pub struct SchemeSettings {
+    /// The header that holds the signature or the token.
+    #[schema(nullable = false)]
+    pub header: Option<String>,
+    /// The query parameter that holds the token.
+    pub query_parameter: Option<String>,
+    pub algorithm: Option<Algorithm>,
+    pub encoding: Option<Encoding>,
+    /// What stands before the signature, such as `sha256=`.
+    pub prefix: Option<String>,
+    /// What is signed: text with `{body}`, `{timestamp}`, `{url}`, `{method}` and `{header:Name}`.
+    pub signed: Option<String>,
+    /// Makes the header a list, in which each entry that starts with `prefix` may be the signature.
+    pub separator: Option<String>,
+    pub timestamp_header: Option<String>,
+    /// Names the entry of that list that holds the time.
+    pub timestamp_prefix: Option<String>,
+    pub timestamp_unit: Option<TimestampUnit>,
+    pub key: Option<KeyEncoding>,
+    /// The signature covers the body before gzip, which may be up to 16 MiB.
+    pub decompress: Option<bool>,
+    /// The header whose value tells repeats of one event.
+    pub event_id_header: Option<String>,
+    /// The same as a JSON pointer into the body.
+    pub event_id_pointer: Option<String>,
+    pub event_type_header: Option<String>,
+    pub event_type_pointer: Option<String>,
+    pub topic_arn: Option<String>,
+    pub webhook_id: Option<String>,
+    pub audience: Option<String>,
+    pub email: Option<String>,
+    pub bundle_id: Option<String>,
+    pub environment: Option<String>,
+    pub app_apple_id: Option<u64>,
+    pub root_certificate: Option<String>,
+    pub client_id: Option<String>,
+    pub public_key: Option<String>,
+    pub subscription_id: Option<String>,
+    #[serde(serialize_with = "Secret::store")]
+    #[schema(value_type = Option<String>, format = Password)]
+    pub secondary_key: Option<Secret>,
+    #[serde(serialize_with = "Secret::store")]
+    #[schema(value_type = Option<String>, format = Password)]
+    pub verify_token: Option<Secret>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -3,7 +3,7 @@
 
 use super::Result;
 
-/// All that holds what users stored. The rest is made anew by whichever database gets it.
+/// All that holds what users stored. The rest is made again by whichever database gets it.
 pub const TABLES: [&str; 22] = [
     "counter",
     "endpoint",

@@ -116,7 +116,7 @@ pub struct Options {
     /// While the app is down, hold deliveries rather than give up
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
-    /// refresh signs each attempt anew
+    /// refresh re-signs each attempt
     #[arg(long, value_parser = SIGNING)]
     signing: Option<String>,
     /// When an event's repeat is kept back
@@ -146,7 +146,7 @@ pub struct Options {
     /// The provider's settings, such as '{"header":"X-Signature"}'; `hookshelf providers NAME` lists them
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     scheme: Option<Value>,
-    /// An answer in place of the 200, such as '{"status":503}'
+    /// A response in place of the 200, such as '{"status":503}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     response: Option<Value>,
     /// The file that holds a secret to accept as well, during a rotation

@@ -21,7 +21,7 @@ pub struct Listen {
     /// Each name gets its own copy of each delivery [default: user@hostname]
     #[arg(long)]
     pub name: Option<String>,
-    /// refresh signs each attempt anew, for an app that checks the signed time or URL; the name keeps the choice
+    /// refresh re-signs each attempt, for an app that checks the signed time or URL; the name keeps the choice
     #[arg(long, value_parser = SIGNING)]
     pub signing: Option<String>,
     /// How many deliveries to send at once

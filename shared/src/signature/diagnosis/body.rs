@@ -120,7 +120,7 @@ pub fn reformatted(case: &Case<'_>) -> Option<Finding> {
         })?;
     let message = format!(
         "The secret is right, but the signature is for the same JSON written {how}. Something parsed the body and \
-         wrote it anew: a proxy, a gateway, or a sender that signs one text and sends another. Have it pass the bytes \
+         wrote it out again: a proxy, a gateway, or a sender that signs one text and sends another. Have it pass the bytes \
          on as they are."
     );
     Some(Finding::proven(Cause::BodyReformatted, message))

@@ -32,7 +32,7 @@ pub const BRAINTREE: Provider = Provider {
     settings: &[Setting::required("publicKey", "Public key", "It is beside the private key.")],
     event_type: Rule(kind),
     variant: Some(|scheme, verifier, _| Ok(Scheme { setting: public_key(verifier), ..scheme })),
-    handshake: Some(answer_challenge),
+    handshake: Some(reply_to_challenge),
     sample_type: "check",
     sample_body: Some(|kind, _| format!("<notification><kind>{kind}</kind><subject/></notification>")),
     complete_sample: Some(wrap_in_form),
@@ -63,12 +63,12 @@ fn signature(verifier: &Verifier<'_>, text: &str) -> Option<String> {
 }
 
 /// The reply is made with the key that signs events, so only a short run of hex digits gets one.
-fn answer_challenge(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
+fn reply_to_challenge(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge = request.query_field("bt_challenge").filter(|_| request.method == "GET")?;
     let is_hex = challenge.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    let answer = signature(verifier, &challenge)
+    let response = signature(verifier, &challenge)
         .filter(|_| is_hex && (20..=LONGEST_CHALLENGE).contains(&challenge.len()));
-    Some(answer.map_or(Reply::empty(400), Reply::text))
+    Some(response.map_or(Reply::empty(400), Reply::text))
 }
 
 fn wrap_in_form(sample: &mut Sample, verifier: &Verifier<'_>, _: Time) -> Option<()> {

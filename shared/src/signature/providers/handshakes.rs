@@ -1,4 +1,4 @@
-//! The answers to requests that test a URL. One that needs no signature matches nothing that could
+//! The responses to requests that test a URL. One that needs no signature matches nothing that could
 //! be an event, and reveals nothing that was made from a secret.
 
 use serde_json::json;
@@ -142,7 +142,7 @@ pub fn woocommerce(&Handshake { request, verified, .. }: &Handshake<'_>) -> Opti
     (!verified && number.iter().all(u8::is_ascii_digit)).then(|| Reply::empty(200))
 }
 
-/// The answer is an HMAC under the signing key, so an unverified request could get anything signed.
+/// The response is an HMAC under the signing key, so an unverified request could get anything signed.
 pub fn zoom(&Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
     if !verified || request.field("event")? != "endpoint.url_validation" {
         return None;

@@ -13,7 +13,7 @@ pub const SLACK: Provider = Provider {
     secret_hint: "Slack shows it on the app's Basic Information page, as the Signing Secret.",
     event_id: Body("event_id"),
     event_type: Rule(event_type),
-    // Slack shows the answer to a command to the person who typed it.
+    // Slack shows the response to a command to the person who typed it.
     reply: Some(|| Reply::empty(200)),
     handshake: Some(handshake),
     sample_type: "app_mention",

@@ -29,7 +29,7 @@ pub const ROWS: &[Provider] = &[
         secret_hint: "The sender shows it on the endpoint's page, as the signing secret (whsec_…) or public key (whpk_…).",
         variant: Some(by_kind_of_key),
         event_id: ID,
-        handshake: Some(answer_challenge),
+        handshake: Some(reply_to_challenge),
         event_type: Body("type"),
         ..Provider::new("standard-webhooks", "Standard Webhooks", SCHEME)
     },
@@ -53,7 +53,7 @@ pub const ROWS: &[Provider] = &[
         event_type: Body("type"),
         sample_type: "user.created",
         variant: Some(by_kind_of_key),
-        handshake: Some(answer_challenge),
+        handshake: Some(reply_to_challenge),
         complete_sample: Some(as_svix),
         ..Provider::new("clerk", "Clerk", SCHEME)
     },
@@ -131,7 +131,7 @@ pub const ROWS: &[Provider] = &[
         event_type: Body("type"),
         sample_type: "email.delivered",
         variant: Some(by_kind_of_key),
-        handshake: Some(answer_challenge),
+        handshake: Some(reply_to_challenge),
         complete_sample: Some(as_svix),
         ..Provider::new("resend", "Resend", SCHEME)
     },
@@ -169,8 +169,8 @@ fn as_svix(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     Some(())
 }
 
-/// The answer is made with a derived key, so it is no signature of anything.
-fn answer_challenge(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
+/// The response is made with a derived key, so it is no signature of anything.
+fn reply_to_challenge(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge = request.headers.get("webhook-challenge")?;
     let Some(Key::Shared(key)) = SCHEME.key.keys(verifier.secret).ok()?.pop() else { return None };
     let derived = Hash::Sha256.hmac(&key, &["wev-v1"]);

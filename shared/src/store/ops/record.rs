@@ -142,7 +142,7 @@ impl Txn<'_> {
     pub fn record(&mut self, arrival: &Arrival, settings: &Settings) -> Result<Recorded> {
         let recorded = self.record_all(&[&PreparedArrival::new(arrival.clone())], settings)?[0];
         if recorded == Recorded::Stale {
-            // A caller that checks the request anew must learn if that cannot help.
+            // A caller that checks the request again must learn if that cannot help.
             self.usable_route(arrival.endpoint)?;
         }
         Ok(recorded)

@@ -20,7 +20,7 @@ const NOT_PENDING: [Subset<'static>; 5] = [
 #[derive(Clone, Debug)]
 pub struct Clearing {
     sweep: Sweep,
-    /// It takes them all, so the count of dropped requests starts anew.
+    /// It takes them all, so the count of dropped requests starts again.
     is_whole: bool,
     /// How many it has deleted, or in a dry run would have.
     pub count: u64,

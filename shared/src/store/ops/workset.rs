@@ -104,7 +104,7 @@ impl<'a> Workset<'a> {
         Ok(Self { last_id: txn.rows.lock_arrivals()?, ..Self::new(txn) })
     }
 
-    /// Their progress is saved, and their due times are worked out anew, at the end.
+    /// Their progress is saved, and their due times are worked out again, at the end.
     pub fn lock_destinations(&mut self, ids: impl IntoIterator<Item = DestinationId>) -> Result<()> {
         self.add_destinations(self.reader.rows.lock_destinations(&distinct(ids))?)
     }

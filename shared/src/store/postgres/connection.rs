@@ -41,7 +41,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Tries each host, starting with `preferred`, which then names the one that answered.
+    /// Tries each host, starting with `preferred`, which then names the one that responded.
     pub fn open(address: &Address, preferred: &AtomicUsize) -> Result<Self> {
         let (first, count, mut faults) =
             (preferred.load(Ordering::Relaxed), address.servers.len(), Vec::new());

@@ -35,7 +35,7 @@ pub const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch FROM clock_timestamp()
 #[derive(Debug)]
 pub struct Server {
     pub address: Address,
-    /// The host that answered last.
+    /// The host that responded last.
     preferred: AtomicUsize,
     /// Set once the server has been checked and its tables migrated.
     schema: OnceLock<i32>,

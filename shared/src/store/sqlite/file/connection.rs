@@ -80,7 +80,7 @@ fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
     // Two waits in a row must still fit in the five seconds within which a sender gets its 503.
     connection.busy_handler(Some(wait_for_lock::<2000>))?;
     connection.set_prepared_statement_cache_capacity(128);
-    // Otherwise a statement that might use a partial index is planned anew for each set of values.
+    // Otherwise a statement that might use a partial index is planned again for each set of values.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch(
         "PRAGMA wal_autocheckpoint = 0;

@@ -153,7 +153,7 @@ impl Statement<'_> {
         Ok(self.one(params, |row| row.get::<_, Option<T>>(0))?.flatten())
     }
 
-    /// Stops after `limit` rows. A bound `LIMIT` would have SQLite plan the statement anew each time.
+    /// Stops after `limit` rows. A bound `LIMIT` would have SQLite plan the statement again each time.
     fn first<T>(
         &mut self,
         limit: usize,

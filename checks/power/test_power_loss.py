@@ -1,0 +1,119 @@
+"""Cuts the power under a receiver that is taking requests. It runs as root; `POWER_CUTS` sets how often.
+
+The database is on ext4 on a loop device. At each cut the processes are killed and the file system is shut down without
+flushing its journal, so whatever was not synced is gone when it is mounted again.
+"""
+
+import fcntl
+import json
+import os
+import random
+import sqlite3
+import struct
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPException
+from itertools import count
+from pathlib import Path
+
+import pytest
+from harness import BINARY, Client, free_port, github, until
+
+CUTS = int(os.environ.get("POWER_CUTS", 10))
+EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
+
+
+class Machine(Client):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(free_port())
+        self.image, self.disk = folder / "disk.img", folder / "disk"
+        self.processes: list[subprocess.Popen] = []
+        self.disk.mkdir()
+        subprocess.run(["mkfs.ext4", "-q", self.image, "512M"], check=True, capture_output=True)
+        subprocess.run(["mount", "-o", "loop", self.image, self.disk], check=True)
+
+    def boot(self, **env: str) -> None:
+        env |= {"HOOKSHELF_PORT": str(self.port), "HOOKSHELF_DB_PATH": str(self.disk / "db"), "HOOKSHELF_LOG_LEVEL": "error"}
+        self.processes = [subprocess.Popen([BINARY, "receiver"], env=env, stdout=subprocess.PIPE)]
+        assert b"listening" in self.processes[0].stdout.readline()
+        self.processes.append(subprocess.Popen([BINARY, "forwarder"], env=env))
+
+    def kill(self) -> None:
+        for process in self.processes:
+            process.kill()
+        while self.processes:
+            self.processes.pop().communicate()
+
+    def cut_power(self) -> None:
+        self.kill()
+        descriptor = os.open(self.disk, os.O_RDONLY)
+        fcntl.ioctl(descriptor, EXT4_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
+        os.close(descriptor)
+        subprocess.run(["umount", self.disk], check=True)
+        subprocess.run(["mount", "-o", "loop", self.image, self.disk], check=True)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    machine = Machine(tmp_path)
+    yield machine
+    machine.kill()
+    subprocess.run(["umount", machine.disk], check=True)
+    machine.image.unlink()
+
+
+def send_until_it_is_gone(machine, endpoint, name, acknowledged):
+    for number in count():
+        body = f"{name}-{number} {os.urandom(number * 97 % 2000).hex()}"
+        try:
+            with machine.open(f"/in/{endpoint}", "POST", body.encode(), github("s", body.encode(), f"{name}-{number}")) as response:
+                if response.status == 200:
+                    acknowledged.add(body)
+        except (OSError, HTTPException):
+            return
+
+
+def run_and_cut(machine, app, cuts, **env):
+    """Gives the bodies that were acknowledged, and those that are stored after the last cut."""
+    machine.boot()
+    endpoint = machine.endpoint(provider="github", secret="s", forwardUrl=app.url)
+    machine.cut_power()
+    acknowledged, pauses = set(), random.Random(1)
+    for cut in range(cuts):
+        machine.boot(HOOKSHELF_LEASE_MS="2000", HOOKSHELF_FORWARD_TIMEOUT_MS="1000", **env)
+        before = len(acknowledged)
+        with ThreadPoolExecutor(4) as senders:
+            for sender in range(4):
+                senders.submit(send_until_it_is_gone, machine, endpoint, f"{cut}-{sender}", acknowledged)
+            try:
+                until(lambda: len(acknowledged) > before)
+                time.sleep(pauses.uniform(0, 0.5))
+            finally:
+                machine.cut_power()
+    with closing(sqlite3.connect(machine.disk / "db")) as file:
+        assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    machine.boot()
+    with machine.open(f"/api/endpoints/{endpoint}/export") as export:
+        return endpoint, acknowledged, {json.loads(line)["bodyText"] for line in export}
+
+
+def test_nothing_acknowledged_is_lost(machine, app):
+    endpoint, acknowledged, stored = run_and_cut(machine, app, CUTS)
+    assert acknowledged <= stored
+    until(lambda: machine.get(f"/api/endpoints/{endpoint}")["counts"]["pending"] == 0, patience=120)
+    # Three attempts that are lost in a row make a delivery dead.
+    machine.call("POST", f"/api/endpoints/{endpoint}/replay")
+    until(lambda: acknowledged <= {request.body.decode() for request in list(app.seen)})
+    print(f"{CUTS} cuts: {len(acknowledged)} acknowledged, all stored and forwarded")
+
+
+def test_the_same_check_fails_with_syncing_off(machine, app):
+    try:
+        _, acknowledged, stored = run_and_cut(machine, app, 1, LD_PRELOAD="libeatmydata.so")
+    except sqlite3.DatabaseError as damage:
+        print(f"without syncing: {damage}")
+    else:
+        print(f"without syncing: {len(acknowledged - stored)} of {len(acknowledged)} lost")
+        assert acknowledged - stored

@@ -1,0 +1,98 @@
+"""Fills a database with the last release, kills its migration halfway, and compares. It needs `wrk`.
+
+`RELEASED_BINARY` is a release build of that commit. `UPGRADE_DELIVERIES` is a million unless it is set.
+"""
+
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+from harness import BINARY, Server, free_port, until
+
+DELIVERIES = int(os.environ.get("UPGRADE_DELIVERIES", 1_000_000))
+LOAD = """
+local number = 0
+request = function()
+  number = number + 1
+  local path = number %% 20 == 0 and "%s" or number %% 20 == 1 and "%s" or "%s"
+  local id = os.time() .. "-" .. math.random(1e9) .. "-" .. number
+  return wrk.format("POST", "/in/" .. path, { ["X-Gitlab-Token"] = "s", ["Idempotency-Key"] = id }, '{"id":"' .. id .. '"}')
+end
+"""
+
+
+def counts(server):
+    return {endpoint["name"]: endpoint["counts"] for endpoint in server.get("/api/endpoints")["endpoints"]}
+
+
+def fill(server, folder):
+    """One in twenty ends dead, one stays pending, and the rest are captured."""
+    nowhere, fields = f"http://127.0.0.1:{free_port()}", {"provider": "gitlab", "secret": "s"}
+    dead = server.endpoint(name="dead", forwardUrl=nowhere, retry={"maxAttempts": 1}, **fields)
+    pending, captured = server.endpoint(name="pending", **fields), server.endpoint(name="captured", **fields)
+    server.call("POST", f"/api/endpoints/{pending}/destinations", {"name": "app", "url": nowhere, "paused": True})
+    (folder / "load.lua").write_text(LOAD % (dead, pending, captured))
+    while sum(it["captured"] + it["pending"] + it["dead"] for it in counts(server).values()) < DELIVERIES:
+        subprocess.run(["wrk", "-t1", "-c64", "-d3", "-s", folder / "load.lua", server.url], check=True, capture_output=True)
+    until(lambda: counts(server)["dead"]["pending"] == 0, patience=300)
+
+
+def query(file, statement):
+    with closing(sqlite3.connect(file)) as database:
+        return database.execute(statement).fetchall()
+
+
+def kill_halfway(folder, file):
+    """A kill counts if the migration has written to the log, and has not committed."""
+    log, env = Path(f"{file}-wal"), {"HOOKSHELF_PORT": "0"}
+    with subprocess.Popen([BINARY, "receiver"], cwd=folder, env=env) as process:
+        while not (log.exists() and log.stat().st_size > 0):
+            assert process.poll() is None
+            time.sleep(0.001)
+        process.kill()
+    assert query(file, "PRAGMA user_version") == [(1,)]
+
+
+def assert_same_rows(file, before):
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("ATTACH ? AS before", [str(before)])
+        assert database.execute("PRAGMA main.integrity_check").fetchall() == [("ok",)]
+        for table in ["endpoint", "payload", "delivery", "forward", "attempt"]:
+            columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA before.table_info({table})"))
+            changed = f"SELECT count(*) FROM (SELECT {columns} FROM before.{table} EXCEPT SELECT {columns} FROM main.{table})"
+            added = f"SELECT (SELECT count(*) FROM main.{table}) - (SELECT count(*) FROM before.{table})"
+            assert [database.execute(it).fetchone() for it in [changed, added]] == [(0,), (0,)], table
+
+
+def is_kept(old, new):
+    if isinstance(old, dict):
+        return all(is_kept(value, new[name]) for name, value in old.items())
+    return len(old) == len(new) and all(map(is_kept, old, new)) if isinstance(old, list) else old == new
+
+
+def test_an_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
+    file = tmp_path / "data/hookshelf.sqlite"
+    with Server(tmp_path, Path(os.environ["RELEASED_BINARY"]), LOG_LEVEL="error") as old:
+        fill(old, tmp_path)
+        ids, page = [], {"nextBefore": ""}
+        while page["nextBefore"] is not None:
+            page = old.get("/api/deliveries?limit=500" + (page["nextBefore"] and f"&before={page['nextBefore']}"))
+            ids += [delivery["id"] for delivery in page["deliveries"]]
+        shown = {id: old.get(f"/api/deliveries/{id}") for id in random.Random(1).sample(ids, 1000)}
+        counted = counts(old)
+    query(file, "PRAGMA wal_checkpoint(TRUNCATE)")
+    shutil.copy(file, tmp_path / "before.sqlite")
+
+    kill_halfway(tmp_path, file)
+    with Server(tmp_path) as new:
+        assert is_kept(counted, counts(new))
+        assert all(is_kept(delivery, new.get(f"/api/deliveries/{id}")) for id, delivery in shown.items())
+        until(lambda: sum(it["count"] for it in new.get("/api/failures")["failures"]) == counted["dead"]["dead"], patience=300)
+    assert_same_rows(file, tmp_path / "before.sqlite")
+    shutil.rmtree(tmp_path)
+    print(f"{len(ids)} deliveries, {counted['dead']['dead']} of them dead: all unchanged")

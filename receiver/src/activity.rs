@@ -1,0 +1,92 @@
+//! Makes the audit log's entries.
+
+use std::fmt::Display;
+
+use hookshelf_shared::api::{AuditEntry, FieldChange};
+use hookshelf_shared::model::{DestinationId, Endpoint, MASK, Token};
+use hookshelf_shared::store::{Filter, Txn};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::access::Caller;
+use crate::error::ApiError;
+
+/// One entry. A job of many transactions saves it in each, with its counts so far.
+#[derive(Clone)]
+pub struct Activity {
+    entry: AuditEntry,
+    options: Vec<FieldChange>,
+}
+
+/// The fields of a JSON object, without those that are null.
+fn facts(fields: impl Serialize) -> Vec<FieldChange> {
+    let Value::Object(fields) = json!(fields) else { return Vec::new() };
+    let given = fields.into_iter().filter(|(_, value)| !value.is_null());
+    given.map(|(name, to)| FieldChange { name, from: Value::Null, to }).collect()
+}
+
+impl Activity {
+    pub fn new(caller: &Caller, action: &str) -> Self {
+        Self::by(&caller.identity.name, action)
+    }
+
+    pub fn by(actor: &str, action: &str) -> Self {
+        let (actor, action, target) = (actor.into(), action.into(), "all".into());
+        Self { entry: AuditEntry { actor, action, target, ..Default::default() }, options: Vec::new() }
+    }
+
+    pub fn on_token(mut self, token: &Token) -> Self {
+        (self.entry.target, self.entry.target_name) = (token.id.to_string(), Some(token.name.clone()));
+        self
+    }
+
+    pub fn on_endpoint(self, endpoint: &Endpoint) -> Self {
+        self.on_part_of(endpoint, endpoint.id)
+    }
+
+    pub fn on_part_of(mut self, endpoint: &Endpoint, id: impl Display) -> Self {
+        (self.entry.target, self.entry.endpoint_id) = (id.to_string(), Some(endpoint.id));
+        self.entry.target_name = Some(endpoint.settings.name.clone());
+        self
+    }
+
+    pub fn on_destination(self, endpoint: &Endpoint, id: DestinationId, name: &str) -> Self {
+        let mut activity = self.on_part_of(endpoint, id);
+        activity.entry.target_name = Some(format!("{} / {name}", endpoint.settings.name));
+        activity
+    }
+
+    pub fn with_options(mut self, options: Value) -> Self {
+        self.options.extend(facts(options));
+        self
+    }
+
+    /// Terms that could be someone's personal data are hidden, since no erasure reaches this log.
+    pub fn with_selection(self, filter: &Filter) -> Self {
+        self.with_options(json!({
+            "status": filter.status,
+            "unresolved": filter.unresolved,
+            "refused": filter.refused,
+            "eventType": filter.event_type,
+            "since": filter.since,
+            "until": filter.until,
+            "failure": filter.failure,
+            "ids": filter.ids,
+            "eventId": filter.event_id.as_ref().map(|_| MASK),
+            "q": filter.text.as_ref().map(|_| MASK),
+            "search": filter.search.as_ref().map(|_| MASK),
+        }))
+    }
+
+    pub fn into_entry(self, changes: Vec<FieldChange>) -> AuditEntry {
+        AuditEntry { changes, ..self.entry }
+    }
+
+    /// Gives the activity to save next time.
+    pub fn save(&self, txn: &mut Txn<'_>, results: impl Serialize) -> Result<Self, ApiError> {
+        let mut saved = self.clone();
+        saved.entry.changes = [self.options.clone(), facts(results)].concat();
+        txn.audit(std::slice::from_mut(&mut saved.entry))?;
+        Ok(saved)
+    }
+}

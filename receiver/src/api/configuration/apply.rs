@@ -1,0 +1,125 @@
+//! Makes endpoints and destinations match a description, in one transaction.
+
+use std::sync::Arc;
+
+use actix_web::HttpRequest;
+use hookshelf_shared::api::{Action, Applied};
+use hookshelf_shared::config::{self, Object, RouteChange};
+use hookshelf_shared::model::{Counts, EndpointId, Invalid};
+use hookshelf_shared::store::{Reader, Txn};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::difference::{self, Changed};
+use super::save::save_routes;
+use super::transforms;
+use super::views::ViewMaker;
+use crate::access::{Call, Caller};
+use crate::api::input::{Fields, Json};
+use crate::api::{Reply, large_json};
+use crate::db::blocking;
+use crate::error::ApiError;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApplyFields {
+    /// Each has the fields of a new endpoint, and `destinations`, each with the fields of a new destination.
+    #[schema(value_type = Vec<Object>, max_items = 1000)]
+    endpoints: Vec<Object>,
+    /// Show the difference, and change nothing.
+    dry_run: Option<bool>,
+}
+
+impl Fields for ApplyFields {}
+
+/// Make endpoints and their destinations match a description, by name: all of it, or nothing.
+///
+/// What it leaves out goes back to its default, except `secret` and `paused`. Push destinations that it leaves out are
+/// deleted; endpoints and pull destinations never are. A secret shows only as changed.
+#[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
+    responses((status = 200, description = "The difference", body = Applied)))]
+pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> Reply {
+    if fields.endpoints.len() > 1000 {
+        return Err(Invalid::new("endpoints", "give at most 1,000 at a time").into());
+    }
+    check_transforms(&call, &fields.endpoints).await?;
+    let with_id = |fields: Object| Ok((fields, EndpointId::random().map_err(ApiError::internal)?));
+    let described: Arc<Described> =
+        fields.endpoints.into_iter().map(with_id).collect::<Result<_, ApiError>>()?;
+    let (views, is_dry_run) = (ViewMaker::new(&call, &request), fields.dry_run == Some(true));
+
+    let (for_snapshot, for_saving) =
+        ((described.clone(), views.clone()), (call.caller.clone(), views.clone()));
+    let mut plan = call.db.scan(move |reader| Plan::new(reader, &for_snapshot.0, &for_snapshot.1)).await?;
+    if !is_dry_run {
+        plan = call.db.write(move |txn| plan.save(txn, &described, &for_saving.0, &for_saving.1)).await?;
+        call.chores.notify_one();
+    }
+    large_json(blocking(move || plan.describe(&views, is_dry_run)).await?).await
+}
+
+async fn check_transforms(call: &Call, endpoints: &[Object]) -> Result<(), ApiError> {
+    let mut checked = std::collections::HashSet::new();
+    for (outer, endpoint) in endpoints.iter().enumerate() {
+        for (inner, destination) in
+            endpoint.get("destinations").and_then(|it| it.as_array()).into_iter().flatten().enumerate()
+        {
+            let script = destination["transform"].as_str().filter(|script| checked.insert(*script));
+            transforms::check(call, script, Some(&format!("endpoints[{outer}].destinations[{inner}]")))
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Each endpoint's fields, with an id in case it is new and has none.
+type Described = [(Object, EndpointId)];
+
+/// It is made on a snapshot, so that the write lock is held only to save it.
+struct Plan {
+    changes: Vec<RouteChange>,
+    /// For each change.
+    differences: Vec<Vec<Changed>>,
+    configuration_revision: i64,
+}
+
+impl Plan {
+    fn new(reader: Reader<'_>, described: &Described, views: &ViewMaker) -> Result<Self, ApiError> {
+        let changes = config::plan_apply(&reader.routes_of(reader.endpoints()?)?, described.to_vec())?;
+        let differences = changes.iter().map(|change| difference::of(views, change)).collect();
+        Ok(Self { changes, differences, configuration_revision: reader.configuration_revision()? })
+    }
+
+    /// Gives the plan that was saved, which is a new one if the configuration has changed meanwhile.
+    fn save(
+        self,
+        txn: &mut Txn<'_>,
+        described: &Described,
+        caller: &Caller,
+        views: &ViewMaker,
+    ) -> Result<Self, ApiError> {
+        txn.lock_configuration()?;
+        let is_current = txn.configuration_revision()? == self.configuration_revision;
+        let plan = if is_current { self } else { Self::new(**txn, described, views)? };
+        let is_saved = save_routes(txn, caller, &plan.changes, &plan.differences)?;
+        if is_saved { Ok(plan) } else { Err(config::ConfigError::id_taken().into()) }
+    }
+
+    fn describe(self, views: &ViewMaker, is_dry_run: bool) -> Applied {
+        let mut applied = Applied::default();
+        for change in self.changes {
+            let after = views.view(change.after, Counts::default());
+            applied
+                .warnings
+                .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.name)));
+        }
+        for Changed { mut difference, .. } in self.differences.into_iter().flatten() {
+            if is_dry_run && difference.action == Action::Create && difference.destination.is_none() {
+                // The real run draws another id.
+                difference.fields.retain(|field| field.name != "url");
+            }
+            applied.changes.push(difference);
+        }
+        applied
+    }
+}

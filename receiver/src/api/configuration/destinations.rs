@@ -1,0 +1,127 @@
+//! Creating, reading, changing and deleting destinations.
+
+use actix_web::{HttpRequest, HttpResponse};
+use hookshelf_shared::api::DestinationView;
+use hookshelf_shared::config::{self, DestinationFields, RouteChange};
+use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
+use hookshelf_shared::store::Reader;
+
+use super::save::save_route;
+use super::views::{ViewMaker, destination_view};
+use super::{endpoints, transforms};
+use crate::access::Call;
+use crate::activity::Activity;
+use crate::api::Reply;
+use crate::api::input::{Fields, Id, Identifies, Json};
+use crate::error::ApiError;
+
+impl Fields for DestinationFields {
+    const READ_ONLY: &'static [&'static str] = &[
+        "id",
+        "endpointId",
+        "state",
+        "pending",
+        "hasSigningSecret",
+        "recent",
+        "nextProbeAt",
+        "setAside",
+        "lastError",
+        "lastSeenAt",
+        "online",
+        "owner",
+    ];
+}
+
+pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
+    let destination = reader.destination(id)?.ok_or_else(DestinationId::unknown)?;
+    let endpoint = reader.endpoint_by_key(destination.endpoint)?.ok_or_else(DestinationId::unknown)?;
+    Ok((destination, endpoint))
+}
+
+fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiError> {
+    find(reader, id).map(|(destination, endpoint)| destination_view(destination, endpoint.id))
+}
+
+/// Add a destination. It gets what arrives from now on.
+#[utoipa::path(post, path = "/api/endpoints/{id}/destinations", params(("id" = EndpointId, Path)),
+    request_body = DestinationFields, responses((status = 201, description = "The new destination", body = DestinationView)))]
+pub async fn create_destination(
+    call: Call,
+    request: HttpRequest,
+    Id(id): Id<EndpointId>,
+    Json(fields): Json<DestinationFields>,
+) -> Reply {
+    transforms::check(&call, fields.transform().as_deref(), None).await?;
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let created = call.db.write(move |txn| {
+        txn.lock_configuration()?;
+        let before = endpoints::find_route(**txn, id)?;
+        let mut after = before.clone();
+        config::add_destination(&mut after, fields, caller.as_owner())?;
+        let key = before.endpoint.key;
+        save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
+        let newest = txn.destinations(key)?.pop().ok_or_else(DestinationId::unknown)?;
+        Ok(destination_view(newest, id))
+    });
+    Ok(HttpResponse::Created().json(created.await?))
+}
+
+/// Read a destination.
+#[utoipa::path(get, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
+    responses((status = 200, description = "The destination", body = DestinationView)))]
+pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+    Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, id)).await?))
+}
+
+/// Change a destination. All but its filter holds for the forwards that wait too.
+#[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)), request_body = DestinationFields,
+    responses((status = 200, description = "The changed destination", body = DestinationView)))]
+pub async fn update_destination(
+    call: Call,
+    request: HttpRequest,
+    Id(id): Id<DestinationId>,
+    Json(fields): Json<DestinationFields>,
+) -> Reply {
+    transforms::check(&call, fields.transform().as_deref(), None).await?;
+    let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
+    let updated = call.db.write(move |txn| {
+        txn.lock_configuration()?;
+        let before = txn.route_of(find(**txn, id)?.1)?;
+        let mut after = before.clone();
+        config::change_destination(&mut after, id, fields)?;
+        save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
+        view(**txn, id)
+    });
+    Ok(HttpResponse::Ok().json(updated.await?))
+}
+
+/// Delete a destination. Its waiting forwards fail.
+#[utoipa::path(delete, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
+    responses((status = 204, description = "It is gone")))]
+pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+    let activity = Activity::new(&call.caller, "destination.delete");
+    let deleted = call.db.write_around_damage(move |txn| {
+        txn.lock_configuration()?;
+        let (destination, endpoint) = find(**txn, id)?;
+        txn.delete_destination(&destination)?;
+        activity.clone().on_destination(&endpoint, id, &destination.name.unwrap_or_default()).save(txn, ())
+    });
+    deleted.await?;
+    call.chores.notify_one();
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Make what waits for a retry or a probe due now.
+#[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
+    responses((status = 204, description = "It is due")))]
+pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+    let mut after = None;
+    loop {
+        after =
+            call.db.write_around_damage(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
+        if after.is_none() {
+            return Ok(HttpResponse::NoContent().finish());
+        }
+        call.between_batches().await?;
+    }
+}

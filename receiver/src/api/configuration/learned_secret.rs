@@ -1,0 +1,41 @@
+//! Shows, once, a secret that a provider handed over in its handshake.
+
+use actix_web::HttpResponse;
+use hookshelf_shared::model::EndpointId;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::endpoints;
+use crate::access::Call;
+use crate::activity::Activity;
+use crate::api::Reply;
+use crate::api::input::Id;
+use crate::error::ApiError;
+
+#[derive(Serialize, ToSchema)]
+struct RevealedSecret {
+    secret: String,
+}
+
+/// Show the secret that a handshake brought, where it must be pasted back at the provider. It works once.
+#[utoipa::path(post, path = "/api/endpoints/{id}/reveal-secret", params(("id" = EndpointId, Path)),
+    responses((status = 200, description = "The secret", body = RevealedSecret)))]
+pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> Reply {
+    let activity = Activity::new(&call.caller, "endpoint.reveal_secret");
+    let revealed = call.db.write(move |txn| {
+        txn.lock_configuration()?;
+        let route = endpoints::find_readable(**txn, id)?;
+        let settings = &route.endpoint.settings;
+        let secret = settings.secret.as_ref().filter(|_| settings.can_reveal_secret).ok_or_else(|| {
+            let message = "There is no secret to show: only one that a handshake brought and that must be pasted back \
+                is shown, once. To start again, clear the secret, set awaitingSecret, and have the provider send another.";
+            ApiError::conflict("nothing_to_reveal", message)
+        })?;
+        let mut after = route.clone();
+        after.endpoint.settings.can_reveal_secret = false;
+        txn.save_routes(&[(Some(&route), &after)])?;
+        activity.on_endpoint(&route.endpoint).save(txn, ())?;
+        Ok(RevealedSecret { secret: secret.expose().into() })
+    });
+    Ok(HttpResponse::Ok().json(revealed.await?))
+}

@@ -1,0 +1,133 @@
+//! Makes the API's views of endpoints and destinations.
+
+use actix_web::HttpRequest;
+use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
+use hookshelf_shared::model::{
+    Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Role,
+    Route, Time, Tls,
+};
+use hookshelf_shared::signature::SchemeSettings;
+use hookshelf_shared::store::Reader;
+
+use crate::access::{Call, policy};
+use crate::api::input::Identifies;
+use crate::error::ApiError;
+use crate::origin::{headers_of, ingest_base_url};
+
+/// What a view needs besides the database.
+#[derive(Clone)]
+pub struct ViewMaker {
+    base_url: String,
+    body_limit: usize,
+    role: Role,
+}
+
+impl ViewMaker {
+    pub fn new(call: &Call, request: &HttpRequest) -> Self {
+        Self {
+            base_url: ingest_base_url(call, &headers_of(request)),
+            body_limit: call.settings.max_body_bytes,
+            role: call.role(),
+        }
+    }
+
+    pub fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
+        let route = reader.route_of(reader.endpoint(id)?.ok_or_else(EndpointId::unknown)?)?;
+        let counts = reader.counts(route.endpoint.key)?;
+        Ok(self.view(route, counts))
+    }
+
+    pub fn read_all(
+        &self,
+        reader: Reader<'_>,
+        endpoints: Vec<Endpoint>,
+    ) -> Result<Vec<EndpointView>, ApiError> {
+        let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
+        let routes = reader.routes_of(endpoints)?.into_iter().zip(reader.counts_of(&keys)?);
+        Ok(routes.map(|(route, counts)| self.view(route, counts)).collect())
+    }
+
+    pub fn view(&self, route: Route, counts: Counts) -> EndpointView {
+        let (set_aside, warnings) = (route.set_aside().map(str::to_owned), route.warnings(self.body_limit));
+        let respond_from = route.respond_from();
+        let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
+        let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
+        let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
+        let mut view = EndpointView {
+            id,
+            url: format!("{}/in/{id}", self.base_url),
+            provider: settings.provider.map(|provider| provider.id.into()),
+            has_secret: settings.secret.is_some(),
+            can_resign: settings.verifier().is_some_and(|verifier| verifier.can_resign()),
+            has_previous_secret: settings.previous_secret.is_some(),
+            has_verify_token: settings.verify_token.is_some(),
+            signing: shorthand.signing,
+            hold_when_down: shorthand.hold_when_down,
+            has_signing_secret: shorthand.signing_secret.is_some(),
+            forward_url: default.and_then(|default| Some(default.url.as_ref()?.to_string())),
+            counts,
+            created_at,
+            retry: settings.retry,
+            max_body_bytes: settings.max_body_bytes,
+            tolerance_seconds: settings.tolerance_seconds,
+            dedupe: settings.dedupe,
+            expect_every_seconds: settings.expect_every_seconds,
+            retention_seconds: settings.retention_seconds,
+            respond_from,
+            warnings: set_aside.iter().cloned().chain(warnings).collect(),
+            set_aside,
+            destinations: destinations
+                .into_iter()
+                .map(|destination| destination_view(destination, id))
+                .collect(),
+            scheme: settings.whole_scheme().map(SchemeSettings::masked),
+            response: settings.fixed_response(),
+            awaiting_secret: settings.awaiting_secret,
+            can_reveal_secret: settings.can_reveal_secret,
+            allowed_addresses: settings.allowed_addresses.into(),
+            allowed_origins: settings.allowed_origins,
+            name: settings.name,
+        };
+        policy::hide_from(self.role, &mut view);
+        view
+    }
+}
+
+pub fn destination_view(destination: Destination, endpoint_id: EndpointId) -> DestinationView {
+    let state = destination.state();
+    let Destination { id, name, kind, pending, progress, last_error, settings, set_aside, .. } = destination;
+    let (delivered, attempts) = progress.recent_success();
+    DestinationView {
+        id,
+        endpoint_id,
+        name: name.unwrap_or_default(),
+        kind,
+        url: settings.url.map(|url| url.to_string()),
+        filter: settings.filter,
+        headers: settings.headers.into_keys().map(|name| (name, MASK.into())).collect(),
+        retry: settings.retry,
+        signing: settings.shorthand.signing,
+        has_signing_secret: settings.shorthand.signing_secret.is_some(),
+        paused: settings.paused,
+        max_concurrency: settings.max_concurrency,
+        // Written as 2 rather than 2.0, as it was sent.
+        max_per_second: settings.max_per_second.and_then(|rate| rate.to_string().parse().ok()),
+        ordered: settings.ordered,
+        hold_when_down: settings.shorthand.hold_when_down,
+        tls: settings.tls.map(Tls::masked),
+        host: settings.host,
+        timeout_ms: settings.timeout_ms,
+        retry_on: settings.retry_on,
+        title_case_headers: settings.title_case_headers,
+        transform: settings.transform.as_deref().map(Into::into),
+        state,
+        next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
+        pending,
+        recent: RecentAttempts { attempts, delivered },
+        last_error,
+        last_seen_at: Some(progress.last_seen_at).filter(|at| *at != Time::default()),
+        online: (kind == DestinationKind::Pull).then(|| progress.online_until > Time::now()),
+        owner: settings.owner,
+        set_aside,
+    }
+}

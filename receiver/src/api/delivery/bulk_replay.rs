@@ -1,0 +1,85 @@
+//! Replaying many deliveries at once.
+
+use actix_web::HttpResponse;
+use hookshelf_shared::model::{DestinationId, EndpointId, Invalid, Signing, Status, Time};
+use hookshelf_shared::store::{BulkReplay, Filter, NotReplayed, Replayed, Selection};
+use serde_json::json;
+
+use super::selection::with_selection;
+use crate::access::Call;
+use crate::activity::Activity;
+use crate::api::Reply;
+use crate::api::configuration::endpoints;
+use crate::api::input::{Fields, Id, Json};
+
+with_selection!(body BulkReplayFields {
+    /// Only to this destination. Its own result then counts too, however the others stand.
+    destination_id: Option<DestinationId>,
+    /// In place of each destination's own setting.
+    signing: Option<Signing>,
+    /// Also take delivered or captured deliveries that an earlier bulk replay has sent.
+    again: Option<bool>,
+    /// Count, and change nothing.
+    dry_run: Option<bool>,
+});
+
+impl Fields for BulkReplayFields {}
+
+/// Replay an endpoint's unresolved deliveries, oldest first, to the destinations that missed them.
+///
+/// With the `status` delivered or captured, it takes those instead. Repeating the call resumes it, and sends nothing twice. It never takes a refused delivery.
+#[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
+    request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
+pub async fn replay_endpoint(
+    call: Call,
+    Id(id): Id<EndpointId>,
+    Json(fields): Json<BulkReplayFields>,
+) -> Reply {
+    let BulkReplayFields {
+        status, since, until, destination_id: destination, signing, again, dry_run, ..
+    } = fields;
+    if matches!(status, Some(Status::Pending | Status::Duplicate)) {
+        return Err(Invalid::new("status", "must be dead, failed, delivered or captured").into());
+    }
+    let selection =
+        Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
+    let activity = Activity::new(&call.caller, "deliveries.replay")
+        .with_selection(&fields.filter()?)
+        .with_options(json!({ "destinationId": destination, "signing": signing, "again": again.filter(|again| *again) }));
+    // The replay has its own rule for the status, under which one destination's result can count.
+    let filter = Filter { status: None, ..fields.filter()? };
+    let start = call.db.read(move |reader| {
+        let endpoint = endpoints::find_readable(reader, id)?.endpoint;
+        endpoint.settings.check_signing(signing)?;
+        if let Some(id) = destination {
+            reader
+                .destination(id)?
+                .filter(|found| found.endpoint == endpoint.key)
+                .ok_or(NotReplayed::UnknownDestination)?;
+        }
+        Ok((
+            BulkReplay::start_within(reader, endpoint.key, selection, filter)?,
+            activity.on_endpoint(&endpoint),
+        ))
+    });
+    let (mut replay, mut activity) = start.await?;
+    while !replay.is_done() {
+        if dry_run == Some(true) {
+            replay =
+                call.db.scan(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?)).await?;
+        } else {
+            let planned;
+            (planned, replay) =
+                call.db.scan(move |reader| Ok((replay.plan(reader, Time::now())?, replay))).await?;
+            if let Some(batch) = planned {
+                let written = call.db.write(move |txn| {
+                    replay.write(txn, &batch)?;
+                    Ok((activity.save(txn, json!({ "queued": replay.counts.queued }))?, replay))
+                });
+                (activity, replay) = written.await?;
+            }
+        }
+        call.between_batches().await?;
+    }
+    Ok(HttpResponse::Ok().json(replay.counts))
+}

@@ -1,0 +1,79 @@
+//! One delivery.
+
+use std::convert::Infallible;
+
+use actix_web::HttpResponse;
+use actix_web::body::SizedStream;
+use actix_web::http::header;
+use futures_util::stream;
+use hookshelf_shared::model::{Delivery, DeliveryId, Details};
+
+use super::delivery_json::DeliveryJson;
+use crate::access::Call;
+use crate::activity::Activity;
+use crate::api::input::{Id, Identifies};
+use crate::api::{Reply, large_json};
+use crate::db::blocking;
+use crate::error::ApiError;
+
+/// Read a delivery with its headers, body and attempts.
+#[utoipa::path(get, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
+    responses((status = 200, description = "The delivery", body = Delivery)))]
+pub async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    let stored =
+        call.db.read(move |reader| reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
+    let written = blocking(move || {
+        let (json, mut whole) = (DeliveryJson::new(stored)?, Vec::new());
+        if json.is_small() {
+            json.write_whole(&mut whole);
+            return Ok(Written::Whole(whole));
+        }
+        let length = json.clone().into_pieces().map(|piece| piece.len() as u64).sum();
+        Ok::<_, serde_json::Error>(Written::InPieces { json, length })
+    });
+    let mut response = HttpResponse::Ok();
+    response.content_type("application/json");
+    Ok(match written.await?.map_err(ApiError::internal)? {
+        Written::Whole(json) => response.body(json),
+        Written::InPieces { json, length } => {
+            response.body(SizedStream::new(length, stream::iter(json.into_pieces().map(Ok::<_, Infallible>))))
+        }
+    })
+}
+
+enum Written {
+    Whole(Vec<u8>),
+    InPieces { json: DeliveryJson, length: u64 },
+}
+
+/// Download a delivery's body.
+#[utoipa::path(get, path = "/api/deliveries/{id}/body", params(("id" = DeliveryId, Path)),
+    responses((status = 200, description = "The bytes as they arrived", content_type = "application/octet-stream")))]
+pub async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    let payload = call.db.read(move |reader| reader.payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
+    Ok(HttpResponse::Ok()
+        .content_type("application/octet-stream")
+        .insert_header((header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.bin\"")))
+        .body(payload.body))
+}
+
+/// Read a delivery without its body.
+#[utoipa::path(get, path = "/api/deliveries/{id}/details", params(("id" = DeliveryId, Path)),
+    responses((status = 200, description = "All but the body", body = Details)))]
+pub async fn get_details(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    large_json(call.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
+}
+
+/// Delete a delivery, even a pending one. Its event id stays known.
+#[utoipa::path(delete, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
+    responses((status = 204, description = "It is gone")))]
+pub async fn delete_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
+    let activity = Activity::new(&call.caller, "delivery.delete");
+    let deleted = call.db.write_around_damage(move |txn| {
+        let endpoint = txn.endpoint_of(id)?.ok_or_else(DeliveryId::unknown)?;
+        txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)?;
+        activity.clone().on_part_of(&endpoint, id).save(txn, ())
+    });
+    deleted.await?;
+    Ok(HttpResponse::NoContent().finish())
+}

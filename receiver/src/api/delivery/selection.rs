@@ -1,0 +1,99 @@
+//! The one selection that lists, exports, replays, recoveries and deletions all take.
+
+use std::sync::Arc;
+
+use hookshelf_shared::model::{DeliveryId, Invalid};
+use hookshelf_shared::store::Search;
+
+const MOST_IDS: usize = 500;
+/// In a list, an empty value of one of the released parameters counts as absent. One of these never does.
+pub const NEVER_EMPTY: [&str; 3] = ["search", "failure", "ids"];
+
+/// Defines a query or a JSON body that has the selection and some fields of its own. serde cannot flatten one
+/// struct into another and still refuse unknown names.
+macro_rules! with_selection {
+    (query $name:ident { $($own:tt)* }) => {
+        with_selection!(
+            #[derive(utoipa::IntoParams)] #[into_params(parameter_in = Query)]
+            $name, String, |ids: String| $crate::api::delivery::selection::split_ids(&ids), { $($own)* }
+        );
+    };
+    (body $name:ident { $($own:tt)* }) => {
+        with_selection!(#[derive(utoipa::ToSchema)] $name, Vec<hookshelf_shared::model::DeliveryId>, Ok, { $($own)* });
+    };
+    ($(#[$derive:meta])* $name:ident, $ids:ty, $read_ids:expr, { $($own:tt)* }) => {
+        #[derive(serde::Deserialize)]
+        $(#[$derive])*
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            status: Option<hookshelf_shared::model::Status>,
+            /// Those that failed or died, and have not been replayed.
+            unresolved: Option<bool>,
+            /// Those whose sender got an error, and that have not been recovered.
+            refused: Option<bool>,
+            /// `*` stands for any text. With `refused=true`, it is the type that the request claims.
+            event_type: Option<String>,
+            event_id: Option<String>,
+            /// Inclusive.
+            since: Option<hookshelf_shared::model::Time>,
+            /// Exclusive.
+            until: Option<hookshelf_shared::model::Time>,
+            /// Literal text in the body or the sub-path.
+            q: Option<String>,
+            /// Up to 20 terms that must all hold: a word, a `"quoted phrase"`, `/json/pointer=value` or `header:name=value`.
+            search: Option<String>,
+            /// The key of a failure group.
+            failure: Option<hookshelf_shared::model::FailureKey>,
+            /// Up to 500 delivery ids. In a query, commas separate them.
+            ids: Option<$ids>,
+            $($own)*
+        }
+
+        impl $name {
+            pub fn filter(&self) -> Result<hookshelf_shared::store::Filter, hookshelf_shared::model::Invalid> {
+                use $crate::api::delivery::selection::{check_ids, not_empty, parse_search};
+                Ok(hookshelf_shared::store::Filter {
+                    status: self.status,
+                    unresolved: self.unresolved,
+                    refused: self.refused,
+                    event_type: not_empty("eventType", &self.event_type)?,
+                    event_id: not_empty("eventId", &self.event_id)?,
+                    since: self.since,
+                    until: self.until,
+                    text: not_empty("q", &self.q)?,
+                    search: self.search.as_deref().map(parse_search).transpose()?,
+                    failure: self.failure,
+                    ids: self.ids.clone().map(|ids| $read_ids(ids).and_then(check_ids)).transpose()?,
+                    ..Default::default()
+                })
+            }
+        }
+    };
+}
+pub(in crate::api) use with_selection;
+
+pub fn empty(name: &str) -> Invalid {
+    Invalid::new(name, "is empty; give it a value, or leave it out")
+}
+
+pub fn not_empty(name: &str, text: &Option<String>) -> Result<Option<String>, Invalid> {
+    if text.as_deref() == Some("") { Err(empty(name)) } else { Ok(text.clone()) }
+}
+
+pub fn parse_search(text: &str) -> Result<Arc<Search>, Invalid> {
+    text.parse().map(Arc::new).map_err(|problem: String| Invalid::new("search", problem))
+}
+
+pub fn split_ids(text: &str) -> Result<Vec<DeliveryId>, Invalid> {
+    let parse =
+        |id: &str| id.parse().map_err(|_| Invalid::new("ids", format!("{id:?} is not the id of a delivery")));
+    text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(parse).collect()
+}
+
+pub fn check_ids(ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>, Invalid> {
+    if (1..=MOST_IDS).contains(&ids.len()) {
+        Ok(ids)
+    } else {
+        Err(Invalid::new("ids", format!("give 1 to {MOST_IDS} of them")))
+    }
+}

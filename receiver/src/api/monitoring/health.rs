@@ -1,0 +1,77 @@
+//! Whether the receiver is up, can store, and has forwarders.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use hookshelf_shared::model::Time;
+use hookshelf_shared::signature::Provider;
+use hookshelf_shared::store::ServiceStatus;
+use serde::Serialize;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use crate::access::Call;
+use crate::api::Reply;
+use crate::error::ApiError;
+use crate::state::State;
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    /// Always `ok`.
+    status: &'static str,
+    version: &'static str,
+    /// The ids of the providers that this release verifies.
+    providers: Vec<&'static str>,
+}
+
+/// Responds while the process runs, without touching the database.
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It runs", body = Health)))]
+pub async fn health() -> HttpResponse {
+    let providers = Provider::all().map(|provider| provider.id).collect();
+    HttpResponse::Ok().json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), providers })
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    /// Always `ok`.
+    status: &'static str,
+}
+
+/// Responds with 200 if the database takes a write, and 503 if it does not or the receiver is stopping.
+#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
+pub async fn ready(state: Data<State>) -> Reply {
+    if state.drain.is_requested() {
+        return Err(ApiError::stopping());
+    }
+    let asked_at = Instant::now();
+    // Anyone may ask, and each probe costs a sync, so those who wait together share one.
+    let mut last = state.last_probe.lock().await;
+    if last.as_ref().is_none_or(|(ended_at, _)| *ended_at < asked_at) {
+        let result = state.db.probe().await;
+        *last = Some((Instant::now(), result));
+    }
+    last.iter().try_for_each(|(_, result)| result.clone())?;
+    Ok(HttpResponse::Ok().json(Readiness { status: "ok" }))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = ServerStatus)]
+struct StatusView {
+    #[serde(flatten)]
+    service: ServiceStatus,
+    /// The server's clock.
+    now: Time,
+    has_admin_token: bool,
+}
+
+/// The receivers and forwarders that are alive, and the work that waits.
+#[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
+pub async fn get_status(call: Call) -> Reply {
+    let now = Time::now();
+    let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
+    Ok(HttpResponse::Ok().json(StatusView {
+        service,
+        now,
+        has_admin_token: call.settings.admin_token.is_some(),
+    }))
+}

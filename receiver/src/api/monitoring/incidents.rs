@@ -1,0 +1,92 @@
+//! What is wrong, why, and since when: alerts, failure groups and stats.
+
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use hookshelf_shared::api::{AlertList, AlertTest, FailureList};
+use hookshelf_shared::model::{EndpointId, Stats, StatsRange, Time};
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+use utoipa::IntoParams;
+
+use crate::access::Call;
+use crate::alerts::{Chat, explain};
+use crate::api::configuration::endpoints;
+use crate::api::input::Query;
+use crate::api::{Reply, large_json};
+use crate::error::ApiError;
+
+/// Just after an upgrade, the list waits this long for the old deliveries to get their groups.
+const PATIENCE_FOR_GROUPS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct EndpointQuery {
+    /// Only this endpoint's.
+    endpoint: Option<EndpointId>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StatsQuery {
+    /// Only this endpoint's.
+    endpoint: Option<EndpointId>,
+    /// Its buckets are 1 minute, 30 minutes, 6 hours or a day wide, by UTC. The default is `1h`.
+    #[param(inline)]
+    range: Option<StatsRange>,
+}
+
+/// List the 200 largest groups of unresolved deliveries, largest first.
+///
+/// A group has one destination, event type, status code and message, apart from the ids, numbers and times in it.
+#[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
+    responses((status = 200, description = "The groups", body = FailureList)))]
+pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Reply {
+    let deadline = Instant::now() + PATIENCE_FOR_GROUPS;
+    loop {
+        let read = call.db.read(move |reader| {
+            let endpoint = endpoints::find_key(reader, query.endpoint)?;
+            let is_ready = !reader.is_grouping()? || Instant::now() > deadline;
+            Ok(is_ready.then(|| reader.failures(endpoint)).transpose()?)
+        });
+        match read.await? {
+            Some(failures) => return Ok(HttpResponse::Ok().json(FailureList { failures })),
+            None => sleep(Duration::from_millis(20)).await,
+        }
+    }
+}
+
+/// Count deliveries by outcome, and attempts with their durations, over time.
+///
+/// The counts outlive the deliveries. Without `endpoint`, only destinations with attempts in the range are listed.
+#[utoipa::path(get, path = "/api/stats", params(StatsQuery),
+    responses((status = 200, description = "The buckets, oldest first", body = Stats)))]
+pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> Reply {
+    let stats = call.db.scan(move |reader| {
+        Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), Time::now())?)
+    });
+    large_json(stats.await?).await
+}
+
+/// List what is wrong now, the most urgent first.
+#[utoipa::path(get, path = "/api/alerts", params(EndpointQuery),
+    responses((status = 200, description = "The alerts", body = AlertList)))]
+pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> Reply {
+    let read = call.db.read(move |reader| {
+        endpoints::find_key(reader, endpoint)?;
+        Ok(reader.alerts(Time::now())?)
+    });
+    let mut alerts = read.await?;
+    alerts.retain(|alert| endpoint.is_none() || alert.endpoint_id.is_none() || alert.endpoint_id == endpoint);
+    Ok(HttpResponse::Ok().json(AlertList { alerts }))
+}
+
+/// Post a test message to `HOOKSHELF_ALERT_URL`.
+#[utoipa::path(post, path = "/api/alerts/test", responses((status = 200, description = "How it went", body = AlertTest)))]
+pub async fn test_alert(call: Call) -> Reply {
+    let advice = "Set HOOKSHELF_ALERT_URL to your chat's incoming webhook, and restart the receiver.";
+    let report = Chat::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
+    Ok(HttpResponse::Ok().json(AlertTest { status_code: report.status_code, error: explain(&report) }))
+}

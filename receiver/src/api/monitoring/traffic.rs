@@ -1,0 +1,34 @@
+//! Recent traffic by outcome.
+
+use actix_web::HttpResponse;
+use hookshelf_shared::model::{EndpointId, Time, TrafficMinute};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::access::Call;
+use crate::api::Reply;
+use crate::api::configuration::endpoints;
+use crate::api::input::Query;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct TrafficQuery {
+    /// Only this endpoint's deliveries.
+    endpoint: Option<EndpointId>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Traffic {
+    minutes: Vec<TrafficMinute>,
+}
+
+/// Count the last hour's deliveries by minute and outcome.
+#[utoipa::path(get, path = "/api/traffic", params(TrafficQuery),
+    responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
+pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> Reply {
+    let minutes = call
+        .db
+        .read(move |reader| Ok(reader.traffic(endpoints::find_key(reader, query.endpoint)?, Time::now())?));
+    Ok(HttpResponse::Ok().json(Traffic { minutes: minutes.await? }))
+}

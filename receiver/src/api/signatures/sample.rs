@@ -1,0 +1,105 @@
+//! Sends a made-up event through ingest, so the whole path can be tried without the provider.
+
+use actix_web::{HttpRequest, HttpResponse};
+use hookshelf_shared::model::{DeliveryId, Endpoint, EndpointId, Invalid, Payload, Summary, Target, Time};
+use hookshelf_shared::outbound::SAMPLE_HEADER;
+use hookshelf_shared::signature::Sample;
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::access::Call;
+use crate::api::Reply;
+use crate::api::input::{Fields, Id, Identifies, Json};
+use crate::error::ApiError;
+use crate::ingest::{self, Stored};
+use crate::origin::{base_url, headers_of};
+
+/// What a sample takes from the API's request, so that it seems to have come by the same way.
+const ORIGIN_HEADERS: [&str; 3] = ["host", "x-forwarded-proto", "x-forwarded-host"];
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SampleFields {
+    event_type: Option<String>,
+    /// Text is sent as it is, and any other value as JSON. Its own event id and type hold, if the provider reads them there.
+    #[schema(value_type = Value, required = false)]
+    body: Option<Value>,
+}
+
+impl Fields for SampleFields {}
+
+/// Put a sample, signed as the endpoint's provider would sign it, through ingest.
+#[utoipa::path(post, path = "/api/endpoints/{id}/send", params(("id" = EndpointId, Path)),
+    request_body = Option<SampleFields>, responses((status = 201, description = "The sample", body = Summary)))]
+pub async fn send_sample(
+    call: Call,
+    request: HttpRequest,
+    Id(id): Id<EndpointId>,
+    Json(fields): Json<SampleFields>,
+) -> Reply {
+    let kind = fields.event_type.as_deref().map(str::trim).filter(|kind| !kind.is_empty());
+    if kind.is_some_and(|kind| kind.len() > 200 || kind.contains(char::is_control)) {
+        return Err(Invalid::new("eventType", "must be one line of at most 200 bytes").into());
+    }
+    let body = fields.body.map(|body| body.as_str().map_or_else(|| body.to_string(), str::to_owned));
+    let mut origin = headers_of(&request);
+    origin.retain(|name| ORIGIN_HEADERS.contains(&name));
+    let url = format!("{}/in/{id}", base_url(&call.settings, &origin));
+    loop {
+        // The sample is made from the settings, so they must not be an old copy.
+        call.endpoints.forget(id);
+        let cached = call.endpoints.get(&call.db, id).await?;
+        let endpoint = &cached.route.endpoint;
+        let now = Time::now();
+        let sample = make(endpoint, &url, kind, body.clone(), now)?;
+        let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
+        let head = Payload {
+            method: "POST".into(),
+            target: Target(format!("/in/{id}{}", sample.query)),
+            remote_address: None,
+            headers: origin.iter().chain(marks).chain(sample.headers.iter()).collect(),
+            body: Default::default(),
+        };
+        let fits =
+            sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
+        let (arrival, checked) =
+            ingest::prepare(&call, &cached, head, fits.then(|| sample.body.into()), now).await?;
+        let shared = call.clone();
+        let recorded =
+            call.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
+        if let Some(stored) = Stored::new(recorded, checked) {
+            let id = stored.id.ok_or_else(|| {
+                ApiError::conflict(
+                    "dropped",
+                    "The sample was a repeat or was refused, and the endpoint has no more room for those.",
+                )
+            })?;
+            let summary = call.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
+            return Ok(HttpResponse::Created().json(summary.await?));
+        }
+    }
+}
+
+fn make(
+    endpoint: &Endpoint,
+    url: &str,
+    kind: Option<&str>,
+    body: Option<String>,
+    now: Time,
+) -> Result<Sample, Invalid> {
+    let Some(verifier) = endpoint.settings.verifier() else { return Ok(Sample::unsigned(kind, body)) };
+    // Small enough that JavaScript reads it exactly where it is a number.
+    let serial = rand::random_range(1..1 << 53);
+    let can_sign = || verifier.sample(url, None, None, serial, now).is_some();
+    verifier.sample(url, kind, body, serial, now).ok_or_else(|| {
+        if can_sign() {
+            Invalid::new("body", "cannot be signed in this provider's scheme; give a JSON object, or none")
+        } else {
+            Invalid::new(
+                "secret",
+                "is one that hookshelf cannot sign with, such as a public key; have the provider send a test",
+            )
+        }
+    })
+}

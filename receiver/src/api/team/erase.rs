@@ -1,0 +1,133 @@
+//! Erasing someone's data.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use bytes::Bytes;
+use futures_util::stream;
+use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};
+use hookshelf_shared::model::{EndpointId, Invalid};
+use hookshelf_shared::store::{Erasure, Filter, StoreError};
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::access::Call;
+use crate::activity::Activity;
+use crate::api::Reply;
+use crate::api::configuration::endpoints;
+use crate::api::delivery::selection::with_selection;
+use crate::api::input::{Fields, Json};
+use crate::db::blocking;
+use crate::error::ApiError;
+
+const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+
+with_selection!(body EraseFields {
+    /// Only on this endpoint.
+    endpoint_id: Option<EndpointId>,
+    /// Count, and change nothing.
+    dry_run: Option<bool>,
+    /// Respond with a line of JSON each second, and a last one whose `stage` is `done`, or that has an `error`.
+    progress: Option<bool>,
+});
+
+impl Fields for EraseFields {}
+
+struct Job {
+    call: Call,
+    is_dry_run: bool,
+    progress: Rc<Cell<ErasureProgress>>,
+}
+
+/// Erase the deliveries that match, pending or not, with their replays, duplicates and attempts.
+///
+/// It needs `search`, `q`, `eventId` or `ids`. On SQLite the bytes are gone from the file and its log when it responds.
+/// Their event ids still stop repeats. If it is interrupted, repeat it.
+#[utoipa::path(post, path = "/api/erase", request_body = EraseFields,
+    responses((status = 200, description = "The counts", content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
+pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> Reply {
+    let (filter, EraseFields { endpoint_id, dry_run, progress, .. }) = (fields.filter()?, fields);
+    if filter.search.is_none() && filter.text.is_none() && filter.event_id.is_none() && filter.ids.is_none() {
+        return Err(
+            Invalid::new("search", "give search, q, eventId or ids, to say whose data to erase").into()
+        );
+    }
+    let activity = Activity::new(&call.caller, "deliveries.erase");
+    let start = call.db.scan(move |reader| {
+        let endpoint = endpoint_id.map(|id| endpoints::find(reader, id)).transpose()?;
+        let erasure =
+            Erasure::start(reader, &Filter { endpoint: endpoint.as_ref().map(|it| it.key), ..filter })?;
+        Ok((erasure, endpoint.iter().fold(activity, Activity::on_endpoint)))
+    });
+    let ((erasure, activity), latest) = (start.await?, Rc::default());
+    let job =
+        Job { call, is_dry_run: dry_run == Some(true), progress: Rc::clone(&latest) }.run(erasure, activity);
+    if progress != Some(true) {
+        return Ok(HttpResponse::Ok().json(job.await?));
+    }
+    let lines = stream::unfold((Some(Box::pin(job)), latest), async |(job, latest)| {
+        let mut job = job?;
+        let (line, job) = match timeout(BETWEEN_REPORTS, &mut job).await {
+            Ok(Ok(counts)) => (json!(ErasureProgress { stage: ErasureStage::Done, counts }), None),
+            Ok(Err(error)) => (json!({ "error": error }), None),
+            Err(_) => (json!(latest.get()), Some(job)),
+        };
+        Some((Ok::<_, ApiError>(Bytes::from(format!("{line}\n"))), (job, latest)))
+    });
+    Ok(HttpResponse::Ok()
+        .content_type("application/x-ndjson")
+        .insert_header(("x-accel-buffering", "no"))
+        .streaming(lines))
+}
+
+impl Job {
+    async fn run(self, mut erasure: Erasure, mut activity: Activity) -> Result<Erased, ApiError> {
+        let db = &self.call.db;
+        while erasure.is_searching() {
+            erasure = db.scan(move |reader| Ok(erasure.search(reader).map(|()| erasure)?)).await?;
+            self.report(ErasureStage::Searching, erasure.counts).await?;
+        }
+        if self.is_dry_run {
+            return Ok(erasure.counts);
+        }
+        // It goes round at least once, so that an erasure of nothing is in the audit log too.
+        let mut matches: Arc<[_]> = erasure.take_matches().into();
+        loop {
+            let (batch, counts) = (matches.clone(), erasure.counts);
+            let written = db.write_around_damage(move |txn| {
+                let removed = txn.erase(&batch)?;
+                Ok((removed, activity.save(txn, Erased { erased: counts.erased + removed, ..counts })?))
+            });
+            let removed;
+            (removed, activity) = written.await?;
+            erasure.counts.erased += removed;
+            if removed == 0 {
+                matches = erasure.take_matches().into();
+            }
+            if matches.is_empty() {
+                return self.wipe(erasure.counts).await;
+            }
+            self.report(ErasureStage::Erasing, erasure.counts).await?;
+        }
+    }
+
+    async fn wipe(&self, counts: Erased) -> Result<Erased, ApiError> {
+        self.report(ErasureStage::Wiping, counts).await?;
+        let (database, stop) = (self.call.database.clone(), self.call.stop.clone());
+        match blocking(move || database.wipe_free_space(|| !stop.is_requested())).await? {
+            Err(StoreError::Busy) => Err(ApiError::unavailable(
+                "database_busy",
+                "The deliveries are gone, but a long read, such as a backup, keeps their bytes in SQLite's log.",
+            )),
+            result => Ok(result.map(|()| counts)?),
+        }
+    }
+
+    async fn report(&self, stage: ErasureStage, counts: Erased) -> Result<(), ApiError> {
+        self.progress.set(ErasureProgress { stage, counts });
+        self.call.between_batches().await
+    }
+}

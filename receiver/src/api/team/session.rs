@@ -1,0 +1,81 @@
+//! Signing in to the dashboard, and out.
+
+use actix_web::http::header::SET_COOKIE;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use cookie::{Cookie, SameSite};
+use hookshelf_shared::api::Identity;
+use hookshelf_shared::model::Secret;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::access::Call;
+use crate::access::credentials::{
+    COOKIE, SESSION_LIFE, bearer, caller_with_token, new_session, session_hash, sessions, unauthorized,
+};
+use crate::api::Reply;
+use crate::api::input::{Fields, Json};
+use crate::budget::Account;
+use crate::error::ApiError;
+use crate::origin::{called_scheme, headers_of};
+use crate::state::State;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    /// The admin token or a named one, unless it is in `Authorization`.
+    token: Option<Secret>,
+}
+
+impl Fields for SignIn {
+    /// Anyone can send this request.
+    const LARGEST: usize = 8 << 10;
+    const ACCOUNT: Account = Account::SignIn;
+}
+
+/// Sign in: trade a token for a cookie that lasts 30 days, or until the token ends.
+#[utoipa::path(post, path = "/api/session", request_body = Option<SignIn>,
+    responses((status = 204, description = "The cookie is set")))]
+pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Json<SignIn>) -> Reply {
+    let Some(token) = &state.settings.admin_token else {
+        return Err(ApiError::conflict(
+            "no_admin_token",
+            "No sign-in is needed: HOOKSHELF_ADMIN_TOKEN is not set.",
+        ));
+    };
+    let offered =
+        fields.token.map(|token| token.expose().to_owned()).or_else(|| bearer(&headers_of(&request)));
+    let caller = caller_with_token(&state, token, &offered.unwrap_or_default()).await?;
+    let problem = "token: that is not the admin token, nor a named token that is still valid";
+    let session = new_session(&*caller.ok_or_else(|| unauthorized(problem).at("token"))?);
+    let hash = session_hash(token, &session);
+    state.db.write(move |txn| Ok(txn.start_session(&hash, txn.now + SESSION_LIFE)?)).await?;
+    Ok(with_cookie(&request, &session, SESSION_LIFE.as_secs()))
+}
+
+/// Say whose token or cookie this request has.
+#[utoipa::path(get, path = "/api/session", responses((status = 200, description = "The caller", body = Identity)))]
+pub async fn get_session(call: Call) -> HttpResponse {
+    HttpResponse::Ok().json(&call.caller.identity)
+}
+
+/// Sign out: end the session of this request's cookie.
+#[utoipa::path(delete, path = "/api/session", responses((status = 204, description = "The cookie is void")))]
+pub async fn sign_out(state: Data<State>, request: HttpRequest) -> Reply {
+    if let Some(token) = &state.settings.admin_token {
+        let hashes: Vec<_> =
+            sessions(&headers_of(&request)).iter().map(|it| session_hash(token, it)).collect();
+        state.db.write(move |txn| Ok(hashes.iter().try_for_each(|hash| txn.end_session(hash))?)).await?;
+    }
+    Ok(with_cookie(&request, "", 0))
+}
+
+fn with_cookie(request: &HttpRequest, value: &str, seconds: u64) -> HttpResponse {
+    let cookie = Cookie::build((COOKIE, value))
+        .max_age(cookie::time::Duration::seconds(seconds as i64))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(called_scheme(&headers_of(request)) == "https");
+    HttpResponse::NoContent().insert_header((SET_COOKIE, cookie.to_string())).finish()
+}

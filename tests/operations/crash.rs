@@ -1,0 +1,152 @@
+//! Kills and freezes every role at random, under load, with an app that fails, stalls and resets.
+//! The settings are encrypted, senders wait for the app's response, and a script reshapes half of the bodies.
+//! `CRASH_KILLS` makes the run longer, and `CRASH_SEED` makes it another.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{scope, sleep};
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::harness::*;
+
+const SENDERS: usize = 4;
+const SCRIPT: &str = "function handler(webhook) {
+    if (webhook.body.startsWith('0-') || webhook.body.startsWith('1-')) webhook.body += ' reshaped'
+    return webhook
+}";
+
+fn as_sent(body: &str) -> String {
+    if body.starts_with(['0', '1']) { format!("{body} reshaped") } else { body.into() }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+fn unreliable_app(seed: u64) -> App {
+    let random = Mutex::new(StdRng::seed_from_u64(seed));
+    App::new(move |_| {
+        let luck = random.lock().unwrap().random_range(0..200);
+        match luck {
+            0 => {
+                sleep(Duration::from_millis(600));
+                answer(200)
+            }
+            1..10 => None,
+            10..30 => answer(500),
+            _ => answer(200),
+        }
+    })
+}
+
+/// Sends until `is_over`, and gives the id and the body of each request that was acknowledged.
+fn send_steadily(sender: usize, endpoint: &str, port: u16, is_over: &AtomicBool) -> Vec<(String, String)> {
+    let mut acknowledged = Vec::new();
+    for number in (0usize..).take_while(|_| !is_over.load(SeqCst)) {
+        let event = format!("{sender}-{number}");
+        let body = format!("{event} {}", "é".repeat(number * 97 % 5000));
+        let reply = Connection::try_open(port)
+            .and_then(|mut connection| connection.send(&github(endpoint, SECRET, &event, &body)));
+        acknowledged.extend(reply.filter(|reply| reply.status() == 200).map(|reply| (reply.id(), body)));
+        sleep(Duration::from_millis(15));
+    }
+    acknowledged
+}
+
+fn wreak_havoc(rig: &mut Rig, kills: u64, random: &mut StdRng) {
+    for _ in 0..kills {
+        if random.random_bool(0.15) {
+            let frozen = rig.forwarders.get(random.random_range(0..4)).unwrap_or(&rig.receiver);
+            frozen.signal(Signal::STOP);
+            sleep(Duration::from_millis(random.random_range(0..1500)));
+            frozen.signal(Signal::CONT);
+        }
+        sleep(Duration::from_millis(random.random_range(0..250)));
+        if random.random_bool(0.4) {
+            rig.restart_receiver(Signal::KILL);
+        } else {
+            drop(rig.forwarders.swap_remove(random.random_range(0..3)));
+            rig.add_forwarder();
+        }
+    }
+}
+
+#[test]
+fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
+    let (kills, seed) = (setting("CRASH_KILLS", 25), setting("CRASH_SEED", 1));
+    let key = ("ENCRYPTION_KEY", "made-up-key-for-the-crash-test-0123456789");
+    let mut rig = Rig::with(3, &[("LEASE_MS", "1000"), ("FORWARD_TIMEOUT_MS", "500"), key]);
+    let (app, port) = (unreliable_app(seed), rig.port);
+    rig.scratch.set("PORT", &port.to_string());
+    let endpoint = rig.endpoint(verified("github", &app));
+    let retry = json!({ "maxAttempts": 100, "baseMs": 5, "maxDelayMs": 50 });
+    let changed = rig.change(&endpoint, json!({ "retry": retry, "respondFrom": { "destination": "default", "withinMs": 40 } }));
+    let destination = format!("/api/destinations/{}", changed["destinations"][0]["id"].text());
+    rig.patch(&destination, json!({ "transform": SCRIPT })).expect(200);
+
+    let is_over = AtomicBool::new(false);
+    let acknowledged: Vec<(String, String)> = scope(|scope| {
+        let (endpoint, is_over) = (&endpoint, &is_over);
+        let senders: Vec<_> = (0..SENDERS)
+            .map(|sender| scope.spawn(move || send_steadily(sender, endpoint, port, is_over)))
+            .collect();
+        let havoc = scope.spawn(|| wreak_havoc(&mut rig, kills, &mut StdRng::seed_from_u64(seed))).join();
+        is_over.store(true, SeqCst);
+        havoc.unwrap();
+        senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect()
+    });
+    // Three attempts lost in a row make a delivery dead, by design; a replay then brings it in.
+    let dead = rig.drained(&endpoint)["dead"].clone();
+    rig.post(&format!("/api/endpoints/{endpoint}/replay"), json!({})).expect(200);
+    let counts = rig.drained(&endpoint);
+
+    let seen = app.seen();
+    let mut attempts_seen: HashMap<String, HashSet<String>> = HashMap::new();
+    for request in &seen {
+        assert!(
+            attempts_seen
+                .entry(request.id())
+                .or_default()
+                .insert(request.all("x-hookshelf-attempt").concat()),
+            "an attempt was made twice"
+        );
+    }
+    let bodies: HashSet<&[u8]> = seen.iter().map(|request| &request.body[..]).collect();
+    let mut lost = 0;
+    for (id, body) in &acknowledged {
+        let delivery = rig.delivery(id);
+        assert!(
+            delivery["bodyText"] == *body && bodies.contains(as_sent(body).as_bytes()),
+            "{id} is damaged or never arrived"
+        );
+        let history = delivery["attemptHistory"].list();
+        let recorded: HashSet<String> =
+            history.iter().map(|attempt| attempt["attempt"].to_string()).collect();
+        assert!(
+            attempts_seen.get(id).is_none_or(|seen| seen.is_subset(&recorded)),
+            "{id} has an attempt that is not recorded"
+        );
+        assert!(
+            history[..history.len() - 1].iter().all(|attempt| attempt["error"].is_string()),
+            "{id} was repeated for no reason"
+        );
+        lost += history.iter().filter(|attempt| attempt["durationMs"].is_null()).count();
+    }
+
+    for status in ["captured", "pending", "duplicate", "delivered", "failed", "dead"] {
+        let stored = rig.rows(&format!("delivery WHERE status = '{status}'"));
+        assert_eq!(counts[status], stored, "{status}");
+    }
+    counts.has(json!({ "unresolved": 0, "failed": 0 }));
+    rig.scratch.assert_file_is_sound();
+    assert!(!acknowledged.is_empty());
+    println!(
+        "{kills} kills: {} acknowledged, {} requests at the app, {lost} attempts lost, {dead} dead and replayed",
+        acknowledged.len(),
+        seen.len()
+    );
+}

@@ -1,0 +1,5 @@
+//! Explaining, recovering and renewing signatures.
+
+mod diagnosis;
+mod recovery;
+mod signing;
