@@ -28,11 +28,23 @@ struct Peer {
 
 impl Peer {
     fn start() -> Option<Self> {
-        let signature = json!({ "type": "payload-hmac-sha256", "secret": SECRET, "parameter": { "source": "header", "name": "X-Hub-Signature-256" } });
+        let signature = json!({
+            "type": "payload-hmac-sha256",
+            "secret": SECRET,
+            "parameter": { "source": "header", "name": "X-Hub-Signature-256" },
+        });
         // The second rule never holds, so it responds with 200 after the check and starts no command. A
         // wrong signature gets 500.
-        let never = json!({ "type": "value", "value": "never", "parameter": { "source": "header", "name": "X-GitHub-Event" } });
-        let hook = json!({ "id": "github", "execute-command": "true", "trigger-rule": { "and": [{ "match": signature }, { "match": never }] } });
+        let never = json!({
+            "type": "value",
+            "value": "never",
+            "parameter": { "source": "header", "name": "X-GitHub-Event" },
+        });
+        let hook = json!({
+            "id": "github",
+            "execute-command": "true",
+            "trigger-rule": { "and": [{ "match": signature }, { "match": never }] },
+        });
         let scratch = Scratch::on_sqlite(&[]);
         std::fs::write(scratch.path("hooks.json"), json!([hook]).to_string()).unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

@@ -1,6 +1,7 @@
 //! The calls that a sender's request can cause: fetching a provider's key, and confirming a subscription.
 //!
-//! A stranger chooses which key is asked for, so each endpoint has its own cache, its own turn to call and its own rate.
+//! A stranger chooses which key is asked for, so each endpoint has its own cache, its own turn to call and
+//! its own rate.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -52,7 +52,8 @@ pub fn run(
     run_on(Vec::new(), settings, database, public, stop, ready)
 }
 
-/// The same on sockets that are open already, in place of the settings' addresses: the main one, and then the one for ingest.
+/// The same on sockets that are open already, in place of the settings' addresses: the main one, and then the
+/// one for ingest.
 pub fn run_on(
     sockets: Vec<TcpListener>,
     settings: &Settings,

@@ -27,8 +27,8 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
             {
                 if !stdin().is_terminal() {
                     bail!(
-                        "a provider needs its secret; give --secret-env VAR, --secret-file FILE (- for standard input), or \
-                         --awaiting-secret to set it later"
+                        "a provider needs its secret; give --secret-env VAR, --secret-file FILE (- for \
+                         standard input), or --awaiting-secret to set it later"
                     );
                 }
                 options.secret_file = Some("-".into());
@@ -38,7 +38,8 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
             let created = api.post("endpoints", &fields).await?;
             if is_taken {
                 remark(
-                    "Another endpoint has this name, so commands need an id; `endpoints set --name` renames one.",
+                    "Another endpoint has this name, so commands need an id; `endpoints set --name` renames \
+                     one.",
                 );
             }
             api.print(&created, views::endpoint)

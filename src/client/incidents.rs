@@ -83,14 +83,28 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
     let endpoints = api.endpoints().await?;
     api.print(&list, |FailureList { failures }| {
         let Some(largest) = failures.first() else { return "No delivery is unresolved.".into() };
-        let mut rows = vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
-        rows.extend(failures.iter().map(|Failure { key, count, destination_id, event_type, status_code, first_at, message, .. }| {
+        let mut rows =
+            vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
+        for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures
+        {
             let place = place(&endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
-            [key.to_string(), count.to_string(), place, shown(event_type.as_ref()), shown(*status_code), local_time(*first_at), inert(message)]
-        }));
+            rows.push([
+                key.to_string(),
+                count.to_string(),
+                place,
+                shown(event_type.as_ref()),
+                shown(*status_code),
+                local_time(*first_at),
+                inert(message),
+            ]);
+        }
         format!(
-            "{}\n\nTo see one of the first row: hookshelf show {}\nOnce that cause is fixed:    hookshelf replay {} --failure {} --wait",
-            table(&rows), largest.sample_id, largest.endpoint_id, largest.key
+            "{}\n\nTo see one of the first row: hookshelf show {}\nOnce that cause is fixed:    hookshelf \
+             replay {} --failure {} --wait",
+            table(&rows),
+            largest.sample_id,
+            largest.endpoint_id,
+            largest.key
         )
     })
 }

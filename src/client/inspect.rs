@@ -75,7 +75,8 @@ pub async fn explain(
     bulk::recover_all(api, endpoint.id).await
 }
 
-/// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a test expects.
+/// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a
+/// test expects.
 pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
     let found = api.endpoint(&endpoint).await?;
     if selection.event_type.is_some() && found.provider.is_none() {
@@ -100,7 +101,8 @@ pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> any
         query["before"] = json!(page.next_before);
         if Instant::now() >= deadline && page.next_before.is_none() {
             bail!(
-                "no matching delivery came to {endpoint} within {timeout} s; `hookshelf tail` shows what did, refused ones too"
+                "no matching delivery came to {endpoint} within {timeout} s; `hookshelf tail` shows what \
+                 did, refused ones too"
             );
         }
     }

@@ -98,7 +98,12 @@ async fn count_copies(
     enough: u64,
 ) -> anyhow::Result<u64> {
     let limit = enough.clamp(20, 500);
-    let mut query = json!({ "status": status, "since": replayed.queued_since, "until": replayed.queued_until, "limit": limit });
+    let mut query = json!({
+        "status": status,
+        "since": replayed.queued_since,
+        "until": replayed.queued_until,
+        "limit": limit,
+    });
     let mut count = 0;
     loop {
         let page: Page = api.get(&with_query(&deliveries_path(Some(endpoint)), query.clone())).await?;

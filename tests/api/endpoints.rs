@@ -5,7 +5,13 @@ use crate::harness::*;
 #[test]
 fn what_a_get_gave_can_be_edited_and_sent_back() {
     let rig = Rig::with(0, &[]);
-    let fields = json!({ "name": "a", "provider": "github", "secret": SECRET, "forwardUrl": NOWHERE, "retry": { "baseMs": 5 } });
+    let fields = json!({
+        "name": "a",
+        "provider": "github",
+        "secret": SECRET,
+        "forwardUrl": NOWHERE,
+        "retry": { "baseMs": 5 },
+    });
     let mut shown = rig.post("/api/endpoints", fields).expect(201);
     let id = shown["id"].text().to_owned();
     shown.has(json!({

@@ -26,7 +26,12 @@ fn the_status_line_decides() {
     ];
     for (code, status, attempts) in cases {
         let delivery = rig.finished(&rig.deliver(&endpoint, code.to_string()));
-        delivery.has(json!({ "status": status, "attempts": attempts, "unresolved": code >= 300, "nextAttemptAt": null }));
+        delivery.has(json!({
+            "status": status,
+            "attempts": attempts,
+            "unresolved": code >= 300,
+            "nextAttemptAt": null,
+        }));
         assert_eq!(delivery["attemptHistory"].each("statusCode"), json!(vec![code; attempts]));
         if code == 302 {
             delivery["attemptHistory"][0]["error"].mentions("/elsewhere");

@@ -8,7 +8,15 @@ fn each_destination_has_its_own_filter_headers_policy_and_history() {
     let endpoint = rig.endpoint(json!({ "provider": "stripe", "secret": SECRET }));
     let filter = json!({ "eventTypes": ["invoice.*"] });
     rig.destination(&endpoint, &good, json!({ "filter": filter, "headers": { "X-App": "app-token" } }));
-    rig.destination(&endpoint, &bad, json!({ "name": "b", "filter": { "body": { "/paid": true } }, "retry": { "maxAttempts": 2, "baseMs": 1 } }));
+    rig.destination(
+        &endpoint,
+        &bad,
+        json!({
+            "name": "b",
+            "filter": { "body": { "/paid": true } },
+            "retry": { "maxAttempts": 2, "baseMs": 1 },
+        }),
+    );
     let send = |secret: &str, body: Value| {
         rig.finished(&rig.send(&stripe(&endpoint, secret, 0, &body.to_string()).with("X-App", "theirs")).id())
     };

@@ -4,7 +4,11 @@ use crate::harness::*;
 
 fn responding(rig: &Rig, app: &App, within_ms: u32) -> String {
     let respond_from = json!({ "destination": "default", "withinMs": within_ms });
-    rig.endpoint(json!({ "forwardUrl": app.url("/"), "respondFrom": respond_from, "retry": { "maxAttempts": 2, "baseMs": 1 } }))
+    rig.endpoint(json!({
+        "forwardUrl": app.url("/"),
+        "respondFrom": respond_from,
+        "retry": { "maxAttempts": 2, "baseMs": 1 },
+    }))
 }
 
 #[track_caller]
@@ -15,7 +19,8 @@ fn assert_usual(response: &Message) {
 #[test]
 fn a_final_response_goes_back_whole_and_inert() {
     let (rig, body) = (Rig::new(), random_bytes(1 << 20));
-    let head = "HTTP/1.1 201 X\r\ncontent-type: text/html\r\ncontent-encoding: br\r\nset-cookie: a=b\r\ncontent-length: 1048576\r\n\r\n";
+    let head = "HTTP/1.1 201 X\r\ncontent-type: text/html\r\ncontent-encoding: br\r\nset-cookie: \
+                a=b\r\ncontent-length: 1048576\r\n\r\n";
     let app = App::raw([head.as_bytes(), &body].concat());
     let pulled = rig.endpoint(json!({ "name": "pulled" }));
     let listener = rig.client(&format!("listen pulled --to {} --name pc", app.port));

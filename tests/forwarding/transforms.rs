@@ -128,7 +128,8 @@ fn a_script_that_does_not_load_is_refused_with_its_line() {
 
     std::fs::create_dir(rig.scratch.path("in")).unwrap();
     let manifest = format!(
-        "[[endpoints]]\nname = 'test'\n[[endpoints.destinations]]\nname = 'app'\nurl = '{NOWHERE}'\ntransformFile = 'a.js'"
+        "[[endpoints]]\nname = 'test'\n[[endpoints.destinations]]\nname = 'app'\nurl = \
+         '{NOWHERE}'\ntransformFile = 'a.js'"
     );
     std::fs::write(rig.scratch.path("in/all.toml"), manifest).unwrap();
     std::fs::write(rig.scratch.path("in/a.js"), handler(")")).unwrap();
@@ -145,7 +146,8 @@ fn forwarders_and_listeners_send_what_it_makes_and_the_history_shows_that() {
     let (rig, apps) = (Rig::new(), [App::always(200), App::always(200)]);
     let endpoint = rig.endpoint(json!({ "provider": "github", "secret": SECRET }));
     let script = handler(
-        "w.cancel = w.eventId === 'skip'; w.payload.type = w.eventType.toUpperCase(); w.method = 'put'; w.path = '/new'",
+        "w.cancel = w.eventId === 'skip'; w.payload.type = w.eventType.toUpperCase(); w.method = 'put'; \
+         w.path = '/new'",
     );
     rig.destination(
         &endpoint,

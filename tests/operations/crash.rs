@@ -84,7 +84,13 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
     rig.scratch.set("PORT", &port.to_string());
     let endpoint = rig.endpoint(verified("github", &app));
     let retry = json!({ "maxAttempts": 100, "baseMs": 5, "maxDelayMs": 50 });
-    let changed = rig.change(&endpoint, json!({ "retry": retry, "respondFrom": { "destination": "default", "withinMs": 40 } }));
+    let changed = rig.change(
+        &endpoint,
+        json!({
+            "retry": retry,
+            "respondFrom": { "destination": "default", "withinMs": 40 },
+        }),
+    );
     let destination = format!("/api/destinations/{}", changed["destinations"][0]["id"].text());
     rig.patch(&destination, json!({ "transform": SCRIPT })).expect(200);
 

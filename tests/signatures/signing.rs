@@ -52,7 +52,12 @@ fn every_provider_with_a_shared_secret_gives_a_sample_that_is_relayed() {
             "adyen" => ("5ec2e7", Value::Null),
             _ => ("c2VjcmV0", Value::Null),
         };
-        let endpoint = rig.endpoint(json!({ "provider": provider["id"], "secret": secret, "scheme": scheme, "forwardUrl": app.url("/") }));
+        let endpoint = rig.endpoint(json!({
+            "provider": provider["id"],
+            "secret": secret,
+            "scheme": scheme,
+            "forwardUrl": app.url("/"),
+        }));
         let signs_only_forms = ["mandrill", "plivo"].contains(&provider["id"].text());
         let own = if signs_only_forms { json!("mine=1") } else { json!({ "mine": "x".repeat(40) }) };
         for fields in [json!({}), json!({}), json!({ "body": own })] {

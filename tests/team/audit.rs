@@ -51,9 +51,10 @@ fn each_change_has_an_entry_and_no_secret_is_in_any() {
 
     let entries = rig.get("/api/audit").expect(200)["entries"].clone();
     let actions: Vec<&str> = entries.list().iter().rev().map(|entry| entry["action"].text()).collect();
-    let expected = "endpoint.create destination.create token.create endpoint.update deliveries.recover deliveries.replay \
-        delivery.replay destination.create destination.update destination.delete delivery.delete deliveries.delete \
-        deliveries.erase endpoint.update destination.delete endpoint.delete token.revoke";
+    let expected = "endpoint.create destination.create token.create endpoint.update deliveries.recover \
+                    deliveries.replay delivery.replay destination.create destination.update \
+                    destination.delete delivery.delete deliveries.delete deliveries.erase endpoint.update \
+                    destination.delete endpoint.delete token.revoke";
     assert_eq!(actions.join(" "), expected);
     assert!(!entries.to_string().contains("hidden") && !entries.to_string().contains(SECRET), "{entries}");
     assert_eq!(rig.client_json(&format!("audit {endpoint}"))["entries"].list().len(), actions.len() - 3);

@@ -41,7 +41,10 @@ pub fn refusing_other_input(route: Route, operation: &'static Operation) -> Rout
 fn check_query(query: &str, operation: &Operation) -> Result<(), ApiError> {
     let is_taken = |name: &str| {
         let mut parameters = operation.parameters.iter().flatten();
-        parameters.any(|it| matches!(it, RefOr::T(Parameter { parameter_in: ParameterIn::Query, name: taken, .. }) if taken == name))
+        parameters.any(|parameter| match parameter {
+            RefOr::T(Parameter { parameter_in: ParameterIn::Query, name: taken, .. }) => taken == name,
+            _ => false,
+        })
     };
     let Some((name, _)) = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !is_taken(name)) else {
         return Ok(());

@@ -5,21 +5,23 @@ use std::net::{IpAddr, SocketAddr};
 
 use rustls::{AlertDescription, CertificateError};
 
-pub const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user name and a password, or others than it got. Put them in its URL, in \
-     HOOKSHELF_FORWARD_PROXY or --proxy.";
-pub const CLIENT_CERTIFICATE: &str = "The app wants a client certificate, and got none or one that it does not trust. \
-    Set the destination's tls.clientCertificate and tls.clientKey.";
+pub const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user name and a password, or \
+                                        others than it got. Put them in its URL, in HOOKSHELF_FORWARD_PROXY \
+                                        or --proxy.";
+pub const CLIENT_CERTIFICATE: &str = "The app wants a client certificate, and got none or one that it does \
+                                      not trust. Set the destination's tls.clientCertificate and \
+                                      tls.clientKey.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
     #[error(
-        "The destination's host name could not be resolved ({0}). Check its spelling, and that the forwarder's \
-         machine or container knows it."
+        "The destination's host name could not be resolved ({0}). Check its spelling, and that the \
+         forwarder's machine or container knows it."
     )]
     Unresolved(io::Error),
     #[error(
-        "The connection was refused: nothing listens at {0}. Start the app, or check the port. In a container, \
-         localhost is that container unless it uses host networking."
+        "The connection was refused: nothing listens at {0}. Start the app, or check the port. In a \
+         container, localhost is that container unless it uses host networking."
     )]
     Refused(SocketAddr),
     #[error("Could not connect to {0}: {1}. Check the address, and any firewall on the way.")]
@@ -29,12 +31,14 @@ pub enum DialError {
     #[error("{CLIENT_CERTIFICATE}")]
     ClientCertificate,
     #[error(
-        "The address {0} is denied by HOOKSHELF_FORWARD_DENY. To permit it, add it to HOOKSHELF_FORWARD_ALLOW, then replay."
+        "The address {0} is denied by HOOKSHELF_FORWARD_DENY. To permit it, add it to \
+         HOOKSHELF_FORWARD_ALLOW, then replay."
     )]
     Denied(IpAddr),
     #[error(
-        "The destination's host name could not be resolved here, so HOOKSHELF_FORWARD_DENY cannot judge where the \
-         proxy would connect. Make the name known to this machine, or leave the judging to the proxy and unset that."
+        "The destination's host name could not be resolved here, so HOOKSHELF_FORWARD_DENY cannot judge \
+         where the proxy would connect. Make the name known to this machine, or leave the judging to the \
+         proxy and unset that."
     )]
     CannotJudge,
     #[error("The proxy cannot be reached ({0}). Check HOOKSHELF_FORWARD_PROXY, or --proxy.")]
@@ -42,8 +46,8 @@ pub enum DialError {
     #[error("{PROXY_WANTS_PASSWORD}")]
     ProxyPassword,
     #[error(
-        "The proxy responded {0} when asked to connect. Check that it allows this host and port, and can reach them. \
-         To go around it, add the host to HOOKSHELF_FORWARD_NO_PROXY."
+        "The proxy responded {0} when asked to connect. Check that it allows this host and port, and can \
+         reach them. To go around it, add the host to HOOKSHELF_FORWARD_NO_PROXY."
     )]
     ProxyRefused(u16),
 }
@@ -73,8 +77,8 @@ fn tls_advice(error: &io::Error) -> &'static str {
             "The app's certificate is malformed, or of version 1. Make one with a subjectAltName"
         }
         Some(rustls::Error::InvalidCertificate(_)) => {
-            "The app's certificate is not trusted. Give it, or its authority's, as the destination's tls.ca or in \
-             SSL_CERT_FILE; with hookshelf listen, as --ca-file"
+            "The app's certificate is not trusted. Give it, or its authority's, as the destination's tls.ca \
+             or in SSL_CERT_FILE; with hookshelf listen, as --ca-file"
         }
         Some(rustls::Error::AlertReceived(AlertDescription::ProtocolVersion)) => {
             "The app must offer TLS 1.2 or later"

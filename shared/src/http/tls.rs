@@ -96,7 +96,8 @@ fn client_identity(tls: &Tls) -> Result<ClientIdentity, Invalid> {
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
         .ok()
         .and_then(|key| PROVIDER.key_provider.load_private_key(key).ok());
-    let problem = "must be a private key as PEM text, with no passphrase: RSA of 2,048 to 4,096 bits, P-256, P-384 or Ed25519";
+    let problem = "must be a private key as PEM text, with no passphrase: RSA of 2,048 to 4,096 bits, \
+                   P-256, P-384 or Ed25519";
     let key = key.ok_or_else(|| Invalid::new(KEY, problem))?;
     // rustls would make this check too, but refuses the version 1 certificates that `openssl x509 -req` makes.
     let certified =

@@ -92,7 +92,8 @@ pub struct Counts {
     pub unresolved: i64,
     /// Those among the captured whose sender got an error, and that have not been recovered.
     pub refused: i64,
-    /// Requests that got a response and were not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the deliveries were
+    /// Requests that got a response and were not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the
+    /// deliveries were
     /// last deleted.
     pub dropped: i64,
 }

@@ -21,7 +21,8 @@ pub struct DeliveryFilter {
     /// Each header must have this value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
-    /// Each JSON pointer must lead to this value, or to any item of a list. A form's fields, and the JSON in them, count too.
+    /// Each JSON pointer must lead to this value, or to any item of a list. A form's fields, and the JSON in
+    /// them, count too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub body: Option<BTreeMap<String, Value>>,
@@ -208,9 +209,11 @@ mod tests {
         let matches = |filter: Value| {
             serde_json::from_value::<DeliveryFilter>(filter).unwrap().matches(Some("x"), &payload)
         };
-        assert!(matches(
-            json!({ "eventTypes": ["y", "x"], "headers": { "A": "2" }, "body": { "/a~1b/0/n": 1, "/a~1b/0/none": null, "/s": "é" } })
-        ));
+        assert!(matches(json!({
+            "eventTypes": ["y", "x"],
+            "headers": { "A": "2" },
+            "body": { "/a~1b/0/n": 1, "/a~1b/0/none": null, "/s": "é" },
+        })));
         for filter in [
             json!({ "eventTypes": ["x"], "headers": { "a": "3" } }),
             json!({ "body": { "/absent": null } }),

@@ -22,7 +22,8 @@ pub struct Progress {
     pub recent: i64,
     /// What the clock read when its times were last written. If that is in the future, the clock has gone back.
     pub scheduled_at: Time,
-    /// For a pull destination: when a listener last asked for work, and until when it counts as online. Zero if none has.
+    /// For a pull destination: when a listener last asked for work, and until when it counts as online. Zero
+    /// if none has.
     pub last_seen_at: Time,
     pub online_until: Time,
 }

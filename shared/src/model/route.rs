@@ -46,8 +46,9 @@ impl Route {
             self.destinations.iter().filter(|it| it.settings.shorthand.holds_past_signed_time(settings));
         let aging = aging.map(|destination| {
             format!(
-                "The destination {} holds deliveries while the app is down, and their signatures expire within minutes. \
-                 Set its signing to refresh, or an app that verifies will refuse them after an outage.",
+                "The destination {} holds deliveries while the app is down, and their signatures expire \
+                 within minutes. Set its signing to refresh, or an app that verifies will refuse them after \
+                 an outage.",
                 destination.name.as_deref().unwrap_or_default()
             )
         });

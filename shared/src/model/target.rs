@@ -7,7 +7,8 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 
 /// A request's path and query, undecoded: `/in/ID/sub/path?query`.
 ///
-/// For some providers hookshelf adds notes after a `#`, which no request can have: `secret=NAME` for a parameter that is
+/// For some providers hookshelf adds notes after a `#`, which no request can have: `secret=NAME` for a
+/// parameter that is
 /// never shown, and `scope=TEXT` for what a repeat of the event shares besides its id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);

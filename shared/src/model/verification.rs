@@ -103,7 +103,8 @@ impl EndpointSettings {
             (None, None) => Ok(()),
             (Some(provider), None) if provider.needs_secret() && !self.awaiting_secret => {
                 let problem = format!(
-                    "is needed with a provider; to verify nothing, clear both, and to give it later, set awaitingSecret. {}",
+                    "is needed with a provider; to verify nothing, clear both, and to give it later, set \
+                     awaitingSecret. {}",
                     provider.secret_hint
                 );
                 refuse("secret", &problem)

@@ -96,7 +96,9 @@ pub fn backlog(place: &str, count: i64) -> Texts {
 
 pub fn no_forwarder() -> Texts {
     Texts {
-        firing: "No forwarder is running, so nothing reaches the apps. Deliveries are kept; start `hookshelf forwarder`.".into(),
+        firing: "No forwarder is running, so nothing reaches the apps. Deliveries are kept; start \
+                 `hookshelf forwarder`."
+            .into(),
         all_clear: "A forwarder is running again.".into(),
     }
 }

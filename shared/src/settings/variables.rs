@@ -111,8 +111,8 @@ impl Variables {
         self.0.retain(|name, value| !is_link(name, value) && !describes_service(name));
         (self.0.len() < before).then(|| {
             format!(
-                "ignoring {} {PREFIX}* variables that Kubernetes set to describe a Service; `enableServiceLinks: false` \
-                 turns them off",
+                "ignoring {} {PREFIX}* variables that Kubernetes set to describe a Service; \
+                 `enableServiceLinks: false` turns them off",
                 before - self.0.len()
             )
         })

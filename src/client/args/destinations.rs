@@ -101,7 +101,8 @@ pub struct Options {
     /// The whole filter, such as '{"body":{"/livemode":true}}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     filter: Option<Value>,
-    /// Add a header whose value is in a variable, such as Authorization=APP_TOKEN. Together they replace the present ones
+    /// Add a header whose value is in a variable, such as Authorization=APP_TOKEN. Together they replace the
+    /// present ones
     #[arg(long, value_name = "NAME=VAR", value_parser = split_at_equals)]
     header_env: Vec<(String, String)>,
     /// While the app is down, hold deliveries rather than give up

@@ -180,7 +180,10 @@ impl Options {
             "toleranceSeconds": self.tolerance_seconds,
             "expectEverySeconds": self.expect_every_seconds,
             "retentionSeconds": self.retention_seconds,
-            "respondFrom": self.respond_from.as_ref().map(|name| json!({ "destination": name, "withinMs": self.respond_within_ms })),
+            "respondFrom": self.respond_from.as_ref().map(|name| json!({
+                "destination": name,
+                "withinMs": self.respond_within_ms,
+            })),
             "retry": self.retry,
             "scheme": self.scheme,
             "response": self.response,

@@ -27,8 +27,9 @@ pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> Reply {
         let route = endpoints::find_readable(**txn, id)?;
         let settings = &route.endpoint.settings;
         let secret = settings.secret.as_ref().filter(|_| settings.can_reveal_secret).ok_or_else(|| {
-            let message = "There is no secret to show: only one that a handshake brought and that must be pasted back \
-                is shown, once. To start again, clear the secret, set awaitingSecret, and have the provider send another.";
+            let message = "There is no secret to show: only one that a handshake brought and that must be \
+                           pasted back is shown, once. To start again, clear the secret, set \
+                           awaitingSecret, and have the provider send another.";
             ApiError::conflict("nothing_to_reveal", message)
         })?;
         let mut after = route.clone();

@@ -27,7 +27,8 @@ impl Fields for BulkReplayFields {}
 
 /// Replay an endpoint's unresolved deliveries, oldest first, to the destinations that missed them.
 ///
-/// With the `status` delivered or captured, it takes those instead. Repeating the call resumes it, and sends nothing twice. It never takes a refused delivery.
+/// With the `status` delivered or captured, it takes those instead. Repeating the call resumes it, and sends
+/// nothing twice. It never takes a refused delivery.
 #[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
     request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
 pub async fn replay_endpoint(
@@ -45,7 +46,11 @@ pub async fn replay_endpoint(
         Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
     let activity = Activity::new(&call.caller, "deliveries.replay")
         .with_selection(&fields.filter()?)
-        .with_options(json!({ "destinationId": destination, "signing": signing, "again": again.filter(|again| *again) }));
+        .with_options(json!({
+            "destinationId": destination,
+            "signing": signing,
+            "again": again.filter(|again| *again),
+        }));
     // The replay has its own rule for the status, under which one destination's result can count.
     let filter = Filter { status: None, ..fields.filter()? };
     let start = call.db.read(move |reader| {

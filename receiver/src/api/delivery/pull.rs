@@ -84,7 +84,8 @@ async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> 
 /// Lease a pull destination's next forward.
 ///
 /// The claim is the request as the app is to get it, so it holds any secret that is in its headers.
-/// A held response never has a claim, since its client may have gone: it ends when one is due, and the client asks again.
+/// A held response never has a claim, since its client may have gone: it ends when one is due, and the client
+/// asks again.
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
 pub async fn claim_forward(

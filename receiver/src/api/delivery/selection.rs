@@ -40,7 +40,8 @@ macro_rules! with_selection {
             until: Option<hookshelf_shared::model::Time>,
             /// Literal text in the body or the sub-path.
             q: Option<String>,
-            /// Up to 20 terms that must all hold: a word, a `"quoted phrase"`, `/json/pointer=value` or `header:name=value`.
+            /// Up to 20 terms that must all hold: a word, a `"quoted phrase"`, `/json/pointer=value` or
+            /// `header:name=value`.
             search: Option<String>,
             /// The key of a failure group.
             failure: Option<hookshelf_shared::model::FailureKey>,

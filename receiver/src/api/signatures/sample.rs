@@ -22,7 +22,8 @@ const ORIGIN_HEADERS: [&str; 3] = ["host", "x-forwarded-proto", "x-forwarded-hos
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SampleFields {
     event_type: Option<String>,
-    /// Text is sent as it is, and any other value as JSON. Its own event id and type hold, if the provider reads them there.
+    /// Text is sent as it is, and any other value as JSON. Its own event id and type hold, if the provider
+    /// reads them there.
     #[schema(value_type = Value, required = false)]
     body: Option<Value>,
 }

@@ -120,7 +120,8 @@ impl Job {
         match blocking(move || database.wipe_free_space(|| !stop.is_requested())).await? {
             Err(StoreError::Busy) => Err(ApiError::unavailable(
                 "database_busy",
-                "The deliveries are gone, but a long read, such as a backup, keeps their bytes in SQLite's log.",
+                "The deliveries are gone, but a long read, such as a backup, keeps their bytes in SQLite's \
+                 log.",
             )),
             result => Ok(result.map(|()| counts)?),
         }

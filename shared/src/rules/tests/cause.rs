@@ -5,9 +5,11 @@ use crate::rules::cause::{telling_line, without_particulars};
 
 #[test]
 fn the_telling_line_is_found_in_json_text_and_html() {
-    let traceback = "Traceback (most recent call last):\n  File \"app.py\", line 9\n    x['tax_id']\nKeyError: 'tax_id'\n";
-    let express = "<!DOCTYPE html><html><head><title>Error</title><style>a{}</style></head><body>\
-        <pre>TypeError: Cannot read &#39;id&#39;<br> &nbsp;at /app.js:3:1</pre></body></html>";
+    let traceback = "Traceback (most recent call last):\n  File \"app.py\", line 9\n    \
+                     x['tax_id']\nKeyError: 'tax_id'\n";
+    let express = "<!DOCTYPE html><html><head><title>Error</title><style>a{}</style></\
+                   head><body><pre>TypeError: Cannot read &#39;id&#39;<br> &nbsp;at \
+                   /app.js:3:1</pre></body></html>";
     for (response, line) in [
         (r#"{"error":"KeyError: tax_id","requestId":"r1"}"#, "KeyError: tax_id"),
         (r#"{"error":{"code":7,"message":"no such order"}}"#, "no such order"),

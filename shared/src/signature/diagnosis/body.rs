@@ -47,22 +47,24 @@ pub fn line_endings(case: &Case<'_>) -> Option<Finding> {
     let (_, what) =
         changes.find(|(undo, _)| undo(case.request.body).is_some_and(|body| case.matches_body(&body)))?;
     let message = format!(
-        "The secret is right, but after the body was signed, {what}. Send the very bytes that are signed: with curl, \
-         use --data-binary, and sign with printf rather than echo."
+        "The secret is right, but after the body was signed, {what}. Send the very bytes that are signed: \
+         with curl, use --data-binary, and sign with printf rather than echo."
     );
     Some(Finding::proven(Cause::BodyLineEndings, message))
 }
 
 pub fn compressed(case: &Case<'_>) -> Option<Finding> {
     let message = if case.matches_body(case.arrived) {
-        "The secret is right, but the signature covers the body after its compression. Remove decompress from the scheme."
+        "The secret is right, but the signature covers the body after its compression. Remove decompress \
+         from the scheme."
     } else if !case.matches_body(&gunzip(case.request.body, LARGEST_UNPACKED)?.bytes) {
         return None;
     } else if case.verifier.provider.id == "hmac" {
-        "The secret is right, but the signature covers the body before its compression. Set decompress in the scheme."
+        "The secret is right, but the signature covers the body before its compression. Set decompress in \
+         the scheme."
     } else {
-        "The secret is right, but the body was compressed after it was signed. Turn compression off at the sender or \
-         the proxy, or use the provider hmac with decompress in its scheme."
+        "The secret is right, but the body was compressed after it was signed. Turn compression off at the \
+         sender or the proxy, or use the provider hmac with decompress in its scheme."
     };
     Some(Finding::proven(Cause::BodyCompressed, message))
 }
@@ -93,8 +95,8 @@ pub fn converted(case: &Case<'_>) -> Option<Finding> {
         case.matches_body(json.as_bytes()).then_some("JSON, and it arrived as a payload= form")?
     };
     let message = format!(
-        "The secret is right, but the sender signed the body as {what}. Have whatever stands between pass the bytes on \
-         as they are, or choose the other content type at the sender."
+        "The secret is right, but the sender signed the body as {what}. Have whatever stands between pass \
+         the bytes on as they are, or choose the other content type at the sender."
     );
     Some(Finding::proven(Cause::BodyConverted, message))
 }
@@ -119,9 +121,9 @@ pub fn reformatted(case: &Case<'_>) -> Option<Finding> {
             )
         })?;
     let message = format!(
-        "The secret is right, but the signature is for the same JSON written {how}. Something parsed the body and \
-         wrote it out again: a proxy, a gateway, or a sender that signs one text and sends another. Have it pass the bytes \
-         on as they are."
+        "The secret is right, but the signature is for the same JSON written {how}. Something parsed the \
+         body and wrote it out again: a proxy, a gateway, or a sender that signs one text and sends \
+         another. Have it pass the bytes on as they are."
     );
     Some(Finding::proven(Cause::BodyReformatted, message))
 }

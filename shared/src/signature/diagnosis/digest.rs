@@ -51,7 +51,8 @@ pub fn form(case: &Case<'_>) -> Option<Finding> {
                 _ => "",
             };
             format!(
-                "The signature is right, but it is written in {form}{prefix}. The scheme needs exactly {expected}. {fix}."
+                "The signature is right, but it is written in {form}{prefix}. The scheme needs exactly \
+                 {expected}. {fix}."
             )
         }
         None => format!(

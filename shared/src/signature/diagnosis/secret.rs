@@ -23,8 +23,8 @@ pub fn white_space(case: &Case<'_>) -> Option<Finding> {
     let without_escape = bare.trim_end_matches("\\n").trim_end_matches("\\r");
     if [saved.trim(), bare, without_escape].iter().any(|clean| *clean != saved && case.matches_secret(clean))
     {
-        let message = "The secret that is saved here has stray white space or quotes round it, and the signature \
-                       matches without them. Save the secret again without them.";
+        let message = "The secret that is saved here has stray white space or quotes round it, and the \
+                       signature matches without them. Save the secret again without them.";
         return Some(Finding::proven(Cause::SecretWhitespace, message));
     }
     let strays = [
@@ -58,7 +58,8 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
     let prefix = case.verifier.provider.secret_prefix.unwrap_or("whsec_");
     let bare = secret.strip_prefix(prefix);
     if case.matches_secret(&format!("{prefix}{secret}")) {
-        let message = "The secret that is saved here lacks its prefix, which is part of the key. Save it whole, as the provider shows it.";
+        let message = "The secret that is saved here lacks its prefix, which is part of the key. Save it \
+                       whole, as the provider shows it.";
         return Some(Finding::proven(Cause::SecretEncoding, message));
     }
     let encoded = bare.unwrap_or(secret);
@@ -81,8 +82,8 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
         ""
     };
     let message = format!(
-        "The secret is right, but the sender {mistake}. That is not this scheme's rule: fix the sender's code, or \
-         save the secret here in the form that gives the sender's key.{or_else}"
+        "The secret is right, but the sender {mistake}. That is not this scheme's rule: fix the sender's \
+         code, or save the secret here in the form that gives the sender's key.{or_else}"
     );
     Some(Finding::proven(Cause::SecretEncoding, message))
 }
@@ -90,8 +91,8 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
 pub fn of_neighbour(case: &Case<'_>) -> Option<Finding> {
     let neighbour = case.neighbours.iter().find(|neighbour| case.matches_secret(neighbour.secret))?;
     let message = format!(
-        "It was signed with the secret of the endpoint {}. Give the sender that endpoint's URL, or save that \
-         secret here too.",
+        "It was signed with the secret of the endpoint {}. Give the sender that endpoint's URL, or save \
+         that secret here too.",
         neighbour.label
     );
     Some(Finding::proven(Cause::SecretOfOtherEndpoint, message))

@@ -59,11 +59,13 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
     let (names, proven) = (names.join(" or "), best.0);
     let message = if proven {
         format!(
-            "The request is signed as by {names}, and the secret matches under that scheme. Change the endpoint's provider."
+            "The request is signed as by {names}, and the secret matches under that scheme. Change the \
+             endpoint's provider."
         )
     } else {
         format!(
-            "The request has the signature header of {names}. Change the endpoint's provider, and save that provider's secret."
+            "The request has the signature header of {names}. Change the endpoint's provider, and save that \
+             provider's secret."
         )
     };
     Some(Finding { proven, ..Finding::unproven(Cause::WrongProvider, message) })
@@ -80,8 +82,8 @@ pub fn other_endpoint(case: &Case<'_>) -> Option<Finding> {
     };
     let neighbour = case.neighbours.iter().find(|neighbour| proves(neighbour.secret))?;
     let message = format!(
-        "It was signed with the secret of the endpoint {}, in another provider's scheme. Give the sender that endpoint's \
-         URL, and leave this endpoint as it is.",
+        "It was signed with the secret of the endpoint {}, in another provider's scheme. Give the sender \
+         that endpoint's URL, and leave this endpoint as it is.",
         neighbour.label
     );
     Some(Finding::proven(Cause::SecretOfOtherEndpoint, message))

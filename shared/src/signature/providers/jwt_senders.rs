@@ -37,7 +37,8 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         aliases: &["monday.com"],
-        secret_hint: "It is the app's signing secret. A webhook that no app made is unsigned, and needs the provider token.",
+        secret_hint: "It is the app's signing secret. A webhook that no app made is unsigned, and needs the \
+                      provider token.",
         event_type: Body("event.type"),
         sample_type: "create_pulse",
         unconfirmed_detail: Some("the token's algorithm, and where its event type is"),

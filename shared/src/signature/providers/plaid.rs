@@ -20,7 +20,8 @@ const CLAIMS: Jwt =
 const LONGEST_KEY_ID: usize = 200;
 
 pub const PLAID: Provider = Provider {
-    secret_hint: "It is the API secret of that environment, under Developers, Keys. It serves only to fetch Plaid's key.",
+    secret_hint: "It is the API secret of that environment, under Developers, Keys. It serves only to fetch \
+                  Plaid's key.",
     settings: &[
         Setting::required("clientId", "Client ID", "It is beside the secret."),
         Setting::required("environment", "Environment", "It is production or sandbox.").one_of(ENVIRONMENTS),

@@ -45,7 +45,8 @@ pub fn buildkite_token_if_unsigned<'a>(
     Ok(if is_unsigned { Scheme::token_in(BUILDKITE_TOKEN) } else { scheme })
 }
 
-/// A signing token makes GitLab follow Standard Webhooks. A secret token that merely looks like one is still sent itself.
+/// A signing token makes GitLab follow Standard Webhooks. A secret token that merely looks like one is still
+/// sent itself.
 pub fn gitlab_signing_token<'a>(
     scheme: Scheme<'a>,
     verifier: &Verifier<'a>,

@@ -26,7 +26,8 @@ pub const SCHEME: Scheme<'_> = Scheme::hex_hmac_of_body("")
 pub const ROWS: &[Provider] = &[
     Provider {
         aliases: &["svix"],
-        secret_hint: "The sender shows it on the endpoint's page, as the signing secret (whsec_…) or public key (whpk_…).",
+        secret_hint: "The sender shows it on the endpoint's page, as the signing secret (whsec_…) or public \
+                      key (whpk_…).",
         variant: Some(by_kind_of_key),
         event_id: ID,
         handshake: Some(reply_to_challenge),
@@ -103,7 +104,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "It is the workspace's secret on the API keys page. Older workspaces have one for each \
-            endpoint.",
+                      endpoint.",
         event_id: ID,
         event_type: Body("event"),
         sample_type: "bot.done",

@@ -29,8 +29,8 @@ const SHOPIFY_EVENTS: &str = "Shopify-Hmac-Sha256";
 
 pub const ROWS: &[Provider] = &[
     Provider {
-        secret_hint: "Stripe shows it in Workbench under Webhooks, as the destination's signing secret (whsec_…). \
-                  Each destination, each mode and `stripe listen` has its own.",
+        secret_hint: "Stripe shows it in Workbench under Webhooks, as the destination's signing secret \
+                      (whsec_…). Each destination, each mode and `stripe listen` has its own.",
         secret_prefix: Some("whsec_"),
         clue: Some(rules::stripe_clue),
         sample_type: "payment_intent.succeeded",
@@ -59,8 +59,8 @@ pub const ROWS: &[Provider] = &[
         ..Provider::new("github", "GitHub", HUB_SHA256)
     },
     Provider {
-        secret_hint: "For an app's webhooks it is the app's client secret. Those made in a shop's admin use the key \
-                  shown under Settings, Notifications, Webhooks.",
+        secret_hint: "For an app's webhooks it is the app's client secret. Those made in a shop's admin use \
+                      the key shown under Settings, Notifications, Webhooks.",
         sample_type: "orders/create",
         complete_sample: Some(rules::complete_shopify),
         event_id: IfHeader(SHOPIFY_EVENTS, &[Header("Shopify-Webhook-Id"), Header("X-Shopify-Webhook-Id")]),
@@ -80,7 +80,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "Paddle shows it under Developer tools, Notifications, as the destination's secret key \
-                  (pdl_ntfset_…).",
+                      (pdl_ntfset_…).",
         secret_prefix: Some("pdl_ntfset_"),
         event_id: Body("event_id"),
         sample_type: "transaction.completed",
@@ -119,7 +119,8 @@ pub const ROWS: &[Provider] = &[
         )
     },
     Provider {
-        secret_hint: "It is the signing_key of the webhook subscription, or the OAuth app's webhook signing key.",
+        secret_hint: "It is the signing_key of the webhook subscription, or the OAuth app's webhook signing \
+                      key.",
         event_type: Body("event"),
         sample_type: "invitee.created",
         unconfirmed_detail: Some("the time window"),
@@ -145,7 +146,8 @@ pub const ROWS: &[Provider] = &[
         )
     },
     Provider {
-        secret_hint: "It is the Public Key on the application's General Information page in the Developer Portal.",
+        secret_hint: "It is the Public Key on the application's General Information page in the Developer \
+                      Portal.",
         event_id: Body("id"),
         event_type: FirstOf(&[Body("event.type"), Body("type")]),
         handshake: Some(handshakes::discord),
@@ -188,7 +190,8 @@ pub const ROWS: &[Provider] = &[
         ..Provider::new("gitea", "Gitea", Scheme::hex_hmac_of_body("X-Gitea-Signature").over(GITEA_PAYLOAD))
     },
     Provider {
-        secret_hint: "It is the webhook's signing token (whsec_…) on GitLab, or the secret token that you choose there.",
+        secret_hint: "It is the webhook's signing token (whsec_…) on GitLab, or the secret token that you \
+                      choose there.",
         variant: Some(rules::gitlab_signing_token),
         event_id: FirstOf(&[Header("Idempotency-Key"), Rule(|request| request.headers.text("webhook-id"))]),
         event_type: Header("X-Gitlab-Event"),
@@ -231,7 +234,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "It is the App secret under App settings, Basic. The Verify token that you choose goes \
-            in verifyToken.",
+                      in verifyToken.",
         aliases: &["facebook", "instagram", "messenger", "whatsapp"],
         event_type: Body("object"),
         sample_type: "whatsapp_business_account",
@@ -267,7 +270,8 @@ pub const ROWS: &[Provider] = &[
         )
     },
     Provider {
-        secret_hint: "It is the secret key under Settings, API Keys & Webhooks. Test and live mode each have one.",
+        secret_hint: "It is the secret key under Settings, API Keys & Webhooks. Test and live mode each \
+                      have one.",
         event_type: Body("event"),
         sample_type: "charge.success",
         confirmed: false,
@@ -344,7 +348,8 @@ pub const ROWS: &[Provider] = &[
         )
     },
     Provider {
-        secret_hint: "Vercel shows it once, when the webhook is created. An integration's is its client secret.",
+        secret_hint: "Vercel shows it once, when the webhook is created. An integration's is its client \
+                      secret.",
         event_id: Body("id"),
         event_type: Body("type"),
         sample_type: "deployment.succeeded",

@@ -22,7 +22,12 @@ fn polar_is_signed_with_both_forms_of_its_key() {
 #[test]
 fn mailgun_signs_for_a_parent_account_and_in_a_routes_form() {
     let signature = Alphabet::Hex.encode(&Hash::Sha256.hmac(b"key", &["1790000000t"]));
-    let proof = json!({ "timestamp": "1790000000", "token": "t", "signature": "0".repeat(64), "parent-signature": signature });
+    let proof = json!({
+        "timestamp": "1790000000",
+        "token": "t",
+        "signature": "0".repeat(64),
+        "parent-signature": signature,
+    });
     let fields = [("timestamp", "1790000000"), ("token", "t"), ("signature", &signature)];
     let parts = fields.map(|(name, value)| {
         format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")

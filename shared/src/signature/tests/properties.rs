@@ -7,45 +7,51 @@ fn hostile_text() -> impl Strategy<Value = String> {
     r#"(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|sha1=|Bearer |Basic |eyJhbGciOiJIUzI1NiJ9\.e30\.|payload=|secret=|bodySHA256=|algorithm=|host=|%[0-9a-fA-F]{0,2}|\\u?|[,; =&+:/?"{}\[\]*-]|[0-9]{1,21}|[a-f0-9]{64}|[A-Za-z0-9+/]{43}=|é){0,8}"#
 }
 
+fn with_rules_of_their_own() -> Vec<&'static Vector> {
+    let has_token = |provider: &Provider| matches!(provider.scheme.proof, scheme::Proof::Jwt(_));
+    valid().into_iter().filter(|it| !it.provider.can_resign() || has_token(it.provider)).collect()
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 
-#[test]
-fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8u8) {
-    for signer in signers().into_iter().filter(covers_json) {
-        // The field makes it JSON, which Twilio then signs whole.
-        let body = json!({ "text": body }).to_string();
-        let Sample { headers, body, query } = signer.sample(URL, None, Some(body), 1, NOW).unwrap();
-        let verify = |body: &[u8]| signer.verify(&Request::new("POST", &format!("{URL}{query}"), &headers, body), NOW);
-        prop_assert!(verify(body.as_bytes()).is_ok(), "{}", signer.provider.id);
-        let mut changed = body.into_bytes();
-        *place.get_mut(&mut changed) ^= 1 << bit;
-        prop_assert!(verify(&changed).is_err(), "{}", signer.provider.id);
+    #[test]
+    fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8u8) {
+        for signer in signers().into_iter().filter(covers_json) {
+            // The field makes it JSON, which Twilio then signs whole.
+            let body = json!({ "text": body }).to_string();
+            let Sample { headers, body, query } = signer.sample(URL, None, Some(body), 1, NOW).unwrap();
+            let verify = |body: &[u8]| signer.verify(&Request::new("POST", &format!("{URL}{query}"), &headers, body), NOW);
+            prop_assert!(verify(body.as_bytes()).is_ok(), "{}", signer.provider.id);
+            let mut changed = body.into_bytes();
+            *place.get_mut(&mut changed) ^= 1 << bit;
+            prop_assert!(verify(&changed).is_err(), "{}", signer.provider.id);
+        }
     }
-}
 
-#[test]
-fn hostile_headers_forms_and_queries_never_panic_or_prove(
-    vector in proptest::sample::select(valid()), [value, body, query, host] in [(); 4].map(|()| hostile_text()), is_form: bool,
-) {
-    let mut headers = vector.headers();
-    vector.provider.scheme.signature.write(&mut headers, value.as_bytes());
-    for name in ["host", "forwarded", "x-forwarded-prefix"] {
-        headers.set(name, host.as_bytes());
+    #[test]
+    fn hostile_headers_forms_and_queries_never_panic_or_prove(
+        vector in proptest::sample::select(valid()),
+        [value, body, query, host] in [(); 4].map(|()| hostile_text()),
+        is_form: bool,
+    ) {
+        let mut headers = vector.headers();
+        vector.provider.scheme.signature.write(&mut headers, value.as_bytes());
+        for name in ["host", "forwarded", "x-forwarded-prefix"] {
+            headers.set(name, host.as_bytes());
+        }
+        if is_form {
+            headers.set("content-type", b"application/x-www-form-urlencoded");
+        }
+        let url = format!("http://{host}/in/ID?{query}");
+        let request = Request::new("POST", &url, &headers, body.as_bytes());
+        let tries = std::cell::Cell::new(0);
+        let has_time = || tries.replace(tries.get() + 1) < 200;
+        prop_assert!(vector.verifier().key_source(&request).is_none_or(|source| vector.fetched.contains_key(&source.url)));
+        let diagnosis = vector.verifier().diagnose(&request, NOW, &[], &has_time);
+        prop_assert!(!diagnosis.findings.is_empty() && diagnosis.findings.iter().all(|finding| !finding.proven));
+        prop_assert!(vector.verifier().handshake(&request, false).is_none());
     }
-    if is_form {
-        headers.set("content-type", b"application/x-www-form-urlencoded");
-    }
-    let url = format!("http://{host}/in/ID?{query}");
-    let request = Request::new("POST", &url, &headers, body.as_bytes());
-    let tries = std::cell::Cell::new(0);
-    let has_time = || tries.replace(tries.get() + 1) < 200;
-    prop_assert!(vector.verifier().key_source(&request).is_none_or(|source| vector.fetched.contains_key(&source.url)));
-    let diagnosis = vector.verifier().diagnose(&request, NOW, &[], &has_time);
-    prop_assert!(!diagnosis.findings.is_empty() && diagnosis.findings.iter().all(|finding| !finding.proven));
-    prop_assert!(vector.verifier().handshake(&request, false).is_none());
-}
-
 
     #[test]
     fn junk_in_a_signature_header_is_a_rejection(
@@ -88,15 +94,22 @@ fn hostile_headers_forms_and_queries_never_panic_or_prove(
 
     #[test]
     fn damage_to_a_token_a_certificate_or_a_signed_field_never_panics(
-        vector in proptest::sample::select(valid().into_iter().filter(|it| !it.provider.can_resign() || !it.provider.scheme.message.parts().any(|_| true)).collect::<Vec<_>>()),
+        vector in proptest::sample::select(with_rules_of_their_own()),
         edits in prop::collection::vec((any::<prop::sample::Index>(), 32..127u8, 0..3usize), 1..4),
     ) {
         let mut vector = vector.clone();
         let mut body = vector.body();
         for (place, byte, target) in edits {
-            let texts = if target == 0 { vector.fetched.values_mut().collect() } else { Vec::from_iter(vector.headers.iter_mut().map(|(_, value)| value)) };
-            match texts.into_iter().filter(|text| text.is_ascii() && target < 2).max_by_key(|text| text.len()) {
-                Some(text) => text.replace_range(place.index(text.len())..=place.index(text.len()), &char::from(byte).to_string()),
+            let texts: Vec<&mut String> = match target {
+                0 => vector.fetched.values_mut().collect(),
+                1 => vector.headers.iter_mut().map(|(_, value)| value).collect(),
+                _ => Vec::new(),
+            };
+            match texts.into_iter().filter(|text| text.is_ascii()).max_by_key(|text| text.len()) {
+                Some(text) => {
+                    let at = place.index(text.len());
+                    text.replace_range(at..=at, &char::from(byte).to_string());
+                }
                 None if !body.is_empty() => *place.get_mut(&mut body) = byte,
                 None => {}
             }

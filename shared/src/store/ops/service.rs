@@ -1,4 +1,5 @@
-//! How the service as a whole is doing, and who is signed in. Forwarders open no port, so they report through the database.
+//! How the service as a whole is doing, and who is signed in. Forwarders open no port, so they report through
+//! the database.
 
 use std::ops::Range;
 use std::time::Duration;

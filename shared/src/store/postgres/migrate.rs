@@ -33,8 +33,10 @@ pub fn check_server(server: &Server) -> Result<(Connection, i32)> {
     let connection = server.connect_plainly()?;
     let facts = connection.run(
         PATIENCE,
-        "SELECT current_setting('server_version_num'), current_setting('server_encoding'), current_setting('fsync'),
-                current_setting('search_path'), (SELECT oid::integer FROM pg_namespace WHERE nspname = current_schema())",
+        "SELECT current_setting('server_version_num'), current_setting('server_encoding'), \
+         current_setting('fsync'),
+                current_setting('search_path'), (SELECT oid::integer FROM pg_namespace
+                WHERE nspname = current_schema())",
     )?;
     let [version, encoding, fsync, search_path, schema] = &facts[..] else { return Err(StoreError::Foreign) };
     let refuse = |message: String| Err(StoreError::Other(message));
@@ -46,7 +48,8 @@ pub fn check_server(server: &Server) -> Result<(Connection, i32)> {
     }
     let Ok(schema) = schema.parse() else {
         return refuse(format!(
-            "no schema on the search path ({search_path}) exists and is open to this user. Create one that the user owns"
+            "no schema on the search path ({search_path}) exists and is open to this user. Create one that \
+             the user owns"
         ));
     };
     if fsync == "off" {
@@ -84,15 +87,16 @@ pub fn run(connection: &Connection) -> Result<()> {
 
 /// Migrates in a transaction, and leaves that open. Other processes that start wait for its end.
 pub fn begin(connection: &Connection) -> Result<()> {
-    let start =
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+    let start = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL \
+                 lock_timeout = 0;
                  SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL synchronous_commit = on;";
     connection.run(LONG_PATIENCE, &format!("{start} {LOCK_SCHEMA}"))?;
     // Read under the lock: another process may have been first.
     let found = version(connection)?;
     for (version, Migration { sql, oldest_compatible }) in (1..).zip(MIGRATIONS).skip(found) {
         let note = format!(
-            "DELETE FROM hookshelf_format; INSERT INTO hookshelf_format VALUES ({version}, {oldest_compatible})"
+            "DELETE FROM hookshelf_format; INSERT INTO hookshelf_format VALUES ({version}, \
+             {oldest_compatible})"
         );
         connection.run(LONG_PATIENCE, &format!("{sql}; {note}")).map_err(|error| match error {
             StoreError::Other(cause) => StoreError::Other(format!(

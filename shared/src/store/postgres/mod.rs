@@ -72,7 +72,8 @@ impl Backend for Postgres {
         let setup = match durability {
             // Every other level is at least a sync to the local disk, and is the operator's choice.
             Durability::Synced => {
-                "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+                "SELECT set_config('synchronous_commit', 'on', false)
+                 WHERE current_setting('synchronous_commit') = 'off'"
             }
             Durability::Unsynced => "SET synchronous_commit = off",
         };

@@ -30,7 +30,8 @@ const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s'; SET tcp_
     SET enable_memoize = off; SET enable_material = off; SET enable_sort = off;";
 
 /// The server's clock in milliseconds, and the oldest format of a release that may use the database.
-pub const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint, oldest_compatible::bigint FROM hookshelf_format";
+pub const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch
+    FROM clock_timestamp()) * 1000)::bigint, oldest_compatible::bigint FROM hookshelf_format";
 
 #[derive(Debug)]
 pub struct Server {

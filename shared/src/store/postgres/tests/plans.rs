@@ -46,7 +46,8 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
         let sql = Sql::begin_write(&database, &connection, Time::now()).unwrap();
         let read = || {
             sql.count_rows("hookshelf_format").unwrap();
-            let sum = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relnamespace = current_schema()::regnamespace";
+            let sum = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+                WHERE relnamespace = current_schema()::regnamespace";
             connection.run(PATIENCE, sum).unwrap()[0].parse::<usize>().unwrap()
         };
         let before = read();
