@@ -40,19 +40,28 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  HOOKSHELF_DB_PATH=/var/lib/hookshelf/hookshelf.sqlite hookshelf backup monday.sqlite"
     )]
-    Backup { file: PathBuf },
+    Backup {
+        /// The SQLite file to write
+        file: PathBuf,
+    },
     /// Load a backup into the configured database, which must be empty
     #[command(
         after_help = "Example:\n  HOOKSHELF_DATABASE_URL=postgres://hookshelf@db/hookshelf hookshelf restore monday.sqlite"
     )]
-    Restore { file: PathBuf },
+    Restore {
+        /// A file that `backup` wrote
+        file: PathBuf,
+    },
     #[command(hide = true, name = hookshelf_shared::transform::protocol::COMMAND)]
     TransformWorker,
     #[command(flatten)]
     Client(Box<ClientCommand>),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(hookshelf completions bash)")]
-    Completions { shell: Shell },
+    Completions {
+        /// The shell to print them for
+        shell: Shell,
+    },
 }
 
 #[derive(clap::Args)]

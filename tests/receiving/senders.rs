@@ -69,6 +69,10 @@ fn notions_token_is_shown_once_and_no_replay_teaches_it() {
 
     let stored = rig.get(&format!("/api/deliveries/{}/body", reply.id())).text();
     assert_eq!(rig.send(&inbound(&other).body(stored)).status(), 403);
+    let unmasked = rig.deliver(&rig.endpoint(json!({})), r#"{"verification_token":"secret_made_up"}"#);
+    let replay =
+        rig.replay(&unmasked, json!({ "forwardUrl": format!("http://127.0.0.1:{}/in/{other}", rig.port) }));
+    rig.finished(replay.expect(201)["id"].text()).has(json!({ "status": "failed" }));
     rig.read_endpoint(&other).has(json!({ "awaitingSecret": true, "hasSecret": false }));
 }
 

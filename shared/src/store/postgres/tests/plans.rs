@@ -43,6 +43,15 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
     let database = Postgres::open(&store.schema.as_ref().unwrap().url).unwrap();
     let connection = database.server.connect("").unwrap();
     let rows_read = |store: &Fixture| -> usize {
+        // While another test's older transaction is open, dead rows cannot be skipped, and would be counted.
+        let now = connection.run(PATIENCE, "SELECT pg_current_xact_id()").unwrap().remove(0);
+        let older = format!(
+            "SELECT count(*) FROM pg_stat_activity WHERE pid <> pg_backend_pid()
+             AND least(backend_xid::text::bigint, backend_xmin::text::bigint) < {now}"
+        );
+        while connection.run(PATIENCE, &older).unwrap()[0] != "0" {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
         let sql = Sql::begin_write(&database, &connection, Time::now()).unwrap();
         let read = || {
             sql.count_rows("hookshelf_format").unwrap();
