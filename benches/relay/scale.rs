@@ -99,7 +99,7 @@ fn during_an_incident(mut relay: Relay, healthy: &mut Relay) {
     let (failing, subject) = (relay.rig.relay(&app), relay.subject);
     Load::new(relay.rig.port, &format!("/in/{failing}"), Bodies::SMALL).run(Until::Sent(MILLION / 10));
     relay.start_forwarders(1, Some(64));
-    while relay.rig.counts(&failing)["unresolved"] != MILLION / 10 {
+    while relay.rig.counts(&failing)["pending"] != 0 {
         std::thread::sleep(Duration::from_millis(500));
     }
     relay.finish();
