@@ -121,7 +121,9 @@ fn a_wait_sees_a_recovery_and_ends_with_its_client() {
         connection.start(&Message::request("GET", &format!("/api/deliveries?wait=300&{query}")));
         connection
     };
-    let (mut waiting, mut leaving) = (wait("q=needle&refused=false"), wait("q=never"));
+    // The recovered copy would match too, and may be seen first.
+    let (mut waiting, mut leaving) =
+        (wait(&format!("q=needle&refused=false&ids={refused}")), wait("q=never"));
     rig.change(&endpoint, json!({ "secret": "newer" }));
     rig.post(&format!("/api/endpoints/{endpoint}/recover"), json!({})).expect(200);
     waiting.answer().unwrap().expect(200)["deliveries"].each("id").mentions(&refused);
