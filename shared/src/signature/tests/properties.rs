@@ -36,7 +36,11 @@ proptest! {
         is_form: bool,
     ) {
         let mut headers = vector.headers();
-        vector.provider.scheme.signature.write(&mut headers, value.as_bytes());
+        // Buildkite's proof may be in another header than its usual one.
+        let place = vector.verifier().scheme_for(&Request::new("POST", &vector.url, &headers, &[])).signature;
+        for place in [vector.provider.scheme.signature, place] {
+            place.write(&mut headers, value.as_bytes());
+        }
         for name in ["host", "forwarded", "x-forwarded-prefix"] {
             headers.set(name, host.as_bytes());
         }
