@@ -9,6 +9,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use hookshelf_shared::transform::protocol::{self, Job};
+use script::Engine;
 use watchdog::Watchdog;
 
 /// Its standard input is a socket. It ends when that closes.
@@ -16,17 +17,21 @@ pub fn run() -> anyhow::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, watchdog) = (BufReader::new(&socket), Watchdog::start());
     let mut lengths = [0; protocol::LENGTHS_BYTES];
+    let mut engine = Engine::new(&watchdog)?;
     loop {
-        // It is made while there is nothing else to do, and used once, so no run can leave anything for the next.
-        let engine = script::Engine::new(&watchdog)?;
+        // Made before the job comes, while there is nothing else to do.
+        let sandbox = engine.sandbox()?;
         if reader.read_exact(&mut lengths).is_err() {
             return Ok(());
         }
         let [mut json, mut body] = protocol::buffers_for(lengths);
         reader.read_exact(&mut json).and_then(|()| reader.read_exact(&mut body))?;
         let job: Job = serde_json::from_slice(&json)?;
-        let ((mut output, body), was_slow) = watchdog.watch(|| engine.run(&job, &body));
+        let ((mut output, body), was_slow) = watchdog.watch(|| sandbox.run(&job, &body));
         output.is_spent |= was_slow;
         (&socket).write_all(&[protocol::start_of_message(&output, &body)?, body].concat())?;
+        if output.result.is_err() || !engine.clear(sandbox) {
+            engine = Engine::new(&watchdog)?;
+        }
     }
 }

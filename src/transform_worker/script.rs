@@ -1,4 +1,4 @@
-//! Runs one script in an engine of its own.
+//! Runs each script in a JavaScript context of its own, so that no run can leave anything for the next.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -19,7 +19,16 @@ const STACK_BYTES: usize = 1 << 20;
 const MOST_LOG_LINES: usize = 100;
 const LONGEST_TEXT: usize = 1000;
 
+/// Makes sandboxes, one at a time. It is kept between runs, since it holds nothing that a script can reach.
 pub struct Engine {
+    runtime: Runtime,
+    /// No script runs in it. It keeps the built-ins' names and layouts alive, which makes new contexts a third cheaper.
+    _template: Context,
+    watchdog: Arc<Shared>,
+}
+
+/// New globals and built-ins, for one run.
+pub struct Sandbox {
     context: Context,
     logs: Rc<RefCell<Vec<String>>>,
     watchdog: Arc<Shared>,
@@ -57,16 +66,30 @@ fn add_console<'js>(ctx: &Ctx<'js>, logs: Rc<RefCell<Vec<String>>>) -> rquickjs:
 
 impl Engine {
     pub fn new(watchdog: &Watchdog) -> rquickjs::Result<Self> {
-        let (runtime, shared, logs) = (Runtime::new()?, watchdog.shared(), Rc::<RefCell<_>>::default());
+        let (runtime, shared) = (Runtime::new()?, watchdog.shared());
         runtime.set_memory_limit(MEMORY_LIMIT);
         runtime.set_max_stack_size(STACK_BYTES);
         runtime.set_interrupt_handler(Some(Box::new(move || shared.is_out_of_time.load(Ordering::Relaxed))));
-        let context = Context::full(&runtime)?;
-        context.with(|ctx| add_console(&ctx, logs.clone()))?;
-        Ok(Self { context, logs, watchdog: watchdog.shared() })
+        Ok(Self { _template: Context::full(&runtime)?, runtime, watchdog: watchdog.shared() })
     }
 
-    /// It gives the new body too.
+    pub fn sandbox(&self) -> rquickjs::Result<Sandbox> {
+        let (context, logs) = (Context::full(&self.runtime)?, Rc::<RefCell<_>>::default());
+        context.with(|ctx| add_console(&ctx, logs.clone()))?;
+        Ok(Sandbox { context, logs, watchdog: self.watchdog.clone() })
+    }
+
+    /// Frees a sandbox, and says whether the engine can be used again. It cannot if the script left callbacks
+    /// queued, since they would run during the next script.
+    pub fn clear(&self, sandbox: Sandbox) -> bool {
+        drop(sandbox);
+        self.runtime.run_gc();
+        !self.runtime.is_job_pending()
+    }
+}
+
+impl Sandbox {
+    /// Gives the script's result, and the new body if it made one.
     pub fn run(&self, job: &Job, body: &[u8]) -> (Output, Vec<u8>) {
         let result =
             self.context.with(|ctx| call_handler(&ctx, job, body).map_err(|error| self.explain(&ctx, error)));

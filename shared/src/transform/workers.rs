@@ -33,7 +33,8 @@ pub struct Workers {
 
 struct Worker {
     process: Child,
-    socket: UnixStream,
+    /// The thread that started the worker wakes whichever thread waits for it.
+    socket: BufStream<tokio::net::UnixStream>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -106,6 +107,7 @@ impl Workers {
     fn start(&self) -> io::Result<Worker> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
+        let socket = BufStream::new(tokio::net::UnixStream::from_std(socket)?);
         let mut command = Command::new(&self.program);
         // It gets no setting, and so no secret. In a group of its own, Ctrl-C leaves it to finish its script.
         command.arg0("hookshelf").arg(protocol::COMMAND).env_clear().process_group(0);
@@ -116,9 +118,8 @@ impl Workers {
 }
 
 impl Worker {
-    async fn exchange(&self, job: &Job, body: &[u8]) -> io::Result<(Output, Vec<u8>)> {
-        // A worker serves several threads in turn, and each has a runtime of its own to register it with.
-        let mut socket = BufStream::new(tokio::net::UnixStream::from_std(self.socket.try_clone()?)?);
+    async fn exchange(&mut self, job: &Job, body: &[u8]) -> io::Result<(Output, Vec<u8>)> {
+        let socket = &mut self.socket;
         socket.write_all(&protocol::start_of_message(job, body)?).await?;
         socket.write_all(body).await?;
         socket.flush().await?;

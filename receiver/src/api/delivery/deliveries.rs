@@ -5,8 +5,10 @@ use std::convert::Infallible;
 use actix_web::HttpResponse;
 use actix_web::body::SizedStream;
 use actix_web::http::header;
+use futures_util::future::Either;
 use futures_util::stream;
 use hookshelf_shared::model::{Delivery, DeliveryId, Details};
+use hookshelf_shared::store::StoredDelivery;
 
 use super::delivery_json::DeliveryJson;
 use crate::access::Call;
@@ -20,20 +22,19 @@ use crate::error::ApiError;
 #[utoipa::path(get, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The delivery", body = Delivery)))]
 pub async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
-    let stored =
-        call.db.read(move |reader| reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)).await?;
-    let written = blocking(move || {
-        let (json, mut whole) = (DeliveryJson::new(stored)?, Vec::new());
-        if json.is_small() {
-            json.write_whole(&mut whole);
-            return Ok(Written::Whole(whole));
-        }
-        let length = json.clone().into_pieces().map(|piece| piece.len() as u64).sum();
-        Ok::<_, serde_json::Error>(Written::InPieces { json, length })
+    // Handing over to another thread takes longer than writing a small delivery. A large one is written after
+    // the read has ended, so that it does not keep a connection.
+    let read = call.db.read(move |reader| {
+        let stored = reader.stored_delivery(id)?.ok_or_else(DeliveryId::unknown)?;
+        Ok(if is_quick_to_write(&stored) { Either::Left(Written::of(stored)?) } else { Either::Right(stored) })
     });
+    let written = match read.await? {
+        Either::Left(written) => written,
+        Either::Right(stored) => blocking(move || Written::of(stored)).await??,
+    };
     let mut response = HttpResponse::Ok();
     response.content_type("application/json");
-    Ok(match written.await?.map_err(ApiError::internal)? {
+    Ok(match written {
         Written::Whole(json) => response.body(json),
         Written::InPieces { json, length } => {
             response.body(SizedStream::new(length, stream::iter(json.into_pieces().map(Ok::<_, Infallible>))))
@@ -44,6 +45,23 @@ pub async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {
 enum Written {
     Whole(Vec<u8>),
     InPieces { json: DeliveryJson, length: u64 },
+}
+
+impl Written {
+    fn of(stored: StoredDelivery) -> Result<Self, ApiError> {
+        let json = DeliveryJson::new(stored).map_err(ApiError::internal)?;
+        if json.is_small() {
+            let mut whole = Vec::new();
+            json.write_whole(&mut whole);
+            return Ok(Self::Whole(whole));
+        }
+        let length = json.clone().into_pieces().map(|piece| piece.len() as u64).sum();
+        Ok(Self::InPieces { json, length })
+    }
+}
+
+fn is_quick_to_write(StoredDelivery { details, .. }: &StoredDelivery) -> bool {
+    details.summary.size <= 64 << 10 && details.attempt_history.len() <= 16
 }
 
 /// Download a delivery's body.

@@ -3,9 +3,10 @@
 
 use std::iter;
 
+use base64_simd::STANDARD as BASE64;
 use bytes::Bytes;
-use data_encoding::BASE64;
 use hookshelf_shared::store::{StoredBody, StoredDelivery};
+use json_escape_simd::escape_into;
 
 /// A multiple of three, so that the pieces of base64 join.
 const PIECE_BYTES: usize = 48 << 10;
@@ -37,9 +38,12 @@ impl DeliveryJson {
 
     pub fn write_whole(&self, into: &mut Vec<u8>) {
         into.extend_from_slice(&self.start);
-        write_base64(&self.body, into);
+        BASE64.encode_append(&self.body, into);
         into.extend_from_slice(BEFORE_TEXT);
-        write_json(&str::from_utf8(&self.body).ok(), into);
+        match str::from_utf8(&self.body) {
+            Ok(text) => escape_into(text, into),
+            Err(_) => into.extend_from_slice(b"null"),
+        }
         into.push(b'}');
     }
 
@@ -47,14 +51,12 @@ impl DeliveryJson {
         let Self { start, body } = self;
         let (is_text, mut rest) = (str::from_utf8(&body).is_ok(), body.clone());
         let base64 = (0..body.len()).step_by(PIECE_BYTES).map(move |at| {
-            let mut piece = Vec::new();
-            write_base64(&body[at..body.len().min(at + PIECE_BYTES)], &mut piece);
-            Bytes::from(piece)
+            Bytes::from(BASE64.encode_to_string(&body[at..body.len().min(at + PIECE_BYTES)]))
         });
         let text = iter::from_fn(move || {
             let text = rest[..rest.len().min(PIECE_BYTES)].utf8_chunks().next().filter(|_| is_text)?.valid();
             let mut quoted = Vec::new();
-            write_json(&Some(text), &mut quoted);
+            escape_into(text, &mut quoted);
             rest = rest.slice(text.len()..);
             Some(Bytes::from(quoted)).map(|quoted| quoted.slice(1..quoted.len() - 1))
         });
@@ -67,30 +69,20 @@ impl DeliveryJson {
     }
 }
 
-fn write_base64(bytes: &[u8], into: &mut Vec<u8>) {
-    let start = into.len();
-    into.resize(start + BASE64.encode_len(bytes.len()), 0);
-    BASE64.encode_mut(bytes, &mut into[start..]);
-}
-
-fn write_json(text: &Option<&str>, into: &mut Vec<u8>) {
-    // Text always serializes, and a vector takes every write.
-    let _ = serde_json::to_writer(into, text);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_pieces_join_to_the_whole() {
-        let text = "\0\"é€😀".repeat(30_000);
+        let text = format!("{}é€😀", String::from_iter('\0'..='\x7f')).repeat(3000);
         for body in [text.as_bytes(), &text.as_bytes()[..text.len() - 1], b""] {
             let json = DeliveryJson { start: r#"{"bodyBase64":""#.into(), body: body.to_vec().into() };
             let mut whole = Vec::new();
             json.write_whole(&mut whole);
             assert!(whole == json.into_pieces().collect::<Vec<_>>().concat());
-            let expected = serde_json::json!({ "bodyBase64": BASE64.encode(body), "bodyText": str::from_utf8(body).ok() });
+            let (base64, text) = (data_encoding::BASE64.encode(body), str::from_utf8(body).ok());
+            let expected = serde_json::json!({ "bodyBase64": base64, "bodyText": text });
             assert!(serde_json::from_slice::<serde_json::Value>(&whole).unwrap() == expected);
         }
     }
