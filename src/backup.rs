@@ -37,7 +37,7 @@ pub fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<()> {
 fn copy_file(source: &Path, file: &Path) -> anyhow::Result<()> {
     let file = std::path::absolute(file)?;
     let folder = file.parent().unwrap_or(&file);
-    // Only a whole copy ever has the name that was asked for. A temporary file is its owner's alone.
+    // Write to a temporary file, which only its owner can read, so that a partial copy never has the final name.
     let partial = NamedTempFile::with_prefix_in(".hookshelf-backup-", folder)?;
     Database::back_up(source, partial.path())?;
     partial.as_file().sync_all()?;

@@ -1,4 +1,4 @@
-//! What a role does at its start about `HOOKSHELF_ENCRYPTION_KEY`.
+//! Applies `HOOKSHELF_ENCRYPTION_KEY` to the database when a role starts, and wipes any old data left in free space.
 
 use std::sync::mpsc;
 use std::thread;
@@ -11,7 +11,8 @@ use hookshelf_shared::store::{Database, StoreError};
 const PATIENCE_FOR_WIPE: Duration = Duration::from_secs(3);
 const BEFORE_RETRY: Duration = Duration::from_secs(1);
 
-/// Fails if the keys do not fit. If the database is away, that is found out once it is back, and ends the process.
+/// Fails if the keys do not match the database. If the database is unreachable or busy, the check goes on in the
+/// background, and a mismatch found later ends the process.
 pub fn start(database: &Database, stop: &Stop) -> Result<(), StoreError> {
     let (database, stop) = (database.clone(), stop.clone());
     match database.adopt_key() {

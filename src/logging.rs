@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::client::inert;
 
-/// Set once logs are JSON.
+/// The role's name. It is set only if logs are written as JSON.
 static JSON_ROLE: OnceLock<&str> = OnceLock::new();
 
 pub fn start(settings: &Settings, role: &'static str) {
@@ -46,7 +46,7 @@ pub fn fatal(error: &anyhow::Error) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-/// Unlike `println!`, it does not mind that no one reads.
+/// Prints a line to standard output. Unlike `println!`, it does not panic if the pipe is closed.
 pub fn announce(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }

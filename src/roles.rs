@@ -71,8 +71,8 @@ pub fn forwarder(settings: &Settings, role: &Role) -> anyhow::Result<()> {
     Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
 }
 
-/// Those that systemd has opened: the main one, and then the one for ingest. It changes the environment, so it
-/// must come before any thread.
+/// The sockets that systemd passed in: the main one, and then the one for ingest. This changes the environment, so call
+/// it before starting any thread.
 fn inherited_sockets() -> anyhow::Result<Vec<TcpListener>> {
     let mut given = ListenFd::from_env();
     if given.len() > 2 {
@@ -112,7 +112,7 @@ pub fn on_signal(handle: impl Fn(i32) + Send + 'static) -> io::Result<()> {
 
 struct Process {
     stop: Stop,
-    /// Set once `up` has gone and left this behind.
+    /// The throwaway database's folder. It is set once `up` has gone, and this process must then remove it.
     abandoned_folder: Arc<OnceLock<PathBuf>>,
 }
 

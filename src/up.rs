@@ -30,7 +30,7 @@ enum Event {
 
 #[derive(Default)]
 struct Place {
-    /// It is reaped only by the thread that signals it, so its id is never another process's.
+    /// Only the thread that signals the child also reaps it, so a signal can never reach a reused process id.
     child: Option<Child>,
     is_ready: bool,
 }
@@ -157,7 +157,8 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Once all have run, a forwarder that cannot come back is no reason to stop taking webhooks.
+    /// A failed start ends `up`, except that of a forwarder after the first full start: that is retried, so that the
+    /// receiver keeps taking webhooks.
     fn handle_failed_start(&self, place: usize, error: anyhow::Error) -> anyhow::Result<()> {
         if place == RECEIVER || !self.is_announced {
             return Err(error);

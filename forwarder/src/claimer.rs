@@ -18,7 +18,7 @@ use crate::presence::Presence;
 use crate::send_thread::{Ending, Job, LARGEST_SMALL_BODY, SharedPayload};
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
-/// Work that is due and could not be claimed is in another forwarder's hands. Its commit ends this wait.
+/// If due work could not be claimed, another forwarder is claiming it. That forwarder's commit ends this wait early.
 const REST_AFTER_EMPTY_CLAIM: Duration = Duration::from_millis(20);
 const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
@@ -26,7 +26,8 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 
 /// What wakes the claimer.
 pub enum News {
-    /// Attempts of one run. One without an outcome is left to its lease.
+    /// Attempts of one run have ended. A run is a group of claims that share a slot and are sent one after another. An
+    /// attempt without an outcome is not settled, and is retried when its lease ends.
     Ended {
         attempts: Vec<(Claim, Option<Ending>)>,
         is_run_over: bool,
@@ -46,10 +47,10 @@ pub struct Claimer<'s> {
     _wakeups: Wakeups,
     writer: Writer,
     slots: Slots,
-    /// A claim in SQLite takes no round trip, so runs would gain it little.
+    /// Whether to claim several forwards for each slot. That saves round trips, so it is not worth doing on SQLite.
     leases_runs: bool,
     presence: Presence,
-    /// Those of the attempts in flight.
+    /// The payloads of the attempts in flight, so that attempts with the same payload share one copy.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
     ended: Vec<(Claim, Ending)>,
@@ -106,12 +107,12 @@ impl<'s> Claimer<'s> {
                     if last_error.replace(error.clone()).as_ref() != Some(&error) {
                         log::error!("cannot claim or settle, and will keep trying: {error}");
                     }
-                    // News would end a wait at once.
+                    // Sleep rather than wait on the channel, where any event would end the pause at once.
                     std::thread::sleep(REST_AFTER_ERROR);
                     Duration::ZERO
                 }
                 Ok(()) if is_finished && self.ended.is_empty() => {
-                    // Should this fail, it leaves the list as a killed one does.
+                    // If this fails, the forwarder's entry expires, as that of a killed forwarder does.
                     let _ = self.writer.write(|txn| txn.forwarder_gone(&self.presence.id));
                     return Ok(());
                 }
@@ -207,8 +208,8 @@ impl<'s> Claimer<'s> {
         let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
         let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
         if let Err(StoreError::Unreachable(_)) = result {
-            // It may have committed. An attempt that was given back leaves its number to the next claim, so giving
-            // it back again could strike out another forwarder's lease.
+            // The transaction may have committed, so never give back an unstarted attempt twice. The next claim reuses
+            // its attempt number, and a repeat could cancel another forwarder's lease.
             self.ended.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
         }
         let (settled, claims) = result?;
@@ -224,8 +225,8 @@ impl<'s> Claimer<'s> {
         Ok(())
     }
 
-    /// Bodies are read after the commit, so that other writers do not wait for that. If they cannot be, the
-    /// claims are left to their leases.
+    /// Hands the claims to the send threads. Small bodies are read here, after the commit, so that other writers do not
+    /// wait for them. If that read fails, the claims are retried when their leases end.
     fn start(&mut self, claims: Vec<Claim>) -> Result<()> {
         let Self { writer, slots, payloads, queues, settings, .. } = self;
         if payloads.len() > 2 * slots.used() {
@@ -263,7 +264,7 @@ impl<'s> Claimer<'s> {
     }
 }
 
-/// Names neither the URL nor the response: either may hold a secret.
+/// Logs an attempt's result without its URL or its response's text, since either may hold a secret.
 fn log_settled(claim: &Claim, outcome: &Outcome, settled: Settled) {
     let Outcome::Attempted(report) = outcome else { return };
     let level = match settled {

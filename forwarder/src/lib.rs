@@ -59,7 +59,7 @@ pub fn run(
     })
 }
 
-/// Sends, unless too little of the lease is left: another forwarder could then be sending too.
+/// Makes one attempt. Nothing is sent if the lease would end too soon, since another forwarder could then send it too.
 pub async fn attempt(
     sender: &Sender,
     outbound: Outbound,
@@ -69,7 +69,7 @@ pub async fn attempt(
     attempt_with(sender, outbound, &SendOptions::default(), lease_left, timeout).await.0
 }
 
-/// The same with a destination's options. It gives the whole response too, if those ask for it.
+/// Like [`attempt`], with a destination's options. It also returns the app's whole response if the options ask for it.
 pub async fn attempt_with(
     sender: &Sender,
     outbound: Outbound,
@@ -77,8 +77,8 @@ pub async fn attempt_with(
     lease_left: Duration,
     timeout: Duration,
 ) -> (Outcome, Option<AppResponse>) {
-    // A lease may be only just longer than the timeout, so a little is forgiven and taken off the attempt,
-    // along with time to settle it.
+    // A lease may be only slightly longer than the timeout, so 90% of the timeout is enough to start. The attempt is
+    // then limited to 95% of what is left of the lease, which leaves time to settle it.
     if lease_left < timeout.mul_f64(0.9) {
         return (Outcome::NotStarted, None);
     }

@@ -12,7 +12,7 @@ pub struct Presence {
 }
 
 impl Presence {
-    /// Forwarders in containers all have the same process id, so it gets a random part.
+    /// The id has a random part, because forwarders in containers all have the same process id.
     pub fn new() -> Self {
         Self { id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()), reported: None }
     }

@@ -31,9 +31,9 @@ pub type SharedPayload = OnceLock<Result<Option<Payload>, StoreError>>;
 
 pub struct Job {
     pub claim: Claim,
-    /// A small one is read already.
+    /// The claimer has already read a small payload. A large one is read by the send thread.
     pub payload: Arc<SharedPayload>,
-    /// By a clock that never steps.
+    /// When the lease ends, on the monotonic clock.
     pub lease_end: Instant,
 }
 
@@ -54,7 +54,7 @@ pub struct SendThread {
     timeout: Duration,
     news: mpsc::Sender<News>,
     database: Database,
-    /// For large bodies, one at a time. It is opened for the first.
+    /// The connection that reads large bodies, one at a time. It is opened when the first one is needed.
     reader: Mutex<Option<Arc<ReadPool>>>,
 }
 
@@ -82,7 +82,8 @@ impl SendThread {
         }
     }
 
-    /// A run ends early at an attempt that is slow or not accepted, or whose sender is waiting.
+    /// Sends a run's jobs in order. The rest are given back unstarted if the run takes too long, if the app does not
+    /// accept one, or if a sender is waiting for the response just received.
     async fn work_through(&self, mut waiting: VecDeque<Job>) {
         let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
         let given_back = |job: Job| (job.claim, Some(Outcome::NotStarted.into()));
@@ -113,7 +114,8 @@ impl SendThread {
         let _ = self.news.send(News::Ended { attempts: ended, is_run_over: true });
     }
 
-    /// `None` leaves it to its lease, so that a row that can never be read ends dead and does not spin.
+    /// Makes one attempt. Returns `None` if the payload could not be read. The forward then waits for its lease to end,
+    /// so a row that can never be read uses up its attempts instead of being claimed in a tight loop.
     async fn work_on(&self, job: &Job) -> Option<Ending> {
         let payload = match job.payload.get() {
             Some(payload) => payload.clone(),

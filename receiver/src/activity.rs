@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use crate::access::Caller;
 use crate::error::ApiError;
 
-/// One entry. A job of many transactions saves it in each, with its counts so far.
+/// An audit entry that is being built. A job that spans many transactions saves the same entry in each of them, with
+/// its counts so far.
 #[derive(Clone)]
 pub struct Activity {
     entry: AuditEntry,
@@ -61,7 +62,8 @@ impl Activity {
         self
     }
 
-    /// Terms that could be someone's personal data are hidden, since no erasure reaches this log.
+    /// Records which deliveries were selected. Search terms and event ids are masked, because they may be personal data
+    /// and erasure does not reach the audit log.
     pub fn with_selection(self, filter: &Filter) -> Self {
         self.with_options(json!({
             "status": filter.status,
@@ -82,7 +84,7 @@ impl Activity {
         AuditEntry { changes, ..self.entry }
     }
 
-    /// Gives the activity to save next time.
+    /// Writes the entry with these results. Call `save` on the returned value next time, to update the same entry.
     pub fn save(&self, txn: &mut Txn<'_>, results: impl Serialize) -> Result<Self, ApiError> {
         let mut saved = self.clone();
         saved.entry.changes = [self.options.clone(), facts(results)].concat();

@@ -36,7 +36,8 @@ pub async fn run(state: Data<State>) {
     }
 }
 
-/// True if a message was sent, and so the next may be due.
+/// Works out the alerts once, logs the changes, and posts at most one message. Returns true if it tried to post, since
+/// another message may then be due.
 async fn round(state: &State, chat: Option<&Chat>) -> Result<bool, ApiError> {
     let has_chat = chat.is_some();
     let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, Time::now())).await? else {
@@ -49,7 +50,7 @@ async fn round(state: &State, chat: Option<&Chat>) -> Result<bool, ApiError> {
         }
     }
     let (Some(chat), Some(queued)) = (chat, round.to_send.clone()) else { return Ok(false) };
-    // A stop waits for it, or the next receiver would send it again.
+    // Shutdown waits until the result is saved. Otherwise the next receiver would post this message again.
     let _in_flight = state.in_flight.enter();
     let report = chat.post(&chat.describe(&queued.message)).await;
     if let Some(error) = explain(&report) {
@@ -65,7 +66,7 @@ async fn round(state: &State, chat: Option<&Chat>) -> Result<bool, ApiError> {
     }
 }
 
-/// `None` if another receiver has changed the alerts meanwhile.
+/// Plans a change to the alerts on a snapshot, and saves it. Returns `None` if another receiver changed them first.
 async fn save(
     state: &State,
     plan: impl FnOnce(Reader<'_>) -> Result<AlertRound, StoreError> + Send + 'static,
@@ -76,7 +77,7 @@ async fn save(
     Ok(is_ours.then_some(round))
 }
 
-/// `None` if the message was taken. It never names the URL, which is a secret.
+/// Says why posting an alert failed, or returns `None` if it succeeded. The text never has the URL, which is a secret.
 pub fn explain(report: &Report) -> Option<String> {
     match report.status_code {
         Some(200..300) => None,
@@ -141,7 +142,8 @@ impl Chat {
     }
 }
 
-/// With a port of its own for ingest, the public URL leads there and not to the dashboard.
+/// The base URL for links in alerts. If ingest has its own port, the public URL leads there and not to the dashboard,
+/// so it is not used.
 fn dashboard_url(State { settings, listening, .. }: &State) -> String {
     let listening = listening.get();
     let public_url = settings.public_url.clone().filter(|_| listening.is_none_or(|it| it.ingest.is_none()));

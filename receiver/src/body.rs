@@ -14,8 +14,8 @@ use crate::connection::{declared_length, head_length};
 use crate::error::ApiError;
 use crate::state::State;
 
-/// Past this a body gets its declared length at once, since growing by steps leaves the allocator with
-/// large pieces that it does not give back.
+/// Once this much has arrived, the buffer grows straight to the declared length. Growing by steps would leave the
+/// allocator with large blocks that it does not return to the system.
 const GROWN_FREELY: usize = 256 << 10;
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 const LONGEST_IN_ALL: Duration = Duration::from_secs(120);
@@ -52,7 +52,7 @@ impl BodyReader {
         }
     }
 
-    /// `None` if the body is over `limit`. A call with another limit goes on where this one ended.
+    /// Reads the body, or returns `None` if it is over `limit`. A later call with a higher limit continues the read.
     pub async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
         let overhead = std::mem::take(&mut self.overhead);
         self.reserve(overhead)?;

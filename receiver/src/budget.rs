@@ -43,8 +43,9 @@ impl Budget {
 }
 
 impl Reservation {
-    /// An account may grow only while it holds less than is free. So one alone gets half the budget, two
-    /// get a third each, and however many there are, room is left for the next.
+    /// Reserves more bytes, or returns false if there is no room. An account may grow only while it holds less than is
+    /// still free. So one account alone gets half the budget, two get a third each, and room is always left for
+    /// another.
     pub fn grow(&mut self, bytes: usize) -> bool {
         let mut usage = self.budget.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (free, held) =

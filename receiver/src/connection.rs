@@ -1,5 +1,5 @@
-//! A client's connection, wrapped for two things that the HTTP server does not tell: how much memory
-//! its unfinished request head takes, and whether the client has gone.
+//! Wraps a client's connection to learn two things that the HTTP server does not report: how much memory its unfinished
+//! request headers take, and whether the client has gone. Here "headers" includes the request line.
 
 use std::cell::Cell;
 use std::io::{self, IoSlice};
@@ -15,15 +15,15 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
-/// How long a request's head may take to arrive.
+/// How long a request's headers may take to arrive.
 pub const HEAD_PATIENCE: Duration = Duration::from_secs(5);
-/// For all unfinished heads together. A connection whose head does not fit is closed.
+/// The memory for the unfinished headers of all connections together. A connection that does not fit is closed.
 const HEAD_BUDGET: usize = 32 << 20;
-/// A head above this may use only half the budget, so that usual ones always find room.
+/// Headers larger than this may use only half the budget, so that ordinary requests always find room.
 const USUAL_HEAD: usize = 4 << 10;
-/// The HTTP server buffers no more than this for a head.
+/// The HTTP server buffers no more than this for a request's headers.
 const LARGEST_HEAD: usize = 128 << 10;
-/// The length of a parsed head is known only apart from its white space.
+/// Parsing drops white space, so the length computed for a request's headers may be off by this much.
 const HEAD_LENGTH_ERROR: i64 = 1024;
 
 static UNFINISHED_HEAD_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -66,7 +66,7 @@ pub fn declared_length(request: &HttpRequest) -> Option<usize> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
-/// About how many bytes its head took.
+/// Roughly how many bytes the request line and the headers took on the wire.
 pub fn head_length(request: &HttpRequest) -> usize {
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let headers =
@@ -90,7 +90,7 @@ impl Client {
         request.conn_data::<Self>().cloned().unwrap_or_default()
     }
 
-    /// Takes a request's head and body off what is unparsed.
+    /// Marks the start of a request, and subtracts the length of its headers and body from the count of unparsed bytes.
     pub fn begin(self, request: &HttpRequest) -> ActiveRequest {
         let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
         let body = if is_chunked { u32::MAX as usize } else { declared_length(request).unwrap_or(0) };
@@ -122,7 +122,7 @@ impl Drop for ActiveRequest {
 }
 
 impl ClientState {
-    /// False if its head has grown beyond what the budget has room for.
+    /// Sets this connection's share of the header budget to `bytes`. Returns false if that exceeds the budget.
     fn charge(&self, bytes: usize) -> bool {
         let before = self.charged.replace(bytes);
         if bytes <= before {
@@ -178,7 +178,7 @@ impl AsyncWrite for Connection {
         self.stream.is_write_vectored()
     }
 
-    /// The server flushes each time that it has parsed all it can, so what is unparsed now is an unfinished head.
+    /// The server flushes whenever it has parsed all it can, so any bytes still unparsed are unfinished headers.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let client = &self.client.0;
         if !client.charge(usize::try_from(client.unparsed.get()).unwrap_or(0).min(LARGEST_HEAD)) {

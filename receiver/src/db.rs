@@ -16,7 +16,7 @@ use crate::commits::Commits;
 use crate::error::ApiError;
 use crate::writer::{Job, Record, WriterThread};
 
-/// A sender that cannot be served hears so within five seconds.
+/// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
 pub const PATIENCE: Duration = Duration::from_millis(4500);
 /// How long `/readyz` fails after damage has kept an arrival from being stored, unless another is stored.
 const UNREADY_AFTER_DAMAGE: Duration = Duration::from_secs(30);
@@ -34,8 +34,8 @@ pub struct Db {
     damaged_at: Mutex<Option<Instant>>,
 }
 
-/// Settles the race between a write's commit and its caller's timeout, so that a call which is told
-/// that it failed has not happened.
+/// Decides the race between a write's commit and its caller's timeout. Whichever comes first wins, so a caller is never
+/// told that a write failed when it was committed.
 #[derive(Default)]
 struct CommitGate {
     is_decided: Arc<AtomicBool>,
@@ -43,7 +43,8 @@ struct CommitGate {
 }
 
 impl CommitGate {
-    /// Fails if the caller has given up. After it has passed, the caller waits for the result.
+    /// Called just before the commit. Fails if the caller has timed out; once it succeeds, the caller waits for the
+    /// result.
     fn pass(&mut self) -> Result<(), StoreError> {
         self.is_passed = self.is_passed || !self.is_decided.swap(true, Ordering::SeqCst);
         if self.is_passed { Ok(()) } else { Err(StoreError::Busy) }
@@ -77,8 +78,8 @@ impl Db {
         .await?
     }
 
-    /// The same for a read that may go through many rows or bodies. Those get half the connections, so
-    /// that a quick read never waits behind them.
+    /// Like [`Self::read`], for a read that may go through many rows or bodies. Scans may use only half the
+    /// connections, so that a quick read never waits behind them.
     pub async fn scan<T: Send + 'static>(
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
@@ -99,7 +100,7 @@ impl Db {
         .await
     }
 
-    /// The same for work that can be done again, and must get past damaged rows.
+    /// Like [`Self::write`], for work that must get past damaged rows. `work` may be run more than once.
     pub async fn write_around_damage<T: Send + 'static>(
         &self,
         work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
@@ -129,8 +130,8 @@ impl Db {
         result.map_err(|_| dropped_job())?
     }
 
-    /// Stores an arrival along with others that wait, and returns once that is on the disk. One that
-    /// times out may yet be stored, which is better for a sender that never retries.
+    /// Stores an arrival in one transaction with any others that are waiting, and returns once that is on the disk.
+    /// After a timeout the arrival may still be stored, which is better for a sender that never retries.
     pub async fn record(
         &self,
         arrival: PreparedArrival,
@@ -145,8 +146,8 @@ impl Db {
         Ok(result.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?)
     }
 
-    /// Whether it takes a write. A full disk often has room left for a tiny one, so after a failure
-    /// the probe is as large as a large delivery.
+    /// Checks that the database accepts a write. A full disk often has room left for a tiny one, so after a failure the
+    /// probe is as large as a large delivery.
     pub async fn probe(&self) -> Result<(), ApiError> {
         let damaged_at = *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner);
         if damaged_at.is_some_and(|at| at.elapsed() < UNREADY_AFTER_DAMAGE) {

@@ -63,13 +63,14 @@ impl ApiError {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, format!("{cause} Try again shortly."))
     }
 
-    /// The cause goes to the log and stays out of the reply.
+    /// An unexpected failure. The cause is logged, and left out of the response.
     pub fn internal(cause: impl Display) -> Self {
         log::error!("a request failed: {cause}");
         Self::unavailable("internal_error", "The request failed; the receiver's log has the cause.")
     }
 
-    /// For a sender or a listener, who should try again and need not know why.
+    /// The endpoint's stored settings cannot be read. This form is for senders and listeners, and leaves out the
+    /// details.
     pub fn set_aside() -> Self {
         Self::unavailable("set_aside", "The endpoint is set aside, because its settings cannot be read.")
     }

@@ -12,8 +12,9 @@ pub fn headers_of(request: &HttpRequest) -> Headers {
     Headers::in_wire_order(request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
 }
 
-/// The peer's, unless that is a trusted proxy. Each proxy appends the address that it saw, and the sender can write
-/// anything before that, so the list is read from its end and only as far as it is trusted.
+/// The sender's IP address: the peer's, unless the peer is a trusted proxy. Each proxy appends the address that it saw
+/// to `X-Forwarded-For`, and the sender can forge the earlier entries. So the list is read from its end, up to the
+/// first address that is not a trusted proxy.
 pub fn sender_address(settings: &Settings, request: &HttpRequest, headers: &Headers) -> Option<IpAddr> {
     let mut address = request.peer_addr()?.ip().to_canonical();
     let is_trusted =

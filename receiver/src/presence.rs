@@ -52,7 +52,7 @@ fn differences<'a>(ours: &'a str, theirs: &str) -> Vec<&'a str> {
 }
 
 impl Presence {
-    /// Receivers in containers all have the same process id, so its id gets a random part.
+    /// Registers this receiver. Its id has a random part, because receivers in containers all have the same process id.
     pub async fn start(state: &Data<State>) -> Self {
         let status = ReceiverStatus {
             id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()),
@@ -83,13 +83,13 @@ impl Presence {
         }
     }
 
-    /// Should this fail, it leaves the list as a killed one does.
+    /// Removes this receiver from the list. If that fails, its entry expires, as that of a killed receiver does.
     pub async fn leave(self) {
         let id = self.status.id;
         let _ = timeout(PATIENCE, self.state.db.write(move |txn| Ok(txn.receiver_gone(&id)?))).await;
     }
 
-    /// Gives all that are alive.
+    /// Sends a heartbeat, and returns all the receivers that are alive.
     async fn report(&self) -> Result<Vec<ReceiverStatus>, ApiError> {
         let status = self.status.clone();
         self.state

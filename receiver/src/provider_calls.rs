@@ -1,7 +1,7 @@
 //! The calls that a sender's request can cause: fetching a provider's key, and confirming a subscription.
 //!
-//! A stranger chooses which key is asked for, so each endpoint has its own cache, its own turn to call and
-//! its own rate.
+//! An unverified request decides which key is fetched. So each endpoint has its own cache and its own rate limit, and
+//! makes one call at a time.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,9 +17,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 const MOST_CALLS_A_MINUTE: usize = 12;
 const MOST_KEYS: usize = 16;
 const FRESH_FOR: Duration = Duration::from_secs(60 * 60);
-/// While the provider cannot be reached.
+/// How long a cached key may still be used while the provider cannot be reached.
 const USABLE_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// For the turn and the call together.
+/// The time limit for a call, including the wait for the endpoint's previous call to end.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// `None` stands for `POST /api/verify`.
@@ -34,7 +34,7 @@ pub struct ProviderCalls {
 struct Share {
     /// The least recently used comes first.
     keys: Mutex<Vec<Fetched>>,
-    /// Held during a call. It has the times of the last ones.
+    /// Locked for the length of a call. It holds the start times of recent calls, for the rate limit.
     turn: tokio::sync::Mutex<VecDeque<Instant>>,
 }
 
@@ -56,7 +56,7 @@ impl ProviderCalls {
         Self { egress, by_caller: Mutex::default() }
     }
 
-    /// The error says why there is none.
+    /// Returns the key document, from the cache or from the provider. The error says why it could not be fetched.
     pub async fn key(&self, caller: Caller, source: &KeySource) -> Result<Arc<str>, String> {
         let share = self.share(caller);
         let known = share.cached(source);
@@ -112,7 +112,7 @@ impl ProviderCalls {
     fn share(&self, caller: Caller) -> Arc<Share> {
         let mut shares = lock(&self.by_caller);
         if !shares.contains_key(&caller) {
-            // Those of deleted endpoints go this way.
+            // Drop entries whose last call is a day old. This is how those of deleted endpoints are removed.
             shares.retain(|_, share| {
                 share
                     .turn
@@ -163,7 +163,7 @@ impl Fetched {
         source.key_id.as_ref().is_none_or(|id| self.document.contains(id))
     }
 
-    /// A list that lacks the key may be older than the key.
+    /// A key list that lacks the wanted key may predate it, so it stays fresh for only a minute.
     fn is_fresh(&self, source: &KeySource) -> bool {
         self.at.elapsed() < if self.has(source) { FRESH_FOR } else { MINUTE }
     }

@@ -52,8 +52,8 @@ pub fn run(
     run_on(Vec::new(), settings, database, public, stop, ready)
 }
 
-/// The same on sockets that are open already, in place of the settings' addresses: the main one, and then the
-/// one for ingest.
+/// Like [`run`], on sockets that are already open, in place of the addresses in the settings. The first is the main
+/// socket, and the second, if any, is for ingest.
 pub fn run_on(
     sockets: Vec<TcpListener>,
     settings: &Settings,
@@ -136,7 +136,7 @@ fn listen(
     let (builder, is_inherited) = (Server::build().disable_signals(), matches!(socket, Socket::Inherited(_)));
     let (address, bound) = match socket {
         Socket::At(mut address) => {
-            // Bound once by itself, since actix would pass over a taken address if the name has another.
+            // Bind once here first. If the name has several addresses, actix would silently skip one that is in use.
             let found =
                 TcpListener::bind((address.host.as_str(), address.port)).and_then(|probe| probe.local_addr());
             address.port = found.as_ref().map_or(address.port, SocketAddr::port);
@@ -156,7 +156,8 @@ fn listen(
     Ok((address, listener))
 }
 
-/// The HTTP server has responded to these with an empty 400 or 431, and no handler has seen them.
+/// Counts a request that was not valid HTTP. The HTTP server has already sent an empty 400 or 431, and no handler saw
+/// it.
 fn note_unreadable(state: &State, error: &DispatchError) {
     if let DispatchError::Parse(cause) = error
         && !matches!(cause, ParseError::Io(_) | ParseError::Incomplete)

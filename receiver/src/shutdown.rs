@@ -11,8 +11,8 @@ use crate::state::State;
 
 /// How long requests in flight get to finish. Their bodies are cut off before that.
 const GRACE: Duration = Duration::from_secs(15);
-/// A client may be sending on a connection that looks idle. One that is in steady use gets its response, with
-/// `Connection: close`, within this.
+/// How long to keep serving connections that look idle, since a client may be about to send on one. A client in steady
+/// use gets a response with `Connection: close` within this time.
 const LINGER: Duration = Duration::from_secs(1);
 /// Lets a connection that was just accepted reach its worker, and the last responses their sockets.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -25,8 +25,8 @@ pub struct Listener {
 
 pub async fn finish_requests(state: &State, listeners: &[Listener]) {
     state.stop.request();
-    // Not awaited: actix would also wait for idle connections, and looks only once a second. Stopping also drops
-    // a connection that is on its way to a worker, which a pause does not.
+    // These futures are not awaited, because actix would also wait for idle connections, and checks only once a second.
+    // An inherited socket is paused, because stopping would drop a connection that is on its way to a worker.
     for Listener { server, is_inherited } in listeners {
         if *is_inherited { drop(server.pause()) } else { drop(server.stop(true)) }
     }

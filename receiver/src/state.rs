@@ -47,7 +47,7 @@ pub struct State {
     pub ingest_tally: IngestTally,
     /// The receiver was told to stop. It still takes requests, but is no longer ready.
     pub drain: Stop,
-    /// The draining is over.
+    /// Requested once the drain period is over. Streams, waits and long jobs then end.
     pub stop: Stop,
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use crate::budget::{BUDGET_BYTES, BYTES_PER_REQUEST, Reservation};
 use crate::error::ApiError;
 
-/// As many as the memory budget admits, so that an endpoint's share of that is its share of this too.
+/// The queue has room for every request that the memory budget admits, so the budget's fair shares apply to it too.
 const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 /// A batch is closed at either limit, so that forwarders never wait long for the write lock.
 const BATCH_ARRIVALS: usize = 512;
@@ -99,8 +99,8 @@ impl Worker {
         let mut batch = vec![first];
         let result = writer.write(|txn| -> Result<Vec<Recorded>> {
             let mut recorded = Vec::new();
-            // The batch is gathered under the lock, so it takes in all that came during the wait for that,
-            // and in a local database also all that comes while it is being written.
+            // The batch is gathered under the write lock, so it includes everything that arrived while waiting for the
+            // lock. With a local database it also includes what arrives while the batch is being written.
             loop {
                 while batch.len() < BATCH_ARRIVALS
                     && bytes < BATCH_BYTES
@@ -128,7 +128,7 @@ impl Worker {
                 batch.into_iter().for_each(|record| self.record_alone(record))
             }
             Err(error) => {
-                // Those behind would meet the same fault, each after its own wait.
+                // Fail the queued arrivals too. Each would otherwise wait its turn only to get the same error.
                 batch.extend(std::iter::from_fn(|| next_record(&self.jobs, &mut self.held_over)));
                 batch.into_iter().for_each(|record| record.finish(Err(error.clone())));
             }

@@ -1,8 +1,8 @@
-//! What the receiver and the forwarder have in common: settings, domain types, signature schemes,
-//! the queue's rules and the store.
+//! What the receiver and the forwarder have in common: settings, domain types, signature schemes, the
+//! queue's rules and the store.
 //!
-//! The modules are layers. Each imports only from those before it in this list:
-//! `base`, `signature`, `model`, `settings`, `outbound`, `pull`, `rules`, `config`, `store`.
+//! The modules are layers. Each imports only from those before it in this list: `base`, `signature`, `model`,
+//! `settings`, `outbound`, `http`, `transform`, `pull`, `api`, `rules`, `config`, `store`.
 
 pub mod api;
 mod base;

@@ -37,7 +37,7 @@ pub struct Pulled {
     /// It failed verification, so the credentials of the client's URL must not go with it.
     #[serde(default)]
     pub is_unverified: bool,
-    /// These three are the destination's settings.
+    /// The destination's `host` setting. `retryOn` and `titleCaseHeaders` are the destination's too.
     pub host: Option<String>,
     #[serde(default)]
     pub retry_on: Vec<u16>,
@@ -88,7 +88,7 @@ pub enum PullResult {
     Delivered,
     Failed,
     Retry,
-    /// Nothing was sent, and the attempt is struck out.
+    /// Nothing was sent. The attempt does not count, and the next claim reuses its number.
     NotStarted,
 }
 

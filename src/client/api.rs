@@ -22,7 +22,7 @@ use super::args::{Connection, parse_server};
 use super::output;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
-/// For a response to start, and for each further piece of it.
+/// How long to wait for a response to start, and then for each further piece of it.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
@@ -82,7 +82,7 @@ pub fn with_query(path: &str, parameters: Value) -> String {
     format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
 }
 
-/// The fields of both. The second wins.
+/// Merges two JSON objects and drops null fields. Where both have a value, the second wins.
 pub fn merged(mut fields: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut fields, without_nulls(more)) {
         fields.extend(more);
@@ -161,7 +161,8 @@ impl Api {
         if (200..300).contains(&status) {
             return Ok((headers, body));
         }
-        // A proxy responds for a server that is away, with any status.
+        // If the body is not hookshelf's error JSON, it is probably from a proxy whose server is down, whatever the
+        // status.
         let ErrorBody { error } =
             serde_json::from_slice(&self.read(body).await?).map_err(|_| match status {
                 407 => self.unreachable("the proxy wants a user name and a password in its URL"),

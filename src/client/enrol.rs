@@ -68,8 +68,8 @@ pub async fn enrol(
     Ok(destination)
 }
 
-/// For a listener's token, which may not sign with the endpoint's secret. It is the same at each start, and has a form
-/// that every provider's library takes.
+/// The secret to re-sign with if the token has the role listener, which may not use the endpoint's secret. It is
+/// derived from the token, so it is the same at each start, and has a form that every provider's library accepts.
 async fn own_signing_secret(api: &Api, endpoint: &EndpointView) -> anyhow::Result<Option<String>> {
     let Some(token) = &api.token else { return Ok(None) };
     let role = match api.get::<Identity>("session").await {

@@ -96,7 +96,8 @@ pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> any
         if let Some(found) = page.deliveries.iter().find(is_wanted) {
             return api.print(&api.get(&format!("deliveries/{}", found.id)).await?, views::delivery);
         }
-        // With handshakes or recovered refusals stored, the server holds no response.
+        // The server responds at once if it has matches that are not wanted here, such as handshakes, so pause between
+        // calls.
         sleep(Duration::from_millis(50)).await;
         query["before"] = json!(page.next_before);
         if Instant::now() >= deadline && page.next_before.is_none() {

@@ -29,7 +29,7 @@ use crate::roles::on_signal;
 /// Shorter than the client's patience, and than that of common proxies.
 const HOLD_SECONDS: u64 = 20;
 const BEFORE_RETRY: Duration = Duration::from_millis(500);
-/// A claim whose response is on its way is still taken up after a signal.
+/// After a signal, wait this long for a claim that is already on its way, so that it is still delivered.
 const GRACE: Duration = Duration::from_millis(200);
 
 struct Listener<'a> {
@@ -145,7 +145,7 @@ impl Listener<'_> {
         report.whole_response_base64 = response.map(|response| BASE64.encode(&response.body));
         let fields = serde_json::to_value(&report)?;
         report.whole_response_base64 = None;
-        // Left unsettled it would be sent again, so this outlasts a restart of the server.
+        // An unsettled attempt would be sent again, so keep trying, even through a restart of the server.
         let Settlement { status, .. } = loop {
             match self.call("settle", &fields).await? {
                 // A repeat of `not_started` could strike out the next attempt, which has the same number.

@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 const FREE_KEYS: [&str; 2] = [".headers", ".filter.body"];
 /// `transformFile = "a.js"` stands for `transform` with that file's text, and so for the others.
 const FROM_FILES: [&str; 4] = ["transform", "ca", "clientCertificate", "clientKey"];
-/// A shorter value would be found all over ordinary words.
+/// Variables' values are hidden in output only from this length on. Shorter ones would match ordinary words.
 const SHORTEST_HIDDEN: usize = 6;
 
 pub struct Manifest {
@@ -50,13 +50,14 @@ impl Manifest {
         anyhow!("{}, line {line}: {}", self.name, self.hide_variables(problem))
     }
 
-    /// At the field's line or, if it is absent, at that of the table that lacks it.
+    /// An error that points to the field's line or, if the field is absent, to the line of the table that lacks it.
     pub fn error_in(&self, field: &str, problem: &str) -> anyhow::Error {
         let mut paths = std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
         self.error_at(paths.find_map(|path| self.offsets.get(path)).copied().unwrap_or(0), problem)
     }
 
-    /// A variable may have put a secret where the API does not expect one, such as in a URL's query.
+    /// Replaces each variable's value in `text` with `${NAME}`. A variable may have put a secret where the API does not
+    /// mask it, such as in a URL's query.
     pub fn hide_variables(&self, text: &str) -> String {
         let hidden = self.variables.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
         hidden.fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))

@@ -50,7 +50,7 @@ fn literal(value: impl Serialize) -> Value {
 }
 
 impl Variables {
-    /// Gives the text that refers to a new one.
+    /// Makes up an unused variable name for this field, and returns it as `${NAME}`.
     fn add(&mut self, owner: &str, field: &str) -> String {
         let words = format!("{owner} {field}").replace(|c: char| !c.is_ascii(), " ").to_shouty_snake_case();
         let base = if words.starts_with(char::is_numeric) { format!("_{words}") } else { words };
@@ -95,7 +95,7 @@ impl Variables {
             "respondFrom": literal(&endpoint.respond_from),
             "dedupe": unless(endpoint.dedupe, Dedupe::default()),
         });
-        // With a default destination, these three are that one's.
+        // If the endpoint has a default destination, these three settings are exported with that destination instead.
         let shorthand = endpoint.forward_url.is_none().then(|| {
             json!({
                 "signing": unless(endpoint.signing, Signing::default()),

@@ -1,4 +1,5 @@
-//! Writes to the terminal. Strangers wrote much of what is shown, so all of it goes through `inert`.
+//! Writes to the terminal. Much of what is shown comes from untrusted requests, so text must go through [`inert`]
+//! first.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -14,7 +15,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// The text on one line, with whatever a terminal would act on written out.
+/// Escapes every character that a terminal would act on, line breaks included.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -73,7 +74,7 @@ pub fn print_json_lines(lines: &[u8]) -> io::Result<()> {
     out.write_all(&lines[printed..])
 }
 
-/// Progress and warnings, which stay out of a pipe.
+/// Prints progress or a warning to standard error, so that it stays out of piped output.
 pub fn remark(text: &str) {
     let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &inert(text)));
 }

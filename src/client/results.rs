@@ -89,7 +89,7 @@ pub async fn follow_replays(
     Ok(())
 }
 
-/// It stops counting once it has `enough`.
+/// Counts the copies with this status that were queued during the replay. It stops once it has found `enough`.
 async fn count_copies(
     api: &Api,
     endpoint: EndpointId,

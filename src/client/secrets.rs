@@ -14,7 +14,7 @@ pub fn read(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::
         (Some(_), _) => {
             std::io::read_to_string(stdin()).with_context(|| format!("cannot read the {what}"))?
         }
-        // Not quoted: a slip of the shell may have put the secret in place of its name.
+        // The error leaves out the name, because `$VAR` typed by mistake would make it the secret itself.
         (None, Some(name)) => std::env::var(name)
             .map_err(|_| anyhow!("the variable named for the {what} is not set; give its name without $"))?,
         (None, None) => return Ok(None),

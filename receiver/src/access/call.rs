@@ -18,18 +18,19 @@ use crate::state::State;
 
 pub struct Caller {
     pub identity: Identity,
-    /// Those of its `endpoints` that exist.
+    /// The keys of the endpoints that the token is limited to, without any that were deleted. `None` means all.
     scope: Option<Vec<EndpointKey>>,
 }
 
 #[derive(Clone)]
 pub struct Call {
     pub caller: Arc<Caller>,
-    /// It hides [`State::db`], so a handler cannot forget to keep within its caller's endpoints.
+    /// This field shadows [`State::db`], so a handler cannot forget to keep within its caller's endpoints.
     pub db: ScopedDb,
 }
 
-/// Its reads see only the caller's endpoints. Every write is about the `{id}` in its path, which the gate has checked.
+/// The database as one caller sees it: reads find only that caller's endpoints. Writes are not filtered, because each
+/// one acts on the `{id}` in the request's path, which the gate has already checked.
 #[derive(Clone)]
 pub struct ScopedDb {
     state: Data<State>,
@@ -55,7 +56,8 @@ impl Caller {
         self.scope.is_none()
     }
 
-    /// Whose the destinations are that it creates. `None` stands for the admins.
+    /// The owner to record on a destination that this caller creates. Only listener tokens own destinations; `None`
+    /// means that it belongs to the admins.
     pub fn as_owner(&self) -> Option<Owner> {
         let Identity { token_id, name, role, .. } = &self.identity;
         token_id.filter(|_| *role == Role::Listener).map(|id| Owner { id, name: name.clone() })

@@ -18,10 +18,10 @@ use crate::state::State;
 
 pub const COOKIE: &str = "hookshelf_session";
 pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// A session that would last this much longer than it may was started under a wrong clock, and is void.
+/// A session that ends more than this beyond [`SESSION_LIFE`] from now was started under a wrong clock, and is refused.
 const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
 const MOST_COOKIES_TRIED: usize = 4;
-/// It lets secret scanners, and people, tell what a named token is.
+/// Every named token starts with this, so that secret scanners and people can recognise one.
 const TOKEN_PREFIX: &str = "hookshelf_";
 
 pub fn unauthorized(message: &str) -> ApiError {
@@ -55,7 +55,7 @@ pub async fn caller_with_token(
     admin: &Secret,
     offered: &str,
 ) -> Result<Option<Arc<Caller>>, ApiError> {
-    // Hashes are compared, so that not even the length shows in the time.
+    // Comparing hashes keeps the time taken from revealing even the admin token's length.
     let hash = token_hash(offered);
     if same_secret(&hash, &token_hash(admin.expose())) {
         return Ok(Some(Caller::admin(Token::ADMIN)));
@@ -106,7 +106,7 @@ pub fn token_hash(token: &str) -> [u8; 32] {
     Sha256::digest(token.trim()).into()
 }
 
-/// Keyed with the admin token, so a new one ends every session.
+/// The hash under which a session is stored. Its key is the admin token, so changing that token ends every session.
 pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
     let mac =
         Hmac::<Sha256>::new_from_slice(token.expose().as_bytes()).expect("HMAC takes a key of any length");

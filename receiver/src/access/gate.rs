@@ -41,7 +41,8 @@ fn ended() -> ApiError {
     unauthorized("The token has expired or been revoked.")
 }
 
-/// Checks what the path's `{id}` names. Outside the caller's endpoints it gets the 404 of one that does not exist.
+/// Checks that the caller may use what the path's `{id}` names. Anything outside the caller's endpoints gets the same
+/// 404 as something that does not exist.
 async fn check_subject(call: &Call, permit: Permit, path: &str, id: &str) -> Result<(), ApiError> {
     let (caller, is_limited) = (call.caller.clone(), !call.caller.has_all_endpoints());
     match path.split('/').nth(2) {
@@ -66,7 +67,7 @@ async fn check_subject(call: &Call, permit: Permit, path: &str, id: &str) -> Res
     }
 }
 
-/// Cuts off a stream or a long download.
+/// A response body that fails once the caller's token expires or is revoked, which ends a stream or a long download.
 struct WhileTokenLasts {
     body: BoxBody,
     token_ended: LocalBoxFuture<'static, ()>,

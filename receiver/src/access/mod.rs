@@ -45,7 +45,7 @@ pub async fn guard(
     next.call(request).await
 }
 
-/// Only signing in needs none, and the dashboard's files, which hold no data.
+/// Whether the request needs a token. Signing in does not, and neither do the dashboard's files, which hold no data.
 fn needs_token(request: &ServiceRequest) -> bool {
     // The path as the router sees it, with its escapes decoded.
     match request.match_info().as_str() {
@@ -54,7 +54,8 @@ fn needs_token(request: &ServiceRequest) -> bool {
     }
 }
 
-/// Stops DNS rebinding, and a tunnel that was pointed at the whole port by mistake.
+/// Protects a server that has no admin token, by refusing host names that are not in `HOOKSHELF_ALLOWED_HOSTS`. That
+/// stops DNS rebinding, and a tunnel that was pointed at the whole port by mistake.
 fn check_host(settings: &Settings, headers: &Headers) -> Result<(), ApiError> {
     let is_listed =
         |name: &str| settings.allowed_hosts.iter().any(|allowed| allowed == "*" || allowed == name);

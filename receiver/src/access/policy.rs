@@ -31,7 +31,7 @@ const LISTENERS_FIELDS: &[&str] = &[
     "titleCaseHeaders",
 ];
 
-/// The least roles that may use a route.
+/// The lowest roles that may use a route. Any role that includes one of them may use it too.
 fn roles_for(operation: &str) -> &'static [Role] {
     match operation {
         "get_session" | "sign_out" | "get_openapi" | "list_providers" | "list_endpoints" | "get_endpoint"
@@ -65,7 +65,7 @@ fn fields_for(operation: &str, role: Role) -> Option<&'static [&'static str]> {
     }
 }
 
-/// A role that was let in to a route.
+/// Proof that a role may use a route. The gate puts it in the request, so that the body's fields can be checked later.
 #[derive(Clone, Copy)]
 pub struct Permit {
     operation: &'static str,
@@ -90,7 +90,7 @@ impl Permit {
 
     pub fn check_fields(self, fields: &Object) -> Result<(), ApiError> {
         let Some(allowed) = fields_for(self.operation, self.role) else { return Ok(()) };
-        // Only a change reads anything into a null.
+        // A null clears a setting in an update, so it needs permission there. Elsewhere it means the same as no field.
         let mut given =
             fields.iter().filter(|(_, value)| !value.is_null() || self.operation == "update_destination");
         if let Some((name, _)) = given.find(|(name, _)| !allowed.contains(&name.as_str())) {
@@ -104,7 +104,7 @@ impl Permit {
         Ok(())
     }
 
-    /// Whether it holds only for the caller's own destinations.
+    /// Whether the permit covers only the destinations that the caller owns.
     pub fn needs_ownership(self) -> bool {
         self.role == Listener && roles_for(self.operation).contains(&Listener)
     }

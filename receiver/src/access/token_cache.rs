@@ -18,7 +18,7 @@ use crate::state::State;
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 const BETWEEN_NOTED_USES: Duration = Duration::from_secs(60);
-/// A read must not wait long for a database that takes no writes.
+/// How long a request waits while its token's last use is recorded. Reads must work even when writes are stuck.
 const PATIENCE_FOR_NOTE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]

@@ -66,8 +66,8 @@ impl<T: Identifies> FromRequest for Id<T> {
     }
 }
 
-/// The query. In a read, a parameter with an empty value counts as absent. A route that changes something
-/// refuses it, since that may come from a script's unset variable.
+/// The query string. In a GET, a parameter with an empty value counts as absent. A route that changes something refuses
+/// an empty value, since it may come from an unset variable in a script.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest for Query<T> {
@@ -100,7 +100,7 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
 pub struct Json<T>(pub T);
 
 pub trait Fields: DeserializeOwned + Send + 'static {
-    /// What a GET gives and a request cannot set.
+    /// Fields that a GET returns and a request cannot set. They are ignored, so a response can be edited and sent back.
     const READ_ONLY: &'static [&'static str] = &[];
     const LARGEST: usize = LARGEST_JSON;
     const ACCOUNT: Account = Account::Admin;
@@ -110,7 +110,7 @@ pub trait Fields: DeserializeOwned + Send + 'static {
         0
     }
 
-    /// Is shown the read-only fields that the request had.
+    /// Called with the read-only fields that the request had, so that the type can warn about them.
     fn note_ignored(&mut self, _: &Object) {}
 }
 

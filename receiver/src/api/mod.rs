@@ -41,7 +41,7 @@ macro_rules! operations {
     };
 }
 
-// A module's name is its routes' tag in the document, so a released one keeps its name.
+// A module's name becomes its routes' tag in the OpenAPI document, so a released module must keep its name.
 operations![
     endpoints::create_endpoint,
     endpoints::list_endpoints,

@@ -1,5 +1,5 @@
-//! Refuses input that a route which changes something would otherwise ignore. Whoever sends
-//! `DELETE …/deliveries?q=x` or `POST …/replay?dryRun=true` means less than the route would do.
+//! Makes routes that change something refuse input that they do not take. Ignoring it would be dangerous:
+//! `POST …/replay?dryRun=true` would really replay, because that route reads its options from the body.
 
 use actix_web::Route;
 use actix_web::body::BoxBody;

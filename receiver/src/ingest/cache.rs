@@ -1,5 +1,5 @@
-//! Endpoints' settings, so that a request costs no read. An entry may be old: the store compares
-//! its revision in the transaction that records a request, and the request is then checked again.
+//! Caches endpoints' settings, so that a request needs no database read. An entry may be out of date. The store notices
+//! that from its revision when it records the request, and ingest then reloads the entry and checks the request again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -27,7 +27,7 @@ pub struct CachedEndpoint {
 pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>);
 
 impl EndpointCache {
-    /// One that is set aside is an error, and is read again each time.
+    /// Fails for an endpoint whose settings cannot be read. Such an endpoint is never cached.
     pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<CachedEndpoint>, ApiError> {
         if let Some(cached) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
             return Ok(cached.clone());
@@ -46,7 +46,7 @@ impl EndpointCache {
         });
         let cached = Arc::new(timeout(PATIENCE, cached).await.map_err(|_| StoreError::Busy)??);
         let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        // Those who missed together must share one entry, and with it one limit on heavy work.
+        // Requests that missed the cache at the same time must share one entry, and with it one limit on heavy work.
         Ok(cache.entry(id).or_insert(cached).clone())
     }
 

@@ -9,20 +9,20 @@ use super::cors;
 
 const MOST_HOPS: u64 = 8;
 
-/// What was fetched to check a request with, if it needs anything; or why that failed.
+/// The provider's key document, or the reason why fetching it failed. `None` if the request needs no fetched key.
 pub type FetchedKey = Option<Result<Arc<str>, String>>;
 
 pub struct Checked {
     pub verification: Verification,
     pub event: Event,
-    /// Set if it is not to be forwarded.
+    /// Why the request is stored without being forwarded, if it is.
     pub kept_back: Option<Reason>,
     pub handshake: Option<Reply>,
-    /// Set if the provider needs another reply to this event than to its others.
+    /// Set if the provider needs a different response to this event than to its other events.
     pub own_reply: Option<Reply>,
-    /// To be requested, so that the provider starts to send.
+    /// A URL that the receiver must call to confirm the subscription, so that the provider starts sending.
     pub confirmation_url: Option<String>,
-    /// What its handshake hands over to an endpoint that awaits it.
+    /// The secret that the provider's handshake brought, if the endpoint was waiting for one.
     pub learned_secret: Option<Secret>,
 }
 
@@ -40,7 +40,7 @@ impl Checked {
     }
 }
 
-/// What is decided before any signature is looked at.
+/// Handles what needs no signature check: a denied address, a relay loop and a CORS preflight.
 fn screen(settings: &EndpointSettings, payload: &Payload) -> Option<Checked> {
     if !settings.allowed_addresses.admit(payload.remote_address.as_deref()) {
         return Some(Checked::unverified(Some(Reason::AddressDenied)));
@@ -52,7 +52,7 @@ fn screen(settings: &EndpointSettings, payload: &Payload) -> Option<Checked> {
     Some(Checked { handshake: Some(handshake), ..Checked::unverified(Some(Reason::Handshake)) })
 }
 
-/// It may parse the body.
+/// Where to fetch the key that this request needs, if it needs one. This may parse the body.
 pub fn key_source(settings: &EndpointSettings, payload: &Payload, url: &str) -> Option<KeySource> {
     let verifier = settings.verifier().filter(|_| screen(settings, payload).is_none())?;
     verifier.key_source(&Request::new(&payload.method, url, &payload.headers, &payload.body))

@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{EndpointSettings, Payload};
 use hookshelf_shared::signature::Reply;
 
-/// The reply, if this is a browser's preflight to an endpoint that deals with those.
+/// The response to a browser's preflight. `None` for any other request, or if the endpoint has no `allowedOrigins`.
 pub fn preflight(settings: &EndpointSettings, Payload { method, headers, .. }: &Payload) -> Option<Reply> {
     if settings.allowed_origins.is_empty() || method != "OPTIONS" {
         return None;

@@ -8,7 +8,8 @@ use crate::activity::Activity;
 use crate::error::ApiError;
 use crate::state::State;
 
-/// Stores the handshake and the secret together. Of two handshakes at once the second is stale, and is checked again.
+/// Stores the handshake and its secret in one transaction. If two handshakes race, the second gets [`Recorded::Stale`],
+/// and is checked again under the secret that the first one brought.
 pub async fn record_and_learn(
     state: &State,
     id: EndpointId,

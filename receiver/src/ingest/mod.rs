@@ -30,7 +30,7 @@ use crate::error::ApiError;
 use crate::origin::{headers_of, sender_address};
 use crate::state::State;
 
-/// A request that is on the disk, or was counted there.
+/// A request that the store has recorded: either saved as a delivery, or dropped for lack of room and only counted.
 pub struct Stored {
     /// `None` if it was only counted.
     pub id: Option<DeliveryId>,
@@ -70,7 +70,7 @@ impl Stored {
 
 struct Handled {
     outcome: &'static str,
-    /// The usual one.
+    /// The response to send, unless the app's own response is awaited and arrives in time.
     response: HttpResponse,
     awaited: Option<Awaited>,
     allowed_origin: Option<HeaderValue>,
@@ -143,7 +143,8 @@ async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Re
             continue;
         };
         if let Some(url) = &stored.checked.confirmation_url {
-            // The provider then sends it again, and a repeat is confirmed too.
+            // After a 503 the provider sends the request again, and confirming is tried again even though it is a
+            // duplicate.
             let unconfirmed =
                 |_| ApiError::unavailable("not_confirmed", "The subscription could not be confirmed.");
             state.provider_calls.confirm(id, url).await.map_err(unconfirmed)?;

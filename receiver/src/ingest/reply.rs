@@ -99,7 +99,8 @@ fn fixed(reply: Reply, more_headers: &BTreeMap<String, String>) -> HttpResponse 
     response.body(reply.body)
 }
 
-/// Such a reply may echo a stranger's text on the dashboard's origin, so no browser may run it.
+/// Starts a response that no browser will run. Its body may echo untrusted text, and it is served from the dashboard's
+/// origin.
 fn inert(status: u16) -> HttpResponseBuilder {
     let mut response = HttpResponse::build(StatusCode::from_u16(status).unwrap_or(StatusCode::OK));
     response

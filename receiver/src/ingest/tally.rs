@@ -34,7 +34,7 @@ impl IngestTally {
         requests.duration.observe(duration);
     }
 
-    /// Bytes that the HTTP server could not read as a request, so that their path is unknown.
+    /// Counts input that was not valid HTTP. Its path is unknown, so it may not have been meant for `/in`.
     pub fn count_unreadable(&self) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner).by_outcome.entry("invalid").or_default() += 1;
     }

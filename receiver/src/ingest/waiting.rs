@@ -45,7 +45,8 @@ impl Drop for Registered<'_> {
 }
 
 impl WaitingSenders {
-    /// `None` if there is none by the deadline, or none will come.
+    /// Waits for the app's response to a delivery. Returns `None` at the deadline, or as soon as it is clear that none
+    /// will come.
     pub async fn response(
         &self,
         id: DeliveryId,
@@ -62,7 +63,7 @@ impl WaitingSenders {
         timeout_at(deadline, receiver).await.ok()?.ok()
     }
 
-    /// It costs nothing until the first sender waits.
+    /// The task that reads responses for all waiting senders. It does no work until the first sender waits.
     pub async fn serve(state: Data<State>) {
         let (shared, mut wakeups, mut cursor) = (state.waiting_senders.0.clone(), None, None);
         loop {
@@ -70,7 +71,7 @@ impl WaitingSenders {
             if wakeups.is_none() {
                 wakeups = shared.watch(&state).await.ok();
             }
-            // They are taken before the snapshot begins, which therefore has their deliveries.
+            // Take the new waits before the read begins, so that its snapshot is sure to have their deliveries.
             let new = std::mem::take(&mut shared.waits().new);
             if !new.is_empty() {
                 wakeups.iter().for_each(Wakeups::resume);
@@ -97,7 +98,8 @@ impl Shared {
         !self.waits().by_delivery.is_empty()
     }
 
-    /// The receiver's other wake-ups come too seldom for a sender that counts milliseconds.
+    /// Starts a separate watch for commits. The receiver's shared one is throttled too much for a sender that is
+    /// waiting.
     async fn watch(self: &Arc<Self>, state: &State) -> Result<Wakeups, ApiError> {
         let (database, asked, told) = (state.database.clone(), self.clone(), self.clone());
         let wake = move |_| {
@@ -124,7 +126,8 @@ impl Shared {
             let waits = self.waits();
             let mut ids: HashSet<DeliveryId> =
                 changed.unwrap_or_else(|| waits.by_delivery.keys().copied().collect()).into_iter().collect();
-            // One that has come meanwhile may be newer than the snapshot. It gets its look next time.
+            // A wait that was added during this read may be for a delivery newer than the snapshot. Leave it for the
+            // next read.
             waits.new.iter().for_each(|id| _ = ids.remove(id));
             ids.extend(new);
             ids.into_iter().filter_map(|id| Some((id, waits.by_delivery.get(&id)?.0))).collect()

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::model::{Alert, Failure, SentRequest, Status, Time};
 use crate::pull::Pulled;
 
-/// It says how many deliveries a `DELETE` of many took.
+/// The response header that says how many deliveries a bulk `DELETE` removed.
 pub const DELETED_HEADER: &str = "x-hookshelf-deleted";
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -54,7 +54,7 @@ pub struct Claimed {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Settlement {
-    /// The forward's; `null` if the lease was taken over or the delivery is gone.
+    /// The forward's status, or `null` if the lease was taken over or the delivery is gone.
     pub status: Option<Status>,
     pub next_attempt_at: Option<Time>,
 }
@@ -64,6 +64,6 @@ pub struct Settlement {
 pub struct Preview {
     #[serde(flatten)]
     pub request: SentRequest,
-    /// With its line, if the script has one at fault.
+    /// Why the script failed, with the line at fault if that is known.
     pub error: Option<String>,
 }

@@ -25,7 +25,7 @@ pub struct ProviderView {
     pub confirmed: bool,
     /// A detail of a confirmed scheme that only third parties describe.
     pub unconfirmed_detail: Option<String>,
-    /// Whether repeats of an event can be told.
+    /// Whether its events have an id, by which duplicates are recognised.
     pub has_event_id: bool,
     /// Other names that are taken in place of its id.
     pub aliases: Vec<String>,

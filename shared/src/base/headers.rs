@@ -28,9 +28,10 @@ const MARKED: u8 = b'=';
 /// `[name, value]` pairs, as the API writes headers.
 pub type HeaderPairs = Vec<[String; 2]>;
 
-/// One line a header: the lower-case name, `:` (or `=` if the value is a secret), the value and a
-/// line feed. HTTP allows neither separator in a name nor a line feed in a value. The store keeps
-/// this buffer as it is.
+/// A request's or a response's headers, in one buffer that the store saves as it is.
+///
+/// Each header is one line: the lower-case name, `:` (or `=` if the value is a secret), the value and a line feed.
+/// This is unambiguous, because HTTP allows neither separator in a name, nor a line feed in a value.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Headers(pub(crate) Vec<u8>);
 

@@ -107,7 +107,7 @@ impl<'a, F: FnMut(Key<'a>, &'a str)> Visitor<'a> for Children<F> {
 /// pointers go down into it.
 #[derive(Debug)]
 pub struct Pointers<T> {
-    /// Those of the pointers that end here.
+    /// The labels of the pointers that end at this node.
     labels: Vec<T>,
     steps: BTreeMap<String, Pointers<T>>,
 }

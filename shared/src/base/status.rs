@@ -29,7 +29,7 @@ named_enum! {
 }
 
 impl Status {
-    /// Whether it ended without the destination accepting it.
+    /// Whether the status is `failed` or `dead`: sending ended, and the destination never accepted the delivery.
     pub fn is_missed(self) -> bool {
         matches!(self, Self::Failed | Self::Dead)
     }
@@ -46,7 +46,7 @@ impl Reason {
         self.is_recoverable() || matches!(self, Self::BodyTooLarge | Self::Loop)
     }
 
-    /// Whether it may pass when it is checked again.
+    /// Whether a request refused for this reason may be accepted when it is checked again, say with a fixed secret.
     pub fn is_recoverable(self) -> bool {
         matches!(self, Self::VerificationFailed | Self::AddressDenied | Self::KeyUnavailable)
     }

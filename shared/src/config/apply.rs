@@ -78,7 +78,8 @@ fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField,
     secrets
 }
 
-/// Gives one change for each description. Each comes with an id to use if it needs one.
+/// Plans one change for each described endpoint. Each description comes with a spare id, which is used if the
+/// endpoint is new and the description names no id.
 pub fn plan_apply(
     existing: &[Route],
     described: Vec<(Object, EndpointId)>,
@@ -142,7 +143,8 @@ fn match_endpoint(
     }
     let secret = route.endpoint.settings.secret.take().filter(|_| keeps_secret);
     if secret.is_some() {
-        // A file that still says so must not let a stranger's handshake replace the secret.
+        // The endpoint already has its secret. If the file still says `awaitingSecret`, ignore that, or a stranger's
+        // handshake could replace the secret.
         fields.awaiting_secret = Patch::Keep;
     }
     let can_reveal_secret = route.endpoint.settings.can_reveal_secret && secret.is_some();
@@ -171,7 +173,8 @@ struct DescribedDestination {
 }
 
 fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>, ConfigError> {
-    // The list of fields in the usual error would lack this one, which is taken out before it.
+    // Catch this typo here. serde's error would list the known fields without `destinations`, which is removed before
+    // serde sees the object.
     if endpoint.contains_key("destination") {
         return Err(Invalid::new("destination", "the field is named destinations").into());
     }
@@ -211,7 +214,7 @@ fn match_destination(route: &mut Route, name: &str, described: Object) -> Result
     let place = place_of(route, name);
     let present = place.map(|place| &route.destinations[place]);
     let kind = present.map_or(fields.kind.unwrap_or_default(), |present| present.kind);
-    // An operator's pause must outlast a routine run.
+    // Keep `paused` unless the description sets it, so that a routine `apply` does not undo an operator's pause.
     let paused = present.is_some_and(|present| present.settings.paused);
     let owner = present.and_then(|present| present.settings.owner.clone());
     let (mut name, mut settings) =

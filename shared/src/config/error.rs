@@ -21,12 +21,13 @@ impl ConfigError {
         Self::conflict("id_taken", Some("id"), message.into())
     }
 
-    /// Saving settings that were not all understood would lose the rest. `reason` is its `set_aside`.
+    /// Refuses a change to stored settings that this release cannot read, since saving would lose what it did not
+    /// understand. `reason` is the endpoint's or the destination's `set_aside`.
     pub fn set_aside(reason: &str) -> Self {
         Self::conflict("set_aside", None, reason.into())
     }
 
-    /// For an error in a part of the request.
+    /// Prefixes the field and the message with the path of the enclosing object, such as `endpoints[2]`.
     pub fn within(self, path: &str) -> Self {
         match &self.field {
             Some(field) => Self {

@@ -73,8 +73,9 @@ impl Dialer {
         }
     }
 
-    /// The proxy may pick any of the name's addresses, so all must be permitted. Behind many company proxies no
-    /// outside name resolves, which is a fault only for those who have set rules.
+    /// Applies the address rules to a connection through a proxy. The proxy may pick any of the name's addresses, so
+    /// all must be permitted. Behind many company proxies outside names do not resolve, so that is an error only if the
+    /// user has denied more than the default.
     async fn judge_for_proxy(&self, socket: &str) -> Result<(), DialError> {
         match resolve(socket).await {
             Ok(addresses) => {
@@ -133,7 +134,8 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, DialError> {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => DialError::Refused(address),
             Err(error) => DialError::Unreachable(address, error),
         };
-        // A refusal says most: `localhost` often has an IPv6 address that the machine cannot use.
+        // Prefer to report a refusal. Other errors often just mean that `localhost` has an IPv6 address that is
+        // unusable here.
         if first_error.is_none() || matches!(error, DialError::Refused(_)) {
             first_error = Some(error);
         }

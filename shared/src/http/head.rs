@@ -3,7 +3,7 @@
 
 use std::io::Write;
 
-/// awc takes no more.
+/// The most headers that awc accepts in a response.
 const MOST_HEADERS: usize = 96;
 const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 
@@ -15,7 +15,7 @@ pub struct Head {
     pub ends_with_connection: bool,
 }
 
-/// Up to and with the blank line, once that has come.
+/// The length of the status line and the headers, including the blank line. `None` until that line has arrived.
 pub fn length(bytes: &[u8]) -> Option<usize> {
     memchr::memchr_iter(b'\n', bytes).find_map(|at| match bytes[at + 1..] {
         [b'\n', ..] => Some(at + 2),
@@ -35,7 +35,7 @@ fn content_length(value: &[u8]) -> Option<u64> {
 }
 
 impl Head {
-    /// `None` unless the bytes start with a whole one that awc takes as it is.
+    /// Returns `None` unless the bytes start with a status line and complete headers that awc accepts without repair.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut response = httparse::Response::new(&mut headers);
@@ -61,7 +61,8 @@ impl Head {
     }
 }
 
-/// A regular form of a whole head. Its connection is not used again, since where the body ends may be in doubt.
+/// Rewrites a status line and its headers in a form that awc accepts. It adds `Connection: close`, since where the body
+/// ends may be in doubt.
 pub fn repair(head: &[u8]) -> Option<Vec<u8>> {
     let mut repaired = format!("HTTP/1.1 {} \r\nconnection: close\r\n", status(head)?).into_bytes();
     let mut headers: Vec<(String, Vec<u8>)> = Vec::new();

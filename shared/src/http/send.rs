@@ -26,7 +26,8 @@ const MOST_CLIENTS: usize = 256;
 const PIECE_BYTES: usize = 64 << 10;
 /// Reading a response to its end saves the connection; past this much, a new one is cheaper.
 const READ_BODY_BYTES: usize = 64 << 10;
-/// The status line has decided, so a body that drags must not hold the slot.
+/// How long to read a response's body. The status has already decided the result, so a slow body must not hold the
+/// slot.
 const BODY_PATIENCE: Duration = Duration::from_secs(2);
 
 const OUTDATED: &str = "Its signature covers a time that has passed or another URL, so an app that verifies must \
@@ -57,7 +58,7 @@ impl Sender {
         self.send_with(outbound, &SendOptions::default(), timeout).await.0
     }
 
-    /// It gives the whole response too, if the options ask for that and it can be passed on.
+    /// Makes one attempt. It also returns the app's whole response, if the options ask for it and it can be passed on.
     pub async fn send_with(
         &self,
         outbound: Outbound,
@@ -83,7 +84,8 @@ impl Sender {
             407 if is_proxied => {
                 (verdict, error) = (Verdict::Retry { after: None }, Some(PROXY_WANTS_PASSWORD.into()))
             }
-            // nginx finishes the handshake, and then says so in these words.
+            // When a client certificate is missing or bad, nginx completes the TLS handshake and then responds with
+            // these words.
             400 if memchr::memmem::find(&body, b"SSL certificate").is_some() => {
                 error = Some(CLIENT_CERTIFICATE.into())
             }

@@ -1,8 +1,8 @@
-//! A connection that hands awc only the responses that it reads rightly.
+//! Wraps a connection to work around three faults in how awc reads responses.
 //!
-//! Left alone, awc takes a 1xx for the final response and then gives each request on that connection
-//! the previous one's; reads a body that ends with the connection as empty; and loses a response that
-//! comes before the request is written.
+//! awc takes a 1xx for the final response, so every later request on that connection gets the previous request's
+//! response. It reads a body that ends with the connection as empty. And it loses a response that arrives before the
+//! whole request is written.
 
 use std::io;
 use std::pin::Pin;
@@ -35,7 +35,8 @@ pub struct Wire {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     AwaitingHead,
-    /// The buffer starts with the final head; or with something else, which awc will report.
+    /// The buffer starts with the final response's headers. With `None` it starts with something else, which awc will
+    /// report as an error.
     HasHead(Option<Head>),
     Relaying,
 }
@@ -50,7 +51,7 @@ impl Wire {
         Self { stream, buffer: Vec::new(), state: State::Relaying, cut_short: false, awaits_admission }
     }
 
-    /// Reads past any 1xx, until the final head is in the buffer.
+    /// Skips any 1xx responses, and reads until the final response's headers are in the buffer.
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.state == State::AwaitingHead {
             let length = head::length(&self.buffer);
@@ -163,7 +164,7 @@ impl AsyncWrite for Wire {
     }
 }
 
-/// awc requires this trait and never calls it. A readiness that is not true is allowed.
+/// awc requires this trait and never calls it. The trait allows a stream to report that it is ready when it is not.
 impl ActixStream for Wire {
     fn poll_read_ready(&self, _: &mut Context<'_>) -> Poll<io::Result<Ready>> {
         Poll::Ready(Ok(Ready::READABLE))

@@ -1,4 +1,4 @@
-//! What is wrong now.
+//! Alerts: problems that exist now and need someone's attention.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

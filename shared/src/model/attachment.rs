@@ -1,4 +1,5 @@
-//! What is kept of an attempt only for destinations that ask for it.
+//! Extra data that is stored with an attempt: the request that a transform made, and the app's whole response if the
+//! sender is waiting for it (`respondFrom`).
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,8 @@ impl AppResponse {
     pub const LARGEST_BODY: usize = 1 << 20;
     pub const PASSED_HEADERS: [&str; 2] = ["content-type", "content-encoding"];
 
-    /// `None` unless the report is a final result, a 2xx or a 4xx that is not retried, and the body fits.
+    /// Builds the response to pass on. Returns `None` unless the result is final (a 2xx, or a 4xx that is not
+    /// retried) and the body is within [`Self::LARGEST_BODY`].
     pub fn of(report: &Report, body: Bytes) -> Option<Self> {
         let status = report.status_code?;
         let is_final =

@@ -17,7 +17,8 @@ use crate::signature::Verifier;
 
 const MOST_HEADERS: usize = 32;
 const HOUR_MS: u32 = 60 * 60 * 1000;
-/// How much longer than its timeout a long lease is, at least: time to transform and to settle.
+/// When a destination has its own `timeoutMs`, its lease outlasts that timeout by at least this much, which leaves
+/// time to run a transform and to store the result.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 
 /// The name of the destination that `forwardUrl` stands for.
@@ -34,10 +35,11 @@ pub struct Destination {
     /// How many of its forwards are pending.
     pub pending: i64,
     pub progress: Progress,
-    /// Its latest attempt's; `None` if that was accepted.
+    /// The error of the latest attempt, or `None` if that attempt was accepted.
     pub last_error: Option<String>,
     pub settings: DestinationSettings,
-    /// Set if this release cannot read its stored settings; it says why. `settings` is then empty.
+    /// The reason why this release cannot read the stored settings, if it cannot. `settings` is then empty, and the
+    /// destination's forwards wait.
     pub set_aside: Option<String>,
 }
 
@@ -69,7 +71,8 @@ pub struct DestinationSettings {
     pub title_case_headers: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transform: Option<Arc<str>>,
-    /// Set on the destination that its endpoint's `respondFrom` names, so that the choice goes with it.
+    /// How long a sender waits for this destination's response. It is set only on the destination that the endpoint's
+    /// `respondFrom` names. Storing it here makes the choice survive a rename and end with a deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub responds_within_ms: Option<u32>,
     /// Set if a listener's token created it. It then gets no secret of the endpoint's, and nothing signed with one.
@@ -143,17 +146,19 @@ impl DestinationSettings {
         if self.url.is_some() { DestinationKind::Push } else { DestinationKind::Pull }
     }
 
-    /// `usual` is `HOOKSHELF_FORWARD_TIMEOUT_MS`.
+    /// The timeout of one attempt: the destination's own, or else `usual`, which is `HOOKSHELF_FORWARD_TIMEOUT_MS`.
     pub fn timeout(&self, usual: Duration) -> Duration {
         self.timeout_ms.map_or(usual, |millis| Duration::from_millis(millis.into()))
     }
 
-    /// `usual` is `HOOKSHELF_LEASE_MS`.
+    /// The length of a lease: `usual`, which is `HOOKSHELF_LEASE_MS`, or longer if the destination's
+    /// own timeout needs it.
     pub fn lease(&self, usual: Duration) -> Duration {
         self.timeout_ms.map_or(usual, |_| usual.max(self.timeout(usual).mul_f64(1.1) + LEASE_MARGIN))
     }
 
-    /// What makes new signatures for it.
+    /// The scheme and key that re-sign this destination's requests. A destination that a listener created has none
+    /// unless it has its own `signingSecret`.
     pub(crate) fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
         self.shorthand
             .signer(endpoint)
@@ -217,7 +222,7 @@ impl DestinationSettings {
 }
 
 impl Destination {
-    /// One that has had no delivery yet.
+    /// Creates a destination that has had no delivery yet.
     pub(crate) fn new(
         id: DestinationId,
         endpoint: EndpointKey,

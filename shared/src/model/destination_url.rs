@@ -126,7 +126,7 @@ impl DestinationUrl {
         format!("{}://{}{}", self.0.url.scheme(), self.host(), self.request_target(target))
     }
 
-    /// The same for people to read.
+    /// Like [`Self::called`], but for display: the URL's credentials and secret query parameters are shown masked.
     pub fn shown(&self, target: &Target) -> String {
         let masked = self.masked();
         let origin = &masked[..Position::BeforePath];
@@ -164,7 +164,8 @@ impl DestinationUrl {
     }
 }
 
-/// Servers variously decode `%2F`, take `\` for `/` and cut `;parameters` before they resolve dots.
+/// Whether a server might read this path segment as `.` or `..`. Some decode `%2F`, take `\` for `/` or cut
+/// `;parameters` before they resolve dots, so those forms count too.
 pub(crate) fn has_dot_segment(segment: &str) -> bool {
     let decoded = percent_decode_str(segment).decode_utf8_lossy();
     decoded == "." || decoded.split(['/', '\\']).any(|piece| piece.split(';').next() == Some(".."))

@@ -40,7 +40,8 @@ pub struct EndpointSettings {
     #[serde(serialize_with = "Secret::store")]
     pub verify_token: Option<Secret>,
     pub scheme: Option<CustomScheme>,
-    /// In place of `scheme`, if it does not fit there. [`Self::whole_scheme`] gives whichever is set.
+    /// Holds the scheme when it has fields that a `CustomScheme` lacks. At most one of `scheme` and this is set, and
+    /// [`Self::whole_scheme`] returns that one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheme_settings: Option<Box<SchemeSettings>>,
     /// The provider has not shown or sent its secret yet.
@@ -54,7 +55,7 @@ pub struct EndpointSettings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allowed_origins: Vec<String>,
     pub response: Option<CustomResponse>,
-    /// Those of `response`.
+    /// The headers that are sent with `response`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub response_headers: BTreeMap<String, String>,
     pub retry: RetryPolicy,
@@ -92,9 +93,8 @@ pub struct Counts {
     pub unresolved: i64,
     /// Those among the captured whose sender got an error, and that have not been recovered.
     pub refused: i64,
-    /// Requests that got a response and were not stored, past `HOOKSHELF_MAX_UNVERIFIED_BYTES`, since the
-    /// deliveries were
-    /// last deleted.
+    /// Requests that got a response but were not stored, because `HOOKSHELF_MAX_UNVERIFIED_BYTES` was used up.
+    /// Deleting all the endpoint's deliveries resets the count.
     pub dropped: i64,
 }
 

@@ -82,9 +82,9 @@ pub struct Filters {
 
 #[derive(Debug)]
 struct BodyCondition {
-    /// Its filter's place in the list.
+    /// The index of this condition's filter in `Filters::filters`.
     filter: usize,
-    /// Its own place among that filter's conditions.
+    /// The index of this condition among that filter's body conditions.
     place: usize,
     wanted: Value,
 }
@@ -113,7 +113,7 @@ impl Filters {
 
     /// The destinations whose filter does not take this request.
     pub fn filtered_out(&self, event_type: Option<&str>, payload: &Payload) -> Vec<DestinationId> {
-        // A bit for each condition.
+        // For each filter, one bit for each body condition that is met.
         let mut met = vec![0u128; self.filters.len()];
         self.body_conditions.find_in_body(&payload.body, &mut |text, conditions| {
             if text.len() <= LONGEST_VALUE

@@ -60,7 +60,7 @@ pub use crate::base::{
     check_header_name, check_header_value, check_range, header_text,
 };
 
-/// Controls, and the marks that reorder text.
+/// Whether a character is unsafe to print: a control character, or a bidirectional mark that reorders text.
 pub fn drives_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

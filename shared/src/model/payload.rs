@@ -22,7 +22,8 @@ pub struct Payload {
 }
 
 impl Payload {
-    /// A sender can set the header too, but always has an address.
+    /// Whether this is an edited replay. The header alone is not proof, since a sender can set it, but a request from
+    /// a sender always has a remote address.
     pub fn is_edited(&self) -> bool {
         self.remote_address.is_none() && self.headers.get(EDITED_HEADER).is_some()
     }

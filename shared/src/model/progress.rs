@@ -1,4 +1,5 @@
-//! What a destination's past attempts mean for its next one.
+//! A destination's running state: its circuit breaker, its rate limiter, its recent results, and when a
+//! listener was last seen.
 
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ pub struct Progress {
     /// The last start that `maxPerSecond` allowed, in microseconds.
     pub last_start: i64,
     pub last_claim_at: Time,
-    /// A 1, then a bit for each recent attempt, set if it was accepted.
+    /// The latest attempts' results, one bit each, set if the attempt was accepted. The newest is the lowest bit, and
+    /// a leading 1 marks how many there are.
     pub recent: i64,
     /// What the clock read when its times were last written. If that is in the future, the clock has gone back.
     pub scheduled_at: Time,
@@ -49,7 +51,11 @@ impl Progress {
         self.faults >= FAULTS_UNTIL_DOWN
     }
 
-    /// `is_alone` is false while other attempts are in flight: those that fail together are one sign.
+    /// Counts a result that suggests the app is down, and sets the time of the next probe. `asked` is the wait that
+    /// the app asked for.
+    ///
+    /// `is_alone` is false while other attempts are in flight. Once the destination is down, only the last of them
+    /// counts, so that attempts which fail together lengthen the wait only once.
     pub fn note_fault(
         &mut self,
         is_alone: bool,
@@ -85,7 +91,7 @@ impl Progress {
         Time(self.last_start.saturating_add(interval(per_second)).saturating_add(999) / 1000)
     }
 
-    /// Takes the next start, if the rate allows one now.
+    /// Uses up one start if the rate limit allows one now, and returns whether it did.
     pub fn take_start(&mut self, per_second: f64, now: Time) -> bool {
         let interval = interval(per_second);
         let catch_up = if interval < 10 * CATCH_UP_MICROS { CATCH_UP_MICROS } else { 0 };

@@ -33,7 +33,8 @@ impl Route {
         Some(RespondFrom { destination: destination.name.clone()?, within_ms: Some(within_ms) })
     }
 
-    /// Why nothing can be decided about a new delivery: a part of the settings cannot be read.
+    /// If the settings of the endpoint or of any destination cannot be read, returns the reason. No new delivery can
+    /// be routed while that lasts.
     pub fn set_aside(&self) -> Option<&str> {
         let of_destination = || self.destinations.iter().find_map(|it| it.set_aside.as_deref());
         self.endpoint.set_aside.as_deref().or_else(of_destination)

@@ -15,7 +15,7 @@ pub(crate) fn parse_network(text: &str) -> Option<IpNet> {
     text.trim().parse().ok().or_else(|| Some(text.trim().parse::<IpAddr>().ok()?.to_canonical().into()))
 }
 
-/// It serializes as a list of CIDRs. An empty one lets anyone in.
+/// The networks that may send to an endpoint, serialized as a list of CIDRs. An empty list lets anyone in.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 pub struct AllowedAddresses(Vec<IpNet>);
@@ -25,7 +25,7 @@ impl AllowedAddresses {
         self.0.is_empty()
     }
 
-    /// A sample has no address, and is let in.
+    /// Whether a request from this address is allowed. A sample has no address, and is always allowed.
     pub fn admit(&self, address: Option<&str>) -> bool {
         let is_listed = |address: IpAddr| self.0.iter().any(|network| network.contains(&address));
         self.is_empty() || address.is_none_or(|address| address.parse().is_ok_and(is_listed))
@@ -54,7 +54,7 @@ impl From<AllowedAddresses> for Vec<String> {
     }
 }
 
-/// Each as a browser writes it in `Origin`.
+/// Checks each entry, and rewrites it in the form that a browser sends in the `Origin` header.
 pub(crate) fn normalized_origins(entries: &[String]) -> Result<Vec<String>, Invalid> {
     if entries.len() > MOST_ORIGINS {
         return Err(Invalid::new("allowedOrigins", format!("give at most {MOST_ORIGINS}")));

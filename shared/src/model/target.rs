@@ -7,9 +7,9 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 
 /// A request's path and query, undecoded: `/in/ID/sub/path?query`.
 ///
-/// For some providers hookshelf adds notes after a `#`, which no request can have: `secret=NAME` for a
-/// parameter that is
-/// never shown, and `scope=TEXT` for what a repeat of the event shares besides its id.
+/// For some providers hookshelf appends notes, each after a `#`, which no real request can contain. `secret=NAME`
+/// names a query parameter that must never be shown. `scope=TEXT` is text that must match, as well as the event id,
+/// for a request to count as a duplicate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);
 
@@ -65,7 +65,7 @@ impl Target {
         Self(format!("{path_and_query}{}", &self.0[self.as_sent().len()..]))
     }
 
-    /// The whole of it, for people to read.
+    /// The path and query for display, with secret parameters masked.
     pub fn shown(&self) -> String {
         let sent = self.as_sent();
         format!("{}{}", &sent[..sent.len() - self.query().len()], self.shown_query())

@@ -6,7 +6,8 @@ use crate::signature::{Provider, Request, SchemeSettings, Verifier};
 const MAX_SECRET_BYTES: usize = 4096;
 
 impl EndpointSettings {
-    /// While the secret is awaited, it refuses every event.
+    /// The verifier for this endpoint's requests, or `None` if it has no provider. While the endpoint is awaiting its
+    /// secret, the verifier refuses every event.
     pub fn verifier(&self) -> Option<Verifier<'_>> {
         Some(Verifier {
             previous_secret: self.previous_secret.as_ref().map(Secret::expose),
@@ -41,7 +42,7 @@ impl EndpointSettings {
         Ok(())
     }
 
-    /// The scheme goes with the provider that it was for.
+    /// Changes the provider. That clears the scheme, unless the provider stays the same or both are custom ones.
     pub fn set_provider(&mut self, provider: Option<&'static Provider>) {
         let shares_scheme =
             |(old, new): (&Provider, &Provider)| old.id == new.id || (old.is_custom() && new.is_custom());
@@ -57,7 +58,8 @@ impl EndpointSettings {
         self.can_reveal_secret = self.provider.is_some_and(Provider::wants_secret_back);
     }
 
-    /// Notes in an arriving request what must never be shown, and what tells its event from others of the same id.
+    /// Marks an arriving request's secret headers and query parameter, so that they are never shown. It also records
+    /// the event's scope, which tells apart different events that share an id.
     pub fn annotate(&self, payload: &mut Payload) {
         let Some(verifier) = self.verifier() else { return };
         verifier.mark_secrets(&mut payload.headers);

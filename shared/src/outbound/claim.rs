@@ -45,14 +45,14 @@ impl Claim {
         self.payload
     }
 
-    /// Whether the credentials in its URL go with it. A request that failed verification gets only
-    /// those that were typed for it, into the URL of a one-off replay.
+    /// Whether the credentials in the destination's URL are sent. A request that failed verification gets them only in
+    /// a replay to a one-off URL, where the user typed them for this request.
     pub fn sends_credentials(&self) -> bool {
         self.recipient.destination.name.is_none()
             || self.trust.earns_credentials(&self.recipient.endpoint.settings)
     }
 
-    /// Its destination's.
+    /// The settings of the claim's destination.
     pub fn settings(&self) -> &DestinationSettings {
         &self.recipient.destination.settings
     }
@@ -93,7 +93,8 @@ impl Claim {
         }
         let outbound = self.finish(rewritten.payload, signature);
         let mut shown = outbound.headers.clone();
-        // What the script did not make is a destination's header or a new signature, and viewers get neither.
+        // A header that the script did not produce is the destination's own or a new signature. Mask both in the
+        // history.
         for (name, value) in outbound.headers.iter().filter(|(name, _)| super::is_relayed(name)) {
             if !unsigned.all(name).any(|own| own == value) {
                 shown.mark_secret(name);

@@ -17,7 +17,7 @@ const MOST_HEADERS: usize = 100;
 const LONGEST_TARGET: usize = 16 << 10;
 const ESCAPED_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED_IN_QUERY.add(b'?').add(b'`').add(b'{').add(b'}');
-/// They describe the bytes that arrived.
+/// Headers that describe the body as it arrived. They are dropped if a script changes the body and leaves them alone.
 const OF_THE_BODY: [&str; 4] = ["content-encoding", "content-md5", "content-digest", "digest"];
 
 /// The parts of a request, apart from its body, that a script sees and may change.
@@ -47,7 +47,8 @@ impl Edits {
         Self { method, path: target.sub_path().into(), query: target.shown_query(), headers }
     }
 
-    /// What is as the script saw it keeps its bytes. The error says what the script may not do.
+    /// Applies the script's edits to the payload. Parts that the script left unchanged keep their original bytes,
+    /// including any secret that it saw masked. The error says what the script may not do.
     pub fn apply(
         self,
         mut payload: Payload,

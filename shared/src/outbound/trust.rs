@@ -1,4 +1,4 @@
-//! What may be added to a delivery on its way out.
+//! Decides whether a delivery may be re-signed and given its destination's credentials. Both depend on how it verified.
 
 use crate::model::{
     DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Target, Time,
@@ -27,7 +27,7 @@ const ABOUT_THE_URL: [&str; 12] = [
 pub(super) enum Signature {
     Renewed,
     Kept,
-    /// It was kept, the app must refuse it, and it could have been renewed.
+    /// The original signature was kept although the scheme allows re-signing, and an app that verifies will refuse it.
     Outdated,
 }
 
@@ -97,8 +97,8 @@ impl Trust {
         destinations.any(|to| !(can_resign && self.refreshes(to)))
     }
 
-    /// Re-signs it for `url`, if that is asked for and earned. True if it keeps a signature that the
-    /// app must refuse and that could have been renewed.
+    /// Re-signs the payload for `url`, if that is asked for and the delivery verified. Returns true if the original
+    /// signature was kept although the scheme allows re-signing, and an app that verifies will refuse it.
     ///
     /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
     pub fn renew_signature(
@@ -139,7 +139,8 @@ impl Trust {
         Signature::Renewed
     }
 
-    /// Whether it may carry a stored destination's credentials, which what failed a check never does.
+    /// Whether the delivery may be sent with a stored destination's credentials. It must have verified, or have been
+    /// stored unchecked on an endpoint that has no provider.
     pub(crate) fn earns_credentials(&self, endpoint: &EndpointSettings) -> bool {
         self.verification == Verification::Valid
             || (self.verification == Verification::Skipped && endpoint.provider.is_none())

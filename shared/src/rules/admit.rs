@@ -59,7 +59,7 @@ impl EventOwner {
 /// What is known of one event, from its stored deliveries and from those that were deleted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EventHistory {
-    /// The newest.
+    /// The event's newest owner.
     pub owner: Option<EventOwner>,
     /// The destinations that have accepted it, or are still to get it.
     pub served: Vec<DestinationId>,
@@ -89,7 +89,7 @@ impl EventHistory {
 pub struct Candidate<'a> {
     pub arrived_at: Time,
     pub dedupe: Dedupe,
-    /// All of its endpoint's.
+    /// All the endpoint's destinations, including those in `filtered_out`.
     pub destinations: &'a [DestinationId],
     pub filtered_out: &'a [DestinationId],
 }
@@ -97,7 +97,8 @@ pub struct Candidate<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Decision {
     pub admission: Admission,
-    /// An earlier delivery whose misses this one makes up for, so that a bulk replay does not send it too.
+    /// An earlier, missed delivery of the same event that this one replaces. It is marked as replayed, so that a bulk
+    /// replay does not send the event again.
     pub resolves: Option<DeliveryId>,
 }
 

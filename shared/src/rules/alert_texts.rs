@@ -30,7 +30,7 @@ pub fn place(endpoint: &Endpoint, destination: Option<&Destination>) -> String {
     without_markup(&place)
 }
 
-/// Chat programs read these as a mention or a link.
+/// Replaces the characters that chat programs would turn into a mention, a link or formatting.
 fn without_markup(text: &str) -> String {
     let line = one_line(text).replace('<', "‹").replace('>', "›").replace('@', "＠").replace('&', "＆");
     line.replace('`', "'").replace("://", "[:]//").replace("](", "] (")
@@ -117,7 +117,7 @@ pub fn silent(place: &str, expected: Duration) -> Texts {
     }
 }
 
-/// In place of an all clear that would not be true.
+/// The closing message for an alert that ended only because its subject is no longer watched.
 pub fn no_longer_watched(firing: &str) -> String {
     format!("This is no longer watched, since it was paused, changed or deleted: {firing}")
 }

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Alert, AlertKind, FailureKey, Time};
 
-/// The first failure is seldom alone, so the message waits a moment for the count.
+/// A `missed` or `refused` alert waits this long before its first message, because more failures usually follow and
+/// the message should count them.
 const GATHERING: Duration = Duration::from_secs(2);
-/// Long enough for a forwarder to be restarted.
+/// A `no_forwarder` alert waits this long, so that restarting a forwarder raises none.
 const RESTART: Duration = Duration::from_secs(5);
 const BETWEEN_NEW_GROUPS: Duration = Duration::from_secs(15 * 60);
-/// Any stranger can cause a refusal.
+/// The shortest time between two `refused` messages to the chat. It is long because anyone can cause a refusal.
 const BETWEEN_REFUSALS: Duration = Duration::from_secs(60 * 60);
 
 /// Something that is wrong now.
@@ -20,7 +21,7 @@ pub struct Condition {
     pub alert: Alert,
     /// What to say once it is over.
     pub all_clear: String,
-    /// For `missed`.
+    /// The failure groups behind a `missed` alert. It is empty for other kinds.
     pub groups: Vec<FailureKey>,
 }
 
@@ -38,7 +39,7 @@ pub struct Record {
     is_logged: bool,
     is_sent: bool,
     sent_at: Option<Time>,
-    /// Those that the messages so far have covered.
+    /// The failure groups that earlier messages covered. A new group leads to another message.
     groups: Vec<FailureKey>,
 }
 
@@ -60,7 +61,7 @@ impl Record {
         self.sent_at.is_none_or(|sent_at| now.distance(sent_at) >= rest)
     }
 
-    /// Notes that its condition holds.
+    /// Records that the alert's condition holds now, and returns who must be told.
     pub fn hold(&mut self, condition: &Condition, has_chat: bool, now: Time) -> Audience {
         if self.noticed_at.is_none() {
             *self = Self { noticed_at: Some(now), sent_at: self.sent_at, ..Self::new(condition) };

@@ -17,7 +17,8 @@ const GENERIC_WORDS: &str =
     "bad error forbidden found gateway http internal not request server service unauthorized unavailable";
 const DATE_WORDS: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM";
 
-/// On one line and without control characters. `None` if the response has no text.
+/// Extracts the line of a response that best explains the error, without control characters. Returns `None` if the
+/// response has no text.
 pub fn telling_line(response: &str) -> Option<String> {
     let text = response.trim_start_matches('\u{feff}').trim();
     let line = if looks_like_json(text.as_bytes()) {

@@ -22,7 +22,8 @@ pub fn missed_by(delivery: &DeliveryState) -> Vec<DestinationId> {
     owed.map(|forward| forward.key.destination).collect()
 }
 
-/// `groups` are those that the destination has. A new one is added to them.
+/// Returns the failure group for this cause. `groups` lists the destination's existing groups, and a
+/// new group is added to it.
 pub fn join_group(cause: &Cause<'_>, groups: &mut Vec<FailureKey>) -> FailureKey {
     let Cause { destination, event_type, status_code, message } = *cause;
     let own =

@@ -44,7 +44,7 @@ pub struct ForwardRow {
     /// The attempts that count toward `maxAttempts`.
     pub failures: u32,
     pub lost_in_a_row: u32,
-    /// Whether it was missed, and a later delivery has made up for that.
+    /// Whether this forward failed or died, and a replay or a resend by the provider has since taken its place.
     pub is_replayed: bool,
     pub role: DestinationRole,
 }
@@ -89,8 +89,8 @@ impl DeliveryState {
         self.forwards.iter_mut().find(|forward| forward.key.destination == destination)
     }
 
-    /// Those that decide its status. A teammate's laptop must not make a delivery that the app accepted look
-    /// pending or failed.
+    /// The forwards that decide the delivery's status. Forwards to listeners count only if there are no others, so
+    /// that a teammate's laptop cannot make a delivery that the app accepted look pending or failed.
     pub fn deciding_forwards(&self) -> impl Iterator<Item = &ForwardRow> {
         let has_push = self.forwards.iter().any(|forward| !forward.role.is_pull);
         self.forwards.iter().filter(move |forward| !(has_push && forward.role.is_pull))

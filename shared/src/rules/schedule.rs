@@ -9,7 +9,8 @@ use std::time::Duration;
 use super::rows::ForwardRow;
 use crate::model::{Destination, DestinationId, Progress, Status, Time};
 
-/// A delivery that takes its forwarder down each time must not do so for ever.
+/// After this many lost attempts in a row a forward is dead, so that a delivery which crashes the
+/// forwarder cannot do so for ever.
 const MOST_LOST_IN_A_ROW: u32 = 3;
 /// A clock that goes back by less than this is simply waited for.
 pub const SMALLEST_CLOCK_STEP: Duration = Duration::from_secs(1);
@@ -39,8 +40,9 @@ pub struct Fronts {
 pub struct Schedule {
     /// When one of its forwards can next be claimed.
     pub due_at: Option<Time>,
-    /// The earliest that a forward which arrives later could be claimed. With it, storing an arrival
-    /// takes no look at the queues or the settings. `None` if nothing can be claimed.
+    /// The earliest time at which a newly arrived forward could be claimed, given the destination's limits. An
+    /// arrival uses it to set `due_at` without reading the queues or the settings. `None` means that forwarders must
+    /// not claim from the destination, for example because it is paused.
     pub open_at: Option<Time>,
 }
 
@@ -83,7 +85,7 @@ impl Fronts {
     }
 }
 
-/// One that was never tried is due whatever the clock has done since it arrived.
+/// When the forward is due. An untried forward is always due, even if the clock has gone back since it arrived.
 fn due_at(forward: &ForwardRow, now: Time) -> Time {
     let stored = forward.next_attempt_at.unwrap_or(now);
     if forward.attempts == 0 { stored.min(now) } else { stored }
@@ -118,8 +120,8 @@ pub fn due_forwards(destination: &Destination, fronts: &Fronts, count: usize, no
     let running = fronts.leased.iter().filter(|forward| due_at(forward, now) > now).count();
     let room = destination.concurrency().map_or(count, |most| count.min(most.saturating_sub(running)));
     let mut due = fronts.next_in_line(destination);
-    // A probe need not be due by its own clock. It goes to an untried forward first, so that one
-    // delivery that the app always chokes on cannot keep the destination down.
+    // While the destination is down, any forward that is not in an attempt can serve as the probe, even before its
+    // retry is due. Untried ones go first, so that one delivery which always fails cannot keep the destination down.
     due.retain(|forward| due_at(forward, now) <= now || (is_down && !forward.is_leased));
     if !is_down {
         due.sort_by_key(|forward| (!forward.is_leased, due_at(forward, now)));
@@ -128,7 +130,8 @@ pub fn due_forwards(destination: &Destination, fronts: &Fronts, count: usize, no
     due
 }
 
-/// Takes the destination's turn. False if its rate allows no start now.
+/// Records a claim on the destination, which moves it to the back of the line. Returns false if its
+/// rate limit allows no start now.
 pub fn take_turn(destination: &mut Destination, now: Time) -> bool {
     destination.progress.last_claim_at = now;
     destination.settings.max_per_second.is_none_or(|rate| destination.progress.take_start(rate, now))

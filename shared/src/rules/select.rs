@@ -44,7 +44,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// The one that holds all its matches and is likely the smallest.
+    /// Chooses the index to scan: a subset that contains every match of this filter, and is likely the smallest such.
     pub(crate) fn subset(&self) -> Subset<'_> {
         match self {
             Self { event_id: Some(id), .. } => Subset::EventId(id),
@@ -67,7 +67,8 @@ impl Filter {
         self.text.is_some() || self.search.is_some() || self.claimed_type().is_some()
     }
 
-    /// A forged request must not match a type unless refused ones were asked for.
+    /// The event type to compare with what refused requests claim. A claimed type may be forged, so it is used only
+    /// when the filter asks for refused requests.
     pub(crate) fn claimed_type(&self) -> Option<&str> {
         self.event_type.as_deref().filter(|_| self.refused == Some(true))
     }
@@ -102,7 +103,8 @@ pub struct Selection {
     pub status: Option<Status>,
     pub since: Option<Time>,
     pub until: Option<Time>,
-    /// Its own result then counts too, however the others stand.
+    /// Replay only to this destination. A delivery is then also selected when its forward to this destination has the
+    /// wanted status, whatever the status of the delivery as a whole.
     pub destination: Option<DestinationId>,
     pub signing: Option<Signing>,
     /// Take delivered or captured ones that a bulk replay has sent before.
@@ -115,7 +117,7 @@ pub struct Selection {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct ReplayTargets {
     pub to: Vec<DestinationId>,
-    /// The destinations whose misses that makes up for.
+    /// The destinations whose dead letters the replay clears. They differ from `to` when one of them was deleted.
     pub makes_up_for: Vec<DestinationId>,
 }
 
@@ -124,7 +126,7 @@ impl Selection {
         self.status.is_none_or(Status::is_missed)
     }
 
-    /// Together they hold all that it might take.
+    /// The subsets to scan. Between them they contain every delivery that this selection could take.
     pub(crate) fn subsets(&self) -> &'static [Subset<'static>] {
         use Status::{Captured, Dead, Delivered, Failed, Pending};
         use Subset::{Status as With, Unresolved};
@@ -137,8 +139,8 @@ impl Selection {
         }
     }
 
-    /// `family` is every delivery that shares its payload: an original and its replays are one event.
-    /// It is needed only unless [`Self::takes_missed`].
+    /// Whether the bulk replay takes this delivery. `family` is every delivery that shares its payload, since an
+    /// original and its replays are one event. It may be empty when [`Self::takes_missed`] is true.
     pub(crate) fn takes(&self, delivery: &DeliveryState, family: &[DeliveryState]) -> bool {
         self.is_eligible(&delivery.row)
             && match self.status {
@@ -182,8 +184,9 @@ impl Selection {
         forwards.copied().filter(move |it| it.is_owed() && (takes_all || is_asked_for(it)))
     }
 
-    /// Where a missed delivery goes. What a deleted destination missed passes to the one that was
-    /// asked for, or else to one of the same name. `deleted` has those that missed it.
+    /// Chooses where a dead letter is replayed to. If the destination that missed it was deleted, it
+    /// goes to the destination that was asked for, or else to a live one of the same name. `deleted`
+    /// holds those deleted destinations.
     pub(crate) fn targets_of_misses(
         &self,
         delivery: &DeliveryState,
@@ -212,8 +215,8 @@ impl Selection {
         targets
     }
 
-    /// Where a delivered or captured one goes: wherever it is taken, unless an earlier bulk replay of
-    /// this status has sent the event there.
+    /// Chooses where a delivered or captured delivery is replayed to: every destination whose filter takes it, except
+    /// those to which an earlier bulk replay of this status has sent the event.
     pub(crate) fn targets_of_refill(
         &self,
         route: &Route,

@@ -15,8 +15,8 @@ pub struct EndedAttempt<'a> {
     pub jitter: f64,
 }
 
-/// Whether this report is a fault that the destination waits out. Only then do `is_alone` and
-/// `went_to_old_url` matter.
+/// Whether the result goes to the circuit breaker and does not use up an attempt: the app seems to be down, and the
+/// destination has `holdWhenDown`. Only then do `is_alone` and `went_to_old_url` matter.
 pub fn is_held(report: &Report, destination: &Destination) -> bool {
     report.shows_app_down() && destination.settings.shorthand.hold_when_down
 }
@@ -36,7 +36,8 @@ pub fn settle(
     };
     let is_held = is_held(report, destination);
     let progress = &mut destination.progress;
-    // What a transform cancelled or failed says nothing of the app.
+    // A request that the script cancelled or failed on never reached the app. It says nothing about the app, so the
+    // fault count stays and the next probe may go at once.
     let was_kept_back =
         destination.settings.transform.is_some() && report.status_code.is_none() && !report.shows_app_down();
     progress.note_attempt(report.verdict == Verdict::Delivered);
@@ -57,7 +58,7 @@ pub fn settle(
         _ if destination.deleted => Settled::Finished(Status::Failed),
         _ if is_counted && failures >= policy.max_attempts => Settled::Finished(Status::Dead),
         (_, Some(wait)) => Settled::DueAt(now + wait),
-        // It goes to the back, and waits only for the app to return.
+        // The circuit breaker now sets the pace, so the forward needs no wait of its own.
         _ if progress.is_down() => Settled::DueAt(now),
         _ => Settled::DueAt(now + policy.wait(if is_counted { failures } else { forward.attempts }, jitter)),
     };

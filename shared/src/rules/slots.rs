@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, Outcome, Verdict};
 use crate::outbound::Claim;
 
-/// These three hold unless the user has fixed the number of slots.
+/// This limit and the next two apply only when the user has not set a fixed number of slots.
 const AUTOMATIC_CAPACITY: usize = 1000;
 const MOST_PER_ORIGIN: usize = 9;
 /// A destination gets a further slot only while this many are free for each that it holds. The more
@@ -22,7 +22,8 @@ const USUAL_BYTES: i64 = 64 << 20;
 const MOST_BYTES: i64 = 192 << 20;
 pub(crate) const SMALL_BODY: i64 = 64 << 10;
 
-/// A run is as long as its app can get through in this time, at the pace of its latest attempt.
+/// A run is several forwards that are claimed together and sent one after another in one slot. It holds as many as
+/// the app can accept in this time, at the pace of its latest attempt.
 const RUN_TIME: Duration = Duration::from_millis(25);
 const LONGEST_RUN: usize = 48;
 
@@ -60,7 +61,7 @@ pub(crate) struct Applicant {
     origin: Arc<str>,
     /// How many slots it may have whatever its origin holds.
     guaranteed: usize,
-    /// Its endpoint's.
+    /// The revision of the destination's endpoint, which shows when these values are out of date.
     revision: i64,
 }
 
@@ -102,7 +103,8 @@ impl Slots {
         self.take_body(claim);
     }
 
-    /// This and [`Self::release_body`] are for a claim that shares the slot of another in its run.
+    /// Counts a claim's body without taking a slot. This and [`Self::release_body`] are for the later claims of a
+    /// run, which share the first one's slot.
     pub fn take_body(&mut self, claim: &Claim) {
         self.memory.take(claim.payload, claim.size);
     }
@@ -123,9 +125,9 @@ impl Slots {
         }
     }
 
-    /// Lets the next claim lease runs for apps that have just accepted quickly. Where a claim takes several round
-    /// trips, their slots would otherwise be empty for most of the time. A fixed number of slots stays a fixed
-    /// number of leases.
+    /// Sets the length of each destination's runs for the next claim, from how quickly its app has just accepted.
+    /// When a claim takes several round trips, a fast app's slots would otherwise be empty most of the time. With a
+    /// fixed number of slots there are no runs, so that number also bounds the leases.
     pub fn plan_runs<'o>(&mut self, ended: impl Iterator<Item = (DestinationId, &'o Outcome)>) {
         self.run_lengths.clear();
         for (destination, outcome) in ended.filter(|_| self.attempts.limits_origins) {
@@ -171,8 +173,9 @@ impl Slots {
         }
     }
 
-    /// Deals out the free slots among applicants, each with the most that it can use, and gives their
-    /// places in the order of dealing. Each slot goes to the one that holds fewest, then to the earliest.
+    /// Shares out the free slots. Each request comes with the most slots that it can use. The result has one index
+    /// into `applicants` for each slot given. A slot goes to the destination that holds fewest, and on a tie to the
+    /// one that is first in the list.
     pub(crate) fn deal(&self, applicants: &[(Applicant, usize)]) -> Vec<usize> {
         let mut attempts = Attempts { applicants: HashMap::new(), ..self.attempts.clone() };
         let mut line: BinaryHeap<_> = (0..applicants.len())

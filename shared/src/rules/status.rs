@@ -15,10 +15,10 @@ pub fn refresh(delivery: &mut DeliveryState, now: Time) {
 /// Which of a delivery's misses a new copy of it makes up for.
 #[derive(Clone, Copy)]
 pub enum MakesUpFor<'a> {
-    /// Those at these destinations.
+    /// Only the dead letters at these destinations.
     Only(&'a [DestinationId]),
-    /// It goes to every destination that takes it. That also covers the misses of deleted
-    /// destinations, which nothing else could.
+    /// The replay goes to every destination whose filter takes it, as listed here. It also clears the dead letters of
+    /// deleted destinations, which can never get the event.
     Everywhere(&'a [DestinationId]),
 }
 

@@ -53,7 +53,7 @@ pub struct Settings {
     pub encryption_key: Option<Secret>,
     pub previous_encryption_key: Option<Secret>,
     pub egress: Egress,
-    /// The hookshelf binary, which runs transforms in processes of their own. It is no variable.
+    /// The path of the hookshelf binary, which is started to run transforms. No variable sets this field.
     pub program: PathBuf,
     /// Where alerts are posted.
     pub alert_url: Option<Secret>,
@@ -64,7 +64,7 @@ pub struct Settings {
     pub retention: Option<Duration>,
     pub max_unverified_bytes: i64,
     pub logs_json: bool,
-    /// Variables that look like settings and are none, and settings that have no effect.
+    /// Warnings about unknown `HOOKSHELF_*` variables, and about settings that have no effect.
     pub warnings: Vec<String>,
 }
 

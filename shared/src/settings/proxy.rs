@@ -71,7 +71,8 @@ impl Proxies {
                 .map(|url| parse_proxy(url.trim()).ok_or(format!("is env, so {name} must be {PROXY_URL}")))
                 .transpose()
         };
-        // Other programs read this variable too, and each has forms of its own.
+        // Entries that cannot be parsed are skipped, because other programs read `NO_PROXY` too and have their own
+        // syntax.
         let exceptions =
             variable("NO_PROXY").unwrap_or_default().split([',', ' ']).filter_map(parse_exception).collect();
         Ok(Self { for_http: proxy("HTTP_PROXY")?, for_https: proxy("HTTPS_PROXY")?, exceptions })

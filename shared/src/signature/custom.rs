@@ -27,7 +27,7 @@ pub struct CustomScheme {
     /// What stands before the signature, such as `sha256=`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prefix: Option<String>,
-    /// The header whose value tells repeats of one event.
+    /// The header that holds the event's id, by which duplicates are recognised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event_id_header: Option<String>,
 }

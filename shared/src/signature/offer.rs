@@ -9,7 +9,7 @@ use super::timestamp::{Place, Window};
 use crate::base::Time;
 use crate::base::Verification::{self, MalformedSignature, MissingSignature};
 
-/// Each public-key check hashes the body again, so a stranger must not set their number.
+/// Each public-key check hashes the body again, so an unverified request must not be able to ask for many.
 const MAX_PUBLIC_KEY_CHECKS: usize = 8;
 
 #[derive(Clone, Default)]

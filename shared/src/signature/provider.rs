@@ -54,7 +54,7 @@ pub struct Provider {
     pub(super) scheme: Scheme<'static>,
     /// A second signature that may stand in for the first, made with `scheme.secondaryKey`.
     pub(super) secondary: Option<&'static Provider>,
-    /// Signatures that cannot be renewed, and would be wrong beside a new one.
+    /// Signature headers that hookshelf cannot re-sign. Re-signing removes them, since they would no longer be valid.
     pub(super) dropped_on_refresh: &'static [&'static str],
     /// Headers and a query parameter that hold a secret, besides the scheme's own.
     pub(super) secret_headers: &'static [&'static str],
@@ -65,26 +65,27 @@ pub struct Provider {
     pub(super) is_for_user: Option<fn(&SchemeSettings, &Request<'_>) -> bool>,
     /// Where its key is published; `None` if the request names a place that is not the provider's.
     pub(super) key_source: Option<fn(&Verifier<'_>, &Request<'_>) -> Option<KeySource>>,
-    /// Its own key, out of what was fetched or the request itself, if that can be trusted.
+    /// Reads the provider's public key from the fetched document or from the request. `None` if it cannot be trusted.
     pub(super) sender_key: Option<KeyReader>,
     pub(super) confirmation_url: Option<fn(&SchemeSettings, &Request<'_>) -> Option<String>>,
-    /// Older signatures that it sends as well. They are never accepted, but are renewed with the real one.
+    /// Legacy signatures that the provider sends as well. They never verify a request, but are re-signed with the main
+    /// one.
     pub(super) twins: &'static [Scheme<'static>],
     pub(super) variant: Option<Variant>,
     pub(super) event_id: Source<'static>,
-    /// Set where an id comes again for another event: what a repeat must share too.
+    /// For a provider that reuses event ids: a second value that must also match for a request to be a duplicate.
     pub(super) event_scope: Source<'static>,
     pub(super) event_type: Source<'static>,
     /// What to do about a signed time that is too old, if the provider is known to send such.
     pub(super) late_advice: Option<&'static str>,
     /// Set where the usual JSON acknowledgement would be an error or be shown to a person.
     pub(super) reply: Option<fn() -> Reply>,
-    /// The same for only some requests.
+    /// Like `reply`, for a provider that needs a special response to only some of its requests.
     pub(super) reply_to: Option<fn(&Request<'_>) -> Option<Reply>>,
     pub(super) handshake: Option<fn(&Handshake<'_>) -> Option<Reply>>,
     /// What the request itself tells about a mismatch, given the secret.
     pub(super) clue: Option<fn(&Request<'_>, &str) -> Option<&'static str>>,
-    /// Set where it is known to, so that an indented body is a sign of a rewrite.
+    /// Whether the provider is known to send JSON on one line. An indented body is then a sign that it was rewritten.
     pub(super) sends_compact_json: bool,
     /// The event type of a sample.
     pub(super) sample_type: &'static str,
@@ -145,7 +146,7 @@ impl Provider {
         Self::all().find(|provider| is_it(&provider.id) || provider.aliases.iter().any(is_it))
     }
 
-    /// Whether what verified under the provider of this id has passed this one's check.
+    /// Whether a delivery that verified under the provider `id` counts as verified under this provider.
     pub(crate) fn checks_as(&self, id: &str) -> bool {
         // Endpoints that were saved under these two names may be stored as `standard-webhooks`.
         id == self.id || (id == "standard-webhooks" && matches!(self.id, "clerk" | "resend"))

@@ -1,4 +1,5 @@
-//! What the receiver must request of a provider. This layer only says what; it calls no one.
+//! Says which URLs the receiver must call at a provider: to fetch a key, or to confirm a subscription. This layer makes
+//! no calls itself.
 
 use url::Url;
 

@@ -1,4 +1,4 @@
-//! Replies that providers need in place of hookshelf's own.
+//! Responses that providers need in place of hookshelf's usual one.
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {

@@ -11,7 +11,7 @@ use crate::base::json::{self, Key};
 /// A name and its value.
 type Field<'a> = (Cow<'a, str>, &'a str);
 
-/// Providers' bodies have few top-level fields, and a stranger's must take no memory for its many.
+/// The most top-level fields to cache. Real bodies have few, and a hostile one with many must not use up memory.
 const MOST_REMEMBERED_FIELDS: usize = 64;
 
 pub struct Request<'a> {

@@ -43,7 +43,8 @@ impl<'a> Verifier<'a> {
     /// The secret that this handshake hands over, if the endpoint has none yet.
     pub fn secret_to_learn(&self, request: &Request<'_>) -> Option<Secret> {
         let offered = self.provider.offered_secret.text(request).filter(|_| self.secret.is_empty())?;
-        // A replay teaches nothing: it names its delivery, and a copy made by hand has the mask.
+        // Never learn a secret from a replay. One from hookshelf has its delivery header, and a copy made by hand has
+        // the mask.
         let is_replay = offered == MASK || request.headers.get("x-hookshelf-delivery").is_some();
         let is_usable = !is_replay && offered.len() <= LONGEST_LEARNED;
         (is_usable && offered.bytes().all(|byte| byte.is_ascii_graphic())).then(|| Secret::new(offered))

@@ -35,9 +35,9 @@ pub struct SchemeSettings {
     pub key: Option<KeyEncoding>,
     /// The signature covers the body before gzip, which may be up to 16 MiB.
     pub decompress: Option<bool>,
-    /// The header whose value tells repeats of one event.
+    /// The header that holds the event's id, by which duplicates are recognised.
     pub event_id_header: Option<String>,
-    /// The same as a JSON pointer into the body.
+    /// A JSON pointer to the event's id in the body, in place of `eventIdHeader`.
     pub event_id_pointer: Option<String>,
     pub event_type_header: Option<String>,
     pub event_type_pointer: Option<String>,
@@ -136,7 +136,7 @@ impl SchemeSettings {
         [("scheme.secondaryKey", &mut self.secondary_key), ("scheme.verifyToken", &mut self.verify_token)]
     }
 
-    /// The only form that may go in a reply.
+    /// Masks the secrets. Only this form may go in an API response.
     pub fn masked(mut self) -> Self {
         self.secrets()
             .into_iter()

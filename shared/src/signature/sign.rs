@@ -61,7 +61,9 @@ impl<'a> Verifier<'a> {
         })
     }
 
-    /// Where the time is never looked at, the start of a body could be moved into it and still verify.
+    /// Whether the signed time, if the scheme has one, really parses as a time. Some schemes never check it, so a
+    /// forger could move the start of the body into the timestamp and still verify. Such a request must not be
+    /// re-signed.
     pub fn has_sound_time(&self, request: &Request<'_>) -> bool {
         let scheme = self.scheme_for(request);
         scheme.timestamp.is_none()

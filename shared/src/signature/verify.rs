@@ -26,7 +26,7 @@ pub struct Verifier<'a> {
     pub custom: Option<&'a CustomScheme>,
     /// In place of `custom`, for all that does not fit there.
     pub scheme_settings: Option<&'a SchemeSettings>,
-    /// What [`Self::key_source`] served.
+    /// The document that was fetched from the URL that [`Self::key_source`] gave.
     pub fetched: Option<&'a str>,
     pub tolerance_seconds: Option<u32>,
 }
@@ -52,7 +52,8 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    /// The error is one of the four rejections.
+    /// Checks the request's signature and signed time, and returns its event id and type. The error says why it was
+    /// refused.
     pub fn verify(&self, request: &Request<'_>, now: Time) -> Result<Event, Verification> {
         let verified = self.as_signed(request, |request| {
             self.check(request, now).or_else(|rejection| {

@@ -81,7 +81,7 @@ pub(super) enum StoredResponse {
     },
 }
 
-/// A compressed response that has no base itself.
+/// A response that later attempts' responses can use as their dictionary. It was itself compressed without one.
 pub(super) struct BaseResponse {
     pub attempt: u32,
     pub bytes: Vec<u8>,
@@ -121,7 +121,7 @@ impl Response {
             let dictionary = decompress_response(&base.bytes, &[]).ok()?;
             Some((block::compress_prepend_size_with_dict(&joined, &dictionary), base.attempt))
         });
-        // One that is unlike the base becomes the base of those that follow.
+        // Use the dictionary only if it at least halves the size. Otherwise this response becomes the new base.
         match against_base.filter(|(bytes, _)| bytes.len() < alone.len() / 2) {
             Some((bytes, attempt)) => StoredResponse::Compressed { bytes, base: Some(attempt) },
             None => StoredResponse::Compressed { bytes: alone, base: None },

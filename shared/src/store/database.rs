@@ -61,8 +61,11 @@ impl Database {
         Self { keys: Arc::new(Keyring::of(settings)), ..self }
     }
 
-    /// Fails, with nothing changed, unless the keys fit. Then it brings all secrets under the current key.
-    /// True if [`Self::wipe_free_space`] is owed, for that or for work that was interrupted.
+    /// Encrypts all stored settings with the current key, if they are not yet. It fails and changes nothing if the
+    /// configured keys do not include the one that the database uses.
+    ///
+    /// Returns true if the caller should run [`Self::wipe_free_space`], either because of this change or because an
+    /// earlier wipe did not finish.
     pub fn adopt_key(&self) -> Result<bool> {
         let mut writer = Writer::open(self, Durability::Synced)?;
         if writer.read(|reader| Ok(reader.key_to_adopt()?.is_some()))? {

@@ -32,7 +32,8 @@ pub(super) struct Key {
     nonce_key: [u8; 32],
 }
 
-/// The row that settings belong to. Copied into another, they cannot be decrypted.
+/// The row that encrypted settings belong to. It is authenticated with them, so settings that are copied into another
+/// row cannot be decrypted.
 #[derive(Clone, Copy)]
 pub(super) enum Row<'a> {
     Endpoint(EndpointId),

@@ -50,7 +50,8 @@ pub type Visit<'v> = &'v mut dyn FnMut(Vec<Value>) -> Result<()>;
 /// One snapshot of a database.
 pub trait Source {
     fn read(&self, table: &str, columns: &[String], visit: Visit<'_>) -> Result<()>;
-    /// Its row may be gone, and the id must still not be given out again.
+    /// The highest destination id ever given out. That destination may have been deleted, but its id
+    /// must not be reused.
     fn last_destination_id(&self) -> Result<i64>;
 }
 

@@ -114,7 +114,8 @@ impl Watch {
     }
 }
 
-/// A write shows only once it is synced, so the looks start at once and thin out as it ages.
+/// How long to wait before polling again. A write becomes visible only once it is synced, so polls are frequent just
+/// after a write and slow down as it ages.
 fn pause(since_write: Option<Duration>) -> Duration {
     since_write.map_or(POLL, |since| (since / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }

@@ -53,9 +53,10 @@ impl Writer {
         self.transact(work)?
     }
 
-    /// The same for work that can be done again, as it is after a [`StoreError::Conflict`]. A transaction that
-    /// comes upon a damaged row is undone, and the next one leaves that row out, so this goes on until one meets
-    /// no new damage.
+    /// Like [`Self::write`], but it may run `work` more than once, so `work` must be safe to repeat.
+    ///
+    /// It retries a few times after a [`StoreError::Conflict`]. It also retries whenever the transaction found a
+    /// newly damaged row, because the next try leaves that row out.
     pub fn write_around_damage<T, E: From<StoreError>>(
         &mut self,
         mut work: impl FnMut(&mut Txn<'_>) -> Result<T, E>,
@@ -71,7 +72,7 @@ impl Writer {
         }
     }
 
-    /// The outer error is the database's own.
+    /// Runs `work` in one transaction. The outer error comes from the database, and the inner one from `work`.
     fn transact<T, E>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T, E>) -> Result<Result<T, E>> {
         let (mut work, mut result) = (Some(work), None);
         self.connection.transaction(&mut |rows, now| {

@@ -46,7 +46,7 @@ pub enum DestinationsCommand {
         /// An id or a name; without it, all endpoints
         endpoint: Option<String>,
     },
-    /// Change a destination; what is not named stays
+    /// Change a destination; options that are not given keep their values
     #[command(
         after_help = "Example:\n  hookshelf destinations set stripe audit --max-per-second 20 --unset filter"
     )]
@@ -68,15 +68,15 @@ pub enum DestinationsCommand {
     /// Send to a paused destination again
     #[command(after_help = "Example:\n  hookshelf destinations resume stripe audit")]
     Resume(DestinationName),
-    /// Try now what waits for a retry, or for the app to come back
+    /// Retry a destination's waiting deliveries now, even if it is down
     #[command(after_help = "Example:\n  hookshelf destinations retry stripe default")]
     Retry(DestinationName),
-    /// Delete a destination; what waits for it fails
+    /// Delete a destination; deliveries that are waiting for it fail
     #[command(after_help = "Example:\n  hookshelf destinations remove stripe audit --yes")]
     Remove {
         #[command(flatten)]
         which: DestinationName,
-        /// Do not ask; it asks only on a terminal
+        /// Do not ask for confirmation (it is only asked for on a terminal)
         #[arg(short, long)]
         yes: bool,
     },
@@ -101,8 +101,8 @@ pub struct Options {
     /// The whole filter, such as '{"body":{"/livemode":true}}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     filter: Option<Value>,
-    /// Add a header whose value is in a variable, such as Authorization=APP_TOKEN. Together they replace the
-    /// present ones
+    /// Add a header whose value is in an environment variable, such as Authorization=APP_TOKEN. Repeat it for more.
+    /// These replace all the destination's current headers
     #[arg(long, value_name = "NAME=VAR", value_parser = split_at_equals)]
     header_env: Vec<(String, String)>,
     /// While the app is down, hold deliveries rather than give up
@@ -120,10 +120,10 @@ pub struct Options {
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
-    /// refresh re-signs each attempt
+    /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
     #[arg(long, value_parser = SIGNING)]
     signing: Option<String>,
-    /// The file that holds the key for refreshed signatures
+    /// The file that holds the secret to re-sign with
     #[arg(long, value_name = "FILE")]
     signing_secret_file: Option<PathBuf>,
     /// The file that holds a script to reshape each request with
@@ -160,7 +160,7 @@ fn split_at_equals(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Options {
-    /// Those that were given.
+    /// The API's fields for the flags that were given.
     pub fn fields(&self) -> anyhow::Result<Value> {
         let mut headers = Map::new();
         for (name, variable) in &self.header_env {

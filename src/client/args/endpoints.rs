@@ -40,7 +40,7 @@ pub enum EndpointsCommand {
     Add {
         /// What to call it
         name: String,
-        /// Keep the URL of an endpoint from another server
+        /// Use this id, so that an endpoint moved from another server keeps its URL
         #[arg(long)]
         id: Option<String>,
         #[command(flatten)]
@@ -55,7 +55,7 @@ pub enum EndpointsCommand {
         /// An id or a name
         endpoint: String,
     },
-    /// Change an endpoint; what is not named stays
+    /// Change an endpoint; options that are not given keep their values
     #[command(after_help = "Examples:\n  hookshelf endpoints set github --secret-file -\n  \
         hookshelf endpoints set github --hold-when-down --unset previous-secret")]
     Set {
@@ -84,7 +84,7 @@ pub enum EndpointsCommand {
     Remove {
         /// An id or a name
         endpoint: String,
-        /// Do not ask; it asks only on a terminal
+        /// Do not ask for confirmation (it is only asked for on a terminal)
         #[arg(short, long)]
         yes: bool,
     },
@@ -116,10 +116,10 @@ pub struct Options {
     /// While the app is down, hold deliveries rather than give up
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
-    /// refresh re-signs each attempt
+    /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
     #[arg(long, value_parser = SIGNING)]
     signing: Option<String>,
-    /// When an event's repeat is kept back
+    /// When to treat a repeated event as a duplicate, and not forward it
     #[arg(long, value_parser = ["always", "unless-failed", "off"])]
     dedupe: Option<String>,
     /// The largest body to take
@@ -134,7 +134,7 @@ pub struct Options {
     /// Delete deliveries this long after they finish, in place of the server's setting
     #[arg(long, value_name = "SECONDS")]
     retention_seconds: Option<u32>,
-    /// Pass this destination's response back to the sender; that of --forward-url is named default
+    /// Send this destination's response back to the sender; the destination of --forward-url is named default
     #[arg(long, value_name = "NAME")]
     respond_from: Option<String>,
     /// How long the sender waits for that response [default: 2500]
@@ -155,13 +155,13 @@ pub struct Options {
     /// The file that holds Meta's verify token
     #[arg(long, value_name = "FILE")]
     verify_token_file: Option<PathBuf>,
-    /// The file that holds the key for refreshed signatures
+    /// The file that holds the secret to re-sign with
     #[arg(long, value_name = "FILE")]
     signing_secret_file: Option<PathBuf>,
 }
 
 impl Options {
-    /// Those that were given.
+    /// The API's fields for the flags that were given.
     pub fn fields(&self) -> anyhow::Result<Value> {
         Ok(without_nulls(json!({
             "provider": self.provider,

@@ -18,19 +18,21 @@ pub struct Listen {
     /// Stop keeping deliveries for this name, and exit
     #[arg(long, conflicts_with = "to")]
     pub forget: bool,
-    /// Each name gets its own copy of each delivery [default: user@hostname]
+    /// This listener's name; each name gets its own copy of every delivery [default: user@hostname]
     #[arg(long)]
     pub name: Option<String>,
-    /// refresh re-signs each attempt, for an app that checks the signed time or URL; the name keeps the choice
+    /// With refresh, each attempt is re-signed, for an app that checks the signed time or URL. Remembered for this
+    /// listener's name
     #[arg(long, value_parser = SIGNING)]
     pub signing: Option<String>,
     /// How many deliveries to send at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=32))]
     pub concurrency: u16,
-    /// How long the app may take, such as 300 or 5m for a breakpoint; the name keeps the choice
+    /// How long the app may take, such as 300 or 5m while it sits at a breakpoint. Remembered for this listener's name
     #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
     pub timeout: Option<u32>,
-    /// Take only this type; * stands for any text. Repeat it for more. The name keeps the choice, until '*' alone
+    /// Take only this event type; * stands for any text. Repeat it for more. Remembered for this listener's name, until
+    /// you give '*' alone
     #[arg(long, value_name = "TYPE")]
     pub event_type: Vec<String>,
     /// The Host header to send

@@ -28,7 +28,8 @@ pub struct Connection {
     /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
-    /// Reach it through this HTTP proxy [default: HOOKSHELF_PROXY]; env follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY
+    /// Reach the receiver through this HTTP proxy [default: HOOKSHELF_PROXY]. The value env means to use HTTPS_PROXY,
+    /// HTTP_PROXY and NO_PROXY
     #[arg(long, global = true, value_name = "URL")]
     pub proxy: Option<String>,
     /// Print the API's JSON
@@ -111,7 +112,7 @@ pub enum ClientCommand {
         /// An id, or part of a name
         name: Option<String>,
     },
-    /// Print a matching delivery, stored already or arriving in time, or fail
+    /// Print a matching delivery, waiting for one if none is stored yet; fail if none arrives in time
     #[command(
         after_help = "Example:\n  hookshelf wait stripe --event-type invoice.paid --since 1m --timeout 20"
     )]
@@ -131,7 +132,7 @@ pub enum ClientCommand {
     /// Delete an endpoint's deliveries, except those that are pending
     #[command(after_help = "Example:\n  hookshelf delete stripe --refused --until 7d --dry-run")]
     Delete(Delete),
-    /// Relay an endpoint's deliveries to an app on this machine; what arrives while it is off waits for it
+    /// Relay an endpoint's deliveries to an app on this machine; those that arrive while you are offline are kept
     #[command(
         after_help = "Example:\n  hookshelf listen github --to localhost:4000/hooks --server https://hookshelf.example.com"
     )]
@@ -244,7 +245,7 @@ pub struct Wait {
 pub struct SendSample {
     /// An id or a name
     pub endpoint: String,
-    /// Where the provider has the type in the body, a body of your own decides it
+    /// The sample's event type; if the provider puts the type in the body, the one in your own body wins
     #[arg(long, value_name = "TYPE")]
     pub event_type: Option<String>,
     /// The body, in place of a made-up one
@@ -306,7 +307,7 @@ pub struct Delete {
     /// Count, and delete nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask; it asks only on a terminal
+    /// Do not ask for confirmation (it is only asked for on a terminal)
     #[arg(short, long)]
     pub yes: bool,
     #[command(flatten)]

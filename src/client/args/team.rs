@@ -56,7 +56,7 @@ pub struct Erase {
     /// Count, and erase nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask; it asks only on a terminal
+    /// Do not ask for confirmation (it is only asked for on a terminal)
     #[arg(short, long)]
     pub yes: bool,
     #[command(flatten)]

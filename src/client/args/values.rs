@@ -59,7 +59,7 @@ pub fn parse_url(text: &str) -> Result<DestinationUrl, String> {
 
 /// A public name without a scheme gets HTTPS, since the admin token goes to it.
 pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
-    // An endpoint would respond with 200, and store and forward the token.
+    // Refuse an endpoint's URL. It would accept each call as a webhook, and store and forward the token.
     let mut after_in = text.trim().split("/in/").skip(1);
     if after_in
         .any(|rest| rest.split(['/', '?', '#']).next().is_some_and(|id| id.parse::<EndpointId>().is_ok()))

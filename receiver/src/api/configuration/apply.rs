@@ -34,8 +34,9 @@ impl Fields for ApplyFields {}
 
 /// Make endpoints and their destinations match a description, by name: all of it, or nothing.
 ///
-/// What it leaves out goes back to its default, except `secret` and `paused`. Push destinations that it leaves out are
-/// deleted; endpoints and pull destinations never are. A secret shows only as changed.
+/// A field that the description leaves out goes back to its default, except `secret` and `paused`. A push destination
+/// that is left out is deleted; endpoints and pull destinations never are. The response says that a secret changed, but
+/// never shows its value.
 #[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
     responses((status = 200, description = "The difference", body = Applied)))]
 pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> Reply {
@@ -75,7 +76,7 @@ async fn check_transforms(call: &Call, endpoints: &[Object]) -> Result<(), ApiEr
 /// Each endpoint's fields, with an id in case it is new and has none.
 type Described = [(Object, EndpointId)];
 
-/// It is made on a snapshot, so that the write lock is held only to save it.
+/// The changes that `apply` will make. They are worked out on a snapshot, so the write lock is held only to save them.
 struct Plan {
     changes: Vec<RouteChange>,
     /// For each change.
@@ -115,7 +116,7 @@ impl Plan {
         }
         for Changed { mut difference, .. } in self.differences.into_iter().flatten() {
             if is_dry_run && difference.action == Action::Create && difference.destination.is_none() {
-                // The real run draws another id.
+                // The real run picks another random id, so this URL would be wrong.
                 difference.fields.retain(|field| field.name != "url");
             }
             applied.changes.push(difference);

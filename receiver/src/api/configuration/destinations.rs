@@ -73,7 +73,7 @@ pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
     Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, id)).await?))
 }
 
-/// Change a destination. All but its filter holds for the forwards that wait too.
+/// Change a destination. Every change except one to `filter` also applies to forwards that are already waiting.
 #[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)), request_body = DestinationFields,
     responses((status = 200, description = "The changed destination", body = DestinationView)))]
 pub async fn update_destination(
@@ -111,7 +111,7 @@ pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> Reply 
     Ok(HttpResponse::NoContent().finish())
 }
 
-/// Make what waits for a retry or a probe due now.
+/// Retry the destination's waiting forwards now, without waiting for their next retry or probe.
 #[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is due")))]
 pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {

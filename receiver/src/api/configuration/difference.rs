@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::views::ViewMaker;
 
-/// What is no setting, or is told elsewhere.
+/// Fields of the views that a difference omits, because they are not settings or are reported under a destination.
 const LEFT_OUT: [&str; 15] = [
     "canResign",
     "id",

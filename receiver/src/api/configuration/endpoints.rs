@@ -26,7 +26,8 @@ pub struct PageQuery {
     after: Option<EndpointId>,
 }
 
-/// An endpoint's fields, with warnings of read-only ones that were likely meant to say where deliveries go.
+/// The body of a request that creates or changes an endpoint. It collects a warning if `url` or `destinations`, which
+/// are read-only, look like an attempt to say where deliveries go.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct EndpointRequest {
@@ -52,7 +53,8 @@ impl Fields for EndpointRequest {
     ];
 
     fn note_ignored(&mut self, ignored: &Object) {
-        // What a GET gave has an endpoint's own URL, and an id for each destination.
+        // No warning is needed if the body was copied from a GET: its `url` then has `/in/`, and its destinations have
+        // ids.
         if ignored.get("url").and_then(Value::as_str).is_some_and(|url| !url.contains("/in/")) {
             self.warnings
                 .push("url was ignored: it is where senders call. Your app's goes in forwardUrl.".into());
@@ -73,7 +75,7 @@ pub fn find_route(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError>
     Ok(reader.route_of(find(reader, id)?)?)
 }
 
-/// For work that goes by its settings: one that is set aside is an error.
+/// Finds an endpoint for work that depends on its settings. Fails if it is set aside, meaning that they cannot be read.
 pub fn find_readable(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
     let route = find_route(reader, id)?;
     match route.set_aside() {

@@ -17,7 +17,7 @@ use crate::api::input::{Fields, Id, Identifies, Json};
 use crate::api::{Reply, large_json};
 use crate::error::ApiError;
 
-/// Give one of the two.
+/// Give either `transform` or `destinationId`.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PreviewFields {
@@ -33,7 +33,8 @@ fn unavailable(fault: &Fault) -> ApiError {
     ApiError::unavailable("transform_unavailable", &fault.to_string())
 }
 
-/// `within` is where the destination stands in the request, if that has many.
+/// Checks a script before it is saved. If the request has many destinations, `within` is this one's path for the error,
+/// such as `endpoints[0].destinations[1]`.
 pub async fn check(call: &Call, script: Option<&str>, within: Option<&str>) -> Result<(), ApiError> {
     let Some(script) = script else { return Ok(()) };
     let checked = call.transforms.check(script).await.map_err(|fault| unavailable(&fault))?;

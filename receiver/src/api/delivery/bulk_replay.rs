@@ -13,9 +13,10 @@ use crate::api::configuration::endpoints;
 use crate::api::input::{Fields, Id, Json};
 
 with_selection!(body BulkReplayFields {
-    /// Only to this destination. Its own result then counts too, however the others stand.
+    /// Replay only to this destination. A delivery then also matches by its result there, whatever happened at the
+    /// others.
     destination_id: Option<DestinationId>,
-    /// In place of each destination's own setting.
+    /// Overrides each destination's own `signing` setting.
     signing: Option<Signing>,
     /// Also take delivered or captured deliveries that an earlier bulk replay has sent.
     again: Option<bool>,
@@ -27,8 +28,8 @@ impl Fields for BulkReplayFields {}
 
 /// Replay an endpoint's unresolved deliveries, oldest first, to the destinations that missed them.
 ///
-/// With the `status` delivered or captured, it takes those instead. Repeating the call resumes it, and sends
-/// nothing twice. It never takes a refused delivery.
+/// If `status` is `delivered` or `captured`, deliveries with that status are replayed instead. Repeating the call
+/// resumes it, and sends nothing twice. Refused deliveries are never replayed.
 #[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
     request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
 pub async fn replay_endpoint(

@@ -1,5 +1,5 @@
-//! A shell command that sends a delivery again. A stranger wrote the delivery, so the command holds
-//! no control character but the line feed, and nothing of the delivery's outside quotes.
+//! Builds a curl command that sends a delivery again. The delivery is untrusted input, so every part of it is quoted,
+//! and the command has no control character except the line feed.
 
 use std::fmt::Write;
 

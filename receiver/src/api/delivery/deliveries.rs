@@ -1,4 +1,4 @@
-//! One delivery.
+//! Reading and deleting one delivery.
 
 use std::convert::Infallible;
 
@@ -82,7 +82,7 @@ pub async fn get_details(call: Call, Id(id): Id<DeliveryId>) -> Reply {
     large_json(call.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
 }
 
-/// Delete a delivery, even a pending one. Its event id stays known.
+/// Delete a delivery, even a pending one. A later request with its event id still counts as a duplicate.
 #[utoipa::path(delete, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 204, description = "It is gone")))]
 pub async fn delete_delivery(call: Call, Id(id): Id<DeliveryId>) -> Reply {

@@ -22,7 +22,7 @@ use crate::api::configuration::endpoints;
 use crate::api::input::Query;
 use crate::error::ApiError;
 
-/// A client that has gone is noticed only by writing to it, and holds a place until then.
+/// How often an idle stream is written to. Only a write reveals that the client has gone, and frees its place.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const BETWEEN_READS: Duration = Duration::from_millis(10);
 /// Gives the client time to reload before it can fall behind again.

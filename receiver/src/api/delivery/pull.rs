@@ -31,7 +31,8 @@ const BETWEEN_SIGHTINGS: Duration = Duration::from_secs(10);
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClaimFields {
-    /// Where the client sends it: for the history, and for a signature that covers the URL.
+    /// The URL that the client sends the request to. It is recorded in the history, and used in a signature that covers
+    /// the URL.
     url: DestinationUrl,
     /// With nothing due, hold the response for up to this many seconds.
     #[schema(maximum = 300)]
@@ -60,7 +61,7 @@ fn find_pull(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endp
     Ok((destination, endpoint))
 }
 
-/// Notes that a listener is there, and gives how long it is until one of its forwards can be claimed.
+/// Records that a listener is connected, and returns the time until one of its forwards can be claimed.
 async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duration>, ApiError> {
     let read = call.db.read(move |reader| {
         let (destination, endpoint) = find_pull(reader, id)?;
@@ -83,9 +84,9 @@ async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> 
 
 /// Lease a pull destination's next forward.
 ///
-/// The claim is the request as the app is to get it, so it holds any secret that is in its headers.
-/// A held response never has a claim, since its client may have gone: it ends when one is due, and the client
-/// asks again.
+/// The claim is the request exactly as the app should get it, including any secret in its headers. A response that was
+/// held for `wait` never has a claim, since its client may have gone. It ends when a forward is due, and the client
+/// then asks again.
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
 pub async fn claim_forward(
@@ -130,7 +131,8 @@ pub async fn claim_forward(
     Ok(HttpResponse::Ok().json(Claimed { claim: None }))
 }
 
-/// `None` if the delivery is gone, or its transform has ended the attempt.
+/// Builds the request that the listener is to send. Returns `None` if the delivery is gone, or if the transform
+/// cancelled it or failed.
 async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
     let lease = claim.lease;
     let read =
@@ -188,7 +190,8 @@ async fn settle(
     settled.await
 }
 
-/// Record how a leased attempt ended. A repeat changes nothing, but never repeat `not_started`.
+/// Record how a leased attempt ended. It is safe to repeat, except with `not_started`: the next attempt reuses that
+/// attempt's number, so a repeat could cancel it.
 #[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
 pub async fn settle_forward(

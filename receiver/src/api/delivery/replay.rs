@@ -20,14 +20,15 @@ use crate::error::ApiError;
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReplayFields {
-    /// Send it to this URL alone. That does not resolve a failed or dead original.
+    /// Send the copy only to this URL. A failed or dead original stays unresolved, since its destination still has not
+    /// got the event.
     forward_url: Option<DestinationUrl>,
     /// Send it to this destination alone.
     destination_id: Option<DestinationId>,
-    /// In place of each destination's own setting.
+    /// Overrides each destination's own `signing` setting.
     signing: Option<Signing>,
-    /// Edit and resend: the copy has this body, is no duplicate, and resolves nothing. It gets a new signature if
-    /// the original verified and the scheme allows.
+    /// Send the copy with this body. An edited copy is never treated as a duplicate, and does not resolve a failed or
+    /// dead original. It is re-signed if the original verified and the scheme allows it.
     body_base64: Option<String>,
 }
 

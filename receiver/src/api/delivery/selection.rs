@@ -6,7 +6,7 @@ use hookshelf_shared::model::{DeliveryId, Invalid};
 use hookshelf_shared::store::Search;
 
 const MOST_IDS: usize = 500;
-/// In a list, an empty value of one of the released parameters counts as absent. One of these never does.
+/// Query parameters that must not be empty, even in a GET. For the others, a GET treats an empty value as absent.
 pub const NEVER_EMPTY: [&str; 3] = ["search", "failure", "ids"];
 
 /// Defines a query or a JSON body that has the selection and some fields of its own. serde cannot flatten one

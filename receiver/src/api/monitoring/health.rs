@@ -43,7 +43,7 @@ pub async fn ready(state: Data<State>) -> Reply {
         return Err(ApiError::stopping());
     }
     let asked_at = Instant::now();
-    // Anyone may ask, and each probe costs a sync, so those who wait together share one.
+    // This route needs no token and each probe costs a disk sync, so requests that wait together share one probe.
     let mut last = state.last_probe.lock().await;
     if last.as_ref().is_none_or(|(ended_at, _)| *ended_at < asked_at) {
         let result = state.db.probe().await;

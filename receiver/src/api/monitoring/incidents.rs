@@ -40,7 +40,8 @@ pub struct StatsQuery {
 
 /// List the 200 largest groups of unresolved deliveries, largest first.
 ///
-/// A group has one destination, event type, status code and message, apart from the ids, numbers and times in it.
+/// The deliveries in a group have the same destination, event type, status code and error message. Ids, numbers and
+/// times in the message are ignored.
 #[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
     responses((status = 200, description = "The groups", body = FailureList)))]
 pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Reply {

@@ -35,7 +35,8 @@ pub struct VerifyFields {
     #[schema(value_type = Secret, required = true)]
     secret: Option<Secret>,
     scheme: Option<SchemeSettings>,
-    /// The text that each URL serves, for a provider whose key is fetched. With it, even empty, nothing is requested.
+    /// For a provider whose key is fetched: the text that each key URL would serve. If this field is given, even empty,
+    /// hookshelf fetches nothing.
     fetched: Option<HashMap<String, String>>,
     tolerance_seconds: Option<u32>,
     /// POST if absent.
@@ -73,7 +74,7 @@ struct Verified {
     handshake_status: Option<u16>,
 }
 
-/// Each is tried in place of the endpoint's own, and is not saved.
+/// Settings to try in place of the endpoint's own. They are not saved.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TrialFields {
@@ -220,7 +221,7 @@ impl TrialFields {
         if secret.is_some() || self.provider.is_some() {
             settings.previous_secret = None;
         }
-        // A secret alone is enough to have the scheme of an unknown sender worked out.
+        // With a secret and no provider, assume `hmac`, so that the diagnosis can work out an unknown sender's scheme.
         let any_hmac = secret.as_ref().and_then(|_| Provider::find("hmac"));
         let provider = self.provider.or(settings.provider).or(any_hmac);
         settings.set_provider(provider);

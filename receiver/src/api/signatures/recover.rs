@@ -18,7 +18,7 @@ use crate::ingest::{FetchedKey, check, key_source};
 use crate::origin::called_url;
 
 with_selection!(body RecoverFields {
-    /// In place of each destination's own setting.
+    /// Overrides each destination's own `signing` setting.
     signing: Option<Signing>,
     /// Count, and change nothing.
     dry_run: Option<bool>,
@@ -122,7 +122,8 @@ async fn with_keys(
     Ok((route, keyed))
 }
 
-/// Those that pass, each with the URL that confirms it, if it asks to confirm a subscription.
+/// Verifies the batch again, and returns the deliveries that pass. One that asks to confirm a subscription comes with
+/// the URL to call.
 fn recheck(
     settings: &Settings,
     route: &Route,

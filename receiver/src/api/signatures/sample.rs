@@ -22,8 +22,8 @@ const ORIGIN_HEADERS: [&str; 3] = ["host", "x-forwarded-proto", "x-forwarded-hos
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SampleFields {
     event_type: Option<String>,
-    /// Text is sent as it is, and any other value as JSON. Its own event id and type hold, if the provider
-    /// reads them there.
+    /// A string is sent as it is, and any other value as JSON. If the provider puts the event's id or type in the body,
+    /// the ones in this body are used.
     #[schema(value_type = Value, required = false)]
     body: Option<Value>,
 }

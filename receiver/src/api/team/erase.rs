@@ -44,8 +44,9 @@ struct Job {
 
 /// Erase the deliveries that match, pending or not, with their replays, duplicates and attempts.
 ///
-/// It needs `search`, `q`, `eventId` or `ids`. On SQLite the bytes are gone from the file and its log when it responds.
-/// Their event ids still stop repeats. If it is interrupted, repeat it.
+/// Give `search`, `q`, `eventId` or `ids`. On SQLite, the bytes are gone from the file and its log by the time the
+/// response ends. A later request with an erased event's id still counts as a duplicate. If the call is interrupted,
+/// repeat it.
 #[utoipa::path(post, path = "/api/erase", request_body = EraseFields,
     responses((status = 200, description = "The counts", content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
 pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> Reply {

@@ -28,7 +28,7 @@ pub struct SignIn {
 }
 
 impl Fields for SignIn {
-    /// Anyone can send this request.
+    /// Signing in needs no token, so its body gets a small limit.
     const LARGEST: usize = 8 << 10;
     const ACCOUNT: Account = Account::SignIn;
 }

@@ -24,7 +24,7 @@ pub struct TokenFields {
     #[schema(min_length = 1, max_length = 200)]
     name: String,
     role: Role,
-    /// It sees these endpoints, and no trace of the others. An admin cannot have it.
+    /// Limits the token to these endpoints, and hides all others from it. An admin token cannot be limited.
     #[schema(min_items = 1, max_items = 100)]
     endpoints: Option<Vec<EndpointId>>,
     expires_at: Option<Time>,

@@ -62,7 +62,7 @@ pub(crate) enum Finding {
     /// With the first term's match.
     Match(Snippet),
     NoMatch,
-    /// It did not match as far as it could be read, and a part of the body could not be.
+    /// The readable part did not match, but some of the body could not be unpacked, so a match is still possible.
     Unsearched,
 }
 
@@ -79,7 +79,8 @@ impl Search {
         self.terms.iter().any(|term| matches!(term, Term::Header { .. }))
     }
 
-    /// `scratch` saves an allocation for each body.
+    /// Checks one delivery against all the terms. `scratch` is a buffer that the caller reuses from one
+    /// body to the next.
     pub(crate) fn find(&self, content: &Content<'_>, scratch: &mut Vec<u8>) -> Finding {
         let mut matches = Matches { search: self, found: vec![None; self.terms.len()], folded: scratch };
         if !matches.look_in_headers(content.headers) {

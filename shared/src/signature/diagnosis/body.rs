@@ -1,4 +1,4 @@
-//! The body was changed after it was signed.
+//! Diagnoses a body that was changed after it was signed.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 

@@ -1,4 +1,4 @@
-//! The right signature, written wrongly.
+//! Diagnoses a signature that was made with the right secret, but has the wrong encoding, prefix or hash.
 
 use super::{Case, Cause, Finding, unproven};
 use crate::signature::hash::{Alphabet, Hash, lenient_base64};

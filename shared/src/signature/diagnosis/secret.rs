@@ -1,4 +1,4 @@
-//! The right secret in the wrong form, or in the wrong place.
+//! Diagnoses a secret that has stray characters, was decoded differently, or belongs to another endpoint.
 
 use super::{Case, Cause, Finding};
 use crate::signature::hash::{Alphabet, lenient_base64};

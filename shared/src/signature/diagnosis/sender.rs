@@ -1,4 +1,4 @@
-//! The request is another provider's.
+//! Diagnoses a request that comes from a different provider than the endpoint's.
 
 use super::{Case, Cause, Finding};
 use crate::signature::source::Source;
@@ -14,7 +14,7 @@ const COMMON_HEADERS: [&str; 7] = [
     "X-Webhook-Secret",
     "X-Webhook-Signature",
 ];
-/// Many providers follow one specification, and the first of them is that itself.
+/// The most providers that a message names. Many can share one specification, and the specification is listed first.
 const MOST_NAMED: usize = 2;
 
 /// How well a provider fits, beyond the shape of its signature: an id or a type in its own headers

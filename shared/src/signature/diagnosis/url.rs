@@ -1,4 +1,4 @@
-//! The sender called, and signed, another URL than this server takes to be its own.
+//! Diagnoses a signature that covers a different URL than the one that this server thinks was called.
 
 use super::{Case, Cause, Finding};
 use crate::signature::Request;

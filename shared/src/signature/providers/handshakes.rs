@@ -1,5 +1,5 @@
-//! The responses to requests that test a URL. One that needs no signature matches nothing that could
-//! be an event, and reveals nothing that was made from a secret.
+//! Responds to the requests with which providers test a URL. A handshake that needs no signature must never match a
+//! real event, and its response must not help anyone forge one.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The odd rule that a row of the table points to.
+//! Functions for the providers whose rules cannot be expressed as data in a table.
 
 use std::borrow::Cow;
 

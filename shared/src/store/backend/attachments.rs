@@ -1,4 +1,4 @@
-//! What is kept of an attempt only for destinations that ask for it.
+//! Row operations for attachments: the request that a transform made, and the response kept for a waiting sender.
 
 use crate::model::{DeliveryId, Lease};
 use crate::store::Result;

@@ -17,7 +17,8 @@ pub struct AttemptRow {
 }
 
 pub enum AttemptChange {
-    /// With an error, it stands for an attempt that will never be made.
+    /// Adds an attempt. With an `error`, the row is only a last line in the history that says why no
+    /// attempt was made.
     Start {
         url: String,
         error: Option<&'static str>,
@@ -38,7 +39,7 @@ pub trait AttemptRows {
     /// For each forward the newest `limit`, newest first.
     fn attempts(&self, forwards: &[ForwardKey], limit: usize) -> Result<Vec<Vec<AttemptRow>>>;
     fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>>;
-    /// For each forward, its newest.
+    /// For each forward, the newest response that can serve as a compression dictionary.
     fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>>;
 
     /// In order.

@@ -52,7 +52,7 @@ pub trait ConfigRows {
     fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>>;
     /// The newest endpoint that had this id, even if it is deleted.
     fn former_endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>>;
-    /// Of those that are live.
+    /// Maps keys to public ids, leaving out deleted endpoints.
     fn endpoint_ids(&self, keys: &[EndpointKey]) -> Result<Vec<(EndpointKey, EndpointId)>>;
     /// Deleted and one-off ones too, in the order asked for.
     fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
@@ -64,7 +64,8 @@ pub trait ConfigRows {
     /// Goes up with each [`Self::raise_revision`], of any endpoint.
     fn configuration_revision(&self) -> Result<i64>;
 
-    /// Each comes with its settings. `None` for one whose id a live endpoint has.
+    /// Inserts endpoints from their ids and encoded settings. Returns each one's key, or `None` if a live endpoint
+    /// already has that id.
     fn insert_endpoints(&self, new: &[(EndpointId, String)], now: Time) -> Result<Vec<Option<EndpointKey>>>;
     fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()>;
     fn raise_revision(&self, key: EndpointKey) -> Result<()>;
@@ -77,7 +78,7 @@ pub trait ConfigRows {
 
     /// Their ids rise in this order.
     fn insert_destinations(&self, new: &[NewDestination<'_>]) -> Result<Vec<DestinationId>>;
-    /// These two need the destination's lock.
+    /// The caller must hold the destination's lock, here and for [`Self::mark_destination_deleted`].
     fn update_destination(
         &self,
         id: DestinationId,

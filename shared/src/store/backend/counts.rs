@@ -42,7 +42,7 @@ pub struct CountChanges {
 
 pub trait CountRows {
     fn tallies(&self, endpoints: &[EndpointKey]) -> Result<Vec<BTreeMap<Tally, i64>>>;
-    /// These two sum over live endpoints.
+    /// Sums one tally over all live endpoints. [`Self::traffic`] leaves out deleted endpoints too.
     fn sum_of_tallies(&self, tally: Tally) -> Result<i64>;
     fn traffic(
         &self,

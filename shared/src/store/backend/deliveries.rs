@@ -8,7 +8,7 @@ use crate::rules::admit::EventHash;
 use crate::rules::rows::{DeliveryRow, ForwardRow};
 use crate::store::{Result, StoredBody};
 
-/// What a list shows of a request.
+/// The parts of a request that a list shows: its method, its path and query, and its content type.
 #[derive(Clone, Debug)]
 pub struct RequestHead {
     pub method: String,
@@ -53,7 +53,7 @@ pub struct NewDelivery<'a> {
     pub request: Option<&'a StoredRequest>,
     /// Set if it owns its event.
     pub event: Option<EventHash>,
-    /// Each gets a forward that is due at once.
+    /// The destinations that each get a forward, due at once.
     pub destinations: Vec<DestinationId>,
 }
 
@@ -77,7 +77,8 @@ pub struct DeliveryChanges<'a> {
 pub trait DeliveryRows {
     /// The greatest id given out so far.
     fn last_delivery_id(&self) -> Result<DeliveryId>;
-    /// Gives [`Self::last_delivery_id`]. While it is held, ids are taken in order of commit.
+    /// Takes the arrival lock, and returns [`Self::last_delivery_id`]. Only the lock's holder gives out ids, so ids
+    /// rise in the order of commits.
     fn lock_arrivals(&self) -> Result<DeliveryId>;
     fn lock_deliveries(&self, ids: &[DeliveryId]) -> Result<()>;
 
@@ -89,7 +90,7 @@ pub trait DeliveryRows {
     fn related(&self, ids: &[DeliveryId], relation: Relation, limit: usize) -> Result<Vec<Vec<DeliveryId>>>;
     /// Those that were finished longest ago first.
     fn finished_before(&self, time: Time, limit: usize) -> Result<Vec<DeliveryId>>;
-    /// The same, from just after the delivery with this time and id.
+    /// Like [`Self::finished_before`], but it starts just after the delivery with this finish time and id.
     fn finished_between(
         &self,
         after: (Time, DeliveryId),

@@ -13,7 +13,8 @@ pub struct EventKey<'a> {
     pub hash: EventHash,
 }
 
-/// What a delivery is to the event whose id it has, as one number that an index can hold.
+/// How a delivery relates to its event id: as the owner, as a replay, or as neither. It is one number, so that an
+/// index can hold it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventRole(pub i64);
 
@@ -21,7 +22,8 @@ impl EventRole {
     /// A duplicate, or a delivery with no event id.
     pub const NONE: Self = Self(-2);
     pub const REPLAY: Self = Self(-1);
-    /// SQLite's format 1 stored 0, or 1 for an owner.
+    /// The values that mark an owner. The range starts at 1 because SQLite's format 1 stored 1 for an
+    /// owner, and 0 otherwise.
     pub const OWNERS: RangeInclusive<Self> = Self(1)..=Self(i64::MAX);
 
     /// `owned` is the event that the delivery owns, if any.
@@ -29,7 +31,8 @@ impl EventRole {
         owned.map_or(if is_replay { Self::REPLAY } else { Self::NONE }, Self::owner)
     }
 
-    /// It tells the owners of one id at different URLs apart.
+    /// The role of an event's owner. It is derived from the event's hash, so owners of one id at
+    /// different URLs differ.
     pub fn owner(hash: EventHash) -> Self {
         Self(((u128::from_be_bytes(hash.0) >> 65) as i64).max(2))
     }
@@ -39,7 +42,8 @@ impl EventRole {
     }
 }
 
-/// What outlives an event's deliveries. It has a hash, and not the id itself.
+/// What is kept of an event after its deliveries are deleted, so that a repeat is still seen as a duplicate. It holds
+/// a hash of the event id, and not the id itself.
 pub struct RememberedEvent {
     pub endpoint: EndpointKey,
     pub hash: EventHash,
@@ -57,7 +61,7 @@ pub trait EventRows {
     fn remembers_events_before(&self, time: Time) -> Result<bool>;
 
     fn remember_events(&self, events: &[RememberedEvent]) -> Result<()>;
-    /// These two forget up to about `limit`, and give how many that was.
+    /// Removes about `limit` remembered events at most, and returns how many. So does [`Self::forget_events_of`].
     fn forget_events_before(&self, time: Time, limit: usize) -> Result<usize>;
     fn forget_events_of(&self, endpoint: EndpointKey, limit: usize) -> Result<usize>;
 }

@@ -7,7 +7,8 @@ use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
 use crate::store::Result;
 
-/// A delivery whose id is this far ahead of its time is in the index `delivery_late`.
+/// An id encodes a time, which is normally its delivery's `received_at`. Deliveries whose id is ahead of that by this
+/// much or more are in the index `delivery_late`, so that a search by time still finds them.
 pub const LATE: Duration = Duration::from_millis(1001);
 pub const STATUSES: [Status; 6] =
     [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];

@@ -65,8 +65,9 @@ pub trait Rows:
 {
     fn kind(&self) -> DatabaseKind;
 
-    /// Says which reads and locks come next, so that a server can be asked for them in one round trip. They
-    /// give nothing inside `reads`, and an operation is right with or without this call.
+    /// Announces the reads and locks that come next, so that PostgreSQL can be asked for all of them in one round
+    /// trip. Inside `reads` they return empty results; repeat them afterwards to get the rows. This is only an
+    /// optimization, and an operation must be correct without it.
     fn read_ahead(&self, _reads: &dyn Fn() -> Result<()>) {}
 
     /// From here to the end of the transaction, all that is removed is overwritten, where the database can do that.

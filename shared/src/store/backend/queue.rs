@@ -15,7 +15,7 @@ pub struct Turn {
     /// When it is due or was last claimed from, whichever is later. So an old backlog does not keep
     /// its destination at the front.
     pub at: Time,
-    /// Its endpoint's.
+    /// The revision of the destination's endpoint.
     pub revision: i64,
 }
 
@@ -43,7 +43,8 @@ pub trait QueueRows {
     fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>>;
     fn oldest_due_at(&self, now: Time) -> Result<Option<Time>>;
     fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>>;
-    /// Those whose turn is after `now`, and was set at a time after `written_after`.
+    /// The destinations whose turn is after `now` and was written after `written_after`. With a `written_after` in
+    /// the future, these are the ones that were scheduled before the clock went back.
     fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>>;
     /// Deleted destinations that still have pending forwards.
     fn abandoned_destinations(&self) -> Result<Vec<DestinationId>>;
@@ -54,9 +55,10 @@ pub trait QueueRows {
     fn has_open_destination(&self) -> Result<bool>;
 
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
-    /// The same without waiting: it leaves out those that another transaction holds.
+    /// Like [`Self::lock_destinations`], but it skips destinations that another transaction holds, and never waits.
     fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
-    /// It needs no lock: it only adds to counts, and only ever lowers `due_at`.
+    /// Updates destinations' pending counts and due times. It needs no destination lock, because it only adds to
+    /// counts and only ever lowers `due_at`.
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
     /// The rest are for the holder of the destinations' locks.
     fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()>;

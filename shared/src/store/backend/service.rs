@@ -11,7 +11,7 @@ pub trait ServiceRows {
     fn save_forwarder(&self, forwarder: &ForwarderStatus) -> Result<()>;
     fn receivers_seen(&self, within: Range<Time>) -> Result<Vec<ReceiverStatus>>;
     fn save_receiver(&self, receiver: &ReceiverStatus) -> Result<()>;
-    /// These two are for both roles.
+    /// Removes a forwarder or a receiver. [`Self::keep_only_processes_seen`] covers both roles too.
     fn remove_process(&self, id: &str) -> Result<()>;
     fn keep_only_processes_seen(&self, within: Range<Time>) -> Result<()>;
 
@@ -22,7 +22,8 @@ pub trait ServiceRows {
 
     /// Small texts that the whole service shares.
     fn note(&self, name: &str) -> Result<Option<String>>;
-    /// False, with nothing done, unless it still is `old`. A note that does not exist counts as empty.
+    /// Compare-and-swap: sets the note to `new` if its text is still `old`, and returns whether it did. A note that
+    /// does not exist is always created.
     fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool>;
 
     fn database_bytes(&self) -> Result<i64>;
@@ -31,6 +32,6 @@ pub trait ServiceRows {
     fn write_probe(&self, bytes: u32) -> Result<()>;
     /// Whether so much of the database is free that some should be given back to the system.
     fn wants_shrinking(&self) -> Result<bool>;
-    /// Gives back a little. False if it could not.
+    /// Returns some free space to the operating system. The result is false if none could be returned.
     fn shrink(&self) -> Result<bool>;
 }

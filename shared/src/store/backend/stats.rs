@@ -32,7 +32,8 @@ pub trait StatRows {
 
     /// For endpoints that expect events: when the last one came, or when they began to expect them.
     fn last_events(&self) -> Result<Vec<(EndpointKey, Time)>>;
-    /// These two need the arrival lock. The first leaves the time of one that expects events already.
+    /// Starts or stops tracking the last event of these endpoints, for the `silent` alert. An endpoint that is
+    /// already tracked keeps its time. The caller must hold the arrival lock, here and for [`Self::note_events`].
     fn expect_events(
         &self,
         expecting: &[EndpointKey],

@@ -22,7 +22,8 @@ const LONGEST_QUEUED: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a message is left to the receiver that took it. It is longer than a POST may take.
 const LEASE: Duration = Duration::from_secs(15);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
-/// A message that the chat refuses this often must not hold up those behind it.
+/// A message is dropped when the chat rejects it as invalid and it has failed this often, so that it does not hold up
+/// those behind it.
 const MOST_REFUSALS: u32 = 8;
 
 #[derive(Default, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::store::{Reader, Result, Txn};
 /// Well beyond the longest that a sender waits.
 const RESPONSES_KEPT_FOR: Duration = Duration::from_secs(60);
 
-/// How it stands for a sender that waits.
+/// Whether the app's response is available yet for a sender that is waiting for it.
 pub enum Awaited {
     Response(AppResponse),
     NotYet,
@@ -95,7 +95,8 @@ impl Reader<'_> {
 }
 
 impl Txn<'_> {
-    /// It leaves out those whose delivery is gone, so that nothing outlives an erasure.
+    /// Stores attempts' attachments. It skips any whose delivery has been deleted, so that nothing
+    /// outlives an erasure.
     pub fn attach(&mut self, attached: &[(Lease, &Attachments)]) -> Result<()> {
         let attached = || attached.iter().filter(|(_, attachments)| !attachments.is_empty());
         let ids = distinct(attached().map(|(lease, _)| lease.delivery));

@@ -62,7 +62,8 @@ impl BulkReplay {
         Self::start_within(reader, endpoint, selection, Filter::default())
     }
 
-    /// It takes only what `filter` matches too. Of a failure group, it replays only that group's misses.
+    /// Starts a bulk replay of the deliveries that both `selection` and `filter` match. If the filter names a failure
+    /// group, only the forwards to that group's destination are replayed.
     pub fn start_within(
         reader: Reader<'_>,
         endpoint: EndpointKey,
@@ -138,7 +139,7 @@ impl BulkReplay {
         work.write()
     }
 
-    /// Counts them, and gives those that are to be copied.
+    /// Decides which of these deliveries are replayed and where to, and adds them to `counts`.
     fn decide(
         &mut self,
         reader: Reader<'_>,

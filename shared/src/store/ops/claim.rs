@@ -49,7 +49,8 @@ impl Reader<'_> {
     pub fn due_at(&self, destination: &Destination, now: Time) -> Result<Option<Time>> {
         let fronts = self.rows.fronts(&[Depths::to_start(destination, 1)])?.pop().unwrap_or_default();
         let due_at = schedule::schedule(destination, &fronts, now).due_at;
-        // A claim moves the waits back, and only then is the true time known.
+        // If the clock has gone back, the stored times are too late. Report the destination as due, so
+        // that a claim corrects them.
         Ok(if schedule::clock_step(&destination.progress, now).is_some() {
             due_at.min(Some(now))
         } else {
@@ -67,7 +68,8 @@ impl Reader<'_> {
         if slots.free() == 0 {
             return Ok(Vec::new());
         }
-        // Only one that holds slots can be passed over, unless memory is short.
+        // Unless memory is short, only a destination that already holds slots can be skipped, so this
+        // many rows are enough.
         let limit = if slots.memory.is_tight() { usize::MAX } else { count + slots.destinations() };
         let mut admitted = Vec::new();
         for turn in self.rows.turns(until, limit)? {
@@ -109,7 +111,7 @@ impl Txn<'_> {
         let turns = self.admitted_turns(slots, self.now, slots.free())?;
         let ids: Vec<DestinationId> = turns.iter().map(|turn| turn.destination).collect();
         let mut work = Workset::new(self);
-        // Whoever holds one is claiming from it already, or is about to.
+        // Skip locked destinations: whoever holds the lock is claiming from that destination, or is about to.
         work.lock_free_destinations(&ids)?;
         self.claim_from(work, &ids, None, slots, lease)
     }
@@ -183,7 +185,7 @@ impl Txn<'_> {
         work.write().map(|()| claims)
     }
 
-    /// For each recipient, as many as `places` names it.
+    /// Reads each recipient's due forwards: at most one for each time that its index appears in `places`.
     fn due_forwards(
         &self,
         recipients: &[Arc<Recipient>],
@@ -201,7 +203,8 @@ impl Txn<'_> {
     }
 }
 
-/// `None` if nothing can be sent to it. If that is for its settings, it is set aside for a while.
+/// Gathers what a claim needs to send to this destination, or returns `None` if nothing can be sent. If the cause is
+/// unreadable settings, the destination is also put off for a few seconds.
 fn recipient(
     work: &mut Workset<'_>,
     id: DestinationId,
@@ -221,7 +224,7 @@ fn recipient(
     }))
 }
 
-/// With the most slots that it could use.
+/// The recipient's request for slots, and the most slots that it could use.
 fn application(Recipient { endpoint, destination, url }: &Recipient) -> (Applicant, usize) {
     let pending = usize::try_from(destination.pending).unwrap_or(0).max(1);
     (
@@ -230,7 +233,8 @@ fn application(Recipient { endpoint, destination, url }: &Recipient) -> (Applica
     )
 }
 
-/// `None` if the forward died instead, of too many lost attempts.
+/// Leases the forward and records the new attempt. Returns `None` if too many attempts were lost, so
+/// that the forward is now dead.
 fn start_attempt(
     work: &mut Workset<'_>,
     due: ForwardRow,

@@ -28,7 +28,8 @@ fn condition(
     Condition { alert, all_clear: texts.all_clear, groups: Vec::new() }
 }
 
-/// Someone who pauses a destination, or whose laptop is off, knows of it.
+/// Whether a destination can raise alerts. A paused destination or a listener cannot, since whoever paused it or
+/// closed the laptop already knows.
 pub(super) fn is_watched(destination: &Destination) -> bool {
     destination.kind == DestinationKind::Push && !destination.settings.paused
 }

@@ -95,7 +95,8 @@ impl Txn<'_> {
         Ok(self.save_routes(&[(before, after)])?.and_then(|mut keys| keys.pop()))
     }
 
-    /// The same for many, with no more round trips than for one. After `None`, the transaction must be undone.
+    /// Like [`Self::save_route`], for many routes at once. It returns `None` if any new endpoint's id is taken, and
+    /// the caller must then roll the transaction back.
     pub fn save_routes(&mut self, routes: &[(Option<&Route>, &Route)]) -> Result<Option<Vec<EndpointKey>>> {
         let mut work = Workset::with_arrival_lock(self)?;
         let encoder = self.encoder()?;

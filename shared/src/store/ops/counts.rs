@@ -29,7 +29,8 @@ pub(super) fn count_delivery(counts: &mut CountChanges, row: &DeliveryRow, sign:
     count_stat(counts, row.endpoint, row.received_at, Measure::Outcome(outcome_of(row)), sign);
 }
 
-/// The stats keep a removed delivery as it ended. One that was pending never will.
+/// Takes a removed delivery out of the counts. The stats keep its final outcome, unless it was still pending and so
+/// will never have one.
 pub(super) fn count_removal(counts: &mut CountChanges, row: &DeliveryRow) {
     if row.status == Status::Pending {
         count_delivery(counts, row, -1)

@@ -8,7 +8,7 @@ use crate::store::{Result, Txn};
 const RETRIES_AT_ONCE: usize = 1000;
 
 impl Txn<'_> {
-    /// Ends its down state.
+    /// Closes the destination's circuit breaker, so that it is no longer down.
     pub fn reopen(&mut self, id: DestinationId) -> Result<()> {
         self.change_progress(id, |progress| progress.faults = 0)?.write()
     }

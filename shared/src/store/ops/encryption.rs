@@ -27,7 +27,7 @@ impl<'c> Reader<'c> {
         self.rows.note(KEY_NOTE)?.map(|id| self.keys.find(&id).ok_or(lacking)).transpose()
     }
 
-    /// It needs the arrival lock, which a change of key holds too.
+    /// The encoder for the key in use. The caller must hold the arrival lock, which keeps the key from changing.
     pub(super) fn encoder(&self) -> Result<Encoder<'c>> {
         self.key_in_use().map(Encoder)
     }

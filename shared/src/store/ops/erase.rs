@@ -12,10 +12,11 @@ use crate::rules::select::Subset;
 use crate::store::backend::Relation;
 use crate::store::{Filter, Reader, Result, Txn};
 
-/// It is not empty while the file may still hold what was erased or encrypted.
+/// This note is non-empty while a wipe is needed: the file may still hold erased data, or settings from before they
+/// were encrypted.
 const WIPE_NOTE: &str = "wipe";
 
-/// It finds all its matches first, so that its count is that of a dry run.
+/// One erasure's progress. It finds all its matches before it removes any, so that it counts the same as a dry run.
 #[derive(Debug)]
 pub struct Erasure {
     /// One for each endpoint that is still to be searched.
@@ -58,8 +59,9 @@ impl Erasure {
 }
 
 impl Reader<'_> {
-    /// Some or all of the matches and their relatives, in an order of removal after any part of which the same search
-    /// still leads to the rest: the farthest relatives first, and the matches last.
+    /// Orders the matches and their replays, duplicates and originals for removal: the most distant relatives first,
+    /// and the matches last. If the erasure is interrupted, the same search therefore still leads to all that is
+    /// left. With many relatives, it returns only the ones to remove first.
     fn order_of_erasure(&self, matches: &[DeliveryId]) -> Result<Vec<DeliveryId>> {
         let rows = self.rows.deliveries(matches)?;
         // A replay shares its bytes with the delivery that brought them.
@@ -70,7 +72,8 @@ impl Reader<'_> {
         while !generation.is_empty() {
             let (mut next, mut is_cut_short) = (Vec::new(), false);
             for relation in [Relation::Replays, Relation::Duplicates, Relation::Copies] {
-                // Among this many, at least a batch is new.
+                // With this limit, a list that is cut short still holds more than a batch of ids that
+                // are not yet known.
                 let limit = known.len() + BATCH_ROWS + 1;
                 let related = self.rows.related(&generation, relation, limit)?;
                 next.extend(related.into_iter().flatten().filter(|id| known.insert(*id)));

@@ -21,7 +21,8 @@ pub(super) fn as_owner(row: &DeliveryRow, first_received_at: Time) -> EventOwner
 }
 
 impl Reader<'_> {
-    /// Each event comes with its endpoint's `dedupe`. Those that are new have no entry.
+    /// Loads the history of each event, given with its endpoint's `dedupe` setting. An event has no entry in the
+    /// result if it is new, or if `dedupe` is off.
     pub(super) fn event_histories<'k>(
         &self,
         events: impl Iterator<Item = (EventKey<'k>, Dedupe)>,

@@ -6,7 +6,7 @@ use crate::model::EndpointKey;
 use crate::rules::select::Subset;
 use crate::store::{Filter, Reader, Result, StoredDelivery};
 
-/// It leaves out what arrives after its start.
+/// One export's progress. Deliveries that arrive after it has started are left out.
 pub struct Export {
     sweep: Sweep,
 }
@@ -29,7 +29,7 @@ impl Export {
         Ok(())
     }
 
-    /// It may be empty before the end.
+    /// Reads the next batch. An empty batch does not mean the end; check [`Self::is_done`].
     pub fn next_batch(&mut self, reader: Reader<'_>) -> Result<Vec<StoredDelivery>> {
         let Batch { mut deliveries, next, .. } = self.sweep.batch(reader, &[Subset::All])?;
         let live = reader.live_endpoints(deliveries.iter().map(|delivery| &delivery.row))?;

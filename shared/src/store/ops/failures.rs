@@ -109,7 +109,8 @@ impl Reader<'_> {
         Ok(last_words.map(Option::unwrap_or_default).collect())
     }
 
-    /// Makes the stored misses of these locked deliveries match how they stand. Their attempts must be written.
+    /// Updates which failure groups these deliveries are in, and the groups' counts. The deliveries must be locked,
+    /// and their attempts already written, since a group depends on the last response.
     pub(super) fn regroup(&self, deliveries: &[DeliveryState], counts: &mut CountChanges) -> Result<()> {
         if deliveries.is_empty() {
             return Ok(());

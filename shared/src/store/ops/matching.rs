@@ -44,7 +44,8 @@ impl<'c> Reader<'c> {
     where
         'c: 'a,
     {
-        // A group's members are found by its key alone, and where a page ends would tell of them.
+        // The failure index is not filtered by endpoint. Check the scope first, or `next_before` would reveal ids
+        // from a group that this token may not see.
         if let (Some(key), Some(_)) = (filter.failure, self.scope)
             && !self.visible_groups(filter.endpoint)?.iter().any(|(group, _)| group.key == key)
         {

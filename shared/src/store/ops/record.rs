@@ -26,7 +26,7 @@ pub struct Arrival {
     pub payload: Payload,
     pub verification: Verification,
     pub event: Event,
-    /// Set if it is not to be forwarded, whatever the destinations.
+    /// The reason why the request is only stored and never forwarded, such as a failed signature or a handshake.
     pub kept_back: Option<Reason>,
     /// From [`Route::filtered_out`](crate::model::Route::filtered_out).
     pub filtered_out: Vec<DestinationId>,
@@ -142,7 +142,8 @@ impl Txn<'_> {
     pub fn record(&mut self, arrival: &Arrival, settings: &Settings) -> Result<Recorded> {
         let recorded = self.record_all(&[&PreparedArrival::new(arrival.clone())], settings)?[0];
         if recorded == Recorded::Stale {
-            // A caller that checks the request again must learn if that cannot help.
+            // `Stale` tells the caller to check the request again. If the settings cannot be read, that would never
+            // succeed, so return the error.
             self.usable_route(arrival.endpoint)?;
         }
         Ok(recorded)

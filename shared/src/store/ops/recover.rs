@@ -104,7 +104,8 @@ impl Recovery {
         Self { dedupe_ttl, ..self }
     }
 
-    /// For an endpoint that verifies nothing: clearing the provider does not make good a signature that failed.
+    /// Limits the recovery to requests that were refused for their address. Use it for an endpoint with no provider,
+    /// since removing the provider must not release requests whose signature failed.
     pub fn of_denied_addresses(self) -> Self {
         Self { may_pass: |reason| reason == Reason::AddressDenied, ..self }
     }
@@ -194,7 +195,8 @@ impl Recovery {
         Trust { verification, provider, signing: self.signing }
     }
 
-    /// Counts it, and admits it as ingest would have. `None` if it is to have no copy.
+    /// Admits a request that now verifies, by the same rule as ingest, and adds it to `counts`. Returns `None` for a
+    /// handshake or a duplicate, which gets no new delivery.
     fn decide(
         &mut self,
         route: &Route,

@@ -20,7 +20,7 @@ const NOT_PENDING: [Subset<'static>; 5] = [
 #[derive(Clone, Debug)]
 pub struct Clearing {
     sweep: Sweep,
-    /// It takes them all, so the count of dropped requests starts again.
+    /// True if there is no filter. The endpoint's count of dropped requests is then reset too.
     is_whole: bool,
     /// How many it has deleted, or in a dry run would have.
     pub count: u64,
@@ -41,7 +41,7 @@ pub(super) enum Removal {
     OneByOne,
     /// They get one notice, which makes them reload.
     Bulk,
-    /// The same, and the messages that were drawn from the deliveries go too.
+    /// Like `Bulk`, and it also clears a destination's last error, which may quote an erased delivery.
     Erasure,
     /// Their endpoint is deleted, so there is no one to tell.
     Purge,
@@ -128,7 +128,8 @@ impl Txn<'_> {
         removal: Removal,
     ) -> Result<usize> {
         let deliveries = &deliveries[..fitting(deliveries)];
-        // Without one of its forwards, an ordered destination may be due sooner, and a one-off one may go.
+        // Lock the destinations that the removal affects: an ordered one may become due sooner, and a one-off one may
+        // be left with no forwards and be deleted.
         let forwards = deliveries.iter().flat_map(|delivery| &delivery.forwards);
         let may_be_quoted = |it: &ForwardRow| {
             removal == Removal::Erasure && it.attempts > 0 && it.status != Status::Delivered

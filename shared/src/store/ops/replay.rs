@@ -56,7 +56,8 @@ impl Reader<'_> {
         self.plan_edited_replay(id, to, signing, None)
     }
 
-    /// With a body, the copy has that in place of the original's. It is then another event, and resolves nothing.
+    /// Like [`Self::plan_replay`], but `body`, if given, replaces the original's. An edited replay counts as a
+    /// different event, so it does not clear the original's dead letters.
     pub fn plan_edited_replay(
         &self,
         id: DeliveryId,

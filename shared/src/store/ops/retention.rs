@@ -1,7 +1,7 @@
-//! Retention where endpoints have their own `retentionSeconds`.
+//! Removes expired deliveries when some endpoints have their own `retentionSeconds`.
 //!
-//! One index has the finished deliveries of all endpoints, by time. So each length of retention keeps a place in it,
-//! and passes the deliveries of the others only once.
+//! One index holds the finished deliveries of all endpoints, in order of time. Each distinct retention period keeps a
+//! cursor in that index, so it skips the deliveries of endpoints with other periods only once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use crate::store::{Reader, Result, Txn};
 /// After the clock has gone back, deliveries finish behind the places. Starting over finds them.
 const BETWEEN_FRESH_STARTS: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Keep it from one round to the next.
+/// The cursors of the retention scan. The caller keeps this value from one round of housekeeping to the next.
 #[derive(Debug, Default)]
 pub struct Retention {
     /// Of the configuration that `own` was read from.
@@ -42,7 +42,8 @@ pub(super) fn own_retention(endpoint: &Endpoint) -> Option<Duration> {
 }
 
 impl Retention {
-    /// While it is, it takes the place of [`Chore::RemoveFinished`](crate::store::Chore).
+    /// Whether any endpoint has its own retention. If so, use this scan in place of
+    /// [`Chore::RemoveFinished`](crate::store::Chore).
     pub fn is_in_use(&self) -> bool {
         !self.own.is_empty()
     }
@@ -63,7 +64,8 @@ impl Retention {
                 continue;
             };
             rows.retain(|row| self.own.get(&row.endpoint).or(settings.retention.as_ref()) == Some(length));
-            // It moves on only once these are gone.
+            // The cursor advances only when this batch has nothing left to remove, so a failed removal
+            // is tried again.
             if rows.is_empty() {
                 *place = last;
             }

@@ -48,7 +48,8 @@ pub struct ServiceStatus {
     pub damaged_rows: usize,
 }
 
-/// A time in the future was written before the clock went back, and proves nothing.
+/// The range in which a live process's last heartbeat lies. A heartbeat far in the future was written before the
+/// clock went back, and does not show that the process is alive.
 pub(super) fn times_of_living(now: Time) -> Range<Time> {
     now - LONGEST_SILENCE..now + LONGEST_SILENCE
 }

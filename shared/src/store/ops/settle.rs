@@ -24,7 +24,7 @@ struct Context {
     /// For destinations that wait out a fault: how many attempts they have in flight, counted only so
     /// far as to tell whether one is alone.
     in_flight: HashMap<DestinationId, usize>,
-    /// For those faults: where the attempt went.
+    /// The URL that each of those attempts went to, in case the destination's URL has changed since.
     urls: HashMap<ForwardKey, String>,
     base_responses: HashMap<ForwardKey, BaseResponse>,
     now: Time,

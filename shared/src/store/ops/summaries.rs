@@ -26,7 +26,7 @@ pub(super) struct LastAttempt {
 pub(super) struct SummaryFacts {
     endpoints: HashMap<EndpointKey, EndpointId>,
     first_times: Vec<Time>,
-    /// Payloads.
+    /// The ids of the payloads whose body was edited.
     edited: HashSet<DeliveryId>,
     claimed_types: HashMap<DeliveryId, String>,
 }

@@ -15,7 +15,7 @@ pub(super) const BATCH_BYTES: i64 = 8 << 20;
 #[derive(Clone, Debug)]
 pub(super) struct Sweep {
     pub endpoint: EndpointKey,
-    /// Those that are left. It ends with the newest that there was at the start.
+    /// The ids still to visit. The range ends at the newest delivery that existed when the job started.
     ids: Range<DeliveryId>,
     /// A batch has only its matches.
     pub filter: Filter,
@@ -65,8 +65,8 @@ impl Sweep {
         self.move_to(self.ids.end);
     }
 
-    /// `subsets` hold all that the job could take. It does not move on by itself: the batch may yet have to be
-    /// done again.
+    /// Reads the next batch from `subsets`, which must contain all that the job could take. The cursor stays where it
+    /// is, since the batch may have to be redone; call [`Self::move_to`] afterwards.
     pub fn batch(&self, reader: Reader<'_>, subsets: &[Subset<'_>]) -> Result<Batch> {
         let narrower = [self.filter.subset()];
         let is_narrower =

@@ -5,7 +5,8 @@ use crate::model::{Token, TokenId};
 use crate::store::backend::{StoredToken, TokenKey};
 use crate::store::{Reader, Result, Txn};
 
-/// One that this release cannot read, say for a role that it does not know, opens nothing.
+/// Parses a stored token. One that this release cannot read, for example because of an unknown role,
+/// grants no access.
 fn token_from(StoredToken { last_used_at, details }: StoredToken) -> Option<Token> {
     Some(Token { last_used_at, ..serde_json::from_str(&details).ok()? })
 }

@@ -27,7 +27,8 @@ pub enum Chore {
     FailAbandoned,
     /// Remove what a deleted endpoint left behind.
     PurgeDeleted,
-    /// It spares endpoints with a retention of their own, which are for [`Retention`](crate::store::Retention).
+    /// Remove deliveries that finished before this time. Endpoints with their own retention are left to
+    /// [`Retention`](crate::store::Retention).
     RemoveFinished {
         before: Time,
     },
@@ -52,7 +53,7 @@ pub enum Chore {
 }
 
 impl Reader<'_> {
-    /// One of each kind that has work, so that none starves another.
+    /// Lists the chores that have work to do. Doing one batch of each in turn keeps any from starving the others.
     pub fn chores(&self, settings: &Settings, now: Time) -> Result<Vec<Chore>> {
         let mut chores = Vec::new();
         if !self.rows.abandoned_destinations()?.is_empty() {

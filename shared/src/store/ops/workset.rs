@@ -117,7 +117,8 @@ impl<'a> Workset<'a> {
     fn add_destinations(&mut self, locked: Vec<StoredDestination>) -> Result<()> {
         for stored in locked {
             let mut destination = destination_from(self.reader.keys, stored);
-            // Whoever held the lock while this transaction waited for it wrote a later time, and that is no step.
+            // A stored time after `now` may only mean that another transaction wrote it while this one waited for the
+            // lock. The clock has gone back only if the time is still ahead after allowing for that wait.
             let step_at = |now: Time| schedule::clock_step(&destination.progress, now);
             if let Some(step) = step_at(self.now + self.began.elapsed()).and(step_at(self.now)) {
                 schedule::follow_clock(&mut destination.progress, step);
@@ -257,7 +258,7 @@ impl<'a> Workset<'a> {
         }
     }
 
-    /// It reads the queues, so the forwards must be written first.
+    /// Recomputes the locked destinations' due times. It reads the queues, so changed forwards must be written first.
     fn schedules(&self) -> Result<Vec<SavedSchedule>> {
         let now = self.now;
         let depths: Vec<Depths> = self.destinations.values().map(|it| Depths::to_start(it, 1)).collect();
@@ -265,7 +266,8 @@ impl<'a> Workset<'a> {
         let schedules = self.destinations.values().zip(fronts).map(|(destination, fronts)| {
             let mut schedule = schedule::schedule(destination, &fronts, now);
             if destination.kind == DestinationKind::Pull {
-                // Forwarders go by the stored times, and this one is not theirs.
+                // Forwarders find work by the stored times. A pull destination stores none, so that
+                // they never claim from it.
                 schedule = Schedule::default();
             } else if self.set_aside.contains(&destination.id) {
                 let later = |time: Option<Time>| time.map(|_| now + SET_ASIDE_FOR);

@@ -151,7 +151,7 @@ impl Connection {
         Ok(statement)
     }
 
-    /// It goes out with the next wait. Results must be waited for in the order of sending.
+    /// Queues a statement, which is sent during the next wait. Results must be awaited in the order of these calls.
     pub fn send(&self, statement: Statement, values: Vec<Encoded>) -> Sent {
         self.note_carried(values.iter().map(Encoded::len).sum());
         let client = self.client.clone();

@@ -43,7 +43,8 @@ fn from_server(error: &DbError) -> StoreError {
     }
 }
 
-/// Tells a server that may yet come up from a setting that is wrong.
+/// Converts an error from connecting. A server that may yet come up gives `Unreachable`, and a wrong setting gives
+/// advice on how to fix it.
 pub fn from_connecting(error: tokio_postgres::Error) -> StoreError {
     let io_error = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
     let advice = match (error.code(), io_error.and_then(|io| io.get_ref()?.downcast_ref::<rustls::Error>())) {

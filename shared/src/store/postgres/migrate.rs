@@ -108,7 +108,8 @@ pub fn begin(connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// A copy goes table by table, so it would leave out whatever another format has.
+/// Fails unless the database is in exactly this release's format. A copy works from a fixed list of tables, and would
+/// leave out whatever another format adds.
 pub fn check_exact_format(connection: &Connection) -> Result<()> {
     match (version(connection)?, MIGRATIONS.len()) {
         (found, known) if found > known => Err(StoreError::Newer { found, known }),

@@ -95,7 +95,8 @@ impl Backend for Postgres {
     }
 }
 
-/// It is not r2d2's, which makes a caller wait out a timeout for an error that is known at once.
+/// A pool of read connections. r2d2 is not used, because it makes a caller wait out a timeout even when
+/// the error is known at once.
 struct PostgresPool {
     database: Postgres,
     /// `None` is room for a connection. The one that was used last is used next.

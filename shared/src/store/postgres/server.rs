@@ -18,9 +18,12 @@ const REST_AFTER_FAILURE: Duration = Duration::from_millis(200);
 /// A slower round trip says too little about the server's clock.
 const LONGEST_CLOCK_READING: Duration = Duration::from_millis(200);
 
-/// The first two end the transaction of a host that is frozen or cut off, which would hold up all the
-/// others. The next two end its idle connections. The rest pin the plans: every statement is written for
-/// one index, and a plan that was made while a table was empty is kept as it grows.
+/// Session settings for every connection.
+///
+/// `idle_in_transaction_session_timeout` and `tcp_user_timeout` end the transaction of a frozen or
+/// cut-off host, whose locks would block all the others. The keepalives close such a host's idle
+/// connections. The planner settings pin each statement to the index it was written for, since a plan
+/// made while a table was empty is kept as the table grows.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s'; SET tcp_user_timeout = '2500ms';
     SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5;
     SET lock_timeout = '4s'; SET statement_timeout = '9s'; SET idle_session_timeout = 0;

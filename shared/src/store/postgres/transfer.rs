@@ -71,7 +71,8 @@ impl EmptyDatabase {
         let (connection, _) = migrate::check_server(&Server::new(Address::parse(url)?))?;
         migrate::begin(&connection)?;
         migrate::check_exact_format(&connection)?;
-        // Running roles wait at the lock, so the first look spares a database that is in real use.
+        // Check twice. The lock blocks running receivers and forwarders, so a database that is in use is rejected by
+        // the first check, before the lock is taken.
         for lock in ["", "LOCK hookshelf_format;"] {
             if !connection.run(LONG_PATIENCE, &format!("{lock} SELECT 1 FROM endpoint LIMIT 1"))?.is_empty() {
                 return Err(StoreError::NotEmpty);

@@ -22,7 +22,8 @@ pub(super) struct Floors {
     pub retried: i64,
 }
 
-/// Its text is its own, so that no other reader uses up a result that was read ahead of the queues.
+/// The alias makes this SQL differ from that of `last_delivery_id`. Results that were read ahead are matched by their
+/// SQL, and this one must not be used up by another caller.
 const LAST_ARRIVAL: &str = "SELECT value AS last_arrival FROM counter WHERE name = 'delivery'";
 const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures,
                              lost_in_a_row, replayed, name IS NULL, pull, deleted
@@ -47,7 +48,7 @@ const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, 
     ) front";
 
 impl Floors {
-    /// Makes room for a forward that has changed.
+    /// Lowers the floors of the queue that this forward is now in, so that a scan finds it.
     fn lower_for(&mut self, forward: &ForwardRow) {
         let (id, Some(due_at)) = (forward.key.delivery.0, forward.next_attempt_at) else { return };
         if forward.is_leased {
@@ -59,7 +60,8 @@ impl Floors {
         }
     }
 
-    /// Moves up to the queues that were read. Any later arrival has an id above `last_arrival`.
+    /// Raises each floor to the first forward that was just read from its queue. The floor of the untried queue stays
+    /// at or below the id after `last_arrival`, so that later arrivals are found.
     fn raise_to(&mut self, fronts: &Fronts, depths: &Depths, last_arrival: DeliveryId) {
         let first_time = |queue: &[ForwardRow]| {
             queue.first().and_then(|it| it.next_attempt_at).map_or(i64::MAX, |at| at.0)
@@ -86,7 +88,7 @@ impl Sql<'_> {
             |it: &Depths| self.destinations.borrow().locked.get(&it.destination).map(|locked| locked.floors);
         let floors = column(depths, locked_floors);
         let read = || {
-            // It is read first, so whatever the queues lack comes after it.
+            // Read this before the queues, so that any arrival which they do not show has a higher id.
             let last_arrival =
                 if floors.iter().any(Option::is_some) { self.value(LAST_ARRIVAL, &[])? } else { None };
             let found = self.each(

@@ -42,7 +42,8 @@ const BY_STATUS: Query = query!("endpoint_id = endpoint AND status = encode(valu
 const BY_TYPE: Query = query!("endpoint_id + 0 = endpoint AND event_type = value");
 const UNRESOLVED: Query = query!("endpoint_id = endpoint AND unresolved");
 const REFUSED: Query = query!("endpoint_id = endpoint AND refused");
-/// An id can have countless duplicates, which the first reads in order. The other must sort its few rows.
+/// Two conditions for one event id. The first reads the duplicates, which may be very many, in index order. The
+/// second reads the owners and replays, which are few enough to sort.
 const BY_EVENT: Query = query!(
     "event_id = value AND endpoint_id + 1 = endpoint + 1 AND holds_event = -2",
     "event_id = value AND endpoint_id + 1 = endpoint + 1 AND holds_event > -2"

@@ -1,6 +1,9 @@
 //! The row operations in PostgreSQL's dialect. An operation on a set is one statement.
 //!
 //! Writes are sent without waiting, so the error of one shows at the next read or at the commit.
+//!
+//! Expressions such as `id + 0` and `state || ''` do not change the value. They choose the index: the planner can use
+//! an index only for the exact expression that it was built on.
 
 /// The rows that `$rest` finds for each id in `$1`, which it knows as `wanted.id`.
 macro_rules! for_each_id {
@@ -147,7 +150,8 @@ impl<'c> Sql<'c> {
     }
 
     pub fn commit(self) -> Result<()> {
-        // A failed check does not stop the server from committing, so it must be known first.
+        // The clock and format check runs in this process, so the server would commit even if it failed. Wait for its
+        // result before sending `COMMIT`.
         let is_unchecked =
             self.sent.borrow().iter().any(|(_, purpose)| matches!(purpose, Purpose::ClockCheck(_)));
         let sent = if is_unchecked { self.wait_for_all() } else { Ok(()) }.and_then(|()| self.send_commit());
@@ -205,7 +209,8 @@ impl<'c> Sql<'c> {
         if set.is_empty() { Ok(()) } else { self.execute(sql, values) }
     }
 
-    /// While it is reading ahead, it only sends the query, and gives no rows.
+    /// Returns a query's rows, using a result that was read ahead if there is one. Inside `read_ahead` it only sends
+    /// the query, and returns no rows.
     fn rows(&self, sql: &'static str, values: Values<'_>, changes_what_is_read: bool) -> Result<Vec<Row>> {
         let statement = self.statement(sql)?;
         let query = Query { round: self.round.get(), sql, values: Encoded::all(values, statement.params())? };
@@ -213,7 +218,8 @@ impl<'c> Sql<'c> {
             self.sent.borrow().iter().any(|(_, it)| matches!(it, Purpose::ReadAhead(sent) if *sent == query));
         if !is_sent && !self.read_ahead.borrow().iter().any(|(known, _)| *known == query) {
             if changes_what_is_read {
-                // What goes with it in one round was put in the right order by the caller.
+                // This statement locks or writes, so earlier results may be stale. Those from the same call of
+                // `read_ahead` are kept, because the caller has already put them in the right order.
                 self.forget_rounds_before(query.round + u32::from(!self.is_reading_ahead.get()));
             }
             let sent = self.connection.send(statement, query.values.clone());

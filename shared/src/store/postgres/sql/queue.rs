@@ -29,7 +29,8 @@ pub struct DestinationChanges {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Locked {
-    /// The column, as of before its queues were read.
+    /// The destination's `arrivals` column, read before its queues. If it differs at the commit, a forward has
+    /// arrived meanwhile.
     arrivals: i64,
     pub floors: Floors,
 }

@@ -38,7 +38,7 @@ impl Encoded {
     }
 }
 
-/// The library logs each value at its debug level.
+/// Shows only the length, because the library logs each value at debug level and a value may be a secret.
 impl fmt::Debug for Encoded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.len())

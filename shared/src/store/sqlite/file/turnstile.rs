@@ -12,7 +12,7 @@ use super::DatabaseFile;
 use super::connection::{OWNER_ONLY, pause};
 use crate::store::Result;
 
-/// What a process frozen in the turnstile costs each write.
+/// How long a writer waits for the file lock. If a frozen process holds it, every write is delayed by this much.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Turnstile(File);

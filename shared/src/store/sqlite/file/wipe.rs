@@ -99,7 +99,8 @@ impl Wiper<'_> {
         Ok(())
     }
 
-    /// Those of the pages after this map that have leftovers, each with its number and as it should be.
+    /// Finds the pages under this pointer map whose unused parts are not all zero. Returns each one's number, and its
+    /// content with those parts zeroed.
     fn cleaned_pages(&self, map: u32) -> Result<Vec<(u32, Vec<u8>)>> {
         let mut select = self.connection.prepare_cached("SELECT data FROM sqlite_dbpage WHERE pgno = ?")?;
         let mut read = |number: u32| select.query_row([number], |row| row.get::<_, Vec<u8>>(0)).optional();

@@ -28,7 +28,7 @@ use crate::store::backend::{DeliveryRows, EventRole, ListingRows, NewDelivery, O
 /// memory, and what a restart must read.
 const MOST_UNINDEXED: usize = if cfg!(test) { 20 } else { 50_000 };
 const LONGEST_UNINDEXED: Duration = Duration::from_secs(30);
-/// How many go with each arrival meanwhile.
+/// While owners are being moved to the table, each arrival writes this many of them.
 const MOVED_PER_ARRIVAL: usize = if cfg!(test) { 2 } else { 16 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +45,7 @@ pub struct RecentOwners(Mutex<Recent>);
 #[derive(Debug, Default)]
 struct Recent {
     entries: BTreeSet<Entry>,
-    /// It has the owners among the deliveries after `floor`, up to `ceiling`.
+    /// `entries` holds the owners among the deliveries after `floor`, up to and including `ceiling`.
     floor: DeliveryId,
     ceiling: DeliveryId,
     /// How many deliveries have come since the last move began.
@@ -122,7 +122,8 @@ impl<'c> Sql<'c> {
         Ok(wanted.into_iter().map(find).collect())
     }
 
-    /// It must be called before they are inserted.
+    /// Indexes the event ids of new deliveries, and moves a slice of older owners to the table if a move is due. Call
+    /// it before the deliveries are inserted.
     pub(super) fn index_events(&self, added: &[NewDelivery<'_>]) -> Result<()> {
         let recent = self.caught_up()?;
         let mut own = self.index_changes.borrow_mut();
@@ -154,7 +155,7 @@ impl<'c> Sql<'c> {
             .map(drop)
     }
 
-    /// It must be called before they are deleted.
+    /// Removes these deliveries from the index. Call it before their rows are deleted, since it reads them.
     pub(super) fn unindex_events(&self, removed: &[DeliveryRow]) -> Result<()> {
         let with_id = removed.iter().filter(|row| row.event.id.is_some());
         let sql = "DELETE FROM event_index WHERE key = ? AND role = ? AND delivery_id = ?";
@@ -171,7 +172,7 @@ impl<'c> Sql<'c> {
         self.prepare(sql)?.first(limit, (key, role), first_column)
     }
 
-    /// The memory, once it has all that this snapshot's table may lack.
+    /// Locks the in-memory index, after loading into it every owner that the table may lack in this snapshot.
     fn caught_up(&self) -> Result<MutexGuard<'c, Recent>> {
         let mut recent = self.shared.recent_owners.lock();
         // A transaction has caught up before it adds anything, and must not read its own rows in.
@@ -196,7 +197,7 @@ impl<'c> Sql<'c> {
                     .extend(self.stored_entries(ids)?.into_iter().filter(|entry| entry.role.is_owner()));
             }
         }
-        // What an old snapshot lacks stays missing, so it must not claim the whole span.
+        // A snapshot that ends below `floor` could not load every owner up to `floor`, so it must not lower it.
         if recent.floor <= last {
             recent.floor = recent.floor.min(indexed);
         }
@@ -204,7 +205,8 @@ impl<'c> Sql<'c> {
         Ok(recent)
     }
 
-    /// Format 1's deliveries have none, since they are in its own index.
+    /// Builds these deliveries' index entries from their rows. Deliveries from format 1 have none, since they are in
+    /// that format's own index.
     fn stored_entries(&self, ids: impl IntoIterator<Item = DeliveryId>) -> Result<Vec<Entry>> {
         let sql = "SELECT endpoint_id, event_id, holds_event FROM delivery
                    WHERE id = ? AND event_id IS NOT NULL AND holds_event NOT BETWEEN 0 AND 1";

@@ -160,7 +160,7 @@ impl Sql<'_> {
         Ok(all)
     }
 
-    /// The first `count` of these leads that hold.
+    /// The first `count` of these candidates whose row exists and really has this endpoint and event id.
     fn first_with_event_id(
         &self,
         event: &EventKey<'_>,

@@ -1,7 +1,7 @@
-//! Goes through deliveries in order of id.
+//! Scans deliveries in order of id.
 //!
-//! Each index costs ingest, so there are few, and all start with the endpoint. A walk is the merge of
-//! its stretches of them: one for each endpoint, and for a plain list one for each status too.
+//! Every index slows ingest, so there are few, and they start with the endpoint. A walk therefore merges several
+//! index scans: one for each endpoint, and for an unfiltered list one for each status too.
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
@@ -66,7 +66,8 @@ const FORMAT_1_EVENTS: [Query; 2] = [
         " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event BETWEEN 0 AND 1 AND holds_event = 1"
     ),
 ];
-/// An id can have countless duplicates, which the first reads in order. The other must sort its few rows.
+/// Two queries for one event id. The first reads the duplicates, which may be very many, in index order. The second
+/// reads the owners and replays, which are few enough to sort.
 const EVENTS: [Query; 2] = [
     query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role = -2"),
     query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role > -2"),
@@ -177,7 +178,8 @@ impl<'a> MergedWalk<'a> {
         self.add(Stretch { query, endpoint: None, value, order, ahead: known.into(), unread, stride: 0 })
     }
 
-    /// Reads on if it has nothing ahead, and keeps it unless it is at its end.
+    /// Adds a scan to the merge, after refilling its buffer if that is empty. A scan that has reached
+    /// its end is dropped.
     fn add(&mut self, mut stretch: Stretch<'a>) -> Result<()> {
         if stretch.ahead.is_empty() && !stretch.unread.is_empty() {
             let part = Part::List(stretch.endpoint);
@@ -189,7 +191,7 @@ impl<'a> MergedWalk<'a> {
                         self.sql.note_damage(part);
                     }
                     let rest = std::mem::take(&mut stretch.unread);
-                    // The indexes lead past a damaged page of the table.
+                    // A page of the table is damaged, so continue through the indexes, which do not depend on it.
                     if stretch.endpoint.is_none() {
                         self.add_indexes(None, &[Subset::All], &rest, stretch.order)?;
                     }
