@@ -14,7 +14,8 @@ use crate::client::args::{ClientCommand, Connection};
 #[command(
     name = "hookshelf",
     version,
-    after_help = "Examples:\n  hookshelf\n  hookshelf endpoints add scratch\n  hookshelf listen scratch --to localhost:4000"
+    after_help = "Examples:\n  hookshelf\n  hookshelf endpoints add scratch\n  \
+        hookshelf listen scratch --to localhost:4000"
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -31,9 +32,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  HOOKSHELF_PORT=8080 hookshelf up --forwarders 2")]
     Up(Up),
     /// Run the receiver: ingest, API and dashboard
-    Receiver(Role),
+    Receiver(RoleArgs),
     /// Run a forwarder; start more of them to send more at once
-    Forwarder(Role),
+    Forwarder(RoleArgs),
     /// Exit 0 if the local receiver responds
     Health,
     /// Copy the database to a new SQLite file, even while it is in use
@@ -45,9 +46,8 @@ pub enum Command {
         file: PathBuf,
     },
     /// Load a backup into the configured database, which must be empty
-    #[command(
-        after_help = "Example:\n  HOOKSHELF_DATABASE_URL=postgres://hookshelf@db/hookshelf hookshelf restore monday.sqlite"
-    )]
+    #[command(after_help = "Example:\n  \
+            HOOKSHELF_DATABASE_URL=postgres://hookshelf@db/hookshelf hookshelf restore monday.sqlite")]
     Restore {
         /// A file that `backup` wrote
         file: PathBuf,
@@ -72,7 +72,7 @@ pub struct Up {
 }
 
 #[derive(clap::Args)]
-pub struct Role {
+pub struct RoleArgs {
     /// Set by `up`: stop when standard input closes, which it does however `up` ends.
     #[arg(long, hide = true)]
     pub supervised: bool,

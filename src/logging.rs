@@ -8,13 +8,15 @@ use hookshelf_shared::settings::Settings;
 use log::LevelFilter;
 use serde_json::json;
 
-use crate::client::inert;
+use crate::terminal::escaped;
 
 /// The role's name. It is set only if logs are written as JSON.
 static JSON_ROLE: OnceLock<&str> = OnceLock::new();
 
 pub fn start(settings: &Settings, role: &'static str) {
-    let is_json = settings.logs_json && JSON_ROLE.set(role).is_ok();
+    if settings.logs_json {
+        JSON_ROLE.get_or_init(|| role);
+    }
     env_logger::Builder::new()
         // Libraries' detailed logs quote requests, secrets and all.
         .filter_level(settings.log_level.min(LevelFilter::Warn))
@@ -22,14 +24,14 @@ pub fn start(settings: &Settings, role: &'static str) {
         // It reports each malformed request that a stranger sends as an error.
         .filter_module("actix_http", LevelFilter::Off)
         .format(move |out, record| {
-            writeln!(out, "{}", line(role, is_json, record.level().as_str(), &record.args().to_string()))
+            writeln!(out, "{}", line(role, record.level().as_str(), &record.args().to_string()))
         })
         .init();
 }
 
-fn line(role: &str, is_json: bool, level: &str, message: &str) -> String {
+fn line(role: &str, level: &str, message: &str) -> String {
     let (time, pid) = (Time::now(), std::process::id());
-    if is_json {
+    if JSON_ROLE.get().is_some() {
         json!({ "time": time, "level": level.to_lowercase(), "role": role, "pid": pid, "message": message })
             .to_string()
     } else {
@@ -39,10 +41,9 @@ fn line(role: &str, is_json: bool, level: &str, message: &str) -> String {
 
 /// The error that ends the process, whatever the log level.
 pub fn fatal(error: &anyhow::Error) {
-    let message = inert(&format!("{error:#}"));
-    let line = JSON_ROLE
-        .get()
-        .map_or_else(|| format!("hookshelf: {message}"), |role| line(role, true, "fatal", &message));
+    let message = escaped(&format!("{error:#}"));
+    let line =
+        JSON_ROLE.get().map_or_else(|| format!("hookshelf: {message}"), |role| line(role, "fatal", &message));
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 

@@ -7,13 +7,15 @@ mod encryption;
 mod health;
 mod logging;
 mod roles;
+mod signals;
+mod terminal;
 mod transform_worker;
 mod up;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use args::{Args, Command};
+use args::{Args, Command, RoleArgs};
 use clap::{CommandFactory, Parser};
 use hookshelf_shared::settings::Settings;
 
@@ -48,9 +50,9 @@ fn run(args: Args) -> anyhow::Result<()> {
             clap_complete::generate(shell, &mut Args::command(), "hookshelf", &mut script);
             Ok(std::io::stdout().write_all(&script)?)
         }
-        Command::Up(up) => up::run(&start("up", true)?, up.forwarders.unwrap_or(1)),
-        Command::Receiver(role) => roles::receiver(&start("receiver", !role.supervised)?, &role),
-        Command::Forwarder(role) => roles::forwarder(&start("forwarder", !role.supervised)?, &role),
+        Command::Up(up) => up::run(&start("up", None)?, up.forwarders.unwrap_or(1)),
+        Command::Receiver(role) => roles::receiver(&start("receiver", Some(&role))?, &role),
+        Command::Forwarder(role) => roles::forwarder(&start("forwarder", Some(&role))?, &role),
         Command::Backup { file } => backup::back_up(&Settings::from_environment()?, &file),
         Command::Restore { file } => backup::restore(&Settings::from_environment()?, &file),
         Command::TransformWorker => transform_worker::run(),
@@ -59,13 +61,13 @@ fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Reads the settings and starts the log. Children of `up` leave the warnings to it.
-fn start(role: &'static str, warn: bool) -> anyhow::Result<Settings> {
+fn start(role: &'static str, args: Option<&RoleArgs>) -> anyhow::Result<Settings> {
     let mut settings = Settings::from_environment()?;
     // On Linux this stays the running program, even after an upgrade has replaced its file.
     let running = std::path::PathBuf::from("/proc/self/exe");
     settings.program = if running.exists() { running } else { std::env::current_exe()? };
     logging::start(&settings, role);
-    for warning in settings.warnings.iter().filter(|_| warn) {
+    for warning in settings.warnings.iter().filter(|_| !args.is_some_and(|args| args.supervised)) {
         log::warn!("{warning}");
     }
     Ok(settings)

@@ -14,13 +14,12 @@ use hookshelf_shared::store::{Database, Location};
 use include_dir::{Dir, include_dir};
 use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
-use crate::args::Role;
+use crate::args::RoleArgs;
 use crate::encryption;
 use crate::logging::announce;
+use crate::signals::on_signal;
 
 static PUBLIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/public");
 
@@ -28,7 +27,7 @@ pub const LISTENING: &str = "listening on http://";
 pub const INGEST_ONLY: &str = "ingest only on http://";
 pub const FORWARDING: &str = "forwarder ready";
 
-pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
+pub fn receiver(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     let sockets = inherited_sockets()?;
     let process = Process::start(role)?;
     let (location, _removed_on_drop) = database_location(settings)?;
@@ -59,7 +58,7 @@ pub fn receiver(settings: &Settings, role: &Role) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn forwarder(settings: &Settings, role: &Role) -> anyhow::Result<()> {
+pub fn forwarder(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     if settings.is_throwaway() {
         bail!(
             "HOOKSHELF_DB_PATH=:memory: would give this forwarder a database that no receiver shares; name a file, \
@@ -103,13 +102,6 @@ fn open(location: &Location, settings: &Settings, stop: &Stop) -> anyhow::Result
         .with_context(|| format!("cannot open the database {location} ({})", location.setting()))
 }
 
-/// Calls `handle` with each SIGTERM and SIGINT, from a thread of its own.
-pub fn on_signal(handle: impl Fn(i32) + Send + 'static) -> io::Result<()> {
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    thread::spawn(move || signals.forever().for_each(handle));
-    Ok(())
-}
-
 struct Process {
     stop: Stop,
     /// The throwaway database's folder. It is set once `up` has gone, and this process must then remove it.
@@ -117,7 +109,7 @@ struct Process {
 }
 
 impl Process {
-    fn start(role: &Role) -> io::Result<Self> {
+    fn start(role: &RoleArgs) -> io::Result<Self> {
         // The usual soft limit of 1,024 files is soon reached by slow senders. If this fails, that limit stays.
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

@@ -29,7 +29,7 @@ enum Event {
 }
 
 #[derive(Default)]
-struct Place {
+struct ChildSlot {
     /// Only the thread that signals the child also reaps it, so a signal can never reach a reused process id.
     child: Option<Child>,
     is_ready: bool,
@@ -37,7 +37,7 @@ struct Place {
 
 struct Supervisor {
     program: PathBuf,
-    places: Vec<Place>,
+    places: Vec<ChildSlot>,
     events: Sender<Event>,
     database: Location,
     throwaway: Option<PathBuf>,
@@ -51,11 +51,11 @@ struct Supervisor {
 pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
     let (events, inbox) = mpsc::channel();
     let signals = events.clone();
-    roles::on_signal(move |_| drop(signals.send(Event::Signal)))?;
+    crate::signals::on_signal(move |_| drop(signals.send(Event::Signal)))?;
     let (database, throwaway) = roles::database_location(settings)?;
     let mut supervisor = Supervisor {
         program: std::env::current_exe().context("cannot find this program's own file")?,
-        places: (0..=forwarders).map(|_| Place::default()).collect(),
+        places: (0..=forwarders).map(|_| ChildSlot::default()).collect(),
         events,
         database,
         throwaway: throwaway.as_ref().map(|folder| folder.path().to_owned()),
@@ -76,7 +76,7 @@ impl Supervisor {
         for event in inbox {
             match event {
                 Event::Signal => break,
-                Event::Said(place, line) => self.hear(place, &line)?,
+                Event::Said(place, line) => self.handle_line(place, &line)?,
                 Event::Ended(place) => self.handle_exit(place)?,
                 Event::Restart(place) => {
                     self.start(place).or_else(|error| self.handle_failed_start(place, error))?
@@ -117,11 +117,11 @@ impl Supervisor {
             }
             let _ = events.send(Event::Ended(place));
         });
-        self.places[place] = Place { child: Some(child), is_ready: false };
+        self.places[place] = ChildSlot { child: Some(child), is_ready: false };
         Ok(())
     }
 
-    fn hear(&mut self, place: usize, line: &str) -> anyhow::Result<()> {
+    fn handle_line(&mut self, place: usize, line: &str) -> anyhow::Result<()> {
         self.places[place].is_ready |= line == FORWARDING || line.starts_with(LISTENING);
         if let Some(address) = line.strip_prefix(INGEST_ONLY) {
             self.ingest = Some(address.to_owned());
@@ -145,7 +145,7 @@ impl Supervisor {
     }
 
     fn handle_exit(&mut self, place: usize) -> anyhow::Result<()> {
-        let Place { child: Some(mut child), is_ready } = std::mem::take(&mut self.places[place]) else {
+        let ChildSlot { child: Some(mut child), is_ready } = std::mem::take(&mut self.places[place]) else {
             return Ok(());
         };
         let status = child.wait()?;
@@ -153,7 +153,8 @@ impl Supervisor {
             return self.handle_failed_start(place, anyhow!("the {} could not start", role(place)));
         }
         let warning = (!status.success()).then(|| format!("the {} ended ({status})", role(place)));
-        self.restart_after(BEFORE_RESTART, place, warning);
+        // One that a signal ended before it was ready may be crashing as it starts, so it gets the longer wait.
+        self.restart_after(if is_ready { BEFORE_RESTART } else { AFTER_FAILED_START }, place, warning);
         Ok(())
     }
 

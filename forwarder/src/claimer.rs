@@ -14,8 +14,9 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::messages::{AttemptEnd, ClaimerEvent, SendJob, SharedPayload};
 use crate::presence::Presence;
-use crate::send_thread::{Ending, Job, LARGEST_SMALL_BODY, SharedPayload};
+use crate::send_thread::LARGEST_SMALL_BODY;
 
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 /// If due work could not be claimed, another forwarder is claiming it. That forwarder's commit ends this wait early.
@@ -24,21 +25,9 @@ const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 
-/// What wakes the claimer.
-pub enum News {
-    /// Attempts of one run have ended. A run is a group of claims that share a slot and are sent one after another. An
-    /// attempt without an outcome is not settled, and is retried when its lease ends.
-    Ended {
-        attempts: Vec<(Claim, Option<Ending>)>,
-        is_run_over: bool,
-    },
-    Committed(Result<()>),
-    Stop,
-}
-
 pub struct SendQueues {
-    pub small: UnboundedSender<Vec<Job>>,
-    pub large: UnboundedSender<Vec<Job>>,
+    pub small: UnboundedSender<Vec<SendJob>>,
+    pub large: UnboundedSender<Vec<SendJob>>,
 }
 
 pub struct Claimer<'s> {
@@ -47,13 +36,13 @@ pub struct Claimer<'s> {
     _wakeups: Wakeups,
     writer: Writer,
     slots: Slots,
-    /// Whether to claim several forwards for each slot. That saves round trips, so it is not worth doing on SQLite.
-    leases_runs: bool,
+    /// Whether a claim takes round trips to a database server.
+    is_remote: bool,
     presence: Presence,
     /// The payloads of the attempts in flight, so that attempts with the same payload share one copy.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
-    ended: Vec<(Claim, Ending)>,
+    ended: Vec<(Claim, AttemptEnd)>,
     due_at: Option<Time>,
     /// When `due_at` was read. `None` if something has happened since.
     looked_at: Option<Instant>,
@@ -67,9 +56,9 @@ impl<'s> Claimer<'s> {
         settings: &'s Settings,
         database: &Database,
         queues: SendQueues,
-        news: Sender<News>,
+        news: Sender<ClaimerEvent>,
     ) -> Result<Self> {
-        let wake = move |result| drop(news.send(News::Committed(result)));
+        let wake = move |result| drop(news.send(ClaimerEvent::Committed(result)));
         let mut claimer = Self {
             settings,
             queues,
@@ -77,7 +66,7 @@ impl<'s> Claimer<'s> {
             writer: Writer::open(database, Durability::Unsynced)?,
             _wakeups: Wakeups::start(database, Duration::ZERO, || true, wake)?,
             slots: settings.fixed_slots().map_or_else(Slots::automatic, Slots::new),
-            leases_runs: database.kind() != DatabaseKind::Sqlite,
+            is_remote: database.kind() != DatabaseKind::Sqlite,
             payloads: HashMap::new(),
             ended: Vec::new(),
             due_at: None,
@@ -90,7 +79,7 @@ impl<'s> Claimer<'s> {
         Ok(claimer)
     }
 
-    pub fn run(mut self, news: &Receiver<News>, stop: &Stop) -> Result<()> {
+    pub fn run(mut self, news: &Receiver<ClaimerEvent>, stop: &Stop) -> Result<()> {
         let (mut last_error, mut finished_at) = (None, None);
         loop {
             let is_stopping = stop.is_requested();
@@ -123,7 +112,10 @@ impl<'s> Claimer<'s> {
                     self.idle_time(is_stopping)
                 }
             };
-            news.recv_timeout(wait).into_iter().chain(news.try_iter()).for_each(|piece| self.hear(piece));
+            news.recv_timeout(wait)
+                .into_iter()
+                .chain(news.try_iter())
+                .for_each(|piece| self.handle_event(piece));
         }
     }
 
@@ -134,9 +126,9 @@ impl<'s> Claimer<'s> {
         until_due.min(until_report).min(self.settings.poll_interval).min(BETWEEN_CLOCK_CHECKS)
     }
 
-    fn hear(&mut self, news: News) {
+    fn handle_event(&mut self, news: ClaimerEvent) {
         match news {
-            News::Ended { attempts, mut is_run_over } => {
+            ClaimerEvent::Ended { attempts, mut is_run_over } => {
                 for (claim, outcome) in attempts {
                     if std::mem::take(&mut is_run_over) {
                         self.slots.release(&claim);
@@ -146,10 +138,10 @@ impl<'s> Claimer<'s> {
                     self.ended.extend(outcome.map(|outcome| (claim, outcome)));
                 }
             }
-            News::Committed(Err(error @ (StoreError::Newer { .. } | StoreError::Replaced))) => {
+            ClaimerEvent::Committed(Err(error @ (StoreError::Newer { .. } | StoreError::Replaced))) => {
                 self.lasting_error = Some(error);
             }
-            News::Committed(_) | News::Stop => {}
+            ClaimerEvent::Committed(_) | ClaimerEvent::Stop => {}
         }
         self.looked_at = None;
     }
@@ -182,7 +174,7 @@ impl<'s> Claimer<'s> {
             return Ok(());
         }
         if self.writer.read(|reader| reader.has_clock_gone_back(Time::now()))? {
-            self.writer.write_around_damage(|txn| txn.follow_clock())?;
+            self.writer.write_with_retries(|txn| txn.follow_clock())?;
         }
         self.clock_checked_at = Some(Instant::now());
         Ok(())
@@ -202,9 +194,12 @@ impl<'s> Claimer<'s> {
             self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
         let attached: Vec<_> =
             self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
-        if self.leases_runs {
-            self.slots.plan_runs(ended.iter().map(|(lease, outcome)| (lease.destination, *outcome)));
-        }
+        // Runs help where a claim is slow, and where attempts end one by one behind a script, so that each would
+        // otherwise take a commit of its own.
+        let in_runs =
+            self.ended.iter().filter(|(claim, _)| self.is_remote || claim.settings().transform.is_some());
+        self.slots
+            .plan_runs(in_runs.map(|(claim, end)| (claim.lease.destination, &end.outcome, end.duration)));
         let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
         let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
         if let Err(StoreError::Unreachable(_)) = result {
@@ -242,13 +237,13 @@ impl<'s> Claimer<'s> {
             *known = Arc::downgrade(&payload);
             let lease_end =
                 Instant::now() + claim.until.since(Time::now()).min(claim.settings().lease(settings.lease));
-            jobs.push(Job { claim, payload, lease_end });
+            jobs.push(SendJob { claim, payload, lease_end });
         }
         self.due_at = writer.read(|reader| {
             let read =
                 reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
             unread.iter().zip(read).for_each(|(place, payload)| drop(jobs[*place].payload.set(payload)));
-            let mut runs: BTreeMap<usize, Vec<Job>> = BTreeMap::new();
+            let mut runs: BTreeMap<usize, Vec<SendJob>> = BTreeMap::new();
             jobs.into_iter().for_each(|job| runs.entry(job.claim.run).or_default().push(job));
             for run in runs.into_values() {
                 slots.take(&run[0].claim);

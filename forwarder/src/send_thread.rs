@@ -4,19 +4,20 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use hookshelf_shared::http::Sender;
 use hookshelf_shared::model::{Attachments, Payload, Time};
 use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Claim, Database, Outcome, ReadPool, Report, StoreError, Verdict};
+use hookshelf_shared::store::{Database, Outcome, ReadPool, Report, StoreError, Verdict};
 use hookshelf_shared::transform::{Prepared, Workers};
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout_at;
 
-use crate::claimer::News;
-use crate::{Sender, attempt_with};
+use crate::attempt::attempt_with;
+use crate::messages::{AttemptEnd, ClaimerEvent, SendJob};
 
 /// A body above this goes by the thread for large ones.
 pub const LARGEST_SMALL_BODY: i64 = 256 << 10;
@@ -26,33 +27,11 @@ const RUN_PATIENCE: Duration = Duration::from_millis(100);
 const DAMAGED: &str = "Nothing was sent: the stored request lies in a damaged part of the database. Have the provider \
     send it again, or take it from a backup.";
 
-/// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
-pub type SharedPayload = OnceLock<Result<Option<Payload>, StoreError>>;
-
-pub struct Job {
-    pub claim: Claim,
-    /// The claimer has already read a small payload. A large one is read by the send thread.
-    pub payload: Arc<SharedPayload>,
-    /// When the lease ends, on the monotonic clock.
-    pub lease_end: Instant,
-}
-
-pub struct Ending {
-    pub outcome: Outcome,
-    pub attachments: Attachments,
-}
-
-impl From<Outcome> for Ending {
-    fn from(outcome: Outcome) -> Self {
-        Self { outcome, attachments: Attachments::default() }
-    }
-}
-
 pub struct SendThread {
     sender: Sender,
     workers: Arc<Workers>,
     timeout: Duration,
-    news: mpsc::Sender<News>,
+    news: mpsc::Sender<ClaimerEvent>,
     database: Database,
     /// The connection that reads large bodies, one at a time. It is opened when the first one is needed.
     reader: Mutex<Option<Arc<ReadPool>>>,
@@ -64,8 +43,8 @@ impl SendThread {
         settings: &Settings,
         database: &Database,
         workers: Arc<Workers>,
-        news: mpsc::Sender<News>,
-        mut runs: UnboundedReceiver<Vec<Job>>,
+        news: mpsc::Sender<ClaimerEvent>,
+        mut runs: UnboundedReceiver<Vec<SendJob>>,
     ) {
         let (sender, timeout) = (Sender::new(settings.egress.clone()), settings.forward_timeout);
         let thread = Rc::new(Self {
@@ -78,15 +57,15 @@ impl SendThread {
         });
         while let Some(run) = runs.recv().await {
             let thread = thread.clone();
-            actix_rt::spawn(async move { thread.work_through(run.into()).await });
+            actix_rt::spawn(async move { thread.send_run(run.into()).await });
         }
     }
 
     /// Sends a run's jobs in order. The rest are given back unstarted if the run takes too long, if the app does not
     /// accept one, or if a sender is waiting for the response just received.
-    async fn work_through(&self, mut waiting: VecDeque<Job>) {
+    async fn send_run(&self, mut waiting: VecDeque<SendJob>) {
         let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
-        let given_back = |job: Job| (job.claim, Some(Outcome::NotStarted.into()));
+        let given_back = |job: SendJob| (job.claim, Some(Outcome::NotStarted.into()));
         let mut ended = Vec::new();
         while let Some(job) = waiting.pop_front() {
             let outcome = {
@@ -97,13 +76,16 @@ impl SendThread {
                     outcome
                 } else {
                     let attempts = ended.drain(..).chain(waiting.drain(..).map(given_back)).collect();
-                    let _ = self.news.send(News::Ended { attempts, is_run_over: false });
+                    let _ = self.news.send(ClaimerEvent::Ended { attempts, is_run_over: false });
                     attempt.await
                 }
             };
             let is_accepted = matches!(
                 outcome,
-                Some(Ending { outcome: Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }), .. })
+                Some(AttemptEnd {
+                    outcome: Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }),
+                    ..
+                })
             );
             let is_awaited = outcome.as_ref().is_some_and(|ending| ending.attachments.response.is_some());
             ended.push((job.claim, outcome));
@@ -111,12 +93,12 @@ impl SendThread {
                 ended.extend(waiting.drain(..).map(given_back));
             }
         }
-        let _ = self.news.send(News::Ended { attempts: ended, is_run_over: true });
+        let _ = self.news.send(ClaimerEvent::Ended { attempts: ended, is_run_over: true });
     }
 
     /// Makes one attempt. Returns `None` if the payload could not be read. The forward then waits for its lease to end,
     /// so a row that can never be read uses up its attempts instead of being claimed in a tight loop.
-    async fn work_on(&self, job: &Job) -> Option<Ending> {
+    async fn work_on(&self, job: &SendJob) -> Option<AttemptEnd> {
         let payload = match job.payload.get() {
             Some(payload) => payload.clone(),
             None => self.read_large(job).await,
@@ -134,7 +116,8 @@ impl SendThread {
         }
     }
 
-    async fn send(&self, Job { claim, lease_end, .. }: &Job, payload: Payload) -> Ending {
+    async fn send(&self, SendJob { claim, lease_end, .. }: &SendJob, payload: Payload) -> AttemptEnd {
+        let started = Instant::now();
         let (prepared, sent) = self.workers.prepare(claim, payload).await;
         let (outcome, response) = match prepared {
             Prepared::Ended(report) => (Outcome::Attempted(report), None),
@@ -146,10 +129,10 @@ impl SendThread {
             }
         };
         let sent = sent.filter(|_| matches!(outcome, Outcome::Attempted(_)));
-        Ending { outcome, attachments: Attachments { sent, response } }
+        AttemptEnd { outcome, attachments: Attachments { sent, response }, duration: started.elapsed() }
     }
 
-    async fn read_large(&self, job: &Job) -> Result<Option<Payload>, StoreError> {
+    async fn read_large(&self, job: &SendJob) -> Result<Option<Payload>, StoreError> {
         let mut reader = self.reader.lock().await;
         let pool = match &*reader {
             Some(pool) => pool.clone(),

@@ -14,7 +14,7 @@ use crate::error::ApiError;
 /// An audit entry that is being built. A job that spans many transactions saves the same entry in each of them, with
 /// its counts so far.
 #[derive(Clone)]
-pub struct Activity {
+pub struct AuditDraft {
     entry: AuditEntry,
     options: Vec<FieldChange>,
 }
@@ -26,7 +26,7 @@ fn facts(fields: impl Serialize) -> Vec<FieldChange> {
     given.map(|(name, to)| FieldChange { name, from: Value::Null, to }).collect()
 }
 
-impl Activity {
+impl AuditDraft {
     pub fn new(caller: &Caller, action: &str) -> Self {
         Self::by(&caller.identity.name, action)
     }

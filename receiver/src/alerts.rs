@@ -20,14 +20,14 @@ use crate::state::State;
 const ROUND: Duration = Duration::from_secs(1);
 const POST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Chat {
+pub struct AlertWebhook {
     sender: Sender,
     url: DestinationUrl,
     dashboard: String,
 }
 
 pub async fn run(state: Data<State>) {
-    let chat = Chat::of(&state);
+    let chat = AlertWebhook::of(&state);
     while !state.stop.is_requested() {
         // After a failure the next round tries again.
         if !round(&state, chat.as_ref()).await.unwrap_or(false) {
@@ -38,7 +38,7 @@ pub async fn run(state: Data<State>) {
 
 /// Works out the alerts once, logs the changes, and posts at most one message. Returns true if it tried to post, since
 /// another message may then be due.
-async fn round(state: &State, chat: Option<&Chat>) -> Result<bool, ApiError> {
+async fn round(state: &State, chat: Option<&AlertWebhook>) -> Result<bool, ApiError> {
     let has_chat = chat.is_some();
     let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, Time::now())).await? else {
         return Ok(false);
@@ -89,7 +89,7 @@ pub fn explain(report: &Report) -> Option<String> {
     }
 }
 
-impl Chat {
+impl AlertWebhook {
     pub fn of(state: &State) -> Option<Self> {
         let url = DestinationUrl::parse(state.settings.alert_url.as_ref().map(Secret::expose)?).ok()?;
         // The operator chose this address, so the rules for destinations do not hold for it.

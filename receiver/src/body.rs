@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::budget::{Account, BYTES_PER_REQUEST, Reservation};
-use crate::connection::{declared_length, head_length};
+use crate::connection::{declared_length, headers_length};
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -45,7 +45,7 @@ impl BodyReader {
             stream,
             declared_length: declared_length(request).unwrap_or(0),
             deadline: Instant::now() + LONGEST_IN_ALL,
-            overhead: BYTES_PER_REQUEST + head_length(request),
+            overhead: BYTES_PER_REQUEST + headers_length(request),
             read: Vec::new(),
             memory: Some(state.body_budget.reservation(account)),
             whole: None,
@@ -65,7 +65,9 @@ impl BodyReader {
             let chunk = tokio::select! {
                 biased;
                 chunk = self.stream.next() => chunk,
-                () = async { sleep_until(deadline.min(Instant::now() + LONGEST_STALL)).await } => return Err(too_slow()),
+                () = async { sleep_until(deadline.min(Instant::now() + LONGEST_STALL)).await } => {
+                    return Err(too_slow());
+                }
                 () = &mut cut_off => return Err(ApiError::stopping()),
             };
             match chunk {

@@ -16,17 +16,17 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 /// How long a request's headers may take to arrive.
-pub const HEAD_PATIENCE: Duration = Duration::from_secs(5);
+pub const HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
 /// The memory for the unfinished headers of all connections together. A connection that does not fit is closed.
-const HEAD_BUDGET: usize = 32 << 20;
+const HEADER_BUDGET: usize = 32 << 20;
 /// Headers larger than this may use only half the budget, so that ordinary requests always find room.
-const USUAL_HEAD: usize = 4 << 10;
+const USUAL_HEADER_BYTES: usize = 4 << 10;
 /// The HTTP server buffers no more than this for a request's headers.
-const LARGEST_HEAD: usize = 128 << 10;
+const MAX_HEADER_BYTES: usize = 128 << 10;
 /// Parsing drops white space, so the length computed for a request's headers may be off by this much.
-const HEAD_LENGTH_ERROR: i64 = 1024;
+const HEADER_LENGTH_TOLERANCE: i64 = 1024;
 
-static UNFINISHED_HEAD_BYTES: AtomicUsize = AtomicUsize::new(0);
+static UNFINISHED_HEADER_BYTES: AtomicUsize = AtomicUsize::new(0);
 static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Connection {
@@ -42,7 +42,7 @@ pub struct Client(Rc<ClientState>);
 struct ClientState {
     /// Bytes read that belong to no request yet. It is negative while a body is still to come.
     unparsed: Cell<i64>,
-    /// Its part of [`UNFINISHED_HEAD_BYTES`].
+    /// Its part of [`UNFINISHED_HEADER_BYTES`].
     charged: Cell<usize>,
     is_gone: Cell<bool>,
     gone: Notify,
@@ -58,8 +58,8 @@ pub fn is_any_open() -> bool {
     OPEN_CONNECTIONS.load(Ordering::Relaxed) > 0
 }
 
-pub fn has_unfinished_heads() -> bool {
-    UNFINISHED_HEAD_BYTES.load(Ordering::Relaxed) > 0
+pub fn has_unfinished_headers() -> bool {
+    UNFINISHED_HEADER_BYTES.load(Ordering::Relaxed) > 0
 }
 
 pub fn declared_length(request: &HttpRequest) -> Option<usize> {
@@ -67,7 +67,7 @@ pub fn declared_length(request: &HttpRequest) -> Option<usize> {
 }
 
 /// Roughly how many bytes the request line and the headers took on the wire.
-pub fn head_length(request: &HttpRequest) -> usize {
+pub fn headers_length(request: &HttpRequest) -> usize {
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let headers =
         request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
@@ -94,7 +94,7 @@ impl Client {
     pub fn begin(self, request: &HttpRequest) -> ActiveRequest {
         let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
         let body = if is_chunked { u32::MAX as usize } else { declared_length(request).unwrap_or(0) };
-        let length = i64::try_from(head_length(request).saturating_add(body)).unwrap_or(i64::MAX);
+        let length = i64::try_from(headers_length(request).saturating_add(body)).unwrap_or(i64::MAX);
         self.0.unparsed.update(|unparsed| unparsed.saturating_sub(length));
         ActiveRequest { client: self, is_chunked }
     }
@@ -115,7 +115,7 @@ impl Client {
 impl Drop for ActiveRequest {
     fn drop(&mut self) {
         let unparsed = &self.client.0.unparsed;
-        if self.is_chunked || (-HEAD_LENGTH_ERROR..HEAD_LENGTH_ERROR).contains(&unparsed.get()) {
+        if self.is_chunked || (-HEADER_LENGTH_TOLERANCE..HEADER_LENGTH_TOLERANCE).contains(&unparsed.get()) {
             unparsed.set(0);
         }
     }
@@ -127,12 +127,12 @@ impl ClientState {
         let before = self.charged.replace(bytes);
         if bytes <= before {
             if bytes < before {
-                UNFINISHED_HEAD_BYTES.fetch_sub(before - bytes, Ordering::Relaxed);
+                UNFINISHED_HEADER_BYTES.fetch_sub(before - bytes, Ordering::Relaxed);
             }
             return true;
         }
-        let total = UNFINISHED_HEAD_BYTES.fetch_add(bytes - before, Ordering::Relaxed) + (bytes - before);
-        total <= if bytes > USUAL_HEAD { HEAD_BUDGET / 2 } else { HEAD_BUDGET }
+        let total = UNFINISHED_HEADER_BYTES.fetch_add(bytes - before, Ordering::Relaxed) + (bytes - before);
+        total <= if bytes > USUAL_HEADER_BYTES { HEADER_BUDGET / 2 } else { HEADER_BUDGET }
     }
 }
 
@@ -181,7 +181,7 @@ impl AsyncWrite for Connection {
     /// The server flushes whenever it has parsed all it can, so any bytes still unparsed are unfinished headers.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let client = &self.client.0;
-        if !client.charge(usize::try_from(client.unparsed.get()).unwrap_or(0).min(LARGEST_HEAD)) {
+        if !client.charge(usize::try_from(client.unparsed.get()).unwrap_or(0).min(MAX_HEADER_BYTES)) {
             log::debug!("closing a connection: too many requests have unfinished headers");
             return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
         }

@@ -9,7 +9,6 @@ use actix_web::{HttpResponse, guard};
 use hookshelf_shared::settings::Settings;
 use include_dir::Dir;
 
-use crate::Error;
 use crate::error::unknown_route;
 
 /// Trusted types make the browser refuse `innerHTML` and its kin, should one ever slip in.
@@ -25,11 +24,11 @@ pub enum Dashboard {
 }
 
 impl Dashboard {
-    pub fn choose(settings: &Settings, embedded: &'static Dir<'static>) -> Result<Self, Error> {
+    /// `None` if the settings name a folder that has no dashboard.
+    pub fn choose(settings: &Settings, embedded: &'static Dir<'static>) -> Option<Self> {
         match &settings.public_dir {
-            None => Ok(Self::Embedded(embedded)),
-            Some(folder) if folder.join(INDEX).is_file() => Ok(Self::Folder(folder.clone())),
-            Some(_) => Err(Error::NoDashboard),
+            None => Some(Self::Embedded(embedded)),
+            Some(folder) => folder.join(INDEX).is_file().then(|| Self::Folder(folder.clone())),
         }
     }
 

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::budget::Reservation;
 use crate::commits::Commits;
 use crate::error::ApiError;
-use crate::writer::{Job, Record, WriterThread};
+use crate::writer::{Record, WriterJob, WriterThread};
 
 /// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
 pub const PATIENCE: Duration = Duration::from_millis(4500);
@@ -101,12 +101,12 @@ impl Db {
     }
 
     /// Like [`Self::write`], for work that must get past damaged rows. `work` may be run more than once.
-    pub async fn write_around_damage<T: Send + 'static>(
+    pub async fn write_with_retries<T: Send + 'static>(
         &self,
         work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         self.transact(move |writer, gate| {
-            writer.write_around_damage(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
+            writer.write_with_retries(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
         })
         .await
     }
@@ -117,7 +117,7 @@ impl Db {
     ) -> Result<T, ApiError> {
         let ((reply, mut result), mut gate) = (oneshot::channel(), CommitGate::default());
         let is_decided = gate.is_decided.clone();
-        self.writer.submit(Job::Write(Box::new(move |writer| {
+        self.writer.submit(WriterJob::Write(Box::new(move |writer| {
             if !reply.is_closed() {
                 let _ = reply.send(write(writer, &mut gate));
             }
@@ -138,7 +138,7 @@ impl Db {
         memory: Option<Arc<Reservation>>,
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
-        self.writer.submit(Job::Record(Box::new(Record { arrival, reply, _memory: memory })))?;
+        self.writer.submit(WriterJob::Record(Box::new(Record { arrival, reply, _memory: memory })))?;
         let (result, _freed_here) =
             timeout(PATIENCE, result).await.map_err(|_| StoreError::Busy)?.map_err(|_| dropped_job())?;
         *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner) =

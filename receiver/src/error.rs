@@ -42,6 +42,10 @@ impl ApiError {
         Self { resource: Some(what), ..Self::new(StatusCode::NOT_FOUND, "not_found", message) }
     }
 
+    pub fn unauthorized(message: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
     pub fn conflict(code: &'static str, message: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, code, message)
     }
@@ -109,9 +113,10 @@ impl From<StoreError> for ApiError {
                 "database_replaced",
                 "The database's file was removed or replaced; the receiver's log says what to do.",
             ),
-            StoreError::Damaged => {
-                Self::unavailable("database_damaged", "It needs a part of the database that is damaged.")
-            }
+            StoreError::Damaged => Self::unavailable(
+                "database_damaged",
+                "This request needs a part of the database that is damaged.",
+            ),
             StoreError::MissingKey | StoreError::WrongKey => {
                 Self::conflict("wrong_encryption_key", format!("This receiver must be restarted: {error}."))
             }

@@ -36,12 +36,12 @@ async fn round(state: &Data<State>, retention: &mut Retention) -> Result<bool, A
     chores.retain(|chore| !(retention.is_in_use() && matches!(chore, Chore::RemoveFinished { .. })));
     // One that fails must not starve the rest.
     for chore in chores {
-        has_worked |= state.db.write_around_damage(move |txn| Ok(txn.work_on(chore)?)).await.unwrap_or(false);
+        has_worked |= state.db.write_with_retries(move |txn| Ok(txn.work_on(chore)?)).await.unwrap_or(false);
         state.between_batches().await?;
     }
     for batch in expired {
         has_worked |= batch.is_empty()
-            || state.db.write_around_damage(move |txn| Ok(txn.remove_expired(&batch)?)).await.is_ok();
+            || state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch)?)).await.is_ok();
         state.between_batches().await?;
     }
     Ok(has_worked)

@@ -6,6 +6,7 @@ mod alerts;
 mod api;
 mod body;
 mod budget;
+mod caller;
 mod commits;
 mod connection;
 mod dashboard;

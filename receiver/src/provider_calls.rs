@@ -23,23 +23,23 @@ const USABLE_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// `None` stands for `POST /api/verify`.
-type Caller = Option<EndpointId>;
+type KeyRequester = Option<EndpointId>;
 
 pub struct ProviderCalls {
     egress: Egress,
-    by_caller: Mutex<HashMap<Caller, Arc<Share>>>,
+    by_caller: Mutex<HashMap<KeyRequester, Arc<EndpointCalls>>>,
 }
 
 #[derive(Default)]
-struct Share {
+struct EndpointCalls {
     /// The least recently used comes first.
-    keys: Mutex<Vec<Fetched>>,
+    keys: Mutex<Vec<CachedKey>>,
     /// Locked for the length of a call. It holds the start times of recent calls, for the rate limit.
     turn: tokio::sync::Mutex<VecDeque<Instant>>,
 }
 
 #[derive(Clone)]
-struct Fetched {
+struct CachedKey {
     url: String,
     /// Set if the URL serves only the key that is asked for.
     key_id: Option<String>,
@@ -57,7 +57,7 @@ impl ProviderCalls {
     }
 
     /// Returns the key document, from the cache or from the provider. The error says why it could not be fetched.
-    pub async fn key(&self, caller: Caller, source: &KeySource) -> Result<Arc<str>, String> {
+    pub async fn key(&self, caller: KeyRequester, source: &KeySource) -> Result<Arc<str>, String> {
         let share = self.share(caller);
         let known = share.cached(source);
         match &known {
@@ -109,7 +109,7 @@ impl ProviderCalls {
         result.inspect_err(|error| log::warn!("{error}"))
     }
 
-    fn share(&self, caller: Caller) -> Arc<Share> {
+    fn share(&self, caller: KeyRequester) -> Arc<EndpointCalls> {
         let mut shares = lock(&self.by_caller);
         if !shares.contains_key(&caller) {
             // Drop entries whose last call is a day old. This is how those of deleted endpoints are removed.
@@ -128,8 +128,8 @@ async fn within_patience<T>(call: impl Future<Output = Result<T, String>>) -> Re
     timeout(PATIENCE, call).await.unwrap_or_else(|_| Err("the provider is slow to respond".into()))
 }
 
-impl Share {
-    fn cached(&self, source: &KeySource) -> Option<Fetched> {
+impl EndpointCalls {
+    fn cached(&self, source: &KeySource) -> Option<CachedKey> {
         let mut keys = lock(&self.keys);
         keys.retain(|known| known.at.elapsed() < USABLE_FOR);
         let place = keys.iter().position(|known| known.is_from(source))?;
@@ -144,7 +144,7 @@ impl Share {
             keys.remove(0);
         }
         let key_id = source.key_id.clone().filter(|_| source.post.is_some());
-        keys.push(Fetched {
+        keys.push(CachedKey {
             url: source.url.clone(),
             key_id,
             document: document.clone(),
@@ -154,7 +154,7 @@ impl Share {
     }
 }
 
-impl Fetched {
+impl CachedKey {
     fn is_from(&self, source: &KeySource) -> bool {
         self.url == source.url && (self.key_id.is_none() || self.key_id == source.key_id)
     }

@@ -22,11 +22,11 @@ use include_dir::Dir;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::connection::{ActiveRequest, Client, Connection, HEAD_PATIENCE};
+use crate::connection::{ActiveRequest, Client, Connection, HEADERS_TIMEOUT};
 use crate::dashboard::Dashboard;
 use crate::presence::Presence;
-use crate::shutdown::{self, Listener};
-use crate::state::{Entered, Listening, State};
+use crate::shutdown::{self, ListeningSocket};
+use crate::state::{InFlightGuard, Listening, State, WaitingSenders};
 use crate::{alerts, api, housekeeping, ingest};
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +62,7 @@ pub fn run_on(
     stop: &Stop,
     ready: impl FnOnce(&Listening),
 ) -> Result<(), Error> {
-    let dashboard = Dashboard::choose(settings, public)?;
+    let dashboard = Dashboard::choose(settings, public).ok_or(Error::NoDashboard)?;
     let state = Data::new(State::open(settings, database, stop)?);
     let mut sockets = sockets.into_iter().map(Socket::Inherited);
     let main_socket = sockets.next().unwrap_or(Socket::At(settings.listen.clone()));
@@ -74,10 +74,10 @@ pub fn run_on(
             .map(|socket| listen(&state, socket, "INGEST_", api::health_only))
             .transpose()?
             .unzip();
-        let listeners: Vec<Listener> = [listener].into_iter().chain(ingest_listener).collect();
+        let listeners: Vec<ListeningSocket> = [listener].into_iter().chain(ingest_listener).collect();
         let listening = state.listening.get_or_init(|| Listening { main, ingest });
         rt::spawn(alerts::run(state.clone()));
-        rt::spawn(ingest::WaitingSenders::serve(state.clone()));
+        rt::spawn(WaitingSenders::serve(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
         ready(listening);
@@ -109,7 +109,7 @@ fn listen(
     socket: Socket,
     prefix: &'static str,
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
-) -> Result<(Address, Listener), Error> {
+) -> Result<(Address, ListeningSocket), Error> {
     let state = state.clone();
     // Assembled from actix-web's parts, since its `HttpServer` cannot wrap a connection.
     let service = move || {
@@ -121,7 +121,7 @@ fn listen(
             .service(web::scope("//in").default_service(web::to(ingest::receive)))
             .configure(&routes);
         let http = HttpService::build()
-            .client_request_timeout(HEAD_PATIENCE)
+            .client_request_timeout(HEADERS_TIMEOUT)
             .client_disconnect_timeout(Duration::from_secs(1))
             .keep_alive(state.settings.keep_alive)
             .on_connect_ext(|connection: &Connection, data| drop(data.insert(connection.client())))
@@ -151,7 +151,7 @@ fn listen(
         }
     };
     let server = bound.map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })?.run();
-    let listener = Listener { server: server.handle(), is_inherited };
+    let listener = ListeningSocket { server: server.handle(), is_inherited };
     rt::spawn(server);
     Ok((address, listener))
 }
@@ -184,7 +184,7 @@ async fn count_in_flight(
 /// Keeps its request counted until a long response has been handed over.
 struct CountedBody {
     body: BoxBody,
-    _counted: (Entered, ActiveRequest),
+    _counted: (InFlightGuard, ActiveRequest),
 }
 
 impl MessageBody for CountedBody {

@@ -15,26 +15,26 @@ const GRACE: Duration = Duration::from_secs(15);
 /// use gets a response with `Connection: close` within this time.
 const LINGER: Duration = Duration::from_secs(1);
 /// Lets a connection that was just accepted reach its worker, and the last responses their sockets.
-const SETTLE: Duration = Duration::from_millis(50);
+const HANDOVER_DELAY: Duration = Duration::from_millis(50);
 
-pub struct Listener {
+pub struct ListeningSocket {
     pub server: ServerHandle,
     /// Its socket is systemd's, and stays open: new connections wait there for the next receiver.
     pub is_inherited: bool,
 }
 
-pub async fn finish_requests(state: &State, listeners: &[Listener]) {
+pub async fn finish_requests(state: &State, listeners: &[ListeningSocket]) {
     state.stop.request();
     // These futures are not awaited, because actix would also wait for idle connections, and checks only once a second.
     // An inherited socket is paused, because stopping would drop a connection that is on its way to a worker.
-    for Listener { server, is_inherited } in listeners {
+    for ListeningSocket { server, is_inherited } in listeners {
         if *is_inherited { drop(server.pause()) } else { drop(server.stop(true)) }
     }
-    sleep(SETTLE).await;
+    sleep(HANDOVER_DELAY).await;
     let stopped_at = Instant::now();
     let may_get_request = || {
         let has_begun =
-            connection::has_unfinished_heads() && stopped_at.elapsed() < connection::HEAD_PATIENCE;
+            connection::has_unfinished_headers() && stopped_at.elapsed() < connection::HEADERS_TIMEOUT;
         has_begun || (connection::is_any_open() && stopped_at.elapsed() < LINGER)
     };
     let finished = async {
@@ -43,5 +43,5 @@ pub async fn finish_requests(state: &State, listeners: &[Listener]) {
         }
     };
     let _ = timeout(GRACE, finished).await;
-    sleep(SETTLE).await;
+    sleep(HANDOVER_DELAY).await;
 }

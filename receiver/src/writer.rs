@@ -19,7 +19,7 @@ const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
 
-pub enum Job {
+pub enum WriterJob {
     Record(Box<Record>),
     Write(Box<dyn FnOnce(&mut Writer) + Send>),
     Close,
@@ -40,7 +40,7 @@ impl Record {
 }
 
 pub struct WriterThread {
-    queue: SyncSender<Job>,
+    queue: SyncSender<WriterJob>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -57,7 +57,7 @@ impl WriterThread {
         Ok(Self { queue, thread: Mutex::new(Some(thread)) })
     }
 
-    pub fn submit(&self, job: Job) -> Result<(), ApiError> {
+    pub fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
         self.queue.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => ApiError::overloaded("Too many requests are waiting to be stored."),
             TrySendError::Disconnected(_) => ApiError::stopping(),
@@ -66,7 +66,7 @@ impl WriterThread {
 
     /// Returns once the jobs in the queue are done and the connection is closed.
     pub fn close(&self) {
-        let _ = self.queue.send(Job::Close);
+        let _ = self.queue.send(WriterJob::Close);
         if let Some(thread) = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
             let _ = thread.join();
         }
@@ -76,9 +76,9 @@ impl WriterThread {
 struct Worker {
     writer: Writer,
     settings: Settings,
-    jobs: Receiver<Job>,
+    jobs: Receiver<WriterJob>,
     /// The job that ended the last batch.
-    held_over: Option<Job>,
+    held_over: Option<WriterJob>,
     last_error: Option<StoreError>,
 }
 
@@ -86,9 +86,9 @@ impl Worker {
     /// Does one transaction. False once there will be no more.
     fn work(&mut self) -> bool {
         match self.held_over.take().or_else(|| self.jobs.recv().ok()) {
-            Some(Job::Record(first)) => self.record_batch(*first),
-            Some(Job::Write(write)) => write(&mut self.writer),
-            Some(Job::Close) | None => return false,
+            Some(WriterJob::Record(first)) => self.record_batch(*first),
+            Some(WriterJob::Write(write)) => write(&mut self.writer),
+            Some(WriterJob::Close) | None => return false,
         }
         true
     }
@@ -137,7 +137,7 @@ impl Worker {
 
     fn record_alone(&mut self, record: Record) {
         let result =
-            self.writer.write_around_damage(|txn| Ok(txn.record_all(&[&record.arrival], &self.settings)?[0]));
+            self.writer.write_with_retries(|txn| Ok(txn.record_all(&[&record.arrival], &self.settings)?[0]));
         record.finish(result);
     }
 
@@ -153,9 +153,9 @@ impl Worker {
 }
 
 /// The next job, if it is an arrival and is already there.
-fn next_record(jobs: &Receiver<Job>, held_over: &mut Option<Job>) -> Option<Record> {
+fn next_record(jobs: &Receiver<WriterJob>, held_over: &mut Option<WriterJob>) -> Option<Record> {
     match held_over.take().or_else(|| jobs.try_recv().ok())? {
-        Job::Record(record) => Some(*record),
+        WriterJob::Record(record) => Some(*record),
         other => {
             *held_over = Some(other);
             None

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::args::{Connection, parse_server};
+use super::json::without_nulls;
 use super::output;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
@@ -37,7 +38,7 @@ pub struct Api {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ApiError {
+pub enum ClientError {
     #[error("{0}")]
     Unreachable(String),
     #[error("{message}")]
@@ -45,29 +46,22 @@ pub enum ApiError {
 }
 
 #[derive(Deserialize)]
-struct ErrorBody {
-    error: ErrorFields,
+pub struct ErrorBody {
+    pub error: ErrorFields,
 }
 
 #[derive(Deserialize)]
-struct ErrorFields {
-    message: String,
+pub struct ErrorFields {
+    pub message: String,
     field: Option<String>,
     resource: Option<String>,
 }
 
-impl ApiError {
+impl ClientError {
     /// Whether the same call may work later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Refused { status: 429 | 500.., .. })
     }
-}
-
-pub fn without_nulls(mut fields: Value) -> Value {
-    if let Value::Object(fields) = &mut fields {
-        fields.retain(|_, value| !value.is_null());
-    }
-    fields
 }
 
 /// `path` with the fields that are not null as its query.
@@ -80,14 +74,6 @@ pub fn with_query(path: &str, parameters: Value) -> String {
     };
     let pairs = parameters.as_object().into_iter().flatten().map(|(name, value)| (name, text(value)));
     format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
-}
-
-/// Merges two JSON objects and drops null fields. Where both have a value, the second wins.
-pub fn merged(mut fields: Value, more: Value) -> Value {
-    if let (Value::Object(fields), Value::Object(more)) = (&mut fields, without_nulls(more)) {
-        fields.extend(more);
-    }
-    without_nulls(fields)
 }
 
 /// The path of an endpoint's deliveries, or of all.
@@ -118,8 +104,8 @@ impl Api {
         let proxies =
             proxies.map_err(|problem| anyhow!("--proxy or HOOKSHELF_PROXY {problem}"))?.unwrap_or_default();
         let (token, token_variable) = match token_from_environment()? {
-            Some(token) => (Some(token), "HOOKSHELF_TOKEN"),
-            None => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN"),
+            Some(token) => (Some(token), "HOOKSHELF_TOKEN or its _FILE"),
+            None => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN or its _FILE"),
         };
         Ok(Self {
             client: Client::new(Egress::through(proxies), Tls::default()),
@@ -130,8 +116,8 @@ impl Api {
         })
     }
 
-    fn unreachable(&self, cause: &str) -> ApiError {
-        ApiError::Unreachable(format!(
+    fn unreachable(&self, cause: &str) -> ClientError {
+        ClientError::Unreachable(format!(
             "no hookshelf responds at {} ({cause}). Start it, or name another with --server or HOOKSHELF_URL",
             self.server
         ))
@@ -144,7 +130,7 @@ impl Api {
         path: &str,
         fields: Option<&Value>,
         patience: Duration,
-    ) -> Result<(HeaderMap, Body), ApiError> {
+    ) -> Result<(HeaderMap, Body), ClientError> {
         let target = format!(
             "{}/api/{path}",
             self.server.request_target(&Target(String::new())).trim_end_matches('/')
@@ -183,17 +169,17 @@ impl Api {
             (_, Some(resource), _) => format!("There is no such {resource}."),
             _ => error.message,
         };
-        Err(ApiError::Refused { status, message, field: error.field })
+        Err(ClientError::Refused { status, message, field: error.field })
     }
 
     /// `None` at the end.
-    pub async fn next_piece(&self, body: &mut Body) -> Result<Option<Bytes>, ApiError> {
+    pub async fn next_piece(&self, body: &mut Body) -> Result<Option<Bytes>, ClientError> {
         let piece =
             timeout(PATIENCE, body.try_next()).await.map_err(|_| self.unreachable("it fell silent"))?;
         piece.map_err(|_| self.unreachable("the connection broke"))
     }
 
-    async fn read(&self, mut body: Body) -> Result<Vec<u8>, ApiError> {
+    async fn read(&self, mut body: Body) -> Result<Vec<u8>, ClientError> {
         let mut bytes = Vec::new();
         while let Some(piece) = self.next_piece(&mut body).await? {
             bytes.extend_from_slice(&piece);
@@ -201,7 +187,7 @@ impl Api {
         Ok(bytes)
     }
 
-    pub async fn bytes(&self, path: &str) -> Result<Vec<u8>, ApiError> {
+    pub async fn bytes(&self, path: &str) -> Result<Vec<u8>, ClientError> {
         self.read(self.open(Method::GET, path, None, PATIENCE).await?.1).await
     }
 
@@ -212,7 +198,7 @@ impl Api {
         path: &str,
         fields: Option<&Value>,
         patience: Duration,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T, ClientError> {
         let body = self.read(self.open(method, path, fields, patience).await?.1).await?;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|error| {
             self.unreachable(if error.is_data() {
@@ -223,23 +209,23 @@ impl Api {
         })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
         self.call(Method::GET, path, None, PATIENCE).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ApiError> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ClientError> {
         self.call(Method::POST, path, Some(fields), PATIENCE).await
     }
 
-    pub async fn patch<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ApiError> {
+    pub async fn patch<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ClientError> {
         self.call(Method::PATCH, path, Some(fields), PATIENCE).await
     }
 
-    pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
+    pub async fn delete(&self, path: &str) -> Result<(), ClientError> {
         self.call(Method::DELETE, path, None, PATIENCE).await
     }
 
-    pub async fn endpoints(&self) -> Result<Vec<EndpointView>, ApiError> {
+    pub async fn endpoints(&self) -> Result<Vec<EndpointView>, ClientError> {
         Ok(self.get::<EndpointList>("endpoints").await?.endpoints)
     }
 

@@ -6,15 +6,16 @@ use hookshelf_shared::api::{Action, Applied, Difference, FieldChange};
 use hookshelf_shared::model::MASK;
 use serde_json::Value;
 
-use super::api::{Api, ApiError};
+use super::api::{Api, ClientError};
+use super::bulk::DRY_RUN;
 use super::manifest::Manifest;
-use super::output::{BAD, GOOD, WARN, inert, paint, remark};
+use super::output::{BAD, GOOD, WARN, escaped, paint, remark};
 
 pub async fn run(api: &Api, file: &Path, is_dry_run: bool) -> anyhow::Result<()> {
     let (manifest, mut fields) = Manifest::read(file)?;
     fields["dryRun"] = is_dry_run.into();
     let mut applied: Applied = api.post("apply", &fields).await.map_err(|error| match error {
-        ApiError::Refused { message, field: Some(field), .. } => manifest.error_in(&field, &message),
+        ClientError::Refused { message, field: Some(field), .. } => manifest.error_in(&field, &message),
         error => error.into(),
     })?;
     applied.warnings.iter_mut().for_each(|warning| *warning = manifest.hide_variables(warning));
@@ -34,10 +35,12 @@ pub async fn run(api: &Api, file: &Path, is_dry_run: bool) -> anyhow::Result<()>
     api.print(&applied, |applied| {
         applied.warnings.iter().for_each(|warning| remark(&format!("Warning: {warning}")));
         let mut lines: Vec<String> = applied.changes.iter().flat_map(describe).collect();
-        lines.push(match (lines.is_empty(), is_dry_run) {
-            (true, _) => "No changes.".into(),
-            (false, true) => "This was a dry run: nothing was changed.".into(),
-            (false, false) => "Applied.".into(),
+        lines.push(if lines.is_empty() {
+            "No changes.".into()
+        } else if is_dry_run {
+            DRY_RUN.into()
+        } else {
+            "Applied.".into()
         });
         lines.join("\n")
     })
@@ -64,6 +67,6 @@ fn describe(Difference { action, endpoint, destination, fields }: &Difference) -
         Action::Update => format!("    {name}: {from} -> {to}"),
         _ => format!("    {name}: {to}"),
     };
-    let heading = paint(style, &inert(&format!("{mark} {action} {what} {endpoint}")));
-    [heading].into_iter().chain(fields.iter().map(field).map(|line| inert(&line))).collect()
+    let heading = paint(style, &escaped(&format!("{mark} {action} {what} {endpoint}")));
+    [heading].into_iter().chain(fields.iter().map(field).map(|line| escaped(&line))).collect()
 }

@@ -1,11 +1,11 @@
 //! `hookshelf audit`.
 
 use hookshelf_shared::api::{AuditEntry, AuditPage, FieldChange};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Api, with_query};
 use super::args::Audit;
-use super::output::{as_json, inert, table};
+use super::output::{as_json, escaped, table};
 
 const LONGEST_PAGE: usize = 500;
 
@@ -31,11 +31,11 @@ fn entry_table(entries: &[AuditEntry]) -> String {
     if entries.is_empty() {
         return "The audit log has no such entries.".into();
     }
-    let change = |FieldChange { name, from, to }: &FieldChange| match (from.is_null(), to.is_null()) {
-        (true, _) => format!("{}={}", inert(name), as_json(to)),
-        (_, true) => format!("{} cleared", inert(name)),
-        _ if from == to => format!("{} changed", inert(name)),
-        _ => format!("{}: {} -> {}", inert(name), as_json(from), as_json(to)),
+    let change = |FieldChange { name, from, to }: &FieldChange| match (from, to) {
+        (Value::Null, _) => format!("{}={}", escaped(name), as_json(to)),
+        (_, Value::Null) => format!("{} cleared", escaped(name)),
+        _ if from == to => format!("{} changed", escaped(name)),
+        _ => format!("{}: {} -> {}", escaped(name), as_json(from), as_json(to)),
     };
     let row = |entry: &AuditEntry| {
         let target = entry
@@ -43,7 +43,7 @@ fn entry_table(entries: &[AuditEntry]) -> String {
             .as_ref()
             .map_or(entry.target.clone(), |name| format!("{name} ({})", entry.target));
         let changes = entry.changes.iter().map(change).collect::<Vec<_>>().join(", ");
-        [entry.at.to_string(), inert(&entry.actor), inert(&entry.action), inert(&target), changes]
+        [entry.at.to_string(), escaped(&entry.actor), escaped(&entry.action), escaped(&target), changes]
     };
     let heading = ["TIME", "ACTOR", "ACTION", "TARGET", "CHANGES"].map(String::from);
     table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>())

@@ -11,13 +11,15 @@ use hookshelf_shared::model::{Counts, EndpointId};
 use hookshelf_shared::store::{Recovered, Replayed};
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, deliveries_path, destination_of, merged, with_query};
+use super::api::{Api, ClientError, deliveries_path, destination_of, with_query};
 use super::args::{Delete, Recover, Replay};
+use super::json::merged;
 use super::output::{confirm, facts, remark};
 use super::results;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 const LONGEST_JOB: Duration = Duration::from_secs(24 * 60 * 60);
+pub const DRY_RUN: &str = "This was a dry run: nothing was changed.";
 const STALE: &str =
     "have a signature that an app would find too old; --signing refresh renews it, where the scheme allows.";
 const STRANDED: &str = "belong to a deleted destination; name another with --destination.";
@@ -68,7 +70,7 @@ async fn recover_with(api: &Api, id: EndpointId, fields: Value, dry_run: bool) -
     api.print(&recovered, |it| {
         let counts = [
             ("Checked", it.checked),
-            ("Released", it.released),
+            ("Recovered", it.released),
             ("Duplicates", it.duplicates),
             ("Still failing", it.still_failing),
         ];
@@ -89,7 +91,7 @@ pub async fn delete(api: &Api, Delete { endpoint, dry_run, yes, selection }: Del
             })
             .await?;
         if dry_run {
-            return api.print(&found, |it| report(&[("Matched", it.matched)], &[], true));
+            return api.print(&found, |it| report(&[("Matched", it.matched)], &[], dry_run));
         }
         confirm(&format!("Delete {} of the deliveries of {name}?", found.matched))?;
     }
@@ -100,20 +102,20 @@ pub async fn delete(api: &Api, Delete { endpoint, dry_run, yes, selection }: Del
         with_progress(api, id, api.open(Method::DELETE, &deleting, None, LONGEST_JOB), left).await?;
     let deleted = headers.get(DELETED_HEADER).and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
     let deleted = deleted.context("they are deleted, but the server did not say how many")?;
-    api.print(&json!({ "deleted": deleted }), |_| report(&[("Deleted", deleted)], &[], false))
+    api.print(&json!({ "deleted": deleted }), |_| report(&[("Deleted", deleted)], &[], dry_run))
 }
 
 /// Reports progress from the endpoint's counts while a long call runs.
 async fn with_progress<T>(
     api: &Api,
     endpoint: EndpointId,
-    work: impl Future<Output = Result<T, ApiError>>,
+    work: impl Future<Output = Result<T, ClientError>>,
     describe: impl Fn(Counts) -> String,
 ) -> anyhow::Result<T> {
     let (mut work, started) = (pin!(work), Instant::now());
     loop {
         match timeout(BETWEEN_REPORTS, &mut work).await {
-            Ok(Err(error)) if error.is_passing() => {
+            Ok(Err(error)) if error.is_transient() => {
                 bail!("{error}. Run the command again to resume; nothing is sent twice")
             }
             Ok(result) => return Ok(result?),
@@ -133,6 +135,6 @@ pub fn report(counts: &[(&str, u64)], advice: &[(u64, &str)], is_dry_run: bool) 
     lines.extend(
         advice.iter().filter(|(count, _)| *count > 0).map(|(count, advice)| format!("{count} {advice}")),
     );
-    lines.extend(is_dry_run.then(|| "This was a dry run: nothing was changed.".into()));
+    lines.extend(is_dry_run.then(|| DRY_RUN.into()));
     lines.join("\n")
 }

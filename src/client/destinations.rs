@@ -5,10 +5,11 @@ use hookshelf_shared::api::{DestinationView, EndpointView};
 use hookshelf_shared::model::DestinationId;
 use serde_json::{Value, json};
 
-use super::api::{Api, destination_of, merged};
+use super::api::{Api, destination_of};
 use super::args::{DestinationName, DestinationsCommand};
 use super::endpoints::with_cleared;
-use super::output::{confirm, inert, shown, table};
+use super::json::merged;
+use super::output::{confirm, escaped, shown, table};
 use super::views;
 
 pub async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> {
@@ -38,7 +39,9 @@ pub async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> 
         DestinationsCommand::Retry(which) => {
             let DestinationView { id, name, pending, .. } = find(api, which).await?;
             api.post::<()>(&format!("destinations/{id}/retry"), &json!({})).await?;
-            api.print(&json!({ "id": id }), |_| format!("Retrying {} now; {pending} waiting.", inert(&name)))
+            api.print(&json!({ "id": id }), |_| {
+                format!("Retrying {} now; {pending} waiting.", escaped(&name))
+            })
         }
         DestinationsCommand::Remove { which, yes } => {
             let DestinationView { id, name, pending, .. } = find(api, which).await?;
@@ -46,7 +49,7 @@ pub async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> 
                 confirm(&format!("Delete the destination {name}, and fail the {pending} waiting for it?"))?;
             }
             api.delete(&format!("destinations/{id}")).await?;
-            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", inert(&name)))
+            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", escaped(&name)))
         }
     }
 }
@@ -86,9 +89,9 @@ fn destination_table(endpoints: &[EndpointView]) -> String {
             let url = shown(it.url.as_deref().or(Some("hookshelf listen")));
             [
                 it.id.to_string(),
-                inert(&endpoint.name),
-                inert(&it.name),
-                views::state(it),
+                escaped(&endpoint.name),
+                escaped(&it.name),
+                views::state_name(it),
                 it.pending.to_string(),
                 url,
             ]

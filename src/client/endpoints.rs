@@ -4,13 +4,14 @@ use std::io::{IsTerminal, stdin};
 
 use anyhow::{bail, ensure};
 use heck::ToLowerCamelCase;
-use hookshelf_shared::api::{EndpointList, EndpointView};
+use hookshelf_shared::api::{EndpointList, EndpointView, RevealedSecret};
 use hookshelf_shared::signature::Provider;
 use serde_json::{Value, json};
 
-use super::api::{Api, merged};
+use super::api::Api;
 use super::args::EndpointsCommand;
-use super::output::{confirm, inert, remark, shown, table};
+use super::json::merged;
+use super::output::{confirm, escaped, remark, shown, table};
 use super::{manifest_export, views};
 
 pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
@@ -54,9 +55,7 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
         }
         EndpointsCommand::RevealSecret { endpoint } => {
             let path = format!("endpoints/{}/reveal-secret", api.endpoint(&endpoint).await?.id);
-            api.print(&api.post(&path, &json!({})).await?, |shown: &Value| {
-                inert(shown["secret"].as_str().unwrap_or_default())
-            })
+            api.print(&api.post(&path, &json!({})).await?, |shown: &RevealedSecret| escaped(&shown.secret))
         }
         EndpointsCommand::Export => manifest_export::run(api).await,
         EndpointsCommand::Remove { endpoint, yes } => {
@@ -65,7 +64,7 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
                 confirm(&format!("Delete {name} and all its deliveries?"))?;
             }
             api.delete(&format!("endpoints/{id}")).await?;
-            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", inert(&name)))
+            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", escaped(&name)))
         }
     }
 }
@@ -91,13 +90,13 @@ fn endpoint_table(list: &EndpointList) -> String {
                 .map(|count| count.to_string());
         rows.push([
             id.to_string(),
-            inert(name),
+            escaped(name),
             shown(provider.as_ref()),
             delivered,
             pending,
             missed,
             refused,
-            inert(url),
+            escaped(url),
         ]);
     }
     if rows.len() > 1 {

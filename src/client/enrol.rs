@@ -7,9 +7,10 @@ use hookshelf_shared::model::{DestinationKind, Role, Signing};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::api::{Api, ApiError, merged, without_nulls};
+use super::api::{Api, ClientError};
 use super::args::Listen;
-use super::output::{inert, remark};
+use super::json::{merged, without_nulls};
+use super::output::{escaped, remark};
 
 pub fn default_name() -> String {
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
@@ -20,7 +21,7 @@ pub async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::R
     let own = endpoint.destinations.iter().find(|it| it.name == name && it.kind == DestinationKind::Pull);
     let id = own.with_context(|| format!("no one listens as {name} on this endpoint"))?.id;
     api.delete(&format!("destinations/{id}")).await?;
-    api.print(&json!({ "id": id }), |_| format!("Deliveries no longer wait for {}.", inert(name)))
+    api.print(&json!({ "id": id }), |_| format!("Deliveries no longer wait for {}.", escaped(name)))
 }
 
 /// Finds this name's destination, or creates it.
@@ -48,8 +49,8 @@ pub async fn enrol(
         }
         Some(known) => {
             api.patch(&format!("destinations/{}", known.id), &choices).await.map_err(|error| match error {
-                ApiError::Refused { status: 403, message, .. } => {
-                    anyhow!("{message} If {name} is not yours, give another --name")
+                ClientError::Refused { status: 403, message, .. } => {
+                    anyhow!("cannot listen as {name}; if that name is someone else's, give another --name. {message}")
                 }
                 error => error.into(),
             })?
@@ -74,7 +75,7 @@ async fn own_signing_secret(api: &Api, endpoint: &EndpointView) -> anyhow::Resul
     let Some(token) = &api.token else { return Ok(None) };
     let role = match api.get::<Identity>("session").await {
         // A server from before named tokens has no such route.
-        Err(ApiError::Refused { status: 405, .. }) => Role::Admin,
+        Err(ClientError::Refused { status: 405, .. }) => Role::Admin,
         identity => identity?.role,
     };
     let hash = Sha256::digest(format!("signing secret {} {}", endpoint.id, token.expose()));

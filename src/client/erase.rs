@@ -5,11 +5,13 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Context, bail, ensure};
 use awc::http::Method;
 use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, PATIENCE, merged};
+use super::api::{Api, ErrorBody, PATIENCE};
 use super::args::Erase;
 use super::bulk::report;
+use super::json::merged;
 use super::output::{confirm, remark};
 
 const UNFINISHED: &str = "the erasure is not finished; run the command again";
@@ -47,8 +49,8 @@ async fn follow(api: &Api, fields: &Value) -> anyhow::Result<Erased> {
         unread.extend_from_slice(&piece);
         while let Some(end) = memchr::memchr(b'\n', &unread) {
             let line: Value = serde_json::from_slice(unread.drain(..=end).as_slice())?;
-            if let Some(message) = line["error"]["message"].as_str() {
-                bail!("{UNFINISHED}. {message}");
+            if let Ok(ErrorBody { error }) = ErrorBody::deserialize(&line) {
+                bail!("{UNFINISHED}. {}", error.message);
             }
             let ErasureProgress { stage, counts } = serde_json::from_value(line)?;
             remark(&match stage {

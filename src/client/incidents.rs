@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::api::{Api, with_query};
-use super::output::{BAD, GOOD, facts, inert, paint, shown, table};
+use super::output::{BAD, GOOD, escaped, facts, paint, shown, table};
 use super::views::local_time;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -54,7 +54,7 @@ fn describe_alert(alert: &Alert) -> String {
         "{} since {}\n{}{next}",
         paint(BAD, &alert.kind.to_string()),
         local_time(alert.since),
-        inert(&alert.text)
+        escaped(&alert.text)
     )
 }
 
@@ -69,7 +69,7 @@ pub async fn test_alert(api: &Api) -> anyhow::Result<()> {
 fn place(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
     endpoints.iter().find_map(|endpoint| {
         let name = &endpoint.destinations.iter().find(|destination| destination.id == id)?.name;
-        Some(inert(&if endpoint.destinations.len() == 1 {
+        Some(escaped(&if endpoint.destinations.len() == 1 {
             endpoint.name.clone()
         } else {
             format!("{} → {name}", endpoint.name)
@@ -82,7 +82,9 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
         api.get(&with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }))).await?;
     let endpoints = api.endpoints().await?;
     api.print(&list, |FailureList { failures }| {
-        let Some(largest) = failures.first() else { return "No delivery is unresolved.".into() };
+        let Some(largest) = failures.first() else {
+            return "There are no failed or dead deliveries left to replay.".into();
+        };
         let mut rows =
             vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
         for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures
@@ -95,7 +97,7 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
                 shown(event_type.as_ref()),
                 shown(*status_code),
                 local_time(*first_at),
-                inert(message),
+                escaped(message),
             ]);
         }
         format!(

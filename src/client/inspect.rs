@@ -11,9 +11,10 @@ use hookshelf_shared::model::{Details, Page, Reason, Summary, Verification};
 use hookshelf_shared::signature::Diagnosis;
 use serde_json::json;
 
-use super::api::{Api, PATIENCE, deliveries_path, merged, with_query, without_nulls};
+use super::api::{Api, PATIENCE, deliveries_path, with_query};
 use super::args::{Explain, Search, Show, Wait};
-use super::output::{inert_lines, print, remark};
+use super::json::{merged, without_nulls};
+use super::output::{escaped_lines, print, remark};
 use super::{bulk, secrets, views};
 
 /// Shorter than the time after which proxies commonly give up on a response.
@@ -43,7 +44,7 @@ pub async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()
     }
     let bytes = api.bytes(&format!("deliveries/{id}/{}", if curl { "curl" } else { "body" })).await?;
     if stdout().is_terminal() {
-        return Ok(print(&inert_lines(&String::from_utf8_lossy(&bytes)))?);
+        return Ok(print(&escaped_lines(&String::from_utf8_lossy(&bytes)))?);
     }
     stdout().write_all(&bytes)?;
     Ok(stdout().flush()?)
@@ -71,7 +72,7 @@ pub async fn explain(
         trial = merged(trial, json!({ "provider": "hmac", "scheme": { "header": "X-Signature" } }));
     }
     let saved: EndpointView = api.patch(&format!("endpoints/{}", endpoint.id), &trial).await?;
-    remark(&format!("Saved.\n{}", views::endpoint(&saved)));
+    remark(&format!("Saved the settings of {}.", saved.name));
     bulk::recover_all(api, endpoint.id).await
 }
 
@@ -91,7 +92,8 @@ pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> any
     let mut query = merged(json!({ "limit": 20, "refused": false }), selection.fields());
     loop {
         let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u64;
-        query["wait"] = left.min(LONGEST_HOLD_SECONDS).into();
+        // Nothing new can arrive on an older page, so only the call for the newest one waits.
+        query["wait"] = if query["before"].is_null() { left.min(LONGEST_HOLD_SECONDS) } else { 0 }.into();
         let page: Page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
         if let Some(found) = page.deliveries.iter().find(is_wanted) {
             return api.print(&api.get(&format!("deliveries/{}", found.id)).await?, views::delivery);

@@ -19,12 +19,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, without_nulls};
+use super::api::{Api, ClientError};
 use super::args::Listen;
 use super::enrol::{default_name, enrol, forget};
-use super::output::{DIM, as_json, inert, paint, remark, shown};
+use super::json::without_nulls;
+use super::output::{DIM, as_json, escaped, paint, remark, shown};
 use super::{secrets, views};
-use crate::roles::on_signal;
+use crate::signals::on_signal;
 
 /// Shorter than the client's patience, and than that of common proxies.
 const HOLD_SECONDS: u64 = 20;
@@ -166,14 +167,14 @@ impl Listener<'_> {
                 }
                 Ok(Some(response))
             }
-            Err(error) if error.is_passing() => {
+            Err(error) if error.is_transient() => {
                 if self.is_connected.replace(false) {
                     remark("The connection is lost; reconnecting. What arrives meanwhile waits.");
                 }
                 let _ = timeout(BEFORE_RETRY, self.stop.requested()).await;
                 Ok(None)
             }
-            Err(ApiError::Refused { status: 404, .. }) => {
+            Err(ClientError::Refused { status: 404, .. }) => {
                 bail!("this listener's destination, or its endpoint, was deleted")
             }
             Err(error) => Err(error.into()),
@@ -183,14 +184,15 @@ impl Listener<'_> {
 
 fn describe(Line { report, status, .. }: &Line<'_>, title: &str) -> String {
     let response = report.status_code.map_or("---".into(), |code| code.to_string());
+    let style = status.map(views::style_of).unwrap_or_default();
     let status = status.map_or("unsettled".into(), |status| status.to_string());
     let details = format!("{} ms  {}", report.duration_ms.unwrap_or(0), shown(report.error.as_ref()));
     format!(
         "{}  {}  {response} {}  {}  {}",
         paint(DIM, &Time::now().to_string()),
         report.delivery_id,
-        views::status(&format!("{status:9}")),
-        inert(title),
+        paint(style, &format!("{status:9}")),
+        escaped(title),
         paint(DIM, details.trim_end())
     )
 }

@@ -59,8 +59,13 @@ impl Manifest {
     /// Replaces each variable's value in `text` with `${NAME}`. A variable may have put a secret where the API does not
     /// mask it, such as in a URL's query.
     pub fn hide_variables(&self, text: &str) -> String {
-        let hidden = self.variables.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
-        hidden.fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
+        let mut hidden: Vec<_> =
+            self.variables.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN).collect();
+        // One value may contain another, and the rest of it must not be left showing.
+        hidden.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+        hidden
+            .iter()
+            .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
     }
 
     fn table(&mut self, table: &DeTable<'_>, path: &str) -> anyhow::Result<Map<String, Value>> {
@@ -144,5 +149,19 @@ impl Manifest {
             rest = after;
         }
         Ok(expanded + rest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_contains_another_is_hidden_whole() {
+        let variables =
+            [("A", "secret-one"), ("B", "secret-one-more")].map(|(a, b)| (a.into(), b.into())).into();
+        let manifest =
+            Manifest { name: String::new(), source: String::new(), offsets: HashMap::new(), variables };
+        assert_eq!(manifest.hide_variables("secret-one-more secret-one"), "${B} ${A}");
     }
 }

@@ -9,7 +9,8 @@ use hookshelf_shared::model::{Dedupe, DestinationKind, MASK, RetryPolicy, Signin
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::api::{Api, merged, without_nulls};
+use super::api::Api;
+use super::json::{merged, without_nulls};
 use super::output::remark;
 
 /// The names that stand for secrets, each used once.

@@ -12,6 +12,7 @@ mod erase;
 mod export;
 mod incidents;
 mod inspect;
+mod json;
 mod listen;
 mod manifest;
 mod manifest_export;
@@ -27,7 +28,7 @@ mod views;
 
 use api::Api;
 use args::{ClientCommand, Connection};
-pub use output::{inert, is_closed_pipe, remark};
+pub use output::{is_closed_pipe, remark};
 
 pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {
     actix_rt::System::new().block_on(async {

@@ -1,4 +1,4 @@
-//! Writes to the terminal. Much of what is shown comes from untrusted requests, so text must go through [`inert`]
+//! Writes to the terminal. Much of what is shown comes from untrusted requests, so text must go through [`escaped`]
 //! first.
 
 use std::fmt::Display;
@@ -9,38 +9,31 @@ use hookshelf_shared::model::drives_terminal;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use crate::terminal::escaped;
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// Escapes every character that a terminal would act on, line breaks included.
-pub fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if drives_terminal(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
-}
-
-/// The same, with its lines and tabs kept.
-pub fn inert_lines(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t");
+/// Like [`escaped`], with its lines and tabs kept.
+pub fn escaped_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(escaped).collect::<Vec<_>>().join("\t");
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// Empty if there is none.
 pub fn shown(value: Option<impl Display>) -> String {
-    value.map(|value| inert(&value.to_string())).unwrap_or_default()
+    value.map(|value| escaped(&value.to_string())).unwrap_or_default()
 }
 
 /// As compact JSON, and text without its quotes. Empty for null.
 pub fn as_json(value: impl Serialize) -> String {
     match serde_json::to_value(value).unwrap_or_default() {
         Value::Null => String::new(),
-        Value::String(text) => inert(&text),
-        other => inert(&other.to_string()),
+        Value::String(text) => escaped(&text),
+        other => escaped(&other.to_string()),
     }
 }
 
@@ -76,15 +69,15 @@ pub fn print_json_lines(lines: &[u8]) -> io::Result<()> {
 
 /// Prints progress or a warning to standard error, so that it stays out of piped output.
 pub fn remark(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &inert(text)));
+    let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &escaped(text)));
 }
 
 /// Asks before a deletion, unless there is no terminal to ask on.
 pub fn confirm(question: &str) -> anyhow::Result<()> {
     if io::stdin().is_terminal() {
         remark(&format!("{question} [y/N]"));
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        anyhow::ensure!(answer.trim().starts_with(['y', 'Y']), "nothing was deleted");
+        let input = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        anyhow::ensure!(input.trim().starts_with(['y', 'Y']), "nothing was deleted");
     }
     Ok(())
 }

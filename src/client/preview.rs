@@ -5,9 +5,10 @@ use hookshelf_shared::api;
 use hookshelf_shared::model::{Details, SentRequest};
 use serde_json::json;
 
-use super::api::{Api, destination_of, without_nulls};
+use super::api::{Api, destination_of};
 use super::args::Preview;
-use super::output::{BOLD, inert, inert_lines, paint, remark};
+use super::json::without_nulls;
+use super::output::{BOLD, escaped, escaped_lines, paint, remark};
 use super::secrets;
 
 pub async fn run(api: &Api, Preview { id, transform_file, destination }: Preview) -> anyhow::Result<()> {
@@ -37,8 +38,8 @@ pub fn request(
         if query.is_empty() { "" } else { "?" }
     );
     let headers: String =
-        headers.iter().map(|[name, value]| format!("\n{}: {}", inert(name), inert(value))).collect();
+        headers.iter().map(|[name, value]| format!("\n{}: {}", escaped(name), escaped(value))).collect();
     let body =
-        body_text.as_ref().map_or(format!("{size} bytes that are not UTF-8"), |text| inert_lines(text));
-    format!("{}{headers}\n\n{body}", paint(BOLD, &inert(&line)))
+        body_text.as_ref().map_or(format!("{size} bytes that are not UTF-8"), |text| escaped_lines(text));
+    format!("{}{headers}\n\n{body}", paint(BOLD, &escaped(&line)))
 }

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use hookshelf_shared::api::{ProviderList, ProviderView};
 
 use super::api::Api;
-use super::output::{facts, inert, table};
+use super::output::{escaped, facts, table};
 
 pub async fn run(api: &Api, name: Option<&str>) -> anyhow::Result<()> {
     let (mut list, wanted): (ProviderList, String) =
@@ -23,8 +23,9 @@ pub async fn run(api: &Api, name: Option<&str>) -> anyhow::Result<()> {
     api.print(&list, |list| match &list.providers[..] {
         [only] => details(only),
         several => {
-            let rows =
-                several.iter().map(|it| [inert(&it.id), inert(&it.name), inert(&it.aliases.join(", "))]);
+            let rows = several
+                .iter()
+                .map(|it| [escaped(&it.id), escaped(&it.name), escaped(&it.aliases.join(", "))]);
             table(
                 &[["ID", "NAME", "OTHER NAMES"].map(String::from)]
                     .into_iter()
@@ -43,10 +44,10 @@ fn details(provider: &ProviderView) -> String {
     let unconfirmed =
         if provider.confirmed { provider.unconfirmed_detail.as_deref() } else { Some("the whole scheme") };
     let mut lines = vec![
-        ("Provider", inert(&format!("{} ({})", provider.name, provider.id))),
-        ("Secret", inert(&provider.secret_hint)),
+        ("Provider", escaped(&format!("{} ({})", provider.name, provider.id))),
+        ("Secret", escaped(&provider.secret_hint)),
         ("Signs", signed.join(", ")),
-        ("Unconfirmed", inert(unconfirmed.unwrap_or_default())),
+        ("Unconfirmed", escaped(unconfirmed.unwrap_or_default())),
     ];
     lines.extend(provider.settings.iter().map(|setting| {
         let need = if setting.required { "" } else { " (optional)" };
@@ -55,7 +56,7 @@ fn details(provider: &ProviderView) -> String {
         } else {
             format!(" [{}]", setting.choices.join(", "))
         };
-        ("Scheme field", inert(&format!("{}{need}: {}{choices}", setting.name, setting.hint)))
+        ("Scheme field", escaped(&format!("{}{need}: {}{choices}", setting.name, setting.hint)))
     }));
     facts(&lines)
 }

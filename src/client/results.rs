@@ -49,7 +49,9 @@ pub async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) -> anyhow
     match ended.status {
         Status::Delivered => Ok(()),
         Status::Pending => bail!("it is still pending after {} s; hookshelf goes on trying", options.timeout),
-        Status::Failed | Status::Dead => bail!("the app did not accept it"),
+        Status::Failed | Status::Dead => {
+            bail!("it was not delivered; `hookshelf show {}` says why", ended.id)
+        }
         Status::Captured | Status::Duplicate => bail!("it went to no app"),
     }
 }

@@ -15,8 +15,9 @@ pub fn read(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::
             std::io::read_to_string(stdin()).with_context(|| format!("cannot read the {what}"))?
         }
         // The error leaves out the name, because `$VAR` typed by mistake would make it the secret itself.
-        (None, Some(name)) => std::env::var(name)
-            .map_err(|_| anyhow!("the variable named for the {what} is not set; give its name without $"))?,
+        (None, Some(name)) => std::env::var(name).map_err(|_| {
+            anyhow!("the variable named for the {what} is not set; export it, and give its name without $")
+        })?,
         (None, None) => return Ok(None),
     };
     // What an editor adds is no part of it.

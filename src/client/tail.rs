@@ -11,8 +11,9 @@ use futures_util::{StreamExt, stream};
 use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Summary};
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError, PATIENCE, deliveries_path, merged, with_query};
+use super::api::{Api, ClientError, PATIENCE, deliveries_path, with_query};
 use super::args::{self, Selection};
+use super::json::merged;
 use super::output::{DIM, paint, remark};
 use super::views;
 
@@ -36,7 +37,7 @@ pub async fn run(api: &Api, args::Tail { endpoint, lines, selection }: args::Tai
         Tail { api, endpoint, selection, printed: BTreeMap::new(), newest: None, is_connected: false };
     loop {
         if let Err(error) = tail.follow(lines.into()).await
-            && !(tail.newest.is_some() && error.downcast_ref().is_some_and(ApiError::is_passing))
+            && !(tail.newest.is_some() && error.downcast_ref().is_some_and(ClientError::is_transient))
         {
             return Err(error);
         }
@@ -56,7 +57,7 @@ impl Tail<'_> {
         self.catch_up(lines).await?;
         let api = self.api;
         let pieces = stream::try_unfold(body, move |mut body| async move {
-            Ok::<_, ApiError>(api.next_piece(&mut body).await?.map(|piece| (piece, body)))
+            Ok::<_, ClientError>(api.next_piece(&mut body).await?.map(|piece| (piece, body)))
         });
         // What has arrived together is looked up together.
         let mut batches = pin!(pieces.eventsource().ready_chunks(500));
@@ -83,7 +84,7 @@ impl Tail<'_> {
         Ok(())
     }
 
-    async fn page(&self, more: Value) -> Result<Page, ApiError> {
+    async fn page(&self, more: Value) -> Result<Page, ClientError> {
         let query = merged(merged(self.selection.fields(), json!({ "limit": 500 })), more);
         self.api.get(&with_query(&deliveries_path(self.endpoint), query)).await
     }

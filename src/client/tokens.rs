@@ -5,9 +5,10 @@ use hookshelf_shared::api::{CreatedToken, EndpointView, TokenList};
 use hookshelf_shared::model::{EndpointId, Time, Token};
 use serde_json::json;
 
-use super::api::{Api, without_nulls};
+use super::api::Api;
 use super::args::TokensCommand;
-use super::output::{inert, remark, table};
+use super::json::without_nulls;
+use super::output::{escaped, remark, table};
 
 pub async fn run(api: &Api, command: TokensCommand) -> anyhow::Result<()> {
     match command {
@@ -50,7 +51,7 @@ async fn revoke(api: &Api, wanted: &str) -> anyhow::Result<()> {
             left.name, left.id
         ));
     }
-    api.print(&json!({ "id": id }), |_| format!("Revoked {}.", inert(name)))
+    api.print(&json!({ "id": id }), |_| format!("Revoked {}.", escaped(name)))
 }
 
 fn token_table(tokens: &[Token], endpoints: &[EndpointView]) -> String {
@@ -58,13 +59,13 @@ fn token_table(tokens: &[Token], endpoints: &[EndpointView]) -> String {
         return "No tokens yet. Create one with `hookshelf tokens add NAME --role ROLE`.".into();
     }
     let name_of = |id: &EndpointId| {
-        endpoints.iter().find(|it| it.id == *id).map_or(id.to_string(), |it| inert(&it.name))
+        endpoints.iter().find(|it| it.id == *id).map_or(id.to_string(), |it| escaped(&it.name))
     };
     let or_never = |time: Option<Time>| time.map_or("never".into(), |time| time.to_string());
     let row = |token: &Token| {
         [
             token.id.to_string(),
-            inert(&token.name),
+            escaped(&token.name),
             token.role.to_string(),
             token
                 .endpoints

@@ -3,23 +3,23 @@
 use anstyle::Style;
 use hookshelf_shared::api::{DestinationView, EndpointView};
 use hookshelf_shared::model::{
-    Attempt, Delivery, DeliveryId, DestinationState, Details, Reason, Summary, Time, Verification,
+    Attempt, Delivery, DeliveryId, DestinationState, Details, Reason, Signing, Status, Summary, Time,
+    Verification,
 };
 use hookshelf_shared::signature::Diagnosis;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, facts, inert, inert_lines, paint, shown};
+use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, escaped, escaped_lines, facts, paint, shown};
 
-pub fn status(word: &str) -> String {
-    let style = match word.split_whitespace().next().unwrap_or_default() {
-        "delivered" | "active" | "valid" => GOOD,
-        "pending" | "paused" | "offline" => WARN,
-        "failed" | "dead" | "refused" | "down" => BAD,
-        _ => Style::new(),
-    };
-    paint(style, word)
+pub fn style_of(status: Status) -> Style {
+    match status {
+        Status::Delivered => GOOD,
+        Status::Pending => WARN,
+        Status::Failed | Status::Dead => BAD,
+        Status::Captured | Status::Duplicate => Style::new(),
+    }
 }
 
 /// To the minute, in this machine's time zone.
@@ -29,12 +29,17 @@ pub fn local_time(time: Time) -> String {
 }
 
 /// `refused` says more than `captured`.
-fn outcome(delivery: &Summary) -> String {
-    if delivery.is_refused() { "refused".into() } else { delivery.status.to_string() }
+fn outcome(delivery: &Summary, width: usize) -> String {
+    let (style, word) = if delivery.is_refused() {
+        (BAD, "refused")
+    } else {
+        (style_of(delivery.status), delivery.status.into())
+    };
+    paint(style, &format!("{word:width$}"))
 }
 
 fn request_line(Summary { method, path, query, .. }: &Summary) -> String {
-    inert(&format!(
+    escaped(&format!(
         "{method} {}{}{query}",
         if path.is_empty() { "/" } else { path },
         if query.is_empty() { "" } else { "?" }
@@ -43,7 +48,7 @@ fn request_line(Summary { method, path, query, .. }: &Summary) -> String {
 
 fn event_type(delivery: &Summary) -> Option<String> {
     let claimed = || Some(format!("{} (unverified)", delivery.claimed_event_type.as_ref()?));
-    delivery.event_type.clone().or_else(claimed).map(|kind| inert(&kind))
+    delivery.event_type.clone().or_else(claimed).map(|kind| escaped(&kind))
 }
 
 pub fn summary(delivery: &Summary) -> String {
@@ -58,13 +63,13 @@ pub fn summary(delivery: &Summary) -> String {
         vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];
     remarks.retain(|remark| !remark.is_empty());
     let snippet = delivery.snippet.as_ref().zip(delivery.match_text.as_ref()).map(|(snippet, matched)| {
-        format!("\n    {}", inert(snippet).replacen(&inert(matched), &paint(BOLD, &inert(matched)), 1))
+        format!("\n    {}", escaped(snippet).replacen(&escaped(matched), &paint(BOLD, &escaped(matched)), 1))
     });
     format!(
         "{}  {}  {}  {}  {}{}",
         paint(DIM, &delivery.received_at.to_string()),
         delivery.id,
-        status(&format!("{:9}", outcome(delivery))),
+        outcome(delivery, 9),
         event_type(delivery).unwrap_or_else(|| request_line(delivery)),
         paint(DIM, &remarks.join("  ")),
         snippet.unwrap_or_default(),
@@ -76,7 +81,7 @@ pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
     let replays: Vec<String> = replays.iter().rev().take(5).rev().map(DeliveryId::to_string).collect();
     let mut blocks = vec![facts(&[
         ("Delivery", summary.id.to_string()),
-        ("Status", status(&outcome(summary))),
+        ("Status", outcome(summary, 0)),
         ("Reason", shown(summary.reason)),
         ("Signature", summary.verification.to_string()),
         ("Endpoint", summary.endpoint_id.to_string()),
@@ -96,10 +101,10 @@ pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
     ])];
     let headers = headers
         .iter()
-        .map(|[name, value]| format!("\n{} {}", paint(DIM, &format!("{}:", inert(name))), inert(value)));
+        .map(|[name, value]| format!("\n{} {}", paint(DIM, &format!("{}:", escaped(name))), escaped(value)));
     blocks.push(paint(BOLD, &request_line(summary)) + &headers.collect::<String>());
     blocks.push(match body_text {
-        Some(body) => inert_lines(body),
+        Some(body) => escaped_lines(body),
         None => paint(DIM, &format!("{} bytes that are not UTF-8; --body gives them", summary.size)),
     });
     blocks.extend(attempt_history.iter().map(attempt));
@@ -117,7 +122,7 @@ fn attempt(attempt: &Attempt) -> String {
         shown(attempt.message.as_ref().or(attempt.response_body.as_ref()))
     );
     facts(&[
-        ("Attempt", format!("{} to {}", attempt.attempt, inert(&attempt.url))),
+        ("Attempt", format!("{} to {}", attempt.attempt, escaped(&attempt.url))),
         ("Started", attempt.started_at.to_string()),
         ("Took", shown(attempt.duration_ms.map(|ms| format!("{ms} ms")))),
         ("Response", response.trim().chars().take(300).collect()),
@@ -130,13 +135,13 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
     let counts = json!(endpoint.counts);
     let counts = counts.as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
     let mut lines = vec![
-        ("Name", paint(BOLD, &inert(&endpoint.name))),
+        ("Name", paint(BOLD, &escaped(&endpoint.name))),
         ("Id", endpoint.id.to_string()),
-        ("URL", inert(&endpoint.url)),
-        ("Provider", inert(endpoint.provider.as_deref().unwrap_or("none: every request is accepted"))),
+        ("URL", escaped(&endpoint.url)),
+        ("Provider", escaped(endpoint.provider.as_deref().unwrap_or("none: every request is accepted"))),
         ("Scheme", as_json(&endpoint.scheme)),
-        ("Addresses", inert(&endpoint.allowed_addresses.join(", "))),
-        ("Origins", inert(&endpoint.allowed_origins.join(", "))),
+        ("Addresses", escaped(&endpoint.allowed_addresses.join(", "))),
+        ("Origins", escaped(&endpoint.allowed_origins.join(", "))),
         (
             "Secret",
             if endpoint.can_reveal_secret {
@@ -156,17 +161,27 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
         ("Deliveries", counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")),
     ];
     for it in &endpoint.destinations {
-        let url = inert(it.url.as_deref().unwrap_or("pull"));
-        lines.push((
-            "Destination",
-            format!("{}  {url}  {}, {} waiting", inert(&it.name), status(&state(it)), it.pending),
-        ));
+        let url = escaped(it.url.as_deref().unwrap_or("pull"));
+        let mut line = format!("{}  {url}  {}, {} waiting", escaped(&it.name), state(it), it.pending);
+        line.extend(it.hold_when_down.then_some(", holds when down"));
+        line.extend((it.signing == Signing::Refresh).then_some(", re-signs"));
+        lines.push(("Destination", line));
     }
-    lines.extend(endpoint.warnings.iter().map(|warning| ("Warning", paint(WARN, &inert(warning)))));
+    lines.extend(endpoint.warnings.iter().map(|warning| ("Warning", paint(WARN, &escaped(warning)))));
     facts(&lines)
 }
 
-pub fn state(destination: &DestinationView) -> String {
+fn style_of_state(destination: &DestinationView) -> Style {
+    match destination.state {
+        DestinationState::Paused => WARN,
+        _ if destination.online == Some(false) => WARN,
+        DestinationState::Down => BAD,
+        DestinationState::Active => GOOD,
+    }
+}
+
+/// In plain text, with a listener that is offline shown as such.
+pub fn state_name(destination: &DestinationView) -> String {
     match (destination.online, destination.last_seen_at) {
         _ if destination.state == DestinationState::Paused => destination.state.to_string(),
         (Some(false), Some(seen_at)) => format!("offline since {}", local_time(seen_at)),
@@ -175,16 +190,20 @@ pub fn state(destination: &DestinationView) -> String {
     }
 }
 
+fn state(destination: &DestinationView) -> String {
+    paint(style_of_state(destination), &state_name(destination))
+}
+
 pub fn destination(destination: &DestinationView) -> String {
     facts(&[
-        ("Name", paint(BOLD, &inert(&destination.name))),
+        ("Name", paint(BOLD, &escaped(&destination.name))),
         ("Id", destination.id.to_string()),
         ("URL", shown(destination.url.as_ref())),
-        ("State", status(&state(destination))),
+        ("State", state(destination)),
         ("Waiting", destination.pending.to_string()),
         ("Last error", shown(destination.last_error.as_ref())),
         ("Filter", as_json(&destination.filter)),
-        ("Headers", inert(&destination.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
+        ("Headers", escaped(&destination.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
         ("Retry", as_json(destination.retry)),
         ("Signing", destination.signing.to_string()),
         ("When down", shown(destination.hold_when_down.then_some("holds its deliveries"))),
@@ -216,7 +235,7 @@ pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
         Verification::Valid => {
             format!(
                 "{} under these settings. If it was refused, save them, then run `hookshelf recover`.",
-                status("valid")
+                paint(GOOD, "valid")
             )
         }
         Verification::Skipped => "skipped: no signature was checked".into(),
@@ -224,7 +243,7 @@ pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
     }];
     for finding in findings {
         let proof = if finding.proven { paint(GOOD, " (proven)") } else { String::new() };
-        blocks.push(format!("{}{proof}\n{}", paint(BOLD, &as_json(finding.code)), inert(&finding.message)));
+        blocks.push(format!("{}{proof}\n{}", paint(BOLD, &as_json(finding.code)), escaped(&finding.message)));
         let show = |scheme| format!("{}\nTo do both, run this command again with --save.", as_json(scheme));
         blocks.extend(finding.scheme.as_ref().map(show));
     }

@@ -19,14 +19,13 @@ pub fn run() -> anyhow::Result<()> {
     let mut lengths = [0; protocol::LENGTHS_BYTES];
     let mut engine = Engine::new(&watchdog)?;
     loop {
-        // Made before the job comes, while there is nothing else to do.
-        let sandbox = engine.sandbox()?;
         if reader.read_exact(&mut lengths).is_err() {
             return Ok(());
         }
         let [mut json, mut body] = protocol::buffers_for(lengths);
         reader.read_exact(&mut json).and_then(|()| reader.read_exact(&mut body))?;
         let job: Job = serde_json::from_slice(&json)?;
+        let sandbox = engine.sandbox_for(&job.script)?;
         let ((mut output, body), was_slow) = watchdog.watch(|| sandbox.run(&job, &body));
         output.is_spent |= was_slow;
         (&socket).write_all(&[protocol::start_of_message(&output, &body)?, body].concat())?;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use hookshelf_shared::transform::protocol::{self, Changes, Fault, Job, MEMORY_LIMIT, Output};
 use rquickjs::context::EvalOptions;
+use rquickjs::context::intrinsic::{Date, Eval, Json, MapSet, Promise, RegExp};
 use rquickjs::function::Rest;
 use rquickjs::{Coerced, Context, Ctx, Exception, Function, Object, Runtime, Value};
 
@@ -18,6 +19,34 @@ const FILE: &str = "transform";
 const STACK_BYTES: usize = 1 << 20;
 const MOST_LOG_LINES: usize = 100;
 const LONGEST_TEXT: usize = 1000;
+
+/// Setting up built-ins takes longer than most scripts do, so a script gets only these unless it could use another.
+type CommonBuiltIns = (Date, Eval, Json, MapSet, Promise, RegExp);
+/// Parts of the other built-ins' names, such as `Uint8Array`, and the ways to reach a global without spelling its name.
+const HINTS_OF_OTHERS: [&str; 22] = [
+    "8Array",
+    "16Array",
+    "32Array",
+    "64Array",
+    "ClampedArray",
+    "ArrayBuffer",
+    "DataView",
+    "Atomics",
+    "Proxy",
+    "WeakRef",
+    "FinalizationRegistry",
+    "DOMException",
+    "atob",
+    "btoa",
+    "performance",
+    "globalThis",
+    "this",
+    "eval",
+    "Function",
+    "constructor",
+    "prepareStackTrace",
+    "\\u",
+];
 
 /// Makes sandboxes, one at a time. It is kept between runs, since it holds nothing that a script can reach.
 pub struct Engine {
@@ -64,17 +93,32 @@ fn add_console<'js>(ctx: &Ctx<'js>, logs: Rc<RefCell<Vec<String>>>) -> rquickjs:
     ctx.globals().set("console", console)
 }
 
+fn limited_runtime(watchdog: Arc<Shared>) -> rquickjs::Result<Runtime> {
+    let runtime = Runtime::new()?;
+    runtime.set_memory_limit(MEMORY_LIMIT);
+    runtime.set_max_stack_size(STACK_BYTES);
+    runtime.set_interrupt_handler(Some(Box::new(move || watchdog.is_out_of_time.load(Ordering::Relaxed))));
+    Ok(runtime)
+}
+
 impl Engine {
     pub fn new(watchdog: &Watchdog) -> rquickjs::Result<Self> {
-        let (runtime, shared) = (Runtime::new()?, watchdog.shared());
-        runtime.set_memory_limit(MEMORY_LIMIT);
-        runtime.set_max_stack_size(STACK_BYTES);
-        runtime.set_interrupt_handler(Some(Box::new(move || shared.is_out_of_time.load(Ordering::Relaxed))));
-        Ok(Self { _template: Context::full(&runtime)?, runtime, watchdog: watchdog.shared() })
+        let runtime = limited_runtime(watchdog.shared())?;
+        Ok(Self {
+            _template: Context::custom::<CommonBuiltIns>(&runtime)?,
+            runtime,
+            watchdog: watchdog.shared(),
+        })
     }
 
-    pub fn sandbox(&self) -> rquickjs::Result<Sandbox> {
-        let (context, logs) = (Context::full(&self.runtime)?, Rc::<RefCell<_>>::default());
+    pub fn sandbox_for(&self, script: &str) -> rquickjs::Result<Sandbox> {
+        let context = if HINTS_OF_OTHERS.iter().any(|hint| script.contains(hint)) {
+            // QuickJS gives `DOMException` only to a runtime's first full context.
+            Context::full(&limited_runtime(self.watchdog.clone())?)?
+        } else {
+            Context::custom::<CommonBuiltIns>(&self.runtime)?
+        };
+        let logs = Rc::<RefCell<_>>::default();
         context.with(|ctx| add_console(&ctx, logs.clone()))?;
         Ok(Sandbox { context, logs, watchdog: self.watchdog.clone() })
     }

@@ -256,3 +256,33 @@ fn the_guides_examples_do_what_it_says() {
         }
     }
 }
+
+#[test]
+fn a_run_leaves_nothing_for_the_next() {
+    let rig = Rig::with(0, &[]);
+    let id = rig.deliver(&rig.endpoint(json!({})), "{}");
+    for litter in [
+        "left = 1; Object.prototype.left = 1; JSON.stringify = null",
+        "Promise.resolve().then(() => { for (;;); })",
+        "new FinalizationRegistry(() => { for (;;); }).register({}, 1)",
+        "left = 'a'.repeat(100e6)",
+        "const all = []; for (;;) all.push('a'.repeat(1e6))",
+    ] {
+        preview(&rig, &id, litter);
+        let look = "console.log(typeof left, {}.left, JSON.stringify(1), 'b'.repeat(100e6).length)";
+        preview(&rig, &id, &format!("{look}; return (async () => await w)()"))
+            .has(json!({ "logs": ["undefined undefined 1 100000000"], "error": null }));
+    }
+}
+
+#[test]
+fn every_built_in_is_there_for_a_script_that_names_it() {
+    let rig = Rig::with(0, &[]);
+    let id = rig.deliver(&rig.endpoint(json!({})), "{}");
+    let listed = preview(&rig, &id, "w.body = Object.getOwnPropertyNames(globalThis).join()");
+    let names: Vec<&str> = listed["bodyText"].text().split(',').filter(|name| *name != "undefined").collect();
+    assert!(names.contains(&"Uint8Array") && names.contains(&"atob"));
+    for name in names {
+        assert_eq!(preview(&rig, &id, name)["error"], Value::Null, "{name}");
+    }
+}

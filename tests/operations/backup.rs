@@ -81,9 +81,15 @@ fn only_an_empty_database_takes_a_restore_and_only_of_a_hookshelf_file() {
     }
     assert_eq!(rig.counts(&endpoint)["captured"], 1);
 
-    let Rig { receiver, scratch: started_once, .. } = Rig::with(0, &[]);
+    // One with no endpoint counts as empty, and the backup replaces whatever else it has.
+    let used = Rig::with(0, &[]);
+    used.post("/api/erase", json!({ "search": "absent" })).expect(200);
+    assert_eq!(used.rows("audit"), 1);
+    let Rig { receiver, scratch, .. } = used;
     drop(receiver);
-    Rig::start(restore_from(&rig, "copy", started_once), 0).read_endpoint(&endpoint);
+    let restored = Rig::start(restore_from(&rig, "copy", scratch), 0);
+    restored.read_endpoint(&endpoint);
+    assert_eq!(restored.rows("audit"), 1);
 }
 
 #[test]

@@ -128,7 +128,9 @@ fn zoom_is_answered_only_after_it_verifies_and_with_the_secret_that_did() {
 #[test]
 fn a_user_can_describe_a_scheme_and_an_answer() {
     let rig = Rig::with(0, &[]);
-    let scheme = json!({ "header": "X-Sig", "algorithm": "sha256", "encoding": "hex", "prefix": "v=", "eventIdHeader": "X-Id" });
+    let scheme = json!({
+        "header": "X-Sig", "algorithm": "sha256", "encoding": "hex", "prefix": "v=", "eventIdHeader": "X-Id",
+    });
     let endpoint = rig.endpoint(json!({ "provider": "hmac", "secret": SECRET, "scheme": scheme }));
     let request = inbound(&endpoint)
         .with("X-Id", "7")

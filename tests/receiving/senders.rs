@@ -34,7 +34,9 @@ fn events_that_came_before_the_secret_are_recovered() {
 #[test]
 fn of_many_handshakes_at_once_one_sets_the_secret_and_apply_keeps_it() {
     let rig = Rig::new();
-    let file = json!({ "endpoints": [{ "id": "0123456789abcdef", "name": "a", "provider": "asana", "awaitingSecret": true }] });
+    let file = json!({
+        "endpoints": [{ "id": "0123456789abcdef", "name": "a", "provider": "asana", "awaitingSecret": true }],
+    });
     rig.post("/api/apply", file.clone()).expect(200);
     let (endpoint, port) = ("0123456789abcdef", rig.port);
     let offer = move |number: usize| {
@@ -139,6 +141,9 @@ fn only_a_trusted_proxy_can_name_the_sender() {
     rig.change(&endpoint, json!({ "allowedAddresses": ["198.51.100.1"], "forwardUrl": app.url("/") }));
     recover(&rig, &endpoint).has(json!({ "released": 1 }));
     app.received(1);
+    from(&rig, &endpoint, "192.0.2.1").error(403);
+    rig.change(&endpoint, json!({ "allowedAddresses": [] }));
+    recover(&rig, &endpoint).has(json!({ "released": 1 }));
     rig.post("/api/endpoints", json!({ "name": "a", "allowedAddresses": ["192.0.2.0/33"] }))
         .error(400)
         .mentions("192.0.2.0/33");

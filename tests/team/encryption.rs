@@ -13,7 +13,9 @@ fn with_secrets(rig: &Rig, app: &App) -> String {
         &endpoint,
         json!({ "secret": "hidden", "previousSecret": "hidden-previous", "verifyToken": "hidden-token" }),
     );
-    let fields = json!({ "headers": { "x-key": "hidden-header" }, "signing": "refresh", "signingSecret": "hidden-own" });
+    let fields = json!({
+        "headers": { "x-key": "hidden-header" }, "signing": "refresh", "signingSecret": "hidden-own",
+    });
     rig.destination(&endpoint, app, fields);
     let id = assert_secrets_work(rig, app, &endpoint);
     (0..2).for_each(|_| {

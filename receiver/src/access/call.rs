@@ -7,20 +7,13 @@ use std::sync::Arc;
 use actix_web::dev::Payload;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
-use hookshelf_shared::api::Identity;
-use hookshelf_shared::model::{EndpointId, EndpointKey, Owner, Role, Token};
-use hookshelf_shared::store::{Reader, StoreError};
+use hookshelf_shared::model::Role;
+use hookshelf_shared::store::Reader;
 
-use super::credentials::unauthorized;
+use crate::caller::Caller;
 use crate::db::Db;
 use crate::error::ApiError;
 use crate::state::State;
-
-pub struct Caller {
-    pub identity: Identity,
-    /// The keys of the endpoints that the token is limited to, without any that were deleted. `None` means all.
-    scope: Option<Vec<EndpointKey>>,
-}
 
 #[derive(Clone)]
 pub struct Call {
@@ -37,38 +30,11 @@ pub struct ScopedDb {
     caller: Arc<Caller>,
 }
 
-impl Caller {
-    pub fn admin(name: &str) -> Arc<Self> {
-        let identity = Identity { token_id: None, name: name.into(), role: Role::Admin, endpoints: None };
-        Arc::new(Self { identity, scope: None })
-    }
-
-    pub fn of(reader: Reader<'_>, token: &Token) -> Result<Arc<Self>, StoreError> {
-        let Token { id, name, role, endpoints, .. } = token.clone();
-        let keys = |ids: &Vec<EndpointId>| {
-            ids.iter().filter_map(|id| reader.endpoint_key(*id).transpose()).collect()
-        };
-        let scope = endpoints.as_ref().map(keys).transpose()?;
-        Ok(Arc::new(Self { identity: Identity { token_id: Some(id), name, role, endpoints }, scope }))
-    }
-
-    pub fn has_all_endpoints(&self) -> bool {
-        self.scope.is_none()
-    }
-
-    /// The owner to record on a destination that this caller creates. Only listener tokens own destinations; `None`
-    /// means that it belongs to the admins.
-    pub fn as_owner(&self) -> Option<Owner> {
-        let Identity { token_id, name, role, .. } = &self.identity;
-        token_id.filter(|_| *role == Role::Listener).map(|id| Owner { id, name: name.clone() })
-    }
-}
-
 impl Call {
     pub fn of(request: &HttpRequest) -> Result<Self, ApiError> {
         let (caller, state) =
             (request.extensions().get::<Arc<Caller>>().cloned(), request.app_data().cloned());
-        let (caller, state) = caller.zip(state).ok_or_else(|| unauthorized("Send a token."))?;
+        let (caller, state) = caller.zip(state).ok_or_else(|| ApiError::unauthorized("Send a token."))?;
         Ok(Self { db: ScopedDb { state, caller: caller.clone() }, caller })
     }
 
@@ -100,7 +66,7 @@ impl ScopedDb {
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let caller = self.caller.clone();
-        self.state.db.read(move |reader| read(reader.within(caller.scope.as_deref()))).await
+        self.state.db.read(move |reader| read(reader.within(caller.scope()))).await
     }
 
     pub async fn scan<T: Send + 'static>(
@@ -108,7 +74,7 @@ impl ScopedDb {
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let caller = self.caller.clone();
-        self.state.db.scan(move |reader| read(reader.within(caller.scope.as_deref()))).await
+        self.state.db.scan(move |reader| read(reader.within(caller.scope()))).await
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::http::StatusCode;
 use actix_web::web::Data;
 use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
@@ -12,9 +11,9 @@ use hookshelf_shared::signature::same_secret;
 use hookshelf_shared::store::TokenKey;
 use sha2::{Digest, Sha256};
 
-use super::{Caller, TokenCache};
+use super::Caller;
 use crate::error::ApiError;
-use crate::state::State;
+use crate::state::{State, TokenCache};
 
 pub const COOKIE: &str = "hookshelf_session";
 pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -23,10 +22,6 @@ const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
 const MOST_COOKIES_TRIED: usize = 4;
 /// Every named token starts with this, so that secret scanners and people can recognise one.
 const TOKEN_PREFIX: &str = "hookshelf_";
-
-pub fn unauthorized(message: &str) -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
-}
 
 /// Who sent a request with these headers.
 pub async fn identify(
@@ -44,7 +39,7 @@ pub async fn identify(
             return Ok(caller);
         }
     }
-    Err(unauthorized(
+    Err(ApiError::unauthorized(
         "Send HOOKSHELF_ADMIN_TOKEN, or a named token that has not expired or been revoked, as Authorization: Bearer. \
          Or sign in to the dashboard.",
     ))

@@ -10,10 +10,10 @@ use actix_web::web::Bytes;
 use actix_web::{HttpMessage, Route};
 use futures_util::future::LocalBoxFuture;
 
-use super::credentials::unauthorized;
+use super::Call;
 use super::policy::{self, Permit};
-use super::{Call, TokenCache};
 use crate::error::ApiError;
+use crate::state::TokenCache;
 
 pub fn gate(route: Route, path: &'static str, operation: &'static str) -> Route {
     if policy::OPEN.contains(&operation) {
@@ -25,7 +25,7 @@ pub fn gate(route: Route, path: &'static str, operation: &'static str) -> Route 
         request.extensions_mut().insert(permit);
         let Some(token) = call.caller.identity.token_id else { return next.call(request).await };
         if let Some(id) = request.match_info().get("id") {
-            check_subject(&call, permit, path, id).await?;
+            check_path_id(&call, permit, path, id).await?;
         }
         let mut token_ended: LocalBoxFuture<'_, ()> = Box::pin(TokenCache::ended((*call).clone(), token));
         let response: ServiceResponse = tokio::select! {
@@ -38,12 +38,12 @@ pub fn gate(route: Route, path: &'static str, operation: &'static str) -> Route 
 }
 
 fn ended() -> ApiError {
-    unauthorized("The token has expired or been revoked.")
+    ApiError::unauthorized("The token has expired or been revoked.")
 }
 
 /// Checks that the caller may use what the path's `{id}` names. Anything outside the caller's endpoints gets the same
 /// 404 as something that does not exist.
-async fn check_subject(call: &Call, permit: Permit, path: &str, id: &str) -> Result<(), ApiError> {
+async fn check_path_id(call: &Call, permit: Permit, path: &str, id: &str) -> Result<(), ApiError> {
     let (caller, is_limited) = (call.caller.clone(), !call.caller.has_all_endpoints());
     match path.split('/').nth(2) {
         Some("endpoints") => {

@@ -4,7 +4,6 @@ mod call;
 pub mod credentials;
 mod gate;
 pub mod policy;
-mod token_cache;
 
 use std::net::IpAddr;
 
@@ -17,10 +16,10 @@ use actix_web::web::Data;
 use hookshelf_shared::model::{Headers, Token};
 use hookshelf_shared::settings::Settings;
 
-pub use call::{Call, Caller};
+pub use call::Call;
 pub use gate::gate;
-pub use token_cache::TokenCache;
 
+pub use crate::caller::Caller;
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;

@@ -9,19 +9,25 @@ use actix_web::web::{self, Data};
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use futures_util::future::LocalBoxFuture;
 use hookshelf_shared::config::{Object, describe_error, from_object};
-use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, LARGEST_BODY, TokenId};
+use hookshelf_shared::model::{DeliveryId, DestinationId, EndpointId, Invalid, LARGEST_BODY, TokenId};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::delivery::selection;
 use crate::access::policy::Permit;
 use crate::body::BodyReader;
 use crate::budget::Account;
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::state::State;
+
+/// Query parameters that must not be empty, even in a GET. For the others, a GET treats an empty value as absent.
+const NEVER_EMPTY: [&str; 3] = ["search", "failure", "ids"];
+
+pub fn empty_value(name: &str) -> Invalid {
+    Invalid::new(name, "is empty; give it a value, or leave it out")
+}
 
 /// The most JSON that is read into a tree, which takes many times its size.
 pub const LARGEST_JSON: usize = 1 << 20;
@@ -33,7 +39,7 @@ const LARGEST_PARSED_IN_PLACE: usize = 32 << 10;
 /// The `{id}` in the path. One that is malformed names nothing, so it is a 404 like any other.
 pub struct Id<T>(pub T);
 
-pub trait Identifies: FromStr {
+pub trait ResourceId: FromStr {
     const WHAT: &'static str;
 
     fn unknown() -> ApiError {
@@ -41,23 +47,23 @@ pub trait Identifies: FromStr {
     }
 }
 
-impl Identifies for EndpointId {
+impl ResourceId for EndpointId {
     const WHAT: &'static str = "endpoint";
 }
 
-impl Identifies for DeliveryId {
+impl ResourceId for DeliveryId {
     const WHAT: &'static str = "delivery";
 }
 
-impl Identifies for DestinationId {
+impl ResourceId for DestinationId {
     const WHAT: &'static str = "destination";
 }
 
-impl Identifies for TokenId {
+impl ResourceId for TokenId {
     const WHAT: &'static str = "token";
 }
 
-impl<T: Identifies> FromRequest for Id<T> {
+impl<T: ResourceId> FromRequest for Id<T> {
     type Error = ApiError;
     type Future = Ready<Result<Self, ApiError>>;
 
@@ -79,10 +85,8 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
         let (empty, given): (Vec<&str>, Vec<&str>) =
             pairs.partition(|pair| pair.split_once('=').is_none_or(|it| it.1.is_empty()));
         let mut names = empty.iter().map(|pair| pair.trim_end_matches('='));
-        if let Some(name) =
-            names.find(|name| !request.method().is_safe() || selection::NEVER_EMPTY.contains(name))
-        {
-            return ready(Err(selection::empty(name).into()));
+        if let Some(name) = names.find(|name| !request.method().is_safe() || NEVER_EMPTY.contains(name)) {
+            return ready(Err(empty_value(name).into()));
         }
         // One without `=` is still read, so that a misspelt name is refused.
         let given = [given, empty.into_iter().filter(|pair| !pair.contains('=')).collect()].concat();

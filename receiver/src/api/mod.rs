@@ -24,7 +24,7 @@ use crate::dashboard::{self, Dashboard};
 use crate::db::blocking;
 use crate::error::{ApiError, unknown_route};
 
-type Reply = Result<HttpResponse, ApiError>;
+type ApiResult = Result<HttpResponse, ApiError>;
 
 macro_rules! operations {
     ($($module:ident::$handler:ident),* $(,)?) => {
@@ -147,7 +147,7 @@ fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
 }
 
 /// A 200 whose JSON may be large, and so is written off the HTTP worker.
-async fn large_json(value: impl serde::Serialize + Send + 'static) -> Reply {
+async fn large_json(value: impl serde::Serialize + Send + 'static) -> ApiResult {
     let json = blocking(move || serde_json::to_vec(&value)).await?.map_err(ApiError::internal)?;
     Ok(HttpResponse::Ok().content_type("application/json").body(json))
 }

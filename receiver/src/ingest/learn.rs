@@ -4,7 +4,7 @@ use hookshelf_shared::model::{EndpointId, MASK, Secret};
 use hookshelf_shared::store::{PreparedArrival, Recorded};
 use serde_json::json;
 
-use crate::activity::Activity;
+use crate::activity::AuditDraft;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -28,7 +28,7 @@ pub async fn record_and_learn(
         after.endpoint.settings.learn_secret(secret);
         txn.save_routes(&[(Some(&before), &after)])?;
         let provider = after.endpoint.settings.provider.map_or("", |provider| provider.id);
-        let activity = Activity::by(&format!("{provider} handshake"), "endpoint.learn_secret");
+        let activity = AuditDraft::by(&format!("{provider} handshake"), "endpoint.learn_secret");
         activity.on_endpoint(&after.endpoint).save(txn, json!({ "secret": MASK }))?;
         Ok(recorded)
     });

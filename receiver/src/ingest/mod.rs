@@ -1,34 +1,28 @@
 //! `/in/…`: reads a request, checks it, stores it, and only then responds.
 
-mod cache;
 mod check;
 mod cors;
 mod learn;
 mod prepare;
 mod reply;
-mod tally;
-mod waiting;
 
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderValue;
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-pub use cache::{CachedEndpoint, EndpointCache};
 use check::Checked;
 pub use check::{FetchedKey, check, key_source};
 use hookshelf_shared::model::{DeliveryId, DestinationId, Payload, Reason, Status, Target, Time};
 use hookshelf_shared::store::Recorded;
 pub use prepare::prepare;
 use reply::Acknowledgement;
-pub use tally::IngestTally;
-pub use waiting::WaitingSenders;
 
 use crate::body::BodyReader;
 use crate::budget::Account;
 use crate::error::ApiError;
 use crate::origin::{headers_of, sender_address};
-use crate::state::State;
+use crate::state::{IngestOutcome, State};
 
 /// A request that the store has recorded: either saved as a delivery, or dropped for lack of room and only counted.
 pub struct Stored {
@@ -56,52 +50,48 @@ impl Stored {
         }
     }
 
-    fn outcome(&self) -> &'static str {
+    fn outcome(&self) -> IngestOutcome {
         match (self.id, self.checked.kept_back, &self.acknowledgement) {
-            (None, ..) => "dropped",
-            (_, Some(Reason::Handshake), _) => "handshake",
-            (_, Some(Reason::KeyUnavailable), _) => "unavailable",
-            (_, Some(_), _) => "refused",
-            (_, _, Some(Acknowledgement { status: Status::Duplicate, .. })) => "duplicate",
-            _ => "accepted",
+            (None, ..) => IngestOutcome::Dropped,
+            (_, Some(Reason::Handshake), _) => IngestOutcome::Handshake,
+            (_, Some(Reason::KeyUnavailable), _) => IngestOutcome::Unavailable,
+            (_, Some(_), _) => IngestOutcome::Refused,
+            (_, _, Some(Acknowledgement { status: Status::Duplicate, .. })) => IngestOutcome::Duplicate,
+            _ => IngestOutcome::Accepted,
         }
     }
 }
 
 struct Handled {
-    outcome: &'static str,
+    outcome: IngestOutcome,
     /// The response to send, unless the app's own response is awaited and arrives in time.
     response: HttpResponse,
-    awaited: Option<Awaited>,
-    allowed_origin: Option<HeaderValue>,
+    awaited: Option<ResponseWait>,
 }
 
 /// The app's response that the sender is to get instead, if it comes in time.
-struct Awaited {
+struct ResponseWait {
     id: DeliveryId,
     destination: DestinationId,
     within: Duration,
 }
 
-pub async fn receive(
-    state: Data<State>,
-    request: HttpRequest,
-    body: web::Payload,
-) -> Result<HttpResponse, ApiError> {
-    let started = Instant::now();
-    let result = respond(&state, &request, body).await;
+pub async fn receive(state: Data<State>, request: HttpRequest, body: web::Payload) -> HttpResponse {
+    let (started, mut allowed_origin) = (Instant::now(), None);
+    let result = respond(&state, &request, body, &mut allowed_origin).await;
     let outcome = match &result {
         Ok(handled) => handled.outcome,
-        Err(error) if error.status_code().is_server_error() => "unavailable",
+        Err(error) if error.status_code().is_server_error() => IngestOutcome::Unavailable,
         Err(error) => {
             // The path stays out of it, since a mistyped one may hold a secret.
             log::debug!("a request to /in was not stored: {error}");
-            "invalid"
+            IngestOutcome::Invalid
         }
     };
     state.ingest_tally.count(outcome, started.elapsed());
-    let Handled { mut response, awaited, allowed_origin, .. } = result?;
-    if let Some(Awaited { id, destination, within }) = awaited {
+    let (mut response, awaited) =
+        result.map_or_else(|error| (error.error_response(), None), |it| (it.response, it.awaited));
+    if let Some(ResponseWait { id, destination, within }) = awaited {
         let from_app = tokio::select! {
             from_app = state.waiting_senders.response(id, destination, (started + within).into()) => from_app,
             () = state.stop.requested() => None,
@@ -109,10 +99,16 @@ pub async fn receive(
         response = from_app.map_or(response, |from_app| reply::from_app(id, from_app));
     }
     allowed_origin.into_iter().for_each(|origin| cors::allow(&mut response, origin));
-    Ok(response)
+    response
 }
 
-async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Result<Handled, ApiError> {
+/// Sets `allowed_origin` as soon as the endpoint is known, so that a web page can read an error too.
+async fn respond(
+    state: &State,
+    request: &HttpRequest,
+    body: web::Payload,
+    allowed_origin: &mut Option<HeaderValue>,
+) -> Result<Handled, ApiError> {
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
@@ -120,10 +116,11 @@ async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Re
     loop {
         let cached = state.endpoints.get(&state.db, id).await?;
         let endpoint = &cached.route.endpoint;
+        *allowed_origin = cors::allowed_origin(&endpoint.settings, request);
         let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
         let body = reader.read(state, limit).await?;
         let headers = headers_of(request);
-        let head = Payload {
+        let without_body = Payload {
             method: request.method().to_string(),
             target: target.clone(),
             remote_address: sender_address(&state.settings, request, &headers)
@@ -133,7 +130,7 @@ async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Re
         };
         let memory = body.as_ref().and_then(|body| body.memory.clone());
         let (arrival, mut checked) =
-            prepare(state, &cached, head, body.map(|body| body.bytes), received_at).await?;
+            prepare(state, &cached, without_body, body.map(|body| body.bytes), received_at).await?;
         let recorded = match checked.learned_secret.take() {
             Some(secret) => learn::record_and_learn(state, id, arrival, secret).await?,
             None => state.db.record(arrival, memory).await?,
@@ -150,18 +147,12 @@ async fn respond(state: &State, request: &HttpRequest, body: web::Payload) -> Re
             state.provider_calls.confirm(id, url).await.map_err(unconfirmed)?;
         }
         let outcome = stored.outcome();
-        let responder = cached.route.responder().filter(|_| outcome == "accepted");
-        let awaited = stored.id.zip(responder).map(|(id, (destination, millis))| Awaited {
+        let responder = cached.route.responder().filter(|_| outcome == IngestOutcome::Accepted);
+        let awaited = stored.id.zip(responder).map(|(id, (destination, millis))| ResponseWait {
             id,
             destination: destination.id,
             within: Duration::from_millis(millis.into()),
         });
-        let allowed_origin = cors::allowed_origin(&endpoint.settings, request);
-        return Ok(Handled {
-            outcome,
-            awaited,
-            allowed_origin,
-            response: reply::to(stored, endpoint, limit),
-        });
+        return Ok(Handled { outcome, awaited, response: reply::to(stored, endpoint, limit) });
     }
 }

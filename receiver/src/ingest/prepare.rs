@@ -6,11 +6,11 @@ use bytes::Bytes;
 use hookshelf_shared::model::{Payload, Reason, Time};
 use hookshelf_shared::store::{Arrival, PreparedArrival};
 
-use super::CachedEndpoint;
 use super::check::{Checked, FetchedKey, check, key_source};
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::origin::called_url;
+use crate::state::CachedEndpoint;
 use crate::state::State;
 
 /// Hashing and compressing more than this, or applying more filter conditions, would hold up the
@@ -24,12 +24,12 @@ const LARGEST_COMPRESSED_FREELY: usize = 4 << 20;
 pub async fn prepare(
     state: &State,
     cached: &Arc<CachedEndpoint>,
-    head: Payload,
+    without_body: Payload,
     body: Option<Bytes>,
     received_at: Time,
 ) -> Result<(PreparedArrival, Checked), ApiError> {
     let is_too_large = body.is_none();
-    let payload = Payload { body: body.unwrap_or_default(), ..head };
+    let payload = Payload { body: body.unwrap_or_default(), ..without_body };
     let url = called_url(&state.settings, &payload);
     let key = fetch_key(state, cached, &payload, &url).await?;
     let work = move |cached: &CachedEndpoint, mut payload: Payload| {

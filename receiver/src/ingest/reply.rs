@@ -71,7 +71,7 @@ pub fn to(
 }
 
 pub fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppResponse) -> HttpResponse {
-    let mut builder = inert(status);
+    let mut builder = sandboxed(status);
     for (name, value) in headers.iter() {
         if let Ok(value) = HeaderValue::from_bytes(value) {
             builder.insert_header((name, value));
@@ -89,7 +89,7 @@ fn name_delivery(response: &mut HttpResponse, id: DeliveryId) {
 }
 
 fn fixed(reply: Reply, more_headers: &BTreeMap<String, String>) -> HttpResponse {
-    let mut response = inert(reply.status);
+    let mut response = sandboxed(reply.status);
     for header in reply.headers {
         response.insert_header(header);
     }
@@ -101,7 +101,7 @@ fn fixed(reply: Reply, more_headers: &BTreeMap<String, String>) -> HttpResponse 
 
 /// Starts a response that no browser will run. Its body may echo untrusted text, and it is served from the dashboard's
 /// origin.
-fn inert(status: u16) -> HttpResponseBuilder {
+fn sandboxed(status: u16) -> HttpResponseBuilder {
     let mut response = HttpResponse::build(StatusCode::from_u16(status).unwrap_or(StatusCode::OK));
     response
         .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

@@ -67,3 +67,8 @@ pub struct Preview {
     /// Why the script failed, with the line at fault if that is known.
     pub error: Option<String>,
 }
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RevealedSecret {
+    pub secret: String,
+}

@@ -118,10 +118,17 @@ impl<T> Default for Pointers<T> {
     }
 }
 
+/// The keys or indexes that a JSON Pointer names, unescaped.
+pub fn pointer_steps(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))
+}
+
 impl<T> Pointers<T> {
     pub fn add(&mut self, pointer: &str, label: T) {
-        let steps = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
-        steps.fold(self, |node, step| node.steps.entry(step).or_default()).labels.push(label);
+        pointer_steps(pointer)
+            .fold(self, |node, step| node.steps.entry(step).or_default())
+            .labels
+            .push(label);
     }
 
     /// [`Self::find`] for a request's body. A form counts as an object of its fields, and a field that holds JSON

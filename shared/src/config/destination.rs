@@ -10,7 +10,7 @@ use super::fields::Patch;
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
     DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
-    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Shorthand, Signing, Tls,
+    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Signing, SigningAndHold, Tls,
 };
 
 const MOST_DESTINATIONS: usize = 32;
@@ -159,14 +159,14 @@ pub(super) fn place_of(route: &Route, name: &str) -> Option<usize> {
 }
 
 /// The fields that an endpoint has too.
-pub(super) struct ShorthandFields {
+pub(super) struct SigningAndHoldFields {
     pub signing: Patch<Signing>,
     pub signing_secret: Patch<Secret>,
     pub hold_when_down: Patch<bool>,
 }
 
-impl ShorthandFields {
-    pub fn apply(self, shorthand: &mut Shorthand) -> Result<(), Invalid> {
+impl SigningAndHoldFields {
+    pub fn apply(self, shorthand: &mut SigningAndHold) -> Result<(), Invalid> {
         self.signing.apply_or_default(&mut shorthand.signing);
         self.hold_when_down.apply_or_default(&mut shorthand.hold_when_down);
         self.signing_secret.apply_secret("signingSecret", &mut shorthand.signing_secret)
@@ -227,7 +227,7 @@ impl DestinationFields {
         self.title_case_headers.apply_or_default(&mut settings.title_case_headers);
         self.transform.apply(&mut settings.transform);
         let Self { signing, signing_secret, hold_when_down, .. } = self;
-        ShorthandFields { signing, signing_secret, hold_when_down }.apply(&mut settings.shorthand)
+        SigningAndHoldFields { signing, signing_secret, hold_when_down }.apply(&mut settings.shorthand)
     }
 }
 

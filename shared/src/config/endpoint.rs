@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::destination::{ShorthandFields, check_readable, place_of, put_destination};
+use super::destination::{SigningAndHoldFields, check_readable, place_of, put_destination};
 use super::fields::Patch;
 use super::{ConfigError, UNSAVED_ENDPOINT};
 use crate::model::{
@@ -119,7 +119,7 @@ pub(super) fn blank_route(id: EndpointId) -> Route {
 pub(super) struct ForDestinations {
     respond_from: Patch<RespondFrom>,
     url: Patch<DestinationUrl>,
-    shorthand: ShorthandFields,
+    shorthand: SigningAndHoldFields,
 }
 
 impl EndpointFields {
@@ -152,7 +152,7 @@ impl EndpointFields {
         Ok(ForDestinations {
             respond_from,
             url,
-            shorthand: ShorthandFields { signing, signing_secret, hold_when_down },
+            shorthand: SigningAndHoldFields { signing, signing_secret, hold_when_down },
         })
     }
 }

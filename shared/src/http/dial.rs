@@ -11,7 +11,7 @@ use tokio_rustls::TlsConnector;
 
 use super::error::DialError;
 use super::wire::Wire;
-use super::{head, tls};
+use super::{response_headers, tls};
 use crate::model::{DestinationUrl, Invalid, Tls};
 use crate::settings::Egress;
 
@@ -56,7 +56,7 @@ impl Dialer {
             }
         };
         if transport != Transport::Tls {
-            return Ok(Wire::new(stream, false));
+            return Ok(Wire::new(stream));
         }
         match self.connector.get_or_init(|| tls::connector(&self.tls)) {
             Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await,
@@ -109,11 +109,11 @@ async fn open_tunnel(stream: &mut TcpStream, proxy: &DestinationUrl, socket: &st
     stream.write_all(request.as_bytes()).await.map_err(broken)?;
     // The app says nothing before it is spoken to, so all that comes now is the proxy's.
     let mut response = Vec::new();
-    while head::length(&response).is_none()
+    while response_headers::length(&response).is_none()
         && response.len() < LONGEST_PROXY_RESPONSE
         && stream.read_buf(&mut response).await.map_err(broken)? > 0
     {}
-    match head::status(&response) {
+    match response_headers::status(&response) {
         Some(200..300) => Ok(()),
         Some(407) => Err(DialError::ProxyPassword),
         Some(status) => Err(DialError::ProxyRefused(status)),

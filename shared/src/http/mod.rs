@@ -4,7 +4,7 @@ mod client;
 mod dial;
 mod error;
 mod fetch;
-mod head;
+mod response_headers;
 mod send;
 mod tls;
 mod trust;

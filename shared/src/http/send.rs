@@ -47,7 +47,7 @@ struct Received {
 }
 
 /// Why there is no response, and what that calls for.
-struct Fault(Verdict, String);
+struct SendFailure(Verdict, String);
 
 impl Sender {
     pub fn new(egress: Egress) -> Self {
@@ -66,12 +66,12 @@ impl Sender {
         timeout: Duration,
     ) -> (Report, Option<AppResponse>) {
         let (started, is_outdated) = (Instant::now(), outbound.is_outdated);
-        let is_proxied =
-            self.egress.proxies.choose(&outbound.url.socket(), outbound.url.is_https()).is_some();
+        let is_https = outbound.url.is_https();
+        let is_proxied = self.egress.proxies.choose(&outbound.url.socket(), is_https).is_some();
         let Received { status, headers, body, is_whole } =
             match self.exchange(outbound, options, timeout).await {
                 Ok(response) => response,
-                Err(Fault(verdict, error)) => {
+                Err(SendFailure(verdict, error)) => {
                     return (
                         Report { duration: started.elapsed(), ..Report::unsent(verdict, Some(error)) },
                         None,
@@ -86,7 +86,7 @@ impl Sender {
             }
             // When a client certificate is missing or bad, nginx completes the TLS handshake and then responds with
             // these words.
-            400 if memchr::memmem::find(&body, b"SSL certificate").is_some() => {
+            400 if is_https && memchr::memmem::find(&body, b"SSL certificate").is_some() => {
                 error = Some(CLIENT_CERTIFICATE.into())
             }
             400..500 if is_outdated && verdict == Verdict::Failed => {
@@ -126,9 +126,9 @@ impl Sender {
         outbound: Outbound,
         options: &SendOptions,
         timeout: Duration,
-    ) -> Result<Received, Fault> {
+    ) -> Result<Received, SendFailure> {
         let deadline = Instant::now() + timeout;
-        let request = self.request(&outbound, options).map_err(|error| Fault::unsendable(&error))?;
+        let request = self.request(&outbound, options).map_err(|error| SendFailure::unsendable(&error))?;
         let is_bodyless = outbound.body.is_empty() && matches!(outbound.method.as_str(), "GET" | "HEAD");
         let sending = if is_bodyless {
             request.send_body(awc::body::None::new())
@@ -142,7 +142,8 @@ impl Sender {
                 stream::iter((0..length).step_by(PIECE_BYTES).map(piece)),
             ))
         };
-        let mut response = timeout_at(deadline, sending).await.map_err(|_| Fault::timeout(timeout))??;
+        let mut response =
+            timeout_at(deadline, sending).await.map_err(|_| SendFailure::timeout(timeout))??;
 
         let (mut body, mut is_whole) = (Vec::new(), false);
         let (wanted, deadline) = if options.keeps_response {
@@ -185,7 +186,7 @@ impl Sender {
     }
 }
 
-impl Fault {
+impl SendFailure {
     fn retry(error: String) -> Self {
         Self(Verdict::Retry { after: None }, error)
     }
@@ -208,7 +209,11 @@ impl Fault {
     }
 }
 
-impl From<SendRequestError> for Fault {
+fn is_about_client_certificate(error: &std::io::Error) -> bool {
+    matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(DialError::ClientCertificate))
+}
+
+impl From<SendRequestError> for SendFailure {
     fn from(error: SendRequestError) -> Self {
         let broken = |cause: &dyn std::fmt::Display| {
             Self::retry(format!(
@@ -225,7 +230,7 @@ impl From<SendRequestError> for Fault {
             },
             SendRequestError::Connect(ConnectError::Disconnected) => broken(&"the app closed it"),
             SendRequestError::Response(error) => match std::error::Error::source(&error) {
-                Some(cause) if cause.to_string() == CLIENT_CERTIFICATE => {
+                Some(cause) if cause.downcast_ref().is_some_and(is_about_client_certificate) => {
                     Self::retry(CLIENT_CERTIFICATE.into())
                 }
                 Some(cause) if cause.is::<std::io::Error>() => broken(&cause),
@@ -233,7 +238,7 @@ impl From<SendRequestError> for Fault {
                     "The response is not valid HTTP ({error}). Check the port, and whether it needs https://."
                 )),
             },
-            SendRequestError::Send(error) if error.to_string() == CLIENT_CERTIFICATE => {
+            SendRequestError::Send(error) if is_about_client_certificate(&error) => {
                 Self::retry(error.to_string())
             }
             error => broken(&error),

@@ -16,7 +16,7 @@ use x509_cert::Certificate;
 use x509_cert::der::{Decode, Encode};
 
 use super::error::DialError;
-use super::trust::{Trusted, Verifier};
+use super::trust::{CertificateVerifier, Trusted};
 use super::wire::Wire;
 use crate::model::{Invalid, Tls};
 
@@ -118,7 +118,8 @@ pub fn check_tls(tls: &Tls) -> Result<(), Invalid> {
 
 pub fn connector(tls: &Tls) -> Result<TlsConnector, Invalid> {
     let trusted = [SYSTEM.clone(), Trusted::new(own_authorities(tls)?)];
-    let verifier = Verifier::new(trusted, tls.insecure, PROVIDER.signature_verification_algorithms);
+    let verifier =
+        CertificateVerifier::new(trusted, tls.insecure, PROVIDER.signature_verification_algorithms);
     let config = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring has ciphers for the default versions")
@@ -138,9 +139,11 @@ pub async fn shake_hands(connector: &TlsConnector, host: &str, stream: TcpStream
             Some(rustls::Error::InvalidCertificate(_))
         )
     };
-    match WAS_ASKED.scope(Cell::new(false), handshake).await {
-        (Ok(stream), was_asked) => Ok(Wire::new(stream, was_asked)),
-        (Err(error), true) if !is_about_the_app(&error) => Err(DialError::ClientCertificate),
-        (Err(error), _) => Err(DialError::Tls(error)),
+    let (result, was_asked) = WAS_ASKED.scope(Cell::new(false), handshake).await;
+    match result {
+        Ok(stream) if was_asked => Ok(Wire::new(stream).awaiting_admission()),
+        Ok(stream) => Ok(Wire::new(stream)),
+        Err(error) if was_asked && !is_about_the_app(&error) => Err(DialError::ClientCertificate),
+        Err(error) => Err(DialError::Tls(error)),
     }
 }

@@ -14,7 +14,7 @@ use x509_cert::der::oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_N
 use x509_cert::{Certificate, TbsCertificate};
 
 #[derive(Debug)]
-pub struct Verifier {
+pub struct CertificateVerifier {
     /// The system's, and the destination's own.
     trusted: [Arc<Trusted>; 2],
     is_insecure: bool,
@@ -58,13 +58,13 @@ fn has_name_in_subject(fields: &TbsCertificate, name: &ServerName<'_>) -> bool {
         })
 }
 
-impl Verifier {
+impl CertificateVerifier {
     pub fn new(trusted: [Arc<Trusted>; 2], is_insecure: bool, algorithms: WebPkiSupportedAlgorithms) -> Self {
         Self { trusted, is_insecure, algorithms }
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

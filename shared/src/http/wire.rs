@@ -12,9 +12,9 @@ use actix_rt::net::{ActixStream, Ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::error::DialError;
-use super::head::{self, Head};
+use super::response_headers::{self, ResponseHeaders};
 
-const LARGEST_HEAD: usize = 128 << 10;
+const MAX_HEADER_BYTES: usize = 128 << 10;
 /// Where the minor version stands in `HTTP/1.1`.
 const MINOR_VERSION_AT: usize = 7;
 
@@ -34,39 +34,40 @@ pub struct Wire {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    AwaitingHead,
+    AwaitingHeaders,
     /// The buffer starts with the final response's headers. With `None` it starts with something else, which awc will
     /// report as an error.
-    HasHead(Option<Head>),
+    HasHeaders(Option<ResponseHeaders>),
     Relaying,
 }
 
 impl Wire {
-    /// `was_asked_for_certificate` says that the TLS handshake had the app's request for a client certificate.
-    pub fn new(
-        stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-        was_asked_for_certificate: bool,
-    ) -> Self {
-        let (stream, awaits_admission) = (Box::new(stream), was_asked_for_certificate);
-        Self { stream, buffer: Vec::new(), state: State::Relaying, cut_short: false, awaits_admission }
+    pub fn new(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
+        let stream = Box::new(stream);
+        Self { stream, buffer: Vec::new(), state: State::Relaying, cut_short: false, awaits_admission: false }
+    }
+
+    /// For a TLS connection on which the app asked for a client certificate.
+    pub fn awaiting_admission(self) -> Self {
+        Self { awaits_admission: true, ..self }
     }
 
     /// Skips any 1xx responses, and reads until the final response's headers are in the buffer.
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.state == State::AwaitingHead {
-            let length = head::length(&self.buffer);
+    fn poll_headers(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.state == State::AwaitingHeaders {
+            let length = response_headers::length(&self.buffer);
             let may_be_http =
                 self.buffer.trim_ascii_start().iter().zip(b"HTTP/").all(|(byte, expected)| byte == expected);
-            if length.is_none() && may_be_http && self.buffer.len() < LARGEST_HEAD {
+            if length.is_none() && may_be_http && self.buffer.len() < MAX_HEADER_BYTES {
                 ready!(self.poll_more(cx))?;
                 continue;
             }
-            match Head::parse(&self.buffer).or_else(|| self.repair(length?)) {
-                Some(Head { status: 101, .. }) => {
+            match ResponseHeaders::parse(&self.buffer).or_else(|| self.repair(length?)) {
+                Some(ResponseHeaders { status: 101, .. }) => {
                     return Poll::Ready(Err(io::Error::other("it switched protocols with status 101")));
                 }
-                Some(Head { status: 100..200, length, .. }) => drop(self.buffer.drain(..length)),
-                head => self.state = State::HasHead(head),
+                Some(ResponseHeaders { status: 100..200, length, .. }) => drop(self.buffer.drain(..length)),
+                head => self.state = State::HasHeaders(head),
             }
         }
         Poll::Ready(Ok(()))
@@ -80,20 +81,20 @@ impl Wire {
             return Poll::Ready(Err(io::Error::other(DialError::ClientCertificate)));
         }
         if chunk.filled().is_empty() && result.is_ok() {
-            self.state = State::HasHead(None);
+            self.state = State::HasHeaders(None);
         }
         self.awaits_admission = false;
         self.buffer.extend_from_slice(chunk.filled());
         Poll::Ready(result)
     }
 
-    fn repair(&mut self, length: usize) -> Option<Head> {
-        let repaired = head::repair(&self.buffer[..length])?;
+    fn repair(&mut self, length: usize) -> Option<ResponseHeaders> {
+        let repaired = response_headers::repair(&self.buffer[..length])?;
         self.buffer.splice(..length, repaired);
-        Head::parse(&self.buffer)
+        ResponseHeaders::parse(&self.buffer)
     }
 
-    fn adjust(&mut self, head: Head) {
+    fn adjust(&mut self, head: ResponseHeaders) {
         if head.ends_with_connection && self.buffer.starts_with(b"HTTP/") {
             self.buffer[MINOR_VERSION_AT] = b'0';
         }
@@ -117,9 +118,9 @@ impl Wire {
                 Poll::Ready(Ok(written)) => return Poll::Ready(Ok(written)),
                 Poll::Ready(Err(_)) => {}
                 Poll::Pending => {
-                    ready!(self.poll_head(cx))?;
+                    ready!(self.poll_headers(cx))?;
                     // A server that accepts early may still want the whole body.
-                    if !matches!(self.state, State::HasHead(Some(Head { status: 300.., .. }))) {
+                    if !matches!(self.state, State::HasHeaders(Some(ResponseHeaders { status: 300.., .. }))) {
                         return Poll::Pending;
                     }
                 }
@@ -133,8 +134,8 @@ impl Wire {
 impl AsyncRead for Wire {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        ready!(this.poll_head(cx))?;
-        if let State::HasHead(Some(head)) = std::mem::replace(&mut this.state, State::Relaying) {
+        ready!(this.poll_headers(cx))?;
+        if let State::HasHeaders(Some(head)) = std::mem::replace(&mut this.state, State::Relaying) {
             this.adjust(head);
         }
         if this.buffer.is_empty() {
@@ -150,7 +151,7 @@ impl AsyncWrite for Wire {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         if this.state == State::Relaying {
-            this.state = State::AwaitingHead;
+            this.state = State::AwaitingHeaders;
         }
         this.write_with(cx, bytes.len(), |stream, cx| stream.poll_write(cx, bytes))
     }

@@ -30,6 +30,12 @@ pub enum Verdict {
     },
 }
 
+impl Verdict {
+    /// For a fault of hookshelf's own that kept the request from being sent. It is retried by the usual policy, and is
+    /// no sign that the app is down.
+    pub(crate) const RETRY_UNSENT: Self = Self::Retry { after: Some(Duration::ZERO) };
+}
+
 /// What a forwarder saw of an attempt that it made.
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -59,7 +65,10 @@ impl Report {
 
     /// A connection fault, a timeout, or a proxy's word that nothing is behind it.
     pub(crate) fn shows_app_down(&self) -> bool {
-        matches!((self.verdict, self.status_code), (Verdict::Retry { .. }, None | Some(502..=504)))
+        matches!(
+            (self.verdict, self.status_code),
+            (Verdict::Retry { after: None }, None) | (Verdict::Retry { .. }, Some(502..=504))
+        )
     }
 }
 

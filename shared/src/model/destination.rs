@@ -58,7 +58,7 @@ pub struct DestinationSettings {
     pub max_concurrency: Option<usize>,
     pub max_per_second: Option<f64>,
     pub ordered: bool,
-    pub shorthand: Shorthand,
+    pub shorthand: SigningAndHold,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,14 +101,17 @@ pub enum DestinationState {
 /// The settings of a destination that its endpoint offers too, for the one named `default`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct Shorthand {
+pub struct SigningAndHold {
     pub signing: Signing,
     #[serde(serialize_with = "Secret::store")]
     pub signing_secret: Option<Secret>,
     pub hold_when_down: bool,
 }
 
-impl Shorthand {
+/// The name under which [`SigningAndHold`] was released.
+pub type Shorthand = SigningAndHold;
+
+impl SigningAndHold {
     pub fn check(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
         endpoint.check_signing(Some(self.signing))?;
         let Some(secret) = &self.signing_secret else { return Ok(()) };
@@ -249,10 +252,12 @@ impl Destination {
     }
 
     pub fn state(&self) -> DestinationState {
-        match (self.settings.paused, self.progress.is_down()) {
-            (true, _) => DestinationState::Paused,
-            (false, true) => DestinationState::Down,
-            (false, false) => DestinationState::Active,
+        if self.settings.paused {
+            DestinationState::Paused
+        } else if self.progress.is_down() {
+            DestinationState::Down
+        } else {
+            DestinationState::Active
         }
     }
 

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::response::check_response_headers;
 use super::{
     AllowedAddresses, CustomResponse, EndpointId, EndpointKey, FixedResponse, Invalid, LARGEST_BODY,
-    RetryPolicy, Secret, Shorthand, Time, check_range,
+    RetryPolicy, Secret, SigningAndHold, Time, check_range,
 };
 use crate::signature::{CustomScheme, Provider, Reply, SchemeSettings};
 
@@ -67,7 +67,7 @@ pub struct EndpointSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention_seconds: Option<u32>,
     /// Kept here while there is no `default` destination, which takes them over once there is.
-    pub for_default: Shorthand,
+    pub for_default: SigningAndHold,
 }
 
 /// What to do with an event id that was seen before.

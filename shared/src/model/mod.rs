@@ -31,6 +31,7 @@ pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, Shorthand,
+    SigningAndHold,
 };
 pub use destination_url::DestinationUrl;
 pub(crate) use destination_url::has_dot_segment;

@@ -63,10 +63,13 @@ impl Route {
 }
 
 fn tls_warning(Destination { name, settings, .. }: &Destination) -> Option<String> {
-    let problem = match (settings.url.as_ref()?.is_https(), settings.tls.as_ref()?.insecure) {
-        (false, _) => "has tls settings, which have no effect until its URL starts with https://",
-        (true, true) => "has tls.insecure, so anyone on the way can read its deliveries. Give tls.ca instead",
-        (true, false) => return None,
+    let (url, tls) = (settings.url.as_ref()?, settings.tls.as_ref()?);
+    let problem = if !url.is_https() {
+        "has tls settings, which have no effect until its URL starts with https://"
+    } else if tls.insecure {
+        "has tls.insecure, so anyone on the way can read its deliveries. Give tls.ca instead"
+    } else {
+        return None;
     };
     Some(format!("The destination {} {problem}.", name.as_deref()?))
 }

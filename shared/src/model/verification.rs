@@ -94,7 +94,9 @@ impl EndpointSettings {
         let refuse = |field: &str, problem: &str| Err(Invalid::new(field, problem));
         let scheme = self.whole_scheme();
         match (self.provider, &self.secret) {
-            (None, Some(_)) => refuse("provider", "is needed with a secret; to verify nothing, clear both"),
+            (None, Some(_)) => {
+                refuse("provider", "is needed with a secret. To turn verification off, remove the secret too")
+            }
             (_, None) if self.previous_secret.is_some() => {
                 refuse("previousSecret", "needs a provider and a secret")
             }
@@ -105,8 +107,8 @@ impl EndpointSettings {
             (None, None) => Ok(()),
             (Some(provider), None) if provider.needs_secret() && !self.awaiting_secret => {
                 let problem = format!(
-                    "is needed with a provider; to verify nothing, clear both, and to give it later, set \
-                     awaitingSecret. {}",
+                    "is needed with a provider. If you do not have it yet, set awaitingSecret. To turn \
+                     verification off, remove the provider too. Where to find the secret: {}",
                     provider.secret_hint
                 );
                 refuse("secret", &problem)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::rewrite::describe;
-use super::trust::Signature;
+use super::trust::SignatureState;
 use super::{Outbound, Rewritten, SendOptions, Trust};
 use crate::model::{
     DeliveryId, Destination, DestinationSettings, DestinationUrl, Endpoint, Lease, Payload, SentRequest,
@@ -88,7 +88,7 @@ impl Claim {
     pub(crate) fn rewritten_outbound(&self, mut rewritten: Rewritten, now: Time) -> (Outbound, SentRequest) {
         let unsigned = rewritten.payload.headers.clone();
         let signature = self.sign(&mut rewritten.payload, now);
-        if signature != Signature::Renewed {
+        if signature != SignatureState::Renewed {
             rewritten.drop_void_signatures();
         }
         let outbound = self.finish(rewritten.payload, signature);
@@ -104,12 +104,12 @@ impl Claim {
         (outbound, sent)
     }
 
-    fn sign(&self, payload: &mut Payload, now: Time) -> Signature {
+    fn sign(&self, payload: &mut Payload, now: Time) -> SignatureState {
         let Recipient { endpoint, destination, url } = &*self.recipient;
         self.trust.sign(payload, url, &endpoint.settings, &destination.settings, now)
     }
 
-    fn finish(&self, mut payload: Payload, signature: Signature) -> Outbound {
+    fn finish(&self, mut payload: Payload, signature: SignatureState) -> Outbound {
         let Recipient { endpoint, destination, url } = &*self.recipient;
         if destination.settings.owner.is_some() {
             payload.headers = payload.headers.masked().collect();
@@ -117,7 +117,7 @@ impl Claim {
         }
         let url = if self.sends_credentials() { url.clone() } else { url.without_credentials() };
         let mut outbound = Outbound::new(payload, url, self.lease.delivery, self.lease.attempt);
-        outbound.is_outdated = signature == Signature::Outdated;
+        outbound.is_outdated = signature == SignatureState::Outdated;
         self.trust.add_headers(&mut outbound.headers, &endpoint.settings, &destination.settings);
         outbound
     }

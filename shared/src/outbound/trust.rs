@@ -24,7 +24,7 @@ const ABOUT_THE_URL: [&str; 12] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Signature {
+pub(super) enum SignatureState {
     Renewed,
     Kept,
     /// The original signature was kept although the scheme allows re-signing, and an app that verifies will refuse it.
@@ -109,7 +109,7 @@ impl Trust {
         destination: &DestinationSettings,
         now: Time,
     ) -> bool {
-        self.sign(payload, url, endpoint, destination, now) == Signature::Outdated
+        self.sign(payload, url, endpoint, destination, now) == SignatureState::Outdated
     }
 
     pub(super) fn sign(
@@ -119,9 +119,9 @@ impl Trust {
         endpoint: &EndpointSettings,
         destination: &DestinationSettings,
         now: Time,
-    ) -> Signature {
+    ) -> SignatureState {
         let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else {
-            return Signature::Kept;
+            return SignatureState::Kept;
         };
         let url = url_to_sign(url, destination, &payload.target);
         let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
@@ -130,13 +130,13 @@ impl Trust {
         let signer = destination.signer(endpoint).filter(|_| refreshes && verifier.has_sound_time(&request));
         let Some(headers) = signer.and_then(|signer| signer.sign(&request, now)) else {
             let is_outdated = verifier.signs_url() || verifier.is_stale(&request, now);
-            return if is_outdated { Signature::Outdated } else { Signature::Kept };
+            return if is_outdated { SignatureState::Outdated } else { SignatureState::Kept };
         };
         payload.headers = headers;
         if verifier.signs_url() {
             payload.headers.retain(|name| !ABOUT_THE_URL.contains(&name));
         }
-        Signature::Renewed
+        SignatureState::Renewed
     }
 
     /// Whether the delivery may be sent with a stored destination's credentials. It must have verified, or have been

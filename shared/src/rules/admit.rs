@@ -115,10 +115,12 @@ pub fn admit(
         .and_then(|history| Some((history, history.owner?)))
         .filter(|(_, owner)| owner.covers(arrived_at, ttl, now));
     let Some((history, owner)) = earlier else {
-        let admission = match (recipients.is_empty(), destinations.is_empty()) {
-            (false, _) => Admission::Forwarded(recipients),
-            (true, true) => Admission::Captured(Reason::NoDestination),
-            (true, false) => Admission::Captured(Reason::Filtered),
+        let admission = if !recipients.is_empty() {
+            Admission::Forwarded(recipients)
+        } else if destinations.is_empty() {
+            Admission::Captured(Reason::NoDestination)
+        } else {
+            Admission::Captured(Reason::Filtered)
         };
         return Decision { admission, resolves: None };
     };

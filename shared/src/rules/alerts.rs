@@ -8,9 +8,9 @@ use crate::model::{Alert, AlertKind, FailureKey, Time};
 
 /// A `missed` or `refused` alert waits this long before its first message, because more failures usually follow and
 /// the message should count them.
-const GATHERING: Duration = Duration::from_secs(2);
+const FIRST_MESSAGE_DELAY: Duration = Duration::from_secs(2);
 /// A `no_forwarder` alert waits this long, so that restarting a forwarder raises none.
-const RESTART: Duration = Duration::from_secs(5);
+const FORWARDER_RESTART_GRACE: Duration = Duration::from_secs(5);
 const BETWEEN_NEW_GROUPS: Duration = Duration::from_secs(15 * 60);
 /// The shortest time between two `refused` messages to the chat. It is long because anyone can cause a refusal.
 const BETWEEN_REFUSALS: Duration = Duration::from_secs(60 * 60);
@@ -28,7 +28,7 @@ pub struct Condition {
 /// What is remembered of one alert.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct AlertRecord {
     /// As it was when it was first noticed.
     pub alert: Alert,
     pub all_clear: String,
@@ -50,7 +50,7 @@ pub struct Audience {
     pub chat: bool,
 }
 
-impl Record {
+impl AlertRecord {
     pub fn new(condition: &Condition) -> Self {
         let (noticed_at, cleared_at, is_logged, is_sent, sent_at, groups) = Default::default();
         let Condition { alert, all_clear, .. } = condition.clone();
@@ -69,21 +69,19 @@ impl Record {
         self.cleared_at = None;
         self.groups.retain(|group| condition.groups.contains(group));
         let delay = match self.alert.kind {
-            AlertKind::Missed | AlertKind::Refused => GATHERING,
-            AlertKind::NoForwarder => RESTART,
+            AlertKind::Missed | AlertKind::Refused => FIRST_MESSAGE_DELAY,
+            AlertKind::NoForwarder => FORWARDER_RESTART_GRACE,
             _ => Duration::ZERO,
         };
         if !self.is_logged && self.noticed_at.is_some_and(|noticed_at| now.distance(noticed_at) < delay) {
             return Audience::default();
         }
-        let chat = has_chat
-            && match (self.is_sent, self.alert.kind) {
-                (true, _) => {
-                    self.groups.len() < condition.groups.len() && self.has_rested(BETWEEN_NEW_GROUPS, now)
-                }
-                (false, AlertKind::Refused) => self.has_rested(BETWEEN_REFUSALS, now),
-                (false, _) => true,
-            };
+        let is_worth_a_message = if self.is_sent {
+            self.groups.len() < condition.groups.len() && self.has_rested(BETWEEN_NEW_GROUPS, now)
+        } else {
+            self.alert.kind != AlertKind::Refused || self.has_rested(BETWEEN_REFUSALS, now)
+        };
+        let chat = has_chat && is_worth_a_message;
         if chat {
             (self.is_sent, self.sent_at, self.groups) = (true, Some(now), condition.groups.clone());
         }

@@ -19,7 +19,7 @@ const DATE_WORDS: &str = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Ju
 
 /// Extracts the line of a response that best explains the error, without control characters. Returns `None` if the
 /// response has no text.
-pub fn telling_line(response: &str) -> Option<String> {
+pub fn error_line(response: &str) -> Option<String> {
     let text = response.trim_start_matches('\u{feff}').trim();
     let line = if looks_like_json(text.as_bytes()) {
         json_error(text).or_else(|| Some(text.into()))
@@ -107,13 +107,13 @@ fn is_generic(line: &str) -> bool {
 }
 
 /// The line's words, with one `#` in place of each run of ids, numbers, times and email addresses.
-pub fn without_particulars(line: &str) -> String {
+pub fn without_variable_parts(line: &str) -> String {
     let is_in_word = |c: char| c.is_alphanumeric() || "_-@+".contains(c);
     let mut words: Vec<&str> = Vec::new();
     let spaced = line.split(|c: char| !is_in_word(c) && c != '.');
     // Dots separate words, except in an email address.
     for word in spaced.flat_map(|word| word.splitn(if word.contains('@') { 1 } else { usize::MAX }, '.')) {
-        let word = if is_particular(word) { "#" } else { word };
+        let word = if is_variable_part(word) { "#" } else { word };
         if !word.is_empty() && (word != "#" || words.last() != Some(&"#")) {
             words.push(word);
         }
@@ -121,7 +121,7 @@ pub fn without_particulars(line: &str) -> String {
     words.join(" ")
 }
 
-fn is_particular(word: &str) -> bool {
+fn is_variable_part(word: &str) -> bool {
     // Such as Stripe's `cus_NffrFeUfNVkRib`, which need have no digit.
     let is_prefixed_id = word.split_once(['_', '-']).is_some_and(|(prefix, rest)| {
         prefix.chars().all(char::is_lowercase) && rest.len() >= 6 && rest.contains(char::is_uppercase)

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::cause::without_particulars;
+use super::cause::without_variable_parts;
 use super::rows::DeliveryState;
 use crate::model::{DestinationId, FailureKey};
 
@@ -18,7 +18,8 @@ pub struct Cause<'a> {
 
 /// The destinations whose misses leave this delivery unresolved.
 pub fn missed_by(delivery: &DeliveryState) -> Vec<DestinationId> {
-    let owed = delivery.deciding_forwards().filter(|forward| delivery.row.is_unresolved && forward.is_owed());
+    let owed =
+        delivery.deciding_forwards().filter(|forward| delivery.row.is_unresolved && forward.is_dead_letter());
     owed.map(|forward| forward.key.destination).collect()
 }
 
@@ -27,7 +28,7 @@ pub fn missed_by(delivery: &DeliveryState) -> Vec<DestinationId> {
 pub fn join_group(cause: &Cause<'_>, groups: &mut Vec<FailureKey>) -> FailureKey {
     let Cause { destination, event_type, status_code, message } = *cause;
     let own =
-        key_of(&format!("{destination} {status_code:?} {event_type:?} {}", without_particulars(message)));
+        key_of(&format!("{destination} {status_code:?} {event_type:?} {}", without_variable_parts(message)));
     let key = if groups.len() < MOST_GROUPS || groups.contains(&own) {
         own
     } else {

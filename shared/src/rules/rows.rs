@@ -71,7 +71,7 @@ impl ForwardRow {
     }
 
     /// Whether it failed or died, and nothing has made up for that. Nothing is owed to a one-off URL.
-    pub fn is_owed(&self) -> bool {
+    pub fn is_dead_letter(&self) -> bool {
         self.status.is_missed() && !self.is_replayed && !self.role.is_one_off
     }
 

@@ -17,7 +17,7 @@ pub const SMALLEST_CLOCK_STEP: Duration = Duration::from_secs(1);
 
 /// How many forwards to read from the front of each of a destination's queues.
 #[derive(Clone, Copy, Debug)]
-pub struct Depths {
+pub struct QueueDepths {
     pub destination: DestinationId,
     pub untried: usize,
     pub leased: usize,
@@ -27,7 +27,7 @@ pub struct Depths {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Fronts {
+pub struct QueueFronts {
     /// In order of arrival.
     pub untried: Vec<ForwardRow>,
     /// The lease that ends soonest comes first.
@@ -46,7 +46,7 @@ pub struct Schedule {
     pub open_at: Option<Time>,
 }
 
-impl Depths {
+impl QueueDepths {
     /// What [`schedule`] needs, and what [`due_forwards`] needs to find up to `count`.
     pub fn to_start(destination: &Destination, count: usize) -> Self {
         let count = count.min(destination.concurrency().unwrap_or(count));
@@ -59,13 +59,13 @@ impl Depths {
         Self { destination, untried: 0, leased: count, retries: 0, retries_by_arrival: false }
     }
 
-    /// The oldest forwards of each queue, for [`Fronts::idle`].
+    /// The oldest forwards of each queue, for [`QueueFronts::idle`].
     pub fn oldest(destination: DestinationId, count: usize) -> Self {
         Self { destination, untried: count, leased: count, retries: count, retries_by_arrival: true }
     }
 }
 
-impl Fronts {
+impl QueueFronts {
     pub fn all(&self) -> impl Iterator<Item = ForwardRow> {
         self.leased.iter().chain(&self.untried).chain(&self.retries).copied()
     }
@@ -95,7 +95,7 @@ fn is_stopped(destination: &Destination) -> bool {
     destination.deleted || destination.settings.paused
 }
 
-pub fn schedule(destination: &Destination, fronts: &Fronts, now: Time) -> Schedule {
+pub fn schedule(destination: &Destination, fronts: &QueueFronts, now: Time) -> Schedule {
     if is_stopped(destination) {
         return Schedule::default();
     }
@@ -112,7 +112,12 @@ pub fn schedule(destination: &Destination, fronts: &Fronts, now: Time) -> Schedu
 }
 
 /// Up to `count` forwards that may start now, in order, as far as anything but the rate goes.
-pub fn due_forwards(destination: &Destination, fronts: &Fronts, count: usize, now: Time) -> Vec<ForwardRow> {
+pub fn due_forwards(
+    destination: &Destination,
+    fronts: &QueueFronts,
+    count: usize,
+    now: Time,
+) -> Vec<ForwardRow> {
     let is_down = destination.progress.is_down();
     if is_stopped(destination) || (is_down && destination.progress.next_probe_at > now) {
         return Vec::new();

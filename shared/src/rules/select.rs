@@ -181,7 +181,7 @@ impl Selection {
             .forwards
             .iter()
             .filter(|it| self.missed_by.is_none_or(|only| only == it.key.destination));
-        forwards.copied().filter(move |it| it.is_owed() && (takes_all || is_asked_for(it)))
+        forwards.copied().filter(move |it| it.is_dead_letter() && (takes_all || is_asked_for(it)))
     }
 
     /// Chooses where a dead letter is replayed to. If the destination that missed it was deleted, it
@@ -217,7 +217,7 @@ impl Selection {
 
     /// Chooses where a delivered or captured delivery is replayed to: every destination whose filter takes it, except
     /// those to which an earlier bulk replay of this status has sent the event.
-    pub(crate) fn targets_of_refill(
+    pub(crate) fn targets_of_backfill(
         &self,
         route: &Route,
         filtered_out: &[DestinationId],

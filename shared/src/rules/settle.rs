@@ -38,10 +38,10 @@ pub fn settle(
     let progress = &mut destination.progress;
     // A request that the script cancelled or failed on never reached the app. It says nothing about the app, so the
     // fault count stays and the next probe may go at once.
-    let was_kept_back =
+    let was_stopped_by_script =
         destination.settings.transform.is_some() && report.status_code.is_none() && !report.shows_app_down();
     progress.note_attempt(report.verdict == Verdict::Delivered);
-    if was_kept_back {
+    if was_stopped_by_script {
         progress.next_probe_at = progress.next_probe_at.min(now);
     } else if !is_held {
         progress.faults = 0;

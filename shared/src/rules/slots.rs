@@ -44,7 +44,7 @@ struct Attempts {
     by_destination: HashMap<DestinationId, usize>,
     by_origin: HashMap<Arc<str>, usize>,
     /// For each destination that holds a slot, as of its latest claim.
-    applicants: HashMap<DestinationId, Applicant>,
+    slot_requests: HashMap<DestinationId, SlotRequest>,
 }
 
 /// The bodies of the attempts in flight. One that goes to several destinations counts once.
@@ -56,7 +56,7 @@ pub(crate) struct Memory {
 
 /// A destination that wants slots.
 #[derive(Clone, Debug)]
-pub(crate) struct Applicant {
+pub(crate) struct SlotRequest {
     destination: DestinationId,
     origin: Arc<str>,
     /// How many slots it may have whatever its origin holds.
@@ -65,7 +65,7 @@ pub(crate) struct Applicant {
     revision: i64,
 }
 
-impl Applicant {
+impl SlotRequest {
     pub fn new(destination: &Destination, url: &DestinationUrl, revision: i64) -> Self {
         let guaranteed = destination.settings.max_concurrency.unwrap_or(1);
         Self { destination: destination.id, origin: url.origin().into(), guaranteed, revision }
@@ -79,9 +79,9 @@ impl Applicant {
 impl Slots {
     /// Up to `capacity` attempts, wherever they go.
     pub fn new(capacity: usize) -> Self {
-        let (used, by_destination, by_origin, applicants) = Default::default();
+        let (used, by_destination, by_origin, slot_requests) = Default::default();
         let attempts =
-            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, applicants };
+            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, slot_requests };
         Self { attempts, memory: Memory::default(), run_lengths: HashMap::new() }
     }
 
@@ -97,9 +97,9 @@ impl Slots {
     }
 
     pub fn take(&mut self, claim: &Claim) {
-        let applicant = Applicant::of(claim);
-        self.attempts.take(&applicant);
-        self.attempts.applicants.insert(applicant.destination, applicant);
+        let slot_request = SlotRequest::of(claim);
+        self.attempts.take(&slot_request);
+        self.attempts.slot_requests.insert(slot_request.destination, slot_request);
         self.take_body(claim);
     }
 
@@ -110,11 +110,11 @@ impl Slots {
     }
 
     pub fn release(&mut self, claim: &Claim) {
-        let Applicant { destination, origin, .. } = Applicant::of(claim);
+        let SlotRequest { destination, origin, .. } = SlotRequest::of(claim);
         self.attempts.used -= 1;
         count_down(&mut self.attempts.by_origin, &origin);
         if count_down(&mut self.attempts.by_destination, &destination) {
-            self.attempts.applicants.remove(&destination);
+            self.attempts.slot_requests.remove(&destination);
         }
         self.release_body(claim);
     }
@@ -125,15 +125,15 @@ impl Slots {
         }
     }
 
-    /// Sets the length of each destination's runs for the next claim, from how quickly its app has just accepted.
+    /// Sets the length of each destination's runs for the next claim, from how long its latest attempt took.
     /// When a claim takes several round trips, a fast app's slots would otherwise be empty most of the time. With a
     /// fixed number of slots there are no runs, so that number also bounds the leases.
-    pub fn plan_runs<'o>(&mut self, ended: impl Iterator<Item = (DestinationId, &'o Outcome)>) {
+    pub fn plan_runs<'o>(&mut self, ended: impl Iterator<Item = (DestinationId, &'o Outcome, Duration)>) {
         self.run_lengths.clear();
-        for (destination, outcome) in ended.filter(|_| self.attempts.limits_origins) {
+        for (destination, outcome, duration) in ended.filter(|_| self.attempts.limits_origins) {
             let length = match outcome {
                 Outcome::Attempted(report) if report.verdict == Verdict::Delivered => {
-                    RUN_TIME.div_duration_f64(report.duration) as usize
+                    RUN_TIME.div_duration_f64(duration) as usize
                 }
                 _ => 1,
             };
@@ -160,32 +160,32 @@ impl Slots {
         self.attempts.held_by(destination)
     }
 
-    pub(crate) fn admits(&self, applicant: &Applicant) -> bool {
-        self.attempts.admits(applicant)
+    pub(crate) fn admits(&self, slot_request: &SlotRequest) -> bool {
+        self.attempts.admits(slot_request)
     }
 
     /// The same by the id alone, which spares reading the settings of every destination that hangs.
     /// `None` if they must be read after all, since they have changed.
     pub(crate) fn admits_id(&self, destination: DestinationId, revision: i64) -> Option<bool> {
-        match self.attempts.applicants.get(&destination) {
+        match self.attempts.slot_requests.get(&destination) {
             None => Some(self.free() > 0),
             Some(known) => (known.revision == revision).then(|| self.admits(known)),
         }
     }
 
     /// Shares out the free slots. Each request comes with the most slots that it can use. The result has one index
-    /// into `applicants` for each slot given. A slot goes to the destination that holds fewest, and on a tie to the
+    /// into `slot_requests` for each slot given. A slot goes to the destination that holds fewest, and on a tie to the
     /// one that is first in the list.
-    pub(crate) fn deal(&self, applicants: &[(Applicant, usize)]) -> Vec<usize> {
-        let mut attempts = Attempts { applicants: HashMap::new(), ..self.attempts.clone() };
-        let mut line: BinaryHeap<_> = (0..applicants.len())
-            .map(|place| Reverse((self.held_by(applicants[place].0.destination), place)))
+    pub(crate) fn deal(&self, slot_requests: &[(SlotRequest, usize)]) -> Vec<usize> {
+        let mut attempts = Attempts { slot_requests: HashMap::new(), ..self.attempts.clone() };
+        let mut line: BinaryHeap<_> = (0..slot_requests.len())
+            .map(|place| Reverse((self.held_by(slot_requests[place].0.destination), place)))
             .collect();
         let mut dealt = Vec::new();
         while let Some(Reverse((held, place))) = line.pop() {
-            let (applicant, usable) = &applicants[place];
-            if held - self.held_by(applicant.destination) < *usable && attempts.admits(applicant) {
-                attempts.take(applicant);
+            let (slot_request, usable) = &slot_requests[place];
+            if held - self.held_by(slot_request.destination) < *usable && attempts.admits(slot_request) {
+                attempts.take(slot_request);
                 dealt.push(place);
                 line.push(Reverse((held + 1, place)));
             }
@@ -199,21 +199,21 @@ impl Attempts {
         self.by_destination.get(&destination).copied().unwrap_or(0)
     }
 
-    fn admits(&self, applicant: &Applicant) -> bool {
-        let (held, free) = (self.held_by(applicant.destination), self.capacity.saturating_sub(self.used));
+    fn admits(&self, slot_request: &SlotRequest) -> bool {
+        let (held, free) = (self.held_by(slot_request.destination), self.capacity.saturating_sub(self.used));
         if held == 0 {
             return free > 0;
         }
-        let at_origin = self.by_origin.get(&applicant.origin).copied().unwrap_or(0);
+        let at_origin = self.by_origin.get(&slot_request.origin).copied().unwrap_or(0);
         let is_within_share = at_origin < MOST_PER_ORIGIN && held * FREE_PER_HELD < free;
         // The last slot is kept for a destination that has none.
-        free > 1 && (!self.limits_origins || held < applicant.guaranteed || is_within_share)
+        free > 1 && (!self.limits_origins || held < slot_request.guaranteed || is_within_share)
     }
 
-    fn take(&mut self, applicant: &Applicant) {
+    fn take(&mut self, slot_request: &SlotRequest) {
         self.used += 1;
-        *self.by_destination.entry(applicant.destination).or_default() += 1;
-        *self.by_origin.entry(applicant.origin.clone()).or_default() += 1;
+        *self.by_destination.entry(slot_request.destination).or_default() += 1;
+        *self.by_origin.entry(slot_request.origin.clone()).or_default() += 1;
     }
 }
 

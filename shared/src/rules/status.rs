@@ -7,7 +7,7 @@ use crate::model::{DestinationId, Time};
 pub fn refresh(delivery: &mut DeliveryState, now: Time) {
     let status =
         delivery.deciding_forwards().map(|forward| forward.status).max().unwrap_or(delivery.row.status);
-    let is_unresolved = status.is_missed() && delivery.deciding_forwards().any(ForwardRow::is_owed);
+    let is_unresolved = status.is_missed() && delivery.deciding_forwards().any(ForwardRow::is_dead_letter);
     delivery.row.finished_at = (!delivery.has_pending_forward() && !is_unresolved).then_some(now);
     (delivery.row.status, delivery.row.is_unresolved) = (status, is_unresolved);
 }
@@ -23,7 +23,7 @@ pub enum MakesUpFor<'a> {
 }
 
 pub fn mark_replayed(delivery: &mut DeliveryState, copy: MakesUpFor<'_>) {
-    for forward in delivery.forwards.iter_mut().filter(|forward| forward.is_owed()) {
+    for forward in delivery.forwards.iter_mut().filter(|forward| forward.is_dead_letter()) {
         forward.is_replayed = match copy {
             MakesUpFor::Only(sent_to) => sent_to.contains(&forward.key.destination),
             MakesUpFor::Everywhere(sent_to) => {

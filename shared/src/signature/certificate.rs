@@ -3,12 +3,11 @@
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::spki::ObjectIdentifier;
 
 use super::key::Key;
 use crate::base::Time;
-
-const COMMON_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.4.3");
 
 pub(super) struct Certificate {
     der: CertificateDer<'static>,

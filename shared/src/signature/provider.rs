@@ -70,7 +70,7 @@ pub struct Provider {
     pub(super) confirmation_url: Option<fn(&SchemeSettings, &Request<'_>) -> Option<String>>,
     /// Legacy signatures that the provider sends as well. They never verify a request, but are re-signed with the main
     /// one.
-    pub(super) twins: &'static [Scheme<'static>],
+    pub(super) legacy_signatures: &'static [Scheme<'static>],
     pub(super) variant: Option<Variant>,
     pub(super) event_id: Source<'static>,
     /// For a provider that reuses event ids: a second value that must also match for a request to be a duplicate.
@@ -128,7 +128,7 @@ impl Provider {
             confirmed: true,
             unconfirmed_detail: None,
             needs_empty_refusal: false,
-            twins: &[],
+            legacy_signatures: &[],
             clue: None,
             sends_compact_json: false,
             sample_type: "sample.created",

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::source::Source;
 use super::{Request, Verifier};
+use crate::base::json::pointer_steps;
 use crate::base::{Headers, Time};
 
 /// A POST.
@@ -77,11 +78,7 @@ impl Verifier<'_> {
             if is_made_up && source.read(&sample.request(url)).is_none() {
                 match source {
                     Source::Body(path) => sample.set(path, value.into())?,
-                    Source::Pointer(pointer) => {
-                        let steps =
-                            pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
-                        sample.set_at(steps, value.into())?;
-                    }
+                    Source::Pointer(pointer) => sample.set_at(pointer_steps(pointer), value.into())?,
                     _ => {}
                 }
             }

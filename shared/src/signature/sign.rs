@@ -11,10 +11,12 @@ impl<'a> Verifier<'a> {
     /// The request's headers with a signature made at `now`. `None` if the key is a public one, or
     /// if the scheme cannot cover this request.
     pub fn sign(&self, request: &Request<'_>, now: Time) -> Option<Headers> {
-        self.as_signed(request, |request| {
+        self.with_signed_body(request, |request| {
             let mut headers = request.headers.clone();
             self.sign_by(&self.scheme(request).ok()?, request, now, &mut headers)?;
-            for twin in self.provider.twins.iter().filter(|twin| twin.signature.read(request).is_some()) {
+            for twin in
+                self.provider.legacy_signatures.iter().filter(|twin| twin.signature.read(request).is_some())
+            {
                 self.sign_by(twin, request, now, &mut headers)?;
             }
             for outdated in self.provider.dropped_on_refresh {
@@ -43,7 +45,7 @@ impl<'a> Verifier<'a> {
 
     /// The headers that prove a request's origin, and so say nothing true of a request with another body.
     pub(crate) fn signature_headers(&self, request: &Request<'_>) -> Vec<&str> {
-        let schemes = self.scheme(request).into_iter().chain(self.provider.twins.iter().copied());
+        let schemes = self.scheme(request).into_iter().chain(self.provider.legacy_signatures.iter().copied());
         let others = self.provider.dropped_on_refresh.iter().copied();
         schemes.flat_map(|scheme| scheme.signature.header_names()).chain(others).collect()
     }

@@ -55,7 +55,7 @@ impl<'a> Verifier<'a> {
     /// Checks the request's signature and signed time, and returns its event id and type. The error says why it was
     /// refused.
     pub fn verify(&self, request: &Request<'_>, now: Time) -> Result<Event, Verification> {
-        let verified = self.as_signed(request, |request| {
+        let verified = self.with_signed_body(request, |request| {
             self.check(request, now).or_else(|rejection| {
                 let others = [self.previous(), self.secondary()].into_iter().flatten();
                 let mut results = others.map(|other| other.check(request, now));
@@ -87,7 +87,7 @@ impl<'a> Verifier<'a> {
     }
 
     /// Gives `work` the request with the body that the sender signed. `None` if that cannot be unpacked.
-    pub(super) fn as_signed<T>(
+    pub(super) fn with_signed_body<T>(
         &self,
         request: &Request<'_>,
         work: impl FnOnce(&Request<'_>) -> T,

@@ -7,7 +7,7 @@ use lz4_flex::block;
 use super::{Result, StoreError};
 use crate::base::body::is_gzip;
 use crate::model::{Headers, Report};
-use crate::rules::cause::telling_line;
+use crate::rules::cause::error_line;
 
 /// A response this small is kept as it is, in its attempt's row.
 const LARGEST_PLAIN_RESPONSE: usize = 512;
@@ -64,7 +64,7 @@ pub(super) fn decompress_into<'a>(
 
 /// What an app sent back to one attempt.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Response {
+pub(super) struct AttemptResponse {
     pub headers: Headers,
     /// `None` if there was no response.
     pub body: Option<Vec<u8>>,
@@ -72,7 +72,7 @@ pub(super) struct Response {
 
 #[derive(Clone, Debug)]
 pub(super) enum StoredResponse {
-    Plain(Response),
+    Plain(AttemptResponse),
     /// `base` is an earlier attempt of the same forward, whose response is this one's dictionary. An
     /// app that fails sends much the same page each time, and that then takes next to no room.
     Compressed {
@@ -87,7 +87,7 @@ pub(super) struct BaseResponse {
     pub bytes: Vec<u8>,
 }
 
-impl Response {
+impl AttemptResponse {
     /// Its body for people to read.
     pub fn text(&self) -> Option<String> {
         let body = self.body.as_deref()?;
@@ -100,8 +100,8 @@ impl Response {
         })
     }
 
-    pub fn telling_line(&self) -> Option<String> {
-        telling_line(&self.text()?)
+    pub fn error_line(&self) -> Option<String> {
+        error_line(&self.text()?)
     }
 
     pub fn is_small_in(report: &Report) -> bool {
@@ -131,7 +131,7 @@ impl Response {
 
 impl StoredResponse {
     /// `base` is the stored response that it names as its base, if any.
-    pub fn decompress(self, base: Option<&Self>) -> Result<Response> {
+    pub fn decompress(self, base: Option<&Self>) -> Result<AttemptResponse> {
         let (bytes, dictionary) = match (self, base) {
             (Self::Plain(response), _) => return Ok(response),
             (Self::Compressed { bytes, .. }, Some(Self::Compressed { bytes: base, .. })) => {
@@ -143,7 +143,10 @@ impl StoredResponse {
         let ([length @ .., has_body], rest) = joined.split_first_chunk::<5>().ok_or(StoreError::Damaged)?;
         let (headers, body) =
             rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or(StoreError::Damaged)?;
-        Ok(Response { headers: Headers(headers.to_vec()), body: (*has_body == 1).then(|| body.to_vec()) })
+        Ok(AttemptResponse {
+            headers: Headers(headers.to_vec()),
+            body: (*has_body == 1).then(|| body.to_vec()),
+        })
     }
 }
 
@@ -165,12 +168,12 @@ mod tests {
         (prop::collection::vec(any::<u8>(), 0..900), 1..9usize).prop_map(|(piece, times)| piece.repeat(times))
     }
 
-    fn compressed(response: &Response, base: Option<&BaseResponse>) -> StoredResponse {
-        let Response { headers: response_headers, body: response_body } = response.clone();
+    fn compressed(response: &AttemptResponse, base: Option<&BaseResponse>) -> StoredResponse {
+        let AttemptResponse { headers: response_headers, body: response_body } = response.clone();
         let (verdict, duration) = (crate::model::Verdict::Failed, Default::default());
         let report =
             Report { verdict, duration, status_code: None, error: None, response_headers, response_body };
-        Response::compress(&report, base)
+        AttemptResponse::compress(&report, base)
     }
 
     #[test]
@@ -198,7 +201,10 @@ mod tests {
 
         #[test]
         fn a_repeated_response_takes_next_to_no_room(body in any_bytes()) {
-            let dated = |date: &str| Response { headers: Headers::from_iter([("date", date)]), body: Some(body.clone()) };
+            let dated = |date: &str| AttemptResponse {
+                headers: Headers::from_iter([("date", date)]),
+                body: Some(body.clone()),
+            };
             let first = compressed(&dated("1"), None);
             prop_assert_eq!(first.clone().decompress(None).unwrap(), dated("1"));
             let StoredResponse::Compressed { bytes, .. } = first.clone() else { return Ok(()) };

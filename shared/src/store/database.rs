@@ -69,17 +69,17 @@ impl Database {
     pub fn adopt_key(&self) -> Result<bool> {
         let mut writer = Writer::open(self, Durability::Synced)?;
         if writer.read(|reader| Ok(reader.key_to_adopt()?.is_some()))? {
-            writer.write_around_damage(|txn| txn.adopt_key())?;
+            writer.write_with_retries(|txn| txn.adopt_key())?;
             log::info!("the database's secrets are now encrypted with HOOKSHELF_ENCRYPTION_KEY");
         }
-        Ok(writer.read(|reader| reader.owed_wipe())?.is_some())
+        Ok(writer.read(|reader| reader.pending_wipe())?.is_some())
     }
 
     /// Removes from SQLite's file and log what is left of deleted and replaced rows. It reads the whole file, and
     /// lets other writers in as it goes. It fails soon after `is_wanted` turns false.
     pub fn wipe_free_space(&self, is_wanted: impl Fn() -> bool) -> Result<()> {
         let mut writer = Writer::open(self, Durability::Unsynced)?;
-        let owed = writer.read(|reader| reader.owed_wipe())?;
+        let owed = writer.read(|reader| reader.pending_wipe())?;
         self.backend.wipe_free_space(&is_wanted)?;
         owed.map_or(Ok(()), |owed| writer.write(|txn| txn.finish_wipe(&owed)))
     }

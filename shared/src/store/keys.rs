@@ -35,7 +35,7 @@ pub(super) struct Key {
 /// The row that encrypted settings belong to. It is authenticated with them, so settings that are copied into another
 /// row cannot be decrypted.
 #[derive(Clone, Copy)]
-pub(super) enum Row<'a> {
+pub(super) enum SettingsRow<'a> {
     Endpoint(EndpointId),
     /// By its endpoint and its name, since a new one has no id yet.
     Destination(EndpointKey, Option<&'a str>),
@@ -52,7 +52,7 @@ fn hmac(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
     mac.finalize().into_bytes().into()
 }
 
-impl Row<'_> {
+impl SettingsRow<'_> {
     fn label(self) -> String {
         match self {
             Self::Endpoint(id) => format!("endpoint {id}"),
@@ -71,7 +71,7 @@ impl Key {
 
     /// The nonce is a keyed hash of the input, so equal settings in one row give equal text. That is how the row of
     /// a one-off URL is found again.
-    pub fn encrypt(&self, row: Row<'_>, settings: &[u8]) -> Result<String> {
+    pub fn encrypt(&self, row: SettingsRow<'_>, settings: &[u8]) -> Result<String> {
         let label = row.label();
         let hash = hmac(&self.nonce_key, &[&hmac(&self.nonce_key, &[label.as_bytes()]), settings]);
         let nonce = XNonce::from_fn(|at| hash[at]);
@@ -81,7 +81,7 @@ impl Key {
         Ok(format!("{START}{}:{}{END}", self.id, BASE64.encode(&[&nonce[..], &encrypted].concat())))
     }
 
-    fn decrypt(&self, row: Row<'_>, base64: &str) -> Option<Vec<u8>> {
+    fn decrypt(&self, row: SettingsRow<'_>, base64: &str) -> Option<Vec<u8>> {
         let bytes = BASE64.decode(base64.as_bytes()).ok()?;
         let (nonce, encrypted) = bytes.split_first_chunk::<NONCE_BYTES>()?;
         self.cipher.decrypt(nonce.into(), Payload { msg: encrypted, aad: row.label().as_bytes() }).ok()
@@ -108,7 +108,7 @@ impl Keyring {
     }
 
     /// Settings that are not encrypted are given as they are.
-    pub fn decrypt<'s>(&self, row: Row<'_>, stored: &'s [u8]) -> Result<Cow<'s, [u8]>, Unreadable> {
+    pub fn decrypt<'s>(&self, row: SettingsRow<'_>, stored: &'s [u8]) -> Result<Cow<'s, [u8]>, Unreadable> {
         let Some(rest) = stored.strip_prefix(START.as_bytes()) else { return Ok(stored.into()) };
         let parts = str::from_utf8(rest).ok().and_then(|rest| rest.strip_suffix(END)?.split_once(':'));
         let (id, base64) = parts.ok_or(Unreadable::Damaged)?;

@@ -57,7 +57,7 @@ impl Writer {
     ///
     /// It retries a few times after a [`StoreError::Conflict`]. It also retries whenever the transaction found a
     /// newly damaged row, because the next try leaves that row out.
-    pub fn write_around_damage<T, E: From<StoreError>>(
+    pub fn write_with_retries<T, E: From<StoreError>>(
         &mut self,
         mut work: impl FnMut(&mut Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {

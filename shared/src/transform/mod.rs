@@ -85,11 +85,8 @@ impl Workers {
                 (Prepared::Ended(Report::unsent(Verdict::Delivered, None)), cancelled)
             }
             Err(fault) => {
-                let verdict = if let Fault::Script(_) = fault {
-                    Verdict::Failed
-                } else {
-                    Verdict::Retry { after: None }
-                };
+                let verdict =
+                    if let Fault::Script(_) = fault { Verdict::Failed } else { Verdict::RETRY_UNSENT };
                 return (Prepared::Ended(Report::unsent(verdict, Some(fault.to_string()))), None);
             }
         };

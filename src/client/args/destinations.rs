@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::SIGNING;
 use super::values::{parse_json, with_scheme};
-use crate::client::api::without_nulls;
+use crate::client::json::without_nulls;
 use crate::client::secrets;
 
 const CLEARABLE: [&str; 12] = [

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::SIGNING;
 use super::values::{parse_json, with_scheme};
-use crate::client::api::without_nulls;
+use crate::client::json::without_nulls;
 use crate::client::secrets;
 
 const CLEARABLE: [&str; 17] = [
@@ -34,7 +34,8 @@ const CLEARABLE: [&str; 17] = [
 pub enum EndpointsCommand {
     /// Create an endpoint, and print its URL
     #[command(after_help = "Examples:\n  hookshelf endpoints add scratch\n  \
-        hookshelf endpoints add github --provider github --secret-env GITHUB_SECRET --forward-url localhost:4000/hooks\n\n\
+        hookshelf endpoints add github --provider github --secret-env GITHUB_SECRET \
+        --forward-url localhost:4000/hooks\n\n\
         With a provider and no --secret-file or --secret-env, it asks for the secret. If the provider shows that \
         only once it has the URL, give --awaiting-secret, and set the secret later.")]
     Add {

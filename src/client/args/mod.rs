@@ -133,9 +133,8 @@ pub enum ClientCommand {
     #[command(after_help = "Example:\n  hookshelf delete stripe --refused --until 7d --dry-run")]
     Delete(Delete),
     /// Relay an endpoint's deliveries to an app on this machine; those that arrive while you are offline are kept
-    #[command(
-        after_help = "Example:\n  hookshelf listen github --to localhost:4000/hooks --server https://hookshelf.example.com"
-    )]
+    #[command(after_help = "Example:\n  \
+            hookshelf listen github --to localhost:4000/hooks --server https://hookshelf.example.com")]
     Listen(Listen),
     /// Print an endpoint's deliveries as JSON, one a line, oldest first
     #[command(after_help = "Example:\n  hookshelf export stripe --since 7d > stripe.jsonl")]

@@ -6,7 +6,7 @@ use hookshelf_shared::model::{DeliveryId, FailureKey, Time};
 use serde_json::{Value, json};
 
 use super::values::parse_time;
-use crate::client::api::without_nulls;
+use crate::client::json::without_nulls;
 
 const STATUSES: [&str; 7] = ["captured", "duplicate", "pending", "delivered", "failed", "dead", "refused"];
 

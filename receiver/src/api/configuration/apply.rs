@@ -16,7 +16,7 @@ use super::transforms;
 use super::views::ViewMaker;
 use crate::access::{Call, Caller};
 use crate::api::input::{Fields, Json};
-use crate::api::{Reply, large_json};
+use crate::api::{ApiResult, large_json};
 use crate::db::blocking;
 use crate::error::ApiError;
 
@@ -39,7 +39,7 @@ impl Fields for ApplyFields {}
 /// never shows its value.
 #[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
     responses((status = 200, description = "The difference", body = Applied)))]
-pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> Reply {
+pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> ApiResult {
     if fields.endpoints.len() > 1000 {
         return Err(Invalid::new("endpoints", "give at most 1,000 at a time").into());
     }

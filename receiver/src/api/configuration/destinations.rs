@@ -10,9 +10,9 @@ use super::save::save_route;
 use super::views::{ViewMaker, destination_view};
 use super::{endpoints, transforms};
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
-use crate::api::input::{Fields, Id, Identifies, Json};
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
+use crate::api::input::{Fields, Id, Json, ResourceId};
 use crate::error::ApiError;
 
 impl Fields for DestinationFields {
@@ -44,13 +44,14 @@ fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiErr
 
 /// Add a destination. It gets what arrives from now on.
 #[utoipa::path(post, path = "/api/endpoints/{id}/destinations", params(("id" = EndpointId, Path)),
-    request_body = DestinationFields, responses((status = 201, description = "The new destination", body = DestinationView)))]
+    request_body = DestinationFields,
+    responses((status = 201, description = "The new destination", body = DestinationView)))]
 pub async fn create_destination(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(fields): Json<DestinationFields>,
-) -> Reply {
+) -> ApiResult {
     transforms::check(&call, fields.transform().as_deref(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let created = call.db.write(move |txn| {
@@ -69,19 +70,20 @@ pub async fn create_destination(
 /// Read a destination.
 #[utoipa::path(get, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 200, description = "The destination", body = DestinationView)))]
-pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
     Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, id)).await?))
 }
 
 /// Change a destination. Every change except one to `filter` also applies to forwards that are already waiting.
-#[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)), request_body = DestinationFields,
+#[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
+    request_body = DestinationFields,
     responses((status = 200, description = "The changed destination", body = DestinationView)))]
 pub async fn update_destination(
     call: Call,
     request: HttpRequest,
     Id(id): Id<DestinationId>,
     Json(fields): Json<DestinationFields>,
-) -> Reply {
+) -> ApiResult {
     transforms::check(&call, fields.transform().as_deref(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let updated = call.db.write(move |txn| {
@@ -98,9 +100,9 @@ pub async fn update_destination(
 /// Delete a destination. Its waiting forwards fail.
 #[utoipa::path(delete, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
-    let activity = Activity::new(&call.caller, "destination.delete");
-    let deleted = call.db.write_around_damage(move |txn| {
+pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
+    let activity = AuditDraft::new(&call.caller, "destination.delete");
+    let deleted = call.db.write_with_retries(move |txn| {
         txn.lock_configuration()?;
         let (destination, endpoint) = find(**txn, id)?;
         txn.delete_destination(&destination)?;
@@ -114,11 +116,11 @@ pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> Reply 
 /// Retry the destination's waiting forwards now, without waiting for their next retry or probe.
 #[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is due")))]
-pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> Reply {
+pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
     let mut after = None;
     loop {
         after =
-            call.db.write_around_damage(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
+            call.db.write_with_retries(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
         if after.is_none() {
             return Ok(HttpResponse::NoContent().finish());
         }

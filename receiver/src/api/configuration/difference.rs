@@ -28,14 +28,14 @@ const LEFT_OUT: [&str; 15] = [
 const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub enum ChangeTarget {
     Endpoint,
     Destination(DestinationId),
     NewDestination,
 }
 
 pub struct Changed {
-    pub subject: Subject,
+    pub subject: ChangeTarget,
     pub difference: Difference,
 }
 
@@ -44,33 +44,35 @@ pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
     let (before, after) = (change.before.as_ref().map(view), view(&change.after));
     let secrets = change.changed_secrets();
     let mut all = Vec::new();
-    let mut add = |subject: Subject, destination: Option<&str>, old: Value, new: Value, skipped: &[&str]| {
-        // The views cannot show that a secret has another value.
-        let own =
-            secrets.iter().filter(|(id, _)| id.map_or(Subject::Endpoint, Subject::Destination) == subject);
-        let secrets =
-            own.map(|(_, name)| FieldChange { name: name.clone(), from: MASK.into(), to: MASK.into() });
-        let fields: Vec<FieldChange> =
-            changed_fields(&old, &new, skipped).into_iter().chain(secrets).collect();
-        let action = match (old.is_null(), new.is_null()) {
-            (true, _) => Action::Create,
-            (_, true) => Action::Delete,
-            _ if fields.is_empty() => return,
-            _ => Action::Update,
+    let mut add =
+        |subject: ChangeTarget, destination: Option<&str>, old: Value, new: Value, skipped: &[&str]| {
+            // The views cannot show that a secret has another value.
+            let own = secrets
+                .iter()
+                .filter(|(id, _)| id.map_or(ChangeTarget::Endpoint, ChangeTarget::Destination) == subject);
+            let secrets =
+                own.map(|(_, name)| FieldChange { name: name.clone(), from: MASK.into(), to: MASK.into() });
+            let fields: Vec<FieldChange> =
+                changed_fields(&old, &new, skipped).into_iter().chain(secrets).collect();
+            let action = match (&old, &new) {
+                (Value::Null, _) => Action::Create,
+                (_, Value::Null) => Action::Delete,
+                _ if fields.is_empty() => return,
+                _ => Action::Update,
+            };
+            let (endpoint, destination) = (after.name.clone(), destination.map(Into::into));
+            all.push(Changed { subject, difference: Difference { action, endpoint, destination, fields } });
         };
-        let (endpoint, destination) = (after.name.clone(), destination.map(Into::into));
-        all.push(Changed { subject, difference: Difference { action, endpoint, destination, fields } });
-    };
     let told_elsewhere: &[&str] = if after.forward_url.is_none() { &[] } else { &OF_DEFAULT_DESTINATION };
-    add(Subject::Endpoint, None, json!(before), json!(after), told_elsewhere);
+    add(ChangeTarget::Endpoint, None, json!(before), json!(after), told_elsewhere);
     let earlier = before.as_ref().map_or(&[][..], |before| &before.destinations);
     for new in &after.destinations {
         let old = earlier.iter().find(|old| old.id == new.id);
-        let subject = old.map_or(Subject::NewDestination, |old| Subject::Destination(old.id));
+        let subject = old.map_or(ChangeTarget::NewDestination, |old| ChangeTarget::Destination(old.id));
         add(subject, Some(&new.name), json!(old), json!(new), &[]);
     }
     for old in earlier.iter().filter(|old| after.destinations.iter().all(|new| new.id != old.id)) {
-        add(Subject::Destination(old.id), Some(&old.name), json!(old), Value::Null, &[]);
+        add(ChangeTarget::Destination(old.id), Some(&old.name), json!(old), Value::Null, &[]);
     }
     all
 }

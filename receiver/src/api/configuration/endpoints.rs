@@ -12,9 +12,9 @@ use utoipa::IntoParams;
 use super::save::save_route;
 use super::views::ViewMaker;
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::input::{Fields, Id, Identifies, Json, Query};
-use crate::api::{Reply, large_json};
+use crate::activity::AuditDraft;
+use crate::api::input::{Fields, Id, Json, Query, ResourceId};
+use crate::api::{ApiResult, large_json};
 use crate::error::ApiError;
 
 #[derive(Deserialize, IntoParams)]
@@ -96,7 +96,7 @@ pub async fn create_endpoint(
     call: Call,
     request: HttpRequest,
     Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
-) -> Reply {
+) -> ApiResult {
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let after = config::new_endpoint(fields, EndpointId::random().map_err(ApiError::internal)?)?;
     let created = call.db.write(move |txn| {
@@ -116,7 +116,7 @@ pub async fn list_endpoints(
     call: Call,
     request: HttpRequest,
     Query(PageQuery { limit, after }): Query<PageQuery>,
-) -> Reply {
+) -> ApiResult {
     check_range("limit", limit, 1..=1000)?;
     let views = ViewMaker::new(&call, &request);
     let list = call.db.scan(move |reader| {
@@ -137,7 +137,7 @@ pub async fn list_endpoints(
 /// Read an endpoint.
 #[utoipa::path(get, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 200, description = "The endpoint", body = EndpointView)))]
-pub async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointId>) -> Reply {
+pub async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointId>) -> ApiResult {
     let views = ViewMaker::new(&call, &request);
     Ok(HttpResponse::Ok().json(call.db.read(move |reader| views.read(reader, id)).await?))
 }
@@ -150,7 +150,7 @@ pub async fn update_endpoint(
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
-) -> Reply {
+) -> ApiResult {
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let updated = call.db.write(move |txn| {
         txn.lock_configuration()?;
@@ -173,8 +173,8 @@ pub async fn update_endpoint(
 /// Delete an endpoint and all its deliveries.
 #[utoipa::path(delete, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 204, description = "It is gone; its rows are removed in the background")))]
-pub async fn delete_endpoint(call: Call, Id(id): Id<EndpointId>) -> Reply {
-    let activity = Activity::new(&call.caller, "endpoint.delete");
+pub async fn delete_endpoint(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
+    let activity = AuditDraft::new(&call.caller, "endpoint.delete");
     let deleted = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let endpoint = find(**txn, id)?;

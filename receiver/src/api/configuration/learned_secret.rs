@@ -1,27 +1,21 @@
 //! Shows, once, a secret that a provider handed over in its handshake.
 
 use actix_web::HttpResponse;
+use hookshelf_shared::api::RevealedSecret;
 use hookshelf_shared::model::EndpointId;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::endpoints;
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
 use crate::api::input::Id;
 use crate::error::ApiError;
-
-#[derive(Serialize, ToSchema)]
-struct RevealedSecret {
-    secret: String,
-}
 
 /// Show the secret that a handshake brought, where it must be pasted back at the provider. It works once.
 #[utoipa::path(post, path = "/api/endpoints/{id}/reveal-secret", params(("id" = EndpointId, Path)),
     responses((status = 200, description = "The secret", body = RevealedSecret)))]
-pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> Reply {
-    let activity = Activity::new(&call.caller, "endpoint.reveal_secret");
+pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
+    let activity = AuditDraft::new(&call.caller, "endpoint.reveal_secret");
     let revealed = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let route = endpoints::find_readable(**txn, id)?;

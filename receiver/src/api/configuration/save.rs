@@ -4,10 +4,10 @@ use hookshelf_shared::config::RouteChange;
 use hookshelf_shared::model::{Endpoint, Route};
 use hookshelf_shared::store::Txn;
 
-use super::difference::{self, Changed, Subject};
+use super::difference::{self, ChangeTarget, Changed};
 use super::views::ViewMaker;
 use crate::access::Caller;
-use crate::activity::Activity;
+use crate::activity::AuditDraft;
 use crate::error::ApiError;
 
 /// Saves a route, and tells the audit log how it changed. False if it is new and its id is taken.
@@ -41,17 +41,16 @@ pub fn save_routes(
         for Changed { subject, difference } in differences {
             let (action, name) = (difference.action, difference.destination.as_deref().unwrap_or_default());
             let id = match subject {
-                Subject::Endpoint => None,
-                Subject::Destination(id) => Some(*id),
-                Subject::NewDestination => {
+                ChangeTarget::Endpoint => None,
+                ChangeTarget::Destination(id) => Some(*id),
+                ChangeTarget::NewDestination => {
                     destinations.iter().find(|it| it.name.as_deref() == Some(name)).map(|it| it.id)
                 }
             };
             let activity = match id {
-                Some(id) => {
-                    Activity::new(caller, &format!("destination.{action}")).on_destination(endpoint, id, name)
-                }
-                None => Activity::new(caller, &format!("endpoint.{action}")).on_endpoint(endpoint),
+                Some(id) => AuditDraft::new(caller, &format!("destination.{action}"))
+                    .on_destination(endpoint, id, name),
+                None => AuditDraft::new(caller, &format!("endpoint.{action}")).on_endpoint(endpoint),
             };
             entries.push(activity.into_entry(difference.fields.clone()));
         }

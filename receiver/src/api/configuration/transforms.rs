@@ -13,8 +13,8 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::api::input::{Fields, Id, Identifies, Json};
-use crate::api::{Reply, large_json};
+use crate::api::input::{Fields, Id, Json, ResourceId};
+use crate::api::{ApiResult, large_json};
 use crate::error::ApiError;
 
 /// Give either `transform` or `destinationId`.
@@ -45,13 +45,14 @@ pub async fn check(call: &Call, script: Option<&str>, within: Option<&str>) -> R
 ///
 /// The result lacks the headers that hookshelf and the destination add, and is not re-signed. A script that fails gives
 /// 200 with `error`.
-#[utoipa::path(post, path = "/api/deliveries/{id}/preview", params(("id" = DeliveryId, Path)), request_body = PreviewFields,
+#[utoipa::path(post, path = "/api/deliveries/{id}/preview", params(("id" = DeliveryId, Path)),
+    request_body = PreviewFields,
     responses((status = 200, description = "The request that would be sent", body = Preview)))]
 pub async fn preview_delivery(
     call: Call,
     Id(id): Id<DeliveryId>,
     Json(fields): Json<PreviewFields>,
-) -> Reply {
+) -> ApiResult {
     let stored = call.db.scan(move |reader| {
         let (summary, payload) =
             reader.summary(id)?.zip(reader.payload(id)?).ok_or_else(DeliveryId::unknown)?;

@@ -10,7 +10,7 @@ use hookshelf_shared::signature::SchemeSettings;
 use hookshelf_shared::store::Reader;
 
 use crate::access::{Call, policy};
-use crate::api::input::Identifies;
+use crate::api::input::ResourceId;
 use crate::error::ApiError;
 use crate::origin::{headers_of, ingest_base_url};
 

@@ -3,13 +3,13 @@
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::api::{DELETED_HEADER, Matched};
 use hookshelf_shared::model::EndpointId;
-use hookshelf_shared::store::Clearing;
+use hookshelf_shared::store::BulkDelete;
 use serde_json::json;
 
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Id, Query};
 
@@ -19,7 +19,8 @@ with_selection!(query DeleteQuery {
 });
 
 /// Delete an endpoint's deliveries, or a selection of them, except those that are pending or that arrive meanwhile.
-#[utoipa::path(delete, tag = "deliveries", path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), DeleteQuery),
+#[utoipa::path(delete, tag = "deliveries", path = "/api/endpoints/{id}/deliveries",
+    params(("id" = EndpointId, Path), DeleteQuery),
     responses((status = 204, description = "They are gone. `X-Hookshelf-Deleted` says how many"),
               (status = 200, description = "The result of a dry run", body = Matched)))]
 pub async fn clear_deliveries(
@@ -27,17 +28,17 @@ pub async fn clear_deliveries(
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Query(query): Query<DeleteQuery>,
-) -> Reply {
+) -> ApiResult {
     let (filter, is_dry_run) = (query.filter()?, query.dry_run == Some(true));
     let is_whole =
         form_urlencoded::parse(request.query_string().as_bytes()).all(|(name, _)| name == "dryRun");
-    let activity = Activity::new(&call.caller, "deliveries.delete").with_selection(&filter);
+    let activity = AuditDraft::new(&call.caller, "deliveries.delete").with_selection(&filter);
     let start = call.db.read(move |reader| {
         let endpoint = endpoints::find(reader, id)?;
         let clearing = if is_whole {
-            Clearing::new(endpoint.key, reader.last_delivery_id()?)
+            BulkDelete::new(endpoint.key, reader.last_delivery_id()?)
         } else {
-            Clearing::start_within(reader, endpoint.key, filter)?
+            BulkDelete::start_within(reader, endpoint.key, filter)?
         };
         Ok((clearing, activity.on_endpoint(&endpoint)))
     });
@@ -48,7 +49,7 @@ pub async fn clear_deliveries(
         if is_dry_run || (batch.is_empty() && !is_whole) {
             clearing.pass(&batch);
         } else {
-            let written = call.db.write_around_damage(move |txn| {
+            let written = call.db.write_with_retries(move |txn| {
                 let rest = clearing.write(txn, &batch)?;
                 Ok((activity.save(txn, json!({ "deleted": rest.count }))?, rest))
             });

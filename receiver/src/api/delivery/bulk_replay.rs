@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Fields, Id, Json};
 
@@ -36,7 +36,7 @@ pub async fn replay_endpoint(
     call: Call,
     Id(id): Id<EndpointId>,
     Json(fields): Json<BulkReplayFields>,
-) -> Reply {
+) -> ApiResult {
     let BulkReplayFields {
         status, since, until, destination_id: destination, signing, again, dry_run, ..
     } = fields;
@@ -45,7 +45,7 @@ pub async fn replay_endpoint(
     }
     let selection =
         Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
-    let activity = Activity::new(&call.caller, "deliveries.replay")
+    let activity = AuditDraft::new(&call.caller, "deliveries.replay")
         .with_selection(&fields.filter()?)
         .with_options(json!({
             "destinationId": destination,
@@ -71,8 +71,10 @@ pub async fn replay_endpoint(
     let (mut replay, mut activity) = start.await?;
     while !replay.is_done() {
         if dry_run == Some(true) {
-            replay =
-                call.db.scan(move |reader| Ok(replay.foresee(reader, Time::now()).map(|()| replay)?)).await?;
+            replay = call
+                .db
+                .scan(move |reader| Ok(replay.count_dry_run(reader, Time::now()).map(|()| replay)?))
+                .await?;
         } else {
             let planned;
             (planned, replay) =

@@ -50,9 +50,9 @@ impl DeliveryJson {
     pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
         let Self { start, body } = self;
         let (is_text, mut rest) = (str::from_utf8(&body).is_ok(), body.clone());
-        let base64 = (0..body.len()).step_by(PIECE_BYTES).map(move |at| {
-            Bytes::from(BASE64.encode_to_string(&body[at..body.len().min(at + PIECE_BYTES)]))
-        });
+        let base64 = (0..body.len())
+            .step_by(PIECE_BYTES)
+            .map(move |at| Bytes::from(BASE64.encode_to_string(&body[at..body.len().min(at + PIECE_BYTES)])));
         let text = iter::from_fn(move || {
             let text = rest[..rest.len().min(PIECE_BYTES)].utf8_chunks().next().filter(|_| is_text)?.valid();
             let mut quoted = Vec::new();

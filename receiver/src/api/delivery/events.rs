@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use utoipa::IntoParams;
 
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::Query;
 use crate::error::ApiError;
@@ -53,7 +53,7 @@ struct Subscription {
 /// `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
 #[utoipa::path(get, path = "/api/events", params(EventsQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)))]
-pub async fn stream_events(call: Call, request: HttpRequest, Query(query): Query<EventsQuery>) -> Reply {
+pub async fn stream_events(call: Call, request: HttpRequest, Query(query): Query<EventsQuery>) -> ApiResult {
     // Nothing is ever written for HEAD, so a client's leaving would never be noticed.
     if request.method() == Method::HEAD {
         return Ok(HttpResponse::Ok().content_type("text/event-stream").finish());

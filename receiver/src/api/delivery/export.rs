@@ -1,6 +1,9 @@
 //! All of an endpoint's deliveries in one response.
 
-use actix_web::HttpResponse;
+use std::iter;
+
+use actix_web::rt::task::JoinHandle;
+use actix_web::{HttpResponse, rt};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use hookshelf_shared::api::Matched;
@@ -10,13 +13,16 @@ use hookshelf_shared::store::{Export, Reader, StoredDelivery};
 use super::delivery_json::DeliveryJson;
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Id, Query};
 use crate::db::blocking;
 use crate::error::ApiError;
 
-/// Small enough that the allocator uses the same memory again and again.
+/// Deliveries are encoded in groups with about this many bytes of bodies. A whole batch would take so much memory at
+/// once that the allocator would return it to the system, and fetch it again for the next.
+const GROUP_BYTES: i64 = 256 << 10;
+/// The HTTP server copies each piece whole into its own buffer.
 const PIECE_BYTES: usize = 60 << 10;
 
 with_selection!(query ExportQuery {
@@ -24,6 +30,7 @@ with_selection!(query ExportQuery {
     dry_run: Option<bool>,
 });
 
+type Batch = Vec<StoredDelivery>;
 type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 
 /// Export an endpoint's deliveries with their bodies, oldest first.
@@ -31,12 +38,13 @@ type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 /// Each line is what `GET /api/deliveries/{id}` gives. What arrives meanwhile is left out. If the export
 /// cannot be finished, the connection is closed before the last chunk.
 #[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), ExportQuery),
-    responses((status = 200, description = "One JSON object on each line", content(("application/x-ndjson"), (Matched = "application/json")))))]
+    responses((status = 200, description = "One JSON object on each line",
+        content(("application/x-ndjson"), (Matched = "application/json")))))]
 pub async fn export_deliveries(
     call: Call,
     Id(id): Id<EndpointId>,
     Query(query): Query<ExportQuery>,
-) -> Reply {
+) -> ApiResult {
     let is_dry_run = query.dry_run == Some(true);
     let start = call
         .db
@@ -44,26 +52,56 @@ pub async fn export_deliveries(
     if is_dry_run {
         return count(&call, start.await?).await;
     }
-    let batches = stream::try_unfold((call.clone(), start.await?), async |(call, mut export)| {
-        if export.is_done() {
-            return Ok(None);
+    // The next batch is read while this one is encoded and sent.
+    let first = read_batch(&call, start.await?);
+    let batches = stream::try_unfold(first, move |reading| {
+        let call = call.clone();
+        async move {
+            let Some(reading) = reading else { return Ok(None) };
+            let (batch, export) = reading.await.map_err(ApiError::internal)??;
+            Ok::<_, ApiError>(Some((
+                stream::iter(groups(batch).into_iter().map(Ok)),
+                read_batch(&call, export),
+            )))
         }
-        if call.stop.is_requested() {
-            return Err(ApiError::stopping());
-        }
-        let (batch, export) = call.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await?;
-        Ok(Some((batch, (call, export))))
     });
-    // One batch is encoded while the next is read and the last is sent.
-    let encoded =
-        batches.map_ok(async |batch| blocking(move || lines(batch)).await?.map_err(ApiError::internal));
+    let encoded = batches
+        .try_flatten()
+        .map_ok(async |group| blocking(move || lines(group)).await?.map_err(ApiError::internal));
     let pieces = encoded
         .try_buffered(2)
         .map_ok(|lines| stream::iter(lines.into_iter().flatten().map(Ok::<_, ApiError>)));
     Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(pieces.try_flatten()))
 }
 
-async fn count(call: &Call, mut export: Export) -> Reply {
+/// Starts to read at once. `None` at the end.
+fn read_batch(call: &Call, mut export: Export) -> Option<JoinHandle<Result<(Batch, Export), ApiError>>> {
+    let call = call.clone();
+    (!export.is_done()).then(|| {
+        rt::spawn(async move {
+            if call.stop.is_requested() {
+                return Err(ApiError::stopping());
+            }
+            call.db.scan(move |reader| Ok((export.next_batch(reader)?, export))).await
+        })
+    })
+}
+
+fn groups(batch: Batch) -> Vec<Batch> {
+    let (mut groups, mut group, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for delivery in batch {
+        bytes += delivery.details.summary.size;
+        group.push(delivery);
+        if bytes > GROUP_BYTES {
+            groups.push(std::mem::take(&mut group));
+            bytes = 0;
+        }
+    }
+    groups.push(group);
+    groups
+}
+
+async fn count(call: &Call, mut export: Export) -> ApiResult {
     let mut counts = Matched::default();
     while !export.is_done() {
         let count = move |reader: Reader<'_>| {
@@ -75,23 +113,23 @@ async fn count(call: &Call, mut export: Export) -> Reply {
     Ok(HttpResponse::Ok().json(counts))
 }
 
-fn lines(batch: Vec<StoredDelivery>) -> serde_json::Result<Vec<Pieces>> {
-    let whole = |written: Vec<u8>| -> Pieces {
-        Box::new(Some(Bytes::from(written)).filter(|it| !it.is_empty()).into_iter())
-    };
-    let (mut pieces, mut written) = (Vec::new(), Vec::new());
-    for delivery in batch {
+fn lines(group: Batch) -> serde_json::Result<Vec<Pieces>> {
+    // A body is written twice, as base64 and as escaped text.
+    let (mut pieces, mut written) = (Vec::new(), Vec::with_capacity(4 * GROUP_BYTES as usize));
+    for delivery in group {
         let json = DeliveryJson::new(delivery)?;
         if json.is_small() {
             json.write_whole(&mut written);
         } else {
-            pieces.extend([whole(std::mem::take(&mut written)), Box::new(json.into_pieces())]);
+            pieces.extend([in_pieces(std::mem::take(&mut written)), Box::new(json.into_pieces())]);
         }
         written.push(b'\n');
-        if written.len() > PIECE_BYTES {
-            pieces.push(whole(std::mem::replace(&mut written, Vec::with_capacity(2 * PIECE_BYTES))));
-        }
     }
-    pieces.push(whole(written));
+    pieces.push(in_pieces(written));
     Ok(pieces)
+}
+
+fn in_pieces(written: Vec<u8>) -> Pieces {
+    let mut rest = Bytes::from(written);
+    Box::new(iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES)))))
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Id, Query};
 use crate::connection::Client;
@@ -17,6 +17,7 @@ use crate::error::ApiError;
 
 /// However busy the database is, a wait looks no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
+const USUAL_ROW_BYTES: usize = 768;
 
 with_selection!(query ListQuery {
     #[param(minimum = 1, maximum = 500, default = 50)]
@@ -37,18 +38,23 @@ pub async fn list_endpoint_deliveries(
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Query(query): Query<ListQuery>,
-) -> Reply {
+) -> ApiResult {
     list(&call, &request, Some(id), query).await
 }
 
 /// List the deliveries of all endpoints, newest first.
 #[utoipa::path(get, path = "/api/deliveries", params(ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
-pub async fn list_deliveries(call: Call, request: HttpRequest, Query(query): Query<ListQuery>) -> Reply {
+pub async fn list_deliveries(call: Call, request: HttpRequest, Query(query): Query<ListQuery>) -> ApiResult {
     list(&call, &request, None, query).await
 }
 
-async fn list(call: &Call, request: &HttpRequest, endpoint: Option<EndpointId>, query: ListQuery) -> Reply {
+async fn list(
+    call: &Call,
+    request: &HttpRequest,
+    endpoint: Option<EndpointId>,
+    query: ListQuery,
+) -> ApiResult {
     let ListQuery { limit, before, wait, .. } = query;
     check_range("limit", limit, 1..=500)?;
     check_range("wait", wait, 0..=300)?;
@@ -60,7 +66,9 @@ async fn list(call: &Call, request: &HttpRequest, endpoint: Option<EndpointId>, 
             search.wait(&Client::of(request), Instant::now() + Duration::from_secs(seconds)).await?
         }
     };
-    Ok(HttpResponse::Ok().json(page))
+    let mut json = Vec::with_capacity(USUAL_ROW_BYTES * (page.deliveries.len() + 1));
+    serde_json::to_writer(&mut json, &page).map_err(ApiError::internal)?;
+    Ok(HttpResponse::Ok().content_type("application/json").body(json))
 }
 
 struct Search<'s> {

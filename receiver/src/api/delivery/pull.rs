@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 use crate::access::Call;
 use crate::api::configuration::destinations;
 use crate::api::input::{Fields, Id, Json, LARGEST_JSON};
-use crate::api::{Reply, large_json};
+use crate::api::{ApiResult, large_json};
 use crate::connection::Client;
 use crate::db::blocking;
 use crate::error::ApiError;
@@ -79,7 +79,7 @@ async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duratio
 }
 
 async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> Result<(), ApiError> {
-    call.db.write_around_damage(move |txn| Ok(txn.listener_seen(id, txn.now + online_for)?)).await
+    call.db.write_with_retries(move |txn| Ok(txn.listener_seen(id, txn.now + online_for)?)).await
 }
 
 /// Lease a pull destination's next forward.
@@ -87,21 +87,22 @@ async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> 
 /// The claim is the request exactly as the app should get it, including any secret in its headers. A response that was
 /// held for `wait` never has a claim, since its client may have gone. It ends when a forward is due, and the client
 /// then asks again.
-#[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)), request_body = ClaimFields,
+#[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)),
+    request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
 pub async fn claim_forward(
     call: Call,
     request: HttpRequest,
     Id(id): Id<DestinationId>,
     Json(fields): Json<ClaimFields>,
-) -> Reply {
+) -> ApiResult {
     check_range("wait", fields.wait, 0..=300)?;
     let host = fields.host.clone();
     host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
     let deadline = Instant::now() + Duration::from_secs(fields.wait.unwrap_or(0));
     let (mut commits, lease) = (call.db.commits.subscribe(), call.settings.lease);
     if time_until_due(&call, id).await? == Some(Duration::ZERO) || fields.reopen == Some(true) {
-        let claim = call.db.write_around_damage(move |txn| {
+        let claim = call.db.write_with_retries(move |txn| {
             find_pull(**txn, id)?;
             if fields.reopen == Some(true) {
                 txn.reopen(id)?;
@@ -147,7 +148,7 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
         }
     };
     if !attachments.is_empty() {
-        call.db.write_around_damage(move |txn| Ok(txn.attach(&[(lease, &attachments)])?)).await?;
+        call.db.write_with_retries(move |txn| Ok(txn.attach(&[(lease, &attachments)])?)).await?;
     }
     let (options, settings) = (claim.send_options(Time::now()), claim.settings());
     let [lease_ms, timeout_ms] =
@@ -179,7 +180,7 @@ async fn settle(
     outcome: Outcome,
     attachments: Attachments,
 ) -> Result<Settled, ApiError> {
-    let settled = call.db.write_around_damage(move |txn| {
+    let settled = call.db.write_with_retries(move |txn| {
         find_pull(**txn, lease.destination)?;
         let settled = txn.settle(lease, &outcome, rand::random())?;
         if settled != Settled::Superseded {
@@ -192,13 +193,14 @@ async fn settle(
 
 /// Record how a leased attempt ended. It is safe to repeat, except with `not_started`: the next attempt reuses that
 /// attempt's number, so a repeat could cancel it.
-#[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)), request_body = PullReport,
+#[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)),
+    request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
 pub async fn settle_forward(
     call: Call,
     Id(id): Id<DestinationId>,
     Json(mut report): Json<PullReport>,
-) -> Reply {
+) -> ApiResult {
     let lease = Lease { delivery: report.delivery_id, destination: id, attempt: report.attempt };
     let whole = report.whole_response_base64.take().map(|text| BASE64.decode(text.as_bytes())).transpose();
     let whole = whole.map_err(|_| Invalid::new("wholeResponseBase64", "is not base64"))?;

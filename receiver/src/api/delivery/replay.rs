@@ -10,9 +10,9 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
-use crate::api::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
+use crate::api::input::{Fields, Id, Json, LARGEST_WITH_BODY, ResourceId, base64_body_bytes};
 use crate::db::blocking;
 use crate::error::ApiError;
 
@@ -43,8 +43,12 @@ impl Fields for ReplayFields {
 /// Send a delivery again, as a new one: byte for byte, or with an edited body.
 #[utoipa::path(post, path = "/api/deliveries/{id}/replay", params(("id" = DeliveryId, Path)),
     request_body = Option<ReplayFields>, responses((status = 201, description = "The copy", body = Summary)))]
-pub async fn replay_delivery(call: Call, Id(id): Id<DeliveryId>, Json(fields): Json<ReplayFields>) -> Reply {
-    let activity = Activity::new(&call.caller, "delivery.replay").with_options(json!({
+pub async fn replay_delivery(
+    call: Call,
+    Id(id): Id<DeliveryId>,
+    Json(fields): Json<ReplayFields>,
+) -> ApiResult {
+    let activity = AuditDraft::new(&call.caller, "delivery.replay").with_options(json!({
         "forwardUrl": fields.forward_url.as_ref().map(ToString::to_string),
         "destinationId": fields.destination_id,
         "signing": fields.signing,
@@ -70,7 +74,7 @@ pub async fn replay_delivery(call: Call, Id(id): Id<DeliveryId>, Json(fields): J
             .db
             .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
             .await?;
-        let written = call.db.write_around_damage(move |txn| {
+        let written = call.db.write_with_retries(move |txn| {
             let Some(copy) = txn.replay_as_planned(&plan)?.transpose()? else { return Ok(None) };
             let (copy, endpoint) =
                 txn.summary(copy)?.zip(txn.endpoint_of(copy)?).ok_or_else(DeliveryId::unknown)?;

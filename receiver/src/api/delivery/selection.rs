@@ -5,9 +5,9 @@ use std::sync::Arc;
 use hookshelf_shared::model::{DeliveryId, Invalid};
 use hookshelf_shared::store::Search;
 
+use crate::api::input::empty_value;
+
 const MOST_IDS: usize = 500;
-/// Query parameters that must not be empty, even in a GET. For the others, a GET treats an empty value as absent.
-pub const NEVER_EMPTY: [&str; 3] = ["search", "failure", "ids"];
 
 /// Defines a query or a JSON body that has the selection and some fields of its own. serde cannot flatten one
 /// struct into another and still refuse unknown names.
@@ -73,12 +73,8 @@ macro_rules! with_selection {
 }
 pub(in crate::api) use with_selection;
 
-pub fn empty(name: &str) -> Invalid {
-    Invalid::new(name, "is empty; give it a value, or leave it out")
-}
-
 pub fn not_empty(name: &str, text: &Option<String>) -> Result<Option<String>, Invalid> {
-    if text.as_deref() == Some("") { Err(empty(name)) } else { Ok(text.clone()) }
+    if text.as_deref() == Some("") { Err(empty_value(name)) } else { Ok(text.clone()) }
 }
 
 pub fn parse_search(text: &str) -> Result<Arc<Search>, Invalid> {

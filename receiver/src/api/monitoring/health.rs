@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -38,7 +38,7 @@ struct Readiness {
 
 /// Responds with 200 if the database takes a write, and 503 if it does not or the receiver is stopping.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
-pub async fn ready(state: Data<State>) -> Reply {
+pub async fn ready(state: Data<State>) -> ApiResult {
     if state.drain.is_requested() {
         return Err(ApiError::stopping());
     }
@@ -66,7 +66,7 @@ struct StatusView {
 
 /// The receivers and forwarders that are alive, and the work that waits.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
-pub async fn get_status(call: Call) -> Reply {
+pub async fn get_status(call: Call) -> ApiResult {
     let now = Time::now();
     let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
     Ok(HttpResponse::Ok().json(StatusView {

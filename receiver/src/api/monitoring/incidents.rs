@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep};
 use utoipa::IntoParams;
 
 use crate::access::Call;
-use crate::alerts::{Chat, explain};
+use crate::alerts::{AlertWebhook, explain};
 use crate::api::configuration::endpoints;
 use crate::api::input::Query;
-use crate::api::{Reply, large_json};
+use crate::api::{ApiResult, large_json};
 use crate::error::ApiError;
 
 /// Just after an upgrade, the list waits this long for the old deliveries to get their groups.
@@ -44,7 +44,7 @@ pub struct StatsQuery {
 /// times in the message are ignored.
 #[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
     responses((status = 200, description = "The groups", body = FailureList)))]
-pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Reply {
+pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> ApiResult {
     let deadline = Instant::now() + PATIENCE_FOR_GROUPS;
     loop {
         let read = call.db.read(move |reader| {
@@ -64,7 +64,7 @@ pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Re
 /// The counts outlive the deliveries. Without `endpoint`, only destinations with attempts in the range are listed.
 #[utoipa::path(get, path = "/api/stats", params(StatsQuery),
     responses((status = 200, description = "The buckets, oldest first", body = Stats)))]
-pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> Reply {
+pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> ApiResult {
     let stats = call.db.scan(move |reader| {
         Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), Time::now())?)
     });
@@ -74,7 +74,7 @@ pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<
 /// List what is wrong now, the most urgent first.
 #[utoipa::path(get, path = "/api/alerts", params(EndpointQuery),
     responses((status = 200, description = "The alerts", body = AlertList)))]
-pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> Reply {
+pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> ApiResult {
     let read = call.db.read(move |reader| {
         endpoints::find_key(reader, endpoint)?;
         Ok(reader.alerts(Time::now())?)
@@ -85,9 +85,11 @@ pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<En
 }
 
 /// Post a test message to `HOOKSHELF_ALERT_URL`.
-#[utoipa::path(post, path = "/api/alerts/test", responses((status = 200, description = "How it went", body = AlertTest)))]
-pub async fn test_alert(call: Call) -> Reply {
+#[utoipa::path(post, path = "/api/alerts/test",
+    responses((status = 200, description = "How it went", body = AlertTest)))]
+pub async fn test_alert(call: Call) -> ApiResult {
     let advice = "Set HOOKSHELF_ALERT_URL to your chat's incoming webhook, and restart the receiver.";
-    let report = Chat::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
+    let report =
+        AlertWebhook::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
     Ok(HttpResponse::Ok().json(AlertTest { status_code: report.status_code, error: explain(&report) }))
 }

@@ -9,19 +9,19 @@ use hookshelf_shared::model::{
 use hookshelf_shared::store::{Reader, Result};
 
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 
 /// Metrics in Prometheus's text format, the forwarders' included.
 ///
 /// A token with `endpoints` gets none of the totals, which count the other endpoints too.
 #[utoipa::path(get, path = "/metrics",
     responses((status = 200, description = "The metrics", content_type = "text/plain", body = String)))]
-pub async fn get_metrics(call: Call) -> Reply {
+pub async fn get_metrics(call: Call) -> ApiResult {
     let has_all_endpoints = call.caller.has_all_endpoints();
     let mut page = call
         .db
         .scan(move |reader| {
-            let mut page = Page::default();
+            let mut page = MetricsText::default();
             page.endpoints(reader)?;
             page.service(reader)?;
             if has_all_endpoints {
@@ -32,7 +32,10 @@ pub async fn get_metrics(call: Call) -> Reply {
         .await?;
     if has_all_endpoints {
         let requests = call.ingest_tally.read();
-        let outcomes = requests.by_outcome.iter().map(|(outcome, count)| (label("outcome", outcome), count));
+        let outcomes = requests
+            .by_outcome
+            .iter()
+            .map(|(outcome, count)| (label("outcome", <&str>::from(outcome)), count));
         page.family("requests_total", "counter", "Requests to /in since the receiver started.", outcomes);
         page.histogram(
             "ingest_duration_seconds",
@@ -48,9 +51,9 @@ fn label(name: &str, value: &str) -> String {
 }
 
 #[derive(Default)]
-struct Page(String);
+struct MetricsText(String);
 
-impl Page {
+impl MetricsText {
     fn endpoints(&mut self, reader: Reader<'_>) -> Result<()> {
         let (mut endpoints, mut destinations) = (Vec::new(), Vec::new());
         let routes = reader.routes_of(reader.endpoints()?)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::Query;
 
@@ -26,7 +26,7 @@ struct Traffic {
 /// Count the last hour's deliveries by minute and outcome.
 #[utoipa::path(get, path = "/api/traffic", params(TrafficQuery),
     responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
-pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> Reply {
+pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> ApiResult {
     let minutes = call
         .db
         .read(move |reader| Ok(reader.traffic(endpoints::find_key(reader, query.endpoint)?, Time::now())?));

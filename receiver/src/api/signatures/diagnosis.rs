@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
-use crate::api::input::{Fields, Id, Identifies, Json, LARGEST_WITH_BODY, base64_body_bytes};
+use crate::api::input::{Fields, Id, Json, LARGEST_WITH_BODY, ResourceId, base64_body_bytes};
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::origin::called_url;
@@ -89,7 +89,7 @@ impl Fields for TrialFields {}
 /// Check a request that is given here, and store nothing.
 #[utoipa::path(post, path = "/api/verify", request_body = VerifyFields,
     responses((status = 200, description = "The result", body = Verified)))]
-pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
+pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> ApiResult {
     let VerifyFields {
         provider,
         secret,
@@ -133,7 +133,7 @@ pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
         body: body.map_err(|_| Invalid::new("bodyBase64", "must be base64, with its padding"))?.into(),
     };
     let now = now.map_or_else(Time::now, Time::from_seconds);
-    let subject = Arc::new(Subject { settings, payload, url: url.unwrap_or_default(), now });
+    let subject = Arc::new(SignatureCheck { settings, payload, url: url.unwrap_or_default(), now });
     let key = match (subject.key_source().await?, fetched) {
         (Some(source), Some(mut fetched)) => fetched.remove(&source.url).map(Arc::from),
         (Some(source), None) => Some(call.provider_calls.key(None, &source).await.map_err(|cause| {
@@ -158,14 +158,14 @@ pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> Reply {
 /// Explain a delivery's signature under the endpoint's present settings, as of its arrival.
 #[utoipa::path(get, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn get_diagnosis(call: Call, id: Id<DeliveryId>) -> Reply {
+pub async fn get_diagnosis(call: Call, id: Id<DeliveryId>) -> ApiResult {
     try_diagnosis(call, id, Json(TrialFields::default())).await
 }
 
 /// Explain a delivery's signature under another secret or provider.
 #[utoipa::path(post, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     request_body = Option<TrialFields>, responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json<TrialFields>) -> Reply {
+pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json<TrialFields>) -> ApiResult {
     let stored = call.db.scan(move |reader| {
         let (Some(summary), Some(payload), Some(arrived_at)) =
             (reader.summary(id)?, reader.payload(id)?, reader.arrived_at(id)?)
@@ -200,7 +200,8 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
         return Ok(HttpResponse::Ok().json(Diagnosis { result: verification, findings }));
     }
     trial.apply(&mut settings)?;
-    let subject = Subject { url: called_url(&call.settings, &payload), settings, payload, now: arrived_at };
+    let subject =
+        SignatureCheck { url: called_url(&call.settings, &payload), settings, payload, now: arrived_at };
     Ok(HttpResponse::Ok().json(Arc::new(subject).diagnose(&call, endpoint, others).await?))
 }
 
@@ -236,14 +237,14 @@ impl TrialFields {
 }
 
 /// A request, with the settings and the time to check it under.
-struct Subject {
+struct SignatureCheck {
     settings: EndpointSettings,
     payload: Payload,
     url: String,
     now: Time,
 }
 
-impl Subject {
+impl SignatureCheck {
     fn request(&self) -> Request<'_> {
         Request::new(&self.payload.method, &self.url, &self.payload.headers, &self.payload.body)
     }

@@ -5,7 +5,8 @@ use hookshelf_shared::api::{ProviderList, ProviderView};
 use hookshelf_shared::signature::Provider;
 
 /// List the providers.
-#[utoipa::path(get, path = "/api/providers", responses((status = 200, description = "All of them", body = ProviderList)))]
+#[utoipa::path(get, path = "/api/providers",
+    responses((status = 200, description = "All of them", body = ProviderList)))]
 pub async fn list_providers() -> HttpResponse {
     HttpResponse::Ok().json(ProviderList { providers: Provider::all().map(ProviderView::from).collect() })
 }

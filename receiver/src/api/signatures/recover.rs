@@ -7,8 +7,8 @@ use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused, Route};
 use serde_json::json;
 
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::delivery::selection::with_selection;
 use crate::api::input::{Fields, Id, Json};
@@ -31,9 +31,9 @@ impl Fields for RecoverFields {}
 /// Each becomes a new delivery, oldest first, unless its event id is already known. Repeating the call resumes it.
 #[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
     request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
-pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> Reply {
+pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> ApiResult {
     let (filter, RecoverFields { signing, dry_run, .. }) = (fields.filter()?, fields);
-    let activity = Activity::new(&call.caller, "deliveries.recover")
+    let activity = AuditDraft::new(&call.caller, "deliveries.recover")
         .with_selection(&filter)
         .with_options(json!({ "signing": signing }));
     let start = call.db.read(move |reader| {
@@ -51,8 +51,10 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
         });
         let (route, batch);
         (route, batch, recovery) = read.await?;
-        if route.endpoint.settings.provider.is_none() && route.endpoint.settings.allowed_addresses.is_empty()
-        {
+        let settings = &route.endpoint.settings;
+        // Requests that were refused for their address can still be recovered after the list was cleared.
+        let has_nothing_to_check = batch.is_empty() && recovery.counts.checked == 0;
+        if settings.provider.is_none() && settings.allowed_addresses.is_empty() && has_nothing_to_check {
             return Err(ApiError::conflict(
                 "no_provider",
                 "The endpoint verifies nothing. Set its provider and secret first.",
@@ -77,7 +79,7 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
         let is_applied;
         if dry_run == Some(true) || passed.is_empty() {
             let read = call.db.read(move |reader| {
-                Ok(recovery.foresee(reader, &route, &passed, Time::now()).map(|()| recovery)?)
+                Ok(recovery.count_dry_run(reader, &route, &passed, Time::now()).map(|()| recovery)?)
             });
             (is_applied, recovery) = (true, read.await?);
         } else {

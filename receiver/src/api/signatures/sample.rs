@@ -9,8 +9,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::api::Reply;
-use crate::api::input::{Fields, Id, Identifies, Json};
+use crate::api::ApiResult;
+use crate::api::input::{Fields, Id, Json, ResourceId};
 use crate::error::ApiError;
 use crate::ingest::{self, Stored};
 use crate::origin::{base_url, headers_of};
@@ -38,7 +38,7 @@ pub async fn send_sample(
     request: HttpRequest,
     Id(id): Id<EndpointId>,
     Json(fields): Json<SampleFields>,
-) -> Reply {
+) -> ApiResult {
     let kind = fields.event_type.as_deref().map(str::trim).filter(|kind| !kind.is_empty());
     if kind.is_some_and(|kind| kind.len() > 200 || kind.contains(char::is_control)) {
         return Err(Invalid::new("eventType", "must be one line of at most 200 bytes").into());
@@ -55,7 +55,7 @@ pub async fn send_sample(
         let now = Time::now();
         let sample = make(endpoint, &url, kind, body.clone(), now)?;
         let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
-        let head = Payload {
+        let without_body = Payload {
             method: "POST".into(),
             target: Target(format!("/in/{id}{}", sample.query)),
             remote_address: None,
@@ -65,7 +65,7 @@ pub async fn send_sample(
         let fits =
             sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
         let (arrival, checked) =
-            ingest::prepare(&call, &cached, head, fits.then(|| sample.body.into()), now).await?;
+            ingest::prepare(&call, &cached, without_body, fits.then(|| sample.body.into()), now).await?;
         let shared = call.clone();
         let recorded =
             call.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;

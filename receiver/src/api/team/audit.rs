@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 
 use crate::access::Call;
 use crate::api::input::Query;
-use crate::api::{Reply, large_json};
+use crate::api::{ApiResult, large_json};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +27,7 @@ pub struct AuditQuery {
 pub async fn list_audit_entries(
     call: Call,
     Query(AuditQuery { endpoint, limit, before }): Query<AuditQuery>,
-) -> Reply {
+) -> ApiResult {
     check_range("limit", limit, 1..=500)?;
     large_json(
         call.db.scan(move |reader| Ok(reader.audit_log(endpoint, before, limit.unwrap_or(50))?)).await?,

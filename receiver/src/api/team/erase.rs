@@ -15,8 +15,8 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::access::Call;
-use crate::activity::Activity;
-use crate::api::Reply;
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::delivery::selection::with_selection;
 use crate::api::input::{Fields, Json};
@@ -36,7 +36,7 @@ with_selection!(body EraseFields {
 
 impl Fields for EraseFields {}
 
-struct Job {
+struct ErasureJob {
     call: Call,
     is_dry_run: bool,
     progress: Rc<Cell<ErasureProgress>>,
@@ -48,24 +48,25 @@ struct Job {
 /// response ends. A later request with an erased event's id still counts as a duplicate. If the call is interrupted,
 /// repeat it.
 #[utoipa::path(post, path = "/api/erase", request_body = EraseFields,
-    responses((status = 200, description = "The counts", content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
-pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> Reply {
+    responses((status = 200, description = "The counts",
+        content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
+pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
     let (filter, EraseFields { endpoint_id, dry_run, progress, .. }) = (fields.filter()?, fields);
     if filter.search.is_none() && filter.text.is_none() && filter.event_id.is_none() && filter.ids.is_none() {
         return Err(
             Invalid::new("search", "give search, q, eventId or ids, to say whose data to erase").into()
         );
     }
-    let activity = Activity::new(&call.caller, "deliveries.erase");
+    let activity = AuditDraft::new(&call.caller, "deliveries.erase");
     let start = call.db.scan(move |reader| {
         let endpoint = endpoint_id.map(|id| endpoints::find(reader, id)).transpose()?;
         let erasure =
             Erasure::start(reader, &Filter { endpoint: endpoint.as_ref().map(|it| it.key), ..filter })?;
-        Ok((erasure, endpoint.iter().fold(activity, Activity::on_endpoint)))
+        Ok((erasure, endpoint.iter().fold(activity, AuditDraft::on_endpoint)))
     });
     let ((erasure, activity), latest) = (start.await?, Rc::default());
-    let job =
-        Job { call, is_dry_run: dry_run == Some(true), progress: Rc::clone(&latest) }.run(erasure, activity);
+    let job = ErasureJob { call, is_dry_run: dry_run == Some(true), progress: Rc::clone(&latest) }
+        .run(erasure, activity);
     if progress != Some(true) {
         return Ok(HttpResponse::Ok().json(job.await?));
     }
@@ -84,8 +85,8 @@ pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> Reply {
         .streaming(lines))
 }
 
-impl Job {
-    async fn run(self, mut erasure: Erasure, mut activity: Activity) -> Result<Erased, ApiError> {
+impl ErasureJob {
+    async fn run(self, mut erasure: Erasure, mut activity: AuditDraft) -> Result<Erased, ApiError> {
         let db = &self.call.db;
         while erasure.is_searching() {
             erasure = db.scan(move |reader| Ok(erasure.search(reader).map(|()| erasure)?)).await?;
@@ -98,7 +99,7 @@ impl Job {
         let mut matches: Arc<[_]> = erasure.take_matches().into();
         loop {
             let (batch, counts) = (matches.clone(), erasure.counts);
-            let written = db.write_around_damage(move |txn| {
+            let written = db.write_with_retries(move |txn| {
                 let removed = txn.erase(&batch)?;
                 Ok((removed, activity.save(txn, Erased { erased: counts.erased + removed, ..counts })?))
             });

@@ -11,9 +11,9 @@ use utoipa::ToSchema;
 
 use crate::access::Call;
 use crate::access::credentials::{
-    COOKIE, SESSION_LIFE, bearer, caller_with_token, new_session, session_hash, sessions, unauthorized,
+    COOKIE, SESSION_LIFE, bearer, caller_with_token, new_session, session_hash, sessions,
 };
-use crate::api::Reply;
+use crate::api::ApiResult;
 use crate::api::input::{Fields, Json};
 use crate::budget::Account;
 use crate::error::ApiError;
@@ -36,7 +36,7 @@ impl Fields for SignIn {
 /// Sign in: trade a token for a cookie that lasts 30 days, or until the token ends.
 #[utoipa::path(post, path = "/api/session", request_body = Option<SignIn>,
     responses((status = 204, description = "The cookie is set")))]
-pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Json<SignIn>) -> Reply {
+pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Json<SignIn>) -> ApiResult {
     let Some(token) = &state.settings.admin_token else {
         return Err(ApiError::conflict(
             "no_admin_token",
@@ -47,7 +47,7 @@ pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Jso
         fields.token.map(|token| token.expose().to_owned()).or_else(|| bearer(&headers_of(&request)));
     let caller = caller_with_token(&state, token, &offered.unwrap_or_default()).await?;
     let problem = "token: that is not the admin token, nor a named token that is still valid";
-    let session = new_session(&*caller.ok_or_else(|| unauthorized(problem).at("token"))?);
+    let session = new_session(&*caller.ok_or_else(|| ApiError::unauthorized(problem).at("token"))?);
     let hash = session_hash(token, &session);
     state.db.write(move |txn| Ok(txn.start_session(&hash, txn.now + SESSION_LIFE)?)).await?;
     Ok(with_cookie(&request, &session, SESSION_LIFE.as_secs()))
@@ -61,7 +61,7 @@ pub async fn get_session(call: Call) -> HttpResponse {
 
 /// Sign out: end the session of this request's cookie.
 #[utoipa::path(delete, path = "/api/session", responses((status = 204, description = "The cookie is void")))]
-pub async fn sign_out(state: Data<State>, request: HttpRequest) -> Reply {
+pub async fn sign_out(state: Data<State>, request: HttpRequest) -> ApiResult {
     if let Some(token) = &state.settings.admin_token {
         let hashes: Vec<_> =
             sessions(&headers_of(&request)).iter().map(|it| session_hash(token, it)).collect();

@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 
 use crate::access::Call;
 use crate::access::credentials::{new_token, token_hash};
-use crate::activity::Activity;
-use crate::api::Reply;
-use crate::api::input::{Fields, Id, Identifies, Json};
+use crate::activity::AuditDraft;
+use crate::api::ApiResult;
+use crate::api::input::{Fields, Id, Json, ResourceId};
 use crate::error::ApiError;
 
 const MOST_TOKENS: usize = 1000;
@@ -35,7 +35,7 @@ impl Fields for TokenFields {}
 /// Create a named token. Only this response has its secret.
 #[utoipa::path(post, path = "/api/tokens", request_body = TokenFields,
     responses((status = 201, description = "The new token", body = CreatedToken)))]
-pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> Reply {
+pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiResult {
     if call.settings.admin_token.is_none() {
         let advice =
             "Without HOOKSHELF_ADMIN_TOKEN everyone is admin, so a token would limit no one. Set it first.";
@@ -47,7 +47,7 @@ pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> Reply 
     let (id, name, created_at) = (TokenId::random(), name.trim().to_owned(), Time::now());
     let details = Token { id, name, role, endpoints, expires_at, created_at, last_used_at: None };
     details.check()?;
-    let activity = Activity::new(&call.caller, "token.create").on_token(&details);
+    let activity = AuditDraft::new(&call.caller, "token.create").on_token(&details);
     let created = call.db.write(move |txn| {
         txn.lock_configuration()?;
         check_against_stored(**txn, &details)?;
@@ -83,15 +83,15 @@ fn check_against_stored(reader: Reader<'_>, new: &Token) -> Result<(), ApiError>
 
 /// List the named tokens, oldest first, expired ones too.
 #[utoipa::path(get, path = "/api/tokens", responses((status = 200, description = "The tokens", body = TokenList)))]
-pub async fn list_tokens(call: Call) -> Reply {
+pub async fn list_tokens(call: Call) -> ApiResult {
     Ok(HttpResponse::Ok().json(TokenList { tokens: call.db.read(|reader| Ok(reader.tokens()?)).await? }))
 }
 
 /// Revoke a token. Its sign-ins, streams and waits end within five seconds, on every receiver.
 #[utoipa::path(delete, path = "/api/tokens/{id}", params(("id" = TokenId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn revoke_token(call: Call, Id(id): Id<TokenId>) -> Reply {
-    let activity = Activity::new(&call.caller, "token.revoke");
+pub async fn revoke_token(call: Call, Id(id): Id<TokenId>) -> ApiResult {
+    let activity = AuditDraft::new(&call.caller, "token.revoke");
     let revoked = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let token = txn.token(TokenKey::Id(id))?.ok_or_else(TokenId::unknown)?;

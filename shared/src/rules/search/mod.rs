@@ -5,7 +5,7 @@ mod text;
 
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
-use text::{decode_form, fold_case, unescape_json};
+use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
 use crate::base::body::{gunzip, looks_like_json};
 use crate::base::json::{self, Pointers};
@@ -67,7 +67,7 @@ pub(crate) enum Finding {
 }
 
 /// One search's progress through one delivery.
-struct Matches<'s> {
+struct TermMatches<'s> {
     search: &'s Search,
     /// For each term.
     found: Vec<Option<Snippet>>,
@@ -82,7 +82,7 @@ impl Search {
     /// Checks one delivery against all the terms. `scratch` is a buffer that the caller reuses from one
     /// body to the next.
     pub(crate) fn find(&self, content: &Content<'_>, scratch: &mut Vec<u8>) -> Finding {
-        let mut matches = Matches { search: self, found: vec![None; self.terms.len()], folded: scratch };
+        let mut matches = TermMatches { search: self, found: vec![None; self.terms.len()], folded: scratch };
         if !matches.look_in_headers(content.headers) {
             return Finding::NoMatch;
         }
@@ -103,7 +103,7 @@ impl Search {
     }
 }
 
-impl Matches<'_> {
+impl TermMatches<'_> {
     fn has_all_text(&self) -> bool {
         self.search
             .terms
@@ -155,7 +155,8 @@ impl Matches<'_> {
         if text.is_empty() || self.has_all_text() {
             return;
         }
-        fold_case(text, self.search.folds_unicode, self.folded);
+        let fold = if self.search.folds_unicode { fold_case } else { fold_ascii_case };
+        fold(text, self.folded);
         for (term, found) in self.search.terms.iter().zip(&mut self.found) {
             if let (Term::Text(finder), None) = (term, &found) {
                 *found = finder.find(self.folded).map(|at| Snippet::around(text, at, finder.needle().len()));

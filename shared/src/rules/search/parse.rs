@@ -81,6 +81,6 @@ fn read_term(typed: &str) -> Result<Term, &'static str> {
         return Err("is empty");
     }
     let mut folded = Vec::new();
-    fold_case(unquoted(typed).as_bytes(), true, &mut folded);
+    fold_case(unquoted(typed).as_bytes(), &mut folded);
     Ok(Term::Text(Finder::new(&folded).into_owned().into()))
 }

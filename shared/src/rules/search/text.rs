@@ -4,12 +4,8 @@ use percent_encoding::percent_decode;
 
 /// Writes it in lower case, with each byte in its place, so that a match there is one in the text. The few
 /// letters whose lower case has another length stay as they are.
-pub fn fold_case(text: &[u8], beyond_ascii: bool, folded: &mut Vec<u8>) {
-    folded.clear();
-    folded.extend(text.iter().map(u8::to_ascii_lowercase));
-    if !beyond_ascii {
-        return;
-    }
+pub fn fold_case(text: &[u8], folded: &mut Vec<u8>) {
+    fold_ascii_case(text, folded);
     const BLOCK: usize = 64;
     for (number, block) in text.chunks(BLOCK).enumerate().filter(|(_, block)| !block.is_ascii()) {
         // In UTF-8, these bytes start a character of several.
@@ -22,6 +18,12 @@ pub fn fold_case(text: &[u8], beyond_ascii: bool, folded: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// Quicker than [`fold_case`], and enough to find a term that is all ASCII.
+pub fn fold_ascii_case(text: &[u8], folded: &mut Vec<u8>) {
+    folded.clear();
+    folded.extend(text.iter().map(u8::to_ascii_lowercase));
 }
 
 pub fn decode_form(text: &[u8]) -> Vec<u8> {

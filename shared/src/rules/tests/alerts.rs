@@ -1,5 +1,5 @@
 use super::*;
-use crate::rules::alerts::{Audience, Condition, Record};
+use crate::rules::alerts::{AlertRecord, Audience, Condition};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -10,14 +10,14 @@ fn condition(kind: AlertKind, groups: &[i64]) -> Condition {
 }
 
 /// The minutes at which the chat is told, if the condition holds through all of these.
-fn told(record: &mut Record, condition: &Condition, minutes: std::ops::Range<u32>) -> Vec<u32> {
+fn told(record: &mut AlertRecord, condition: &Condition, minutes: std::ops::Range<u32>) -> Vec<u32> {
     minutes.filter(|minute| record.hold(condition, true, NOW + MINUTE * *minute).chat).collect()
 }
 
 #[test]
 fn an_old_dead_letter_hides_no_new_incident() {
     let (old, new) = (condition(AlertKind::Missed, &[1]), condition(AlertKind::Missed, &[1, 2]));
-    let mut record = Record::new(&old);
+    let mut record = AlertRecord::new(&old);
     assert_eq!(told(&mut record, &old, 0..5), [1]);
     assert_eq!(told(&mut record, &new, 5..100), [16]);
     assert_eq!(told(&mut record, &old, 100..101), [0; 0]);
@@ -28,7 +28,7 @@ fn an_old_dead_letter_hides_no_new_incident() {
 #[test]
 fn strangers_cause_one_message_an_hour_at_most() {
     let refused = condition(AlertKind::Refused, &[]);
-    let mut record = Record::new(&refused);
+    let mut record = AlertRecord::new(&refused);
     assert_eq!(told(&mut record, &refused, 0..15), [1]);
     assert!(record.end().chat && !record.can_be_forgotten(NOW + MINUTE * 20));
     assert_eq!(told(&mut record, &refused, 20..35), [0; 0]);
@@ -39,7 +39,7 @@ fn strangers_cause_one_message_an_hour_at_most() {
 #[test]
 fn a_forwarders_restart_is_not_announced() {
     let gone = condition(AlertKind::NoForwarder, &[]);
-    let mut record = Record::new(&gone);
+    let mut record = AlertRecord::new(&gone);
     for now in [NOW, NOW + SECOND * 3] {
         assert_eq!(record.hold(&gone, true, now), Audience::default());
     }

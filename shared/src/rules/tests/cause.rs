@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use crate::model::drives_terminal;
-use crate::rules::cause::{telling_line, without_particulars};
+use crate::rules::cause::{error_line, without_variable_parts};
 
 #[test]
 fn the_telling_line_is_found_in_json_text_and_html() {
@@ -22,9 +22,9 @@ fn the_telling_line_is_found_in_json_text_and_html() {
         ("<html><script>let a = 1</script><h1>502 Bad Gateway</h1></html>", "502 Bad Gateway"),
         ("red \x1b[31malert", "red [31malert"),
     ] {
-        assert_eq!(telling_line(response).as_deref(), Some(line));
+        assert_eq!(error_line(response).as_deref(), Some(line));
     }
-    assert_eq!(telling_line(" \n"), None);
+    assert_eq!(error_line(" \n"), None);
 }
 
 #[test]
@@ -36,18 +36,20 @@ fn one_bug_reads_the_same_whatever_its_ids_and_times() {
         ("job 3f2504e0-4f89-11d3-9a0c-0305e82c3301 died", "job deadbeef-aaaa-bbbb-cccc-00000000000a died"),
         ("unknown user ann@example.com", "unknown user bo.b@example.org"),
     ] {
-        assert_eq!(without_particulars(one), without_particulars(other));
+        assert_eq!(without_variable_parts(one), without_variable_parts(other));
     }
-    assert_ne!(without_particulars("KeyError: tax_id"), without_particulars("KeyError: customer_name"));
+    assert_ne!(without_variable_parts("KeyError: tax_id"), without_variable_parts("KeyError: customer_name"));
 }
 
 proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn any_response_gives_one_short_and_harmless_line(response in r#"([<>{}\[\]":\\\n\x1b é/]|error|pre|script|\PC){0,600}"#) {
-        let line = telling_line(&response).unwrap_or_default();
+    fn any_response_gives_one_short_and_harmless_line(
+        response in r#"([<>{}\[\]":\\\n\x1b é/]|error|pre|script|\PC){0,600}"#,
+    ) {
+        let line = error_line(&response).unwrap_or_default();
         prop_assert!(line.chars().count() <= 301 && !line.contains(drives_terminal));
-        prop_assert!(without_particulars(&line).len() <= 2 * line.len());
+        prop_assert!(without_variable_parts(&line).len() <= 2 * line.len());
     }
 }

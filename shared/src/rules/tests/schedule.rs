@@ -7,8 +7,8 @@ fn waiting(delivery: i64, attempts: u32, is_leased: bool, at: Time) -> ForwardRo
 }
 
 /// Delivery 1 waits for a retry, 2 is in an attempt, and 3 and 4 were never tried.
-fn fronts() -> Fronts {
-    Fronts {
+fn fronts() -> QueueFronts {
+    QueueFronts {
         retries: vec![waiting(1, 1, false, NOW + SECOND * 5)],
         leased: vec![waiting(2, 1, true, NOW + SECOND * 60)],
         untried: vec![waiting(3, 0, false, NOW), waiting(4, 0, false, NOW + SECOND * 3600)],

@@ -71,7 +71,11 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn any_word_of_a_body_is_found_and_marked(before in any::<Vec<u8>>(), word in "[a-zA-Zéжß]{1,20}", after in any::<Vec<u8>>()) {
+    fn any_word_of_a_body_is_found_and_marked(
+        before in any::<Vec<u8>>(),
+        word in "[a-zA-Zéжß]{1,20}",
+        after in any::<Vec<u8>>(),
+    ) {
         let body = [b"x", &before[..], b" ", word.as_bytes(), b" ", &after].concat();
         let Finding::Match(snippet) = find(&word, &body) else { panic!() };
         prop_assert_eq!(snippet.matched.to_lowercase(), word.to_lowercase());

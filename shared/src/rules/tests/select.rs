@@ -65,6 +65,6 @@ fn a_refill_sends_an_event_once_to_each_destination() {
     family[1].row.bulk_status = Some(Delivered);
     assert_eq!(family.each_ref().map(|member| refill.takes(member, &family)), [true, false]);
     let route = route(&[destination(A, |_| {}), destination(B, |_| {})]);
-    assert_eq!(refill.targets_of_refill(&route, &[], &family).to, [B]);
-    assert_eq!(Selection { again: true, ..refill }.targets_of_refill(&route, &[B], &family).to, [A]);
+    assert_eq!(refill.targets_of_backfill(&route, &[], &family).to, [B]);
+    assert_eq!(Selection { again: true, ..refill }.targets_of_backfill(&route, &[B], &family).to, [A]);
 }

@@ -56,3 +56,10 @@ fn nothing_dies_while_its_policy_cannot_be_read() {
     let settled: [Settled; 20] = fail(&mut destination(A, |_| {}), None, 500, None);
     assert_eq!(settled[19], after(300));
 }
+
+#[test]
+fn a_transform_that_cannot_be_run_does_not_count_as_an_outage() {
+    let held = destination(A, |it| it.shorthand.hold_when_down = true);
+    assert!(!is_held(&Report::unsent(Verdict::RETRY_UNSENT, None), &held));
+    assert!(is_held(&Report::unsent(Verdict::Retry { after: None }, None), &held));
+}

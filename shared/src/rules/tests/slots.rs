@@ -3,12 +3,12 @@ use crate::rules::slots::*;
 
 /// How many slots each gets, when each is an origin and a `maxConcurrency`, and has a long backlog.
 fn shares(slots: &Slots, wanted: &[(usize, Option<usize>)]) -> Vec<usize> {
-    let applicant = |(place, &(origin, limit)): (usize, &(usize, Option<usize>))| {
+    let slot_request = |(place, &(origin, limit)): (usize, &(usize, Option<usize>))| {
         let url = DestinationUrl::parse(&format!("http://app:{}/{place}", origin + 1)).unwrap();
         let destination = destination(DestinationId(place as i64), |it| it.max_concurrency = limit);
-        (Applicant::new(&destination, &url, 1), limit.unwrap_or(usize::MAX))
+        (SlotRequest::new(&destination, &url, 1), limit.unwrap_or(usize::MAX))
     };
-    let dealt = slots.deal(&wanted.iter().enumerate().map(applicant).collect::<Vec<_>>());
+    let dealt = slots.deal(&wanted.iter().enumerate().map(slot_request).collect::<Vec<_>>());
     (0..wanted.len()).map(|place| dealt.iter().filter(|it| **it == place).count()).collect()
 }
 
@@ -62,7 +62,7 @@ fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
             response_headers,
             response_body: None,
         };
-        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report))].into_iter());
+        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report), duration)].into_iter());
         slots.run_length(&destination(DestinationId(1), edit))
     };
     assert_eq!([0, 5, 30].map(|ms| length(Slots::automatic(), Verdict::Delivered, ms, |_| {})), [48, 5, 1]);

@@ -111,7 +111,7 @@ impl<'a> Verifier<'a> {
             );
             return Diagnosis { result, findings: vec![Finding::unproven(Cause::Unknown, message)] };
         }
-        let findings = self.as_signed(request, |signed| {
+        let findings = self.with_signed_body(request, |signed| {
             let (signed, scheme) = (signed.with_body(signed.body), self.scheme_for(signed));
             let offer = scheme.read_offer(&signed).unwrap_or_default();
             let verifiers = [Some(*self), self.previous()].into_iter().flatten();
@@ -144,10 +144,12 @@ impl<'a> Verifier<'a> {
 impl Case<'_> {
     fn explain(&self, result: Verification) -> Vec<Finding> {
         let mut findings = match result {
-            Verification::TimestampOutOfTolerance => return self.clock_skew(true).into_iter().collect(),
+            Verification::TimestampOutOfTolerance => {
+                return Vec::from_iter(self.clock_skew().map(|skew| Finding { proven: true, ..skew }));
+            }
             Verification::MissingSignature => self.explain_missing(),
             _ => match self.prove() {
-                Some(finding) => [finding].into_iter().chain(self.clock_skew(false)).collect(),
+                Some(finding) => [finding].into_iter().chain(self.clock_skew()).collect(),
                 None => unproven::unknown(self, result),
             },
         };
@@ -196,7 +198,7 @@ impl Case<'_> {
         (self.has_time)() && scheme.matches(offer, &self.keys, request)
     }
 
-    fn clock_skew(&self, proven: bool) -> Option<Finding> {
+    fn clock_skew(&self) -> Option<Finding> {
         let (timestamp, signed, now) = (self.scheme.timestamp?, self.offer.signed_at?, self.now);
         let window = timestamp.exceeded(&self.offer, now, self.verifier.tolerance_seconds)?;
         let expiry =
@@ -214,6 +216,6 @@ impl Case<'_> {
             "{what} {seconds} seconds {side} its arrival, and the window is {window} seconds. Check that this \
              server's clock and the sender's are right. {advice}"
         );
-        Some(Finding { proven, ..Finding::unproven(Cause::ClockSkew, message.trim_end()) })
+        Some(Finding::unproven(Cause::ClockSkew, message.trim_end()))
     }
 }

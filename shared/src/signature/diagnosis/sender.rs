@@ -28,6 +28,14 @@ fn fit(provider: &Provider, request: &Request<'_>) -> usize {
         .sum()
 }
 
+/// How likely a provider is to be the sender. Earlier fields outweigh later ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    proven: bool,
+    fit: usize,
+    legacy_signatures: usize,
+}
+
 pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
     let request = case.request;
     let mut ranked = Vec::new();
@@ -43,9 +51,13 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
                 place => matches!(place, Source::Query(_)),
             };
             // Gitea sends GitHub's headers beside its own, so its own signature's header decides.
-            let sent = provider.twins.iter().filter(|twin| twin.signature.read(request).is_some()).count();
+            let sent = provider
+                .legacy_signatures
+                .iter()
+                .filter(|legacy| legacy.signature.read(request).is_some())
+                .count();
             if proven || !is_common || fit > 1 {
-                ranked.push(((proven, fit, sent), provider));
+                ranked.push((Rank { proven, fit, legacy_signatures: sent }, provider));
             }
         }
     }
@@ -56,7 +68,7 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
         .take(MOST_NAMED)
         .map(|(_, it)| format!("{} ({})", it.name, it.id))
         .collect();
-    let (names, proven) = (names.join(" or "), best.0);
+    let (names, proven) = (names.join(" or "), best.proven);
     let message = if proven {
         format!(
             "The request is signed as by {names}, and the secret matches under that scheme. Change the \

@@ -49,7 +49,7 @@ pub fn unknown(case: &Case<'_>, result: Verification) -> Vec<Finding> {
         } else if rewrite.is_some() {
             "Either the body was changed on the way, or the sender uses another secret."
         } else if case.scheme.covers_body() {
-            "Most likely the sender uses another secret, but a body that was changed on the way fails alike."
+            "Most likely the sender uses another secret, though a body that was changed on the way looks the same."
         } else {
             "Most likely the sender uses another secret."
         };
@@ -64,7 +64,10 @@ pub fn unknown(case: &Case<'_>, result: Verification) -> Vec<Finding> {
     } else {
         String::new()
     };
-    let unknown = Finding::unproven(Cause::Unknown, format!("{opening} {}{url}", provider.secret_hint));
+    let unknown = Finding::unproven(
+        Cause::Unknown,
+        format!("{opening}{url} Where to find the secret: {}", provider.secret_hint),
+    );
     [unknown].into_iter().chain(rewrite).collect()
 }
 

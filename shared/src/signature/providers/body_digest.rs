@@ -149,7 +149,7 @@ pub const ROWS: &[Provider] = &[
         event_type: Header("X-Forgejo-Event"),
         sample_type: "push",
         aliases: &["codeberg"],
-        twins: GITEA_FAMILY,
+        legacy_signatures: GITEA_FAMILY,
         ..Provider::new(
             "forgejo",
             "Forgejo",

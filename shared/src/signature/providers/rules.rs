@@ -26,6 +26,11 @@ pub fn sorted_fields<'r>(fields: form_urlencoded::Parse<'r>) -> Option<Vec<Field
     (sorted.len() <= MOST_FIELDS).then_some(sorted)
 }
 
+/// `None` if the body is not a form, and so would be covered by nothing.
+pub fn sorted_form<'r>(request: &Request<'r>) -> Option<Vec<(Cow<'r, str>, Cow<'r, str>)>> {
+    sorted_fields(request.form()).filter(|_| request.body.is_empty() || request.is_form())
+}
+
 pub fn join_fields(fields: &[Field<'_>]) -> Vec<u8> {
     fields.iter().flat_map(|(name, value)| name.bytes().chain(value.bytes())).collect()
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::handshakes;
-use super::rules::{join_fields, sorted_fields};
+use super::rules::{join_fields, sorted_fields, sorted_form};
 use crate::base::Time;
 use crate::signature::hash::Hash;
 use crate::signature::key::KeyForm;
@@ -134,11 +134,6 @@ pub const ROWS: &[Provider] = &[
         )
     },
 ];
-
-/// `None` if the body is not a form, and so would be covered by nothing.
-fn sorted_form<'r>(request: &Request<'r>) -> Option<Vec<(Cow<'r, str>, Cow<'r, str>)>> {
-    sorted_fields(request.form()).filter(|_| request.body.is_empty() || request.is_form())
-}
 
 fn plivo_fields<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
     let query: Vec<String> =

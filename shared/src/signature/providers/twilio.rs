@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::rules::{join_fields, sorted_fields};
+use super::rules::{join_fields, sorted_form};
 use crate::base::Verification;
 use crate::signature::hash::{Hash, sha256_hex};
 use crate::signature::message::{Part, toggle_port};
@@ -56,8 +56,7 @@ fn signed_fields<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
     if let Some(digest) = request.query_field("bodySHA256") {
         return (digest == sha256_hex(request.body)).then(Cow::default);
     }
-    let mut fields =
-        sorted_fields(request.form()).filter(|_| request.body.is_empty() || request.is_form())?;
+    let mut fields = sorted_form(request)?;
     fields.dedup();
     Some(join_fields(&fields).into())
 }

@@ -52,7 +52,7 @@ pub const ROWS: &[Provider] = &[
         secret_hint: "You choose it, in the Secret field of the webhook's settings on GitHub.",
         largest_body: Some(25_000_000),
         sends_compact_json: true,
-        twins: &[HUB_SHA1],
+        legacy_signatures: &[HUB_SHA1],
         sample_type: "push",
         event_id: Header("X-GitHub-Delivery"),
         event_type: Header("X-GitHub-Event"),
@@ -186,7 +186,7 @@ pub const ROWS: &[Provider] = &[
         event_id: Header("X-Gitea-Delivery"),
         event_type: Header("X-Gitea-Event"),
         sample_type: "push",
-        twins: GITEA_FAMILY,
+        legacy_signatures: GITEA_FAMILY,
         ..Provider::new("gitea", "Gitea", Scheme::hex_hmac_of_body("X-Gitea-Signature").over(GITEA_PAYLOAD))
     },
     Provider {
@@ -238,7 +238,7 @@ pub const ROWS: &[Provider] = &[
         aliases: &["facebook", "instagram", "messenger", "whatsapp"],
         event_type: Body("object"),
         sample_type: "whatsapp_business_account",
-        twins: &[HUB_SHA1],
+        legacy_signatures: &[HUB_SHA1],
         handshake: Some(handshakes::meta),
         unconfirmed_detail: Some("the SHA-256 header"),
         ..Provider::new("meta", "Meta", HUB_SHA256)

@@ -18,7 +18,8 @@ fn a_user_can_describe_a_built_in_scheme() {
         (
             "twitch",
             json!({ "header": "Twitch-Eventsub-Message-Signature", "prefix": "sha256=", "timestampUnit": "rfc3339",
-            "timestampHeader": "Twitch-Eventsub-Message-Timestamp", "signed": "{header:Twitch-Eventsub-Message-Id}{timestamp}{body}",
+            "timestampHeader": "Twitch-Eventsub-Message-Timestamp",
+            "signed": "{header:Twitch-Eventsub-Message-Id}{timestamp}{body}",
             "eventIdHeader": "Twitch-Eventsub-Message-Id", "eventTypeHeader": "Twitch-Eventsub-Subscription-Type" }),
         ),
         (

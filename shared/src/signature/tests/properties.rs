@@ -4,7 +4,11 @@ use super::*;
 
 /// Set PROPTEST_CASES to fuzz for longer.
 fn hostile_text() -> impl Strategy<Value = String> {
-    r#"(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|sha1=|Bearer |Basic |eyJhbGciOiJIUzI1NiJ9\.e30\.|payload=|secret=|bodySHA256=|algorithm=|host=|%[0-9a-fA-F]{0,2}|\\u?|[,; =&+:/?"{}\[\]*-]|[0-9]{1,21}|[a-f0-9]{64}|[A-Za-z0-9+/]{43}=|é){0,8}"#
+    concat!(
+        r"(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|sha1=|Bearer |Basic |eyJhbGciOiJIUzI1NiJ9\.e30\.|",
+        r"payload=|secret=|bodySHA256=|algorithm=|host=|%[0-9a-fA-F]{0,2}|\\u?|",
+        r#"[,; =&+:/?"{}\[\]*-]|[0-9]{1,21}|[a-f0-9]{64}|[A-Za-z0-9+/]{43}=|é){0,8}"#,
+    )
 }
 
 fn with_rules_of_their_own() -> Vec<&'static Vector> {
@@ -16,12 +20,17 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn what_is_signed_verifies_and_no_changed_byte_does(body in r#"[ -~é]{1,60}"#, place: prop::sample::Index, bit in 0..8u8) {
+    fn what_is_signed_verifies_and_no_changed_byte_does(
+        body in r#"[ -~é]{1,60}"#,
+        place: prop::sample::Index,
+        bit in 0..8u8,
+    ) {
         for signer in signers().into_iter().filter(covers_json) {
             // The field makes it JSON, which Twilio then signs whole.
             let body = json!({ "text": body }).to_string();
             let Sample { headers, body, query } = signer.sample(URL, None, Some(body), 1, NOW).unwrap();
-            let verify = |body: &[u8]| signer.verify(&Request::new("POST", &format!("{URL}{query}"), &headers, body), NOW);
+            let url = format!("{URL}{query}");
+            let verify = |body: &[u8]| signer.verify(&Request::new("POST", &url, &headers, body), NOW);
             prop_assert!(verify(body.as_bytes()).is_ok(), "{}", signer.provider.id);
             let mut changed = body.into_bytes();
             *place.get_mut(&mut changed) ^= 1 << bit;
@@ -51,7 +60,8 @@ proptest! {
         let request = Request::new("POST", &url, &headers, body.as_bytes());
         let tries = std::cell::Cell::new(0);
         let has_time = || tries.replace(tries.get() + 1) < 200;
-        prop_assert!(vector.verifier().key_source(&request).is_none_or(|source| vector.fetched.contains_key(&source.url)));
+        let source = vector.verifier().key_source(&request);
+        prop_assert!(source.is_none_or(|source| vector.fetched.contains_key(&source.url)));
         let diagnosis = vector.verifier().diagnose(&request, NOW, &[], &has_time);
         prop_assert!(!diagnosis.findings.is_empty() && diagnosis.findings.iter().all(|finding| !finding.proven));
         prop_assert!(vector.verifier().handshake(&request, false).is_none());
@@ -90,10 +100,14 @@ proptest! {
     }
 
     #[test]
-    fn no_clock_overflows(vector in proptest::sample::select(valid()), now in prop_oneof![Just(i64::MIN), Just(i64::MAX), any::<i64>()]) {
+    fn no_clock_overflows(
+        vector in proptest::sample::select(valid()),
+        now in prop_oneof![Just(i64::MIN), Just(i64::MAX), any::<i64>()],
+    ) {
         let result = vector.verify(&vector.headers(), &vector.body(), now);
         // PayPal's certificate is then out of date.
-        prop_assert!(matches!(result, Ok(_) | Err(Verification::TimestampOutOfTolerance)) || vector.provider.id == "paypal");
+        let is_about_time = matches!(result, Ok(_) | Err(Verification::TimestampOutOfTolerance));
+        prop_assert!(is_about_time || vector.provider.id == "paypal");
     }
 
     #[test]
@@ -125,9 +139,12 @@ proptest! {
     }
 
     #[test]
-    fn any_template_is_refused_or_signs_what_verifies(template in r"(\{(body|timestamp|url|method|header:X-Id|header:|x)?\}?|[.:é\n]){0,6}") {
+    fn any_template_is_refused_or_signs_what_verifies(
+        template in r"(\{(body|timestamp|url|method|header:X-Id|header:|x)?\}?|[.:é\n]){0,6}",
+    ) {
         let own = settings(json!({ "header": "X-Own", "signed": template, "timestampHeader": "X-Time" }));
-        let signer = Verifier { scheme_settings: Some(&own), ..Verifier::new(Provider::find("hmac").unwrap(), "secret") };
+        let plain = Verifier::new(Provider::find("hmac").unwrap(), "secret");
+        let signer = Verifier { scheme_settings: Some(&own), ..plain };
         let sample = signer.sample(URL, None, None, 1, NOW);
         if signer.provider.check_settings(Some(&own)).is_ok() {
             prop_assert!(signer.verify(&sample.unwrap().request(URL), NOW).is_ok());

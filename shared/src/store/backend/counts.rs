@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Group, Measure};
+use super::{FailureGroup, Measure};
 use crate::model::{EndpointKey, Status};
 use crate::store::Result;
 
@@ -37,7 +37,7 @@ pub struct CountChanges {
     pub totals: BTreeMap<(Total, i64), i64>,
     /// By minute.
     pub stats: BTreeMap<(EndpointKey, i64, Measure), i64>,
-    pub groups: BTreeMap<Group, i64>,
+    pub groups: BTreeMap<FailureGroup, i64>,
 }
 
 pub trait CountRows {

@@ -10,7 +10,7 @@ use crate::store::{Result, StoredBody};
 
 /// The parts of a request that a list shows: its method, its path and query, and its content type.
 #[derive(Clone, Debug)]
-pub struct RequestHead {
+pub struct RequestInfo {
     pub method: String,
     pub target: Target,
     pub content_type: Option<String>,
@@ -19,7 +19,7 @@ pub struct RequestHead {
 /// Never changed once stored. It has the id of the delivery that brought it.
 #[derive(Clone, Debug)]
 pub struct StoredRequest {
-    pub head: RequestHead,
+    pub info: RequestInfo,
     pub remote_address: Option<String>,
     pub headers: Headers,
     /// The bytes of a [`StoredBody`].
@@ -28,13 +28,13 @@ pub struct StoredRequest {
 
 impl StoredRequest {
     pub fn compress(Payload { method, target, remote_address, headers, body }: Payload) -> Self {
-        let head = RequestHead { method, target, content_type: headers.text("content-type") };
-        Self { head, remote_address, headers, body: StoredBody::compress(body).bytes }
+        let info = RequestInfo { method, target, content_type: headers.text("content-type") };
+        Self { info, remote_address, headers, body: StoredBody::compress(body).bytes }
     }
 
     /// `body` is as it arrived.
     pub fn into_payload(self, body: Bytes) -> Payload {
-        let Self { head: RequestHead { method, target, .. }, remote_address, headers, .. } = self;
+        let Self { info: RequestInfo { method, target, .. }, remote_address, headers, .. } = self;
         Payload { method, target, remote_address, headers, body }
     }
 }
@@ -98,7 +98,7 @@ pub trait DeliveryRows {
         limit: usize,
     ) -> Result<Vec<DeliveryId>>;
 
-    fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>>;
+    fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>>;
     /// With an empty `body`.
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>>;
     fn bodies(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<Bytes>>>;

@@ -4,7 +4,7 @@ use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey};
 use crate::store::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group {
+pub struct FailureGroup {
     pub key: FailureKey,
     pub endpoint: EndpointKey,
     pub destination: DestinationId,
@@ -20,7 +20,7 @@ pub struct Miss {
 /// A group's count changes through [`CountChanges`](super::CountChanges), and it goes when that is zero.
 pub trait FailureRows {
     /// With their counts. Without an endpoint, those of deleted endpoints may be among them.
-    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(Group, i64)>>;
+    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>>;
     /// For each destination.
     fn groups_at(&self, destinations: &[DestinationId]) -> Result<Vec<Vec<FailureKey>>>;
     /// For each group, its oldest and its newest delivery.

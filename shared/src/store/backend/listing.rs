@@ -9,7 +9,7 @@ use crate::store::Result;
 
 /// An id encodes a time, which is normally its delivery's `received_at`. Deliveries whose id is ahead of that by this
 /// much or more are in the index `delivery_late`, so that a search by time still finds them.
-pub const LATE: Duration = Duration::from_millis(1001);
+pub const LATE_ID_MARGIN: Duration = Duration::from_millis(1001);
 pub const STATUSES: [Status; 6] =
     [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];
 

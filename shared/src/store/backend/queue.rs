@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::StoredDestination;
 use crate::model::{DeliveryId, DestinationId, Progress, Time};
-use crate::rules::schedule::{Depths, Fronts, Schedule};
+use crate::rules::schedule::{QueueDepths, QueueFronts, Schedule};
 use crate::store::Result;
 
 /// A destination's place in the line for a forwarder.
@@ -42,7 +42,7 @@ pub trait QueueRows {
     /// The first `limit` of those whose turn comes by `until`.
     fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>>;
     fn oldest_due_at(&self, now: Time) -> Result<Option<Time>>;
-    fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>>;
+    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>>;
     /// The destinations whose turn is after `now` and was written after `written_after`. With a `written_after` in
     /// the future, these are the ones that were scheduled before the clock went back.
     fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>>;
@@ -56,7 +56,7 @@ pub trait QueueRows {
 
     fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// Like [`Self::lock_destinations`], but it skips destinations that another transaction holds, and never waits.
-    fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
+    fn try_lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>>;
     /// Updates destinations' pending counts and due times. It needs no destination lock, because it only adds to
     /// counts and only ever lowers `due_at`.
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
@@ -65,7 +65,7 @@ pub trait QueueRows {
     /// Moves the ends of its leases and the times of its retries earlier.
     fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()>;
     /// Makes the first `limit` retries of deliveries after this one due by `now`, and gives those deliveries.
-    fn hasten_retries(
+    fn make_retries_due(
         &self,
         destination: DestinationId,
         after: DeliveryId,

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::conditions::is_watched;
 use crate::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationId, EndpointId, Time};
 use crate::rules::alert_texts::no_longer_watched;
-use crate::rules::alerts::{Audience, Condition, Record};
-use crate::rules::schedule::Depths;
+use crate::rules::alerts::{AlertRecord, Audience, Condition};
+use crate::rules::schedule::QueueDepths;
 use crate::store::{Reader, Result, StoreError, Txn};
 
 const NOTE: &str = "alerts";
@@ -22,14 +22,14 @@ const LONGEST_QUEUED: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a message is left to the receiver that took it. It is longer than a POST may take.
 const LEASE: Duration = Duration::from_secs(15);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
-/// A message is dropped when the chat rejects it as invalid and it has failed this often, so that it does not hold up
-/// those behind it.
+/// A message is dropped when the chat has rejected it as invalid this often, so that it does not hold up those
+/// behind it.
 const MOST_REFUSALS: u32 = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Ledger {
-    records: Vec<Record>,
+    records: Vec<AlertRecord>,
     /// They are sent in order, so that no all clear comes before its alert.
     queue: VecDeque<QueuedMessage>,
 }
@@ -42,6 +42,8 @@ pub struct QueuedMessage {
     queued_at: Time,
     due_at: Time,
     failures: u32,
+    #[serde(default)]
+    refusals: u32,
 }
 
 /// A change to what is remembered. It counts only once [`Txn::save_alerts`] has taken it.
@@ -66,7 +68,14 @@ impl AlertRound {
     fn tell(&mut self, ledger: &mut Ledger, audience: Audience, message: AlertMessage, now: Time) {
         if audience.chat {
             let (message, id) = (message.clone(), rand::random());
-            ledger.queue.push_back(QueuedMessage { message, id, queued_at: now, due_at: now, failures: 0 });
+            ledger.queue.push_back(QueuedMessage {
+                message,
+                id,
+                queued_at: now,
+                due_at: now,
+                failures: 0,
+                refusals: 0,
+            });
         }
         self.to_log.extend(audience.log.then_some(message));
     }
@@ -104,7 +113,7 @@ impl Reader<'_> {
                     holds[place] = true;
                     &mut records[place]
                 }
-                None => records.push_mut(Record::new(&condition)),
+                None => records.push_mut(AlertRecord::new(&condition)),
             };
             let audience = record.hold(&condition, has_chat, now);
             round.tell(
@@ -154,8 +163,8 @@ impl Reader<'_> {
         if let Some(first) = ledger.queue.front_mut().filter(|first| first.id == sent.id) {
             first.due_at = now + LONGEST_RETRY_WAIT.min(Duration::from_secs(1 << first.failures.min(6)));
             first.failures += 1;
-            let is_hopeless = matches!(status_code, Some(400 | 413 | 422)) && first.failures >= MOST_REFUSALS;
-            if matches!(status_code, Some(200..300)) || is_hopeless {
+            first.refusals += u32::from(matches!(status_code, Some(400 | 413 | 422)));
+            if matches!(status_code, Some(200..300)) || first.refusals >= MOST_REFUSALS {
                 ledger.queue.pop_front();
             }
         }
@@ -171,7 +180,7 @@ impl Reader<'_> {
 
     /// What to say of an alert whose condition no longer holds. `None` while the replays that cleared a `missed`
     /// are still on their way, since they may fail again.
-    fn all_clear(&self, record: &mut Record, now: Time) -> Result<Option<String>> {
+    fn all_clear(&self, record: &mut AlertRecord, now: Time) -> Result<Option<String>> {
         let Alert { kind, endpoint_id, destination_id, .. } = record.alert;
         let endpoint = endpoint_id.map(|id| self.endpoint(id)).transpose()?;
         let destination = destination_id.map(|id| self.destination(id)).transpose()?;
@@ -187,7 +196,7 @@ impl Reader<'_> {
         }
         if let (AlertKind::Missed, Some(id)) = (kind, destination_id) {
             let cleared_at = *record.cleared_at.get_or_insert(now);
-            let fronts = self.rows.fronts(&[Depths::oldest(id, 1)])?.pop().unwrap_or_default();
+            let fronts = self.rows.fronts(&[QueueDepths::oldest(id, 1)])?.pop().unwrap_or_default();
             if fronts.all().any(|forward| forward.key.delivery.time() <= cleared_at) {
                 return Ok(None);
             }

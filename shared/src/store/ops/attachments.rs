@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::service::times_of_living;
+use super::service::heartbeat_window;
 use super::sweep::BATCH_ROWS;
 use super::{distinct, to_json};
 use crate::model::{
@@ -17,7 +17,7 @@ use crate::store::{Reader, Result, Txn};
 const RESPONSES_KEPT_FOR: Duration = Duration::from_secs(60);
 
 /// Whether the app's response is available yet for a sender that is waiting for it.
-pub enum Awaited {
+pub enum AwaitedResponse {
     Response(AppResponse),
     NotYet,
     /// None is coming: the forward has ended without one, or its destination is paused, down or offline.
@@ -54,7 +54,7 @@ impl Reader<'_> {
     }
 
     /// For each delivery, which comes with the destination whose response its sender waits for.
-    pub fn awaited(&self, waits: &[(DeliveryId, DestinationId)], now: Time) -> Result<Vec<Awaited>> {
+    pub fn awaited(&self, waits: &[(DeliveryId, DestinationId)], now: Time) -> Result<Vec<AwaitedResponse>> {
         let forwards = self.rows.forwards(&waits.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
         let forwards: Vec<_> = (forwards.into_iter().zip(waits))
             .map(|(own, (_, destination))| own.into_iter().find(|it| it.key.destination == *destination))
@@ -69,15 +69,15 @@ impl Reader<'_> {
                 .next()
                 .flatten()
                 .and_then(|bytes| unpack(&bytes))
-                .map_or(Awaited::Never, Awaited::Response),
-            Some(forward) if reachable.contains(&forward.key.destination) => Awaited::NotYet,
-            _ => Awaited::Never,
+                .map_or(AwaitedResponse::Never, AwaitedResponse::Response),
+            Some(forward) if reachable.contains(&forward.key.destination) => AwaitedResponse::NotYet,
+            _ => AwaitedResponse::Never,
         });
         Ok(awaited.collect())
     }
 
     fn reachable(&self, ids: &[DestinationId], now: Time) -> Result<Vec<DestinationId>> {
-        let has_forwarder = !ids.is_empty() && !self.rows.forwarders_seen(times_of_living(now))?.is_empty();
+        let has_forwarder = !ids.is_empty() && !self.rows.forwarders_seen(heartbeat_window(now))?.is_empty();
         let is_online = |it: &Destination| match it.kind {
             DestinationKind::Push => has_forwarder,
             DestinationKind::Pull => it.progress.online_until > now,

@@ -82,8 +82,13 @@ impl BulkReplay {
         self.sweep.is_done()
     }
 
-    /// Counts a batch, for a dry run.
+    /// The name under which [`Self::count_dry_run`] was released.
     pub fn foresee(&mut self, reader: Reader<'_>, now: Time) -> Result<()> {
+        self.count_dry_run(reader, now)
+    }
+
+    /// Counts a batch, for a dry run.
+    pub fn count_dry_run(&mut self, reader: Reader<'_>, now: Time) -> Result<()> {
         let Some(batch) = self.plan(reader, now)? else { return Ok(()) };
         self.decide(reader, &batch, &reader.states(&distinct(batch.bodies.keys().copied()))?)?;
         self.sweep.move_to(batch.next);
@@ -157,7 +162,7 @@ impl BulkReplay {
             let targets = if selection.takes_missed() {
                 selection.targets_of_misses(delivery, route, &deleted)
             } else {
-                selection.targets_of_refill(route, &facts.filtered_out, family(&families, delivery))
+                selection.targets_of_backfill(route, &facts.filtered_out, family(&families, delivery))
             };
             if targets.to.is_empty() {
                 self.counts.stranded +=

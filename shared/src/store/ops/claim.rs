@@ -12,8 +12,8 @@ use crate::model::{
 };
 use crate::outbound::{Claim, Outbound, Recipient};
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{self, Depths, SMALLEST_CLOCK_STEP};
-use crate::rules::slots::{Applicant, SMALL_BODY, Slots};
+use crate::rules::schedule::{self, QueueDepths, SMALLEST_CLOCK_STEP};
+use crate::rules::slots::{SMALL_BODY, SlotRequest, Slots};
 use crate::store::backend::{AttemptChange, Turn};
 use crate::store::{Reader, Result, StoreError, Txn};
 
@@ -47,7 +47,7 @@ impl Reader<'_> {
 
     /// When a claim could next take one of this destination's forwards.
     pub fn due_at(&self, destination: &Destination, now: Time) -> Result<Option<Time>> {
-        let fronts = self.rows.fronts(&[Depths::to_start(destination, 1)])?.pop().unwrap_or_default();
+        let fronts = self.rows.fronts(&[QueueDepths::to_start(destination, 1)])?.pop().unwrap_or_default();
         let due_at = schedule::schedule(destination, &fronts, now).due_at;
         // If the clock has gone back, the stored times are too late. Report the destination as due, so
         // that a claim corrects them.
@@ -91,10 +91,10 @@ impl Reader<'_> {
     fn has_room_for_next(&self, slots: &Slots, turn: Turn) -> Result<bool> {
         let Some(destination) = self.any_destinations(&[turn.destination])?.pop() else { return Ok(false) };
         let Some(url) = &destination.settings.url else { return Ok(true) };
-        if !slots.admits(&Applicant::new(&destination, url, turn.revision)) {
+        if !slots.admits(&SlotRequest::new(&destination, url, turn.revision)) {
             return Ok(false);
         }
-        let fronts = self.rows.fronts(&[Depths::to_start(&destination, 1)])?.pop().unwrap_or_default();
+        let fronts = self.rows.fronts(&[QueueDepths::to_start(&destination, 1)])?.pop().unwrap_or_default();
         let next: Vec<DeliveryId> = schedule::due_forwards(&destination, &fronts, 1, turn.at)
             .iter()
             .map(|it| it.key.delivery)
@@ -112,7 +112,7 @@ impl Txn<'_> {
         let ids: Vec<DestinationId> = turns.iter().map(|turn| turn.destination).collect();
         let mut work = Workset::new(self);
         // Skip locked destinations: whoever holds the lock is claiming from that destination, or is about to.
-        work.lock_free_destinations(&ids)?;
+        work.try_lock_destinations(&ids)?;
         self.claim_from(work, &ids, None, slots, lease)
     }
 
@@ -148,8 +148,9 @@ impl Txn<'_> {
             ids.iter().filter_map(|id| recipient(&mut work, *id, url.as_ref(), &endpoints)).collect();
 
         // Slots are dealt before the queues are read, so that no more is read than can be leased.
-        let applicants: Vec<(Applicant, usize)> = recipients.iter().map(|it| application(it)).collect();
-        let dealt = slots.deal(&applicants);
+        let slot_requests: Vec<(SlotRequest, usize)> =
+            recipients.iter().map(|it| request_slots(it)).collect();
+        let dealt = slots.deal(&slot_requests);
         let length = |place: usize| slots.run_length(&recipients[place].destination);
         // The first of every run, then the second of each, and so on.
         let steps = 0..dealt.iter().map(|place| length(*place)).max().unwrap_or(0);
@@ -194,8 +195,8 @@ impl Txn<'_> {
         let mut shares = vec![0; recipients.len()];
         places.for_each(|place| shares[place] += 1);
         let wanted = || recipients.iter().map(|it| &it.destination).zip(shares.iter().copied());
-        let depths: Vec<Depths> =
-            wanted().map(|(destination, share)| Depths::to_start(destination, share)).collect();
+        let depths: Vec<QueueDepths> =
+            wanted().map(|(destination, share)| QueueDepths::to_start(destination, share)).collect();
         let due = wanted().zip(self.rows.fronts(&depths)?);
         Ok(due
             .map(|((it, share), fronts)| schedule::due_forwards(it, &fronts, share, self.now).into())
@@ -225,10 +226,10 @@ fn recipient(
 }
 
 /// The recipient's request for slots, and the most slots that it could use.
-fn application(Recipient { endpoint, destination, url }: &Recipient) -> (Applicant, usize) {
+fn request_slots(Recipient { endpoint, destination, url }: &Recipient) -> (SlotRequest, usize) {
     let pending = usize::try_from(destination.pending).unwrap_or(0).max(1);
     (
-        Applicant::new(destination, url, endpoint.revision),
+        SlotRequest::new(destination, url, endpoint.revision),
         pending.min(destination.concurrency().unwrap_or(pending)),
     )
 }

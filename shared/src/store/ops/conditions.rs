@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::distinct;
-use super::service::times_of_living;
+use super::service::heartbeat_window;
 use crate::model::{Alert, AlertKind, Destination, DestinationId, DestinationKind, Endpoint, Time};
 use crate::rules::alert_texts::{self as texts, Texts, place};
 use crate::rules::alerts::Condition;
-use crate::rules::schedule::Depths;
+use crate::rules::schedule::QueueDepths;
 use crate::rules::stats::{minute_of, start_of};
-use crate::store::backend::Group;
+use crate::store::backend::FailureGroup;
 use crate::store::{Reader, Result};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
@@ -39,7 +39,7 @@ impl Reader<'_> {
     pub(super) fn conditions(&self, now: Time) -> Result<Vec<Condition>> {
         let mut conditions =
             [self.missed()?, self.stalled(now)?, self.refused(now)?, self.silent(now)?].concat();
-        if self.rows.forwarders_seen(times_of_living(now))?.is_empty()
+        if self.rows.forwarders_seen(heartbeat_window(now))?.is_empty()
             && (self.rows.has_open_destination()? || self.rows.oldest_due_at(now)?.is_some())
         {
             let pending = self.pending_deliveries()?;
@@ -67,7 +67,7 @@ impl Reader<'_> {
     }
 
     fn missed(&self) -> Result<Vec<Condition>> {
-        let mut groups: BTreeMap<DestinationId, Vec<(Group, i64)>> = BTreeMap::new();
+        let mut groups: BTreeMap<DestinationId, Vec<(FailureGroup, i64)>> = BTreeMap::new();
         for (group, count) in self.rows.groups(None)? {
             groups.entry(group.destination).or_default().push((group, count));
         }
@@ -96,8 +96,9 @@ impl Reader<'_> {
     /// A destination that is down has a backlog as a matter of course, and raises only `down`.
     fn stalled(&self, now: Time) -> Result<Vec<Condition>> {
         let watched = self.watched(&self.rows.busy_destinations()?)?;
-        let depths =
-            watched.iter().map(|(_, it)| Depths { retries_by_arrival: false, ..Depths::oldest(it.id, 1) });
+        let depths = watched
+            .iter()
+            .map(|(_, it)| QueueDepths { retries_by_arrival: false, ..QueueDepths::oldest(it.id, 1) });
         let fronts = self.rows.fronts(&depths.collect::<Vec<_>>())?;
         let conditions = watched.iter().zip(fronts).filter_map(|((endpoint, destination), fronts)| {
             let (about, count) = ((Some(endpoint), Some(destination)), destination.pending);

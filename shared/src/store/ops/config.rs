@@ -9,7 +9,7 @@ use crate::model::{
     EndpointSettings, Route,
 };
 use crate::store::backend::{NewDestination, NoticeKind};
-use crate::store::keys::Row;
+use crate::store::keys::SettingsRow;
 use crate::store::{Result, StoreError, Txn};
 
 /// Settings that were not all read must never be overwritten with less.
@@ -23,7 +23,7 @@ fn new_destination<'a>(
     name: Option<&'a str>,
     settings: &DestinationSettings,
 ) -> Result<NewDestination<'a>> {
-    let stored = encoder.encode(Row::Destination(endpoint, name), settings)?;
+    let stored = encoder.encode(SettingsRow::Destination(endpoint, name), settings)?;
     Ok(NewDestination { endpoint, name, kind: settings.kind(), settings: stored })
 }
 
@@ -51,7 +51,7 @@ impl<'r> Edits<'r> {
         if let Some(Route { endpoint, destinations }) = before {
             if to_json(&endpoint.settings)? != to_json(settings)? {
                 check_readable(endpoint.set_aside.clone())?;
-                self.endpoints.push((key, encoder.encode(Row::Endpoint(endpoint.id), settings)?));
+                self.endpoints.push((key, encoder.encode(SettingsRow::Endpoint(endpoint.id), settings)?));
             }
             for old in destinations {
                 match after.destinations.iter().find(|new| new.id == old.id) {
@@ -102,7 +102,7 @@ impl Txn<'_> {
         let encoder = self.encoder()?;
         let new = routes.iter().filter(|(before, _)| before.is_none()).map(|(_, after)| &after.endpoint);
         let new: Vec<(EndpointId, String)> = new
-            .map(|it| Ok((it.id, encoder.encode(Row::Endpoint(it.id), &it.settings)?)))
+            .map(|it| Ok((it.id, encoder.encode(SettingsRow::Endpoint(it.id), &it.settings)?)))
             .collect::<Result<_>>()?;
         let mut created = self.rows.insert_endpoints(&new, self.now)?.into_iter();
         let key_of = |(before, _): &(Option<&Route>, _)| {
@@ -137,7 +137,7 @@ impl Txn<'_> {
         settings: &EndpointSettings,
     ) -> Result<Option<Endpoint>> {
         let work = Workset::with_arrival_lock(self)?;
-        let stored = self.encoder()?.encode(Row::Endpoint(id), settings)?;
+        let stored = self.encoder()?.encode(SettingsRow::Endpoint(id), settings)?;
         let [Some(key)] = self.rows.insert_endpoints(&[(id, stored)], self.now)?[..] else {
             return Ok(None);
         };
@@ -149,7 +149,8 @@ impl Txn<'_> {
         let work = Workset::with_arrival_lock(self)?;
         let Some(present) = self.endpoint_by_key(key)? else { return Ok(()) };
         check_readable(present.set_aside)?;
-        self.rows.update_endpoint(key, &self.encoder()?.encode(Row::Endpoint(present.id), settings)?)?;
+        self.rows
+            .update_endpoint(key, &self.encoder()?.encode(SettingsRow::Endpoint(present.id), settings)?)?;
         self.finish_change(work, &[key])
     }
 
@@ -207,7 +208,7 @@ impl Txn<'_> {
             locked.progress.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());
-        let stored = encoder.encode(Row::Destination(locked.endpoint, name.as_deref()), settings)?;
+        let stored = encoder.encode(SettingsRow::Destination(locked.endpoint, name.as_deref()), settings)?;
         self.rows.update_destination(*id, name.as_deref(), locked.kind, &stored)
     }
 
@@ -232,7 +233,7 @@ impl Txn<'_> {
             url: DestinationUrl::parse(&destination.shown_url()).ok(),
             ..Default::default()
         };
-        let row = Row::Destination(destination.endpoint, destination.name.as_deref());
+        let row = SettingsRow::Destination(destination.endpoint, destination.name.as_deref());
         self.rows.mark_destination_deleted(destination.id, &encoder.encode(row, &rest)?)
     }
 

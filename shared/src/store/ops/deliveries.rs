@@ -133,7 +133,7 @@ impl Reader<'_> {
         let requests = self.rows.requests_without_body(&payload_ids(rows()))?;
         let no_target = Target(String::new());
         let targets =
-            requests.iter().map(|request| request.as_ref().map_or(&no_target, |it| &it.head.target));
+            requests.iter().map(|request| request.as_ref().map_or(&no_target, |it| &it.info.target));
         let histories = self.histories(&deliveries.iter().zip(targets).collect::<Vec<_>>())?;
         let replays = self.rows.related(&ids, Relation::Replays, MOST_LISTED)?;
         let duplicates = self.rows.related(&ids, Relation::Duplicates, MOST_LISTED)?;
@@ -142,15 +142,15 @@ impl Reader<'_> {
         for (place, (request, History { forwards, attempts })) in
             requests.into_iter().zip(histories).enumerate()
         {
-            let (head, remote_address, headers) = match request {
-                Some(request) => (Some(request.head), request.remote_address, request.headers.shown()),
+            let (info, remote_address, headers) = match request {
+                Some(request) => (Some(request.info), request.remote_address, request.headers.shown()),
                 None => Default::default(),
             };
             let shown = shown_forward(&deliveries[place]).map(shown_id);
             let last = attempts.iter().rfind(|attempt| Some(attempt.destination_id) == shown);
             let last =
                 last.map(|it| LastAttempt { status_code: it.status_code, duration_ms: it.duration_ms });
-            let Some(summary) = facts.summary(place, deliveries[place].clone(), head, last) else { continue };
+            let Some(summary) = facts.summary(place, deliveries[place].clone(), info, last) else { continue };
             all.push(Details {
                 summary,
                 remote_address,

@@ -35,7 +35,7 @@ impl Txn<'_> {
         let Some(endpoint) = work.destinations.get(&id).map(|destination| destination.endpoint) else {
             return Ok(None);
         };
-        let hastened = self.rows.hasten_retries(id, after.unwrap_or_default(), RETRIES_AT_ONCE, now)?;
+        let hastened = self.rows.make_retries_due(id, after.unwrap_or_default(), RETRIES_AT_ONCE, now)?;
         hastened.iter().for_each(|delivery| work.notify(endpoint, NoticeKind::Changed, Some(*delivery)));
         work.write().map(|()| hastened.iter().max().copied().filter(|_| hastened.len() == RETRIES_AT_ONCE))
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::to_json;
 use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
-use crate::store::keys::{Key, Row};
+use crate::store::keys::{Key, SettingsRow};
 use crate::store::{Reader, Result, StoreError, Txn};
 
 const KEY_NOTE: &str = "key";
@@ -14,7 +14,7 @@ const KEY_NOTE: &str = "key";
 pub(super) struct Encoder<'k>(Option<&'k Key>);
 
 impl Encoder<'_> {
-    pub fn encode(self, row: Row<'_>, settings: &impl Serialize) -> Result<String> {
+    pub fn encode(self, row: SettingsRow<'_>, settings: &impl Serialize) -> Result<String> {
         let json = to_json(settings)?;
         self.0.map_or(Ok(json.clone()), |key| key.encrypt(row, json.as_bytes()))
     }
@@ -48,17 +48,17 @@ impl Txn<'_> {
         self.rows.lock_arrivals()?;
         let Some(key) = self.key_to_adopt()? else { return Ok(()) };
         self.rows.overwrite_what_is_removed()?;
-        let encrypt = |row: Row<'_>, stored: &[u8]| {
+        let encrypt = |row: SettingsRow<'_>, stored: &[u8]| {
             self.keys.decrypt(row, stored).ok().map(|settings| key.encrypt(row, &settings)).transpose()
         };
         let destinations = self.rows.lock_destinations(&self.rows.all_destination_ids()?)?;
         for StoredEndpoint { key, id, settings, .. } in self.rows.endpoints(EndpointSet::ALL)? {
-            if let Some(settings) = encrypt(Row::Endpoint(id), &settings)? {
+            if let Some(settings) = encrypt(SettingsRow::Endpoint(id), &settings)? {
                 self.rows.update_endpoint(key, &settings)?;
             }
         }
         for StoredDestination { id, endpoint, name, kind, settings, .. } in destinations {
-            if let Some(settings) = encrypt(Row::Destination(endpoint, name.as_deref()), &settings)? {
+            if let Some(settings) = encrypt(SettingsRow::Destination(endpoint, name.as_deref()), &settings)? {
                 self.rows.update_destination(id, name.as_deref(), kind, &settings)?;
             }
         }

@@ -93,7 +93,7 @@ impl Reader<'_> {
     }
 
     /// What to give to [`Txn::finish_wipe`] after a wipe, if one is owed.
-    pub(in crate::store) fn owed_wipe(&self) -> Result<Option<String>> {
+    pub(in crate::store) fn pending_wipe(&self) -> Result<Option<String>> {
         Ok(self.rows.note(WIPE_NOTE)?.filter(|text| !text.is_empty()))
     }
 }

@@ -66,14 +66,14 @@ impl Txn<'_> {
             |it: &&DeliveryState| it.row.event.id.is_some() && (it.row.owns_event || !it.forwards.is_empty());
         let deliveries: Vec<&DeliveryState> = removed.iter().filter(tells_something).collect();
         let rows: Vec<DeliveryRow> = deliveries.iter().map(|delivery| delivery.row.clone()).collect();
-        let heads = self.rows.request_heads(&rows.iter().map(|row| row.payload).collect::<Vec<_>>())?;
+        let infos = self.rows.request_infos(&rows.iter().map(|row| row.payload).collect::<Vec<_>>())?;
         let first_times = self.first_received_times(&rows)?;
         let (places, keys): (Vec<usize>, Vec<EventKey<'_>>) = (0..rows.len())
             .filter_map(|place| {
-                let (id, head) = (rows[place].event.id.as_deref()?, heads[place].as_ref()?);
+                let (id, info) = (rows[place].event.id.as_deref()?, infos[place].as_ref()?);
                 Some((
                     place,
-                    EventKey { endpoint: rows[place].endpoint, id, hash: EventHash::new(id, &head.target) },
+                    EventKey { endpoint: rows[place].endpoint, id, hash: EventHash::new(id, &info.target) },
                 ))
             })
             .unzip();

@@ -11,7 +11,7 @@ use crate::rules::cause::one_line;
 use crate::rules::failures::{Cause, join_group, missed_by, mixed_group};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::Subset;
-use crate::store::backend::{CountChanges, Group, Miss, Order};
+use crate::store::backend::{CountChanges, FailureGroup, Miss, Order};
 use crate::store::{Reader, Result, Txn};
 
 const MOST_LISTED: usize = 200;
@@ -20,7 +20,7 @@ const UNGROUPED: &str = "ungrouped";
 
 /// How a forward's last attempt ended.
 #[derive(Default)]
-struct LastWord {
+struct LastError {
     status_code: Option<u16>,
     message: String,
 }
@@ -34,7 +34,7 @@ impl Reader<'_> {
         self.describe_groups(&groups)
     }
 
-    pub(super) fn visible_groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(Group, i64)>> {
+    pub(super) fn visible_groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
         Ok(self.for_covered(endpoint, |endpoint| self.rows.groups(endpoint))?.concat())
     }
 
@@ -58,20 +58,19 @@ impl Reader<'_> {
     }
 
     /// Leaves out those whose endpoint is deleted.
-    pub(super) fn describe_groups(&self, groups: &[(Group, i64)]) -> Result<Vec<Failure>> {
+    pub(super) fn describe_groups(&self, groups: &[(FailureGroup, i64)]) -> Result<Vec<Failure>> {
         let ends = self.rows.group_ends(&groups.iter().map(|(group, _)| group.key).collect::<Vec<_>>())?;
         let rows = self
             .rows
             .deliveries(&distinct(ends.iter().flatten().flat_map(|(first, last)| [*first, *last])))?;
         let endpoints = self.live_endpoints(&rows)?;
         let rows: HashMap<DeliveryId, DeliveryRow> = rows.into_iter().map(|row| (row.id, row)).collect();
-        let sample = |((group, _), ends): (&(Group, i64), &Option<(DeliveryId, DeliveryId)>)| ForwardKey {
-            delivery: ends.unwrap_or_default().1,
-            destination: group.destination,
+        let sample = |((group, _), ends): (&(FailureGroup, i64), &Option<(DeliveryId, DeliveryId)>)| {
+            ForwardKey { delivery: ends.unwrap_or_default().1, destination: group.destination }
         };
-        let last_words = self.last_words(&groups.iter().zip(&ends).map(sample).collect::<Vec<_>>())?;
+        let last_errors = self.last_errors(&groups.iter().zip(&ends).map(sample).collect::<Vec<_>>())?;
 
-        let describe = |(place, LastWord { status_code, message }): (usize, LastWord)| {
+        let describe = |(place, LastError { status_code, message }): (usize, LastError)| {
             let ((group, count), (first, last)) = (groups[place], ends[place]?);
             let (first, last) = (rows.get(&first)?, rows.get(&last)?);
             let mixed = group.key == mixed_group(group.destination, status_code);
@@ -89,24 +88,24 @@ impl Reader<'_> {
                 mixed,
             })
         };
-        Ok(last_words.into_iter().enumerate().filter_map(describe).collect())
+        Ok(last_errors.into_iter().enumerate().filter_map(describe).collect())
     }
 
     /// For each forward.
-    fn last_words(&self, forwards: &[ForwardKey]) -> Result<Vec<LastWord>> {
+    fn last_errors(&self, forwards: &[ForwardKey]) -> Result<Vec<LastError>> {
         let attempts: Vec<_> =
             self.rows.attempts(forwards, 1)?.into_iter().map(|mut own| own.pop()).collect();
         let leases: Vec<Lease> = attempts.iter().flatten().map(|attempt| attempt.lease).collect();
         let mut responses = self.responses(&leases)?.into_iter();
-        let last_words = attempts.into_iter().map(|attempt| {
+        let last_errors = attempts.into_iter().map(|attempt| {
             let attempt = attempt?;
             let message = responses
                 .next()?
-                .telling_line()
+                .error_line()
                 .unwrap_or_else(|| one_line(&attempt.error.unwrap_or_default()));
-            Some(LastWord { status_code: attempt.status_code, message })
+            Some(LastError { status_code: attempt.status_code, message })
         });
-        Ok(last_words.map(Option::unwrap_or_default).collect())
+        Ok(last_errors.map(Option::unwrap_or_default).collect())
     }
 
     /// Updates which failure groups these deliveries are in, and the groups' counts. The deliveries must be locked,
@@ -117,7 +116,8 @@ impl Reader<'_> {
         }
         let stored = self.rows.misses(&deliveries.iter().map(|it| it.row.id).collect::<Vec<_>>())?;
         let mut count = |miss: &Miss, row: &DeliveryRow, change: i64| {
-            let group = Group { key: miss.group, endpoint: row.endpoint, destination: miss.destination };
+            let group =
+                FailureGroup { key: miss.group, endpoint: row.endpoint, destination: miss.destination };
             *counts.groups.entry(group).or_default() += change;
         };
         let (mut new, mut rows, mut removed) = (Vec::new(), Vec::new(), Vec::new());
@@ -138,7 +138,7 @@ impl Reader<'_> {
             destinations.iter().copied().zip(self.rows.groups_at(&destinations)?).collect();
         let mut added = Vec::new();
         for ((&ForwardKey { delivery, destination }, row), last) in
-            new.iter().zip(rows).zip(self.last_words(&new)?)
+            new.iter().zip(rows).zip(self.last_errors(&new)?)
         {
             let event_type = row.event.kind.as_deref();
             let cause =

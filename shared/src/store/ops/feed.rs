@@ -27,7 +27,7 @@ pub enum Change {
     Resync,
 }
 
-pub(super) struct News {
+pub(super) struct FeedUpdate {
     pub arrivals: Vec<DeliveryId>,
     /// `None` if some are no longer kept.
     pub notices: Option<Vec<Notice>>,
@@ -42,7 +42,7 @@ impl Reader<'_> {
         Ok(Cursor { arrival: self.last_delivery_id()?, notice: self.rows.feed_position()? })
     }
 
-    pub(super) fn news(&self, since: Cursor, only: Option<EndpointKey>) -> Result<News> {
+    pub(super) fn news(&self, since: Cursor, only: Option<EndpointKey>) -> Result<FeedUpdate> {
         let mut cursor = self.cursor()?;
         let arrivals =
             self.for_covered(only, |only| self.rows.arrivals_after(since.arrival, only, MOST_AT_ONCE))?;
@@ -52,7 +52,7 @@ impl Reader<'_> {
         let notices: Option<Vec<Vec<Notice>>> = notices.into_iter().collect();
         let last_listed = arrivals.get(MOST_AT_ONCE - 1).copied();
         cursor.arrival = last_listed.unwrap_or(cursor.arrival);
-        Ok(News {
+        Ok(FeedUpdate {
             arrivals,
             notices: notices.map(|notices| notices.into_iter().flatten().collect()),
             cursor,
@@ -68,7 +68,7 @@ impl Reader<'_> {
 
     /// What happened after `cursor`, on one endpoint or all, and the cursor to go on from.
     pub fn changes(&self, cursor: Cursor, only: Option<EndpointKey>) -> Result<(Vec<Change>, Cursor)> {
-        let News { mut arrivals, notices, cursor, is_behind } = self.news(cursor, only)?;
+        let FeedUpdate { mut arrivals, notices, cursor, is_behind } = self.news(cursor, only)?;
         let can_be_told = |notices: &Vec<Notice>| {
             !is_behind
                 && notices.iter().all(|notice| notice.kind != NoticeKind::Cleared)

@@ -24,13 +24,13 @@ impl Writer {
         };
         if self.kind == DatabaseKind::Sqlite {
             // There is one lock, so one transaction is the cheapest.
-            return self.write_around_damage(|txn| Ok((settle(txn)?, Ok(claim(txn)?))));
+            return self.write_with_retries(|txn| Ok((settle(txn)?, Ok(claim(txn)?))));
         }
         // Both lock destinations and then deliveries, so in one transaction they would break the order of locks.
         let mut settled = Vec::new();
         if !ended.is_empty() {
-            settled = self.write_around_damage(settle)?;
+            settled = self.write_with_retries(settle)?;
         }
-        Ok((settled, self.write_around_damage(claim)))
+        Ok((settled, self.write_with_retries(claim)))
     }
 }

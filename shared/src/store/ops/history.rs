@@ -7,7 +7,7 @@ use super::distinct;
 use crate::model::{Attempt, DestinationId, DestinationUrl, Forward, ForwardKey, Lease, SentRequest, Target};
 use crate::rules::rows::{DeliveryState, ForwardRow};
 use crate::store::backend::AttemptRow;
-use crate::store::compression::{Response, StoredResponse};
+use crate::store::compression::{AttemptResponse, StoredResponse};
 use crate::store::{Reader, Result};
 
 /// The most replays, duplicates and attempts that one delivery lists.
@@ -75,7 +75,7 @@ impl Reader<'_> {
     }
 
     /// An attempt that has none, or whose response is damaged, gets an empty one.
-    pub(super) fn responses(&self, attempts: &[Lease]) -> Result<Vec<Response>> {
+    pub(super) fn responses(&self, attempts: &[Lease]) -> Result<Vec<AttemptResponse>> {
         let stored = self.rows.responses(attempts)?;
         let base_of = |lease: &Lease, stored: &Option<StoredResponse>| match stored {
             Some(StoredResponse::Compressed { base: Some(attempt), .. }) => {
@@ -98,7 +98,7 @@ fn shown(
     row: AttemptRow,
     destination_id: Option<DestinationId>,
     sent: Option<SentRequest>,
-    response: Response,
+    response: AttemptResponse,
     target: &Target,
 ) -> Attempt {
     let AttemptRow { lease, url, started_at, duration_ms, status_code, error } = row;
@@ -112,7 +112,7 @@ fn shown(
         started_at,
         duration_ms,
         status_code,
-        message: error.as_ref().and_then(|_| response.telling_line()),
+        message: error.as_ref().and_then(|_| response.error_line()),
         error,
         response_headers: response.headers.shown(),
         response_body: response.text(),

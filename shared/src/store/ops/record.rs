@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::counts::count_stat;
 use super::distinct;
 use super::events::{Histories, as_owner};
-use super::workset::{Draft, Source, Workset};
+use super::workset::{Draft, DraftSource, Workset};
 use crate::model::{
     DeliveryId, DestinationId, Endpoint, EndpointKey, Payload, Reason, Status, Time, Verification,
 };
@@ -108,7 +108,7 @@ impl PreparedArrival {
         let unverified_bytes = if is_new_event { 0 } else { self.unverified_bytes };
         Draft {
             endpoint: self.endpoint,
-            source: Source::Arrival {
+            source: DraftSource::Arrival {
                 request: &self.request,
                 received_at: self.received_at,
                 unverified_bytes,

@@ -139,8 +139,19 @@ impl Recovery {
         self.counts.still_failing += still_failing as u64;
     }
 
-    /// Counts what [`Self::release`] would do, for a dry run.
+    /// The name under which [`Self::count_dry_run`] was released.
     pub fn foresee(&mut self, reader: Reader<'_>, route: &Route, passed: &[Passed], now: Time) -> Result<()> {
+        self.count_dry_run(reader, route, passed, now)
+    }
+
+    /// Counts what [`Self::release`] would do, for a dry run.
+    pub fn count_dry_run(
+        &mut self,
+        reader: Reader<'_>,
+        route: &Route,
+        passed: &[Passed],
+        now: Time,
+    ) -> Result<()> {
         let mut histories = self.histories(reader, route, passed)?;
         for one in passed {
             let event = one.event_key(route.endpoint.key).map(|key| (key.endpoint, key.hash));

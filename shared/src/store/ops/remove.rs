@@ -1,6 +1,6 @@
 //! Removes deliveries, in batches small enough that ingest never waits long.
 
-use super::sweep::{Batch, Sweep, fitting};
+use super::sweep::{Batch, Sweep, batch_length};
 use super::workset::Workset;
 use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::rows::{DeliveryState, ForwardRow};
@@ -18,7 +18,7 @@ const NOT_PENDING: [Subset<'static>; 5] = [
 
 /// The deletion of an endpoint's deliveries, except those that have a pending forward.
 #[derive(Clone, Debug)]
-pub struct Clearing {
+pub struct BulkDelete {
     sweep: Sweep,
     /// True if there is no filter. The endpoint's count of dropped requests is then reset too.
     is_whole: bool,
@@ -29,7 +29,7 @@ pub struct Clearing {
 }
 
 /// The next deliveries to delete. They are found on a snapshot, since a search is too slow for the write lock.
-pub struct ClearingBatch {
+pub struct BulkDeleteBatch {
     ids: Vec<DeliveryId>,
     next: DeliveryId,
     unsearched: u64,
@@ -47,13 +47,13 @@ pub(super) enum Removal {
     Purge,
 }
 
-impl ClearingBatch {
+impl BulkDeleteBatch {
     pub fn is_empty(&self) -> bool {
         self.ids.is_empty()
     }
 }
 
-impl Clearing {
+impl BulkDelete {
     /// It spares what arrives after `last`.
     pub fn new(endpoint: EndpointKey, last: DeliveryId) -> Self {
         Self { sweep: Sweep::up_to(endpoint, last), is_whole: true, count: 0, unsearched: 0 }
@@ -68,24 +68,24 @@ impl Clearing {
         self.sweep.is_done()
     }
 
-    pub fn plan(&self, reader: Reader<'_>) -> Result<ClearingBatch> {
+    pub fn plan(&self, reader: Reader<'_>) -> Result<BulkDeleteBatch> {
         let subsets: &[Subset<'_>] =
             if self.sweep.filter.subset() == Subset::All { &NOT_PENDING } else { &[Subset::All] };
         let Batch { deliveries, next, unsearched } = self.sweep.batch(reader, subsets)?;
         // A listener's forward can be pending under any status.
         let ids = deliveries.iter().filter(|it| !it.has_pending_forward()).map(|it| it.row.id).collect();
-        Ok(ClearingBatch { ids, next, unsearched })
+        Ok(BulkDeleteBatch { ids, next, unsearched })
     }
 
     /// Counts a batch and moves past it, for a dry run.
-    pub fn pass(&mut self, batch: &ClearingBatch) {
+    pub fn pass(&mut self, batch: &BulkDeleteBatch) {
         self.count += batch.ids.len() as u64;
         self.unsearched += batch.unsearched;
         self.sweep.move_to(batch.next);
     }
 
     /// Removes a batch, and gives what is left to do.
-    pub fn write(&self, txn: &mut Txn<'_>, batch: &ClearingBatch) -> Result<Self> {
+    pub fn write(&self, txn: &mut Txn<'_>, batch: &BulkDeleteBatch) -> Result<Self> {
         let (mut work, mut rest) = (Workset::with_arrival_lock(txn)?, self.clone());
         let mut deliveries = txn.states(&batch.ids)?;
         deliveries.retain(|delivery| self.sweep.filter.matches(&delivery.row));
@@ -110,9 +110,9 @@ impl Txn<'_> {
     }
 
     /// Removes a batch of an endpoint's deliveries up to `last`, but none with a pending forward.
-    /// False if there was none. Each call starts from the oldest; a [`Clearing`] keeps its place.
+    /// False if there was none. Each call starts from the oldest; a [`BulkDelete`] keeps its place.
     pub fn clear_deliveries(&mut self, endpoint: EndpointKey, last: DeliveryId) -> Result<bool> {
-        let mut clearing = Clearing::new(endpoint, last);
+        let mut clearing = BulkDelete::new(endpoint, last);
         while clearing.count == 0 && !clearing.is_done() {
             let batch = clearing.plan(**self)?;
             clearing = clearing.write(self, &batch)?;
@@ -127,7 +127,7 @@ impl Txn<'_> {
         deliveries: &[DeliveryState],
         removal: Removal,
     ) -> Result<usize> {
-        let deliveries = &deliveries[..fitting(deliveries)];
+        let deliveries = &deliveries[..batch_length(deliveries)];
         // Lock the destinations that the removal affects: an ordered one may become due sooner, and a one-off one may
         // be left with no forwards and be deleted.
         let forwards = deliveries.iter().flat_map(|delivery| &delivery.forwards);

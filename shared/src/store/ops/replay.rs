@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::workset::{Draft, Source, Workset};
+use super::workset::{Draft, DraftSource, Workset};
 use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission};
@@ -141,7 +141,8 @@ impl Txn<'_> {
         let destinations = match &plan.to {
             ReplayTo::Destinations => {
                 let mut filtered_out = plan.filtered_out.clone();
-                filtered_out.retain(|id| !original.forward_to(*id).is_some_and(|forward| forward.is_owed()));
+                filtered_out
+                    .retain(|id| !original.forward_to(*id).is_some_and(|forward| forward.is_dead_letter()));
                 let to = admit::recipients(&plan.route.destination_ids(), &filtered_out);
                 if to.is_empty() {
                     return Ok(Some(Err(NotReplayed::NowhereToGo)));
@@ -154,8 +155,10 @@ impl Txn<'_> {
         let mut draft = Draft::copy_of(&original.row, plan.trust.clone(), None);
         match (&plan.edit, &plan.to) {
             (Some(Edit { request, size, event_type }), _) => {
-                let (source, event) =
-                    (Source::Edit { of: plan.id, request }, Event { id: None, kind: event_type.clone() });
+                let (source, event) = (
+                    DraftSource::Edit { of: plan.id, request },
+                    Event { id: None, kind: event_type.clone() },
+                );
                 draft = Draft { source, size: *size, event, ..draft };
             }
             (None, ReplayTo::Destinations) => {

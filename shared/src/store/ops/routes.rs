@@ -11,7 +11,7 @@ use crate::model::{
     EndpointSettings, Route,
 };
 use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
-use crate::store::keys::{Keyring, Row, Unreadable};
+use crate::store::keys::{Keyring, SettingsRow, Unreadable};
 use crate::store::{Reader, Result, StoreError};
 
 /// Why stored settings cannot be used.
@@ -21,7 +21,11 @@ enum Fault {
     Malformed(String),
 }
 
-fn parse_settings<T: DeserializeOwned>(keys: &Keyring, row: Row<'_>, stored: &[u8]) -> Result<T, Fault> {
+fn parse_settings<T: DeserializeOwned>(
+    keys: &Keyring,
+    row: SettingsRow<'_>,
+    stored: &[u8],
+) -> Result<T, Fault> {
     let damaged = || Fault::Malformed("they are damaged".into());
     let json = keys.decrypt(row, stored).map_err(|unreadable| match unreadable {
         Unreadable::UnknownKey => Fault::UnknownKey,
@@ -67,13 +71,14 @@ fn endpoint_from(
     keys: &Keyring,
     StoredEndpoint { key, id, revision, created_at, settings: stored }: StoredEndpoint,
 ) -> Endpoint {
-    let (settings, set_aside) = match parse_settings(keys, Row::Endpoint(id), &stored) {
+    let (settings, set_aside) = match parse_settings(keys, SettingsRow::Endpoint(id), &stored) {
         Ok(settings) => (settings, None),
         Err(fault) => {
             // Its id is the secret part of its URL, so that stays out of the log.
-            let name = json::member(&keys.decrypt(Row::Endpoint(id), &stored).unwrap_or_default(), "name")
-                .and_then(json::scalar)
-                .unwrap_or_else(|| format!("unreadable-{}", key.0));
+            let name =
+                json::member(&keys.decrypt(SettingsRow::Endpoint(id), &stored).unwrap_or_default(), "name")
+                    .and_then(json::scalar)
+                    .unwrap_or_else(|| format!("unreadable-{}", key.0));
             let reason = set_aside(&format!("The endpoint {name:?}"), fault);
             (EndpointSettings { name, ..Default::default() }, Some(reason))
         }
@@ -93,12 +98,11 @@ pub(super) fn destination_from(keys: &Keyring, stored: StoredDestination) -> Des
         last_error,
         settings,
     } = stored;
-    let parsed = parse_settings(keys, Row::Destination(endpoint, name.as_deref()), &settings).and_then(
-        |settings: DestinationSettings| {
+    let parsed = parse_settings(keys, SettingsRow::Destination(endpoint, name.as_deref()), &settings)
+        .and_then(|settings: DestinationSettings| {
             let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
             if lacks_url { Err(Fault::Malformed("they have no URL".into())) } else { Ok(settings) }
-        },
-    );
+        });
     let (settings, set_aside) = match parsed {
         Ok(settings) => (settings, None),
         Err(fault) => {

@@ -50,7 +50,7 @@ pub struct ServiceStatus {
 
 /// The range in which a live process's last heartbeat lies. A heartbeat far in the future was written before the
 /// clock went back, and does not show that the process is alive.
-pub(super) fn times_of_living(now: Time) -> Range<Time> {
+pub(super) fn heartbeat_window(now: Time) -> Range<Time> {
     now - LONGEST_SILENCE..now + LONGEST_SILENCE
 }
 
@@ -58,7 +58,7 @@ impl Reader<'_> {
     /// Within a scope, the figures that would tell of other endpoints are 0.
     pub fn status(&self, now: Time) -> Result<ServiceStatus> {
         let (mut forwarders, is_whole) =
-            (self.rows.forwarders_seen(times_of_living(now))?, self.scope.is_none());
+            (self.rows.forwarders_seen(heartbeat_window(now))?, self.scope.is_none());
         if !is_whole {
             forwarders.iter_mut().for_each(|forwarder| forwarder.in_flight = 0);
         }
@@ -84,7 +84,7 @@ impl Reader<'_> {
 
     /// Those that are alive.
     pub fn receivers(&self, now: Time) -> Result<Vec<ReceiverStatus>> {
-        self.rows.receivers_seen(times_of_living(now))
+        self.rows.receivers_seen(heartbeat_window(now))
     }
 
     /// `hash` is a keyed hash of the session's cookie, which is never stored itself.
@@ -99,7 +99,7 @@ impl Reader<'_> {
 
 impl Txn<'_> {
     pub fn forwarder_seen(&mut self, id: &str, in_flight: usize) -> Result<()> {
-        self.rows.keep_only_processes_seen(times_of_living(self.now))?;
+        self.rows.keep_only_processes_seen(heartbeat_window(self.now))?;
         self.rows.save_forwarder(&ForwarderStatus {
             id: id.into(),
             last_seen_at: self.now,
@@ -112,7 +112,7 @@ impl Txn<'_> {
     }
 
     pub fn receiver_seen(&mut self, receiver: &ReceiverStatus) -> Result<()> {
-        self.rows.keep_only_processes_seen(times_of_living(self.now))?;
+        self.rows.keep_only_processes_seen(heartbeat_window(self.now))?;
         self.rows.save_receiver(&ReceiverStatus { last_seen_at: self.now, ..receiver.clone() })
     }
 

@@ -9,10 +9,10 @@ use super::workset::Workset;
 use crate::model::{
     DestinationId, Endpoint, EndpointKey, ForwardKey, Lease, Outcome, Report, Settled, Status, Time, Verdict,
 };
-use crate::rules::schedule::Depths;
+use crate::rules::schedule::QueueDepths;
 use crate::rules::settle::{self, EndedAttempt};
 use crate::store::backend::{AttemptChange, NoticeKind};
-use crate::store::compression::{BaseResponse, Response};
+use crate::store::compression::{AttemptResponse, BaseResponse};
 use crate::store::{Result, Txn};
 
 /// A longer error is cut, since one can quote the app's response.
@@ -67,10 +67,13 @@ impl Txn<'_> {
                 continue;
             };
             held.extend(settle::is_held(report, destination).then_some(lease.forward()));
-            large.extend((lease.attempt > 1 && !Response::is_small_in(report)).then_some(lease.forward()));
+            large.extend(
+                (lease.attempt > 1 && !AttemptResponse::is_small_in(report)).then_some(lease.forward()),
+            );
         }
         let ids = distinct(held.iter().map(|forward| forward.destination));
-        let depths: Vec<Depths> = ids.iter().map(|id| Depths::leases(*id, ended.len() + 1)).collect();
+        let depths: Vec<QueueDepths> =
+            ids.iter().map(|id| QueueDepths::leases(*id, ended.len() + 1)).collect();
         let in_flight = self.rows.fronts(&depths)?.into_iter().map(|fronts| fronts.leased.len());
         let attempts = self.rows.attempts(&held, 1)?.into_iter().flatten();
         let bases = large.iter().zip(self.rows.base_responses(&large)?);
@@ -129,7 +132,7 @@ impl Context {
         if settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed {
             error = Some(format!("{} {DESTINATION_DELETED}", error.unwrap_or_default()));
         }
-        let response = Response::compress(report, self.base_responses.get(&lease.forward()));
+        let response = AttemptResponse::compress(report, self.base_responses.get(&lease.forward()));
         AttemptChange::Finish { duration: report.duration, status_code: report.status_code, error, response }
     }
 }

@@ -9,7 +9,7 @@ use super::distinct;
 use crate::model::{DeliveryId, EndpointId, EndpointKey, ForwardKey, Reason, Status, Summary, Target, Time};
 use crate::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use crate::signature::Request;
-use crate::store::backend::RequestHead;
+use crate::store::backend::RequestInfo;
 use crate::store::{Reader, Result};
 
 /// A refused body above this is not read for the event type that it claims. A stranger chose its size.
@@ -43,22 +43,24 @@ impl Reader<'_> {
         let (ids, payloads) = (rows.iter().map(|row| row.id).collect::<Vec<_>>(), payload_ids(&rows));
         self.rows.read_ahead(&|| {
             self.live_endpoints(&rows)
-                .and(self.rows.request_heads(&payloads))
+                .and(self.rows.request_infos(&payloads))
                 .and(self.rows.forwards(&ids))
                 .map(drop)
         });
         let deliveries = self.with_forwards(rows)?;
-        let (heads, facts) = (self.rows.request_heads(&payloads)?, self.summary_facts(&deliveries)?);
+        let (infos, facts) = (self.rows.request_infos(&payloads)?, self.summary_facts(&deliveries)?);
         let shown: Vec<ForwardKey> =
             deliveries.iter().filter_map(shown_forward).map(|forward| forward.key).collect();
         let mut attempts = self.rows.attempts(&shown, 1)?.into_iter();
-        let summary = |(place, (delivery, head)): (usize, (DeliveryState, _))| {
+        let summary = |(place, (delivery, info)): (usize, (DeliveryState, _))| {
             let last = shown_forward(&delivery).and_then(|_| attempts.next()?.pop());
             let last =
                 last.map(|it| LastAttempt { status_code: it.status_code, duration_ms: it.duration_ms });
-            facts.summary(place, delivery, head, last)
+            facts.summary(place, delivery, info, last)
         };
-        Ok(deliveries.into_iter().zip(heads).enumerate().filter_map(summary).collect())
+        let mut summaries = Vec::with_capacity(deliveries.len());
+        summaries.extend(deliveries.into_iter().zip(infos).enumerate().filter_map(summary));
+        Ok(summaries)
     }
 
     pub(super) fn summary_facts(&self, deliveries: &[DeliveryState]) -> Result<SummaryFacts> {
@@ -90,8 +92,8 @@ impl Reader<'_> {
                 self.payloads_of(&small().map(|row| (row.payload, row.size)).collect::<Vec<_>>())?;
             let large: Vec<&DeliveryRow> =
                 rows.iter().copied().filter(|row| row.size > LARGEST_READ_FOR_TYPE).collect();
-            let heads = self.rows.requests_without_body(&payload_ids(large.iter().copied()))?;
-            payloads.extend(heads.into_iter().map(|request| Some(request?.into_payload(Bytes::new()))));
+            let infos = self.rows.requests_without_body(&payload_ids(large.iter().copied()))?;
+            payloads.extend(infos.into_iter().map(|request| Some(request?.into_payload(Bytes::new()))));
             types.extend(small().chain(&large).zip(payloads).filter_map(|(row, payload)| {
                 let (payload, verifier) = (payload?, endpoints.get(&row.endpoint)?.settings.verifier()?);
                 let request =
@@ -104,17 +106,17 @@ impl Reader<'_> {
 }
 
 impl SummaryFacts {
-    /// `head` is `None` if the request is damaged. The result is `None` if its endpoint is deleted.
+    /// `info` is `None` if the request is damaged. The result is `None` if its endpoint is deleted.
     pub fn summary(
         &self,
         place: usize,
         DeliveryState { row, forwards }: DeliveryState,
-        head: Option<RequestHead>,
+        info: Option<RequestInfo>,
         last: Option<LastAttempt>,
     ) -> Option<Summary> {
         let next_attempt_at = forwards.iter().filter_map(|forward| forward.next_attempt_at).min();
-        let (damaged, LastAttempt { status_code, duration_ms }) = (head.is_none(), last.unwrap_or_default());
-        let RequestHead { method, target, content_type } = head.unwrap_or(RequestHead {
+        let (damaged, LastAttempt { status_code, duration_ms }) = (info.is_none(), last.unwrap_or_default());
+        let RequestInfo { method, target, content_type } = info.unwrap_or(RequestInfo {
             method: String::new(),
             target: Target(String::new()),
             content_type: None,

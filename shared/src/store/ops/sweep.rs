@@ -30,7 +30,7 @@ pub(super) struct Batch {
 }
 
 /// How many from the front fit in one batch; at least one.
-pub(super) fn fitting(deliveries: &[DeliveryState]) -> usize {
+pub(super) fn batch_length(deliveries: &[DeliveryState]) -> usize {
     let mut bytes = 0;
     let fits = |delivery: &&DeliveryState| {
         let has_room = bytes <= BATCH_BYTES;
@@ -76,7 +76,7 @@ impl Sweep {
             reader.walk(&self.filter, subsets, self.ids.clone(), Order::OldestFirst)?.take(BATCH_ROWS)?;
         let rows = reader.matching_rows(&self.filter, reader.rows.deliveries(&ids)?)?;
         let mut deliveries = reader.with_forwards(rows)?;
-        let left_over = deliveries.split_off(fitting(&deliveries));
+        let left_over = deliveries.split_off(batch_length(&deliveries));
         let after_all = ids.get(BATCH_ROWS - 1).map_or(self.ids.end, |last| last.next());
         let (next, mut unsearched) = (left_over.first().map_or(after_all, |first| first.row.id), 0);
         if self.filter.reads_content() {

@@ -11,7 +11,7 @@ use super::sweep::{BATCH_ROWS, Sweep};
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, Lease, Status, Time};
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::Depths;
+use crate::rules::schedule::QueueDepths;
 use crate::rules::select::Subset;
 use crate::settings::Settings;
 use crate::store::backend::AttemptChange;
@@ -95,8 +95,12 @@ impl Reader<'_> {
 
     fn expired_pulls(&self, now: Time) -> Result<Vec<Chore>> {
         let before = DeliveryId::first_at(now - LONGEST_WAIT_FOR_PULL);
-        let depths: Vec<Depths> =
-            self.rows.pull_destinations_with_backlog()?.into_iter().map(|id| Depths::oldest(id, 1)).collect();
+        let depths: Vec<QueueDepths> = self
+            .rows
+            .pull_destinations_with_backlog()?
+            .into_iter()
+            .map(|id| QueueDepths::oldest(id, 1))
+            .collect();
         let overdue: Vec<DestinationId> = (self.rows.fronts(&depths)?.iter())
             .filter_map(|fronts| fronts.idle(now).find(|forward| forward.key.delivery < before))
             .map(|forward| forward.key.destination)
@@ -171,7 +175,8 @@ impl Txn<'_> {
     ) -> Result<bool> {
         let mut work = Workset::new(self);
         work.lock_destinations([destination])?;
-        let fronts = self.rows.fronts(&[Depths::oldest(destination, BATCH_ROWS)])?.pop().unwrap_or_default();
+        let fronts =
+            self.rows.fronts(&[QueueDepths::oldest(destination, BATCH_ROWS)])?.pop().unwrap_or_default();
         let waiting: Vec<ForwardRow> = fronts.idle(self.now).filter(|it| it.key.delivery < before).collect();
         if waiting.is_empty() {
             return Ok(false);

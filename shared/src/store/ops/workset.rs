@@ -17,7 +17,7 @@ use crate::model::{
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission, EventHash};
 use crate::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
-use crate::rules::schedule::{self, Depths, Schedule};
+use crate::rules::schedule::{self, QueueDepths, Schedule};
 use crate::rules::status;
 use crate::signature::Event;
 use crate::store::backend::{
@@ -55,7 +55,7 @@ struct LockedDelivery {
 /// What a new delivery is made of, apart from its admission.
 pub(super) struct Draft<'a> {
     pub endpoint: EndpointKey,
-    pub source: Source<'a>,
+    pub source: DraftSource<'a>,
     pub size: i64,
     pub trust: Trust,
     pub event: Event,
@@ -63,7 +63,7 @@ pub(super) struct Draft<'a> {
     pub owns_event: Option<EventHash>,
 }
 
-pub(super) enum Source<'a> {
+pub(super) enum DraftSource<'a> {
     Arrival { request: &'a StoredRequest, received_at: Time, unverified_bytes: i64 },
     Copy { of: DeliveryId, payload: DeliveryId, bulk_status: Option<Status> },
     Edit { of: DeliveryId, request: &'a StoredRequest },
@@ -71,7 +71,7 @@ pub(super) enum Source<'a> {
 
 impl Draft<'_> {
     pub fn copy_of(original: &DeliveryRow, trust: Trust, bulk_status: Option<Status>) -> Self {
-        let source = Source::Copy { of: original.id, payload: original.payload, bulk_status };
+        let source = DraftSource::Copy { of: original.id, payload: original.payload, bulk_status };
         let (endpoint, size, event) = (original.endpoint, original.size, original.event.clone());
         Self { endpoint, source, size, trust, event, owns_event: None }
     }
@@ -110,8 +110,8 @@ impl<'a> Workset<'a> {
     }
 
     /// The same, but it leaves out those that another transaction holds.
-    pub fn lock_free_destinations(&mut self, ids: &[DestinationId]) -> Result<()> {
-        self.add_destinations(self.reader.rows.lock_free_destinations(ids)?)
+    pub fn try_lock_destinations(&mut self, ids: &[DestinationId]) -> Result<()> {
+        self.add_destinations(self.reader.rows.try_lock_destinations(ids)?)
     }
 
     fn add_destinations(&mut self, locked: Vec<StoredDestination>) -> Result<()> {
@@ -162,7 +162,7 @@ impl<'a> Workset<'a> {
             Admission::Forwarded(destinations) => (Status::Pending, None, None, destinations),
         };
         let received_at =
-            if let Source::Arrival { received_at, .. } = source { received_at } else { self.now };
+            if let DraftSource::Arrival { received_at, .. } = source { received_at } else { self.now };
         self.last_id = admit::next_id(self.last_id, received_at);
         let mut row = DeliveryRow {
             id: self.last_id,
@@ -184,15 +184,15 @@ impl<'a> Workset<'a> {
             finished_at: destinations.is_empty().then_some(self.now),
         };
         let request = match source {
-            Source::Arrival { request, unverified_bytes, .. } => {
+            DraftSource::Arrival { request, unverified_bytes, .. } => {
                 row.unverified_bytes = unverified_bytes;
                 Some(request)
             }
-            Source::Copy { of, payload, bulk_status } => {
+            DraftSource::Copy { of, payload, bulk_status } => {
                 (row.replay_of, row.payload, row.bulk_status) = (Some(of), payload, bulk_status);
                 None
             }
-            Source::Edit { of, request } => {
+            DraftSource::Edit { of, request } => {
                 row.replay_of = Some(of);
                 Some(request)
             }
@@ -261,7 +261,8 @@ impl<'a> Workset<'a> {
     /// Recomputes the locked destinations' due times. It reads the queues, so changed forwards must be written first.
     fn schedules(&self) -> Result<Vec<SavedSchedule>> {
         let now = self.now;
-        let depths: Vec<Depths> = self.destinations.values().map(|it| Depths::to_start(it, 1)).collect();
+        let depths: Vec<QueueDepths> =
+            self.destinations.values().map(|it| QueueDepths::to_start(it, 1)).collect();
         let fronts = self.reader.rows.fronts(&depths)?;
         let schedules = self.destinations.values().zip(fronts).map(|(destination, fronts)| {
             let mut schedule = schedule::schedule(destination, &fronts, now);

@@ -30,8 +30,22 @@ fn invalid(problem: impl fmt::Display) -> StoreError {
     StoreError::Other(format!("the URL is not valid: {problem}"))
 }
 
+/// In `postgres://db/hooks?user=me@corp`, the `@` would otherwise be taken for the end of a user name. A password with
+/// a `/` can look the same, but has no `name=` after a `?`.
+fn escape_at_signs_in_query(url: &str) -> String {
+    let Some((start, query)) = url.split_once('?') else { return url.into() };
+    let has_path = start.matches('/').count() > 2;
+    let first_name = query.split_once('=').map(|(name, _)| name);
+    if has_path && first_name.is_some_and(|name| !name.contains('@')) {
+        format!("{start}?{}", query.replace('@', "%40"))
+    } else {
+        url.into()
+    }
+}
+
 impl Address {
     pub fn parse(url: &str) -> Result<Self> {
+        let url = &escape_at_signs_in_query(url);
         // A password may hold a `?`, so the query is looked for after it.
         let query_at = url.find('@').map_or(0, |at| at + 1);
         let (base, query) = url[query_at..].split_once('?').unwrap_or((&url[query_at..], ""));
@@ -141,6 +155,14 @@ mod tests {
         let second = &address.servers[1];
         assert_eq!((second.get_password(), second.get_ssl_mode()), (Some(&b"p?s@s"[..]), SslMode::Require));
         assert_eq!(second.get_connect_timeout(), Some(&Duration::from_secs(7)));
+    }
+
+    #[test]
+    fn an_at_sign_in_the_query_is_part_of_its_value() {
+        let address = Address::parse("postgres://db/hooks?sslmode=require&user=me@corp").unwrap();
+        assert_eq!(format!("{address:?}"), "postgres://db:5432/hooks");
+        let server = &address.servers[0];
+        assert_eq!((server.get_user(), server.get_ssl_mode()), (Some("me@corp"), SslMode::Require));
     }
 
     #[test]

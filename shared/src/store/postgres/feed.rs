@@ -106,7 +106,7 @@ impl Feed {
     pub fn watcher(self: &Arc<Self>, server: &Arc<Server>) -> Result<FeedWatcher> {
         let mut heard = self.heard();
         if !heard.is_listening {
-            let listener = Listener { feed: Arc::downgrade(self), server: server.clone() };
+            let listener = NotificationListener { feed: Arc::downgrade(self), server: server.clone() };
             // If this fails the thread tries again, and readers then reload.
             let connection = listener.connect().ok();
             std::thread::Builder::new().name("listen".into()).spawn(move || listener.run(connection))?;
@@ -142,12 +142,12 @@ impl Heard {
     }
 }
 
-struct Listener {
+struct NotificationListener {
     feed: Weak<Feed>,
     server: Arc<Server>,
 }
 
-impl Listener {
+impl NotificationListener {
     fn run(self, mut first: Option<Connection>) {
         while self.feed.strong_count() > 0 {
             let connection =

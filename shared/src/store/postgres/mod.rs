@@ -118,7 +118,8 @@ impl Snapshots for PostgresPool {
         let waited = self.returned.wait_timeout_while(idle, PATIENCE, |idle| idle.is_empty());
         let kept = waited.unwrap_or_else(PoisonError::into_inner).0.pop().ok_or(StoreError::Busy)?;
         let mut borrowed = Borrowed { pool: self, connection: None };
-        self.database.snapshot(borrowed.connection.insert(self.database.server.revive(kept, "")?), read)
+        self.database
+            .snapshot(borrowed.connection.insert(self.database.server.reuse_or_connect(kept, "")?), read)
     }
 }
 
@@ -138,7 +139,7 @@ struct PostgresWriter {
 
 impl PostgresWriter {
     fn with_connection(&self, work: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
-        let connection = self.database.server.revive(self.kept.take(), self.setup)?;
+        let connection = self.database.server.reuse_or_connect(self.kept.take(), self.setup)?;
         let result = work(&connection);
         self.kept.set(Some(connection).filter(|connection| !connection.is_spent()));
         result

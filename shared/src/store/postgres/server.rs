@@ -96,7 +96,7 @@ impl Server {
     }
 
     /// The connection that was kept if it still works, and else a new one.
-    pub fn revive(&self, kept: Option<Connection>, setup: &str) -> Result<Connection> {
+    pub fn reuse_or_connect(&self, kept: Option<Connection>, setup: &str) -> Result<Connection> {
         let works = |kept: &Connection| {
             kept.notice_closing();
             !kept.is_spent() && (kept.used_at.get().elapsed() < TRUSTED_IDLE || ping(kept).is_ok())

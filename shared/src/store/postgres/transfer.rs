@@ -78,10 +78,10 @@ impl EmptyDatabase {
                 return Err(StoreError::NotEmpty);
             }
         }
-        connection.run(
-            LONG_PATIENCE,
-            &format!("{NO_TIMEOUTS} DELETE FROM counter; DELETE FROM session; DELETE FROM note"),
-        )?;
+        // A database with no endpoint can still have rows in these. The backup replaces them, as it does on SQLite.
+        let deletions =
+            ["counter", "session", "note", "token", "audit"].map(|table| format!("DELETE FROM {table};"));
+        connection.run(LONG_PATIENCE, &format!("{NO_TIMEOUTS} {}", deletions.concat()))?;
         Ok(Self(connection))
     }
 }

@@ -201,7 +201,7 @@ impl Fixture {
                 let passed: Vec<Passed> = recovery.batch(**txn)?.into_iter().map(passes).collect();
                 let Some(last) = passed.last() else { return Ok(recovery.counts) };
                 if is_dry_run {
-                    recovery.foresee(**txn, &route, &passed, txn.now)?;
+                    recovery.count_dry_run(**txn, &route, &passed, txn.now)?;
                 } else {
                     assert!(recovery.release(txn, &route, &passed)?);
                 }

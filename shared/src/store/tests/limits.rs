@@ -11,7 +11,7 @@ fn a_down_destination_is_probed_one_at_a_time_and_at_most_a_minute_apart() {
         retry: RetryPolicy { max_attempts: 1, ..Default::default() },
         ..Default::default()
     });
-    let shorthand = Shorthand { hold_when_down: true, ..Default::default() };
+    let shorthand = SigningAndHold { hold_when_down: true, ..Default::default() };
     store.destination(
         &endpoint,
         "app",

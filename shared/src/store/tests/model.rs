@@ -82,7 +82,7 @@ impl World {
             max_concurrency: random.random_bool(0.4).then(|| random.random_range(1..4)),
             max_per_second: random.random_bool(0.3).then_some(2.0),
             retry: Some(RetryPolicy { max_attempts: 2, ..Default::default() }),
-            shorthand: Shorthand { hold_when_down: random.random_bool(0.4), ..Default::default() },
+            shorthand: SigningAndHold { hold_when_down: random.random_bool(0.4), ..Default::default() },
             ..Default::default()
         }
     }
@@ -342,8 +342,8 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
         .into_iter()
         .find(|status| deciding.iter().any(|forward| forward.status == *status));
     assert!(worst.is_none_or(|worst| row.status == worst), "{row:?}");
-    let is_owed = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
-    assert_eq!(row.is_unresolved, row.status.is_missed() && is_owed);
+    let is_dead_letter = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
+    assert_eq!(row.is_unresolved, row.status.is_missed() && is_dead_letter);
     assert!(forwards.iter().all(|forward| forward.is_pending() == forward.next_attempt_at.is_some()));
     assert_eq!(row.finished_at.is_none(), row.is_unresolved || forwards.iter().any(ForwardRow::is_pending));
 }

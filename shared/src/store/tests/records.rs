@@ -87,7 +87,7 @@ fn a_clearing_passes_what_a_listener_pins_only_once() {
     for claim in store.claim_into(&mut Slots::new(1000)) {
         store.settle(claim.lease, Verdict::Delivered);
     }
-    let mut clearing = Clearing::new(endpoint.key, store.read(|reader| reader.last_delivery_id()));
+    let mut clearing = BulkDelete::new(endpoint.key, store.read(|reader| reader.last_delivery_id()));
     let mut left = Vec::new();
     while !clearing.is_done() {
         let batch = store.read(|reader| clearing.plan(reader));

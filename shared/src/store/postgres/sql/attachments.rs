@@ -10,9 +10,11 @@ use crate::store::backend::{Attachment, AttachmentKind, AttachmentRows};
 impl AttachmentRows for Sql<'_> {
     fn attachments(&self, attempts: &[Lease], kind: AttachmentKind) -> Result<Vec<Option<Vec<u8>>>> {
         let sql = "SELECT place, found.*
-                   FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) WITH ORDINALITY wanted (delivery, destination, attempt, place),
+                   FROM unnest($1::bigint[], $2::bigint[], $3::bigint[])
+                       WITH ORDINALITY wanted (delivery, destination, attempt, place),
                    LATERAL (SELECT bytes FROM attachment
-                            WHERE (delivery_id, destination_id, number, kind) = (delivery, destination, attempt, $4) OFFSET 0) found";
+                            WHERE (delivery_id, destination_id, number, kind) = (delivery, destination, attempt, $4)
+                                OFFSET 0) found";
         let [deliveries, destinations, numbers] = keys(&column(attempts, |lease| (*lease, ())));
         self.one_each(
             attempts.len(),
@@ -28,7 +30,8 @@ impl AttachmentRows for Sql<'_> {
             (column(attachments, |it| <&str>::from(it.kind)), column(attachments, |it| &it.bytes));
         self.execute_for(
             attachments,
-            "INSERT INTO attachment SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::bytea[])
+            "INSERT INTO attachment
+             SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::bytea[])
              ON CONFLICT (delivery_id, destination_id, number, kind) DO UPDATE SET bytes = excluded.bytes",
             &[&deliveries, &destinations, &numbers, &kinds, &bytes],
         )

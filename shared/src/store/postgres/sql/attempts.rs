@@ -5,11 +5,11 @@ use super::values::{bytes_of, column, limit};
 use crate::model::{ForwardKey, Headers, Lease, Time};
 use crate::store::Result;
 use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows};
-use crate::store::compression::{BaseResponse, Response, StoredResponse};
+use crate::store::compression::{AttemptResponse, BaseResponse, StoredResponse};
 
 /// What is known of an attempt once it has ended.
 #[derive(Default)]
-struct Ending<'a> {
+struct AttemptResult<'a> {
     duration_ms: Option<i64>,
     status_code: Option<i64>,
     error: Option<&'a [u8]>,
@@ -28,7 +28,8 @@ pub(super) fn keys<T>(attempts: &[(Lease, T)]) -> [Vec<i64>; 3] {
 
 impl AttemptRows for Sql<'_> {
     fn attempts(&self, forwards: &[ForwardKey], count: usize) -> Result<Vec<Vec<AttemptRow>>> {
-        let sql = "SELECT place, found.* FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY wanted (delivery, destination, place),
+        let sql = "SELECT place, found.*
+                   FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY wanted (delivery, destination, place),
                    LATERAL (SELECT delivery_id, destination_id, number, url, started_at, duration_ms, status_code, error
                             FROM attempt WHERE delivery_id = delivery AND destination_id = destination
                             ORDER BY number DESC LIMIT $3) found";
@@ -48,24 +49,28 @@ impl AttemptRows for Sql<'_> {
 
     fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>> {
         let sql = "SELECT place, found.*
-                   FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) WITH ORDINALITY wanted (delivery, destination, attempt, place),
+                   FROM unnest($1::bigint[], $2::bigint[], $3::bigint[])
+                       WITH ORDINALITY wanted (delivery, destination, attempt, place),
                    LATERAL (SELECT response_headers, response_body, NULL::bigint FROM attempt
                             WHERE (delivery_id, destination_id, number) = (delivery, destination, wanted.attempt)
                               AND response_headers IS NOT NULL
                             UNION ALL SELECT NULL, bytes, base FROM response
-                            WHERE (delivery_id, destination_id, number) = (delivery, destination, wanted.attempt) LIMIT 1) found";
+                            WHERE (delivery_id, destination_id, number) = (delivery, destination, wanted.attempt)
+                                LIMIT 1) found";
         let [deliveries, destinations, numbers] = keys(&column(attempts, |lease| (*lease, ())));
         self.one_each(attempts.len(), sql, &[&deliveries, &destinations, &numbers], |row| {
             match row.get()? {
-                Some(headers) => Ok(StoredResponse::Plain(Response { headers, body: row.get()? })),
+                Some(headers) => Ok(StoredResponse::Plain(AttemptResponse { headers, body: row.get()? })),
                 None => Ok(StoredResponse::Compressed { bytes: row.get()?, base: row.optional_number()? }),
             }
         })
     }
 
     fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>> {
-        let sql = "SELECT place, found.* FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY wanted (delivery, destination, place),
-                   LATERAL (SELECT number, bytes FROM response WHERE delivery_id = delivery AND destination_id = destination
+        let sql = "SELECT place, found.*
+                   FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY wanted (delivery, destination, place),
+                   LATERAL (SELECT number, bytes FROM response
+                            WHERE delivery_id = delivery AND destination_id = destination
                             AND number = (SELECT coalesce(base, number) FROM response
                                           WHERE delivery_id = delivery AND destination_id = destination
                                           ORDER BY number DESC LIMIT 1) OFFSET 0) found";
@@ -83,17 +88,22 @@ impl AttemptRows for Sql<'_> {
         for (lease, change) in changes {
             match change {
                 AttemptChange::Start { url, error } => started.push((*lease, (url.as_str(), *error))),
-                AttemptChange::Lose { error } => {
-                    ended.push((*lease, Ending { error: Some(error.as_bytes()), ..Ending::default() }))
-                }
+                AttemptChange::Lose { error } => ended.push((
+                    *lease,
+                    AttemptResult { error: Some(error.as_bytes()), ..AttemptResult::default() },
+                )),
                 AttemptChange::Remove => removed.push((*lease, ())),
                 AttemptChange::Finish { duration, status_code, error, response } => {
                     let (duration_ms, status_code) =
                         (Some(duration.as_millis() as i64), status_code.map(i64::from));
-                    let mut ending =
-                        Ending { duration_ms, status_code, error: bytes_of(error), ..Ending::default() };
+                    let mut ending = AttemptResult {
+                        duration_ms,
+                        status_code,
+                        error: bytes_of(error),
+                        ..AttemptResult::default()
+                    };
                     match response {
-                        StoredResponse::Plain(Response { headers, body }) => {
+                        StoredResponse::Plain(AttemptResponse { headers, body }) => {
                             (ending.headers, ending.body) = (Some(headers), body.as_deref())
                         }
                         StoredResponse::Compressed { bytes, base } => {
@@ -123,7 +133,8 @@ impl AttemptRows for Sql<'_> {
         self.execute_for(
             &removed,
             "DELETE FROM attempt WHERE delivery_id = ANY($1)
-             AND (delivery_id + 0, destination_id, number) IN (SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]))",
+             AND (delivery_id + 0, destination_id, number)
+                 IN (SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]))",
             &[&deliveries, &destinations, &numbers],
         )
     }
@@ -148,16 +159,18 @@ impl Sql<'_> {
         )
     }
 
-    fn end_attempts(&self, ended: &[(Lease, Ending<'_>)]) -> Result<()> {
+    fn end_attempts(&self, ended: &[(Lease, AttemptResult<'_>)]) -> Result<()> {
         let [deliveries, destinations, numbers] = keys(ended);
         self.execute_for(
             ended,
             "UPDATE attempt SET duration_ms = new.duration_ms, status_code = new.status_code, error = new.error,
                                 response_headers = new.headers, response_body = new.body
-             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[], $7::bytea[], $8::bytea[])
+             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[],
+                 $7::bytea[], $8::bytea[])
                  new (delivery, destination, attempt, duration_ms, status_code, error, headers, body),
                  LATERAL (SELECT ctid AS place FROM attempt
-                          WHERE (delivery_id, destination_id, number) = (new.delivery, new.destination, new.attempt) OFFSET 0) found
+                          WHERE (delivery_id, destination_id, number) = (new.delivery, new.destination, new.attempt)
+                              OFFSET 0) found
              WHERE attempt.ctid = found.place",
             &[
                 &deliveries,

@@ -90,7 +90,8 @@ impl ConfigRows for Sql<'_> {
 
     fn destination_ids(&self, endpoints: &[EndpointKey]) -> Result<Vec<Vec<DestinationId>>> {
         let sql = "SELECT place, found.id FROM unnest($1::bigint[]) WITH ORDINALITY wanted (id, place), LATERAL (
-                       SELECT id FROM destination WHERE endpoint_id = wanted.id AND NOT deleted AND name IS NOT NULL OFFSET 0) found";
+                       SELECT id FROM destination
+                           WHERE endpoint_id = wanted.id AND NOT deleted AND name IS NOT NULL OFFSET 0) found";
         let mut all: Vec<Vec<DestinationId>> =
             self.each(endpoints.len(), sql, &[&endpoints], first_column)?;
         all.iter_mut().for_each(|ids| ids.sort());
@@ -116,7 +117,8 @@ impl ConfigRows for Sql<'_> {
         if new.is_empty() {
             return Ok(Vec::new());
         }
-        let sql = "INSERT INTO endpoint (public_id, settings, created_at) SELECT *, $3 FROM unnest($1::text[], $2::text[])
+        let sql = "INSERT INTO endpoint (public_id, settings, created_at)
+                   SELECT *, $3 FROM unnest($1::text[], $2::text[])
                    ON CONFLICT DO NOTHING RETURNING public_id, id";
         let (ids, settings) = (column(new, |(id, _)| id), column(new, |(_, settings)| settings));
         let inserted = self.returning(sql, &[&ids, &settings, &now], |row| Ok((row.get()?, row.get()?)))?;
@@ -164,7 +166,8 @@ impl ConfigRows for Sql<'_> {
         self.returning(
             "INSERT INTO destination (endpoint_id, name, pull, settings, open_at)
              SELECT *, CASE WHEN NOT pull THEN 0 END
-             FROM unnest($1::bigint[], $2::bytea[], $3::boolean[], $4::text[]) new (endpoint, name, pull, settings) RETURNING id",
+             FROM unnest($1::bigint[], $2::bytea[], $3::boolean[], $4::text[]) new (endpoint, name, pull, settings)
+                 RETURNING id",
             &[
                 &column(new, |it| it.endpoint),
                 &column(new, |it| it.name.map(str::as_bytes)),

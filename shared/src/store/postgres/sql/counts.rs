@@ -21,7 +21,8 @@ impl CountRows for Sql<'_> {
 
     fn sum_of_tallies(&self, tally: Tally) -> Result<i64> {
         self.write_counts()?;
-        let sql = "SELECT sum((SELECT count FROM tally WHERE endpoint_id = id AND name = $1))::bigint FROM endpoint WHERE state = 'live'";
+        let sql = "SELECT sum((SELECT count FROM tally WHERE endpoint_id = id AND name = $1))::bigint
+                   FROM endpoint WHERE state = 'live'";
         Ok(self.value(sql, &[&tally.name()])?.unwrap_or(0))
     }
 
@@ -121,7 +122,8 @@ impl Sql<'_> {
             &stats,
             "INSERT INTO stat (endpoint_id, start, destination_id, name, count, width)
              SELECT *, 1 FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::bigint[])
-             ON CONFLICT (endpoint_id, start, width, destination_id, name) DO UPDATE SET count = stat.count + excluded.count",
+             ON CONFLICT (endpoint_id, start, width, destination_id, name) DO UPDATE
+                 SET count = stat.count + excluded.count",
             &[
                 &column(&stats, |((endpoint, ..), _)| endpoint),
                 &column(&stats, |((_, minute, _), _)| minute),

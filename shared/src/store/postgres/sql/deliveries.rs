@@ -14,7 +14,7 @@ use crate::rules::rows::{DeliveryRow, DestinationRole, ForwardRow};
 use crate::signature::Event;
 use crate::store::Result;
 use crate::store::backend::{
-    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestHead, StoredRequest,
+    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest,
 };
 
 /// Bytes a second.
@@ -56,8 +56,8 @@ pub(super) fn forward(row: &mut Columns<'_>) -> Result<ForwardRow> {
     })
 }
 
-fn head(row: &mut Columns<'_>) -> Result<RequestHead> {
-    Ok(RequestHead {
+fn info(row: &mut Columns<'_>) -> Result<RequestInfo> {
+    Ok(RequestInfo {
         method: row.get()?,
         target: Target(row.get::<Text>()?.0),
         content_type: row.optional_text()?,
@@ -84,8 +84,8 @@ impl DeliveryRows for Sql<'_> {
 
     fn deliveries(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
         let sql = for_each_id!(
-            "SELECT id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, unresolved, refused, reason,
-                    verification, provider, signing, event_id, event_type, holds_event, replay_of, bulk_status,
+            "SELECT id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, unresolved, refused,
+                    reason, verification, provider, signing, event_id, event_type, holds_event, replay_of, bulk_status,
                     duplicate_of, finished_at
              FROM delivery WHERE id = wanted.id"
         );
@@ -94,10 +94,11 @@ impl DeliveryRows for Sql<'_> {
 
     fn forwards(&self, ids: &[DeliveryId]) -> Result<Vec<Vec<ForwardRow>>> {
         let sql = for_each_id!(
-            "SELECT delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures, lost_in_a_row, replayed,
-                    coalesce(is_one_off, false), coalesce(pull, false), coalesce(deleted, false)
+            "SELECT delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures, lost_in_a_row,
+                    replayed, coalesce(is_one_off, false), coalesce(pull, false), coalesce(deleted, false)
              FROM forward LEFT JOIN LATERAL (
-                 SELECT name IS NULL AS is_one_off, pull, deleted FROM destination WHERE id = destination_id OFFSET 0) role ON true
+                 SELECT name IS NULL AS is_one_off, pull, deleted FROM destination
+                     WHERE id = destination_id OFFSET 0) role ON true
              WHERE delivery_id = wanted.id ORDER BY destination_id"
         );
         self.each(ids.len(), sql, &[&ids], forward)
@@ -114,7 +115,8 @@ impl DeliveryRows for Sql<'_> {
                 )
             }
             Relation::Copies => for_each_id!(
-                "SELECT id FROM delivery WHERE payload_id = wanted.id AND payload_id != id ORDER BY id + 0 DESC LIMIT $2"
+                "SELECT id FROM delivery WHERE payload_id = wanted.id AND payload_id != id
+                 ORDER BY id + 0 DESC LIMIT $2"
             ),
         };
         self.each(ids.len(), sql, &[&ids, &limit(count)], first_column)
@@ -136,9 +138,9 @@ impl DeliveryRows for Sql<'_> {
         self.all(sql, &[&time, &id, &before, &limit(count)], first_column)
     }
 
-    fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>> {
+    fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>> {
         let sql = for_each_id!("SELECT method, target, content_type FROM payload WHERE id = wanted.id");
-        self.one_each(payloads.len(), sql, &[&payloads], head)
+        self.one_each(payloads.len(), sql, &[&payloads], info)
     }
 
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
@@ -147,7 +149,7 @@ impl DeliveryRows for Sql<'_> {
         );
         self.one_each(payloads.len(), sql, &[&payloads], |row| {
             Ok(StoredRequest {
-                head: head(row)?,
+                info: info(row)?,
                 remote_address: row.get()?,
                 headers: row.get()?,
                 body: Bytes::new(),
@@ -170,7 +172,7 @@ impl DeliveryRows for Sql<'_> {
         visit: &mut dyn FnMut(usize, &Target, &[u8]),
     ) -> Result<()> {
         let sql = for_each_id!("SELECT target, body FROM payload WHERE id = wanted.id");
-        for row in self.rows(sql, &[&payloads], false)? {
+        for row in self.rows(sql, &[&payloads], super::Access::Reads)? {
             let mut row = Columns::of(&row);
             let (place, target, body): (usize, Text, &[u8]) = (row.number()?, row.get()?, row.get()?);
             self.connection.note_carried(body.len());
@@ -205,13 +207,13 @@ impl Sql<'_> {
         self.execute_for(
             &new,
             "INSERT INTO payload (id, method, target, content_type, remote_address, headers, body)
-             SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::bytea[]), unnest($5::text[]),
-                    unnest($6::bytea[]), unnest($7::bytea[])",
+             SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::bytea[]),
+                    unnest($5::text[]), unnest($6::bytea[]), unnest($7::bytea[])",
             &[
                 &column(&new, |(id, _)| id),
-                &column(&new, |(_, it)| &it.head.method),
-                &column(&new, |(_, it)| it.head.target.0.as_bytes()),
-                &column(&new, |(_, it)| bytes_of(&it.head.content_type)),
+                &column(&new, |(_, it)| &it.info.method),
+                &column(&new, |(_, it)| it.info.target.0.as_bytes()),
+                &column(&new, |(_, it)| bytes_of(&it.info.content_type)),
                 &column(&new, |(_, it)| &it.remote_address),
                 &column(&new, |(_, it)| &it.headers.0),
                 &column(&new, |(_, it)| &it.body[..]),
@@ -222,12 +224,14 @@ impl Sql<'_> {
     fn insert_deliveries(&self, added: &[NewDelivery<'_>]) -> Result<()> {
         self.execute(
             "WITH counted AS (UPDATE counter SET value = ($1::bigint[])[cardinality($1)] WHERE name = 'delivery')
-             INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, reason, refused,
+             INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, reason,
+                 refused,
                                    verification, provider, signing, event_id, holds_event, event_type, replay_of,
                                    bulk_status, duplicate_of, finished_at)
              SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[],
-                                  $7::text[], $8::text[], $9::boolean[], $10::text[], $11::text[], $12::text[], $13::bytea[],
-                                  $14::bigint[], $15::bytea[], $16::bigint[], $17::text[], $18::bigint[], $19::bigint[])",
+                                  $7::text[], $8::text[], $9::boolean[], $10::text[], $11::text[], $12::text[],
+                                  $13::bytea[], $14::bigint[], $15::bytea[], $16::bigint[], $17::text[],
+                                  $18::bigint[], $19::bigint[])",
             &[
                 &column(added, |it| it.row.id),
                 &column(added, |it| it.row.endpoint),
@@ -255,7 +259,8 @@ impl Sql<'_> {
     fn insert_forwards(&self, added: &[NewDelivery<'_>], now: Time) -> Result<()> {
         let (deliveries, destinations): (Vec<DeliveryId>, Vec<DestinationId>) =
             added.iter().flat_map(|new| new.destinations.iter().map(|to| (new.row.id, *to))).unzip();
-        let sql = "INSERT INTO forward (delivery_id, destination_id, next_attempt_at) SELECT *, $3 FROM unnest($1::bigint[], $2::bigint[])";
+        let sql = "INSERT INTO forward (delivery_id, destination_id, next_attempt_at)
+                   SELECT *, $3 FROM unnest($1::bigint[], $2::bigint[])";
         self.execute_for(&deliveries, sql, &[&deliveries, &destinations, &now])
     }
 
@@ -284,10 +289,12 @@ impl Sql<'_> {
         self.execute_for(
             changed,
             "UPDATE forward SET status = new.status, next_attempt_at = new.next_attempt_at, leased = new.leased,
-                 attempts = new.attempts, failures = new.failures, lost_in_a_row = new.lost_in_a_row, replayed = new.replayed
-             FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::bigint[], $5::boolean[], $6::bigint[], $7::bigint[],
-                         $8::bigint[], $9::boolean[])
-                 new (delivery, destination, status, next_attempt_at, leased, attempts, failures, lost_in_a_row, replayed),
+                 attempts = new.attempts, failures = new.failures, lost_in_a_row = new.lost_in_a_row,
+                     replayed = new.replayed
+             FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::bigint[], $5::boolean[], $6::bigint[],
+                         $7::bigint[], $8::bigint[], $9::boolean[])
+                 new (delivery, destination, status, next_attempt_at, leased, attempts, failures, lost_in_a_row,
+                     replayed),
                  LATERAL (SELECT ctid AS place FROM forward
                           WHERE delivery_id = new.delivery AND destination_id = new.destination OFFSET 0) found
              WHERE forward.ctid = found.place",

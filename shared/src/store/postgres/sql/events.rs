@@ -29,9 +29,11 @@ impl EventRows for Sql<'_> {
     }
 
     fn event_deliveries(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
-        let sql = "SELECT place, found.* FROM unnest($1::bigint[], $2::bytea[]) WITH ORDINALITY wanted (endpoint, event, place),
+        let sql = "SELECT place, found.*
+                   FROM unnest($1::bigint[], $2::bytea[]) WITH ORDINALITY wanted (endpoint, event, place),
                    LATERAL (SELECT id, (SELECT target FROM payload WHERE id = payload_id) FROM delivery
-                            WHERE event_id = event AND endpoint_id + 1 = endpoint + 1 AND holds_event = -1 OFFSET 0) found";
+                            WHERE event_id = event AND endpoint_id + 1 = endpoint + 1 AND holds_event = -1
+                                OFFSET 0) found";
         let (endpoints, ids) = (column(events, |it| it.endpoint), column(events, |it| it.id.as_bytes()));
         let replays = self.each(events.len(), sql, &[&endpoints, &ids], |row| {
             Ok((row.get()?, Target(row.get::<Text>()?.0)))
@@ -48,7 +50,8 @@ impl EventRows for Sql<'_> {
     fn remembered_events(&self, events: &[EventKey<'_>]) -> Result<Vec<EventHistory>> {
         // SQLite's format 1 kept no sub-path or query, so what it remembers matches any.
         let sql = "SELECT place, found.*
-                   FROM unnest($1::bigint[], $2::bytea[], $3::bytea[]) WITH ORDINALITY wanted (endpoint, event_hash, event, place),
+                   FROM unnest($1::bigint[], $2::bytea[], $3::bytea[])
+                       WITH ORDINALITY wanted (endpoint, event_hash, event, place),
                    LATERAL (SELECT owner_id, owner_first_received_at, owner_received_at, owner_is_missed, served
                             FROM remembered_event WHERE endpoint_id = endpoint AND hash = event_hash
                             UNION ALL SELECT delivery_id, seen_at, seen_at, status = ANY($4), ''::bytea
@@ -78,10 +81,13 @@ impl EventRows for Sql<'_> {
         self.execute_for(
             events,
             "INSERT INTO remembered_event
-             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::boolean[], $8::bytea[])
-             ON CONFLICT (endpoint_id, hash) DO UPDATE SET received_at = greatest(remembered_event.received_at, excluded.received_at),
+             SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[],
+                 $7::boolean[], $8::bytea[])
+             ON CONFLICT (endpoint_id, hash) DO UPDATE SET
+                 received_at = greatest(remembered_event.received_at, excluded.received_at),
                  owner_id = excluded.owner_id, owner_first_received_at = excluded.owner_first_received_at,
-                 owner_received_at = excluded.owner_received_at, owner_is_missed = excluded.owner_is_missed, served = excluded.served",
+                 owner_received_at = excluded.owner_received_at, owner_is_missed = excluded.owner_is_missed,
+                     served = excluded.served",
             &[
                 &column(events, |it| it.endpoint),
                 &column(events, |it| &it.hash.0[..]),
@@ -97,8 +103,10 @@ impl EventRows for Sql<'_> {
 
     fn forget_events_before(&self, time: Time, count: usize) -> Result<usize> {
         let sql = "WITH hashed AS (DELETE FROM remembered_event WHERE ctid = ANY(ARRAY(
-                       SELECT ctid FROM remembered_event WHERE received_at < $1 ORDER BY received_at LIMIT $2)) RETURNING 1),
-                   format_1 AS (DELETE FROM seen WHERE ctid = ANY(ARRAY(SELECT ctid FROM seen WHERE seen_at < $1 LIMIT $2)) RETURNING 1)
+                       SELECT ctid FROM remembered_event WHERE received_at < $1 ORDER BY received_at LIMIT $2))
+                           RETURNING 1),
+                   format_1 AS (DELETE FROM seen WHERE ctid = ANY(ARRAY(
+                       SELECT ctid FROM seen WHERE seen_at < $1 LIMIT $2)) RETURNING 1)
                    SELECT (SELECT count(*) FROM hashed) + (SELECT count(*) FROM format_1)";
         Ok(self.returning(sql, &[&time, &limit(count)], |row| row.number())?.pop().unwrap_or(0))
     }
@@ -106,7 +114,8 @@ impl EventRows for Sql<'_> {
     fn forget_events_of(&self, endpoint: EndpointKey, count: usize) -> Result<usize> {
         let sql = "WITH hashed AS (DELETE FROM remembered_event WHERE ctid = ANY(ARRAY(
                        SELECT ctid FROM remembered_event WHERE endpoint_id = $1 LIMIT $2)) RETURNING 1),
-                   format_1 AS (DELETE FROM seen WHERE ctid = ANY(ARRAY(SELECT ctid FROM seen WHERE endpoint_id = $1 LIMIT $2)) RETURNING 1)
+                   format_1 AS (DELETE FROM seen WHERE ctid = ANY(ARRAY(
+                       SELECT ctid FROM seen WHERE endpoint_id = $1 LIMIT $2)) RETURNING 1)
                    SELECT (SELECT count(*) FROM hashed) + (SELECT count(*) FROM format_1)";
         Ok(self.returning(sql, &[&endpoint, &limit(count)], |row| row.number())?.pop().unwrap_or(0))
     }
@@ -116,8 +125,10 @@ impl Sql<'_> {
     /// For each event, its newest `count` owners.
     fn owners(&self, events: &[EventKey<'_>], count: usize) -> Result<Vec<Vec<DeliveryId>>> {
         let sql = "SELECT place, found.id
-                   FROM unnest($1::bigint[], $2::bytea[], $3::bigint[]) WITH ORDINALITY wanted (endpoint, event, role, place),
-                   LATERAL (SELECT id FROM delivery WHERE event_id = event AND endpoint_id + 1 = endpoint + 1 AND holds_event = role
+                   FROM unnest($1::bigint[], $2::bytea[], $3::bigint[])
+                       WITH ORDINALITY wanted (endpoint, event, role, place),
+                   LATERAL (SELECT id FROM delivery
+                            WHERE event_id = event AND endpoint_id + 1 = endpoint + 1 AND holds_event = role
                             ORDER BY id + 0 DESC LIMIT $4) found";
         let (endpoints, ids) = (column(events, |it| it.endpoint), column(events, |it| it.id.as_bytes()));
         let roles = column(events, |it| EventRole::owner(it.hash));

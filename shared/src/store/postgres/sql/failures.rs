@@ -4,15 +4,15 @@ use super::Sql;
 use super::values::{column, first_column};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey};
 use crate::store::Result;
-use crate::store::backend::{FailureRows, Group, Miss};
+use crate::store::backend::{FailureGroup, FailureRows, Miss};
 
 impl FailureRows for Sql<'_> {
-    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(Group, i64)>> {
+    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
         self.write_counts()?;
         let sql = "SELECT key, endpoint_id, destination_id, count FROM failure
                    WHERE $1::bigint IS NULL OR endpoint_id = $1 ORDER BY key";
         self.all(sql, &[&endpoint], |row| {
-            Ok((Group { key: row.get()?, endpoint: row.get()?, destination: row.get()? }, row.get()?))
+            Ok((FailureGroup { key: row.get()?, endpoint: row.get()?, destination: row.get()? }, row.get()?))
         })
     }
 
@@ -24,8 +24,10 @@ impl FailureRows for Sql<'_> {
 
     fn group_ends(&self, groups: &[FailureKey]) -> Result<Vec<Option<(DeliveryId, DeliveryId)>>> {
         let sql = for_each_id!(
-            "SELECT * FROM (SELECT delivery_id FROM miss WHERE failure_key = wanted.id ORDER BY delivery_id + 0 LIMIT 1) oldest,
-                           (SELECT delivery_id FROM miss WHERE failure_key = wanted.id ORDER BY delivery_id + 0 DESC LIMIT 1) newest"
+            "SELECT * FROM (SELECT delivery_id FROM miss WHERE failure_key = wanted.id
+                            ORDER BY delivery_id + 0 LIMIT 1) oldest,
+                           (SELECT delivery_id FROM miss WHERE failure_key = wanted.id
+                            ORDER BY delivery_id + 0 DESC LIMIT 1) newest"
         );
         self.one_each(groups.len(), sql, &[&groups], |row| Ok((row.get()?, row.get()?)))
     }

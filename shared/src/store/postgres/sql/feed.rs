@@ -39,7 +39,8 @@ impl FeedRows for Sql<'_> {
         endpoint: Option<EndpointKey>,
         count: usize,
     ) -> Result<Vec<DeliveryId>> {
-        let sql = "SELECT id FROM delivery WHERE id > $1 AND ($2::bigint IS NULL OR endpoint_id = $2) ORDER BY id LIMIT $3";
+        let sql = "SELECT id FROM delivery WHERE id > $1 AND ($2::bigint IS NULL OR endpoint_id = $2)
+                   ORDER BY id LIMIT $3";
         self.all(sql, &[&id, &endpoint, &limit(count)], first_column)
     }
 

@@ -8,7 +8,7 @@ use super::deliveries::forward;
 use super::values::{column, limit};
 use crate::model::DeliveryId;
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{Depths, Fronts};
+use crate::rules::schedule::{QueueDepths, QueueFronts};
 use crate::store::Result;
 use crate::store::backend::Rows;
 
@@ -25,26 +25,31 @@ pub(super) struct Floors {
 /// The alias makes this SQL differ from that of `last_delivery_id`. Results that were read ahead are matched by their
 /// SQL, and this one must not be used up by another caller.
 const LAST_ARRIVAL: &str = "SELECT value AS last_arrival FROM counter WHERE name = 'delivery'";
-const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures,
-                             lost_in_a_row, replayed, name IS NULL, pull, deleted
+const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, next_attempt_at, leased, attempts,
+                             failures, lost_in_a_row, replayed, name IS NULL, pull, deleted
     FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
                 $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[]) WITH ORDINALITY
          wanted (id, untried, leases, retries, retried, untried_from, leased_from, retries_from, retried_from, place),
     LATERAL (SELECT * FROM destination WHERE id = wanted.id OFFSET 0) stored,
     LATERAL (
-        (SELECT 0 AS queue, * FROM forward WHERE destination_id = wanted.id AND attempts = 0 AND next_attempt_at IS NOT NULL
-         AND delivery_id + 0 >= coalesce(wanted.untried_from, stored.untried_from) ORDER BY delivery_id + 0 LIMIT untried)
+        (SELECT 0 AS queue, * FROM forward
+         WHERE destination_id = wanted.id AND attempts = 0 AND next_attempt_at IS NOT NULL
+         AND delivery_id + 0 >= coalesce(wanted.untried_from, stored.untried_from)
+         ORDER BY delivery_id + 0 LIMIT untried)
         UNION ALL
         (SELECT 1, * FROM forward WHERE destination_id = wanted.id AND leased
          AND next_attempt_at >= coalesce(wanted.leased_from, stored.leased_from)
          ORDER BY next_attempt_at, delivery_id + 0 LIMIT leases)
         UNION ALL
-        (SELECT 2, * FROM forward WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+        (SELECT 2, * FROM forward
+         WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
          AND next_attempt_at >= coalesce(wanted.retries_from, stored.retries_from)
          ORDER BY next_attempt_at, delivery_id + 0 LIMIT retries)
         UNION ALL
-        (SELECT 2, * FROM forward WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
-         AND delivery_id + 0 >= coalesce(wanted.retried_from, stored.retried_from) ORDER BY delivery_id + 0 LIMIT retried)
+        (SELECT 2, * FROM forward
+         WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+         AND delivery_id + 0 >= coalesce(wanted.retried_from, stored.retried_from)
+         ORDER BY delivery_id + 0 LIMIT retried)
     ) front";
 
 impl Floors {
@@ -62,7 +67,7 @@ impl Floors {
 
     /// Raises each floor to the first forward that was just read from its queue. The floor of the untried queue stays
     /// at or below the id after `last_arrival`, so that later arrivals are found.
-    fn raise_to(&mut self, fronts: &Fronts, depths: &Depths, last_arrival: DeliveryId) {
+    fn raise_to(&mut self, fronts: &QueueFronts, depths: &QueueDepths, last_arrival: DeliveryId) {
         let first_time = |queue: &[ForwardRow]| {
             queue.first().and_then(|it| it.next_attempt_at).map_or(i64::MAX, |at| at.0)
         };
@@ -83,9 +88,10 @@ impl Floors {
 }
 
 impl Sql<'_> {
-    pub(super) fn read_fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>> {
-        let locked_floors =
-            |it: &Depths| self.destinations.borrow().locked.get(&it.destination).map(|locked| locked.floors);
+    pub(super) fn read_fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
+        let locked_floors = |it: &QueueDepths| {
+            self.destinations.borrow().locked.get(&it.destination).map(|locked| locked.floors)
+        };
         let floors = column(depths, locked_floors);
         let read = || {
             // Read this before the queues, so that any arrival which they do not show has a higher id.
@@ -115,7 +121,7 @@ impl Sql<'_> {
             let queue = |wanted: i32| {
                 forwards.iter().filter(|(queue, _)| *queue == wanted).map(|(_, it)| *it).collect()
             };
-            Fronts { untried: queue(0), leased: queue(1), retries: queue(2) }
+            QueueFronts { untried: queue(0), leased: queue(1), retries: queue(2) }
         });
         for (fronts, depths) in all.iter().zip(depths).filter(|_| !self.is_reading_ahead.get()) {
             if let Some(locked) = self.destinations.borrow_mut().locked.get_mut(&depths.destination) {

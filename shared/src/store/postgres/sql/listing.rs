@@ -8,7 +8,7 @@ use super::values::{first_column, limit};
 use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
 use crate::store::Result;
-use crate::store::backend::{LATE, ListingRows, Order, STATUSES, Walk};
+use crate::store::backend::{LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
 
 /// A statement for each order. It takes the span of ids, a limit, the endpoints or NULL, and the values to look for.
 type Query = [&'static str; 2];
@@ -20,9 +20,11 @@ macro_rules! query {
     (@ $order:literal, $($condition:literal),+) => {
         concat!(
             "SELECT found.id
-             FROM (SELECT unnest($4::bigint[]) UNION ALL SELECT id FROM endpoint WHERE $4 IS NULL AND state = 'live') wanted (endpoint),
+             FROM (SELECT unnest($4::bigint[])
+                   UNION ALL SELECT id FROM endpoint WHERE $4 IS NULL AND state = 'live') wanted (endpoint),
                   unnest($5::bytea[]) value, LATERAL (SELECT 0::bigint AS id WHERE false",
-            $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= $1 AND id + 0 < $2 AND ", $condition, " ORDER BY id + 0 ", $order, " LIMIT $3)",)+
+            $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= $1 AND id + 0 < $2 AND ", $condition, "
+                                ORDER BY id + 0 ", $order, " LIMIT $3)",)+
             ") found ORDER BY found.id ", $order, " LIMIT $3"
         )
     };
@@ -75,8 +77,9 @@ impl ListingRows for Sql<'_> {
     }
 
     fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
-        let ceiling = DeliveryId::first_at(time + LATE);
-        let sql = "SELECT id + 1 FROM delivery WHERE (id >> 10) > received_at + 1000 AND id + 0 >= $1 AND received_at < $2
+        let ceiling = DeliveryId::first_at(time + LATE_ID_MARGIN);
+        let sql = "SELECT id + 1 FROM delivery
+                   WHERE (id >> 10) > received_at + 1000 AND id + 0 >= $1 AND received_at < $2
                    ORDER BY id + 0 DESC LIMIT 1";
         Ok(self.value(sql, &[&ceiling, &time])?.unwrap_or(ceiling))
     }

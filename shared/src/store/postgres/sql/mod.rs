@@ -95,6 +95,12 @@ enum Purpose {
     ReadAhead(Query),
 }
 
+#[derive(PartialEq)]
+enum Access {
+    Reads,
+    LocksOrWrites,
+}
+
 impl Rows for Sql<'_> {
     fn kind(&self) -> DatabaseKind {
         DatabaseKind::Postgresql
@@ -211,13 +217,13 @@ impl<'c> Sql<'c> {
 
     /// Returns a query's rows, using a result that was read ahead if there is one. Inside `read_ahead` it only sends
     /// the query, and returns no rows.
-    fn rows(&self, sql: &'static str, values: Values<'_>, changes_what_is_read: bool) -> Result<Vec<Row>> {
+    fn rows(&self, sql: &'static str, values: Values<'_>, access: Access) -> Result<Vec<Row>> {
         let statement = self.statement(sql)?;
         let query = Query { round: self.round.get(), sql, values: Encoded::all(values, statement.params())? };
         let is_sent =
             self.sent.borrow().iter().any(|(_, it)| matches!(it, Purpose::ReadAhead(sent) if *sent == query));
         if !is_sent && !self.read_ahead.borrow().iter().any(|(known, _)| *known == query) {
-            if changes_what_is_read {
+            if access == Access::LocksOrWrites {
                 // This statement locks or writes, so earlier results may be stale. Those from the same call of
                 // `read_ahead` are kept, because the caller has already put them in the right order.
                 self.forget_rounds_before(query.round + u32::from(!self.is_reading_ahead.get()));
@@ -240,7 +246,7 @@ impl<'c> Sql<'c> {
         values: Values<'_>,
         read: impl Fn(&mut Columns<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.rows(sql, values, false)?.iter().map(|row| read(&mut Columns::of(row))).collect()
+        self.rows(sql, values, Access::Reads)?.iter().map(|row| read(&mut Columns::of(row))).collect()
     }
 
     /// The first column of the first row; `None` if there is no row or it is NULL.
@@ -255,7 +261,7 @@ impl<'c> Sql<'c> {
         values: Values<'_>,
         read: impl Fn(&mut Columns<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.rows(sql, values, true)?.iter().map(|row| read(&mut Columns::of(row))).collect()
+        self.rows(sql, values, Access::LocksOrWrites)?.iter().map(|row| read(&mut Columns::of(row))).collect()
     }
 
     /// For each of `count` items, its rows. The query's first column is the item's place, counted from 1.

@@ -10,7 +10,7 @@ use super::Sql;
 use super::fronts::Floors;
 use super::values::{Values, bytes_of, column, first_column, limit};
 use crate::model::{DeliveryId, DestinationId, Time};
-use crate::rules::schedule::{Depths, Fronts};
+use crate::rules::schedule::{QueueDepths, QueueFronts};
 use crate::store::Result;
 use crate::store::backend::{
     BacklogChange, ConfigRows, QueueRows, Rows, SavedSchedule, StoredDestination, Turn,
@@ -58,7 +58,7 @@ impl QueueRows for Sql<'_> {
         self.value("SELECT min(due_at) FROM destination WHERE has_work AND due_at <= $1", &[&now])
     }
 
-    fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>> {
+    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
         self.read_fronts(depths)
     }
 
@@ -81,7 +81,8 @@ impl QueueRows for Sql<'_> {
 
     fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
         self.write_destinations()?;
-        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted AND name IS NOT NULL";
+        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted
+                   AND name IS NOT NULL";
         self.all(sql, &[], first_column)
     }
 
@@ -95,7 +96,7 @@ impl QueueRows for Sql<'_> {
         self.lock_and_read(ids, || self.take_destination_locks(ids).map(|()| ids.to_vec()))
     }
 
-    fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+    fn try_lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         self.lock_and_read(ids, || {
             let sql = "SELECT lock FROM unnest($2::integer[]) lock WHERE pg_try_advisory_xact_lock($1, lock)";
             let taken: Vec<i32> =
@@ -122,7 +123,7 @@ impl QueueRows for Sql<'_> {
         Ok(())
     }
 
-    fn hasten_retries(
+    fn make_retries_due(
         &self,
         destination: DestinationId,
         after: DeliveryId,
@@ -133,10 +134,12 @@ impl QueueRows for Sql<'_> {
         self.returning(
             "WITH found AS MATERIALIZED (
                  SELECT ctid AS place, delivery_id FROM forward
-                 WHERE destination_id = $1 AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL AND delivery_id + 0 > $2
+                 WHERE destination_id = $1 AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+                     AND delivery_id + 0 > $2
                  ORDER BY delivery_id + 0 LIMIT $3),
              hastened AS (
-                 UPDATE forward SET next_attempt_at = $4 WHERE ctid = ANY(ARRAY(SELECT place FROM found)) AND next_attempt_at > $4)
+                 UPDATE forward SET next_attempt_at = $4
+                 WHERE ctid = ANY(ARRAY(SELECT place FROM found)) AND next_attempt_at > $4)
              SELECT delivery_id FROM found",
             &[&destination, &after, &limit(count), &now],
             first_column,
@@ -176,7 +179,8 @@ impl Sql<'_> {
         }
         self.write_destinations()?;
         let queue_states = || {
-            let sql = "SELECT id, arrivals, untried_from, leased_from, retries_from, retried_from FROM destination WHERE id = ANY($1)";
+            let sql = "SELECT id, arrivals, untried_from, leased_from, retries_from, retried_from
+                       FROM destination WHERE id = ANY($1)";
             self.all(sql, &[&ids], |row| {
                 let (id, arrivals) = (row.get::<DestinationId>()?, row.get()?);
                 let floors = Floors {
@@ -231,11 +235,12 @@ impl Sql<'_> {
                  scheduled_at = new.scheduled_at, lowered_at = 0, untried_from = new.untried_from,
                  leased_from = new.leased_from, retries_from = new.retries_from, retried_from = new.retried_from,
                  last_seen_at = new.last_seen_at, online_until = new.online_until, last_error = new.last_error
-             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-                         $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[], $14::bigint[],
-                         $15::bigint[], $16::bigint[], $17::bytea[])
+             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[],
+                         $7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[],
+                         $13::bigint[], $14::bigint[], $15::bigint[], $16::bigint[], $17::bytea[])
                  new (id, due_at, open_at, faults, next_probe_at, last_start, last_claim_at, recent, scheduled_at,
-                      arrivals, untried_from, leased_from, retries_from, retried_from, last_seen_at, online_until, last_error)
+                      arrivals, untried_from, leased_from, retries_from, retried_from, last_seen_at, online_until,
+                          last_error)
              WHERE destination.id = new.id",
             &[
                 &column(saved, |it| it.id),
@@ -260,16 +265,19 @@ impl Sql<'_> {
     }
 
     fn write_backlogs(&self, backlogs: &[(DestinationId, (BacklogChange, Time))]) -> Result<()> {
-        // If the clock has gone back, open_at is by the old one, and a claim must look at once.
+        // If the clock has gone back, open_at is by the old one, and a claim must look at once. Hosts' readings of the
+        // server's clock differ slightly, so a step of under a second does not count here, unlike in SQLite.
         self.execute_for(
             backlogs,
             "UPDATE destination SET pending = pending + added - ended, arrivals = arrivals + added,
                  one_off_forwards = one_off_forwards + CASE WHEN name IS NULL THEN added - removed ELSE 0 END,
-                 due_at = CASE WHEN added = 0 OR open_at IS NULL THEN due_at WHEN scheduled_at > now + 1000 THEN least(due_at, now)
+                 due_at = CASE WHEN added = 0 OR open_at IS NULL THEN due_at
+                               WHEN scheduled_at > now + 1000 THEN least(due_at, now)
                                ELSE least(due_at, greatest(open_at, now)) END,
                  lowered_at = CASE WHEN added = 0 OR due_at <= now THEN lowered_at ELSE now END,
                  last_claim_at = CASE WHEN added = 0 THEN last_claim_at ELSE least(last_claim_at, now) END
-             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[]) change (id, added, ended, removed, now)
+             FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[])
+                 change (id, added, ended, removed, now)
              WHERE destination.id = change.id",
             &[
                 &column(backlogs, |(id, _)| id),

@@ -10,7 +10,8 @@ use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
 impl ServiceRows for Sql<'_> {
     fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>> {
-        let sql = "SELECT id, last_seen_at, in_flight FROM forwarder WHERE last_seen_at >= $1 AND last_seen_at < $2 ORDER BY id";
+        let sql = "SELECT id, last_seen_at, in_flight FROM forwarder
+                   WHERE last_seen_at >= $1 AND last_seen_at < $2 ORDER BY id";
         self.all(sql, &[&within.start, &within.end], |row| {
             Ok(ForwarderStatus { id: row.get()?, last_seen_at: row.get()?, in_flight: row.number()? })
         })
@@ -20,12 +21,14 @@ impl ServiceRows for Sql<'_> {
         &self,
         ForwarderStatus { id, last_seen_at, in_flight }: &ForwarderStatus,
     ) -> Result<()> {
-        let sql = "INSERT INTO forwarder VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET last_seen_at = $2, in_flight = $3";
+        let sql = "INSERT INTO forwarder VALUES ($1, $2, $3)
+                   ON CONFLICT (id) DO UPDATE SET last_seen_at = $2, in_flight = $3";
         self.execute(sql, &[id, last_seen_at, &i64::from(*in_flight)])
     }
 
     fn receivers_seen(&self, within: Range<Time>) -> Result<Vec<ReceiverStatus>> {
-        let sql = "SELECT id, last_seen_at, version, settings FROM receiver WHERE last_seen_at >= $1 AND last_seen_at < $2 ORDER BY id";
+        let sql = "SELECT id, last_seen_at, version, settings FROM receiver
+                   WHERE last_seen_at >= $1 AND last_seen_at < $2 ORDER BY id";
         self.all(sql, &[&within.start, &within.end], |row| {
             Ok(ReceiverStatus {
                 id: row.get()?,
@@ -81,7 +84,8 @@ impl ServiceRows for Sql<'_> {
     }
 
     fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool> {
-        let sql = "INSERT INTO note VALUES ($1, $3) ON CONFLICT (name) DO UPDATE SET text = $3 WHERE note.text = $2 RETURNING 1";
+        let sql = "INSERT INTO note VALUES ($1, $3)
+                   ON CONFLICT (name) DO UPDATE SET text = $3 WHERE note.text = $2 RETURNING 1";
         Ok(!self.returning(sql, &[&name, &old, &new], |_| Ok(()))?.is_empty())
     }
 

@@ -9,7 +9,8 @@ impl StatRows for Sql<'_> {
     fn stats(&self, endpoint: Option<EndpointKey>, first_minute: i64, width: i64) -> Result<Vec<Stat>> {
         self.write_counts()?;
         let sql = "SELECT start - start % $4, destination_id, name, sum(count)::bigint
-                   FROM endpoint, LATERAL (SELECT * FROM stat WHERE endpoint_id = endpoint.id AND start >= $3 OFFSET 0) found
+                   FROM endpoint, LATERAL (SELECT * FROM stat
+                       WHERE endpoint_id = endpoint.id AND start >= $3 OFFSET 0) found
                    WHERE id BETWEEN $1 AND $2 AND state || '' = 'live' GROUP BY 1, 2, 3";
         let (first, last) = endpoint.map_or((0, i64::MAX), |only| (only.0, only.0));
         let stats = self.all(sql, &[&first, &last, &first_minute, &width], |row| {
@@ -37,8 +38,10 @@ impl StatRows for Sql<'_> {
             "WITH moved AS (
                  DELETE FROM stat WHERE ctid = ANY(ARRAY(
                      SELECT ctid FROM stat WHERE width + 0 = $1 AND start + 0 = $2 FOR UPDATE SKIP LOCKED)) RETURNING *)
-             INSERT INTO stat SELECT endpoint_id, start - start % $3, $3, destination_id, name, count FROM moved WHERE $3 IS NOT NULL
-             ON CONFLICT (endpoint_id, start, width, destination_id, name) DO UPDATE SET count = stat.count + excluded.count",
+             INSERT INTO stat SELECT endpoint_id, start - start % $3, $3, destination_id, name, count FROM moved
+                 WHERE $3 IS NOT NULL
+             ON CONFLICT (endpoint_id, start, width, destination_id, name) DO UPDATE
+                 SET count = stat.count + excluded.count",
             &[&width, &start, &into_width],
         )
     }

@@ -14,7 +14,7 @@ use crate::model::{
 use crate::store::backend::EventRole;
 use crate::store::{Result, StoreError};
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// A value in the form in which it is sent.
@@ -46,7 +46,7 @@ impl fmt::Debug for Encoded {
 }
 
 impl ToSql for Encoded {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, BoxError> {
         out.extend_from_slice(self.0.as_deref().unwrap_or_default());
         Ok(if self.0.is_some() { IsNull::No } else { IsNull::Yes })
     }
@@ -67,7 +67,7 @@ pub struct Number<T>(pub T);
 macro_rules! stored_as {
     ($stored:ty: $($type:ty),* => $write:expr, $read:expr) => {$(
         impl ToSql for $type {
-            fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
+            fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, BoxError> {
                 let write: fn(&Self) -> $stored = $write;
                 write(self).to_sql(kind, out)
             }
@@ -80,7 +80,7 @@ macro_rules! stored_as {
         }
 
         impl FromSql<'_> for $type {
-            fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, Failure> {
+            fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, BoxError> {
                 let read: fn($stored) -> Option<Self> = $read;
                 Ok(read(FromSql::from_sql(kind, raw)?).ok_or("this release does not know the value")?)
             }
@@ -91,12 +91,15 @@ macro_rules! stored_as {
         }
     )*};
 }
-stored_as!(i64: Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey, TokenId, AuditId => |it| it.0, |number| Some(Self(number)));
+stored_as!(
+    i64: Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey, TokenId, AuditId
+    => |it| it.0, |number| Some(Self(number))
+);
 stored_as!(String: EndpointId, Signing, Status, Reason, Verification => Self::to_string, |text| text.parse().ok());
 stored_as!(Vec<u8>: Headers => |it| it.0.clone(), |bytes| Some(Self(bytes)));
 
 impl FromSql<'_> for Text {
-    fn from_sql(_: &Type, raw: &[u8]) -> Result<Self, Failure> {
+    fn from_sql(_: &Type, raw: &[u8]) -> Result<Self, BoxError> {
         Ok(Self(str::from_utf8(raw)?.into()))
     }
 
@@ -106,7 +109,7 @@ impl FromSql<'_> for Text {
 }
 
 impl<T: TryFrom<i64>> FromSql<'_> for Number<T> {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, Failure> {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, BoxError> {
         Ok(Self(T::try_from(i64::from_sql(kind, raw)?).map_err(|_| "the number is out of range")?))
     }
 

@@ -142,7 +142,7 @@ fn a_forwarder_that_found_the_queue_empty_does_not_strand_an_arrival() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn an_arrival_does_not_rewind_a_rate_or_a_destinations_faults() {
-    let shorthand = Shorthand { hold_when_down: true, ..Default::default() };
+    let shorthand = SigningAndHold { hold_when_down: true, ..Default::default() };
     let mut hosts = Hosts::new(DestinationSettings { max_per_second: Some(1.0), shorthand, ..app() });
     hosts.receive();
     let arrival = hosts.arrival(None);

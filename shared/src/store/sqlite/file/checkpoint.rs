@@ -65,6 +65,14 @@ struct Log {
     database_file: Option<ManuallyDrop<File>>,
 }
 
+struct Checkpoint {
+    was_blocked: bool,
+    /// The pages in the log.
+    pages: i64,
+    /// How many of them have been copied to the database file.
+    copied: i64,
+}
+
 impl Log {
     fn watch(mut self, commits: &Receiver<()>) {
         while commits.recv().is_ok() {
@@ -82,23 +90,23 @@ impl Log {
 
     /// False if the log is long and could not be restarted.
     fn shorten(&mut self) -> Result<bool> {
-        let (_, pages, copied) = self.checkpoint("NOOP")?;
+        let Checkpoint { pages, copied, .. } = self.checkpoint("NOOP")?;
         if pages < LONG_LOG_PAGES || copied == pages {
             return Ok(true);
         }
         // Copy and sync most of it while writers go on; the restart then stops them only for the rest.
-        let (another_is_at_it, ..) = self.checkpoint("PASSIVE")?;
-        if another_is_at_it {
+        if self.checkpoint("PASSIVE")?.was_blocked {
+            // Another process is checkpointing.
             return Ok(true);
         }
         self.sync_database_file()?;
-        let (blocked, ..) = self.turnstile.pass(|| self.checkpoint("RESTART"))?;
-        Ok(!blocked)
+        Ok(!self.turnstile.pass(|| self.checkpoint("RESTART"))?.was_blocked)
     }
 
-    /// Whether it was blocked, the pages in the log, and how many of them are copied.
-    fn checkpoint(&self, mode: &str) -> Result<(bool, i64, i64)> {
-        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())?)
+    fn checkpoint(&self, mode: &str) -> Result<Checkpoint> {
+        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| {
+            Ok(Checkpoint { was_blocked: row.get(0)?, pages: row.get(1)?, copied: row.get(2)? })
+        })?)
     }
 
     /// SQLite does this only in a checkpoint that reaches the end of the log.

@@ -8,7 +8,8 @@ use crate::store::backend::{Attachment, AttachmentKind, AttachmentRows};
 
 impl AttachmentRows for Sql<'_> {
     fn attachments(&self, attempts: &[Lease], kind: AttachmentKind) -> Result<Vec<Option<Vec<u8>>>> {
-        let sql = "SELECT bytes FROM attachment WHERE delivery_id = ? AND destination_id = ? AND number = ? AND kind = ?";
+        let sql = "SELECT bytes FROM attachment
+                   WHERE delivery_id = ? AND destination_id = ? AND number = ? AND kind = ?";
         self.each(sql, attempts, |select, it| {
             self.read_part(Part::Attempts(it.delivery), || {
                 select.value((it.delivery, it.destination, it.attempt, <&str>::from(kind)))

@@ -7,7 +7,7 @@ use super::damage::Part;
 use crate::model::{ForwardKey, Headers, Lease, Time};
 use crate::store::Result;
 use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows};
-use crate::store::compression::{BaseResponse, Response, StoredResponse};
+use crate::store::compression::{AttemptResponse, BaseResponse, StoredResponse};
 
 macro_rules! of_attempt {
     ($statement:literal) => {
@@ -44,7 +44,7 @@ impl AttemptRows for Sql<'_> {
                 self.read_part(Part::Attempts(lease.delivery), || {
                     match select.one(key, |row| row.try_into())? {
                         Some((Some::<Headers>(headers), body)) => {
-                            Ok(Some(StoredResponse::Plain(Response { headers, body })))
+                            Ok(Some(StoredResponse::Plain(AttemptResponse { headers, body })))
                         }
                         _ => self.prepare(of_attempt!("SELECT bytes, base FROM response"))?.one(key, |row| {
                             Ok(StoredResponse::Compressed { bytes: row.get(0)?, base: row.get(1)? })
@@ -90,16 +90,20 @@ impl Sql<'_> {
             AttemptChange::Finish { duration, status_code, error, response } => {
                 // In a table without a rowid, a row over about 1 KB takes a whole page more.
                 let (headers, body) = match response {
-                    StoredResponse::Plain(Response { headers, body }) => (Some(headers), body.as_ref()),
+                    StoredResponse::Plain(AttemptResponse { headers, body }) => {
+                        (Some(headers), body.as_ref())
+                    }
                     StoredResponse::Compressed { bytes, base } => {
-                        let sql = "INSERT INTO response (delivery_id, destination_id, number, base, bytes) VALUES (?, ?, ?, ?, ?)";
+                        let sql = "INSERT INTO response (delivery_id, destination_id, number, base, bytes)
+                                VALUES (?, ?, ?, ?, ?)";
                         self.run(sql, (delivery, destination, attempt, base, bytes))?;
                         (None, None)
                     }
                 };
                 self.run(
                     of_attempt!(
-                        "UPDATE attempt SET duration_ms = ?4, status_code = ?5, error = ?6, response_headers = ?7, response_body = ?8"
+                        "UPDATE attempt SET duration_ms = ?4, status_code = ?5, error = ?6, response_headers = ?7,
+                         response_body = ?8"
                     ),
                     (delivery, destination, attempt, duration.as_millis() as i64, status_code, error, headers, body),
                 )

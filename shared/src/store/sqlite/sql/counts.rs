@@ -22,7 +22,8 @@ impl CountRows for Sql<'_> {
     }
 
     fn sum_of_tallies(&self, tally: Tally) -> Result<i64> {
-        let sql = "SELECT sum(count) FROM endpoint CROSS JOIN tally ON endpoint_id = id AND name = ? WHERE state = 'live'";
+        let sql = "SELECT sum(count) FROM endpoint CROSS JOIN tally ON endpoint_id = id AND name = ?
+                   WHERE state = 'live'";
         Ok(self.value(sql, [tally.name()])?.unwrap_or(0))
     }
 
@@ -71,7 +72,8 @@ impl CountRows for Sql<'_> {
         self.each(sql, &changes.traffic, |add, ((minute, endpoint, outcome), change)| {
             add.run((minute, endpoint, outcome.name(), change))
         })?;
-        let sql = "INSERT INTO total VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = min(value, (1 << 62)) + excluded.value";
+        let sql = "INSERT INTO total VALUES (?, ?, ?)
+                   ON CONFLICT DO UPDATE SET value = min(value, (1 << 62)) + excluded.value";
         self.each(sql, &changes.totals, |add, ((total, bucket), change)| {
             add.run((<&str>::from(total), bucket, change))
         })?;

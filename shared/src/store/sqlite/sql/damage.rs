@@ -92,7 +92,7 @@ impl Sql<'_> {
     }
 
     /// The first `limit` ids in the first column, without those of deliveries that cannot be worked on.
-    pub(super) fn sound_ids(
+    pub(super) fn undamaged_ids(
         &self,
         sql: &str,
         params: impl rusqlite::Params,

@@ -14,7 +14,7 @@ use crate::rules::rows::{DeliveryRow, DestinationRole, ForwardRow};
 use crate::signature::Event;
 use crate::store::Result;
 use crate::store::backend::{
-    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestHead, StoredRequest,
+    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest,
 };
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
@@ -80,9 +80,9 @@ pub(super) fn forward(row: &Row<'_>) -> rusqlite::Result<ForwardRow> {
     })
 }
 
-fn head(row: &Row<'_>) -> rusqlite::Result<RequestHead> {
+fn info(row: &Row<'_>) -> rusqlite::Result<RequestInfo> {
     let (method, target, content_type) = row.try_into()?;
-    Ok(RequestHead { method, target, content_type })
+    Ok(RequestInfo { method, target, content_type })
 }
 
 impl DeliveryRows for Sql<'_> {
@@ -130,7 +130,11 @@ impl DeliveryRows for Sql<'_> {
     }
 
     fn finished_before(&self, time: Time, limit: usize) -> Result<Vec<DeliveryId>> {
-        self.sound_ids("SELECT id FROM delivery WHERE finished_at < ? ORDER BY finished_at", [time], limit)
+        self.undamaged_ids(
+            "SELECT id FROM delivery WHERE finished_at < ? ORDER BY finished_at",
+            [time],
+            limit,
+        )
     }
 
     fn finished_between(
@@ -140,20 +144,21 @@ impl DeliveryRows for Sql<'_> {
         limit: usize,
     ) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT id FROM delivery INDEXED BY delivery_finished
-                   WHERE finished_at >= ?1 AND finished_at < ?3 AND (finished_at > ?1 OR id > ?2) ORDER BY finished_at, id";
-        self.sound_ids(sql, (time, id, before), limit)
+                   WHERE finished_at >= ?1 AND finished_at < ?3 AND (finished_at > ?1 OR id > ?2)
+                       ORDER BY finished_at, id";
+        self.undamaged_ids(sql, (time, id, before), limit)
     }
 
-    fn request_heads(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestHead>>> {
+    fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>> {
         self.each("SELECT method, target, content_type FROM payload WHERE id = ?", payloads, |select, id| {
-            self.read_part(Part::Request(*id), || select.one([id], head))
+            self.read_part(Part::Request(*id), || select.one([id], info))
         })
     }
 
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
         let request = |row: &Row<'_>| {
             Ok(StoredRequest {
-                head: head(row)?,
+                info: info(row)?,
                 remote_address: row.get(3)?,
                 headers: row.get(4)?,
                 body: Bytes::new(),
@@ -275,16 +280,16 @@ impl Sql<'_> {
         self.index_events(added)?;
         let requests = added.iter().filter_map(|new| Some((new.row.id, new.request?)));
         self.each("INSERT INTO payload VALUES (?, ?, ?, ?, ?, ?, ?)", requests, |insert, (id, request)| {
-            let StoredRequest { head, remote_address, headers, body } = request;
+            let StoredRequest { info, remote_address, headers, body } = request;
             let is_large = body.len() > LARGEST_COPIED_BODY;
             // `zeroblob` takes no memory only because it is the row's last column.
             let (whole, room) = (&body[..], ZeroBlob(body.len() as u64));
             let value: &dyn ToSql = if is_large { &room } else { &whole };
             insert.run((
                 id,
-                &head.method,
-                &head.target,
-                &head.content_type,
+                &info.method,
+                &info.target,
+                &info.content_type,
                 remote_address,
                 headers,
                 value,
@@ -294,7 +299,8 @@ impl Sql<'_> {
             }
             Ok(())
         })?;
-        let sql = "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, reason,
+        let sql = "INSERT INTO delivery (id, endpoint_id, payload_id, received_at, size, unverified_bytes, status,
+                   reason,
                                          refused, verification, provider, signing, event_id, holds_event, event_type,
                                          replay_of, bulk_status, duplicate_of, finished_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";

@@ -184,9 +184,9 @@ impl Sql<'_> {
     /// Those of these deliveries whose request has the event's sub-path and query.
     fn at_same_url(&self, event: &EventKey<'_>, ids: &[DeliveryId]) -> Result<Vec<DeliveryId>> {
         let rows = self.deliveries(ids)?;
-        let heads = self.request_heads(&rows.iter().map(|row| row.payload).collect::<Vec<_>>())?;
-        let same = rows.iter().zip(heads).filter(|(_, head)| {
-            head.as_ref().is_some_and(|head| EventHash::new(event.id, &head.target) == event.hash)
+        let infos = self.request_infos(&rows.iter().map(|row| row.payload).collect::<Vec<_>>())?;
+        let same = rows.iter().zip(infos).filter(|(_, info)| {
+            info.as_ref().is_some_and(|info| EventHash::new(event.id, &info.target) == event.hash)
         });
         Ok(same.map(|(row, _)| row.id).collect())
     }

@@ -5,14 +5,14 @@ use rusqlite::Row;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey};
 use crate::store::Result;
-use crate::store::backend::{FailureRows, Group, Miss};
+use crate::store::backend::{FailureGroup, FailureRows, Miss};
 
 impl FailureRows for Sql<'_> {
-    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(Group, i64)>> {
+    fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
         let sql = "SELECT key, endpoint_id, destination_id, count FROM failure WHERE ?1 IS NULL OR endpoint_id = ?1";
         self.all(sql, [endpoint], |row| {
             let (key, endpoint, destination, count) = row.try_into()?;
-            Ok((Group { key, endpoint, destination }, count))
+            Ok((FailureGroup { key, endpoint, destination }, count))
         })
     }
 

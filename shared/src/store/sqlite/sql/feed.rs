@@ -41,7 +41,7 @@ impl FeedRows for Sql<'_> {
         limit: usize,
     ) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT id FROM delivery NOT INDEXED WHERE id > ?1 AND (?2 IS NULL OR endpoint_id = ?2) ORDER BY id";
-        self.sound_ids(sql, (id, endpoint), limit)
+        self.undamaged_ids(sql, (id, endpoint), limit)
     }
 
     fn publish(&self, notices: &Notices) -> Result<()> {
@@ -61,7 +61,8 @@ impl FeedRows for Sql<'_> {
 
 impl Sql<'_> {
     fn trim_notices(&self, through: i64) -> Result<()> {
-        let note_losses = "INSERT OR REPLACE INTO lost_notice SELECT endpoint_id, max(id) FROM notice WHERE id <= ? GROUP BY endpoint_id";
+        let note_losses = "INSERT OR REPLACE INTO lost_notice SELECT endpoint_id, max(id) FROM notice
+                           WHERE id <= ? GROUP BY endpoint_id";
         self.run(note_losses, [through])?;
         self.run("DELETE FROM notice WHERE id <= ?", [through]).map(drop)
     }

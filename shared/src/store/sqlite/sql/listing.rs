@@ -14,7 +14,7 @@ use super::event_index::key_of;
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, EndpointKey, Status, Time};
 use crate::rules::select::Subset;
-use crate::store::backend::{EventRole, LATE, ListingRows, Order, STATUSES, Walk};
+use crate::store::backend::{EventRole, LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
 use crate::store::{Result, StoreError};
 
 const LONGEST_STRIDE: usize = 2048;
@@ -92,7 +92,7 @@ fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, ToSqlOutput
 }
 
 /// One endpoint's ids along one index, or all ids along the table.
-struct Stretch<'a> {
+struct IndexScan<'a> {
     query: Query,
     endpoint: Option<EndpointKey>,
     value: ToSqlOutput<'a>,
@@ -106,7 +106,7 @@ struct Stretch<'a> {
 struct MergedWalk<'a> {
     sql: &'a Sql<'a>,
     /// None of them is empty. The greatest has the next id.
-    stretches: BinaryHeap<Stretch<'a>>,
+    stretches: BinaryHeap<IndexScan<'a>>,
     /// An event's owner can be in two of them.
     last_taken: Option<DeliveryId>,
 }
@@ -122,7 +122,15 @@ impl ListingRows for Sql<'_> {
         let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new(), last_taken: None };
         if endpoints.is_none() && subsets == [Subset::All] {
             let (ahead, query, endpoint) = (VecDeque::new(), WHOLE_TABLE, None);
-            walk.add(Stretch { query, endpoint, value: Null.into(), order, ahead, unread: ids, stride: 64 })?;
+            walk.add(IndexScan {
+                query,
+                endpoint,
+                value: Null.into(),
+                order,
+                ahead,
+                unread: ids,
+                stride: 64,
+            })?;
         } else {
             walk.add_indexes(endpoints, subsets, &ids, order)?;
         }
@@ -130,7 +138,7 @@ impl ListingRows for Sql<'_> {
     }
 
     fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
-        let ceiling = DeliveryId::first_at(time + LATE);
+        let ceiling = DeliveryId::first_at(time + LATE_ID_MARGIN);
         let after_last_late = self.value(
             "SELECT id + 1 FROM delivery INDEXED BY delivery_late
              WHERE (id >> 10) > received_at + 1000 AND id >= ? AND received_at < ? ORDER BY id DESC LIMIT 1",
@@ -160,7 +168,7 @@ impl<'a> MergedWalk<'a> {
             for &endpoint in endpoints.iter().take(count) {
                 for (query, value) in queries(subset, endpoint) {
                     let (endpoint, ahead, unread) = (Some(endpoint), VecDeque::new(), ids.clone());
-                    self.add(Stretch { query, endpoint, value, order, ahead, unread, stride })?;
+                    self.add(IndexScan { query, endpoint, value, order, ahead, unread, stride })?;
                 }
             }
             if let Subset::EventId(id) = subset {
@@ -175,12 +183,12 @@ impl<'a> MergedWalk<'a> {
         known.retain(|id| ids.contains(id));
         known.sort_by(|one, other| if order == Order::OldestFirst { one.cmp(other) } else { other.cmp(one) });
         let (query, value, unread) = (WHOLE_TABLE, Null.into(), Range::default());
-        self.add(Stretch { query, endpoint: None, value, order, ahead: known.into(), unread, stride: 0 })
+        self.add(IndexScan { query, endpoint: None, value, order, ahead: known.into(), unread, stride: 0 })
     }
 
     /// Adds a scan to the merge, after refilling its buffer if that is empty. A scan that has reached
     /// its end is dropped.
-    fn add(&mut self, mut stretch: Stretch<'a>) -> Result<()> {
+    fn add(&mut self, mut stretch: IndexScan<'a>) -> Result<()> {
         if stretch.ahead.is_empty() && !stretch.unread.is_empty() {
             let part = Part::List(stretch.endpoint);
             // A transaction that writes must not touch known damage again.
@@ -220,7 +228,7 @@ impl Walk for MergedWalk<'_> {
     }
 }
 
-impl Stretch<'_> {
+impl IndexScan<'_> {
     /// After an error, `ahead` has the ids that came before it.
     fn read_on(&mut self, sql: &Sql<'_>) -> Result<()> {
         let text =
@@ -242,23 +250,23 @@ impl Stretch<'_> {
     }
 }
 
-impl Ord for Stretch<'_> {
+impl Ord for IndexScan<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         let newer = self.ahead.front().cmp(&other.ahead.front());
         if self.order == Order::NewestFirst { newer } else { newer.reverse() }
     }
 }
 
-impl PartialOrd for Stretch<'_> {
+impl PartialOrd for IndexScan<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Stretch<'_> {
+impl PartialEq for IndexScan<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other) == Ordering::Equal
     }
 }
 
-impl Eq for Stretch<'_> {}
+impl Eq for IndexScan<'_> {}

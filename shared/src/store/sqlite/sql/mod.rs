@@ -64,20 +64,22 @@ impl Rows for Sql<'_> {
 
 impl<'c> Sql<'c> {
     pub fn begin_read(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
-        Self::begin(connection, shared, false)
+        Self::begin(connection, shared, "BEGIN")
     }
 
     pub fn begin_write(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
-        Self::begin(connection, shared, true)
+        let mut sql = Self::begin(connection, shared, "BEGIN IMMEDIATE")?;
+        sql.is_writing = true;
+        Ok(sql)
     }
 
-    fn begin(connection: &'c Connection, shared: &'c Shared, is_writing: bool) -> Result<Self> {
-        connection.prepare_cached(if is_writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?.execute([])?;
+    fn begin(connection: &'c Connection, shared: &'c Shared, statement: &str) -> Result<Self> {
+        connection.prepare_cached(statement)?.execute([])?;
         Ok(Self {
             connection,
             shared,
             index_changes: RefCell::default(),
-            is_writing,
+            is_writing: false,
             has_met_damage: Cell::new(false),
             is_overwriting: Cell::new(false),
         })
@@ -104,8 +106,11 @@ impl<'c> Sql<'c> {
         if items.peek().is_none() {
             return Ok(Vec::new());
         }
-        let mut statement = self.prepare(sql)?;
-        items.map(|item| work(&mut statement, item)).collect()
+        let (mut statement, mut results) = (self.prepare(sql)?, Vec::with_capacity(items.size_hint().0));
+        for item in items {
+            results.push(work(&mut statement, item)?);
+        }
+        Ok(results)
     }
 
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {

@@ -8,7 +8,7 @@ use super::deliveries::{SELECT_FORWARD, forward};
 use super::{Sql, first_column};
 use crate::model::{DeliveryId, DestinationId, Time};
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{Depths, Fronts};
+use crate::rules::schedule::{QueueDepths, QueueFronts};
 use crate::store::Result;
 use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, SavedSchedule, StoredDestination, Turn};
 
@@ -45,16 +45,17 @@ impl QueueRows for Sql<'_> {
         self.value("SELECT min(due_at) FROM destination INDEXED BY destination_turn WHERE due_at <= ?", [now])
     }
 
-    fn fronts(&self, depths: &[Depths]) -> Result<Vec<Fronts>> {
-        let fronts = |&Depths { destination, untried, leased, retries, retries_by_arrival }: &Depths| {
-            let retry_order = if retries_by_arrival { RETRIES_BY_ARRIVAL } else { RETRIES_BY_TIME };
-            Ok(Fronts {
-                untried: self.front(UNTRIED, destination, untried)?,
-                leased: self.front(LEASED, destination, leased)?,
-                retries: self.front(retry_order, destination, retries)?,
-            })
-        };
-        let mut all: Vec<Fronts> = depths.iter().map(fronts).collect::<Result<_>>()?;
+    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
+        let fronts =
+            |&QueueDepths { destination, untried, leased, retries, retries_by_arrival }: &QueueDepths| {
+                let retry_order = if retries_by_arrival { RETRIES_BY_ARRIVAL } else { RETRIES_BY_TIME };
+                Ok(QueueFronts {
+                    untried: self.front(UNTRIED, destination, untried)?,
+                    leased: self.front(LEASED, destination, leased)?,
+                    retries: self.front(retry_order, destination, retries)?,
+                })
+            };
+        let mut all: Vec<QueueFronts> = depths.iter().map(fronts).collect::<Result<_>>()?;
         self.fill_in_roles(
             all.iter_mut().flat_map(|it| [&mut it.untried, &mut it.leased, &mut it.retries]).flatten(),
         )?;
@@ -79,7 +80,8 @@ impl QueueRows for Sql<'_> {
     }
 
     fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
-        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted AND name IS NOT NULL";
+        let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted
+                   AND name IS NOT NULL";
         self.all(sql, [], first_column)
     }
 
@@ -92,7 +94,7 @@ impl QueueRows for Sql<'_> {
         self.destinations(ids)
     }
 
-    fn lock_free_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+    fn try_lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         self.destinations(ids)
     }
 
@@ -143,7 +145,7 @@ impl QueueRows for Sql<'_> {
         saved.map(drop)
     }
 
-    fn hasten_retries(
+    fn make_retries_due(
         &self,
         destination: DestinationId,
         after: DeliveryId,
@@ -153,7 +155,8 @@ impl QueueRows for Sql<'_> {
         let sql =
             queue!("forward_retried", "attempts > 0 AND leased = 0 AND delivery_id > ? ORDER BY delivery_id");
         let ids: Vec<DeliveryId> = self.prepare(sql)?.first(limit, (destination, after), first_column)?;
-        let sql = "UPDATE forward SET next_attempt_at = ?1 WHERE delivery_id = ?2 AND destination_id = ?3 AND next_attempt_at > ?1";
+        let sql = "UPDATE forward SET next_attempt_at = ?1
+                   WHERE delivery_id = ?2 AND destination_id = ?3 AND next_attempt_at > ?1";
         self.each(sql, &ids, |update, id| {
             self.write_part(Part::Forwards(*id), || update.run((now, id, destination)))
         })?;

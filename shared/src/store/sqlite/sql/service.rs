@@ -12,7 +12,8 @@ const FREE_PAGES_KEPT: i64 = 4096;
 
 impl ServiceRows for Sql<'_> {
     fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>> {
-        let sql = "SELECT id, last_seen_at, in_flight FROM forwarder WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
+        let sql = "SELECT id, last_seen_at, in_flight FROM forwarder
+                   WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
         self.all(sql, [within.start, within.end], |row| {
             let (id, last_seen_at, in_flight) = row.try_into()?;
             Ok(ForwarderStatus { id, last_seen_at, in_flight })
@@ -27,7 +28,8 @@ impl ServiceRows for Sql<'_> {
     }
 
     fn receivers_seen(&self, within: Range<Time>) -> Result<Vec<ReceiverStatus>> {
-        let sql = "SELECT id, last_seen_at, version, settings FROM receiver WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
+        let sql = "SELECT id, last_seen_at, version, settings FROM receiver
+                   WHERE last_seen_at >= ? AND last_seen_at < ? ORDER BY id";
         self.all(sql, [within.start, within.end], |row| {
             let (id, last_seen_at, version, settings) = row.try_into()?;
             Ok(ReceiverStatus { id, version, last_seen_at, settings })

@@ -1,5 +1,10 @@
 //! What all requests share.
 
+mod endpoint_cache;
+mod ingest_tally;
+mod token_cache;
+mod waiting_senders;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,12 +16,14 @@ use hookshelf_shared::transform::Workers;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::access::TokenCache;
+pub use self::endpoint_cache::{CachedEndpoint, EndpointCache};
+pub use self::ingest_tally::{IngestOutcome, IngestTally};
+pub use self::token_cache::TokenCache;
+pub use self::waiting_senders::WaitingSenders;
 use crate::budget::Budget;
 use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
-use crate::ingest::{EndpointCache, IngestTally, WaitingSenders};
 use crate::provider_calls::ProviderCalls;
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
@@ -101,12 +108,12 @@ impl State {
 #[derive(Default)]
 pub struct InFlight(Arc<AtomicUsize>);
 
-pub struct Entered(Arc<AtomicUsize>);
+pub struct InFlightGuard(Arc<AtomicUsize>);
 
 impl InFlight {
-    pub fn enter(&self) -> Entered {
+    pub fn enter(&self) -> InFlightGuard {
         self.0.fetch_add(1, Ordering::SeqCst);
-        Entered(self.0.clone())
+        InFlightGuard(self.0.clone())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -114,7 +121,7 @@ impl InFlight {
     }
 }
 
-impl Drop for Entered {
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::SeqCst);
     }

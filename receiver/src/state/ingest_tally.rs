@@ -5,13 +5,24 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hookshelf_shared::model::Histogram;
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-const OUTCOMES: [&str; 7] =
-    ["accepted", "duplicate", "handshake", "refused", "dropped", "unavailable", "invalid"];
+/// In the order of the metric's lines.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum IngestOutcome {
+    Accepted,
+    Dropped,
+    Duplicate,
+    Handshake,
+    Invalid,
+    Refused,
+    Unavailable,
+}
 
 #[derive(Clone)]
 pub struct RequestCounts {
-    pub by_outcome: BTreeMap<&'static str, i64>,
+    pub by_outcome: BTreeMap<IngestOutcome, i64>,
     pub duration: Histogram,
 }
 
@@ -21,14 +32,14 @@ impl Default for IngestTally {
     fn default() -> Self {
         // Prometheus sees no increase in a series that first appears above zero.
         Self(Mutex::new(RequestCounts {
-            by_outcome: OUTCOMES.map(|outcome| (outcome, 0)).into(),
+            by_outcome: IngestOutcome::iter().map(|outcome| (outcome, 0)).collect(),
             duration: Histogram::default(),
         }))
     }
 }
 
 impl IngestTally {
-    pub(super) fn count(&self, outcome: &'static str, duration: Duration) {
+    pub fn count(&self, outcome: IngestOutcome, duration: Duration) {
         let mut requests = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *requests.by_outcome.entry(outcome).or_default() += 1;
         requests.duration.observe(duration);
@@ -36,7 +47,13 @@ impl IngestTally {
 
     /// Counts input that was not valid HTTP. Its path is unknown, so it may not have been meant for `/in`.
     pub fn count_unreadable(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner).by_outcome.entry("invalid").or_default() += 1;
+        *self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .by_outcome
+            .entry(IngestOutcome::Invalid)
+            .or_default() += 1;
     }
 
     pub fn read(&self) -> RequestCounts {

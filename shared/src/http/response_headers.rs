@@ -8,7 +8,7 @@ const MOST_HEADERS: usize = 96;
 const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Head {
+pub struct ResponseHeaders {
     pub length: usize,
     pub status: u16,
     pub is_old_version: bool,
@@ -34,7 +34,7 @@ fn content_length(value: &[u8]) -> Option<u64> {
     str::from_utf8(value.trim_ascii()).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }
 
-impl Head {
+impl ResponseHeaders {
     /// Returns `None` unless the bytes start with a status line and complete headers that awc accepts without repair.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
@@ -112,10 +112,12 @@ mod tests {
 
         #[test]
         fn whatever_follows_a_status_line_is_repaired(
-            lines in "((Content-Length|Transfer-Encoding|Host|a b| |\\t|x|é) ?:? ?(0|2|-1|chunked|gzip|,|\\x00|\\r){0,3}\\r?\\n){0,120}",
+            lines in "((Content-Length|Transfer-Encoding|Host|a b| |\\t|x|é) ?:? ?\
+                      (0|2|-1|chunked|gzip|,|\\x00|\\r){0,3}\\r?\\n){0,120}",
         ) {
             let repaired = repair(format!("HTTP/1.1 201 X\r\n{lines}\r\n").as_bytes()).unwrap();
-            prop_assert_eq!(Head::parse(&repaired).map(|head| (head.status, head.length)), Some((201, repaired.len())));
+            let parsed = ResponseHeaders::parse(&repaired);
+            prop_assert_eq!(parsed.map(|it| (it.status, it.length)), Some((201, repaired.len())));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use actix_web::web::Data;
 use hookshelf_shared::model::{AppResponse, DeliveryId, DestinationId, Time};
-use hookshelf_shared::store::{Awaited, Cursor, Reader, StoreError, Wakeups};
+use hookshelf_shared::store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -36,9 +36,9 @@ struct Waits {
 }
 
 /// Ends a wait however its request ends.
-struct Registered<'s>(&'s Shared, DeliveryId);
+struct WaitGuard<'s>(&'s Shared, DeliveryId);
 
-impl Drop for Registered<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         self.0.waits().by_delivery.remove(&self.1);
     }
@@ -53,7 +53,7 @@ impl WaitingSenders {
         from: DestinationId,
         deadline: Instant,
     ) -> Option<AppResponse> {
-        let ((sender, receiver), _registered) = (oneshot::channel(), Registered(&self.0, id));
+        let ((sender, receiver), _registered) = (oneshot::channel(), WaitGuard(&self.0, id));
         {
             let mut waits = self.0.waits();
             waits.by_delivery.insert(id, (from, sender));
@@ -133,9 +133,9 @@ impl Shared {
             ids.into_iter().filter_map(|id| Some((id, waits.by_delivery.get(&id)?.0))).collect()
         };
         for ((id, _), awaited) in wanted.iter().zip(reader.awaited(&wanted, Time::now())?) {
-            if !matches!(awaited, Awaited::NotYet)
+            if !matches!(awaited, AwaitedResponse::NotYet)
                 && let Some((_, sender)) = self.waits().by_delivery.remove(id)
-                && let Awaited::Response(response) = awaited
+                && let AwaitedResponse::Response(response) = awaited
             {
                 let _ = sender.send(response);
             }

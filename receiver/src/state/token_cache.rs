@@ -10,7 +10,7 @@ use hookshelf_shared::model::{Time, TokenId};
 use hookshelf_shared::store::TokenKey;
 use tokio::time::{sleep, timeout};
 
-use super::Caller;
+use crate::caller::Caller;
 use crate::error::ApiError;
 use crate::state::State;
 
@@ -22,22 +22,22 @@ const BETWEEN_NOTED_USES: Duration = Duration::from_secs(60);
 const PATIENCE_FOR_NOTE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub struct TokenCache(Mutex<HashMap<TokenKey, Known>>);
+pub struct TokenCache(Mutex<HashMap<TokenKey, CachedToken>>);
 
-struct Known {
+struct CachedToken {
     caller: Arc<Caller>,
     expires_at: Option<Time>,
     read_at: Instant,
 }
 
-impl Known {
+impl CachedToken {
     fn is_good(&self) -> bool {
         self.read_at.elapsed() < TRUSTED_FOR && self.expires_at.is_none_or(|end| end > Time::now())
     }
 }
 
 impl TokenCache {
-    fn known(&self) -> MutexGuard<'_, HashMap<TokenKey, Known>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<TokenKey, CachedToken>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -61,7 +61,7 @@ impl TokenCache {
         {
             let mut known = state.tokens.known();
             known.retain(|_, known| known.is_good());
-            known.insert(key, Known { caller: caller.clone(), expires_at: token.expires_at, read_at });
+            known.insert(key, CachedToken { caller: caller.clone(), expires_at: token.expires_at, read_at });
         }
         if !token.last_used_at.is_some_and(|at| (now - BETWEEN_NOTED_USES..=now).contains(&at)) {
             let state = state.clone();

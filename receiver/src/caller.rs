@@ -1,0 +1,44 @@
+//! Who is calling the API, and which endpoints they may see.
+
+use std::sync::Arc;
+
+use hookshelf_shared::api::Identity;
+use hookshelf_shared::model::{EndpointId, EndpointKey, Owner, Role, Token};
+use hookshelf_shared::store::{Reader, StoreError};
+
+pub struct Caller {
+    pub identity: Identity,
+    /// The keys of the endpoints that the token is limited to, without any that were deleted. `None` means all.
+    scope: Option<Vec<EndpointKey>>,
+}
+
+impl Caller {
+    pub fn admin(name: &str) -> Arc<Self> {
+        let identity = Identity { token_id: None, name: name.into(), role: Role::Admin, endpoints: None };
+        Arc::new(Self { identity, scope: None })
+    }
+
+    pub fn of(reader: Reader<'_>, token: &Token) -> Result<Arc<Self>, StoreError> {
+        let Token { id, name, role, endpoints, .. } = token.clone();
+        let keys = |ids: &Vec<EndpointId>| {
+            ids.iter().filter_map(|id| reader.endpoint_key(*id).transpose()).collect()
+        };
+        let scope = endpoints.as_ref().map(keys).transpose()?;
+        Ok(Arc::new(Self { identity: Identity { token_id: Some(id), name, role, endpoints }, scope }))
+    }
+
+    pub fn scope(&self) -> Option<&[EndpointKey]> {
+        self.scope.as_deref()
+    }
+
+    pub fn has_all_endpoints(&self) -> bool {
+        self.scope.is_none()
+    }
+
+    /// The owner to record on a destination that this caller creates. Only listener tokens own destinations; `None`
+    /// means that it belongs to the admins.
+    pub fn as_owner(&self) -> Option<Owner> {
+        let Identity { token_id, name, role, .. } = &self.identity;
+        token_id.filter(|_| *role == Role::Listener).map(|id| Owner { id, name: name.clone() })
+    }
+}
