@@ -5,7 +5,7 @@ use super::hash::{Alphabet, same_secret};
 use super::key::Key;
 use super::message::Message;
 use super::scheme::{Layout, Proof, Scheme};
-use super::timestamp::{Place, Window};
+use super::timestamp::{Place, SignedTimes, Window};
 use crate::base::Time;
 use crate::base::Verification::{self, MalformedSignature, MissingSignature};
 
@@ -19,6 +19,12 @@ pub(super) struct Offer {
     pub timestamp: Vec<u8>,
     pub signed_at: Option<Time>,
     pub expires_at: Option<Time>,
+}
+
+impl Offer {
+    pub fn times(&self) -> SignedTimes {
+        SignedTimes { signed_at: self.signed_at, expires_at: self.expires_at }
+    }
 }
 
 pub(super) fn after_word<'v>(value: &'v [u8], word: &str) -> Option<&'v [u8]> {

@@ -8,7 +8,7 @@ use super::key::{Key, KeyForm};
 use super::message::Message;
 use super::scheme::{Proof, Scheme};
 use super::source::Source;
-use super::{KeySource, Reply, Request, Sample, SchemeSettings, Setting, Verifier, providers};
+use super::{KeySource, Reply, Request, Sample, SchemeSettings, Setting, Verifier};
 use crate::base::{Invalid, Time, Verification};
 
 /// Adjusts a scheme to the secret's kind or to what the request announces.
@@ -135,15 +135,6 @@ impl Provider {
             sample_body: None,
             complete_sample: None,
         }
-    }
-
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        providers::ALL.iter().copied().flatten()
-    }
-
-    pub fn find(id: &str) -> Option<&'static Self> {
-        let is_it = |name: &&str| name.eq_ignore_ascii_case(id.trim());
-        Self::all().find(|provider| is_it(&provider.id) || provider.aliases.iter().any(is_it))
     }
 
     /// Whether a delivery that verified under the provider `id` counts as verified under this provider.

@@ -59,7 +59,9 @@ impl<'a> Verifier<'a> {
     pub fn is_stale(&self, request: &Request<'_>, now: Time) -> bool {
         let scheme = self.scheme_for(request);
         scheme.timestamp.is_some_and(|timestamp| {
-            scheme.read_offer(request).is_ok_and(|offer| timestamp.exceeded(&offer, now, None).is_some())
+            scheme
+                .read_offer(request)
+                .is_ok_and(|offer| timestamp.exceeded(offer.times(), now, None).is_some())
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use super::offer::Offer;
 use super::source::Source;
 use crate::base::Time;
 
@@ -76,10 +75,16 @@ impl Unit {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct SignedTimes {
+    pub signed_at: Option<Time>,
+    pub expires_at: Option<Time>,
+}
+
 impl Timestamp<'_> {
-    /// The window in seconds, if the offer's time lies outside it.
-    pub fn exceeded(&self, offer: &Offer, now: Time, tolerance: Option<u32>) -> Option<u32> {
-        let signed = offer.signed_at?;
+    /// The window in seconds, if the time that a request signs lies outside it.
+    pub fn exceeded(&self, times: SignedTimes, now: Time, tolerance: Option<u32>) -> Option<u32> {
+        let signed = times.signed_at?;
         // A sender that counts whole seconds is compared in whole seconds.
         let now = match self.unit {
             Unit::Seconds | Unit::HttpDate => Time::from_seconds(now.seconds()),
@@ -91,7 +96,7 @@ impl Timestamp<'_> {
             Window::Younger(seconds) => (late + 1, seconds),
             Window::Past(seconds) if early > 0 && tolerance.is_none() => return Some(seconds),
             Window::EitherWay(seconds) | Window::Past(seconds) => (late.max(early), seconds),
-            Window::UntilExpiry(leeway) => (now.since(offer.expires_at?).as_millis().max(early), leeway),
+            Window::UntilExpiry(leeway) => (now.since(times.expires_at?).as_millis().max(early), leeway),
             Window::Unchecked => (late.max(early), tolerance?),
         };
         let seconds = tolerance.unwrap_or(seconds);

@@ -106,7 +106,7 @@ impl<'a> Verifier<'a> {
             return Err(Verification::SignatureMismatch);
         }
         match scheme.timestamp {
-            Some(timestamp) if timestamp.exceeded(&offer, now, self.tolerance_seconds).is_some() => {
+            Some(timestamp) if timestamp.exceeded(offer.times(), now, self.tolerance_seconds).is_some() => {
                 Err(Verification::TimestampOutOfTolerance)
             }
             Some(_) if offer.signed_at.is_none() && self.tolerance_seconds.is_some() => {

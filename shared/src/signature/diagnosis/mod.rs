@@ -200,7 +200,7 @@ impl Case<'_> {
 
     fn clock_skew(&self) -> Option<Finding> {
         let (timestamp, signed, now) = (self.scheme.timestamp?, self.offer.signed_at?, self.now);
-        let window = timestamp.exceeded(&self.offer, now, self.verifier.tolerance_seconds)?;
+        let window = timestamp.exceeded(self.offer.times(), now, self.verifier.tolerance_seconds)?;
         let expiry =
             self.offer.expires_at.filter(|end| matches!(timestamp.place, Place::Claim(_)) && *end < now);
         let seconds = now.seconds().abs_diff(expiry.unwrap_or(signed).seconds());

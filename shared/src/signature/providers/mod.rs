@@ -27,7 +27,7 @@ mod well_known;
 use super::Provider;
 
 /// The best known come first, since a diagnosis names the first that fit.
-pub(super) const ALL: &[&[Provider]] = &[
+const ALL: &[&[Provider]] = &[
     well_known::ROWS,
     &[slack::SLACK, twilio::TWILIO, in_body::LINEAR, in_body::MAILGUN, in_body::MICROSOFT_GRAPH],
     standard_webhooks::ROWS,
@@ -41,3 +41,14 @@ pub(super) const ALL: &[&[Provider]] = &[
     &[apple::APPLE, aws_sns::AWS_SNS, google_pubsub::GOOGLE_PUBSUB, paypal::PAYPAL, plaid::PLAID],
     own::ROWS,
 ];
+
+impl Provider {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        ALL.iter().copied().flatten()
+    }
+
+    pub fn find(id: &str) -> Option<&'static Self> {
+        let is_it = |name: &&str| name.eq_ignore_ascii_case(id.trim());
+        Self::all().find(|provider| is_it(&provider.id) || provider.aliases.iter().any(is_it))
+    }
+}

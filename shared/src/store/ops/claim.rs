@@ -17,6 +17,16 @@ use crate::rules::slots::{SMALL_BODY, SlotRequest, Slots};
 use crate::store::backend::{AttemptChange, Turn};
 use crate::store::{Reader, Result, StoreError, Txn};
 
+/// Room for one forward in a claim.
+struct Opening {
+    /// The slot that it goes to, which sends its forwards one after another.
+    run: usize,
+    /// Its position in that run.
+    step: usize,
+    /// Its destination's index among the claim's recipients.
+    place: usize,
+}
+
 impl Reader<'_> {
     /// The request to send for a claim; `None` if its delivery has been deleted since. A claim with a transform is
     /// an error here, since sending it as it is could give away what the script removes.
@@ -154,17 +164,16 @@ impl Txn<'_> {
         let length = |place: usize| slots.run_length(&recipients[place].destination);
         // The first of every run, then the second of each, and so on.
         let steps = 0..dealt.iter().map(|place| length(*place)).max().unwrap_or(0);
-        let turns =
-            steps.flat_map(|step| dealt.iter().enumerate().map(move |(run, place)| (step, run, *place)));
-        let turns: Vec<(usize, usize, usize)> =
-            turns.filter(|(step, _, place)| *step < length(*place)).collect();
-        let mut due = self.due_forwards(&recipients, turns.iter().map(|(.., place)| *place))?;
+        let openings = steps
+            .flat_map(|step| dealt.iter().enumerate().map(move |(run, &place)| Opening { run, step, place }));
+        let openings: Vec<Opening> = openings.filter(|it| it.step < length(it.place)).collect();
+        let mut due = self.due_forwards(&recipients, openings.iter().map(|it| it.place))?;
         work.lock_deliveries(due.iter().flatten().map(|forward| forward.key.delivery))?;
 
         let mut memory = slots.memory.clone();
         let mut held: Vec<usize> = recipients.iter().map(|it| slots.held_by(it.destination.id)).collect();
         let mut claims = Vec::new();
-        for (step, run, place) in turns {
+        for Opening { run, step, place } in openings {
             let Some(next) = due[place].pop_front() else { continue };
             let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
             let (payload, size, trust) = (row.payload, row.size, row.trust.clone());

@@ -40,7 +40,7 @@ impl Backend for Sqlite {
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>> {
         let connection = self.file.connect()?;
         connection.execute_batch(match durability {
-            Durability::Synced => "PRAGMA synchronous = FULL; PRAGMA cache_size = -6000",
+            Durability::Synced => "PRAGMA synchronous = FULL; PRAGMA cache_size = -3000",
             Durability::Unsynced => "PRAGMA synchronous = NORMAL",
         })?;
         // What is deleted, such as a URL with a password, is overwritten wherever that takes no more writing.
