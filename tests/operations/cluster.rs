@@ -144,7 +144,9 @@ fn a_schema_with_another_programs_tables_is_left_alone() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn attempts_that_hang_hold_up_nothing_that_was_leased_behind_them() {
-    let (mut rig, gate) = (Rig::start(Scratch::on_postgres(&[]), 0), Gate::default());
+    // The attempts that hang must not time out and be retried, however slow the machine is.
+    let settings = [("FORWARD_TIMEOUT_MS", "200000"), ("LEASE_MS", "300000")];
+    let (mut rig, gate) = (Rig::start(Scratch::on_postgres(&settings), 0), Gate::default());
     let waiting = gate.clone();
     let app = App::new(move |request| {
         if ["100", "200", "300"].contains(&&*request.text()) {
