@@ -9,12 +9,12 @@ import signal
 import threading
 import time
 from collections import Counter, namedtuple
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 
 import pytest
-from cluster_hosts import HERE, Cluster
+from cluster_hosts import HERE
 from harness import App, Client, until
 
 ROUNDS = int(os.environ.get("CLUSTER_ROUNDS", 1))
@@ -88,12 +88,6 @@ class Load:
         assert (stored, endpoint["destinations"][0]["pending"]) == (len(seen), 0)
         assert abs(int(self.cluster.database.sql(f"SELECT max(id >> 10) {of_endpoint}")) / 1000 - time.time()) < 600
         print(f"{len(acknowledged)} acknowledged, {stored} delivered, {len(repeated)} more than once")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with ExitStack() as cleanup:
-        yield Cluster(cleanup)
 
 
 @pytest.fixture

@@ -1,18 +1,10 @@
 """The Slack and Twilio checks again, with the receiver and the forwarders on different hosts."""
 
-from contextlib import ExitStack
-
 import pytest
-from cluster_hosts import HERE, Cluster
+from cluster_hosts import HERE
 from harness import ROOT, Client, free_port, running
 from sdks.replying_app import SECRET
 from sdks.test_responses import test_a_slack_command_gets_its_reply, test_a_twilio_call_gets_its_twiml  # noqa: F401
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with ExitStack() as cleanup:
-        yield Cluster(cleanup)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use hookshelf_shared::api::{AlertList, AlertTest, EndpointView, FailureList};
-use hookshelf_shared::model::{Alert, AlertKind, DestinationId, Failure, Stats, TrafficMinute};
+use hookshelf_shared::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
 use hookshelf_shared::store::ServiceStatus;
 use serde::Serialize;
 use serde_json::json;
@@ -111,7 +111,7 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
     })
 }
 
-pub async fn stats(api: &Api, endpoint: Option<&str>, range: &str) -> anyhow::Result<()> {
+pub async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) -> anyhow::Result<()> {
     let stats: Stats = api
         .get(&with_query("stats", json!({ "endpoint": api.endpoint_id(endpoint).await?, "range": range })))
         .await?;

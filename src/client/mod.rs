@@ -41,7 +41,7 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
             ClientCommand::Status { test_alert: false } => incidents::status(api).await,
             ClientCommand::Failures { endpoint } => incidents::failures(api, endpoint.as_deref()).await,
             ClientCommand::Stats { endpoint, range } => {
-                incidents::stats(api, endpoint.as_deref(), &range).await
+                incidents::stats(api, endpoint.as_deref(), range).await
             }
             ClientCommand::Tail(args) => tail::run(api, args).await,
             ClientCommand::Search(args) => inspect::search(api, args).await,

@@ -56,8 +56,11 @@ pub fn summary(delivery: &Summary) -> String {
         Some(Reason::VerificationFailed) => delivery.verification.to_string(),
         reason => shown(reason),
     };
-    let result = delivery.duration_ms.map(|ms| {
-        format!("{} in {ms} ms", delivery.status_code.map_or("no response".into(), |code| code.to_string()))
+    // Without a status code, the request may never have been sent: a transform can fail or cancel it.
+    let result = delivery.duration_ms.map(|ms| match delivery.status_code {
+        Some(code) => format!("{code} in {ms} ms"),
+        None if delivery.status == Status::Delivered => "not sent".into(),
+        None => format!("failed after {ms} ms"),
     });
     let mut remarks =
         vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];

@@ -143,6 +143,22 @@ fn wait_takes_what_is_stored_or_arrives_and_nothing_refused() {
 }
 
 #[test]
+fn wait_looks_past_pages_of_handshakes_and_comes_back_to_the_newest() {
+    let rig = Rig::with(0, &[]);
+    let endpoint = rig.endpoint(json!({ "allowedOrigins": ["*"] }));
+    let preflight = Message::request("OPTIONS", &format!("/in/{endpoint}"))
+        .with("Origin", "https://app.example")
+        .with("Access-Control-Request-Method", "POST");
+    let two_pages = || (0..40).for_each(|_| assert_eq!(rig.send(&preflight).status(), 204));
+    two_pages();
+    let waiting = rig.client("wait test --timeout 3000");
+    let id = rig.deliver(&endpoint, "x");
+    assert!(waiting.success().contains(&id));
+    two_pages();
+    assert_eq!(rig.client_json("wait test --timeout 0")["id"], id);
+}
+
+#[test]
 fn tail_misses_nothing_across_a_restart() {
     let mut rig = Rig::with(0, &[]);
     let endpoint = rig.endpoint(json!({}));

@@ -15,6 +15,14 @@ fn the_request_has_the_host_and_the_case_that_were_asked_for() {
 }
 
 #[test]
+fn words_about_certificates_from_a_plain_http_app_bring_no_advice_on_them() {
+    let (rig, app) = (Rig::new(), App::new(|_| answer_with(400, "", "No required SSL certificate was sent")));
+    let delivery = rig.finished(&rig.deliver(&rig.relay(&app), "x"));
+    let error = delivery["attemptHistory"][0]["error"].text();
+    assert!(error.contains("400") && !error.contains("clientCertificate"), "{error}");
+}
+
+#[test]
 fn only_the_listed_statuses_are_retried() {
     let rig = Rig::new();
     for (status, result) in [

@@ -108,6 +108,24 @@ fn up_keeps_its_receiver_when_a_forwarder_cannot_come_back() {
 }
 
 #[test]
+fn up_restarts_a_receiver_that_is_killed_before_it_is_ready() {
+    let mut scratch = Scratch::new(&[]);
+    let (link, real, crashing) = (scratch.path("hookshelf"), scratch.path("real"), scratch.path("crashing"));
+    std::fs::write(&crashing, "#!/bin/sh\nkill -9 $$\n").unwrap();
+    std::fs::set_permissions(&crashing, std::fs::Permissions::from_mode(0o700)).unwrap();
+    [&link, &real].into_iter().for_each(|name| std::fs::hard_link(&scratch.program, name).unwrap());
+    scratch.program = link.clone();
+    let mut rig = Rig::of(scratch, &["up"]);
+    rig.receiver.line("dashboard: ");
+    std::fs::rename(&crashing, &link).unwrap();
+    kill_process(children(&rig.receiver)[0], Signal::KILL).unwrap();
+    until("a crash at the start", || rig.receiver.log().matches("the receiver ended").count() >= 2);
+    std::fs::rename(&real, &link).unwrap();
+    until("the receiver", || Connection::try_open(rig.port).is_some());
+    rig.get("/healthz").expect(200);
+}
+
+#[test]
 fn a_throwaway_database_and_the_children_go_however_up_ends() {
     for signal in [Signal::INT, Signal::KILL] {
         let (mut rig, app) = (Rig::of(Scratch::on_sqlite(&[("DB_PATH", ":memory:")]), &[]), App::always(200));

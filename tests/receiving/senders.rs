@@ -174,6 +174,14 @@ fn a_page_of_an_allowed_origin_gets_its_preflight_and_the_response() {
         ["https://app.example"; 2]
     );
     rig.drained(&endpoint).has(json!({ "delivered": 1, "captured": 2 }));
+
+    // Without the header, a page could not read why it was refused.
+    rig.change(&endpoint, json!({ "maxBodyBytes": 1, "provider": "github", "secret": SECRET }));
+    for (body, status) in [("x", 401), ("too long", 413)] {
+        let refused = rig.send(&inbound(&endpoint).with("Origin", "https://app.example").body(body));
+        let origin = refused.header("access-control-allow-origin");
+        assert_eq!((refused.status(), origin), (status, Some("https://app.example".into())));
+    }
 }
 
 #[test]
@@ -209,7 +217,10 @@ fn one_command_saves_the_scheme_that_was_worked_out_and_recovers() {
     assert!(rig.client(&format!("explain {}", refused[0].id())).success().contains("scheme_found"));
     rig.client_json(&format!("explain {} --save", refused[0].id()))
         .has(json!({ "released": 2, "duplicates": 1 }));
-    send("c").expect(200);
+    let saved = rig.client(&format!("explain {} --save", send("c").id()));
+    saved.logged("Saved the settings of test.");
+    let report = saved.success();
+    assert!(report.contains("Recovered") && !report.contains("scheme_found"), "{report}");
     app.received(3);
 }
 

@@ -11,21 +11,42 @@ use actix_web::{HttpMessage, Route};
 use futures_util::future::LocalBoxFuture;
 
 use super::Call;
-use super::policy::{self, Permit};
+use super::policy::{self, Action, Permit};
 use crate::error::ApiError;
 use crate::state::TokenCache;
 
-pub fn gate(route: Route, path: &'static str, operation: &'static str) -> Route {
-    if policy::OPEN.contains(&operation) {
+/// What the `{id}` in a route's path names.
+#[derive(Clone, Copy)]
+enum IdOf {
+    Endpoint,
+    Delivery,
+    Destination,
+    Other,
+}
+
+impl IdOf {
+    fn in_path(path: &str) -> Self {
+        match path.split_once("{id}") {
+            Some(("/api/endpoints/", _)) => Self::Endpoint,
+            Some(("/api/deliveries/", _)) => Self::Delivery,
+            Some(("/api/destinations/", _)) => Self::Destination,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub fn gate(route: Route, path: &str, action: Action) -> Route {
+    if action == Action::Open {
         return route;
     }
+    let id_of = IdOf::in_path(path);
     route.wrap(from_fn(move |request: ServiceRequest, next: Next<BoxBody>| async move {
         let call = Call::of(request.request())?;
-        let permit = Permit::new(operation, call.role())?;
+        let permit = Permit::new(action, call.role())?;
         request.extensions_mut().insert(permit);
         let Some(token) = call.caller.identity.token_id else { return next.call(request).await };
         if let Some(id) = request.match_info().get("id") {
-            check_path_id(&call, permit, path, id).await?;
+            check_path_id(&call, permit, id_of, id).await?;
         }
         let mut token_ended: LocalBoxFuture<'_, ()> = Box::pin(TokenCache::ended((*call).clone(), token));
         let response: ServiceResponse = tokio::select! {
@@ -43,20 +64,20 @@ fn ended() -> ApiError {
 
 /// Checks that the caller may use what the path's `{id}` names. Anything outside the caller's endpoints gets the same
 /// 404 as something that does not exist.
-async fn check_path_id(call: &Call, permit: Permit, path: &str, id: &str) -> Result<(), ApiError> {
+async fn check_path_id(call: &Call, permit: Permit, id_of: IdOf, id: &str) -> Result<(), ApiError> {
     let (caller, is_limited) = (call.caller.clone(), !call.caller.has_all_endpoints());
-    match path.split('/').nth(2) {
-        Some("endpoints") => {
+    match id_of {
+        IdOf::Endpoint => {
             let is_own = |ids: &Vec<_>| id.parse().is_ok_and(|id| ids.contains(&id));
             let is_visible = caller.identity.endpoints.as_ref().is_none_or(is_own);
             is_visible.then_some(()).ok_or_else(|| ApiError::not_found("endpoint"))
         }
-        Some("deliveries") if is_limited => {
+        IdOf::Delivery if is_limited => {
             let id = id.parse().map_err(|_| ApiError::not_found("delivery"))?;
             let found = call.db.read(move |reader| Ok(reader.endpoint_of(id)?)).await?;
             found.map(drop).ok_or_else(|| ApiError::not_found("delivery"))
         }
-        Some("destinations") if is_limited || permit.needs_ownership() => {
+        IdOf::Destination if is_limited || permit.needs_ownership() => {
             let id = id.parse().map_err(|_| ApiError::not_found("destination"))?;
             let found = call.db.read(move |reader| Ok(reader.destination(id)?)).await?;
             let destination = found.ok_or_else(|| ApiError::not_found("destination"))?;

@@ -1,4 +1,4 @@
-//! What each role may do. A route or a field that is not listed here is for admins alone.
+//! What each role may do.
 
 use actix_web::http::StatusCode;
 use hookshelf_shared::api::{DestinationView, EndpointView};
@@ -9,8 +9,24 @@ use hookshelf_shared::model::{Destination, Owner};
 use super::Caller;
 use crate::error::ApiError;
 
-/// The routes that need no token, by their operation ids.
-pub const OPEN: [&str; 3] = ["health", "ready", "sign_in"];
+/// What a route does, as far as roles are concerned. The table of routes gives each one its action.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Needs no token.
+    Open,
+    /// See how things are going, without any request's or response's text.
+    Watch,
+    /// Read deliveries and destinations.
+    Read,
+    CreateDestination,
+    UpdateDestination,
+    /// Claim from a destination, settle its attempts, or delete it.
+    Listen,
+    ReplayOne,
+    /// Replay in bulk, recover, or retry now.
+    Resend,
+    Administer,
+}
 
 const LISTENERS_FIELDS: &[&str] = &[
     "name",
@@ -31,44 +47,35 @@ const LISTENERS_FIELDS: &[&str] = &[
     "titleCaseHeaders",
 ];
 
-/// The lowest roles that may use a route. Any role that includes one of them may use it too.
-fn roles_for(operation: &str) -> &'static [Role] {
-    match operation {
-        "get_session" | "sign_out" | "get_openapi" | "list_providers" | "list_endpoints" | "get_endpoint"
-        | "get_traffic" | "get_stats" | "list_alerts" | "get_status" | "get_metrics" => &[Monitor],
-        "get_destination"
-        | "list_deliveries"
-        | "list_endpoint_deliveries"
-        | "export_deliveries"
-        | "get_delivery"
-        | "get_body"
-        | "get_details"
-        | "get_curl"
-        | "get_diagnosis"
-        | "list_failures"
-        | "stream_events" => &[Viewer],
-        "create_destination" | "delete_destination" | "claim_forward" | "settle_forward" => &[Listener],
-        "update_destination" => &[Listener, Operator],
-        "replay_delivery" | "replay_endpoint" | "recover" | "retry_destination" => &[Operator],
-        _ => &[Admin],
+impl Action {
+    /// The lowest roles that may do it. Any role that includes one of them may do it too.
+    fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Open | Self::Watch => &[Monitor],
+            Self::Read => &[Viewer],
+            Self::CreateDestination | Self::Listen => &[Listener],
+            Self::UpdateDestination => &[Listener, Operator],
+            Self::ReplayOne | Self::Resend => &[Operator],
+            Self::Administer => &[Admin],
+        }
     }
-}
 
-/// The fields that a role may send to a route, unless it may send all.
-fn fields_for(operation: &str, role: Role) -> Option<&'static [&'static str]> {
-    match (operation, role) {
-        (_, Admin) => None,
-        ("create_destination" | "update_destination", Listener) => Some(LISTENERS_FIELDS),
-        ("update_destination", _) => Some(&["paused"]),
-        ("replay_delivery", _) => Some(&["destinationId", "signing"]),
-        _ => None,
+    /// The fields that a role may send, unless it may send all.
+    fn fields_for(self, role: Role) -> Option<&'static [&'static str]> {
+        match (self, role) {
+            (_, Admin) => None,
+            (Self::CreateDestination | Self::UpdateDestination, Listener) => Some(LISTENERS_FIELDS),
+            (Self::UpdateDestination, _) => Some(&["paused"]),
+            (Self::ReplayOne, _) => Some(&["destinationId", "signing"]),
+            _ => None,
+        }
     }
 }
 
 /// Proof that a role may use a route. The gate puts it in the request, so that the body's fields can be checked later.
 #[derive(Clone, Copy)]
 pub struct Permit {
-    operation: &'static str,
+    action: Action,
     role: Role,
 }
 
@@ -79,24 +86,24 @@ fn forbidden(what: &str, needed: &[Role], role: Role) -> ApiError {
 }
 
 impl Permit {
-    pub fn new(operation: &'static str, role: Role) -> Result<Self, ApiError> {
-        let needed = roles_for(operation);
+    pub fn new(action: Action, role: Role) -> Result<Self, ApiError> {
+        let needed = action.roles();
         if needed.iter().any(|needed| role.includes(*needed)) {
-            Ok(Self { operation, role })
+            Ok(Self { action, role })
         } else {
             Err(forbidden("This", needed, role))
         }
     }
 
     pub fn check_fields(self, fields: &Object) -> Result<(), ApiError> {
-        let Some(allowed) = fields_for(self.operation, self.role) else { return Ok(()) };
+        let Some(allowed) = self.action.fields_for(self.role) else { return Ok(()) };
         // A null clears a setting in an update, so it needs permission there. Elsewhere it means the same as no field.
         let mut given =
-            fields.iter().filter(|(_, value)| !value.is_null() || self.operation == "update_destination");
+            fields.iter().filter(|(_, value)| !value.is_null() || self.action == Action::UpdateDestination);
         if let Some((name, _)) = given.find(|(name, _)| !allowed.contains(&name.as_str())) {
             return Err(forbidden(&format!("The field {name:?}"), &[Admin], self.role).at(name));
         }
-        if self.operation == "create_destination" && fields.get("kind").is_none_or(|kind| kind != "pull") {
+        if self.action == Action::CreateDestination && fields.get("kind").is_none_or(|kind| kind != "pull") {
             return Err(
                 forbidden("A destination that is not of the kind pull", &[Admin], self.role).at("kind")
             );
@@ -106,7 +113,7 @@ impl Permit {
 
     /// Whether the permit covers only the destinations that the caller owns.
     pub fn needs_ownership(self) -> bool {
-        self.role == Listener && roles_for(self.operation).contains(&Listener)
+        self.role == Listener && self.action.roles().contains(&Listener)
     }
 }
 

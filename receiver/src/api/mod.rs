@@ -19,7 +19,7 @@ use self::delivery::{bulk_delete, bulk_replay, curl, deliveries, events, export,
 use self::monitoring::{health, incidents, metrics, traffic};
 use self::signatures::{diagnosis, providers, recover, sample};
 use self::team::{audit, erase, session, tokens};
-use crate::access;
+use crate::access::{self, policy::Action};
 use crate::dashboard::{self, Dashboard};
 use crate::db::blocking;
 use crate::error::{ApiError, unknown_route};
@@ -27,73 +27,74 @@ use crate::error::{ApiError, unknown_route};
 type ApiResult = Result<HttpResponse, ApiError>;
 
 macro_rules! operations {
-    ($($module:ident::$handler:ident),* $(,)?) => {
+    ($($module:ident::$handler:ident => $action:ident),* $(,)?) => {
         #[derive(utoipa::OpenApi)]
         #[openapi(paths($($module::$handler),*), components(schemas(crate::error::ErrorBody)))]
         struct Operations;
 
-        fn handler(operation_id: &str) -> Option<Route> {
+        fn handler(operation_id: &str) -> Option<(Route, Action)> {
             match operation_id {
-                $(stringify!($handler) => Some(web::to($module::$handler)),)*
+                $(stringify!($handler) => Some((web::to($module::$handler), Action::$action)),)*
                 _ => None,
             }
         }
     };
 }
 
+// Each handler, with the action that a token's role must allow.
 // A module's name becomes its routes' tag in the OpenAPI document, so a released module must keep its name.
 operations![
-    endpoints::create_endpoint,
-    endpoints::list_endpoints,
-    endpoints::get_endpoint,
-    endpoints::update_endpoint,
-    endpoints::delete_endpoint,
-    learned_secret::reveal_secret,
-    destinations::create_destination,
-    destinations::get_destination,
-    destinations::update_destination,
-    destinations::delete_destination,
-    destinations::retry_destination,
-    pull::claim_forward,
-    pull::settle_forward,
-    apply::apply,
-    listing::list_endpoint_deliveries,
-    listing::list_deliveries,
-    export::export_deliveries,
-    deliveries::get_delivery,
-    deliveries::get_body,
-    deliveries::get_details,
-    deliveries::delete_delivery,
-    bulk_delete::clear_deliveries,
-    curl::get_curl,
-    traffic::get_traffic,
-    incidents::list_failures,
-    incidents::get_stats,
-    incidents::list_alerts,
-    incidents::test_alert,
-    transforms::preview_delivery,
-    replay::replay_delivery,
-    bulk_replay::replay_endpoint,
-    providers::list_providers,
-    diagnosis::verify,
-    diagnosis::get_diagnosis,
-    diagnosis::try_diagnosis,
-    recover::recover,
-    sample::send_sample,
-    events::stream_events,
-    health::health,
-    health::ready,
-    health::get_status,
-    metrics::get_metrics,
-    tokens::create_token,
-    tokens::list_tokens,
-    tokens::revoke_token,
-    audit::list_audit_entries,
-    erase::erase,
-    session::get_session,
-    session::sign_in,
-    session::sign_out,
-    openapi::get_openapi,
+    endpoints::create_endpoint => Administer,
+    endpoints::list_endpoints => Watch,
+    endpoints::get_endpoint => Watch,
+    endpoints::update_endpoint => Administer,
+    endpoints::delete_endpoint => Administer,
+    learned_secret::reveal_secret => Administer,
+    destinations::create_destination => CreateDestination,
+    destinations::get_destination => Read,
+    destinations::update_destination => UpdateDestination,
+    destinations::delete_destination => Listen,
+    destinations::retry_destination => Resend,
+    pull::claim_forward => Listen,
+    pull::settle_forward => Listen,
+    apply::apply => Administer,
+    listing::list_endpoint_deliveries => Read,
+    listing::list_deliveries => Read,
+    export::export_deliveries => Read,
+    deliveries::get_delivery => Read,
+    deliveries::get_body => Read,
+    deliveries::get_details => Read,
+    deliveries::delete_delivery => Administer,
+    bulk_delete::clear_deliveries => Administer,
+    curl::get_curl => Read,
+    traffic::get_traffic => Watch,
+    incidents::list_failures => Read,
+    incidents::get_stats => Watch,
+    incidents::list_alerts => Watch,
+    incidents::test_alert => Administer,
+    transforms::preview_delivery => Administer,
+    replay::replay_delivery => ReplayOne,
+    bulk_replay::replay_endpoint => Resend,
+    providers::list_providers => Watch,
+    diagnosis::verify => Administer,
+    diagnosis::get_diagnosis => Read,
+    diagnosis::try_diagnosis => Administer,
+    recover::recover => Resend,
+    sample::send_sample => Administer,
+    events::stream_events => Read,
+    health::health => Open,
+    health::ready => Open,
+    health::get_status => Watch,
+    metrics::get_metrics => Watch,
+    tokens::create_token => Administer,
+    tokens::list_tokens => Administer,
+    tokens::revoke_token => Administer,
+    audit::list_audit_entries => Administer,
+    erase::erase => Administer,
+    session::get_session => Watch,
+    session::sign_in => Open,
+    session::sign_out => Watch,
+    openapi::get_openapi => Watch,
 ];
 
 /// The paths that need no access check, apart from `/in`.
@@ -120,7 +121,7 @@ pub fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
 
 fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
     let paths = openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path));
-    let resource = |(path, item): (&'static String, &'static utoipa::openapi::PathItem)| {
+    let resource = |(path, item): (&String, &'static utoipa::openapi::PathItem)| {
         let mut resource = web::resource(path);
         let mut allowed = Vec::new();
         for (method, operation) in [
@@ -132,12 +133,12 @@ fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
         ] {
             if let Some(operation) = operation
                 && let Some(id) = &operation.operation_id
-                && let Some(route) = handler(id)
+                && let Some((route, action)) = handler(id)
             {
                 let route =
                     if method.is_safe() { route } else { strict::refusing_other_input(route, operation) };
                 allowed.push(method.to_string());
-                resource = resource.route(access::gate(route, path, id).guard(guard::Method(method)));
+                resource = resource.route(access::gate(route, path, action).guard(guard::Method(method)));
             }
         }
         let allowed = allowed.join(", ");

@@ -33,7 +33,7 @@ pub use ops::listing::NewMatches;
 pub use ops::record::{Arrival, PreparedArrival, Recorded};
 pub use ops::recover::{Passed, Recovered, Recovery, Refused};
 pub use ops::remove::{BulkDelete, BulkDeleteBatch};
-pub use ops::replay::{NotReplayed, ReplayPlan, ReplayTo};
+pub use ops::replay::{NotReplayed, PlannedReplay, ReplayPlan, ReplayTo};
 pub use ops::retention::{Expired, Retention};
 pub use ops::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
 pub use ops::upkeep::Chore;

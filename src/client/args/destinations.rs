@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use hookshelf_shared::model::Signing;
 use serde_json::{Map, Value, json};
 
 use super::SIGNING;
-use super::values::{parse_json, with_scheme};
+use super::values::{one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
 
@@ -121,8 +122,8 @@ pub struct Options {
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
     /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
-    #[arg(long, value_parser = SIGNING)]
-    signing: Option<String>,
+    #[arg(long, value_parser = one_of(&SIGNING))]
+    signing: Option<Signing>,
     /// The file that holds the secret to re-sign with
     #[arg(long, value_name = "FILE")]
     signing_secret_file: Option<PathBuf>,

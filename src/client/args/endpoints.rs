@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use hookshelf_shared::model::{Dedupe, Signing};
 use serde_json::{Value, json};
 
 use super::SIGNING;
-use super::values::{parse_json, with_scheme};
+use super::values::{one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
 
@@ -118,11 +119,11 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
     /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
-    #[arg(long, value_parser = SIGNING)]
-    signing: Option<String>,
+    #[arg(long, value_parser = one_of(&SIGNING))]
+    signing: Option<Signing>,
     /// When to treat a repeated event as a duplicate, and not forward it
-    #[arg(long, value_parser = ["always", "unless-failed", "off"])]
-    dedupe: Option<String>,
+    #[arg(long, value_parser = one_of(&[Dedupe::Always, Dedupe::UnlessFailed, Dedupe::Off]))]
+    dedupe: Option<Dedupe>,
     /// The largest body to take
     #[arg(long, value_name = "BYTES")]
     max_body_bytes: Option<u64>,

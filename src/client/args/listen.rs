@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hookshelf_shared::model::DestinationUrl;
+use hookshelf_shared::model::{DestinationUrl, Signing};
 
 use super::SIGNING;
-use super::values::{parse_header, parse_timeout, parse_url};
+use super::values::{one_of, parse_header, parse_timeout, parse_url};
 
 #[derive(Args)]
 pub struct Listen {
@@ -23,8 +23,8 @@ pub struct Listen {
     pub name: Option<String>,
     /// With refresh, each attempt is re-signed, for an app that checks the signed time or URL. Remembered for this
     /// listener's name
-    #[arg(long, value_parser = SIGNING)]
-    pub signing: Option<String>,
+    #[arg(long, value_parser = one_of(&SIGNING))]
+    pub signing: Option<Signing>,
     /// How many deliveries to send at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=32))]
     pub concurrency: u16,

@@ -12,14 +12,15 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 pub use destinations::{DestinationName, DestinationsCommand};
 pub use endpoints::EndpointsCommand;
-use hookshelf_shared::model::DeliveryId;
+use hookshelf_shared::model::{DeliveryId, Signing, StatsRange};
 pub use listen::Listen;
 pub use selection::Selection;
 pub use team::{Audit, Erase, TokensCommand};
 pub use values::parse_server;
-use values::with_scheme;
+use values::{one_of, with_scheme};
 
-const SIGNING: [&str; 2] = ["original", "refresh"];
+const SIGNING: [Signing; 2] = [Signing::Original, Signing::Refresh];
+const RANGES: [StatsRange; 4] = [StatsRange::Hour, StatsRange::Day, StatsRange::Week, StatsRange::Month];
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of the client commands")]
@@ -81,8 +82,8 @@ pub enum ClientCommand {
         /// An id or a name; without it, all endpoints
         endpoint: Option<String>,
         /// How far back to go
-        #[arg(long, default_value = "1h", value_parser = ["1h", "24h", "7d", "30d"])]
-        range: String,
+        #[arg(long, default_value = "1h", value_parser = one_of(&RANGES))]
+        range: StatsRange,
     },
     /// Print deliveries as they arrive and as their status changes
     #[command(
@@ -271,8 +272,8 @@ pub struct Replay {
     #[arg(long, value_name = "FILE")]
     pub body_file: Option<PathBuf>,
     /// refresh re-signs each attempt, whatever the destination's setting
-    #[arg(long, value_parser = SIGNING)]
-    pub signing: Option<String>,
+    #[arg(long, value_parser = one_of(&SIGNING))]
+    pub signing: Option<Signing>,
     /// With --status delivered or captured, also take those that were replayed this way before
     #[arg(long)]
     pub again: bool,
@@ -290,8 +291,8 @@ pub struct Recover {
     /// An id or a name
     pub endpoint: String,
     /// refresh re-signs each attempt, whatever the destination's setting
-    #[arg(long, value_parser = SIGNING)]
-    pub signing: Option<String>,
+    #[arg(long, value_parser = one_of(&SIGNING))]
+    pub signing: Option<Signing>,
     /// Count, and change nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -2,13 +2,31 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use hookshelf_shared::model::{DeliveryId, FailureKey, Time};
+use hookshelf_shared::model::{DeliveryId, FailureKey, Status, Time};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::values::parse_time;
+use super::values::{one_of, parse_time};
 use crate::client::json::without_nulls;
 
-const STATUSES: [&str; 7] = ["captured", "duplicate", "pending", "delivered", "failed", "dead", "refused"];
+/// What `--status` takes. `refused` is not a status in the API, but lists show it as one.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ShownStatus {
+    Refused,
+    #[serde(untagged)]
+    Stored(Status),
+}
+
+const STATUSES: [ShownStatus; 7] = [
+    ShownStatus::Stored(Status::Captured),
+    ShownStatus::Stored(Status::Duplicate),
+    ShownStatus::Stored(Status::Pending),
+    ShownStatus::Stored(Status::Delivered),
+    ShownStatus::Stored(Status::Failed),
+    ShownStatus::Stored(Status::Dead),
+    ShownStatus::Refused,
+];
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Which deliveries")]
@@ -20,8 +38,8 @@ pub struct Selection {
     #[arg(long, value_name = "KEY")]
     pub failure: Option<FailureKey>,
     /// Those with this status
-    #[arg(long, value_parser = STATUSES)]
-    pub status: Option<String>,
+    #[arg(long, value_parser = one_of(&STATUSES))]
+    pub status: Option<ShownStatus>,
     /// Those that failed or died, and have not been replayed
     #[arg(long)]
     pub unresolved: bool,
@@ -50,7 +68,7 @@ pub struct Selection {
 
 impl Selection {
     pub fn wants_refused(&self) -> bool {
-        self.refused || self.status.as_deref() == Some("refused")
+        self.refused || self.status == Some(ShownStatus::Refused)
     }
 
     /// The API's fields for the flags that were given.
@@ -58,7 +76,7 @@ impl Selection {
         without_nulls(json!({
             "search": self.search,
             "failure": self.failure,
-            "status": self.status.as_ref().filter(|status| *status != "refused"),
+            "status": self.status.filter(|status| *status != ShownStatus::Refused),
             "unresolved": self.unresolved.then_some(true),
             "refused": self.wants_refused().then_some(true),
             "eventType": self.event_type,

@@ -1,10 +1,12 @@
 //! The arguments of `hookshelf tokens`, `audit` and `erase`.
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::Time;
+use hookshelf_shared::model::{Role, Time};
 
 use super::Selection;
-use super::values::parse_future_time;
+use super::values::{one_of, parse_future_time};
+
+const ROLES: [Role; 5] = [Role::Monitor, Role::Viewer, Role::Listener, Role::Operator, Role::Admin];
 
 #[derive(Subcommand)]
 pub enum TokensCommand {
@@ -20,8 +22,8 @@ pub enum TokensCommand {
         /// Whose it is; the audit log shows this
         name: String,
         /// What it may do
-        #[arg(long, value_parser = ["monitor", "viewer", "listener", "operator", "admin"])]
-        role: String,
+        #[arg(long, value_parser = one_of(&ROLES))]
+        role: Role,
         /// Limit it to this endpoint, by id or name. Repeat it for more
         #[arg(long, alias = "endpoints", value_name = "ENDPOINT")]
         endpoint: Vec<String>,

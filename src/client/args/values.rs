@@ -1,11 +1,24 @@
-//! Times and URLs, as people type them.
+//! Times, URLs and choices, as people type them.
 
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hookshelf_shared::model::{DestinationUrl, EndpointId, Time, check_header_name, check_header_value};
 use hookshelf_shared::outbound::is_relayed;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+/// Takes one of these values by its name in the API, and has `--help` list the names.
+pub fn one_of<T>(choices: &[T]) -> impl TypedValueParser<Value = T> + use<T>
+where
+    T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    let names = choices.iter().filter_map(|choice| Some(json!(choice).as_str()?.to_owned()));
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+}
 
 /// An age, an exact time, or a date with or without a time of day in this machine's time zone.
 pub fn parse_time(text: &str) -> Result<Time, String> {

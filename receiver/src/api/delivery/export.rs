@@ -97,7 +97,9 @@ fn groups(batch: Batch) -> Vec<Batch> {
             bytes = 0;
         }
     }
-    groups.push(group);
+    if !group.is_empty() {
+        groups.push(group);
+    }
     groups
 }
 

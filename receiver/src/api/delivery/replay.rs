@@ -4,7 +4,7 @@ use actix_web::HttpResponse;
 use bytes::Bytes;
 use data_encoding::BASE64_MIME_PERMISSIVE;
 use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
-use hookshelf_shared::store::{NotReplayed, ReplayTo};
+use hookshelf_shared::store::{NotReplayed, PlannedReplay, ReplayTo};
 use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -75,7 +75,11 @@ pub async fn replay_delivery(
             .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
             .await?;
         let written = call.db.write_with_retries(move |txn| {
-            let Some(copy) = txn.replay_as_planned(&plan)?.transpose()? else { return Ok(None) };
+            let copy = match txn.replay_as_planned(&plan)? {
+                PlannedReplay::Done(copy) => copy,
+                PlannedReplay::Refused(refusal) => return Err(refusal.into()),
+                PlannedReplay::Outdated => return Ok(None),
+            };
             let (copy, endpoint) =
                 txn.summary(copy)?.zip(txn.endpoint_of(copy)?).ok_or_else(DeliveryId::unknown)?;
             activity.clone().on_part_of(&endpoint, id).save(txn, json!({ "copyId": copy.id }))?;

@@ -40,8 +40,8 @@ pub use failures::{FailureGroup, FailureRows, Miss};
 pub use feed::{FeedRows, NOTICES_KEPT, Notice, NoticeKind, Notices};
 pub use listing::{LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
 pub use queue::{BacklogChange, QueueRows, SavedSchedule, Turn};
-pub use service::ServiceRows;
-pub use stats::{Measure, Stat, StatRows};
+pub use service::{Note, ServiceRows};
+pub use stats::{Measure, Refusals, Stat, StatRows};
 pub use team::{StoredEntry, StoredToken, TeamRows, TokenKey};
 
 use super::{DatabaseKind, Durability, Result};

@@ -5,6 +5,21 @@ use std::ops::Range;
 use crate::model::Time;
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
+/// A small text that the whole service shares.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Note {
+    /// The alerts that have been announced, and the messages that wait.
+    Alerts,
+    /// The id of the key that settings are encrypted with.
+    Key,
+    /// After an upgrade from SQLite's format 1, the id below which deliveries have no failure groups yet.
+    Ungrouped,
+    /// Not empty while a wipe is needed: the file may still hold erased data, or settings from before they were
+    /// encrypted.
+    Wipe,
+}
+
 pub trait ServiceRows {
     /// By id.
     fn forwarders_seen(&self, within: Range<Time>) -> Result<Vec<ForwarderStatus>>;
@@ -20,11 +35,10 @@ pub trait ServiceRows {
     fn remove_session(&self, hash: &[u8]) -> Result<()>;
     fn remove_sessions_ended_by(&self, time: Time) -> Result<()>;
 
-    /// Small texts that the whole service shares.
-    fn note(&self, name: &str) -> Result<Option<String>>;
+    fn note(&self, note: Note) -> Result<Option<String>>;
     /// Compare-and-swap: sets the note to `new` if its text is still `old`, and returns whether it did. A note that
     /// does not exist is always created.
-    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool>;
+    fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool>;
 
     fn database_bytes(&self) -> Result<i64>;
     /// How many rows this process has found to be damaged.

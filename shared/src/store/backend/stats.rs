@@ -20,11 +20,19 @@ pub struct Stat {
     pub count: i64,
 }
 
+/// An endpoint's refused requests over a span of time.
+pub struct Refusals {
+    pub endpoint: EndpointKey,
+    /// The first minute that has one.
+    pub first_minute: i64,
+    pub count: i64,
+}
+
 pub trait StatRows {
     /// From `first_minute` on, added up in buckets of this many minutes, over one endpoint or all live ones.
     fn stats(&self, endpoint: Option<EndpointKey>, first_minute: i64, width: i64) -> Result<Vec<Stat>>;
-    /// For each endpoint with refused requests since then: the first minute that has one, and how many there are.
-    fn refusals_since(&self, minute: i64) -> Result<Vec<(EndpointKey, i64, i64)>>;
+    /// Leaves out the endpoints that have none.
+    fn refusals_since(&self, minute: i64) -> Result<Vec<Refusals>>;
     /// The start of the oldest bucket of this width.
     fn oldest_stat(&self, width: i64) -> Result<Option<i64>>;
     /// Adds one bucket to the wider one that holds it, if there is one, and removes it.

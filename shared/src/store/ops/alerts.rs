@@ -13,9 +13,9 @@ use crate::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationId, En
 use crate::rules::alert_texts::no_longer_watched;
 use crate::rules::alerts::{AlertRecord, Audience, Condition};
 use crate::rules::schedule::QueueDepths;
+use crate::store::backend::Note;
 use crate::store::{Reader, Result, StoreError, Txn};
 
-const NOTE: &str = "alerts";
 /// Beyond these limits the oldest messages are dropped.
 const MOST_QUEUED: usize = 1000;
 const LONGEST_QUEUED: Duration = Duration::from_secs(24 * 60 * 60);
@@ -172,7 +172,7 @@ impl Reader<'_> {
     }
 
     fn ledger(&self) -> Result<(AlertRound, Ledger)> {
-        let before = self.rows.note(NOTE)?.unwrap_or_default();
+        let before = self.rows.note(Note::Alerts)?.unwrap_or_default();
         // If another release wrote what this one cannot read, the worst result is a message too many.
         let ledger = serde_json::from_str(&before).unwrap_or_default();
         Ok((AlertRound { before, ..AlertRound::default() }, ledger))
@@ -208,6 +208,6 @@ impl Reader<'_> {
 impl Txn<'_> {
     /// False, with nothing done, if another receiver was first.
     pub fn save_alerts(&mut self, round: &AlertRound) -> Result<bool> {
-        self.rows.replace_note(NOTE, &round.before, &round.after)
+        self.rows.replace_note(Note::Alerts, &round.before, &round.after)
     }
 }

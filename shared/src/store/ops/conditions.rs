@@ -10,7 +10,7 @@ use crate::rules::alert_texts::{self as texts, Texts, place};
 use crate::rules::alerts::Condition;
 use crate::rules::schedule::QueueDepths;
 use crate::rules::stats::{minute_of, start_of};
-use crate::store::backend::FailureGroup;
+use crate::store::backend::{FailureGroup, Refusals};
 use crate::store::{Reader, Result};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
@@ -115,9 +115,9 @@ impl Reader<'_> {
 
     fn refused(&self, now: Time) -> Result<Vec<Condition>> {
         let refusals = self.rows.refusals_since(minute_of(now - REFUSAL_WINDOW))?;
-        let endpoints = self.endpoints_by_key(&distinct(refusals.iter().map(|(key, ..)| *key)))?;
-        let conditions = refusals.into_iter().filter_map(|(key, first_minute, count)| {
-            let endpoint = endpoints.get(&key)?;
+        let endpoints = self.endpoints_by_key(&distinct(refusals.iter().map(|it| it.endpoint)))?;
+        let conditions = refusals.into_iter().filter_map(|Refusals { endpoint, first_minute, count }| {
+            let endpoint = endpoints.get(&endpoint)?;
             let texts = texts::refused(&place(endpoint, None), count);
             Some(condition(AlertKind::Refused, (Some(endpoint), None), start_of(first_minute), count, texts))
         });

@@ -3,11 +3,9 @@
 use serde::Serialize;
 
 use super::to_json;
-use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
+use crate::store::backend::{EndpointSet, Note, StoredDestination, StoredEndpoint};
 use crate::store::keys::{Key, SettingsRow};
 use crate::store::{Reader, Result, StoreError, Txn};
-
-const KEY_NOTE: &str = "key";
 
 /// Turns settings into what is stored.
 #[derive(Clone, Copy)]
@@ -24,7 +22,7 @@ impl<'c> Reader<'c> {
     /// The key that the stored settings are encrypted with, if they are.
     fn key_in_use(&self) -> Result<Option<&'c Key>> {
         let lacking = if self.keys.current.is_some() { StoreError::WrongKey } else { StoreError::MissingKey };
-        self.rows.note(KEY_NOTE)?.map(|id| self.keys.find(&id).ok_or(lacking)).transpose()
+        self.rows.note(Note::Key)?.map(|id| self.keys.find(&id).ok_or(lacking)).transpose()
     }
 
     /// The encoder for the key in use. The caller must hold the arrival lock, which keeps the key from changing.
@@ -62,7 +60,7 @@ impl Txn<'_> {
                 self.rows.update_destination(id, name.as_deref(), kind, &settings)?;
             }
         }
-        self.set_note(KEY_NOTE, &key.id)?;
+        self.set_note(Note::Key, &key.id)?;
         self.ask_for_wipe()
     }
 }

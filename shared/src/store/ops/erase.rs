@@ -9,12 +9,8 @@ use super::workset::Workset;
 use crate::api::Erased;
 use crate::model::DeliveryId;
 use crate::rules::select::Subset;
-use crate::store::backend::Relation;
+use crate::store::backend::{Note, Relation};
 use crate::store::{Filter, Reader, Result, Txn};
-
-/// This note is non-empty while a wipe is needed: the file may still hold erased data, or settings from before they
-/// were encrypted.
-const WIPE_NOTE: &str = "wipe";
 
 /// One erasure's progress. It finds all its matches before it removes any, so that it counts the same as a dry run.
 #[derive(Debug)]
@@ -94,7 +90,7 @@ impl Reader<'_> {
 
     /// What to give to [`Txn::finish_wipe`] after a wipe, if one is owed.
     pub(in crate::store) fn pending_wipe(&self) -> Result<Option<String>> {
-        Ok(self.rows.note(WIPE_NOTE)?.filter(|text| !text.is_empty()))
+        Ok(self.rows.note(Note::Wipe)?.filter(|text| !text.is_empty()))
     }
 }
 
@@ -110,11 +106,11 @@ impl Txn<'_> {
     }
 
     pub(super) fn ask_for_wipe(&self) -> Result<()> {
-        self.set_note(WIPE_NOTE, &rand::random::<u64>().to_string())
+        self.set_note(Note::Wipe, &rand::random::<u64>().to_string())
     }
 
     /// If another wipe was asked for meanwhile, that one stays owed.
     pub(in crate::store) fn finish_wipe(&mut self, owed: &str) -> Result<()> {
-        self.rows.replace_note(WIPE_NOTE, owed, "").map(drop)
+        self.rows.replace_note(Note::Wipe, owed, "").map(drop)
     }
 }

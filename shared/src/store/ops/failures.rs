@@ -6,17 +6,15 @@ use std::collections::HashMap;
 use super::distinct;
 use super::sweep::BATCH_ROWS;
 use super::workset::Workset;
-use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease, Time};
 use crate::rules::cause::one_line;
 use crate::rules::failures::{Cause, join_group, missed_by, mixed_group};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::Subset;
-use crate::store::backend::{CountChanges, FailureGroup, Miss, Order};
+use crate::store::backend::{CountChanges, FailureGroup, Miss, Note, Order};
 use crate::store::{Reader, Result, Txn};
 
 const MOST_LISTED: usize = 200;
-/// After an upgrade from SQLite's format 1, this note has the id below which deliveries have no groups yet.
-const UNGROUPED: &str = "ungrouped";
 
 /// How a forward's last attempt ended.
 #[derive(Default)]
@@ -40,7 +38,7 @@ impl Reader<'_> {
 
     /// True for a short while after an upgrade, until the old deliveries have their groups.
     pub fn is_grouping(&self) -> Result<bool> {
-        Ok(self.rows.note(UNGROUPED)?.is_some_and(|below| !below.is_empty()))
+        Ok(self.rows.note(Note::Ungrouped)?.is_some_and(|below| !below.is_empty()))
     }
 
     /// `None` if no delivery is in the group.
@@ -64,6 +62,9 @@ impl Reader<'_> {
             .rows
             .deliveries(&distinct(ends.iter().flatten().flat_map(|(first, last)| [*first, *last])))?;
         let endpoints = self.live_endpoints(&rows)?;
+        // A replay that fails again must not make its group look newer.
+        let first_arrivals: HashMap<DeliveryId, Time> =
+            rows.iter().map(|row| row.id).zip(self.first_received_times(&rows)?).collect();
         let rows: HashMap<DeliveryId, DeliveryRow> = rows.into_iter().map(|row| (row.id, row)).collect();
         let sample = |((group, _), ends): (&(FailureGroup, i64), &Option<(DeliveryId, DeliveryId)>)| {
             ForwardKey { delivery: ends.unwrap_or_default().1, destination: group.destination }
@@ -82,7 +83,7 @@ impl Reader<'_> {
                 status_code,
                 message: if mixed { format!("Various other causes, such as: {message}") } else { message },
                 count,
-                first_at: first.received_at,
+                first_at: first_arrivals[&first.id].min(first_arrivals[&last.id]),
                 last_at: last.received_at.max(first.received_at),
                 sample_id: last.id,
                 mixed,
@@ -154,7 +155,7 @@ impl Txn<'_> {
     /// Gives a batch of the deliveries from before the upgrade their groups, newest first.
     pub(super) fn group_old_failures(&mut self) -> Result<bool> {
         let mut work = Workset::with_arrival_lock(self)?;
-        let note = self.rows.note(UNGROUPED)?.unwrap_or_default();
+        let note = self.rows.note(Note::Ungrouped)?.unwrap_or_default();
         let below = DeliveryId(note.parse().unwrap_or(0));
         let ids = self
             .rows
@@ -163,7 +164,7 @@ impl Txn<'_> {
         work.lock_deliveries(ids.iter().copied())?;
         work.regrouped = ids.iter().filter_map(|id| work.delivery(*id).cloned()).collect();
         let rest = ids.get(BATCH_ROWS - 1).map(|last| last.0.to_string());
-        self.rows.replace_note(UNGROUPED, &note, &rest.unwrap_or_default())?;
+        self.rows.replace_note(Note::Ungrouped, &note, &rest.unwrap_or_default())?;
         work.write().map(|()| true)
     }
 }

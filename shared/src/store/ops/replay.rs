@@ -28,6 +28,15 @@ pub enum NotReplayed {
     CannotResign,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlannedReplay {
+    /// With the id of the copy.
+    Done(DeliveryId),
+    Refused(NotReplayed),
+    /// The endpoint has changed since the plan was made, so nothing was done. Plan again.
+    Outdated,
+}
+
 /// The part of a replay that may read the whole body, done before the write lock is taken.
 #[derive(Debug)]
 pub struct ReplayPlan {
@@ -119,24 +128,26 @@ impl Txn<'_> {
         signing: Option<Signing>,
     ) -> Result<Result<DeliveryId, NotReplayed>> {
         self.lock_configuration()?;
-        match self.plan_replay(id, to, signing)? {
-            Ok(plan) => Ok(self.replay_as_planned(&plan)?.unwrap_or(Err(NotReplayed::UnknownDelivery))),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        let plan = match self.plan_replay(id, to, signing)? {
+            Ok(plan) => plan,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        Ok(match self.replay_as_planned(&plan)? {
+            PlannedReplay::Done(copy) => Ok(copy),
+            PlannedReplay::Refused(refusal) => Err(refusal),
+            // The lock keeps the settings as they were, so this takes a deleted endpoint.
+            PlannedReplay::Outdated => Err(NotReplayed::UnknownDelivery),
+        })
     }
 
-    /// `None`, with nothing done, if the endpoint has changed since the plan was made.
-    pub fn replay_as_planned(
-        &mut self,
-        plan: &ReplayPlan,
-    ) -> Result<Option<Result<DeliveryId, NotReplayed>>> {
+    pub fn replay_as_planned(&mut self, plan: &ReplayPlan) -> Result<PlannedReplay> {
         let mut work = Workset::with_arrival_lock(self)?;
         if !self.is_current(&plan.route.endpoint)? {
-            return Ok(None);
+            return Ok(PlannedReplay::Outdated);
         }
         work.lock_deliveries([plan.id])?;
         let Some(original) = work.delivery(plan.id) else {
-            return Ok(Some(Err(NotReplayed::UnknownDelivery)));
+            return Ok(PlannedReplay::Refused(NotReplayed::UnknownDelivery));
         };
         let destinations = match &plan.to {
             ReplayTo::Destinations => {
@@ -145,7 +156,7 @@ impl Txn<'_> {
                     .retain(|id| !original.forward_to(*id).is_some_and(|forward| forward.is_dead_letter()));
                 let to = admit::recipients(&plan.route.destination_ids(), &filtered_out);
                 if to.is_empty() {
-                    return Ok(Some(Err(NotReplayed::NowhereToGo)));
+                    return Ok(PlannedReplay::Refused(NotReplayed::NowhereToGo));
                 }
                 to
             }
@@ -170,6 +181,6 @@ impl Txn<'_> {
             (None, ReplayTo::Url(_)) => {}
         }
         let copy = work.add_delivery(draft, Admission::Forwarded(destinations)).id;
-        work.write().map(|()| Some(Ok(copy)))
+        work.write().map(|()| PlannedReplay::Done(copy))
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{DestinationKind, Time};
+use crate::store::backend::Note;
 use crate::store::{DatabaseKind, Reader, Result, Txn};
 
 /// A process that has been silent for this long is taken to be dead.
@@ -121,8 +122,8 @@ impl Txn<'_> {
     }
 
     /// It needs the arrival lock.
-    pub(super) fn set_note(&self, name: &str, text: &str) -> Result<()> {
-        self.rows.replace_note(name, &self.rows.note(name)?.unwrap_or_default(), text).map(drop)
+    pub(super) fn set_note(&self, note: Note, text: &str) -> Result<()> {
+        self.rows.replace_note(note, &self.rows.note(note)?.unwrap_or_default(), text).map(drop)
     }
 
     /// Writes this much, to show that it can be done.

@@ -83,3 +83,39 @@ fn alerts_start_and_end_with_time() {
     store.receive(&store.reread(&endpoint), None);
     assert_eq!(alerts(&store), []);
 }
+
+#[test]
+fn a_group_keeps_its_first_time_when_a_replay_fails_again() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    attempt(&mut store, &endpoint, Verdict::Failed, 1, "bug");
+    let before = store.read(|reader| reader.failures(None)).remove(0);
+    store.pass(MINUTE);
+    let copy = store.write(|txn| txn.replay(before.sample_id, &ReplayTo::Destinations, None)).unwrap();
+    let lease = store.claim()[0];
+    store.settle(lease, Verdict::Failed);
+    let after = store.read(|reader| reader.failures(None)).remove(0);
+    assert_eq!((after.sample_id, after.first_at, after.last_at), (copy, before.first_at, store.now));
+}
+
+#[test]
+fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    store.write(|txn| txn.forwarder_seen("one", 0));
+    attempt(&mut store, &endpoint, Verdict::Failed, 1, "bug");
+    let mut try_to_send = |status_code: Option<u16>| {
+        store.pass(MINUTE);
+        store.write(|txn| {
+            txn.forwarder_seen("one", 0)?;
+            let round = txn.plan_alerts(true, txn.now)?;
+            txn.save_alerts(&round)?;
+            let Some(sent) = round.to_send else { return Ok(false) };
+            let after = txn.plan_after_sending(&sent, status_code, txn.now)?;
+            txn.save_alerts(&after)
+        })
+    };
+    assert!((0..10).any(|_| try_to_send(None)));
+    assert!([None, Some(500), Some(429)].repeat(4).into_iter().all(&mut try_to_send));
+    assert_eq!((0..12).filter(|_| try_to_send(Some(400))).count(), 8);
+}

@@ -108,7 +108,7 @@ fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
     let mut bulk = store.read(|reader| BulkReplay::start(reader, endpoint.key, Selection::default()));
     let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
     store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
-    assert_eq!(store.write(|txn| txn.replay_as_planned(&single)), None);
+    assert_eq!(store.write(|txn| txn.replay_as_planned(&single)), PlannedReplay::Outdated);
     store.write(|txn| bulk.write(txn, &batch));
     assert!(!bulk.is_done() && store.summary(id).unresolved);
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Sql;
 use crate::model::Time;
-use crate::store::backend::ServiceRows;
+use crate::store::backend::{Note, ServiceRows};
 use crate::store::transfer::TABLES;
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
@@ -79,14 +79,14 @@ impl ServiceRows for Sql<'_> {
         self.execute("DELETE FROM session WHERE expires_at <= $1", &[&time])
     }
 
-    fn note(&self, name: &str) -> Result<Option<String>> {
-        self.value("SELECT text FROM note WHERE name = $1", &[&name])
+    fn note(&self, note: Note) -> Result<Option<String>> {
+        self.value("SELECT text FROM note WHERE name = $1", &[&<&str>::from(note)])
     }
 
-    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool> {
+    fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool> {
         let sql = "INSERT INTO note VALUES ($1, $3)
                    ON CONFLICT (name) DO UPDATE SET text = $3 WHERE note.text = $2 RETURNING 1";
-        Ok(!self.returning(sql, &[&name, &old, &new], |_| Ok(()))?.is_empty())
+        Ok(!self.returning(sql, &[&<&str>::from(note), &old, &new], |_| Ok(()))?.is_empty())
     }
 
     fn database_bytes(&self) -> Result<i64> {

@@ -3,7 +3,7 @@
 use super::Sql;
 use crate::model::{EndpointKey, Time};
 use crate::store::Result;
-use crate::store::backend::{Measure, Stat, StatRows};
+use crate::store::backend::{Measure, Refusals, Stat, StatRows};
 
 impl StatRows for Sql<'_> {
     fn stats(&self, endpoint: Option<EndpointKey>, first_minute: i64, width: i64) -> Result<Vec<Stat>> {
@@ -21,11 +21,13 @@ impl StatRows for Sql<'_> {
         Ok(stats.into_iter().flatten().collect())
     }
 
-    fn refusals_since(&self, minute: i64) -> Result<Vec<(EndpointKey, i64, i64)>> {
+    fn refusals_since(&self, minute: i64) -> Result<Vec<Refusals>> {
         self.write_counts()?;
         let sql = "SELECT endpoint_id + 0, min(start), sum(count)::bigint FROM stat
                    WHERE name = 'refused' AND start + 1 > $1 AND count > 0 GROUP BY 1";
-        self.all(sql, &[&minute], |row| Ok((row.get()?, row.get()?, row.get()?)))
+        self.all(sql, &[&minute], |row| {
+            Ok(Refusals { endpoint: row.get()?, first_minute: row.get()?, count: row.get()? })
+        })
     }
 
     fn oldest_stat(&self, width: i64) -> Result<Option<i64>> {

@@ -65,12 +65,32 @@ struct Log {
     database_file: Option<ManuallyDrop<File>>,
 }
 
-struct Checkpoint {
-    was_blocked: bool,
+/// See <https://sqlite.org/pragma.html#pragma_wal_checkpoint>.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub(super) enum Mode {
+    /// Only reports.
+    Noop,
+    /// Copies what it can without waiting for anyone.
+    Passive,
+    /// Copies everything, so that the next writer starts the log over.
+    Restart,
+    /// The same, and it empties the log's file.
+    Truncate,
+}
+
+pub(super) struct Checkpoint {
+    pub was_blocked: bool,
     /// The pages in the log.
     pages: i64,
     /// How many of them have been copied to the database file.
     copied: i64,
+}
+
+pub(super) fn checkpoint(connection: &Connection, mode: Mode) -> Result<Checkpoint> {
+    Ok(connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| {
+        Ok(Checkpoint { was_blocked: row.get(0)?, pages: row.get(1)?, copied: row.get(2)? })
+    })?)
 }
 
 impl Log {
@@ -90,23 +110,17 @@ impl Log {
 
     /// False if the log is long and could not be restarted.
     fn shorten(&mut self) -> Result<bool> {
-        let Checkpoint { pages, copied, .. } = self.checkpoint("NOOP")?;
+        let Checkpoint { pages, copied, .. } = checkpoint(&self.connection, Mode::Noop)?;
         if pages < LONG_LOG_PAGES || copied == pages {
             return Ok(true);
         }
         // Copy and sync most of it while writers go on; the restart then stops them only for the rest.
-        if self.checkpoint("PASSIVE")?.was_blocked {
+        if checkpoint(&self.connection, Mode::Passive)?.was_blocked {
             // Another process is checkpointing.
             return Ok(true);
         }
         self.sync_database_file()?;
-        Ok(!self.turnstile.pass(|| self.checkpoint("RESTART"))?.was_blocked)
-    }
-
-    fn checkpoint(&self, mode: &str) -> Result<Checkpoint> {
-        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| {
-            Ok(Checkpoint { was_blocked: row.get(0)?, pages: row.get(1)?, copied: row.get(2)? })
-        })?)
+        Ok(!self.turnstile.pass(|| checkpoint(&self.connection, Mode::Restart))?.was_blocked)
     }
 
     /// SQLite does this only in a checkpoint that reaches the end of the log.

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 
 use rusqlite::Connection;
 
+use super::checkpoint::{Mode, checkpoint};
 use super::format;
 use crate::store::{Result, StoreError};
 
@@ -83,5 +84,5 @@ impl OpenFiles {
 
 /// Moves what is in the log into the file that is open, wherever that now is. False if it could not.
 fn empty_log(connection: &Connection) -> bool {
-    connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0)) == Ok(false)
+    checkpoint(connection, Mode::Truncate).is_ok_and(|it| !it.was_blocked)
 }

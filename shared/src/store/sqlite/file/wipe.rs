@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
+use super::checkpoint::{Mode, checkpoint};
 use super::connection::wait_for_lock;
 use super::{Checkpointer, DatabaseFile, Turnstile};
 use crate::store::{Result, StoreError};
@@ -122,13 +123,10 @@ impl Wiper<'_> {
     fn empty_log(&mut self) -> Result<()> {
         // Writers wait while it waits for readers, so each try soon gives up.
         self.connection.busy_handler(Some(wait_for_lock::<50>))?;
-        let is_blocked = |mode: &str| {
-            self.connection
-                .query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get::<_, bool>(0))
-        };
+        let is_blocked = |mode: Mode| checkpoint(&self.connection, mode).map(|it| it.was_blocked);
         self.connection.execute_batch("PRAGMA synchronous = FULL")?;
         let started = Instant::now();
-        while is_blocked("PASSIVE")? || self.turnstile.pass(|| is_blocked("TRUNCATE"))? {
+        while is_blocked(Mode::Passive)? || self.turnstile.pass(|| is_blocked(Mode::Truncate))? {
             self.check_wanted()?;
             if started.elapsed() > PATIENCE {
                 return Err(StoreError::Busy);

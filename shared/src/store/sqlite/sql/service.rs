@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Sql;
 use crate::model::Time;
-use crate::store::backend::ServiceRows;
+use crate::store::backend::{Note, ServiceRows};
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
 /// Free pages are used again, so the file is shrunk only when they are over 16 MiB and a quarter of it.
@@ -70,13 +70,13 @@ impl ServiceRows for Sql<'_> {
         self.run("DELETE FROM session WHERE expires_at <= ?", [time]).map(drop)
     }
 
-    fn note(&self, name: &str) -> Result<Option<String>> {
-        self.value("SELECT text FROM note WHERE name = ?", [name])
+    fn note(&self, note: Note) -> Result<Option<String>> {
+        self.value("SELECT text FROM note WHERE name = ?", [<&str>::from(note)])
     }
 
-    fn replace_note(&self, name: &str, old: &str, new: &str) -> Result<bool> {
+    fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool> {
         let sql = "INSERT INTO note VALUES (?1, ?3) ON CONFLICT DO UPDATE SET text = ?3 WHERE text = ?2";
-        Ok(self.run(sql, [name, old, new])? > 0)
+        Ok(self.run(sql, [note.into(), old, new])? > 0)
     }
 
     fn database_bytes(&self) -> Result<i64> {

@@ -5,7 +5,7 @@ use rusqlite::Row;
 use super::Sql;
 use crate::model::{EndpointKey, Time};
 use crate::store::Result;
-use crate::store::backend::{Measure, Stat, StatRows};
+use crate::store::backend::{Measure, Refusals, Stat, StatRows};
 
 impl StatRows for Sql<'_> {
     fn stats(&self, endpoint: Option<EndpointKey>, first_minute: i64, width: i64) -> Result<Vec<Stat>> {
@@ -24,10 +24,12 @@ impl StatRows for Sql<'_> {
         Ok(self.all(sql, (first, last, first_minute, width), stat)?.into_iter().flatten().collect())
     }
 
-    fn refusals_since(&self, minute: i64) -> Result<Vec<(EndpointKey, i64, i64)>> {
+    fn refusals_since(&self, minute: i64) -> Result<Vec<Refusals>> {
         let sql = "SELECT endpoint_id, min(start), sum(count) FROM stat INDEXED BY stat_refused
                    WHERE name = 'refused' AND start >= ? AND count > 0 GROUP BY endpoint_id";
-        self.all(sql, [minute], |row| row.try_into())
+        self.all(sql, [minute], |row| {
+            Ok(Refusals { endpoint: row.get(0)?, first_minute: row.get(1)?, count: row.get(2)? })
+        })
     }
 
     fn oldest_stat(&self, width: i64) -> Result<Option<i64>> {
