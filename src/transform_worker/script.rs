@@ -20,8 +20,23 @@ const STACK_BYTES: usize = 1 << 20;
 const MOST_LOG_LINES: usize = 100;
 const LONGEST_TEXT: usize = 1000;
 
-/// Setting up built-ins takes longer than most scripts do, so a script gets only these unless it could use another.
+/// Setting up built-ins takes longer than most scripts do, so a script gets only the sets that it could use.
+type BasicBuiltIns = (Eval, Json, RegExp);
 type CommonBuiltIns = (Date, Eval, Json, MapSet, Promise, RegExp);
+/// Parts of the names of the built-ins that are common but not basic, and of all that makes a promise.
+const HINTS_OF_COMMON: [&str; 11] = [
+    "Date",
+    "Map",
+    "Set",
+    "Promise",
+    "async",
+    "Async",
+    "await",
+    "import",
+    "AggregateError",
+    "queueMicrotask",
+    "Disposable",
+];
 /// Parts of the other built-ins' names, such as `Uint8Array`, and the ways to reach a global without spelling its name.
 const HINTS_OF_OTHERS: [&str; 22] = [
     "8Array",
@@ -112,11 +127,14 @@ impl Engine {
     }
 
     pub fn sandbox_for(&self, script: &str) -> rquickjs::Result<Sandbox> {
-        let context = if HINTS_OF_OTHERS.iter().any(|hint| script.contains(hint)) {
+        let has_any = |hints: &[&str]| hints.iter().any(|hint| script.contains(hint));
+        let context = if has_any(&HINTS_OF_OTHERS) {
             // QuickJS gives `DOMException` only to a runtime's first full context.
             Context::full(&limited_runtime(self.watchdog.clone())?)?
-        } else {
+        } else if has_any(&HINTS_OF_COMMON) {
             Context::custom::<CommonBuiltIns>(&self.runtime)?
+        } else {
+            Context::custom::<BasicBuiltIns>(&self.runtime)?
         };
         let logs = Rc::<RefCell<_>>::default();
         context.with(|ctx| add_console(&ctx, logs.clone()))?;
@@ -172,8 +190,11 @@ fn call_handler<'js>(ctx: &Ctx<'js>, job: &Job, body: &[u8]) -> rquickjs::Result
     let mut options = EvalOptions::default();
     (options.strict, options.filename) = (false, Some(FILE.into()));
     ctx.eval_with_options::<(), _>(job.script.trim_start_matches('\u{feff}'), options)?;
-    // One that is declared with `const` is no property of the global object.
-    let handler: Option<Function<'js>> = ctx.eval("typeof handler === 'function' ? handler : undefined")?;
+    let handler = match ctx.globals().get::<_, Value<'js>>("handler")?.into_function() {
+        // One that is declared with `const` is no property of the global object.
+        None => ctx.eval("typeof handler === 'function' ? handler : undefined")?,
+        declared => declared,
+    };
     let handler =
         handler.ok_or_else(|| Exception::throw_message(ctx, "it must define function handler(webhook)"))?;
     let Some(webhook) = webhook else { return Ok(None) };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hookshelf_shared::outbound::Edits;
 use hookshelf_shared::transform::protocol::{Changes, Input, gunzip, without_bom};
+use rquickjs::function::This;
 use rquickjs::{Coerced, Ctx, Exception, Function, Object, Result, Value};
 use serde::de::IgnoredAny;
 use serde_json::Map;
@@ -11,8 +12,6 @@ use serde_json::Map;
 const LARGEST_UNPACKED: usize = 32 << 20;
 /// No integer with fewer digits is too large for a double.
 const LONG_NUMBER_DIGITS: usize = 16;
-const BIG_INTEGERS_AS_JSON: &str =
-    "BigInt.prototype.toJSON = function () { return JSON.rawJSON(String(this)) }";
 const EXACT_PARSE: &str = r"text => JSON.parse(text, (key, value, { source }) =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value)";
 
@@ -35,6 +34,15 @@ fn parse_json<'js>(ctx: &Ctx<'js>, json: &str) -> Result<Value<'js>> {
     }
 }
 
+/// Has `JSON.stringify` write a `BigInt` as a number. It is a native function, since compiling one costs more.
+fn allow_big_integers_in_json<'js>(ctx: &Ctx<'js>) -> Result<()> {
+    let to_json = |ctx: Ctx<'js>, This(Coerced(digits)): This<Coerced<String>>| -> Result<Value<'js>> {
+        ctx.globals().get::<_, Object<'js>>("JSON")?.get::<_, Function<'js>>("rawJSON")?.call((digits,))
+    };
+    let prototype: Object<'js> = ctx.globals().get::<_, Object<'js>>("BigInt")?.get("prototype")?;
+    prototype.set("toJSON", Function::new(ctx.clone(), to_json)?)
+}
+
 /// A name that is repeated gets a list.
 fn form_as_json(body: &[u8]) -> String {
     let mut fields = Map::new();
@@ -54,7 +62,7 @@ fn to_json<'js>(ctx: &Ctx<'js>, value: &Value<'js>) -> Result<Option<String>> {
 
 impl<'js, 'a> Webhook<'js, 'a> {
     pub fn new(ctx: &Ctx<'js>, input: &'a Input, bytes: &'a [u8]) -> Result<Self> {
-        ctx.eval::<(), _>(BIG_INTEGERS_AS_JSON)?;
+        allow_big_integers_in_json(ctx)?;
         let unpacked = gunzip(bytes, LARGEST_UNPACKED).filter(|it| it.is_whole);
         let content = without_bom(unpacked.as_ref().map_or(bytes, |unpacked| &unpacked.bytes));
         let json =

@@ -285,4 +285,13 @@ fn every_built_in_is_there_for_a_script_that_names_it() {
     for name in names {
         assert_eq!(preview(&rig, &id, name)["error"], Value::Null, "{name}");
     }
+    // These make a promise, a generator or a group without naming its class.
+    for (unnamed, text) in [
+        ("Array.fromAsync([1])", "[object Promise]"),
+        ("(async () => 1)()", "[object Promise]"),
+        ("(function* () {})()", "[object Generator]"),
+        ("Object.groupBy([1, 2], n => n % 2)[0]", "2"),
+    ] {
+        preview(&rig, &id, &format!("w.body = String({unnamed})")).has(json!({ "bodyText": text }));
+    }
 }
