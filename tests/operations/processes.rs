@@ -111,7 +111,8 @@ fn up_keeps_its_receiver_when_a_forwarder_cannot_come_back() {
 fn up_restarts_a_receiver_that_is_killed_before_it_is_ready() {
     let mut scratch = Scratch::new(&[]);
     let (link, real, crashing) = (scratch.path("hookshelf"), scratch.path("real"), scratch.path("crashing"));
-    std::fs::write(&crashing, "#!/bin/sh\nkill -9 $$\n").unwrap();
+    // The script puts the real program back itself. If the test did, the shell could open that as its script.
+    std::fs::write(&crashing, "#!/bin/sh\n/bin/mv \"${0%/*}/real\" \"$0\"\nkill -9 $$\n").unwrap();
     std::fs::set_permissions(&crashing, std::fs::Permissions::from_mode(0o700)).unwrap();
     [&link, &real].into_iter().for_each(|name| std::fs::hard_link(&scratch.program, name).unwrap());
     scratch.program = link.clone();
@@ -120,7 +121,6 @@ fn up_restarts_a_receiver_that_is_killed_before_it_is_ready() {
     std::fs::rename(&crashing, &link).unwrap();
     kill_process(children(&rig.receiver)[0], Signal::KILL).unwrap();
     until("a crash at the start", || rig.receiver.log().matches("the receiver ended").count() >= 2);
-    std::fs::rename(&real, &link).unwrap();
     until("the receiver", || Connection::try_open(rig.port).is_some());
     rig.get("/healthz").expect(200);
 }
