@@ -1,6 +1,7 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -21,6 +22,8 @@ use crate::send_thread::LARGEST_SMALL_BODY;
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 /// If due work could not be claimed, another forwarder is claiming it. That forwarder's commit ends this wait early.
 const REST_AFTER_EMPTY_CLAIM: Duration = Duration::from_millis(20);
+/// The claimer counts as busy while attempts end at least this often.
+const BUSY_GAP: Duration = Duration::from_millis(1);
 const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
@@ -33,7 +36,9 @@ pub struct SendQueues {
 pub struct Claimer<'s> {
     settings: &'s Settings,
     queues: SendQueues,
-    _wakeups: Wakeups,
+    wakeups: Wakeups,
+    /// Each ended attempt brings a look at the queues, so a busy claimer has no need of `wakeups`.
+    is_busy: Arc<AtomicBool>,
     writer: Writer,
     slots: Slots,
     /// Whether a claim takes round trips to a database server.
@@ -59,12 +64,18 @@ impl<'s> Claimer<'s> {
         news: Sender<ClaimerEvent>,
     ) -> Result<Self> {
         let wake = move |result| drop(news.send(ClaimerEvent::Committed(result)));
+        let is_busy = Arc::new(AtomicBool::new(false));
+        let is_wanted = {
+            let is_busy = is_busy.clone();
+            move || !is_busy.load(Ordering::Relaxed)
+        };
         let mut claimer = Self {
             settings,
             queues,
             presence: Presence::new(),
             writer: Writer::open(database, Durability::Unsynced)?,
-            _wakeups: Wakeups::start(database, Duration::ZERO, || true, wake)?,
+            wakeups: Wakeups::start(database, Duration::ZERO, is_wanted, wake)?,
+            is_busy,
             slots: settings.fixed_slots().map_or_else(Slots::automatic, Slots::new),
             is_remote: database.kind() != DatabaseKind::Sqlite,
             payloads: HashMap::new(),
@@ -112,11 +123,25 @@ impl<'s> Claimer<'s> {
                     self.idle_time(is_stopping)
                 }
             };
-            news.recv_timeout(wait)
-                .into_iter()
-                .chain(news.try_iter())
-                .for_each(|piece| self.handle_event(piece));
+            let first = self.next_event(news, wait);
+            first.into_iter().chain(news.try_iter()).for_each(|event| self.handle_event(event));
         }
+    }
+
+    /// Waits for an event. When attempts stop ending in quick succession, it has `wakeups` watch closely again.
+    fn next_event(&self, news: &Receiver<ClaimerEvent>, mut wait: Duration) -> Option<ClaimerEvent> {
+        if self.slots.used() > 0 {
+            let gap = wait.min(BUSY_GAP);
+            if let Ok(event) = news.recv_timeout(gap) {
+                self.is_busy.fetch_or(matches!(event, ClaimerEvent::Ended { .. }), Ordering::Relaxed);
+                return Some(event);
+            }
+            wait -= gap;
+        }
+        if self.is_busy.swap(false, Ordering::Relaxed) {
+            self.wakeups.resume();
+        }
+        news.recv_timeout(wait).ok()
     }
 
     fn idle_time(&self, is_stopping: bool) -> Duration {
