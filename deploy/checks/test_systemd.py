@@ -80,3 +80,13 @@ def test_with_the_socket_unit_a_restart_fails_no_request(shell):
     *responses, endpoint = shell(script).splitlines()
     assert set(responses) == {"HTTP/1.0 200 OK"}
     assert json.loads(endpoint)["counts"]["captured"] == len(responses)
+
+
+def test_the_documented_stop_leaves_nothing_that_a_webhook_could_start(shell):
+    shell("systemctl stop hookshelf-receiver; systemctl start hookshelf-receiver.socket; systemctl start hookshelf.target")
+    until(lambda: len(status(shell)["forwarders"]) >= 2)
+    shell(re.search("^sudo (systemctl stop .*)", (ROOT / "docs/operations.md").read_text(), re.M)[1])
+    assert "Connection refused" in shell("exec 3<>/dev/tcp/127.0.0.1/3001", check=False)
+    assert show(shell, "ActiveState") == ["inactive"] * 3
+    shell("systemctl start hookshelf-receiver.socket; systemctl start hookshelf.target")
+    assert show(shell, "ActiveState") == ["active"] * 3
