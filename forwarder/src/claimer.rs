@@ -267,7 +267,7 @@ impl<'s> Claimer<'s> {
         self.due_at = writer.read(|reader| {
             let read =
                 reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
-            unread.iter().zip(read).for_each(|(place, payload)| drop(jobs[*place].payload.set(payload)));
+            unread.iter().zip(read).for_each(|(place, payload)| jobs[*place].payload.put(payload));
             let mut runs: BTreeMap<usize, Vec<SendJob>> = BTreeMap::new();
             jobs.into_iter().for_each(|job| runs.entry(job.claim.run).or_default().push(job));
             for run in runs.into_values() {

@@ -1,13 +1,37 @@
 //! What the claimer and the send threads pass to each other.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use hookshelf_shared::model::{Attachments, Payload};
-use hookshelf_shared::store::{Claim, Outcome, StoreError};
+use hookshelf_shared::store::{Claim, Outcome, Result, StoredPayload};
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
-pub type SharedPayload = OnceLock<Result<Option<Payload>, StoreError>>;
+#[derive(Default)]
+pub struct SharedPayload {
+    /// A small one as the claimer read it. The send thread decompresses it, since the claimer is the busier.
+    stored: Mutex<Option<Result<Option<StoredPayload>>>>,
+    whole: OnceLock<Result<Option<Payload>>>,
+}
+
+impl SharedPayload {
+    pub fn put(&self, stored: Result<Option<StoredPayload>>) {
+        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = Some(stored);
+    }
+
+    /// `None` if it has not been read yet.
+    pub fn get(&self) -> Option<Result<Option<Payload>>> {
+        if let Some(stored) = self.stored.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            let _ =
+                self.whole.set(stored.and_then(|stored| stored.map(StoredPayload::decompress).transpose()));
+        }
+        self.whole.get().cloned()
+    }
+
+    pub fn get_or_read(&self, read: impl FnOnce() -> Result<Option<Payload>>) -> Result<Option<Payload>> {
+        self.whole.get_or_init(read).clone()
+    }
+}
 
 pub struct SendJob {
     pub claim: Claim,
@@ -38,6 +62,6 @@ pub enum ClaimerEvent {
         attempts: Vec<(Claim, Option<AttemptEnd>)>,
         is_run_over: bool,
     },
-    Committed(Result<(), StoreError>),
+    Committed(Result<()>),
     Stop,
 }

@@ -100,7 +100,7 @@ impl SendThread {
     /// so a row that can never be read uses up its attempts instead of being claimed in a tight loop.
     async fn work_on(&self, job: &SendJob) -> Option<AttemptEnd> {
         let payload = match job.payload.get() {
-            Some(payload) => payload.clone(),
+            Some(payload) => payload,
             None => self.read_large(job).await,
         };
         match payload {
@@ -139,7 +139,7 @@ impl SendThread {
             None => reader.insert(Arc::new(ReadPool::with_size(&self.database, 1)?)).clone(),
         };
         let (id, payload) = (job.claim.lease.delivery, job.payload.clone());
-        let read = move || payload.get_or_init(|| pool.read(|reader| reader.payload(id))).clone();
+        let read = move || payload.get_or_read(|| pool.read(|reader| reader.payload(id)));
         actix_rt::task::spawn_blocking(read).await.map_err(|error| StoreError::Other(error.to_string()))?
     }
 }

@@ -94,12 +94,18 @@ impl Headers {
         }
     }
 
+    /// Each header's name, separator and value.
     fn lines(&self) -> impl Iterator<Item = (&str, u8, &[u8])> {
+        self.byte_lines()
+            .filter_map(|(name, separator, value)| Some((str::from_utf8(name).ok()?, separator, value)))
+    }
+
+    fn byte_lines(&self) -> impl Iterator<Item = (&[u8], u8, &[u8])> {
         let mut start = 0;
         memchr::memchr_iter(b'\n', &self.0).filter_map(move |end| {
             let line = &self.0[std::mem::replace(&mut start, end + 1)..end];
             let at = memchr::memchr2(PLAIN, MARKED, line)?;
-            Some((str::from_utf8(&line[..at]).ok()?, line[at], &line[at + 1..]))
+            Some((&line[..at], line[at], &line[at + 1..]))
         })
     }
 
@@ -108,7 +114,8 @@ impl Headers {
     }
 
     pub fn all<'a>(&'a self, wanted: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.iter().filter(move |(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+        let named = self.byte_lines().filter(move |(name, ..)| name.eq_ignore_ascii_case(wanted.as_bytes()));
+        named.map(|(.., value)| value)
     }
 
     /// The first value under this name.

@@ -1,6 +1,7 @@
 //! A destination's URL, and where a delivery goes under it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use data_encoding::BASE64;
 use percent_encoding::percent_decode_str;
@@ -21,6 +22,8 @@ pub struct DestinationUrl(Parsed);
 struct Parsed {
     typed: String,
     url: Url,
+    /// Kept, since each attempt needs it several times.
+    origin: Arc<str>,
 }
 
 impl DestinationUrl {
@@ -44,7 +47,7 @@ impl DestinationUrl {
         if url.port() == Some(0) {
             return Err("must have a port from 1 to 65535".into());
         }
-        Ok(Self(Parsed { typed: typed.to_owned(), url }))
+        Ok(Self::new(typed.to_owned(), url))
     }
 
     /// Checks a value for the `Host` header.
@@ -79,7 +82,13 @@ impl DestinationUrl {
     }
 
     fn of(url: Url) -> Self {
-        Self(Parsed { typed: url.to_string(), url })
+        Self::new(url.to_string(), url)
+    }
+
+    fn new(typed: String, url: Url) -> Self {
+        let (host, port) =
+            (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        Self(Parsed { typed, origin: format!("{}://{host}:{port}", url.scheme()).into(), url })
     }
 
     fn lone_user_name(&self) -> Option<&str> {
@@ -87,8 +96,8 @@ impl DestinationUrl {
     }
 
     /// Scheme, host and port.
-    pub(crate) fn origin(&self) -> String {
-        format!("{}://{}", self.0.url.scheme(), self.socket())
+    pub(crate) fn origin(&self) -> Arc<str> {
+        self.0.origin.clone()
     }
 
     pub fn is_https(&self) -> bool {
@@ -102,8 +111,7 @@ impl DestinationUrl {
 
     /// Host and port, the port written even if it is the default.
     pub fn socket(&self) -> String {
-        let url = &self.0.url;
-        format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+        self.0.origin[self.0.url.scheme().len() + "://".len()..].to_owned()
     }
 
     /// The `Authorization` value that the URL's credentials stand for.
@@ -118,7 +126,8 @@ impl DestinationUrl {
 
     /// The path and query to request for a delivery that arrived at `target`.
     pub fn request_target(&self, target: &Target) -> String {
-        self.join(target.sub_path(), target.query())
+        let (sub_path, query) = target.sub_path_and_query();
+        self.join(sub_path, query)
     }
 
     /// The whole URL that the destination sees, without credentials.

@@ -42,6 +42,11 @@ impl Target {
         self.parts().2
     }
 
+    pub(super) fn sub_path_and_query(&self) -> (&str, &str) {
+        let (_, sub_path, query) = self.parts();
+        (sub_path, query)
+    }
+
     fn note(&self, name: &str) -> Option<&str> {
         self.0.split('#').skip(1).find_map(|note| note.strip_prefix(name)?.strip_prefix('='))
     }
@@ -78,6 +83,10 @@ impl Target {
 
     /// The query for people to read.
     pub fn shown_query(&self) -> String {
+        // Most requests have no query, and a list asks this of each.
+        if !self.0.contains(['?', '&']) {
+            return String::new();
+        }
         let show = |pair: &str| match pair.split_once('=') {
             Some((name, _)) if self.is_secret(pair) => format!("{name}={MASK}"),
             _ => pair.to_owned(),

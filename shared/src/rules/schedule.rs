@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::rows::ForwardRow;
-use crate::model::{Destination, DestinationId, Progress, Status, Time};
+use crate::model::{Destination, DestinationId, ForwardKey, Lease, Progress, Status, Time};
 
 /// After this many lost attempts in a row a forward is dead, so that a delivery which crashes the
 /// forwarder cannot do so for ever.
@@ -26,13 +26,22 @@ pub struct QueueDepths {
     pub retries_by_arrival: bool,
 }
 
+/// What a queue's index holds of a pending forward. The fields are those of its [`ForwardRow`].
+#[derive(Clone, Copy, Debug)]
+pub struct QueuedForward {
+    pub key: ForwardKey,
+    pub next_attempt_at: Time,
+    pub is_leased: bool,
+    pub attempts: u32,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct QueueFronts {
     /// In order of arrival.
-    pub untried: Vec<ForwardRow>,
+    pub untried: Vec<QueuedForward>,
     /// The lease that ends soonest comes first.
-    pub leased: Vec<ForwardRow>,
-    pub retries: Vec<ForwardRow>,
+    pub leased: Vec<QueuedForward>,
+    pub retries: Vec<QueuedForward>,
 }
 
 /// What the store keeps on a destination, so that a claim finds work without reading any queue.
@@ -66,12 +75,12 @@ impl QueueDepths {
 }
 
 impl QueueFronts {
-    pub fn all(&self) -> impl Iterator<Item = ForwardRow> {
+    pub fn all(&self) -> impl Iterator<Item = QueuedForward> {
         self.leased.iter().chain(&self.untried).chain(&self.retries).copied()
     }
 
     /// Those that are next in line: for an ordered destination, only the one that arrived first.
-    fn next_in_line(&self, destination: &Destination) -> Vec<ForwardRow> {
+    fn next_in_line(&self, destination: &Destination) -> Vec<QueuedForward> {
         if destination.settings.ordered {
             Vec::from_iter(self.all().min_by_key(|forward| forward.key.delivery))
         } else {
@@ -80,15 +89,20 @@ impl QueueFronts {
     }
 
     /// Those that no forwarder is working on.
-    pub fn idle(&self, now: Time) -> impl Iterator<Item = ForwardRow> {
-        self.all().filter(move |forward| !forward.is_leased || due_at(forward, now) <= now)
+    pub fn idle(&self, now: Time) -> impl Iterator<Item = QueuedForward> {
+        self.all().filter(move |forward| !forward.is_leased || forward.due_at(now) <= now)
     }
 }
 
-/// When the forward is due. An untried forward is always due, even if the clock has gone back since it arrived.
-fn due_at(forward: &ForwardRow, now: Time) -> Time {
-    let stored = forward.next_attempt_at.unwrap_or(now);
-    if forward.attempts == 0 { stored.min(now) } else { stored }
+impl QueuedForward {
+    pub fn newest_attempt(&self) -> Lease {
+        Lease { delivery: self.key.delivery, destination: self.key.destination, attempt: self.attempts }
+    }
+
+    /// An untried forward is always due, even if the clock has gone back since it arrived.
+    fn due_at(&self, now: Time) -> Time {
+        if self.attempts == 0 { self.next_attempt_at.min(now) } else { self.next_attempt_at }
+    }
 }
 
 fn is_stopped(destination: &Destination) -> bool {
@@ -103,10 +117,10 @@ pub fn schedule(destination: &Destination, fronts: &QueueFronts, now: Time) -> S
     let probe_at = progress.is_down().then_some(progress.next_probe_at);
     let room_at = destination
         .concurrency()
-        .and_then(|most| fronts.leased.get(fronts.leased.len().checked_sub(most)?)?.next_attempt_at);
+        .and_then(|most| Some(fronts.leased.get(fronts.leased.len().checked_sub(most)?)?.next_attempt_at));
     let rate_at = settings.max_per_second.map(|rate| progress.next_start(rate));
     let limits_end = probe_at.max(room_at).max(rate_at).unwrap_or_default();
-    let soonest = fronts.next_in_line(destination).iter().map(|forward| due_at(forward, now)).min();
+    let soonest = fronts.next_in_line(destination).iter().map(|forward| forward.due_at(now)).min();
     let due_at = soonest.map(|soonest| probe_at.unwrap_or(soonest).max(limits_end));
     Schedule { due_at, open_at: Some(due_at.filter(|_| settings.ordered).unwrap_or(limits_end)) }
 }
@@ -117,19 +131,19 @@ pub fn due_forwards(
     fronts: &QueueFronts,
     count: usize,
     now: Time,
-) -> Vec<ForwardRow> {
+) -> Vec<QueuedForward> {
     let is_down = destination.progress.is_down();
     if is_stopped(destination) || (is_down && destination.progress.next_probe_at > now) {
         return Vec::new();
     }
-    let running = fronts.leased.iter().filter(|forward| due_at(forward, now) > now).count();
+    let running = fronts.leased.iter().filter(|forward| forward.due_at(now) > now).count();
     let room = destination.concurrency().map_or(count, |most| count.min(most.saturating_sub(running)));
     let mut due = fronts.next_in_line(destination);
     // While the destination is down, any forward that is not in an attempt can serve as the probe, even before its
     // retry is due. Untried ones go first, so that one delivery which always fails cannot keep the destination down.
-    due.retain(|forward| due_at(forward, now) <= now || (is_down && !forward.is_leased));
+    due.retain(|forward| forward.due_at(now) <= now || (is_down && !forward.is_leased));
     if !is_down {
-        due.sort_by_key(|forward| (!forward.is_leased, due_at(forward, now)));
+        due.sort_by_key(|forward| (!forward.is_leased, forward.due_at(now)));
     }
     due.truncate(room);
     due

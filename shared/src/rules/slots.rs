@@ -68,7 +68,7 @@ pub(crate) struct SlotRequest {
 impl SlotRequest {
     pub fn new(destination: &Destination, url: &DestinationUrl, revision: i64) -> Self {
         let guaranteed = destination.settings.max_concurrency.unwrap_or(1);
-        Self { destination: destination.id, origin: url.origin().into(), guaranteed, revision }
+        Self { destination: destination.id, origin: url.origin(), guaranteed, revision }
     }
 
     fn of(Claim { recipient, .. }: &Claim) -> Self {

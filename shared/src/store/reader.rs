@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::backend::{Pool, Rows, Snapshots};
 use super::keys::Keyring;
+use super::parsed_settings::ParsedSettings;
 use super::{Database, Result, StoreError};
 use crate::model::EndpointKey;
 
@@ -12,6 +13,8 @@ use crate::model::EndpointKey;
 pub struct Reader<'c> {
     pub(super) rows: &'c dyn Rows,
     pub(super) keys: &'c Keyring,
+    /// Only in a write transaction.
+    pub(super) parsed: Option<&'c ParsedSettings>,
     /// See [`Self::within`].
     pub(super) scope: Option<&'c [EndpointKey]>,
 }
@@ -23,7 +26,9 @@ pub(super) fn snapshot<T, E: From<StoreError>>(
     read: impl FnOnce(Reader<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
     let (mut read, mut result) = (Some(read), None);
-    source.snapshot(&mut |rows| result = read.take().map(|read| read(Reader { rows, keys, scope: None })))?;
+    source.snapshot(&mut |rows| {
+        result = read.take().map(|read| read(Reader { rows, keys, parsed: None, scope: None }))
+    })?;
     result.unwrap_or(Err(StoreError::Closed.into()))
 }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::backend::{Ending, Rows, WriteConnection};
 use super::keys::Keyring;
+use super::parsed_settings::ParsedSettings;
 use super::reader::snapshot;
 use super::{Database, DatabaseKind, Reader, Result, StoreError};
 use crate::model::Time;
@@ -23,6 +24,7 @@ pub enum Durability {
 pub struct Writer {
     connection: Box<dyn WriteConnection>,
     keys: Arc<Keyring>,
+    parsed: ParsedSettings,
     pub(super) kind: DatabaseKind,
 }
 
@@ -41,6 +43,7 @@ impl Writer {
         Ok(Self {
             connection: database.backend.writer(durability)?,
             keys: database.keys.clone(),
+            parsed: ParsedSettings::default(),
             kind: database.backend.kind(),
         })
     }
@@ -77,6 +80,7 @@ impl Writer {
         let (mut work, mut result) = (Some(work), None);
         self.connection.transaction(&mut |rows, now| {
             let mut txn = Txn::new(rows, &self.keys, now);
+            txn.reader.parsed = Some(&self.parsed);
             result = work.take().map(|work| work(&mut txn));
             if matches!(result, Some(Ok(_))) && !txn.is_trial { Ending::Commit } else { Ending::RollBack }
         })?;
@@ -90,7 +94,12 @@ impl Writer {
 
 impl<'c> Txn<'c> {
     pub(super) fn new(rows: &'c dyn Rows, keys: &'c Keyring, now: Time) -> Self {
-        Self { reader: Reader { rows, keys, scope: None }, now, began: Instant::now(), is_trial: false }
+        Self {
+            reader: Reader { rows, keys, parsed: None, scope: None },
+            now,
+            began: Instant::now(),
+            is_trial: false,
+        }
     }
 
     /// Does nothing, and need not be called: each operation writes the counts that it changes.

@@ -1,9 +1,9 @@
 use super::*;
 use crate::rules::schedule::*;
 
-fn waiting(delivery: i64, attempts: u32, is_leased: bool, at: Time) -> ForwardRow {
+fn waiting(delivery: i64, attempts: u32, is_leased: bool, at: Time) -> QueuedForward {
     let key = ForwardKey { delivery: DeliveryId(delivery), destination: A };
-    ForwardRow { key, attempts, is_leased, next_attempt_at: Some(at), ..forward(A, Status::Pending) }
+    QueuedForward { key, attempts, is_leased, next_attempt_at: at }
 }
 
 /// Delivery 1 waits for a retry, 2 is in an attempt, and 3 and 4 were never tried.
@@ -41,7 +41,7 @@ fn a_rate_spaces_the_turns() {
 
 #[test]
 fn the_third_lost_attempt_in_a_row_is_the_last() {
-    let mut forward = waiting(1, 0, false, NOW);
+    let mut forward = ForwardRow { attempts: 0, ..forward(A, Status::Pending) };
     let statuses = [(); 4].map(|()| {
         lease(&mut forward, NOW);
         (forward.status, forward.attempts)

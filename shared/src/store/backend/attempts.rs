@@ -16,6 +16,13 @@ pub struct AttemptRow {
     pub error: Option<String>,
 }
 
+/// What a list shows of a forward's newest attempt.
+#[derive(Default)]
+pub struct LastAttempt {
+    pub status_code: Option<u16>,
+    pub duration_ms: Option<i64>,
+}
+
 pub enum AttemptChange {
     /// Adds an attempt. With an `error`, the row is only a last line in the history that says why no
     /// attempt was made.
@@ -38,6 +45,8 @@ pub enum AttemptChange {
 pub trait AttemptRows {
     /// For each forward the newest `limit`, newest first.
     fn attempts(&self, forwards: &[ForwardKey], limit: usize) -> Result<Vec<Vec<AttemptRow>>>;
+    /// For each forward; `None` if it has no attempt.
+    fn last_attempts(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<LastAttempt>>>;
     fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>>;
     /// For each forward, the newest response that can serve as a compression dictionary.
     fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>>;

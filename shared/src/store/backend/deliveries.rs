@@ -99,6 +99,7 @@ pub trait DeliveryRows {
     ) -> Result<Vec<DeliveryId>>;
 
     fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>>;
+    fn requests(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>>;
     /// With an empty `body`.
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>>;
     fn bodies(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<Bytes>>>;

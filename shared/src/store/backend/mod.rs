@@ -31,7 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use attachments::{Attachment, AttachmentKind, AttachmentRows};
-pub use attempts::{AttemptChange, AttemptRow, AttemptRows};
+pub use attempts::{AttemptChange, AttemptRow, AttemptRows, LastAttempt};
 pub use config::{ConfigRows, EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 pub use counts::{CountChanges, CountRows, Tally, Total};
 pub use deliveries::{DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestInfo, StoredRequest};

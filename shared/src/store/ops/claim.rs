@@ -8,14 +8,13 @@ use super::distinct;
 use super::history::LOST;
 use super::workset::Workset;
 use crate::model::{
-    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Payload, Time,
+    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Time,
 };
 use crate::outbound::{Claim, Outbound, Recipient};
-use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{self, QueueDepths, SMALLEST_CLOCK_STEP};
+use crate::rules::schedule::{self, QueueDepths, QueuedForward, SMALLEST_CLOCK_STEP};
 use crate::rules::slots::{SMALL_BODY, SlotRequest, Slots};
 use crate::store::backend::{AttemptChange, Turn};
-use crate::store::{Reader, Result, StoreError, Txn};
+use crate::store::{Reader, Result, StoreError, StoredPayload, Txn};
 
 /// Room for one forward in a claim.
 struct Opening {
@@ -39,13 +38,15 @@ impl Reader<'_> {
         Ok(self.payload(claim.lease.delivery)?.map(|payload| claim.outbound(payload, now)))
     }
 
-    /// For each claim, what [`Self::payload`] gives for its delivery.
-    pub fn payloads(&self, claims: &[&Claim]) -> Result<Vec<Result<Option<Payload>>>> {
-        let found =
-            self.payloads_of(&claims.iter().map(|claim| (claim.payload, claim.size)).collect::<Vec<_>>())?;
-        let explained = |(claim, found): (&&Claim, Option<Payload>)| match found {
-            None => self.payload(claim.lease.delivery),
-            found => Ok(found),
+    /// For each claim, its delivery's request; `None` if the delivery has been deleted since.
+    pub fn payloads(&self, claims: &[&Claim]) -> Result<Vec<Result<Option<StoredPayload>>>> {
+        let found = self
+            .stored_payloads(&claims.iter().map(|claim| (claim.payload, claim.size)).collect::<Vec<_>>())?;
+        let explained = |(claim, found): (&&Claim, Option<StoredPayload>)| {
+            if found.is_none() && !self.live(self.rows.deliveries(&[claim.lease.delivery])?)?.is_empty() {
+                return Err(StoreError::Damaged);
+            }
+            Ok(found)
         };
         Ok(claims.iter().zip(found).map(explained).collect())
     }
@@ -200,7 +201,7 @@ impl Txn<'_> {
         &self,
         recipients: &[Arc<Recipient>],
         places: impl Iterator<Item = usize>,
-    ) -> Result<Vec<VecDeque<ForwardRow>>> {
+    ) -> Result<Vec<VecDeque<QueuedForward>>> {
         let mut shares = vec![0; recipients.len()];
         places.for_each(|place| shares[place] += 1);
         let wanted = || recipients.iter().map(|it| &it.destination).zip(shares.iter().copied());
@@ -247,7 +248,7 @@ fn request_slots(Recipient { endpoint, destination, url }: &Recipient) -> (SlotR
 /// that the forward is now dead.
 fn start_attempt(
     work: &mut Workset<'_>,
-    due: ForwardRow,
+    due: QueuedForward,
     url: &DestinationUrl,
     until: Time,
 ) -> Option<Lease> {

@@ -106,7 +106,7 @@ impl Reader<'_> {
             if destination.progress.is_down() {
                 return Some(condition(AlertKind::Down, about, now, count, texts::down(&place, count)));
             }
-            let due_at = fronts.idle(now).filter_map(|forward| forward.next_attempt_at).min()?;
+            let due_at = fronts.idle(now).map(|forward| forward.next_attempt_at).min()?;
             (now.since(due_at) > LONGEST_DUE)
                 .then(|| condition(AlertKind::Backlog, about, due_at, count, texts::backlog(&place, count)))
         });

@@ -6,12 +6,12 @@ use data_encoding::BASE64;
 
 use super::distinct;
 use super::history::{History, MOST_LISTED, shown_id};
-use super::summaries::{LastAttempt, shown_forward};
+use super::summaries::shown_forward;
 use crate::model::{
     Delivery, DeliveryId, Details, Endpoint, EndpointId, EndpointKey, Payload, Summary, Target, Time,
 };
 use crate::rules::rows::{DeliveryRow, DeliveryState};
-use crate::store::backend::Relation;
+use crate::store::backend::{LastAttempt, Relation, StoredRequest};
 use crate::store::{Reader, Result, StoreError, StoredBody};
 
 /// A delivery with its body still compressed, so that a caller can open that outside the snapshot.
@@ -20,6 +20,21 @@ pub struct StoredDelivery {
     pub details: Details,
     /// `None` if it is damaged.
     pub body: Option<StoredBody>,
+}
+
+/// A request with its body still compressed, so that another thread can decompress it.
+#[derive(Debug)]
+pub struct StoredPayload {
+    request: StoredRequest,
+    /// The body's length as it arrived.
+    size: i64,
+}
+
+impl StoredPayload {
+    pub fn decompress(mut self) -> Result<Payload> {
+        let body = StoredBody { bytes: std::mem::take(&mut self.request.body), size: self.size as usize };
+        Ok(self.request.into_payload(body.decompress()?))
+    }
 }
 
 pub(super) fn payload_ids<'r>(rows: impl IntoIterator<Item = &'r DeliveryRow>) -> Vec<DeliveryId> {
@@ -100,13 +115,16 @@ impl Reader<'_> {
 
     /// Each is named by its id and its body's length. `None` for one that is gone or damaged.
     pub(super) fn payloads_of(&self, wanted: &[(DeliveryId, i64)]) -> Result<Vec<Option<Payload>>> {
-        let ids: Vec<DeliveryId> = wanted.iter().map(|(id, _)| *id).collect();
-        self.rows.read_ahead(&|| self.rows.requests_without_body(&ids).and(self.rows.bodies(&ids)).map(drop));
-        let stored = self.rows.requests_without_body(&ids)?.into_iter().zip(self.rows.bodies(&ids)?);
-        let payloads = stored.zip(wanted).map(|((request, bytes), (_, size))| {
-            Some(request?.into_payload(StoredBody { bytes: bytes?, size: *size as usize }.decompress().ok()?))
-        });
-        Ok(payloads.collect())
+        Ok(self.stored_payloads(wanted)?.into_iter().map(|stored| stored?.decompress().ok()).collect())
+    }
+
+    /// Like [`Self::payloads_of`], without decompressing.
+    pub(super) fn stored_payloads(&self, wanted: &[(DeliveryId, i64)]) -> Result<Vec<Option<StoredPayload>>> {
+        let requests = self.rows.requests(&wanted.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        let stored = |(request, &(_, size)): (Option<StoredRequest>, &(DeliveryId, i64))| {
+            Some(StoredPayload { request: request?, size })
+        };
+        Ok(requests.into_iter().zip(wanted).map(stored).collect())
     }
 
     /// For each delivery, when its request arrived. If the delivery that brought it is gone, its id tells.

@@ -68,10 +68,12 @@ fn set_aside(what: &str, fault: Fault) -> String {
 }
 
 fn endpoint_from(
-    keys: &Keyring,
+    Reader { keys, parsed, .. }: &Reader<'_>,
     StoredEndpoint { key, id, revision, created_at, settings: stored }: StoredEndpoint,
 ) -> Endpoint {
-    let (settings, set_aside) = match parse_settings(keys, SettingsRow::Endpoint(id), &stored) {
+    let parse = || parse_settings(keys, SettingsRow::Endpoint(id), &stored);
+    let parsed = parsed.map_or_else(parse, |parsed| parsed.endpoints.get_or_parse(key, &stored, parse));
+    let (settings, set_aside) = match parsed {
         Ok(settings) => (settings, None),
         Err(fault) => {
             // Its id is the secret part of its URL, so that stays out of the log.
@@ -86,7 +88,10 @@ fn endpoint_from(
     Endpoint { key, id, revision, created_at, settings, set_aside }
 }
 
-pub(super) fn destination_from(keys: &Keyring, stored: StoredDestination) -> Destination {
+pub(super) fn destination_from(
+    Reader { keys, parsed, .. }: &Reader<'_>,
+    stored: StoredDestination,
+) -> Destination {
     let StoredDestination {
         id,
         endpoint,
@@ -98,7 +103,9 @@ pub(super) fn destination_from(keys: &Keyring, stored: StoredDestination) -> Des
         last_error,
         settings,
     } = stored;
-    let parsed = parse_settings(keys, SettingsRow::Destination(endpoint, name.as_deref()), &settings)
+    let parse = || parse_settings(keys, SettingsRow::Destination(endpoint, name.as_deref()), &settings);
+    let parsed = parsed
+        .map_or_else(parse, |parsed| parsed.destinations.get_or_parse(id, &settings, parse))
         .and_then(|settings: DestinationSettings| {
             let lacks_url = kind == DestinationKind::Push && settings.url.is_none() && !deleted;
             if lacks_url { Err(Fault::Malformed("they have no URL".into())) } else { Ok(settings) }
@@ -146,7 +153,7 @@ impl Reader<'_> {
 
     pub(super) fn endpoints_in(&self, set: EndpointSet<'_>) -> Result<Vec<Endpoint>> {
         let visible = self.rows.endpoints(set)?.into_iter().filter(|stored| self.can_see(stored.key));
-        Ok(visible.map(|stored| endpoint_from(self.keys, stored)).collect())
+        Ok(visible.map(|stored| endpoint_from(self, stored)).collect())
     }
 
     /// Those that are live.
@@ -166,7 +173,7 @@ impl Reader<'_> {
     /// Also finds those that are deleted or one-off.
     pub(super) fn any_destinations(&self, ids: &[DestinationId]) -> Result<Vec<Destination>> {
         let visible = self.rows.destinations(ids)?.into_iter().filter(|stored| self.can_see(stored.endpoint));
-        Ok(visible.map(|stored| destination_from(self.keys, stored)).collect())
+        Ok(visible.map(|stored| destination_from(self, stored)).collect())
     }
 
     pub fn route_of(&self, endpoint: Endpoint) -> Result<Route> {

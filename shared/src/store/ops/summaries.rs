@@ -9,18 +9,12 @@ use super::distinct;
 use crate::model::{DeliveryId, EndpointId, EndpointKey, ForwardKey, Reason, Status, Summary, Target, Time};
 use crate::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use crate::signature::Request;
-use crate::store::backend::RequestInfo;
+use crate::store::backend::{LastAttempt, RequestInfo};
 use crate::store::{Reader, Result};
 
 /// A refused body above this is not read for the event type that it claims. A stranger chose its size.
 const LARGEST_READ_FOR_TYPE: i64 = 128 << 10;
 const READ_AT_ONCE: usize = 50;
-
-#[derive(Default)]
-pub(super) struct LastAttempt {
-    pub status_code: Option<u16>,
-    pub duration_ms: Option<i64>,
-}
 
 /// What the summaries of some deliveries take, besides their own rows.
 pub(super) struct SummaryFacts {
@@ -51,11 +45,9 @@ impl Reader<'_> {
         let (infos, facts) = (self.rows.request_infos(&payloads)?, self.summary_facts(&deliveries)?);
         let shown: Vec<ForwardKey> =
             deliveries.iter().filter_map(shown_forward).map(|forward| forward.key).collect();
-        let mut attempts = self.rows.attempts(&shown, 1)?.into_iter();
+        let mut attempts = self.rows.last_attempts(&shown)?.into_iter();
         let summary = |(place, (delivery, info)): (usize, (DeliveryState, _))| {
-            let last = shown_forward(&delivery).and_then(|_| attempts.next()?.pop());
-            let last =
-                last.map(|it| LastAttempt { status_code: it.status_code, duration_ms: it.duration_ms });
+            let last = shown_forward(&delivery).and_then(|_| attempts.next()?);
             facts.summary(place, delivery, info, last)
         };
         let mut summaries = Vec::with_capacity(deliveries.len());

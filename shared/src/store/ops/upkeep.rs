@@ -10,8 +10,7 @@ use super::retention::own_retention;
 use super::sweep::{BATCH_ROWS, Sweep};
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, Lease, Status, Time};
-use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::QueueDepths;
+use crate::rules::schedule::{QueueDepths, QueuedForward};
 use crate::rules::select::Subset;
 use crate::settings::Settings;
 use crate::store::backend::AttemptChange;
@@ -177,7 +176,8 @@ impl Txn<'_> {
         work.lock_destinations([destination])?;
         let fronts =
             self.rows.fronts(&[QueueDepths::oldest(destination, BATCH_ROWS)])?.pop().unwrap_or_default();
-        let waiting: Vec<ForwardRow> = fronts.idle(self.now).filter(|it| it.key.delivery < before).collect();
+        let waiting: Vec<QueuedForward> =
+            fronts.idle(self.now).filter(|it| it.key.delivery < before).collect();
         if waiting.is_empty() {
             return Ok(false);
         }

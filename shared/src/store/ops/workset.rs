@@ -116,7 +116,7 @@ impl<'a> Workset<'a> {
 
     fn add_destinations(&mut self, locked: Vec<StoredDestination>) -> Result<()> {
         for stored in locked {
-            let mut destination = destination_from(self.reader.keys, stored);
+            let mut destination = destination_from(&self.reader, stored);
             // A stored time after `now` may only mean that another transaction wrote it while this one waited for the
             // lock. The clock has gone back only if the time is still ahead after allowing for that wait.
             let step_at = |now: Time| schedule::clock_step(&destination.progress, now);

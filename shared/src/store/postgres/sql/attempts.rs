@@ -4,7 +4,7 @@ use super::Sql;
 use super::values::{bytes_of, column, limit};
 use crate::model::{ForwardKey, Headers, Lease, Time};
 use crate::store::Result;
-use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows};
+use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows, LastAttempt};
 use crate::store::compression::{AttemptResponse, BaseResponse, StoredResponse};
 
 /// What is known of an attempt once it has ended.
@@ -44,6 +44,19 @@ impl AttemptRows for Sql<'_> {
                 status_code: row.optional_number()?,
                 error: row.optional_text()?,
             })
+        })
+    }
+
+    fn last_attempts(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<LastAttempt>>> {
+        let sql = "SELECT place, found.*
+                   FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY wanted (delivery, destination, place),
+                   LATERAL (SELECT status_code, duration_ms FROM attempt
+                            WHERE delivery_id = delivery AND destination_id = destination
+                            ORDER BY number DESC LIMIT 1) found";
+        let (deliveries, destinations) =
+            (column(forwards, |it| it.delivery), column(forwards, |it| it.destination));
+        self.one_each(forwards.len(), sql, &[&deliveries, &destinations], |row| {
+            Ok(LastAttempt { status_code: row.optional_number()?, duration_ms: row.get()? })
         })
     }
 

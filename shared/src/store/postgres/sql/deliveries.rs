@@ -42,7 +42,7 @@ fn delivery(row: &mut Columns<'_>) -> Result<DeliveryRow> {
     })
 }
 
-pub(super) fn forward(row: &mut Columns<'_>) -> Result<ForwardRow> {
+fn forward(row: &mut Columns<'_>) -> Result<ForwardRow> {
     Ok(ForwardRow {
         key: ForwardKey { delivery: row.get()?, destination: row.get()? },
         status: row.get()?,
@@ -53,6 +53,15 @@ pub(super) fn forward(row: &mut Columns<'_>) -> Result<ForwardRow> {
         lost_in_a_row: row.number()?,
         is_replayed: row.get()?,
         role: DestinationRole { is_one_off: row.get()?, is_pull: row.get()?, is_deleted: row.get()? },
+    })
+}
+
+fn request_without_body(row: &mut Columns<'_>) -> Result<StoredRequest> {
+    Ok(StoredRequest {
+        info: info(row)?,
+        remote_address: row.get()?,
+        headers: row.get()?,
+        body: Bytes::new(),
     })
 }
 
@@ -143,27 +152,26 @@ impl DeliveryRows for Sql<'_> {
         self.one_each(payloads.len(), sql, &[&payloads], info)
     }
 
+    fn requests(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
+        let sql = for_each_id!(
+            "SELECT method, target, content_type, remote_address, headers, body FROM payload WHERE id = wanted.id"
+        );
+        self.one_each(payloads.len(), sql, &[&payloads], |row| {
+            let request = request_without_body(row)?;
+            Ok(StoredRequest { body: self.body(row)?, ..request })
+        })
+    }
+
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
         let sql = for_each_id!(
             "SELECT method, target, content_type, remote_address, headers FROM payload WHERE id = wanted.id"
         );
-        self.one_each(payloads.len(), sql, &[&payloads], |row| {
-            Ok(StoredRequest {
-                info: info(row)?,
-                remote_address: row.get()?,
-                headers: row.get()?,
-                body: Bytes::new(),
-            })
-        })
+        self.one_each(payloads.len(), sql, &[&payloads], request_without_body)
     }
 
     fn bodies(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<Bytes>>> {
         let sql = for_each_id!("SELECT body FROM payload WHERE id = wanted.id");
-        self.one_each(payloads.len(), sql, &[&payloads], |row| {
-            let body: Vec<u8> = row.get()?;
-            self.connection.note_carried(body.len());
-            Ok(body.into())
-        })
+        self.one_each(payloads.len(), sql, &[&payloads], |row| self.body(row))
     }
 
     fn visit_bodies(
@@ -195,6 +203,12 @@ impl DeliveryRows for Sql<'_> {
 }
 
 impl Sql<'_> {
+    fn body(&self, row: &mut Columns<'_>) -> Result<Bytes> {
+        let body: Vec<u8> = row.get()?;
+        self.connection.note_carried(body.len());
+        Ok(body.into())
+    }
+
     fn insert_requests(&self, added: &[NewDelivery<'_>]) -> Result<()> {
         let new: Vec<(DeliveryId, &StoredRequest)> =
             added.iter().filter_map(|it| Some((it.row.id, it.request?))).collect();

@@ -4,11 +4,10 @@
 //! destination would walk past hundreds of thousands with every claim, so its row says where each queue begins.
 
 use super::Sql;
-use super::deliveries::forward;
-use super::values::{column, limit};
-use crate::model::DeliveryId;
+use super::values::{Columns, column, limit};
+use crate::model::{DeliveryId, ForwardKey};
 use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{QueueDepths, QueueFronts};
+use crate::rules::schedule::{QueueDepths, QueueFronts, QueuedForward};
 use crate::store::Result;
 use crate::store::backend::Rows;
 
@@ -25,8 +24,7 @@ pub(super) struct Floors {
 /// The alias makes this SQL differ from that of `last_delivery_id`. Results that were read ahead are matched by their
 /// SQL, and this one must not be used up by another caller.
 const LAST_ARRIVAL: &str = "SELECT value AS last_arrival FROM counter WHERE name = 'delivery'";
-const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, next_attempt_at, leased, attempts,
-                             failures, lost_in_a_row, replayed, name IS NULL, pull, deleted
+const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, next_attempt_at, leased, attempts
     FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
                 $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[]) WITH ORDINALITY
          wanted (id, untried, leases, retries, retried, untried_from, leased_from, retries_from, retried_from, place),
@@ -52,6 +50,15 @@ const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, status, 
          ORDER BY delivery_id + 0 LIMIT retried)
     ) front";
 
+fn queued_forward(row: &mut Columns<'_>) -> Result<QueuedForward> {
+    Ok(QueuedForward {
+        key: ForwardKey { delivery: row.get()?, destination: row.get()? },
+        next_attempt_at: row.get()?,
+        is_leased: row.get()?,
+        attempts: row.number()?,
+    })
+}
+
 impl Floors {
     /// Lowers the floors of the queue that this forward is now in, so that a scan finds it.
     fn lower_for(&mut self, forward: &ForwardRow) {
@@ -68,10 +75,8 @@ impl Floors {
     /// Raises each floor to the first forward that was just read from its queue. The floor of the untried queue stays
     /// at or below the id after `last_arrival`, so that later arrivals are found.
     fn raise_to(&mut self, fronts: &QueueFronts, depths: &QueueDepths, last_arrival: DeliveryId) {
-        let first_time = |queue: &[ForwardRow]| {
-            queue.first().and_then(|it| it.next_attempt_at).map_or(i64::MAX, |at| at.0)
-        };
-        let first_id = |queue: &[ForwardRow]| queue.first().map_or(i64::MAX, |it| it.key.delivery.0);
+        let first_time = |queue: &[QueuedForward]| queue.first().map_or(i64::MAX, |it| it.next_attempt_at.0);
+        let first_id = |queue: &[QueuedForward]| queue.first().map_or(i64::MAX, |it| it.key.delivery.0);
         if depths.untried > 0 {
             self.untried = first_id(&fronts.untried).min(last_arrival.next().0);
         }
@@ -111,7 +116,7 @@ impl Sql<'_> {
                     &column(&floors, |it| it.map(|floors| floors.retries)),
                     &column(&floors, |it| it.map(|floors| floors.retried)),
                 ],
-                |row| Ok((row.get::<i32>()?, forward(row)?)),
+                |row| Ok((row.get::<i32>()?, queued_forward(row)?)),
             );
             Ok((last_arrival.unwrap_or_default(), found?))
         };

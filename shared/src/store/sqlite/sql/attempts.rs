@@ -6,7 +6,7 @@ use super::Sql;
 use super::damage::Part;
 use crate::model::{ForwardKey, Headers, Lease, Time};
 use crate::store::Result;
-use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows};
+use crate::store::backend::{AttemptChange, AttemptRow, AttemptRows, LastAttempt};
 use crate::store::compression::{AttemptResponse, BaseResponse, StoredResponse};
 
 macro_rules! of_attempt {
@@ -32,6 +32,15 @@ impl AttemptRows for Sql<'_> {
                 })
             };
             self.read_part(Part::Attempts(delivery), || select.first(limit, (delivery, destination), attempt))
+        })
+    }
+
+    fn last_attempts(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<LastAttempt>>> {
+        let sql = "SELECT status_code, duration_ms FROM attempt
+                   WHERE delivery_id = ? AND destination_id = ? ORDER BY number DESC";
+        let last = |row: &Row<'_>| Ok(LastAttempt { status_code: row.get(0)?, duration_ms: row.get(1)? });
+        self.each(sql, forwards, |select, key| {
+            self.read_part(Part::Attempts(key.delivery), || select.one((key.delivery, key.destination), last))
         })
     }
 

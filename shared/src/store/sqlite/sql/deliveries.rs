@@ -1,6 +1,6 @@
 //! Deliveries, their forwards and their requests.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rusqlite::blob::ZeroBlob;
@@ -19,17 +19,6 @@ use crate::store::backend::{
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
 const LARGEST_COPIED_BODY: usize = 1 << 20;
-
-macro_rules! select_forward {
-    ($rest:literal) => {
-        concat!(
-            "SELECT delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures, lost_in_a_row,
-                    replayed FROM forward WHERE ",
-            $rest
-        )
-    };
-}
-pub(super) const SELECT_FORWARD: &str = select_forward!("delivery_id = ? AND destination_id = ?");
 
 fn delivery(row: &Row<'_>) -> rusqlite::Result<DeliveryRow> {
     Ok(DeliveryRow {
@@ -54,7 +43,7 @@ fn delivery(row: &Row<'_>) -> rusqlite::Result<DeliveryRow> {
 }
 
 /// Its role is yet to be filled in.
-pub(super) fn forward(row: &Row<'_>) -> rusqlite::Result<ForwardRow> {
+fn forward(row: &Row<'_>) -> rusqlite::Result<ForwardRow> {
     let (
         delivery,
         destination,
@@ -85,6 +74,15 @@ fn info(row: &Row<'_>) -> rusqlite::Result<RequestInfo> {
     Ok(RequestInfo { method, target, content_type })
 }
 
+fn request_without_body(row: &Row<'_>) -> rusqlite::Result<StoredRequest> {
+    Ok(StoredRequest {
+        info: info(row)?,
+        remote_address: row.get(3)?,
+        headers: row.get(4)?,
+        body: Bytes::new(),
+    })
+}
+
 impl DeliveryRows for Sql<'_> {
     fn last_delivery_id(&self) -> Result<DeliveryId> {
         Ok(self.value("SELECT value FROM counter WHERE name = 'delivery'", [])?.unwrap_or(DeliveryId(0)))
@@ -110,10 +108,12 @@ impl DeliveryRows for Sql<'_> {
     }
 
     fn forwards(&self, ids: &[DeliveryId]) -> Result<Vec<Vec<ForwardRow>>> {
-        let mut all =
-            self.each(select_forward!("delivery_id = ? ORDER BY destination_id"), ids, |select, id| {
-                self.read_part(Part::Forwards(*id), || select.first(usize::MAX, [id], forward))
-            })?;
+        let sql = "SELECT delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures,
+                          lost_in_a_row, replayed
+                   FROM forward WHERE delivery_id = ? ORDER BY destination_id";
+        let mut all = self.each(sql, ids, |select, id| {
+            self.read_part(Part::Forwards(*id), || select.first(usize::MAX, [id], forward))
+        })?;
         self.fill_in_roles(all.iter_mut().flatten())?;
         Ok(all)
     }
@@ -155,18 +155,25 @@ impl DeliveryRows for Sql<'_> {
         })
     }
 
-    fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
-        let request = |row: &Row<'_>| {
-            Ok(StoredRequest {
-                info: info(row)?,
-                remote_address: row.get(3)?,
-                headers: row.get(4)?,
-                body: Bytes::new(),
+    fn requests(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
+        let sql =
+            "SELECT method, target, content_type, remote_address, headers, iif(length(body) <= ?, body, NULL)
+                   FROM payload WHERE id = ?";
+        let read = |row: &Row<'_>| Ok((request_without_body(row)?, row.get(5)?));
+        self.each(sql, payloads, |select, id| {
+            self.read_part(Part::Request(*id), || {
+                let Some((request, small)) = select.one((LARGEST_COPIED_BODY as i64, id), read)? else {
+                    return Ok(None);
+                };
+                Ok(Some(StoredRequest { body: self.whole_body(*id, small)?, ..request }))
             })
-        };
+        })
+    }
+
+    fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
         let sql = "SELECT method, target, content_type, remote_address, headers FROM payload WHERE id = ?";
         self.each(sql, payloads, |select, id| {
-            self.read_part(Part::Request(*id), || select.one([id], request))
+            self.read_part(Part::Request(*id), || select.one([id], request_without_body))
         })
     }
 
@@ -174,11 +181,8 @@ impl DeliveryRows for Sql<'_> {
         let sql = "SELECT iif(length(body) <= ?, body, NULL) FROM payload WHERE id = ?";
         self.each(sql, payloads, |select, id| {
             self.read_part(Part::Request(*id), || {
-                let small = select.one((LARGEST_COPIED_BODY as i64, id), first_column::<Option<Vec<u8>>>)?;
-                Ok(small
-                    .map(|small| small.map_or_else(|| self.large_body(*id), Ok))
-                    .transpose()?
-                    .map(Bytes::from))
+                let small = select.one((LARGEST_COPIED_BODY as i64, id), first_column)?;
+                small.map(|small| self.whole_body(*id, small)).transpose()
             })
         })
     }
@@ -248,8 +252,8 @@ impl DeliveryRows for Sql<'_> {
 }
 
 impl Sql<'_> {
-    pub(super) fn fill_in_roles<'f>(&self, forwards: impl Iterator<Item = &'f mut ForwardRow>) -> Result<()> {
-        let mut roles: HashMap<DestinationId, DestinationRole> = HashMap::new();
+    fn fill_in_roles<'f>(&self, forwards: impl Iterator<Item = &'f mut ForwardRow>) -> Result<()> {
+        let mut roles: BTreeMap<DestinationId, DestinationRole> = BTreeMap::new();
         let role = |row: &Row<'_>| {
             Ok(DestinationRole { is_one_off: row.get(0)?, is_pull: row.get(1)?, is_deleted: row.get(2)? })
         };
@@ -268,11 +272,15 @@ impl Sql<'_> {
         filled.map(drop)
     }
 
-    fn large_body(&self, id: DeliveryId) -> Result<Vec<u8>> {
+    /// `selected` is `None` if the body is too large to be selected.
+    fn whole_body(&self, id: DeliveryId, selected: Option<Vec<u8>>) -> Result<Bytes> {
+        if let Some(body) = selected {
+            return Ok(body.into());
+        }
         let blob = self.connection.blob_open(MAIN_DB, "payload", "body", id.0, true)?;
         let mut body = vec![0; blob.len()];
         blob.read_at_exact(&mut body, 0)?;
-        Ok(body)
+        Ok(body.into())
     }
 
     fn insert_deliveries(&self, added: &[NewDelivery<'_>], now: Time) -> Result<()> {

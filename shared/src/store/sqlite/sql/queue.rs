@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rusqlite::Row;
+
 use super::damage::Part;
-use super::deliveries::{SELECT_FORWARD, forward};
 use super::{Sql, first_column};
-use crate::model::{DeliveryId, DestinationId, Time};
-use crate::rules::rows::ForwardRow;
-use crate::rules::schedule::{QueueDepths, QueueFronts};
+use crate::model::{DeliveryId, DestinationId, ForwardKey, Time};
+use crate::rules::schedule::{QueueDepths, QueueFronts, QueuedForward};
 use crate::store::Result;
 use crate::store::backend::{BacklogChange, ConfigRows, QueueRows, SavedSchedule, StoredDestination, Turn};
 
+/// It selects only what the index holds, so a damaged page of the table holds up no forward behind it.
 macro_rules! queue {
     ($index:literal, $rest:literal) => {
         concat!(
-            "SELECT delivery_id FROM forward INDEXED BY ",
+            "SELECT delivery_id, next_attempt_at, attempts FROM forward INDEXED BY ",
             $index,
             " WHERE destination_id = ? AND next_attempt_at IS NOT NULL AND ",
             $rest
@@ -55,11 +56,7 @@ impl QueueRows for Sql<'_> {
                     retries: self.front(retry_order, destination, retries)?,
                 })
             };
-        let mut all: Vec<QueueFronts> = depths.iter().map(fronts).collect::<Result<_>>()?;
-        self.fill_in_roles(
-            all.iter_mut().flat_map(|it| [&mut it.untried, &mut it.leased, &mut it.retries]).flatten(),
-        )?;
-        Ok(all)
+        depths.iter().map(fronts).collect()
     }
 
     fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>> {
@@ -171,26 +168,29 @@ impl QueueRows for Sql<'_> {
 }
 
 impl Sql<'_> {
-    /// The index and the rows are read apart, so that a damaged row holds up none behind it.
-    fn front(&self, queue: &str, destination: DestinationId, limit: usize) -> Result<Vec<ForwardRow>> {
+    /// Leaves out the forwards that are known to be damaged. A claim finds that out when it reads their rows.
+    fn front(&self, queue: &str, destination: DestinationId, limit: usize) -> Result<Vec<QueuedForward>> {
         if limit == 0 {
             return Ok(Vec::new());
         }
+        let is_leased = queue == LEASED;
+        let queued = |row: &Row<'_>| {
+            let (delivery, next_attempt_at, attempts) = row.try_into()?;
+            Ok(QueuedForward {
+                key: ForwardKey { delivery, destination },
+                next_attempt_at,
+                is_leased,
+                attempts,
+            })
+        };
+        let is_damaged = |QueuedForward { key, .. }: &QueuedForward| {
+            let damage = &self.shared.damage;
+            damage.has(Part::Delivery(key.delivery)) || damage.has(Part::Forwards(key.delivery))
+        };
         self.read_part(Part::Queue(destination), || {
-            let (mut index, mut select) = (self.prepare(queue)?, self.prepare(SELECT_FORWARD)?);
-            let mut front = Vec::new();
-            for id in index.0.query_map([destination], first_column::<DeliveryId>)? {
-                let id = id?;
-                if !self.shared.damage.has(Part::Delivery(id)) {
-                    front.extend(
-                        self.read_part(Part::Forwards(id), || select.one((id, destination), forward))?,
-                    );
-                }
-                if front.len() == limit {
-                    break;
-                }
-            }
-            Ok(front)
+            let mut select = self.prepare(queue)?;
+            let front = select.0.query_map([destination], queued)?;
+            Ok(front.filter(|it| !it.as_ref().is_ok_and(is_damaged)).take(limit).collect::<Result<_, _>>()?)
         })
     }
 }
