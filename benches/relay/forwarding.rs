@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::bodies::Bodies;
 use crate::load::Until;
 use crate::relay::{Relay, SPAN};
-use crate::report::{Samples, rounds};
+use crate::report::{MANY_ROUNDS, Samples, rounds, rounds_of};
 use crate::subject;
 use crate::usage::cpu_time;
 
@@ -14,13 +14,18 @@ const END_TO_END: &str = "end to end/s at BATCH_SIZE=256";
 
 pub fn throughput() {
     let mut samples = Samples::default();
+    for (name, bodies) in [("drained/s", Bodies::SMALL), ("realistic bodies drained/s", Bodies::Realistic)] {
+        for (_, subject) in rounds_of(MANY_ROUNDS) {
+            let mut relay = Relay::new(subject);
+            relay.ingest(bodies, Until::Sent(10_000));
+            samples.add(subject, name, relay.drain(1, None));
+        }
+    }
     for (_, subject) in rounds() {
         let mut relay = Relay::new(subject);
         relay.ingest(Bodies::SMALL, Until::Sent(2000));
         samples.add(subject, "ingest/s", relay.ingest(Bodies::SMALL, SPAN).rate());
-        samples.add(subject, "drained/s", relay.drain(1, None));
-        relay.ingest(Bodies::Realistic, Until::Sent(10_000));
-        samples.add(subject, "realistic bodies drained/s", relay.drain(1, None));
+        relay.drain(1, Some(256));
 
         // Timed until the last one is at the sink, so a growing backlog counts against it.
         let mut relay = Relay::new(subject);
@@ -55,11 +60,12 @@ pub fn latency_and_idling() {
     let mut relays: Vec<Relay> = subject::all().iter().map(Relay::new).collect();
     relays.iter_mut().for_each(|relay| relay.start_forwarders(1, None));
     let mut samples = Samples::default();
-    for (place, subject) in rounds() {
-        for _ in 0..41 {
+    for (place, subject) in rounds_of(MANY_ROUNDS) {
+        let latency = |_| {
             sleep(Duration::from_micros(rand::random_range(50_000..150_000)));
-            samples.add(subject, LATENCY, relays[place].latency_ms());
-        }
+            relays[place].latency_ms()
+        };
+        samples.add_median(subject, LATENCY, (0..21).map(latency));
     }
     samples.print(LATENCY);
 

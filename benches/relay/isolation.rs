@@ -12,7 +12,6 @@ use crate::sink::Sink;
 use crate::subject::{self, Subject};
 use crate::usage::peak_memory;
 
-const ALONE: &str = "ms to the app, alone";
 const LARGE_BODIES: &str = "67108864";
 
 /// Sets trouble up, and gives the request that keeps it going.
@@ -70,11 +69,17 @@ fn many_members(length: usize) -> String {
     body + "\"end\":0}"
 }
 
+fn alone_before(trouble: &str) -> String {
+    format!("ms alone, before {trouble:?}")
+}
+
 fn sample_latency(relay: &mut Relay, name: &str, samples: &mut Samples) {
-    for _ in 0..31 {
+    let subject = relay.subject;
+    let latency = |_| {
         sleep(Duration::from_micros(rand::random_range(20_000..60_000)));
-        samples.add(relay.subject, name, relay.latency_ms());
-    }
+        relay.latency_ms()
+    };
+    samples.add_median(subject, name, (0..31).map(latency));
 }
 
 /// Only this build is measured: one that lets destinations starve each other would take hours.
@@ -88,7 +93,7 @@ pub fn latency_beside_trouble() {
             };
             let mut relay = Relay::new(subject);
             relay.start_forwarders(1, None);
-            sample_latency(&mut relay, ALONE, &mut samples);
+            sample_latency(&mut relay, &alone_before(name), &mut samples);
             let (request, port, is_over) =
                 (trouble(&relay.rig, &apps), relay.rig.port, AtomicBool::new(false));
             scope(|scope| {
@@ -104,7 +109,7 @@ pub fn latency_beside_trouble() {
             crate::usage::note_memory(subject, "forwarder", &relay.rig.forwarders[0]);
         }
     }
-    TROUBLES.iter().for_each(|(name, _)| samples.print_ratio(name, ALONE));
+    TROUBLES.iter().for_each(|(name, _)| samples.print_ratio(name, &alone_before(name)));
 }
 
 type HugeInput = fn(&mut Rig);

@@ -7,7 +7,7 @@ use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::Until;
 use crate::relay::Relay;
-use crate::report::{Samples, own_rounds};
+use crate::report::{MANY_ROUNDS, Samples, own_rounds, own_rounds_of};
 use crate::subject::Subject;
 use crate::usage::cpu_time;
 
@@ -19,7 +19,7 @@ const WAITING: &str = "% of a core, receiver with 1,000 waiting senders";
 
 pub fn costs() {
     let mut samples = Samples::default();
-    for subject in own_rounds() {
+    for subject in own_rounds_of(MANY_ROUNDS) {
         let mut relay = Relay::new(subject);
         let destination = relay.rig.read_endpoint(&relay.endpoint)["destinations"][0]["id"].clone();
         for (name, script) in [("drained/s", None), ("drained/s with a script", Some(SCRIPT))] {
@@ -30,6 +30,8 @@ pub fn costs() {
             relay.ingest(Bodies::SMALL, Until::Sent(10_000));
             samples.add(subject, name, relay.drain(1, None));
         }
+    }
+    for subject in own_rounds() {
         added_time(subject, &mut samples);
         waiting_senders(subject, &mut samples);
     }
@@ -48,12 +50,13 @@ fn responding(subject: &'static Subject, app_time: Duration) -> Relay {
 
 fn added_time(subject: &'static Subject, samples: &mut Samples) {
     let relay = responding(subject, APP_TIME);
-    for number in 0..41 {
+    let added = |number: usize| {
         sleep(Duration::from_micros(rand::random_range(20_000..60_000)));
         let (request, sent) = (github(&relay.endpoint, SECRET, &number.to_string(), "{}"), Instant::now());
         assert!(relay.rig.send(&request).body.is_empty(), "it is not the app's response");
-        samples.add(subject, ADDED, (sent.elapsed() - APP_TIME).as_secs_f64() * 1000.0);
-    }
+        (sent.elapsed() - APP_TIME).as_secs_f64() * 1000.0
+    };
+    samples.add_median(subject, ADDED, (0..41).map(added));
 }
 
 fn waiting_senders(subject: &'static Subject, samples: &mut Samples) {

@@ -6,15 +6,17 @@ use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Until};
 use crate::relay::Relay;
-use crate::report::{Samples, rounds};
+use crate::report::{MANY_ROUNDS, Samples, rounds, rounds_of};
 use crate::subject::{self, Subject};
 
 const MILLION: usize = 1_000_000;
+/// Reads are timed briefly and often, so that the two sides of a ratio meet the same machine.
+const READ_ROUNDS: usize = 31;
 const BACKLOG: Until = Until::Sent(10_000);
 
 fn requests_a_second(rig: &Rig, targets: &[String]) -> f64 {
     let (mut connection, started) = (Connection::open(rig.port), Instant::now());
-    let answered = targets.iter().cycle().take_while(|_| started.elapsed() < Duration::from_millis(400));
+    let answered = targets.iter().cycle().take_while(|_| started.elapsed() < Duration::from_millis(100));
     let count = answered
         .map(|target| assert_eq!(connection.send(&Message::request("GET", target)).unwrap().status(), 200))
         .count();
@@ -49,8 +51,8 @@ pub fn a_million_stored() {
         .map(|subject| sizes.map(|(label, count)| (label, filled(subject, count))))
         .collect();
     let mut samples = Samples::default();
-    for (place, subject) in rounds() {
-        for (label, (relay, ids)) in &mut stores[place] {
+    for (place, subject) in rounds_of(READ_ROUNDS) {
+        for (label, (relay, ids)) in &stores[place] {
             let list = format!("/api/endpoints/{}/deliveries", relay.endpoint);
             let filters = [
                 "status=dead",
@@ -60,10 +62,12 @@ pub fn a_million_stored() {
                 "eventId=absent",
                 "unresolved=true",
             ];
+            // Each round starts elsewhere, so that it does not find the last round's rows in the cache.
+            let ids = || ids.iter().cycle().skip(rand::random_range(0..ids.len())).take(ids.len());
             let reads: [(&str, Vec<String>); 3] = [
-                ("list", ids.iter().map(|id| format!("{list}?before={id}")).collect()),
+                ("list", ids().map(|id| format!("{list}?before={id}")).collect()),
                 ("filter", filters.iter().map(|filter| format!("{list}?{filter}")).collect()),
-                ("detail", ids.iter().map(|id| format!("/api/deliveries/{id}")).collect()),
+                ("detail", ids().map(|id| format!("/api/deliveries/{id}")).collect()),
             ];
             for (name, targets) in reads {
                 samples.add(
@@ -72,6 +76,10 @@ pub fn a_million_stored() {
                     requests_a_second(&relay.rig, &targets),
                 );
             }
+        }
+    }
+    for (place, subject) in rounds_of(MANY_ROUNDS) {
+        for (label, (relay, _)) in &mut stores[place] {
             samples.add(
                 subject,
                 &format!("ingest/s at {label}"),
@@ -106,7 +114,7 @@ fn during_an_incident(mut relay: Relay, healthy: &mut Relay) {
 
     let routes = ["deliveries", "failures", "stats?range=30d", "stats", "alerts"];
     let mut samples = Samples::default();
-    for _ in rounds().filter(|(_, turn)| *turn == subject) {
+    for _ in 0..MANY_ROUNDS {
         for route in routes {
             samples.add(subject, route, requests_a_second(&relay.rig, &[format!("/api/{route}")]));
         }

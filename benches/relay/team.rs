@@ -5,29 +5,31 @@ use std::time::{Duration, Instant};
 use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::{Load, Until};
-use crate::relay::{Relay, SPAN};
-use crate::report::{Samples, own_rounds};
+use crate::relay::Relay;
+use crate::report::{MANY_ROUNDS, Samples, own_rounds, own_rounds_of};
 use crate::subject::Subject;
 
 const ADMIN: &str = "made-up-admin-token-for-the-benchmark";
 
 pub fn costs() {
     let mut samples = Samples::default();
-    for subject in own_rounds() {
-        lists(subject, &mut samples);
-        for (name, key) in [("ingest/s", ""), ("ingest/s with a key", ADMIN)] {
+    for subject in own_rounds_of(MANY_ROUNDS) {
+        for (name, key) in [("ingest/s without a key", ""), ("ingest/s with a key", ADMIN)] {
             let mut scratch = subject.scratch();
             scratch.set("ENCRYPTION_KEY", key);
             let mut relay = Relay::on(subject, scratch, Duration::ZERO);
             relay.ingest(Bodies::SMALL, Until::Sent(2000));
-            samples.add(subject, name, relay.ingest(Bodies::SMALL, SPAN).rate());
+            samples.add(subject, name, relay.ingest(Bodies::SMALL, Until::Sent(8000)).rate());
             relay.drain(1, Some(256));
         }
+    }
+    for subject in own_rounds() {
+        lists(subject, &mut samples);
         erasure(subject, &mut samples);
     }
     samples.print_ratio("µs a list, named token", "µs a list, no token");
     samples.print_ratio("µs a list, token with endpoints", "µs a list, no token");
-    samples.print_ratio("ingest/s with a key", "ingest/s");
+    samples.print_ratio("ingest/s with a key", "ingest/s without a key");
     samples.print("seconds to erase 10,000 of 30,000");
     samples.print_ratio("ingest/s beside it", "ingest/s");
     samples.print("slowest request beside it, ms");
@@ -63,7 +65,7 @@ fn lists(subject: &'static Subject, samples: &mut Samples) {
 
 fn erasure(subject: &'static Subject, samples: &mut Samples) {
     let mut relay = Relay::new(subject);
-    relay.ingest(Bodies::SMALL, Until::Sent(20_000));
+    samples.add(subject, "ingest/s", relay.ingest(Bodies::SMALL, Until::Sent(20_000)).rate());
     let erased = relay.rig.endpoint(json!({}));
     Load::new(relay.rig.port, &format!("/in/{erased}/person"), Bodies::SMALL).run(Until::Sent(10_000));
     let erase = Message::request("POST", "/api/erase").body(json!({ "q": "/person" }).to_string());
