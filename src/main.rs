@@ -5,6 +5,7 @@ mod backup;
 mod client;
 mod encryption;
 mod health;
+mod heap;
 mod logging;
 mod roles;
 mod signals;

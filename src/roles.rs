@@ -67,6 +67,7 @@ pub fn forwarder(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     }
     let process = Process::start(role)?;
     let database = open(&Location::of(settings), settings, &process.stop)?;
+    crate::heap::keep_some_free_memory();
     Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
 }
 

@@ -101,7 +101,7 @@ impl SendThread {
     async fn work_on(&self, job: &SendJob) -> Option<AttemptEnd> {
         let payload = match job.payload.get() {
             Some(payload) => payload,
-            None => self.read_large(job).await,
+            None => Box::pin(self.read_large(job)).await,
         };
         match payload {
             Ok(Some(payload)) => Some(self.send(job, payload).await),

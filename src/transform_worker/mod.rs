@@ -14,6 +14,7 @@ use watchdog::Watchdog;
 
 /// Its standard input is a socket. It ends when that closes.
 pub fn run() -> anyhow::Result<()> {
+    crate::heap::keep_some_free_memory();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, watchdog) = (BufReader::new(&socket), Watchdog::start());
     let mut lengths = [0; protocol::LENGTHS_BYTES];

@@ -50,7 +50,9 @@ impl Headers {
     }
 
     fn push_line(&mut self, name: &str, separator: u8, value: &[u8]) {
-        self.0.extend(name.bytes().map(|byte| byte.to_ascii_lowercase()));
+        let start = self.0.len();
+        self.0.extend_from_slice(name.as_bytes());
+        self.0[start..].make_ascii_lowercase();
         self.0.push(separator);
         self.0.extend_from_slice(value);
         self.0.push(b'\n');
@@ -63,7 +65,12 @@ impl Headers {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.rewrite(|name, separator| keep(name).then_some(separator));
+        *self = self.filtered(keep);
+    }
+
+    /// A copy with only the headers whose names pass.
+    pub(crate) fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
+        self.rewritten(|name, separator| keep(name).then_some(separator))
     }
 
     /// Drops each header that would take the total past this many bytes.
@@ -80,18 +87,19 @@ impl Headers {
 
     /// Makes [`Self::shown`] hide this header's value from now on.
     pub fn mark_secret(&mut self, secret: &str) {
-        self.rewrite(|name, separator| {
+        *self = self.rewritten(|name, separator| {
             Some(if name.eq_ignore_ascii_case(secret) { MARKED } else { separator })
         });
     }
 
-    fn rewrite(&mut self, new_separator: impl Fn(&str, u8) -> Option<u8>) {
-        let old = std::mem::replace(self, Self(Vec::with_capacity(self.0.len())));
-        for (name, separator, value) in old.lines() {
+    fn rewritten(&self, new_separator: impl Fn(&str, u8) -> Option<u8>) -> Self {
+        let mut new = Self(Vec::with_capacity(self.0.len()));
+        for (name, separator, value) in self.lines() {
             if let Some(separator) = new_separator(name, separator) {
-                self.push_line(name, separator, value);
+                new.push_line(name, separator, value);
             }
         }
+        new
     }
 
     /// Each header's name, separator and value.

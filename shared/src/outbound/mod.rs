@@ -70,12 +70,10 @@ pub fn end_to_end(received: &Headers) -> Headers {
         .flat_map(|value| value.split(|byte| *byte == b','))
         .map(<[u8]>::trim_ascii)
         .collect();
-    let mut headers = received.clone();
-    headers.retain(|name| {
+    received.filtered(|name| {
         is_relayed(name)
             && !named_by_connection.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
-    });
-    headers
+    })
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::{EndpointSettings, Time, Verification};
 
 fn relayed(headers: &[(&str, &str)]) -> Vec<[String; 2]> {
     let payload = Payload {
@@ -41,6 +42,27 @@ fn counts_hops_only_after_another_hookshelf() {
         relayed(&[("X-Hookshelf-Delivery", "a"), ("X-Hookshelf-Hops", "4")])[2],
         ["x-hookshelf-hops", "5"]
     );
+}
+
+#[test]
+fn a_signed_time_goes_stale_when_the_signature_is_in_the_query() {
+    let scheme = r#"{"queryParameter": "sig", "timestampHeader": "x-time", "signed": "{timestamp}.{body}"}"#;
+    let endpoint = EndpointSettings {
+        provider: Some(serde_json::from_str(r#""hmac""#).unwrap()),
+        scheme_settings: Some(serde_json::from_str(scheme).unwrap()),
+        ..Default::default()
+    };
+    let payload = Payload {
+        method: "POST".into(),
+        target: Target(format!("/in/ID?sig={}", "ab".repeat(32))),
+        remote_address: None,
+        headers: Headers::from_iter([("x-time", "1700000000")]),
+        body: Bytes::new(),
+    };
+    let trust = Trust { verification: Verification::Valid, provider: Some("hmac".into()), signing: None };
+    let is_stale_after =
+        |seconds: i64| trust.is_stale(&payload, &endpoint, Time((1_700_000_000 + seconds) * 1000));
+    assert_eq!([1, 3600].map(is_stale_after), [false, true]);
 }
 
 proptest! {

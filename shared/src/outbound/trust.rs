@@ -83,7 +83,8 @@ impl Trust {
 
     /// Whether the time that it signs is too old by now. It may read the body.
     pub(crate) fn is_stale(&self, payload: &Payload, endpoint: &EndpointSettings, now: Time) -> bool {
-        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
+        let request =
+            Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
         self.verifier(endpoint).is_some_and(|verifier| verifier.is_stale(&request, now))
     }
 
@@ -123,13 +124,15 @@ impl Trust {
         let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else {
             return SignatureState::Kept;
         };
-        let url = url_to_sign(url, destination, &payload.target);
-        let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
         // The signature that arrived does not fit an edited body.
-        let refreshes = self.refreshes(destination) || (payload.is_edited() && self.signing.is_none());
-        let signer = destination.signer(endpoint).filter(|_| refreshes && verifier.has_sound_time(&request));
-        let Some(headers) = signer.and_then(|signer| signer.sign(&request, now)) else {
-            let is_outdated = verifier.signs_url() || verifier.is_stale(&request, now);
+        let refreshes = self.refreshes(destination) || (self.signing.is_none() && payload.is_edited());
+        let renewed = || {
+            let url = url_to_sign(url, destination, &payload.target);
+            let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
+            destination.signer(endpoint).filter(|_| verifier.has_sound_time(&request))?.sign(&request, now)
+        };
+        let Some(headers) = refreshes.then(renewed).flatten() else {
+            let is_outdated = verifier.signs_url() || self.is_stale(payload, endpoint, now);
             return if is_outdated { SignatureState::Outdated } else { SignatureState::Kept };
         };
         payload.headers = headers;

@@ -70,6 +70,16 @@ impl Workers {
             let (claim, size) = (claim.clone(), payload.body.len());
             return (Prepared::Send(sign(size, move || claim.outbound(payload, Time::now())).await), None);
         };
+        // Boxed, so that an attempt without a transform does not carry this future's state.
+        Box::pin(self.prepare_transformed(claim, script, payload)).await
+    }
+
+    async fn prepare_transformed(
+        &self,
+        claim: &Claim,
+        script: &str,
+        payload: Payload,
+    ) -> (Prepared, Option<SentRequest>) {
         let endpoint = &claim.recipient.endpoint.settings;
         let subject = Subject { id: claim.lease.delivery, event: &claim.event, payload, endpoint };
         let Run { result, logs } = self.run(Some(claim.lease.destination), script, subject).await;
