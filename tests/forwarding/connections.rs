@@ -1,6 +1,9 @@
 //! A destination's `host`, `timeoutMs`, `retryOn` and `titleCaseHeaders`, and apps that write HTTP badly.
 //! Certificates and proxies are checked against real servers, in `checks/connections`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::harness::*;
 
 #[test]
@@ -127,4 +130,35 @@ fn listen_sends_its_own_host_and_headers_and_only_the_types_it_asks_for() {
         [received.text(), received.header("host").unwrap(), received.header("x-dev").unwrap()],
         ["taken", "shop.test", "1"]
     );
+}
+
+#[test]
+fn a_connection_to_a_proxy_is_used_again_only_if_the_proxy_says_keep_alive() {
+    for (headers, is_used_again) in [
+        ("", false),
+        ("Connection: upgrade\r\n", false),
+        ("Connection: keep-alive\r\n", true),
+        ("Proxy-Connection: Keep-Alive\r\n", true),
+    ] {
+        let connections = Arc::new(AtomicUsize::new(0));
+        let counter = connections.clone();
+        let count = move |stream| {
+            counter.fetch_add(1, Ordering::SeqCst);
+            stream
+        };
+        let proxy = App::over(count, move |_| answer_with(200, headers, "ok"));
+        let rig = Rig::with(1, &[("FORWARD_PROXY", &proxy.url(""))]);
+        let endpoint = rig.endpoint(json!({ "forwardUrl": NOWHERE }));
+        for _ in 0..5 {
+            rig.finished(&rig.deliver(&endpoint, "x")).has(json!({ "status": "delivered", "attempts": 1 }));
+        }
+        assert_eq!(connections.load(Ordering::SeqCst) < 5, is_used_again, "{headers}");
+    }
+}
+
+#[test]
+fn a_client_command_says_that_the_connection_was_closed() {
+    let (rig, server) = (Rig::with(0, &[]), App::new(|_| None));
+    let command = rig.client(&format!("endpoints list --server {}", server.url("")));
+    assert!(command.failure().contains("the connection was closed without a response"));
 }

@@ -67,8 +67,16 @@ impl Client {
 
     /// Why a request got no response, in a few words.
     pub fn cause(error: &SendRequestError) -> String {
-        let SendRequestError::Connect(ConnectError::Io(io)) = error else { return error.to_string() };
-        io.get_ref().and_then(|inner| inner.downcast_ref()).map_or_else(|| io.to_string(), DialError::cause)
+        match error {
+            SendRequestError::Connect(ConnectError::Io(io)) => {
+                let dial_error = io.get_ref().and_then(|inner| inner.downcast_ref());
+                dial_error.map_or_else(|| io.to_string(), DialError::cause)
+            }
+            SendRequestError::Connect(ConnectError::Disconnected) => {
+                "the connection was closed without a response".into()
+            }
+            other => other.to_string(),
+        }
     }
 
     /// A request for `path_and_query` at the URL's host, with the URL's credentials.

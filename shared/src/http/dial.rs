@@ -55,12 +55,13 @@ impl Dialer {
                 stream
             }
         };
-        if transport != Transport::Tls {
-            return Ok(Wire::new(stream));
-        }
-        match self.connector.get_or_init(|| tls::connector(&self.tls)) {
-            Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await,
-            Err(invalid) => Err(DialError::Tls(io::Error::other(invalid.to_string()))),
+        match transport {
+            Transport::Plain => Ok(Wire::new(stream)),
+            Transport::ToProxy => Ok(Wire::to_proxy(stream)),
+            Transport::Tls => match self.connector.get_or_init(|| tls::connector(&self.tls)) {
+                Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await,
+                Err(invalid) => Err(DialError::Tls(io::Error::other(invalid.to_string()))),
+            },
         }
     }
 

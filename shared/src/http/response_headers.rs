@@ -13,6 +13,7 @@ pub struct ResponseHeaders {
     pub status: u16,
     pub is_old_version: bool,
     pub ends_with_connection: bool,
+    pub says_keep_alive: bool,
 }
 
 /// The length of the status line and the headers, including the blank line. `None` until that line has arrived.
@@ -52,11 +53,14 @@ impl ResponseHeaders {
         };
         let status = response.code?;
         let ends_with_connection = framing.is_empty() && !matches!(status, 204 | 304);
+        let says_keep_alive = (named("connection").chain(named("proxy-connection")))
+            .any(|header| header.value.eq_ignore_ascii_case(b"keep-alive"));
         (is_clear && named("host").count() < 2).then_some(Self {
             length,
             status,
             is_old_version,
             ends_with_connection,
+            says_keep_alive,
         })
     }
 }

@@ -30,6 +30,9 @@ pub struct Wire {
     cut_short: bool,
     /// Under TLS 1.3, an app refuses a client certificate only after the handshake, by closing the connection.
     awaits_admission: bool,
+    /// Some proxies, such as Tinyproxy, close the connection after each response without saying so. A request sent on
+    /// it in that moment fails. So a connection to a proxy is used again only if the proxy says `keep-alive`.
+    is_to_proxy: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,8 +46,19 @@ enum State {
 
 impl Wire {
     pub fn new(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
-        let stream = Box::new(stream);
-        Self { stream, buffer: Vec::new(), state: State::Relaying, cut_short: false, awaits_admission: false }
+        Self {
+            stream: Box::new(stream),
+            buffer: Vec::new(),
+            state: State::Relaying,
+            cut_short: false,
+            awaits_admission: false,
+            is_to_proxy: false,
+        }
+    }
+
+    /// For a connection on which a proxy reads the requests.
+    pub fn to_proxy(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
+        Self { is_to_proxy: true, ..Self::new(stream) }
     }
 
     /// For a TLS connection on which the app asked for a client certificate.
@@ -98,7 +112,8 @@ impl Wire {
         if head.ends_with_connection && self.buffer.starts_with(b"HTTP/") {
             self.buffer[MINOR_VERSION_AT] = b'0';
         }
-        if head.ends_with_connection || head.is_old_version || self.cut_short {
+        let proxy_may_close = self.is_to_proxy && !head.says_keep_alive;
+        if head.ends_with_connection || head.is_old_version || self.cut_short || proxy_may_close {
             let blank_line = if self.buffer[..head.length].ends_with(b"\r\n") { 2 } else { 1 };
             let end = head.length - blank_line;
             self.buffer.splice(end..end, *b"connection: close\r\n");
