@@ -1,6 +1,6 @@
 //! Statements are planned once, often while the tables are still empty. No plan may read more as they fill.
 
-use super::super::connection::PATIENCE;
+use super::super::connection::{Connection, PATIENCE};
 use super::super::{Postgres, Sql};
 use crate::store::backend::Rows;
 use crate::store::tests::fixture::*;
@@ -35,6 +35,22 @@ fn usual_work(txn: &mut Txn<'_>, arrival: &Arrival) -> Result<()> {
     txn.delete_delivery(id).map(drop)
 }
 
+/// Dead rows are counted as read while another test's transaction could still see them.
+fn wait_for_open_transactions(connection: &Connection) {
+    // Unlike `pg_stat_activity`, this lists a connection that is logging in, which holds a snapshot on PostgreSQL 14.
+    let open = || {
+        let sql = "SELECT virtualxid FROM pg_locks WHERE locktype = 'virtualxid' AND pid <> pg_backend_pid()";
+        connection.run(PATIENCE, sql).unwrap()
+    };
+    // Twice, since a snapshot reaches back to the oldest transaction that was open when it was taken.
+    for _ in 0..2 {
+        let earlier = open();
+        while open().iter().any(|id| earlier.contains(id)) {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
@@ -43,15 +59,7 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
     let database = Postgres::open(&store.schema.as_ref().unwrap().url).unwrap();
     let connection = database.server.connect("").unwrap();
     let rows_read = |store: &Fixture| -> usize {
-        // While another test's older transaction is open, dead rows cannot be skipped, and would be counted.
-        let now = connection.run(PATIENCE, "SELECT pg_current_xact_id()").unwrap().remove(0);
-        let older = format!(
-            "SELECT count(*) FROM pg_stat_activity WHERE pid <> pg_backend_pid()
-             AND least(backend_xid::text::bigint, backend_xmin::text::bigint) < {now}"
-        );
-        while connection.run(PATIENCE, &older).unwrap()[0] != "0" {
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
+        wait_for_open_transactions(&connection);
         let sql = Sql::begin_write(&database, &connection, Time::now()).unwrap();
         let read = || {
             sql.count_rows("hookshelf_format").unwrap();
