@@ -10,8 +10,8 @@ use hookshelf_shared::Stop;
 use hookshelf_shared::model::{DeliveryId, Status, Time};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{
-    Claim, Database, DatabaseKind, Durability, Lease, Outcome, Result, Settled, Slots, StoreError, Wakeups,
-    Writer,
+    Claim, Database, DatabaseKind, Durability, Lease, Outcome, Result, RunSize, Settled, Slots, StoreError,
+    Wakeups, Writer,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -214,17 +214,22 @@ impl<'s> Claimer<'s> {
         Ok(())
     }
 
+    /// Long runs are for where a claim takes round trips, and where attempts end one by one behind a script, so that
+    /// each would otherwise take a commit of its own.
+    fn plan_runs(&mut self) {
+        self.slots.plan_runs(self.ended.iter().map(|(claim, end)| {
+            let is_long = self.is_remote || claim.settings().transform.is_some();
+            let size = if is_long { RunSize::Long } else { RunSize::Short };
+            (claim.lease.destination, &end.outcome, end.duration, size)
+        }));
+    }
+
     fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
+        self.plan_runs();
         let ended: Vec<(Lease, &Outcome)> =
             self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
         let attached: Vec<_> =
             self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
-        // Runs help where a claim is slow, and where attempts end one by one behind a script, so that each would
-        // otherwise take a commit of its own.
-        let in_runs =
-            self.ended.iter().filter(|(claim, _)| self.is_remote || claim.settings().transform.is_some());
-        self.slots
-            .plan_runs(in_runs.map(|(claim, end)| (claim.lease.destination, &end.outcome, end.duration)));
         let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
         let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
         if let Err(StoreError::Unreachable(_)) = result {

@@ -22,10 +22,24 @@ const USUAL_BYTES: i64 = 64 << 20;
 const MOST_BYTES: i64 = 192 << 20;
 pub(crate) const SMALL_BODY: i64 = 64 << 10;
 
-/// A run is several forwards that are claimed together and sent one after another in one slot. It holds as many as
-/// the app can accept in this time, at the pace of its latest attempt.
-const RUN_TIME: Duration = Duration::from_millis(25);
-const LONGEST_RUN: usize = 48;
+/// A run is several forwards that are claimed together and sent one after another in one slot. A longer run saves more
+/// commits, and a crash repeats more of its forwards.
+#[derive(Clone, Copy, Debug)]
+pub enum RunSize {
+    Short,
+    Long,
+}
+
+impl RunSize {
+    /// As many forwards as the app can accept in the run's time, at the pace of its latest attempt.
+    fn length(self, latest_attempt: Duration) -> usize {
+        let (time, most) = match self {
+            Self::Short => (Duration::from_millis(5), 4),
+            Self::Long => (Duration::from_millis(25), 48),
+        };
+        (time.div_duration_f64(latest_attempt) as usize).clamp(1, most)
+    }
+}
 
 /// What one forwarder has in flight.
 #[derive(Clone, Debug)]
@@ -126,18 +140,19 @@ impl Slots {
     }
 
     /// Sets the length of each destination's runs for the next claim, from how long its latest attempt took.
-    /// When a claim takes several round trips, a fast app's slots would otherwise be empty most of the time. With a
-    /// fixed number of slots there are no runs, so that number also bounds the leases.
-    pub fn plan_runs<'o>(&mut self, ended: impl Iterator<Item = (DestinationId, &'o Outcome, Duration)>) {
+    /// A fast app's slots would otherwise be empty most of the time, waiting for a commit. With a fixed number of slots
+    /// there are no runs, so that number also bounds the leases.
+    pub fn plan_runs<'o>(
+        &mut self,
+        ended: impl Iterator<Item = (DestinationId, &'o Outcome, Duration, RunSize)>,
+    ) {
         self.run_lengths.clear();
-        for (destination, outcome, duration) in ended.filter(|_| self.attempts.limits_origins) {
+        for (destination, outcome, duration, size) in ended.filter(|_| self.attempts.limits_origins) {
             let length = match outcome {
-                Outcome::Attempted(report) if report.verdict == Verdict::Delivered => {
-                    RUN_TIME.div_duration_f64(duration) as usize
-                }
+                Outcome::Attempted(report) if report.verdict == Verdict::Delivered => size.length(duration),
                 _ => 1,
             };
-            self.run_lengths.insert(destination, length.clamp(1, LONGEST_RUN));
+            self.run_lengths.insert(destination, length);
         }
     }
 

@@ -47,7 +47,7 @@ pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
 pub use crate::outbound::Claim;
 pub use crate::rules::search::Search;
 pub use crate::rules::select::{Filter, Selection};
-pub use crate::rules::slots::Slots;
+pub use crate::rules::slots::{RunSize, Slots};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

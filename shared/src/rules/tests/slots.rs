@@ -52,7 +52,7 @@ fn a_shared_body_counts_once_and_a_large_one_must_leave_room() {
 
 #[test]
 fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
-    let length = |mut slots: Slots, verdict, ms, edit: fn(&mut DestinationSettings)| {
+    let length = |mut slots: Slots, size, verdict, ms, edit: fn(&mut DestinationSettings)| {
         let (duration, response_headers) = (Duration::from_millis(ms), Default::default());
         let report = Report {
             verdict,
@@ -62,12 +62,20 @@ fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
             response_headers,
             response_body: None,
         };
-        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report), duration)].into_iter());
+        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report), duration, size)].into_iter());
         slots.run_length(&destination(DestinationId(1), edit))
     };
-    assert_eq!([0, 5, 30].map(|ms| length(Slots::automatic(), Verdict::Delivered, ms, |_| {})), [48, 5, 1]);
-    assert_eq!(length(Slots::automatic(), Verdict::Failed, 1, |_| {}), 1);
-    assert_eq!(length(Slots::new(10), Verdict::Delivered, 1, |_| {}), 1);
-    assert_eq!(length(Slots::automatic(), Verdict::Delivered, 1, |it| it.ordered = true), 1);
-    assert_eq!(length(Slots::automatic(), Verdict::Delivered, 1, |it| it.max_per_second = Some(5.0)), 1);
+    let lengths =
+        |size| [0, 2, 5, 30].map(|ms| length(Slots::automatic(), size, Verdict::Delivered, ms, |_| {}));
+    assert_eq!(lengths(RunSize::Short), [4, 2, 1, 1]);
+    assert_eq!(lengths(RunSize::Long), [48, 12, 5, 1]);
+    for size in [RunSize::Short, RunSize::Long] {
+        assert_eq!(length(Slots::automatic(), size, Verdict::Failed, 1, |_| {}), 1);
+        assert_eq!(length(Slots::new(10), size, Verdict::Delivered, 1, |_| {}), 1);
+        assert_eq!(length(Slots::automatic(), size, Verdict::Delivered, 1, |it| it.ordered = true), 1);
+        assert_eq!(
+            length(Slots::automatic(), size, Verdict::Delivered, 1, |it| it.max_per_second = Some(5.0)),
+            1
+        );
+    }
 }
