@@ -52,3 +52,13 @@ pub fn twilio(rest: &str, signed_url: &str) -> Message {
         .with("X-Twilio-Signature", BASE64.encode(&signature))
         .body("Body=hi+there")
 }
+
+/// Whether an app that checks as Stripe's library does would accept it now.
+pub fn passes_stripe(request: &Message) -> bool {
+    let header = request.header("stripe-signature").unwrap_or_default();
+    let Some((time, signature)) = header.strip_prefix("t=").and_then(|rest| rest.split_once(",v1=")) else {
+        return false;
+    };
+    Time::now().seconds() - time.parse::<i64>().unwrap() <= 300
+        && signature == hex_hmac(SECRET, &[time.as_bytes(), b".", &request.body])
+}

@@ -1,7 +1,6 @@
-//! What a release stored and offered keeps working. `record.py` made the files in each format's
-//! folder, with the binary of that release.
+//! What a release stored and offered keeps working. `record.py` made these files with the releases' own binaries: a
+//! folder for each format, and the surface of the latest release.
 
-mod crates;
 mod database;
 mod surface;
 
@@ -9,10 +8,10 @@ use std::path::PathBuf;
 
 use crate::harness::Value;
 
-fn format_1(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/released/format-1", name].iter().collect()
+fn file(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/released", name].iter().collect()
 }
 
 fn recorded(name: &str) -> Value {
-    serde_json::from_slice(&std::fs::read(format_1(name)).unwrap()).unwrap()
+    serde_json::from_slice(&std::fs::read(file(name)).unwrap()).unwrap()
 }

@@ -1,8 +1,11 @@
 """Records what a release stores and offers, for the tests that hold later releases to it.
 
-Usage: python tests/released/record.py BINARY FOLDER
+Usage: python tests/released/record.py CHECKOUT BINARY sqlite-N postgresql-N
+
+CHECKOUT holds the release's manual. It needs root and PostgreSQL's programs.
 """
 
+import hmac
 import json
 import re
 import shutil
@@ -11,14 +14,18 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "checks"))
-from harness import App, Client, Request, Server, github, until
+from harness import App, Client, Request, Server, free_port, github, until
+from postgres_server import Postgres
 
 SECRET = "whsec_made-up-for-tests"
 TOKEN = "made-up-admin-token-for-tests"
+KEY = "made-up-encryption-key-for-these-tests"
+HERE = Path(__file__).parent
 SETTINGS = {
     "ADMIN_TOKEN": TOKEN,
     "PUBLIC_URL": "https://hooks.example.com",
@@ -81,6 +88,25 @@ def fill_finished(server: Client, app: App) -> None:
     until(lambda: server.get("/api/status")["pending"] == 0)
 
 
+def fill_options(server: Client, app: App) -> dict[str, str]:
+    """A transform, a response for a sender, tokens and an erasure. Gives the credentials that the tests try."""
+    options = server.endpoint(name="options", expectEverySeconds=31_000_000, allowedAddresses=["127.0.0.0/8"])
+    script = "function handler(webhook) { webhook.payload.seen = true; console.log('ran'); return webhook; }"
+    fields = {"name": "app", "url": f"{app.url}/200", "transform": script, "timeoutMs": 1500, "retryOn": [404]}
+    server.call("POST", f"/api/endpoints/{options}/destinations", fields)
+    server.call("PATCH", f"/api/endpoints/{options}", {"respondFrom": {"destination": "app"}})
+    server.finished(server.deliver(options, b'{"n":1}'))
+    server.finished(server.deliver(options, b'{"email":"erased@example.com"}'))
+    server.call("POST", "/api/erase", {"search": "erased@example.com"})
+
+    with server.open("/api/session", "POST") as response:
+        cookie = response.headers["Set-Cookie"].partition(";")[0]
+    server.deliver(server.endpoint(name="cookie"), b"from a browser", {"Cookie": f"theme=dark; {cookie}"})
+    wise = json.loads((HERE.parents[1] / "shared/vectors/wise.json").read_text())
+    server.endpoint(name="wise", provider="wise", secret=wise[0]["secret"])
+    return {"cookie": cookie, "viewer": server.call("POST", "/api/tokens", {"name": "support", "role": "viewer"})["token"]}
+
+
 def fill_waiting(server: Client, app: App) -> None:
     """Forwards that are paused, pulled, held, waiting for a retry, and in an attempt."""
     paused = server.endpoint(name="paused")
@@ -88,6 +114,12 @@ def fill_waiting(server: Client, app: App) -> None:
         server.call("POST", f"/api/endpoints/{paused}/destinations", {**fields, "paused": True})
     for number in range(2):
         server.deliver(paused, b"paused %d" % number)
+
+    stripe = server.endpoint(name="stripe", provider="stripe", secret=SECRET)
+    server.call("POST", f"/api/endpoints/{stripe}/destinations", {"name": "app", "url": f"{app.url}/200", "paused": True})
+    now, event = int(time.time()), '{"id":"evt_1","type":"invoice.paid"}'
+    signature = hmac.digest(SECRET.encode(), f"{now}.{event}".encode(), "sha256").hex()
+    server.deliver(stripe, event.encode(), {"Stripe-Signature": f"t={now},v1={signature}"})
 
     def attempted(endpoint: str, body: bytes, times: int) -> None:
         delivery = server.deliver(endpoint, body)
@@ -102,6 +134,7 @@ def fill_waiting(server: Client, app: App) -> None:
 def responses(server: Client) -> dict[str, Any]:
     paths = ["/api/endpoints", "/api/deliveries?limit=500", "/api/deliveries?q=%C3%A9%C3%A9", "/api/deliveries?eventId=kept"]
     paths += [f"/api/deliveries?{query}" for query in ["unresolved=true", "refused=true", "status=dead", "eventType=push"]]
+    paths += ["/api/failures", "/api/tokens"]
     paths += [f"/api/deliveries/{delivery['id']}" for delivery in server.get(paths[1])["deliveries"]]
     return {path: server.get(path) for path in paths}
 
@@ -116,31 +149,69 @@ def flags(binary: Path, command: list[str]) -> dict[str, list[str]]:
     return found
 
 
-def record(binary: Path, folder: Path, scratch: Path, app: App) -> None:
-    server = Server(scratch, binary, **SETTINGS).start(forwarders=0)
-    forwarder = subprocess.Popen([binary, "forwarder"], cwd=scratch, env=server.env)
-    try:
-        server.call("POST", "/api/session", {"token": TOKEN})
-        server.get("/readyz")
-        fill_finished(server, app)
-        fill_waiting(server, app)
-        forwarder.send_signal(signal.SIGKILL)
-        forwarder.wait()
-        with server.open("/metrics") as response:
-            metrics = re.findall(r"^# TYPE (.+)$", response.read().decode(), re.M)
-        surface = {"flags": flags(binary, []), "metrics": metrics, "openapi": server.get("/api/openapi.json")}
-        for name, content in [("responses", responses(server)), ("surface", surface)]:
-            lines = [f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in content.items()]
-            (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    finally:
-        forwarder.kill()
-        server.stop()
-    shutil.copy(scratch / "data/hookshelf.sqlite", folder / "database")
+def without_prose(part: Any) -> Any:
+    if isinstance(part, dict):
+        is_prose = lambda name, value: name in ["description", "summary", "operationId", "tags", "example"] and not isinstance(value, dict)
+        return {name: without_prose(value) for name, value in part.items() if not is_prose(name, value)}
+    return [without_prose(item) for item in part] if isinstance(part, list) else part
+
+
+def surface(checkout: Path, server: Server) -> dict[str, Any]:
+    """The OpenAPI document, and the commands, flags, settings and metrics that the manual names."""
+    pages = [checkout / "README.md", *checkout.glob("docs/**/*.md"), checkout / "deploy/prometheus/alerts.yml"]
+    words = set(re.findall(r"[\w-]+", "".join(page.read_text() for page in pages)))
+    with server.open("/metrics") as response:
+        metrics = re.findall(r"^# TYPE (.+)$", response.read().decode(), re.M)
+    document = without_prose(server.get("/api/openapi.json"))
+    return {
+        "flags": {command: [flag for flag in own if flag in words] for command, own in flags(server.binary, []).items()},
+        "settings": sorted(set(re.findall(r"HOOKSHELF_(\w+)", (checkout / "docs/settings.md").read_text()))),
+        "metrics": [metric for metric in metrics if metric.split()[0] in words],
+        "paths": document["paths"],
+        "components": document["components"],
+    }
+
+
+def save(path: Path, content: dict[str, Any]) -> None:
+    lines = [f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in content.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def record(checkout: Path, binary: Path, folder: Path, app: App, **settings: str) -> None:
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        server = Server(Path(scratch), binary, **SETTINGS, **settings).start(forwarders=0)
+        forwarder = subprocess.Popen([binary, "forwarder"], cwd=scratch, env=server.env)
+        try:
+            server.get("/readyz")
+            fill_finished(server, app)
+            save(folder / "credentials.json", fill_options(server, app))
+            fill_waiting(server, app)
+            forwarder.send_signal(signal.SIGKILL)
+            forwarder.wait()
+            save(folder / "responses.json", responses(server))
+            save(HERE / "surface.json", surface(checkout, server))
+        finally:
+            forwarder.kill()
+            server.stop()
+        if "DATABASE_URL" not in settings:
+            shutil.copy(Path(scratch) / "data/hookshelf.sqlite", folder / "database")
+
+
+def dump(postgres: Postgres) -> str:
+    """SQL that loads into whichever schema is first on the search path."""
+    text = postgres.run("pg_dump", "--inserts", "--rows-per-insert=100", "--no-owner", postgres.url())
+    lines = [line for line in text.splitlines() if line and not re.match(r"--|\\|SET |SELECT pg_catalog.set_config", line)]
+    return "\n".join(lines).replace("public.", "") + "\n"
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, App() as app:
+    checkout, binary = (Path(path).resolve() for path in sys.argv[1:3])
+    on_sqlite, on_postgres = sys.argv[3:]
+    with App() as app, Postgres("127.0.0.1", free_port()).create() as postgres:
         app.answer = respond
         threading.Thread(target=app.serve_forever, daemon=True).start()
-        Path(sys.argv[2]).mkdir(exist_ok=True)
-        record(Path(sys.argv[1]).resolve(), Path(sys.argv[2]), Path(scratch), app)
+        record(checkout, binary, HERE / on_sqlite, app)
+        record(checkout, binary, HERE / f"{on_sqlite}-encrypted", app, ENCRYPTION_KEY=KEY)
+        record(checkout, binary, HERE / on_postgres, app, DATABASE_URL=postgres.url())
+        (HERE / on_postgres / "database").write_text(dump(postgres))

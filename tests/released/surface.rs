@@ -1,67 +1,42 @@
-//! The released routes, fields, flags, settings and metrics are all still there.
+//! The routes, fields, commands, flags, settings and metrics that the released manual shows are all still there.
 
 use super::recorded;
 use crate::harness::*;
 
-const SETTINGS: [(&str, &str); 24] = [
-    ("HOST", "127.0.0.1"),
-    ("PORT", "0"),
-    ("INGEST_HOST", "127.0.0.1"),
-    ("INGEST_PORT", "0"),
-    ("PUBLIC_URL", "https://hooks.example.com"),
-    ("DB_PATH", "elsewhere.sqlite"),
-    ("ADMIN_TOKEN", "made-up-admin-token-for-tests"),
-    ("ADMIN_TOKEN_FILE", ""),
-    ("ALLOWED_HOSTS", "*"),
-    ("FORWARD_DENY", "private"),
-    ("FORWARD_ALLOW", "loopback"),
-    ("MAX_BODY_BYTES", "67108864"),
-    ("MAX_UNVERIFIED_BYTES", "0"),
-    ("RETENTION_SECONDS", "60"),
-    ("DEDUPE_TTL_SECONDS", "60"),
-    ("FORWARD_TIMEOUT_MS", "1"),
-    ("LEASE_MS", "86400000"),
-    ("BATCH_SIZE", "10000"),
-    ("POLL_INTERVAL_MS", "1"),
-    ("MAX_EVENT_STREAMS", "0"),
-    ("LOG_LEVEL", "info"),
-    ("LOG_FORMAT", "json"),
-    ("PUBLIC_DIR", concat!(env!("CARGO_MANIFEST_DIR"), "/public")),
-    ("URL", "http://127.0.0.1:3000"),
-];
+/// The released OpenAPI document and the present one.
+struct Documents(Value, Value);
 
-/// Whether all that the released part of the OpenAPI document says is still said, apart from its prose.
-fn is_kept(released: &Value, present: &Value) -> bool {
-    match (released, present) {
-        (Value::Object(fields), _) => fields.iter().all(|(name, value)| {
-            (["description", "summary"].contains(&name.as_str()) && value.is_string())
-                || is_kept(value, &present[name])
-        }),
-        (Value::Array(items), Value::Array(now)) => {
-            items.iter().all(|item| now.iter().any(|candidate| is_kept(item, candidate)))
+fn resolved<'d>(document: &'d Value, part: &'d Value) -> &'d Value {
+    part["$ref"].as_str().map_or(part, |target| document.pointer(&target[1..]).unwrap())
+}
+
+impl Documents {
+    /// Whether all that a released part says is still said, and a request needs nothing more. Schemas may be renamed.
+    fn keeps(&self, released: &Value, present: &Value, is_request: bool) -> bool {
+        let (released, present) = (resolved(&self.0, released), resolved(&self.1, present));
+        match (released, present) {
+            (Value::Object(_), _) if is_request && released["required"] != present["required"] => false,
+            (Value::Object(fields), _) => fields.iter().all(|(name, value)| match (name.as_str(), &present[name]) {
+                ("pattern", Value::String(wider)) => wider.contains(value.text().trim_start_matches('^')),
+                (_, present) => self.keeps(value, present, is_request || name == "requestBody"),
+            }),
+            (Value::Array(items), Value::Array(now)) => {
+                items.iter().all(|item| now.iter().any(|candidate| self.keeps(item, candidate, is_request)))
+            }
+            _ => released == present,
         }
-        _ => released == present,
     }
 }
 
 #[test]
 fn routes_fields_and_metrics() {
-    let (rig, mut surface) = (Rig::with(0, &[]), recorded("surface.json"));
-    // A scheme in the released form still has its header. Only that of a later provider or option can lack one.
-    let scheme = surface.pointer_mut("/openapi/components/schemas/CustomScheme").unwrap();
-    assert_eq!(scheme.as_object_mut().unwrap().remove("required"), Some(json!(["header"])));
-    let document = rig.get("/api/openapi.json").expect(200);
-    for part in ["/paths", "/components/schemas"] {
-        for (name, released) in surface["openapi"].pointer(part).unwrap().as_object().unwrap() {
-            let present = &document.pointer(part).unwrap()[name];
-            assert!(is_kept(released, present), "{name} was {released}, and is {present}");
-            if name.ends_with("Fields") || name == "PullReport" {
-                assert_eq!(released["required"], present["required"], "a request to {name} needs more");
-            }
-        }
+    let rig = Rig::with(0, &[]);
+    let documents = Documents(recorded("surface.json"), rig.get("/api/openapi.json").expect(200));
+    for (path, released) in documents.0["paths"].as_object().unwrap() {
+        assert!(documents.keeps(released, &documents.1["paths"][path], false), "{path}");
     }
     let metrics = rig.get("/metrics").text();
-    for metric in surface["metrics"].list() {
+    for metric in documents.0["metrics"].list() {
         assert!(metrics.contains(&format!("# TYPE {}\n", metric.text())), "{metric}");
     }
 }
@@ -81,9 +56,14 @@ fn commands_and_flags() {
 
 #[test]
 fn settings() {
-    let mut rig = Rig::start(Scratch::on_sqlite(&SETTINGS), 0);
+    let surface = recorded("surface.json");
+    // An empty value counts as unset, and an unknown name gets a warning all the same.
+    let names = surface["settings"].list().iter().map(|name| (name.text(), ""));
+    let settings: Vec<_> = names.chain([("PORT", "0"), ("MADE_UP", "")]).collect();
+    let mut rig = Rig::start(Scratch::on_sqlite(&settings), 0);
     rig.receiver.signal(Signal::TERM);
     assert!(rig.receiver.exit().success());
-    assert!(!rig.receiver.log().contains("not a setting"), "{}", rig.receiver.log());
-    assert!(rig.scratch.path("elsewhere.sqlite").exists());
+    let log = rig.receiver.log();
+    let unknown: Vec<&str> = log.lines().filter(|line| line.contains("not a setting")).collect();
+    assert!(unknown.len() == 1 && unknown[0].contains("MADE_UP"), "{log}");
 }
