@@ -14,6 +14,8 @@ x-role: &role
   # Each is passed on if the shell or a .env file sets it.
   environment:
     - HOOKSHELF_ADMIN_TOKEN
+    # Without a token, whoever reaches the port is admin. That is why it is published on 127.0.0.1 only.
+    - HOOKSHELF_NO_AUTH=true
     - HOOKSHELF_ALERT_URL
     - HOOKSHELF_ALLOWED_HOSTS
     - HOOKSHELF_BATCH_SIZE

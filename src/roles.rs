@@ -1,10 +1,9 @@
 //! What surrounds the two daemons: the database, signals and the lines that say they are ready.
 
-use std::io;
 use std::net::{IpAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::{io, thread};
 
 use anyhow::{Context, bail};
 use hookshelf_receiver::Listening;
@@ -32,23 +31,13 @@ pub fn receiver(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     let process = Process::start(role)?;
     let (location, _removed_on_drop) = database_location(settings)?;
     let database = open(&location, settings, &process.stop)?;
-    hookshelf_receiver::run_on(
+    hookshelf_receiver::run(
         sockets,
         settings,
         &database,
         &PUBLIC,
         &process.stop,
         |Listening { main, ingest }| {
-            if settings.admin_token.is_none()
-                && main.host != "localhost"
-                && !main.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-            {
-                log::warn!(
-                    "listening beyond loopback: whoever reaches port {} can read and change everything; \
-                 set HOOKSHELF_ADMIN_TOKEN",
-                    main.port
-                );
-            }
             if let Some(ingest) = ingest {
                 announce(&format!("{INGEST_ONLY}{ingest}"));
             }

@@ -42,12 +42,10 @@ def from_packages(folder):
 @pytest.mark.parametrize("source", [from_checkout, from_git, from_packages])
 def test_an_install_relays_and_serves_the_dashboard(source, tmp_path, app):
     cargo("install", "--debug", "--root", tmp_path / "root", *source(tmp_path), cwd=tmp_path)
-    assert (b"ENABLE_DBPAGE_VTAB\0" in (tmp_path / "root/bin/hookshelf").read_bytes()) or source is not from_checkout
     (tmp_path / "run").mkdir()
     with Server(tmp_path / "run", tmp_path / "root/bin/hookshelf") as server:
         assert server.finished(server.deliver(server.endpoint(forwardUrl=app.url), b"\xff"))["status"] == "delivered"
         assert app.seen[0].body == b"\xff"
-        # Only an install from a checkout reads .cargo/config.toml. The others' SQLite wipes the file in another way.
         server.finished(server.deliver(server.endpoint(), b"to be erased"))
         assert server.call("POST", "/api/erase", {"search": "erased"})["erased"] == 1
         for file in ["index.html", "views/list/list.js"]:

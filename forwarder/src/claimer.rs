@@ -15,7 +15,7 @@ use hookshelf_shared::store::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::messages::{AttemptEnd, ClaimerEvent, SendJob, SharedPayload};
+use crate::messages::{AttemptEnd, ClaimerEvent, ScriptWait, SendJob, SharedPayload};
 use crate::presence::Presence;
 use crate::send_thread::LARGEST_SMALL_BODY;
 
@@ -27,6 +27,9 @@ const BUSY_GAP: Duration = Duration::from_millis(1);
 const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 /// An attempt that is not settled is made again, so a stop waits this long for the database.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
+
+/// The most that one transaction settles, so that it ends within its timeout on a slow link.
+const SETTLED_BYTES: usize = 4 << 20;
 
 pub struct SendQueues {
     pub small: UnboundedSender<Vec<SendJob>>,
@@ -48,6 +51,9 @@ pub struct Claimer<'s> {
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
     ended: Vec<(Claim, AttemptEnd)>,
+    /// How many of them one transaction takes. It is halved after a failure, which may be one attempt's alone.
+    most_settled: usize,
+    news: Sender<ClaimerEvent>,
     due_at: Option<Time>,
     /// When `due_at` was read. `None` if something has happened since.
     looked_at: Option<Instant>,
@@ -63,7 +69,8 @@ impl<'s> Claimer<'s> {
         queues: SendQueues,
         news: Sender<ClaimerEvent>,
     ) -> Result<Self> {
-        let wake = move |result| drop(news.send(ClaimerEvent::Committed(result)));
+        let waker = news.clone();
+        let wake = move |result| drop(waker.send(ClaimerEvent::Committed(result)));
         let is_busy = Arc::new(AtomicBool::new(false));
         let is_wanted = {
             let is_busy = is_busy.clone();
@@ -76,10 +83,12 @@ impl<'s> Claimer<'s> {
             writer: Writer::open(database, Durability::Unsynced)?,
             wakeups: Wakeups::start(database, Duration::ZERO, is_wanted, wake)?,
             is_busy,
-            slots: settings.fixed_slots().map_or_else(Slots::automatic, Slots::new),
+            slots: settings.batch_size.map_or_else(Slots::automatic, Slots::new),
             is_remote: database.kind() != DatabaseKind::Sqlite,
             payloads: HashMap::new(),
             ended: Vec::new(),
+            most_settled: usize::MAX,
+            news,
             due_at: None,
             looked_at: None,
             clock_checked_at: None,
@@ -120,7 +129,7 @@ impl<'s> Claimer<'s> {
                     if last_error.take().is_some() {
                         log::info!("the database can be written again");
                     }
-                    self.idle_time(is_stopping)
+                    if self.ended.is_empty() { self.idle_time(is_stopping) } else { Duration::ZERO }
                 }
             };
             let first = self.next_event(news, wait);
@@ -160,9 +169,11 @@ impl<'s> Claimer<'s> {
                     } else {
                         self.slots.release_body(&claim);
                     }
-                    self.ended.extend(outcome.map(|outcome| (claim, outcome)));
+                    self.ended.push((claim, outcome));
                 }
             }
+            ClaimerEvent::ScriptHasRun(destination) => self.slots.script_has_run(destination),
+            ClaimerEvent::Read(id, reply) => drop(reply.send(self.writer.read(|reader| reader.payload(id)))),
             ClaimerEvent::Committed(Err(error @ (StoreError::Newer { .. } | StoreError::Replaced))) => {
                 self.lasting_error = Some(error);
             }
@@ -224,21 +235,46 @@ impl<'s> Claimer<'s> {
         }));
     }
 
-    fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
-        self.plan_runs();
-        let ended: Vec<(Lease, &Outcome)> =
-            self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
-        let attached: Vec<_> =
-            self.ended.iter().map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
-        let (slots, asked_at) = ((!is_stopping).then_some(&self.slots), Time::now());
-        let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
-        if let Err(StoreError::Unreachable(_)) = result {
+    /// How many of the ended attempts to settle next.
+    fn batch_length(&self) -> usize {
+        let mut bytes = 0;
+        let fits = |(_, end): &&(Claim, AttemptEnd)| {
+            let has_room = bytes < SETTLED_BYTES;
+            bytes += end.bytes();
+            has_room
+        };
+        self.ended.iter().take(self.most_settled).take_while(fits).count()
+    }
+
+    /// Makes the next batch smaller, and puts this one last.
+    fn divide_batch(&mut self, length: usize, error: &StoreError) {
+        let mut batch: Vec<_> = self.ended.drain(..length).collect();
+        if let StoreError::Unreachable(_) = error {
             // The transaction may have committed, so never give back an unstarted attempt twice. The next claim reuses
             // its attempt number, and a repeat could cancel another forwarder's lease.
-            self.ended.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
+            batch.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
         }
-        let (settled, claims) = result?;
-        for ((claim, ending), settled) in self.ended.drain(..).zip(settled) {
+        for (_, ending) in batch.iter_mut().filter(|(claim, _)| length == 1 && claim.until < Time::now()) {
+            // It has failed on its own until its lease ended. Its result matters more than what is attached.
+            ending.attachments = Default::default();
+        }
+        self.ended.extend(batch);
+        self.most_settled = length.div_ceil(2).max(1);
+    }
+
+    fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
+        self.plan_runs();
+        let (length, asked_at) = (self.batch_length(), Time::now());
+        let batch = self.ended[..length].iter();
+        let ended: Vec<(Lease, &Outcome)> =
+            batch.clone().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
+        let attached: Vec<_> = batch.map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
+        // Nothing is claimed while results wait, since their memory counts against no limit.
+        let slots = (!is_stopping && length == self.ended.len()).then_some(&self.slots);
+        let result = self.writer.settle_and_claim(&ended, &attached, slots, self.settings.lease);
+        let (settled, claims) = result.inspect_err(|error| self.divide_batch(length, error))?;
+        self.most_settled = self.most_settled.saturating_mul(2);
+        for ((claim, ending), settled) in self.ended.drain(..length).zip(settled) {
             log_settled(&claim, &ending.outcome, settled);
         }
         let claims = claims?;
@@ -251,9 +287,9 @@ impl<'s> Claimer<'s> {
     }
 
     /// Hands the claims to the send threads. Small bodies are read here, after the commit, so that other writers do not
-    /// wait for them. If that read fails, the claims are retried when their leases end.
+    /// wait for them. If that read fails, the send thread tries again.
     fn start(&mut self, claims: Vec<Claim>) -> Result<()> {
-        let Self { writer, slots, payloads, queues, settings, .. } = self;
+        let Self { writer, slots, payloads, queues, settings, news, .. } = self;
         if payloads.len() > 2 * slots.used() {
             payloads.retain(|_, payload| payload.strong_count() > 0);
         }
@@ -267,24 +303,30 @@ impl<'s> Claimer<'s> {
             *known = Arc::downgrade(&payload);
             let lease_end =
                 Instant::now() + claim.until.since(Time::now()).min(claim.settings().lease(settings.lease));
-            jobs.push(SendJob { claim, payload, lease_end });
+            jobs.push(SendJob { claim, payload, lease_end, script_wait: None });
         }
-        self.due_at = writer.read(|reader| {
-            let read =
-                reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
-            unread.iter().zip(read).for_each(|(place, payload)| jobs[*place].payload.put(payload));
+        let hand_over = |slots: &mut Slots, jobs: Vec<SendJob>| {
             let mut runs: BTreeMap<usize, Vec<SendJob>> = BTreeMap::new();
             jobs.into_iter().for_each(|job| runs.entry(job.claim.run).or_default().push(job));
-            for run in runs.into_values() {
-                slots.take(&run[0].claim);
+            for mut run in runs.into_values() {
+                run[0].script_wait = slots
+                    .take(&run[0].claim)
+                    .then(|| ScriptWait(run[0].claim.lease.destination, news.clone()));
                 run[1..].iter().for_each(|job| slots.take_body(&job.claim));
                 let queue =
                     if run[0].claim.size <= LARGEST_SMALL_BODY { &queues.small } else { &queues.large };
                 let _ = queue.send(run);
             }
+        };
+        let due_at = writer.read(|reader| {
+            let read =
+                reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
+            unread.iter().zip(read).for_each(|(place, payload)| jobs[*place].payload.put(payload));
+            hand_over(slots, std::mem::take(&mut jobs));
             reader.next_due(slots)
-        })?;
-        self.looked_at = Some(Instant::now());
+        });
+        hand_over(slots, jobs);
+        (self.due_at, self.looked_at) = (due_at?, Some(Instant::now()));
         Ok(())
     }
 }

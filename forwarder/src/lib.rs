@@ -19,7 +19,7 @@ use hookshelf_shared::store::{Database, StoreError};
 use hookshelf_shared::transform::Workers;
 use tokio::sync::mpsc::unbounded_channel;
 
-pub use crate::attempt::{attempt, attempt_with};
+pub use crate::attempt::attempt;
 use crate::claimer::{Claimer, SendQueues};
 use crate::messages::ClaimerEvent;
 use crate::send_thread::SendThread;

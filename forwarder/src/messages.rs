@@ -1,10 +1,11 @@
 //! What the claimer and the send threads pass to each other.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::model::{Attachments, Payload};
+use hookshelf_shared::model::{Attachments, DeliveryId, DestinationId, Payload};
 use hookshelf_shared::store::{Claim, Outcome, Result, StoredPayload};
+use tokio::sync::oneshot;
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
 #[derive(Default)]
@@ -28,8 +29,8 @@ impl SharedPayload {
         self.whole.get().cloned()
     }
 
-    pub fn get_or_read(&self, read: impl FnOnce() -> Result<Option<Payload>>) -> Result<Option<Payload>> {
-        self.whole.get_or_init(read).clone()
+    pub fn set(&self, payload: Option<Payload>) {
+        let _ = self.whole.set(Ok(payload));
     }
 }
 
@@ -39,6 +40,16 @@ pub struct SendJob {
     pub payload: Arc<SharedPayload>,
     /// When the lease ends, on the monotonic clock.
     pub lease_end: Instant,
+    pub script_wait: Option<ScriptWait>,
+}
+
+/// A slot that counts as waiting for its script until this is dropped.
+pub struct ScriptWait(pub DestinationId, pub mpsc::Sender<ClaimerEvent>);
+
+impl Drop for ScriptWait {
+    fn drop(&mut self) {
+        let _ = self.1.send(ClaimerEvent::ScriptHasRun(self.0));
+    }
 }
 
 pub struct AttemptEnd {
@@ -46,6 +57,18 @@ pub struct AttemptEnd {
     pub attachments: Attachments,
     /// How long the attempt held its slot, with its transform.
     pub duration: Duration,
+}
+
+impl AttemptEnd {
+    /// About how much it takes to store.
+    pub fn bytes(&self) -> usize {
+        let Attachments { sent, response } = &self.attachments;
+        let kept =
+            if let Outcome::Attempted(report) = &self.outcome { report.response_body.as_ref() } else { None };
+        kept.map_or(0, Vec::len)
+            + sent.as_ref().and_then(|sent| sent.body_text.as_ref()).map_or(0, String::len)
+            + response.as_ref().map_or(0, |response| response.body.len())
+    }
 }
 
 impl From<Outcome> for AttemptEnd {
@@ -56,12 +79,14 @@ impl From<Outcome> for AttemptEnd {
 
 /// What wakes the claimer.
 pub enum ClaimerEvent {
-    /// Attempts of one run have ended. A run is a group of claims that share a slot and are sent one after another. An
-    /// attempt without an outcome is not settled, and is retried when its lease ends.
+    /// Attempts of one run have ended. A run is a group of claims that share a slot and are sent one after another.
     Ended {
-        attempts: Vec<(Claim, Option<AttemptEnd>)>,
+        attempts: Vec<(Claim, AttemptEnd)>,
         is_run_over: bool,
     },
+    ScriptHasRun(DestinationId),
+    /// A send thread has no connection to the database, and asks the claimer to read a payload with its own.
+    Read(DeliveryId, oneshot::Sender<Result<Option<Payload>>>),
     Committed(Result<()>),
     Stop,
 }

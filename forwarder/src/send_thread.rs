@@ -1,22 +1,25 @@
 //! Makes attempts. Large bodies have a thread of their own, so that reading, signing
 //! and writing them never delays a small one.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use hookshelf_shared::http::Sender;
 use hookshelf_shared::model::{Attachments, Payload, Time};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, Outcome, ReadPool, Report, StoreError, Verdict};
 use hookshelf_shared::transform::{Prepared, Workers};
-use tokio::sync::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout_at;
 
-use crate::attempt::attempt_with;
+use crate::attempt::{attempt, lease_needed};
 use crate::messages::{AttemptEnd, ClaimerEvent, SendJob};
 
 /// A body above this goes by the thread for large ones.
@@ -24,6 +27,12 @@ pub const LARGEST_SMALL_BODY: i64 = 256 << 10;
 /// After this long, what a run has not started is given back, so that a slow attempt holds up nothing else.
 const RUN_PATIENCE: Duration = Duration::from_millis(100);
 
+/// How long a slot stays taken after hookshelf could not send for a cause of its own, so that it is not tried in a tight
+/// loop.
+const REST_AFTER_TROUBLE: Duration = Duration::from_millis(500);
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+const PANICKED: &str = "hookshelf failed while it was sending; the forwarder's log has the cause. The app may have \
+                        received the request.";
 const DAMAGED: &str = "Nothing was sent: the stored request lies in a damaged part of the database. Have the provider \
     send it again, or take it from a backup.";
 
@@ -35,6 +44,7 @@ pub struct SendThread {
     database: Database,
     /// The connection that reads large bodies, one at a time. It is opened when the first one is needed.
     reader: Mutex<Option<Arc<ReadPool>>>,
+    warned_at: Cell<Option<Instant>>,
 }
 
 impl SendThread {
@@ -54,6 +64,7 @@ impl SendThread {
             news,
             database: database.clone(),
             reader: Mutex::default(),
+            warned_at: Cell::default(),
         });
         while let Some(run) = runs.recv().await {
             let thread = thread.clone();
@@ -65,11 +76,11 @@ impl SendThread {
     /// accept one, or if a sender is waiting for the response just received.
     async fn send_run(&self, mut waiting: VecDeque<SendJob>) {
         let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
-        let given_back = |job: SendJob| (job.claim, Some(Outcome::NotStarted.into()));
+        let given_back = |job: SendJob| (job.claim, Outcome::NotStarted.into());
         let mut ended = Vec::new();
-        while let Some(job) = waiting.pop_front() {
+        while let Some(mut job) = waiting.pop_front() {
             let outcome = {
-                let mut attempt = pin!(self.work_on(&job));
+                let mut attempt = pin!(surviving_panic(self.work_on(&mut job)));
                 if waiting.is_empty() && ended.is_empty() {
                     attempt.await
                 } else if let Ok(outcome) = timeout_at(deadline, &mut attempt).await {
@@ -80,14 +91,9 @@ impl SendThread {
                     attempt.await
                 }
             };
-            let is_accepted = matches!(
-                outcome,
-                Some(AttemptEnd {
-                    outcome: Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }),
-                    ..
-                })
-            );
-            let is_awaited = outcome.as_ref().is_some_and(|ending| ending.attachments.response.is_some());
+            let is_accepted =
+                matches!(outcome.outcome, Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }));
+            let is_awaited = outcome.attachments.response.is_some();
             ended.push((job.claim, outcome));
             if !is_accepted || is_awaited {
                 ended.extend(waiting.drain(..).map(given_back));
@@ -96,50 +102,101 @@ impl SendThread {
         let _ = self.news.send(ClaimerEvent::Ended { attempts: ended, is_run_over: true });
     }
 
-    /// Makes one attempt. Returns `None` if the payload could not be read. The forward then waits for its lease to end,
-    /// so a row that can never be read uses up its attempts instead of being claimed in a tight loop.
-    async fn work_on(&self, job: &SendJob) -> Option<AttemptEnd> {
+    async fn work_on(&self, job: &mut SendJob) -> AttemptEnd {
         let payload = match job.payload.get() {
             Some(payload) => payload,
-            None => Box::pin(self.read_large(job)).await,
+            None => Box::pin(self.read(job)).await,
         };
-        match payload {
-            Ok(Some(payload)) => Some(self.send(job, payload).await),
-            Ok(None) => Some(Outcome::NotStarted.into()),
+        let trouble = match payload {
+            Ok(Some(payload)) => match self.send(job, payload).await {
+                AttemptEnd { outcome: Outcome::Attempted(report), .. } if report.is_own_trouble() => {
+                    report.error.unwrap_or_default()
+                }
+                end => return end,
+            },
+            Ok(None) => return Outcome::NotStarted.into(),
             Err(StoreError::Damaged) => {
-                Some(Outcome::Attempted(Report::unsent(Verdict::Failed, Some(DAMAGED.into()))).into())
+                return Outcome::Attempted(Report::unsent(Verdict::Failed, Some(DAMAGED.into()))).into();
             }
-            Err(error) => {
-                log::error!("cannot read delivery {}: {error}", job.claim.lease.delivery);
-                None
-            }
+            Err(error) => format!("Its request cannot be read: {error}."),
+        };
+        if self.warned_at.get().is_none_or(|at| at.elapsed() > BETWEEN_WARNINGS) {
+            log::error!("delivery {} waits, and uses up no attempt. {trouble}", job.claim.lease.delivery);
+            self.warned_at.set(Some(Instant::now()));
         }
+        tokio::time::sleep(
+            REST_AFTER_TROUBLE.min(job.lease_end.saturating_duration_since(Instant::now()) / 2),
+        )
+        .await;
+        Outcome::NotStarted.into()
     }
 
-    async fn send(&self, SendJob { claim, lease_end, .. }: &SendJob, payload: Payload) -> AttemptEnd {
-        let started = Instant::now();
-        let (prepared, sent) = self.workers.prepare(claim, payload).await;
+    async fn send(
+        &self,
+        SendJob { claim, lease_end, script_wait, .. }: &mut SendJob,
+        payload: Payload,
+    ) -> AttemptEnd {
+        let (started, timeout) = (Instant::now(), claim.settings().timeout(self.timeout));
+        // One that is still in line for a worker when it is too late to start is given back before its lease ends.
+        let last_start = lease_end.checked_sub(lease_needed(timeout)).unwrap_or(started);
+        let Ok((prepared, sent)) = timeout_at(last_start.into(), self.workers.prepare(claim, payload)).await
+        else {
+            return Outcome::NotStarted.into();
+        };
+        script_wait.take();
         let (outcome, response) = match prepared {
             Prepared::Ended(report) => (Outcome::Attempted(report), None),
             Prepared::Send(outbound) => {
-                let (options, timeout) =
-                    (claim.send_options(Time::now()), claim.settings().timeout(self.timeout));
                 let lease_left = lease_end.saturating_duration_since(Instant::now());
-                attempt_with(&self.sender, outbound, &options, lease_left, timeout).await
+                attempt(&self.sender, outbound, &claim.send_options(Time::now()), lease_left, timeout).await
             }
         };
         let sent = sent.filter(|_| matches!(outcome, Outcome::Attempted(_)));
         AttemptEnd { outcome, attachments: Attachments { sent, response }, duration: started.elapsed() }
     }
 
-    async fn read_large(&self, job: &SendJob) -> Result<Option<Payload>, StoreError> {
+    /// For a payload that the claimer has not read: a large one, as a rule.
+    async fn read(&self, job: &SendJob) -> Result<Option<Payload>, StoreError> {
         let mut reader = self.reader.lock().await;
-        let pool = match &*reader {
-            Some(pool) => pool.clone(),
-            None => reader.insert(Arc::new(ReadPool::with_size(&self.database, 1)?)).clone(),
+        if let Some(read_meanwhile) = job.payload.get() {
+            return read_meanwhile;
+        }
+        let id = job.claim.lease.delivery;
+        let with_own_connection = async {
+            let pool = match &*reader {
+                Some(pool) => pool.clone(),
+                None => reader.insert(Arc::new(ReadPool::with_size(&self.database, 1)?)).clone(),
+            };
+            let read = actix_rt::task::spawn_blocking(move || pool.read(|reader| reader.payload(id)));
+            read.await.map_err(|error| StoreError::Other(error.to_string()))?
         };
-        let (id, payload) = (job.claim.lease.delivery, job.payload.clone());
-        let read = move || payload.get_or_read(|| pool.read(|reader| reader.payload(id)));
-        actix_rt::task::spawn_blocking(read).await.map_err(|error| StoreError::Other(error.to_string()))?
+        let payload = match with_own_connection.await {
+            Err(StoreError::Unreachable(_) | StoreError::Other(_)) => {
+                let (reply, result) = oneshot::channel();
+                let _ = self.news.send(ClaimerEvent::Read(id, reply));
+                result.await.map_err(|_| StoreError::Closed)?
+            }
+            result => result,
+        };
+        payload.inspect(|payload| job.payload.set(payload.clone()))
+    }
+}
+
+/// A panic must not keep its slot for ever. It counts as an attempt, so that a delivery which always causes one ends.
+async fn surviving_panic(attempt: impl Future<Output = AttemptEnd>) -> AttemptEnd {
+    let retry = Verdict::Retry { after: Some(REST_AFTER_TROUBLE) };
+    let failed = |_| Outcome::Attempted(Report::unsent(retry, Some(PANICKED.into()))).into();
+    AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(failed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_ends_as_an_attempt_that_is_retried() {
+        let end = surviving_panic(async { panic!("made up") }).now_or_never().unwrap();
+        let Outcome::Attempted(report) = end.outcome else { panic!("it must be settled") };
+        assert!(matches!(report.verdict, Verdict::Retry { .. }) && !report.is_own_trouble());
     }
 }

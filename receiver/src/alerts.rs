@@ -1,7 +1,8 @@
 //! Logs each alert's start and end, and posts them to `HOOKSHELF_ALERT_URL`.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
 use hookshelf_shared::http::Sender;
@@ -18,6 +19,10 @@ use crate::error::ApiError;
 use crate::state::State;
 
 const ROUND: Duration = Duration::from_secs(1);
+/// A database that cannot be read for this long raises `cannot_store`, even if no sender has come.
+const LONGEST_UNREADABLE: Duration = Duration::from_secs(5);
+/// Of the messages about `cannot_store` that the chat has not taken.
+const MOST_UNSENT: usize = 100;
 const POST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct AlertWebhook {
@@ -28,11 +33,54 @@ pub struct AlertWebhook {
 
 pub async fn run(state: Data<State>) {
     let chat = AlertWebhook::of(&state);
+    let mut worked_at = Instant::now();
     while !state.stop.is_requested() {
-        // After a failure the next round tries again.
-        if !round(&state, chat.as_ref()).await.unwrap_or(false) {
+        let result = round(&state, chat.as_ref()).await;
+        match &result {
+            Ok(_) => worked_at = Instant::now(),
+            Err(error) if worked_at.elapsed() > LONGEST_UNREADABLE => state.store_trouble.note(error, 0),
+            // The next round tries again.
+            Err(_) => {}
+        }
+        if !result.unwrap_or(false) {
             sleep(ROUND).await;
         }
+    }
+}
+
+/// Announces `cannot_store` with no help from the database, so each receiver does so for itself.
+pub async fn watch_store(state: Data<State>) {
+    let (chat, mut is_firing, mut unsent) = (AlertWebhook::of(&state), false, VecDeque::new());
+    while !state.stop.is_requested() {
+        sleep(ROUND).await;
+        let change = match state.store_trouble.alert() {
+            Some(alert) if !is_firing => Some(AlertMessage { alert, state: AlertState::Firing }),
+            Some(_) => {
+                let ended = state.db.probe().await.ok().and_then(|()| state.store_trouble.end());
+                ended.map(|alert| AlertMessage { alert, state: AlertState::Resolved })
+            }
+            None => None,
+        };
+        if let Some(message) = change {
+            is_firing = message.state == AlertState::Firing;
+            log_change(&message);
+            unsent.extend(
+                chat.as_ref().filter(|_| unsent.len() < MOST_UNSENT).map(|chat| chat.describe(&message)),
+            );
+        }
+        if let Some((chat, first)) = chat.as_ref().zip(unsent.front()) {
+            match explain(&chat.post(first).await) {
+                None => drop(unsent.pop_front()),
+                Some(_) => sleep(POST_TIMEOUT).await,
+            }
+        }
+    }
+}
+
+fn log_change(AlertMessage { alert, state }: &AlertMessage) {
+    match state {
+        AlertState::Firing => log::warn!("alert {} firing: {}", alert.kind, alert.text),
+        AlertState::Resolved => log::info!("alert {} resolved: {}", alert.kind, alert.text),
     }
 }
 
@@ -43,12 +91,7 @@ async fn round(state: &State, chat: Option<&AlertWebhook>) -> Result<bool, ApiEr
     let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, Time::now())).await? else {
         return Ok(false);
     };
-    for AlertMessage { alert, state } in &round.to_log {
-        match state {
-            AlertState::Firing => log::warn!("alert {} firing: {}", alert.kind, alert.text),
-            AlertState::Resolved => log::info!("alert {} resolved: {}", alert.kind, alert.text),
-        }
-    }
+    round.to_log.iter().for_each(log_change);
     let (Some(chat), Some(queued)) = (chat, round.to_send.clone()) else { return Ok(false) };
     // Shutdown waits until the result is saved. Otherwise the next receiver would post this message again.
     let _in_flight = state.in_flight.enter();

@@ -27,8 +27,8 @@ impl Caller {
         Ok(Arc::new(Self { identity: Identity { token_id: Some(id), name, role, endpoints }, scope }))
     }
 
-    pub fn scope(&self) -> Option<&[EndpointKey]> {
-        self.scope.as_deref()
+    pub fn view_of<'c>(&'c self, reader: Reader<'c>) -> Reader<'c> {
+        reader.within(self.scope.as_deref()).seen_by(self.identity.role)
     }
 
     pub fn has_all_endpoints(&self) -> bool {

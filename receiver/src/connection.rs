@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -44,6 +45,9 @@ struct ClientState {
     unparsed: Cell<i64>,
     /// Its part of [`UNFINISHED_HEADER_BYTES`].
     charged: Cell<usize>,
+    local_address: Option<SocketAddr>,
+    /// Set once it is known to come from the user that runs hookshelf, or from root.
+    is_own_user: Cell<bool>,
     is_gone: Cell<bool>,
     gone: Notify,
 }
@@ -77,7 +81,9 @@ pub fn headers_length(request: &HttpRequest) -> usize {
 impl Connection {
     pub fn new(stream: TcpStream) -> Self {
         OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-        Self { stream, client: Client::default() }
+        let mut state = ClientState::default();
+        state.local_address = stream.local_addr().ok();
+        Self { stream, client: Client(state.into()) }
     }
 
     pub fn client(&self) -> Client {
@@ -97,6 +103,14 @@ impl Client {
         let length = i64::try_from(headers_length(request).saturating_add(body)).unwrap_or(i64::MAX);
         self.0.unparsed.update(|unparsed| unparsed.saturating_sub(length));
         ActiveRequest { client: self, is_chunked }
+    }
+
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.0.local_address
+    }
+
+    pub fn is_own_user(&self) -> &Cell<bool> {
+        &self.0.is_own_user
     }
 
     /// Whether the client has closed its side.

@@ -10,6 +10,8 @@ use hookshelf_shared::store::StoreError;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+const TRY_AGAIN: &str = "Try again shortly.";
+
 #[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -64,7 +66,7 @@ impl ApiError {
     }
 
     pub fn unavailable(code: &'static str, cause: &str) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, format!("{cause} Try again shortly."))
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, format!("{cause} {TRY_AGAIN}"))
     }
 
     /// An unexpected failure. The cause is logged, and left out of the response.
@@ -77,6 +79,16 @@ impl ApiError {
     /// details.
     pub fn set_aside() -> Self {
         Self::unavailable("set_aside", "The endpoint is set aside, because its settings cannot be read.")
+    }
+
+    /// Whether the database could not do what was asked.
+    pub fn is_from_database(&self) -> bool {
+        self.code.starts_with("database_") || matches!(self.code, "disk_full" | "internal_error")
+    }
+
+    /// The message without the advice to try again.
+    pub fn cause(&self) -> &str {
+        self.message.trim_end_matches(TRY_AGAIN).trim_end()
     }
 
     pub fn at(self, field: impl Into<String>) -> Self {
@@ -100,7 +112,7 @@ impl From<ConfigError> for ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Busy | StoreError::Conflict => {
+            StoreError::Busy | StoreError::Held(_) | StoreError::Conflict => {
                 Self::unavailable("database_busy", "The database is locked or overloaded.")
             }
             StoreError::Unreachable(_) => Self::unavailable(

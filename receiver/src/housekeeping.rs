@@ -1,7 +1,8 @@
 //! Runs the store's chores between arrivals. What is left to do is in the database, so a restart
 //! loses none of it.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
 use hookshelf_shared::model::Time;
@@ -13,18 +14,41 @@ use crate::state::State;
 
 const ROUND: Duration = Duration::from_millis(500);
 
+const BETWEEN_REPEATS: Duration = Duration::from_secs(10 * 60);
+
+/// Logs each failure, and a lasting one now and then. The next round tries again.
+#[derive(Default)]
+struct Failures(HashMap<String, Instant>);
+
+impl Failures {
+    fn or_log<T: Default>(&mut self, result: Result<T, impl Into<ApiError>>) -> T {
+        result.map_err(Into::into).unwrap_or_else(|error| {
+            self.0.retain(|_, logged_at| logged_at.elapsed() < BETWEEN_REPEATS);
+            self.0.entry(error.cause().into()).or_insert_with(|| {
+                log::error!("housekeeping failed, and will be tried again: {}", error.cause());
+                Instant::now()
+            });
+            T::default()
+        })
+    }
+}
+
 pub async fn run(state: Data<State>) {
-    let mut retention = Retention::default();
+    let (mut retention, mut failures) = (Retention::default(), Failures::default());
     while !state.stop.is_requested() {
-        // After a failure the next round tries again.
-        if !round(&state, &mut retention).await.unwrap_or(false) {
+        let result = round(&state, &mut retention, &mut failures).await;
+        if !state.stop.is_requested() && !failures.or_log(result) {
             let _ = timeout(ROUND, state.chores.notified()).await;
         }
     }
 }
 
 /// False if there was nothing to do.
-async fn round(state: &Data<State>, retention: &mut Retention) -> Result<bool, ApiError> {
+async fn round(
+    state: &Data<State>,
+    retention: &mut Retention,
+    failures: &mut Failures,
+) -> Result<bool, ApiError> {
     let (shared, mut lent) = (state.clone(), std::mem::take(retention));
     let read = state.db.read(move |reader| {
         let (settings, now) = (&shared.settings, Time::now());
@@ -32,16 +56,18 @@ async fn round(state: &Data<State>, retention: &mut Retention) -> Result<bool, A
     });
     let (chores, expired, returned) = read.await?;
     *retention = returned;
-    let (mut chores, expired, mut has_worked) = (chores?, expired.unwrap_or_default(), false);
+    let (mut chores, expired, mut has_worked) = (failures.or_log(chores), failures.or_log(expired), false);
     chores.retain(|chore| !(retention.is_in_use() && matches!(chore, Chore::RemoveFinished { .. })));
     // One that fails must not starve the rest.
     for chore in chores {
-        has_worked |= state.db.write_with_retries(move |txn| Ok(txn.work_on(chore)?)).await.unwrap_or(false);
+        has_worked |= failures.or_log(state.db.write_with_retries(move |txn| Ok(txn.work_on(chore)?)).await);
         state.between_batches().await?;
     }
     for batch in expired {
         has_worked |= batch.is_empty()
-            || state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch)?)).await.is_ok();
+            || failures.or_log(
+                state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch).map(|()| true)?)).await,
+            );
         state.between_batches().await?;
     }
     Ok(has_worked)

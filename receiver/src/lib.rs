@@ -22,5 +22,5 @@ mod shutdown;
 mod state;
 mod writer;
 
-pub use server::{Error, run, run_on};
+pub use server::{Error, run};
 pub use state::Listening;

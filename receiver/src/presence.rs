@@ -31,7 +31,7 @@ fn shared_settings(settings: &Settings) -> String {
         ("ADMIN_TOKEN", format!("{:?}", settings.admin_token.as_ref().map(Secret::expose))),
         ("ALERT_URL", format!("{:?}", settings.alert_url.as_ref().map(Secret::expose))),
         ("DEDUPE_TTL_SECONDS", format!("{:?}", settings.dedupe_ttl)),
-        ("MAX_BODY_BYTES", settings.max_body_bytes.to_string()),
+        ("MAX_BODY_BYTES", settings.max_body_bytes.map_or("unset".into(), |bytes| bytes.to_string())),
         ("MAX_UNVERIFIED_BYTES", settings.max_unverified_bytes.to_string()),
         ("PUBLIC_URL", format!("{:?}", settings.public_url)),
         ("RETENTION_SECONDS", format!("{:?}", settings.retention)),

@@ -1,8 +1,9 @@
 //! Opens the listeners, and serves until it is told to stop.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -37,24 +38,25 @@ pub enum Error {
     Listen { address: Address, prefix: &'static str, cause: io::Error },
     #[error("HOOKSHELF_PUBLIC_DIR must be a folder that holds the dashboard's index.html")]
     NoDashboard,
+    #[error(
+        "{0} is not a loopback address, and without a token whoever reaches it would be admin. Set \
+         HOOKSHELF_ADMIN_TOKEN. To expose only /in, set HOOKSHELF_INGEST_HOST and HOOKSHELF_INGEST_PORT instead. If \
+         something else guards the port, set HOOKSHELF_NO_AUTH=true"
+    )]
+    OpenToAll(String),
+    #[error(
+        "the database has named tokens, and without a token everyone would be admin. Set HOOKSHELF_ADMIN_TOKEN"
+    )]
+    TokensWithoutAdmin,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 /// Serves until `stop` is requested. `public` holds the dashboard. Calls `ready` once requests are taken.
+///
+/// `sockets` are open already, and take the place of the addresses in the settings. The first is the main socket, and
+/// the second, if any, is for ingest.
 pub fn run(
-    settings: &Settings,
-    database: &Database,
-    public: &'static Dir<'static>,
-    stop: &Stop,
-    ready: impl FnOnce(&Listening),
-) -> Result<(), Error> {
-    run_on(Vec::new(), settings, database, public, stop, ready)
-}
-
-/// Like [`run`], on sockets that are already open, in place of the addresses in the settings. The first is the main
-/// socket, and the second, if any, is for ingest.
-pub fn run_on(
     sockets: Vec<TcpListener>,
     settings: &Settings,
     database: &Database,
@@ -67,7 +69,13 @@ pub fn run_on(
     let mut sockets = sockets.into_iter().map(Socket::Inherited);
     let main_socket = sockets.next().unwrap_or(Socket::At(settings.listen.clone()));
     let ingest_socket = sockets.next().or(settings.ingest_listen.clone().map(Socket::At));
+    if settings.admin_token.is_none() && !settings.no_auth {
+        main_socket.check_loopback()?;
+    }
     let result = rt::System::new().block_on(async {
+        if settings.admin_token.is_none() {
+            check_no_tokens(&state, stop).await?;
+        }
         let (main, listener) =
             listen(&state, main_socket, "", move |config| api::admin_and_open(config, &dashboard))?;
         let (ingest, ingest_listener) = ingest_socket
@@ -77,6 +85,7 @@ pub fn run_on(
         let listeners: Vec<ListeningSocket> = [listener].into_iter().chain(ingest_listener).collect();
         let listening = state.listening.get_or_init(|| Listening { main, ingest });
         rt::spawn(alerts::run(state.clone()));
+        rt::spawn(alerts::watch_store(state.clone()));
         rt::spawn(WaitingSenders::serve(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
@@ -102,6 +111,47 @@ pub fn run_on(
 enum Socket {
     At(Address),
     Inherited(TcpListener),
+}
+
+impl Socket {
+    /// An address that does not resolve passes here, and fails when it is bound.
+    fn check_loopback(&self) -> Result<(), Error> {
+        let address = match self {
+            Self::At(Address { host, port }) => (host.as_str(), *port)
+                .to_socket_addrs()
+                .into_iter()
+                .flatten()
+                .find(|it| !it.ip().to_canonical().is_loopback()),
+            Self::Inherited(socket) => {
+                socket.local_addr().ok().filter(|it| !it.ip().to_canonical().is_loopback())
+            }
+        };
+        address.map_or(Ok(()), |address| Err(Error::OpenToAll(address.ip().to_string())))
+    }
+}
+
+/// A team that has tokens must not lose its sign-in to a missing variable. If the database cannot be read yet, the
+/// check goes on in the background, and the admin side is closed meanwhile.
+async fn check_no_tokens(state: &Data<State>, stop: &Stop) -> Result<(), Error> {
+    let has_tokens = async |state: &State| state.db.read(|reader| Ok(!reader.tokens()?.is_empty())).await;
+    match has_tokens(state).await {
+        Ok(true) => return Err(Error::TokensWithoutAdmin),
+        Ok(false) => state.has_no_tokens.store(true, Ordering::Relaxed),
+        Err(_) => {
+            let (state, stop) = (state.clone(), stop.clone());
+            rt::spawn(async move {
+                loop {
+                    match has_tokens(&state).await {
+                        Ok(true) => break stop.request(),
+                        Ok(false) => return state.has_no_tokens.store(true, Ordering::Relaxed),
+                        Err(_) => sleep(Duration::from_millis(100)).await,
+                    }
+                }
+                log::error!("{}", Error::TokensWithoutAdmin);
+            });
+        }
+    }
+    Ok(())
 }
 
 fn listen(

@@ -131,7 +131,8 @@ impl PullReport {
             status_code: report.and_then(|report| report.status_code),
             error: report.and_then(|report| report.error.clone()),
             response_headers: headers.map(|(name, value)| [name.into(), header_text(value)]).collect(),
-            response_body: report.and_then(|report| report.response_body.as_deref().map(Report::body_text)),
+            response_body: report
+                .and_then(|it| Some(Report::body_text(&it.response_headers, it.response_body.as_deref()?))),
             whole_response_base64: None,
         }
     }

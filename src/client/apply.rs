@@ -11,9 +11,10 @@ use super::bulk::DRY_RUN;
 use super::manifest::Manifest;
 use super::output::{BAD, GOOD, WARN, escaped, paint, remark};
 
-pub async fn run(api: &Api, file: &Path, is_dry_run: bool) -> anyhow::Result<()> {
+pub async fn run(api: &Api, file: &Path, is_dry_run: bool, is_forced: bool) -> anyhow::Result<()> {
     let (manifest, mut fields) = Manifest::read(file)?;
     fields["dryRun"] = is_dry_run.into();
+    fields["force"] = is_forced.into();
     let mut applied: Applied = api.post("apply", &fields).await.map_err(|error| match error {
         ClientError::Refused { message, field: Some(field), .. } => manifest.error_in(&field, &message),
         error => error.into(),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::api::{Api, with_query};
 use super::args::Audit;
 use super::output::{as_json, escaped, table};
+use super::views::local_time;
 
 const LONGEST_PAGE: usize = 500;
 
@@ -43,7 +44,7 @@ fn entry_table(entries: &[AuditEntry]) -> String {
             .as_ref()
             .map_or(entry.target.clone(), |name| format!("{name} ({})", entry.target));
         let changes = entry.changes.iter().map(change).collect::<Vec<_>>().join(", ");
-        [entry.at.to_string(), escaped(&entry.actor), escaped(&entry.action), escaped(&target), changes]
+        [local_time(entry.at), escaped(&entry.actor), escaped(&entry.action), escaped(&target), changes]
     };
     let heading = ["TIME", "ACTOR", "ACTION", "TARGET", "CHANGES"].map(String::from);
     table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>())

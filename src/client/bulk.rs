@@ -14,14 +14,14 @@ use serde_json::{Value, json};
 use super::api::{Api, ClientError, deliveries_path, destination_of, with_query};
 use super::args::{Delete, Recover, Replay};
 use super::json::merged;
-use super::output::{confirm, facts, remark};
+use super::output::{check_can_ask, confirm, facts, remark};
 use super::results;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 const LONGEST_JOB: Duration = Duration::from_secs(24 * 60 * 60);
 pub const DRY_RUN: &str = "This was a dry run: nothing was changed.";
 const STALE: &str =
-    "have a signature that an app would find too old; --signing refresh renews it, where the scheme allows.";
+    "have a signature that an app would find too old. --signing auto renews it, where the scheme allows.";
 const STRANDED: &str = "belong to a deleted destination; name another with --destination.";
 
 pub async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> anyhow::Result<()> {
@@ -47,7 +47,9 @@ pub async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> anyhow:
             dry_run,
         )
     })?;
-    results::follow_replays(api, endpoint.id, replayed, &result).await
+    results::follow_replays(api, endpoint.id, replayed, &result).await?;
+    ensure!(dry_run || replayed.stranded == 0, "{} were not replayed", replayed.stranded);
+    Ok(())
 }
 
 pub async fn recover(
@@ -84,7 +86,10 @@ pub async fn delete(api: &Api, Delete { endpoint, dry_run, yes, selection }: Del
         with_query(&deliveries_path(Some(id)), merged(selection.fields(), json!({ "dryRun": dry_run })))
     };
     let (counting, deleting) = (path(true), path(false));
-    if dry_run || (!yes && std::io::IsTerminal::is_terminal(&std::io::stdin())) {
+    if !dry_run && !yes {
+        check_can_ask()?;
+    }
+    if dry_run || !yes {
         let found: Matched =
             with_progress(api, id, api.call(Method::DELETE, &counting, None, LONGEST_JOB), |_| {
                 "counting".into()

@@ -70,11 +70,7 @@ pub async fn enrol(
 /// derived from the token, so it is the same at each start, and has a form that every provider's library accepts.
 async fn own_signing_secret(api: &Api, endpoint: &EndpointView) -> anyhow::Result<Option<String>> {
     let Some(token) = &api.token else { return Ok(None) };
-    let role = match api.get::<Identity>("session").await {
-        // A server from before named tokens has no such route.
-        Err(ClientError::Refused { status: 405, .. }) => Role::Admin,
-        identity => identity?.role,
-    };
+    let Identity { role, .. } = api.get("session").await?;
     let hash = Sha256::digest(format!("signing secret {} {}", endpoint.id, token.expose()));
     Ok((role == Role::Listener).then(|| format!("whsec_{}", HEXLOWER.encode(&hash[..24]))))
 }

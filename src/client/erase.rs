@@ -12,11 +12,10 @@ use super::api::{Api, ErrorBody, PATIENCE};
 use super::args::Erase;
 use super::bulk::report;
 use super::json::merged;
-use super::output::{confirm, remark};
+use super::output::{check_can_ask, confirm, remark};
 
 const UNFINISHED: &str = "the erasure is not finished; run the command again";
-const UNSEARCHED: &str =
-    "could not be searched to the end, such as gzip that is damaged or was searched with --contains.";
+const UNSEARCHED: &str = "could not be searched to the end, since they are damaged, too large when unpacked, or in an unknown encoding.";
 
 pub async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
     ensure!(
@@ -30,7 +29,8 @@ pub async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) 
     let fields = |dry_run: bool| {
         merged(selection.fields(), json!({ "endpointId": endpoint, "dryRun": dry_run, "progress": true }))
     };
-    if !dry_run && !yes && stdin().is_terminal() {
+    if !dry_run && !yes {
+        check_can_ask()?;
         let found = follow(api, &fields(true)).await?;
         confirm(&format!(
             "{} match. Erase them, with their replays and duplicates, for good?",

@@ -47,6 +47,7 @@ fn describe_alert(alert: &Alert) -> String {
     let next = match (alert.kind, alert.endpoint_id, alert.destination_id) {
         (AlertKind::Missed, Some(id), _) => format!("\n  hookshelf failures {id}"),
         (AlertKind::Refused, Some(id), _) => format!("\n  hookshelf search {id} --refused"),
+        (AlertKind::Failing, Some(id), _) => format!("\n  hookshelf search {id} --status pending"),
         (AlertKind::Down, _, Some(id)) => format!("\n  hookshelf destinations retry {id}"),
         _ => String::new(),
     };
@@ -100,13 +101,21 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
                 escaped(message),
             ]);
         }
+        let Failure { sample_id, endpoint_id, key, destination_id, next_probe_at, .. } = largest;
+        let mut replay = format!("hookshelf replay {endpoint_id} --failure {key} --wait");
+        if place(&endpoints, *destination_id).is_none() {
+            // Their own destination is gone, so the command must name another.
+            let others = endpoints.iter().filter(|it| it.id == *endpoint_id).flat_map(|it| &it.destinations);
+            let other = others.map(|it| it.id.to_string()).next();
+            replay += &format!(" --destination {}", other.as_deref().unwrap_or("NAME"));
+        }
+        let probe = next_probe_at.map(|at| {
+            format!("\nhookshelf tries one at {}, and replays the rest once the app accepts it.", local_time(at))
+        });
         format!(
-            "{}\n\nTo see one of the first row: hookshelf show {}\nOnce that cause is fixed:    hookshelf \
-             replay {} --failure {} --wait",
+            "{}\n\nTo see one of the first row: hookshelf show {sample_id}\nOnce that cause is fixed:    {replay}{}",
             table(&rows),
-            largest.sample_id,
-            largest.endpoint_id,
-            largest.key
+            probe.unwrap_or_default(),
         )
     })
 }

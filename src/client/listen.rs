@@ -7,7 +7,7 @@ use actix_rt::time::{sleep, timeout};
 use anyhow::{Context, anyhow, bail};
 use data_encoding::BASE64;
 use futures_util::future::join_all;
-use hookshelf_forwarder::{Sender, attempt_with};
+use hookshelf_forwarder::{Sender, attempt};
 use hookshelf_shared::Stop;
 use hookshelf_shared::api::{Claimed, EndpointView, Settlement};
 use hookshelf_shared::http::check_tls;
@@ -138,7 +138,7 @@ impl Listener<'_> {
         let lease_left = Duration::from_millis(pulled.lease_ms).saturating_sub(asked_at.elapsed());
         let (options, limit) =
             (pulled.send_options(self.tls.clone()), Duration::from_millis(pulled.timeout_ms));
-        let (outcome, response) = attempt_with(&self.sender, outbound, &options, lease_left, limit).await;
+        let (outcome, response) = attempt(&self.sender, outbound, &options, lease_left, limit).await;
         let mut report = match outcome {
             Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
             Outcome::NotStarted => PullReport::new(pulled, None),

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use heck::ToLowerCamelCase;
+use hookshelf_shared::settings::is_quoted;
 use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -15,6 +16,18 @@ const FREE_KEYS: [&str; 2] = [".headers", ".filter.body"];
 const FROM_FILES: [&str; 4] = ["transform", "ca", "clientCertificate", "clientKey"];
 /// Variables' values are hidden in output only from this length on. Shorter ones would match ordinary words.
 const SHORTEST_HIDDEN: usize = 6;
+
+/// Whether a word of it is like `$NAME`, in a field where that is never meant as it stands.
+fn has_bare_variable(text: &str, path: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+    };
+    let is_free_text =
+        [".filter", ".response"].iter().any(|free| path.contains(free)) || path.ends_with(".name");
+    !is_free_text
+        && text.split([' ', '/', '=', '@', ':']).any(|word| word.strip_prefix('$').is_some_and(is_name))
+}
 
 pub struct Manifest {
     name: String,
@@ -96,6 +109,9 @@ impl Manifest {
 
     fn value(&mut self, value: &Spanned<DeValue<'_>>, path: &str) -> anyhow::Result<Value> {
         let converted = match value.get_ref() {
+            DeValue::String(text) if has_bare_variable(text, path) => Err(format!(
+                "{path} would be taken as it stands; write a variable as ${{NAME}}, with the braces"
+            )),
             DeValue::String(text) => self.expand(text).map(Value::from),
             DeValue::Boolean(truth) => Ok((*truth).into()),
             DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
@@ -144,6 +160,11 @@ impl Manifest {
             let value = value.ok_or_else(|| format!("the variable {name} is not set, or is empty"))?;
             // An environment file that was saved on Windows leaves a carriage return.
             let value = value.trim_end_matches(['\r', '\n']);
+            if is_quoted(value) {
+                return Err(format!(
+                    "the value of {name} is in quotes, as --env-file leaves them; remove them"
+                ));
+            }
             expanded.extend([before, value]);
             self.variables.push((name.into(), value.into()));
             rest = after;

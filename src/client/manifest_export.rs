@@ -24,8 +24,9 @@ pub async fn run(api: &Api) -> anyhow::Result<()> {
     }
     let described: Vec<Value> = endpoints.iter().map(|endpoint| variables.endpoint(endpoint)).collect();
     let manifest = json!({ "endpoints": described });
-    let text = toml::to_string(&manifest)
-        .context("TOML cannot hold a filter's null or its huge number; --json can")?;
+    let table =
+        to_toml(&manifest).context("TOML cannot hold a filter's null or its huge number; --json can")?;
+    let text = toml::to_string(&table)?;
     if endpoints.iter().map(|endpoint| &endpoint.name).collect::<HashSet<_>>().len() < endpoints.len() {
         remark("Some endpoints share a name, and `apply` goes by name. Rename them first.");
     }
@@ -33,6 +34,24 @@ pub async fn run(api: &Api) -> anyhow::Result<()> {
         remark(&format!("Set these variables before you apply it: {}", variables.0.join(", ")));
     }
     api.print(&manifest, |_| text.trim_end().into())
+}
+
+/// `None` if a value would not be read back the same.
+fn to_toml(value: &Value) -> Option<toml::Value> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Bool(truth) => (*truth).into(),
+        Value::String(text) => text.as_str().into(),
+        Value::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            None => number.as_f64().filter(|_| number.is_f64())?.into(),
+        },
+        Value::Array(items) => items.iter().map(to_toml).collect::<Option<Vec<_>>>()?.into(),
+        Value::Object(fields) => {
+            let field = |(name, value): (&String, &Value)| Some((name.clone(), to_toml(value)?));
+            fields.iter().map(field).collect::<Option<toml::Table>>()?.into()
+        }
+    })
 }
 
 /// `None` for the default, which the file can leave out.
@@ -125,7 +144,7 @@ impl Variables {
             )
         });
         without_nulls(json!({
-            "name": literal(&destination.name),
+            "id": destination.id, "name": literal(&destination.name),
             "kind": unless(destination.kind, DestinationKind::default()),
             "url": url,
             "filter": literal(&destination.filter),
@@ -134,7 +153,7 @@ impl Variables {
             "signing": unless(destination.signing, Signing::default()),
             "signingSecret": self.secret(destination.has_signing_secret, owner, "signing secret"),
             "holdWhenDown": unless(destination.hold_when_down, false),
-            "paused": unless(destination.paused, false),
+            "autoReplay": destination.auto_replay,
             "ordered": unless(destination.ordered, false),
             "maxConcurrency": destination.max_concurrency,
             "maxPerSecond": destination.max_per_second,

@@ -36,7 +36,7 @@ pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()
         match command {
             ClientCommand::Endpoints(command) => endpoints::run(api, command).await,
             ClientCommand::Destinations(command) => destinations::run(api, command).await,
-            ClientCommand::Apply { file, dry_run } => apply::run(api, &file, dry_run).await,
+            ClientCommand::Apply { file, dry_run, force } => apply::run(api, &file, dry_run, force).await,
             ClientCommand::Status { test_alert: true } => incidents::test_alert(api).await,
             ClientCommand::Status { test_alert: false } => incidents::status(api).await,
             ClientCommand::Failures { endpoint } => incidents::failures(api, endpoint.as_deref()).await,

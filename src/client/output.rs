@@ -72,13 +72,21 @@ pub fn remark(text: &str) {
     let _ = writeln!(anstream::stderr(), "{}", paint(DIM, &escaped(text)));
 }
 
-/// Asks before a deletion, unless there is no terminal to ask on.
+/// Asks before what cannot be undone. Off a terminal no one can agree, so it fails.
 pub fn confirm(question: &str) -> anyhow::Result<()> {
-    if io::stdin().is_terminal() {
-        remark(&format!("{question} [y/N]"));
-        let input = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        anyhow::ensure!(input.trim().starts_with(['y', 'Y']), "nothing was deleted");
-    }
+    check_can_ask()?;
+    remark(&format!("{question} [y/N]"));
+    let input = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    anyhow::ensure!(input.trim().starts_with(['y', 'Y']), "nothing was changed");
+    Ok(())
+}
+
+/// For a question that takes long to prepare.
+pub fn check_can_ask() -> anyhow::Result<()> {
+    anyhow::ensure!(
+        io::stdin().is_terminal(),
+        "this cannot be undone, and there is no terminal to ask on; add --yes"
+    );
     Ok(())
 }
 

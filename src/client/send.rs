@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use data_encoding::BASE64;
-use hookshelf_shared::model::{DeliveryId, Summary};
+use hookshelf_shared::model::{DeliveryId, Summary, Verification};
 use serde_json::json;
 
 use super::api::{Api, destination_of};
 use super::args::{Replay, Selection, SendSample};
-use super::output::remark;
+use super::output::{confirm, remark};
 use super::results;
 
 pub async fn sample(
@@ -21,20 +21,17 @@ pub async fn sample(
         String::from_utf8(read_body(&file)?)
             .with_context(|| format!("cannot read {} as UTF-8 text", file.display()))
     });
-    let fields = json!({ "eventType": event_type, "body": from_file.transpose()?.or(body) });
+    // An editor may start a file with a byte order mark.
+    let from_file = from_file.transpose()?.map(|text| text.trim_start_matches('\u{feff}').to_owned());
+    let fields = json!({ "eventType": event_type, "body": from_file.or(body) });
     let sample: Summary =
         api.post(&format!("endpoints/{}/send", api.endpoint(&endpoint).await?.id), &fields).await?;
-    if let Some(first) = sample.duplicate_of {
-        remark(&format!(
-            "Its event id has arrived before, so it is a duplicate and goes to no app. To edit and resend that \
-             event, run `hookshelf replay {first} --body-file FILE`."
-        ));
-    }
+
     results::print_one(api, sample, &result).await
 }
 
 pub async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
-    let Replay { target, to, destination, body_file, signing, again, dry_run, result, selection } = args;
+    let Replay { target, to, destination, body_file, signing, again, dry_run, yes, result, selection } = args;
     let id: DeliveryId = target
         .parse()
         .ok()
@@ -44,6 +41,10 @@ pub async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
         "--again, --dry-run and the flags that select deliveries take an endpoint, not one delivery"
     );
     let original: Summary = api.get(&format!("deliveries/{id}/details")).await?;
+    if !yes && !matches!(original.verification, Verification::Valid | Verification::Skipped) {
+        confirm("This request failed verification, so it may be forged. Send it to the app anyway?")
+            .context("the request failed verification, so it may be forged")?;
+    }
     let endpoint = api.get(&format!("endpoints/{}", original.endpoint_id)).await?;
     let fields = json!({
         "forwardUrl": to,

@@ -9,6 +9,7 @@ use super::api::Api;
 use super::args::TokensCommand;
 use super::json::without_nulls;
 use super::output::{escaped, remark, table};
+use super::views::local_time;
 
 pub async fn run(api: &Api, command: TokensCommand) -> anyhow::Result<()> {
     match command {
@@ -61,7 +62,7 @@ fn token_table(tokens: &[Token], endpoints: &[EndpointView]) -> String {
     let name_of = |id: &EndpointId| {
         endpoints.iter().find(|it| it.id == *id).map_or(id.to_string(), |it| escaped(&it.name))
     };
-    let or_never = |time: Option<Time>| time.map_or("never".into(), |time| time.to_string());
+    let or_never = |time: Option<Time>| time.map_or("never".into(), local_time);
     let row = |token: &Token| {
         [
             token.id.to_string(),

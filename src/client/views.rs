@@ -22,10 +22,10 @@ pub fn style_of(status: Status) -> Style {
     }
 }
 
-/// To the minute, in this machine's time zone.
+/// To the second, in this machine's time zone, in which `--since` and `--until` are read too.
 pub fn local_time(time: Time) -> String {
     let zoned = Timestamp::from_millisecond(time.0).unwrap_or_default().to_zoned_datetime(TimeZone::system());
-    zoned.strftime("%Y-%m-%d %H:%M").to_string()
+    zoned.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 /// `refused` says more than `captured`.
@@ -70,7 +70,7 @@ pub fn summary(delivery: &Summary) -> String {
     });
     format!(
         "{}  {}  {}  {}  {}{}",
-        paint(DIM, &delivery.received_at.to_string()),
+        paint(DIM, &local_time(delivery.received_at)),
         delivery.id,
         outcome(delivery, 9),
         event_type(delivery).unwrap_or_else(|| request_line(delivery)),
@@ -88,10 +88,12 @@ pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
         ("Reason", shown(summary.reason)),
         ("Signature", summary.verification.to_string()),
         ("Endpoint", summary.endpoint_id.to_string()),
-        ("Received", summary.received_at.to_string()),
+        ("Received", local_time(summary.received_at)),
         (
             "First received",
-            shown(Some(summary.first_received_at).filter(|first| *first != summary.received_at)),
+            shown(
+                Some(summary.first_received_at).filter(|first| *first != summary.received_at).map(local_time),
+            ),
         ),
         ("Damaged", shown(summary.damaged.then_some("its request cannot be read"))),
         ("From", shown(remote_address.as_ref())),
@@ -100,7 +102,7 @@ pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
         (if summary.edited { "Edited from" } else { "Replay of" }, shown(summary.replay_of)),
         ("Replayed as", replays.join(", ")),
         ("Duplicate of", shown(summary.duplicate_of)),
-        ("Next attempt", shown(summary.next_attempt_at)),
+        ("Next attempt", shown(summary.next_attempt_at.map(local_time))),
     ])];
     let headers = headers
         .iter()
@@ -126,7 +128,7 @@ fn attempt(attempt: &Attempt) -> String {
     );
     facts(&[
         ("Attempt", format!("{} to {}", attempt.attempt, escaped(&attempt.url))),
-        ("Started", attempt.started_at.to_string()),
+        ("Started", local_time(attempt.started_at)),
         ("Took", shown(attempt.duration_ms.map(|ms| format!("{ms} ms")))),
         ("Response", response.trim().chars().take(300).collect()),
         ("Error", shown(attempt.error.as_ref())),
@@ -210,6 +212,15 @@ pub fn destination(destination: &DestinationView) -> String {
         ("Retry", as_json(destination.retry)),
         ("Signing", destination.signing.to_string()),
         ("When down", shown(destination.hold_when_down.then_some("holds its deliveries"))),
+        (
+            "Dead letters",
+            if destination.replays_by_itself {
+                "are replayed once the app works"
+            } else {
+                "wait for a replay"
+            }
+            .into(),
+        ),
         ("Order", shown(destination.ordered.then_some("one at a time, as they arrived"))),
         ("Host", shown(destination.host.as_ref())),
         ("Timeout", shown(destination.timeout_ms.map(|millis| format!("{millis} ms")))),

@@ -1,5 +1,6 @@
 //! The process that runs transforms, one at a time, for the receiver or the forwarder that started it.
 
+mod numbers;
 mod script;
 mod watchdog;
 mod webhook;

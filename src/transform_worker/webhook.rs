@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use hookshelf_shared::model::{Body, Headers};
 use hookshelf_shared::outbound::Edits;
-use hookshelf_shared::transform::protocol::{Changes, Input, gunzip, without_bom};
+use hookshelf_shared::transform::protocol::{Changes, Input, without_bom};
 use rquickjs::function::This;
 use rquickjs::{Coerced, Ctx, Exception, Function, Object, Result, Value};
 use serde::de::IgnoredAny;
 use serde_json::Map;
 
-const LARGEST_UNPACKED: usize = 32 << 20;
-/// No integer with fewer digits is too large for a double.
-const LONG_NUMBER_DIGITS: usize = 16;
+use super::numbers::{has_long_number, with_numbers_as_sent};
+
 const EXACT_PARSE: &str = r"text => JSON.parse(text, (key, value, { source }) =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value)";
 
@@ -19,7 +19,10 @@ pub struct Webhook<'js, 'a> {
     ctx: Ctx<'js>,
     pub object: Object<'js>,
     request: &'a Edits,
-    body: Option<&'a str>,
+    /// As text, if it is that.
+    body: Option<String>,
+    /// Set if the text is JSON.
+    json: Option<String>,
     /// The payload as JSON, before the script ran.
     payload_json: Option<String>,
     /// Set if the payload is a form's fields.
@@ -27,7 +30,7 @@ pub struct Webhook<'js, 'a> {
 }
 
 fn parse_json<'js>(ctx: &Ctx<'js>, json: &str) -> Result<Value<'js>> {
-    if json.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= LONG_NUMBER_DIGITS) {
+    if has_long_number(json) {
         ctx.eval::<Function<'js>, _>(EXACT_PARSE)?.call((json,))
     } else {
         ctx.json_parse(json)
@@ -44,9 +47,9 @@ fn allow_big_integers_in_json<'js>(ctx: &Ctx<'js>) -> Result<()> {
 }
 
 /// A name that is repeated gets a list.
-fn form_as_json(body: &[u8]) -> String {
+fn form_as_json(body: &Body<'_>) -> String {
     let mut fields = Map::new();
-    for (name, value) in form_urlencoded::parse(body) {
+    for (name, value) in body.fields() {
         match fields.entry(name).or_insert(serde_json::Value::Null) {
             first @ serde_json::Value::Null => *first = value.into(),
             serde_json::Value::Array(values) => values.push(value.into()),
@@ -63,28 +66,26 @@ fn to_json<'js>(ctx: &Ctx<'js>, value: &Value<'js>) -> Result<Option<String>> {
 impl<'js, 'a> Webhook<'js, 'a> {
     pub fn new(ctx: &Ctx<'js>, input: &'a Input, bytes: &'a [u8]) -> Result<Self> {
         allow_big_integers_in_json(ctx)?;
-        let unpacked = gunzip(bytes, LARGEST_UNPACKED).filter(|it| it.is_whole);
-        let content = without_bom(unpacked.as_ref().map_or(bytes, |unpacked| &unpacked.bytes));
-        let json =
-            str::from_utf8(content).ok().filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
-        let content_type =
-            input.request.headers.get("content-type").map(|it| it.to_ascii_lowercase()).unwrap_or_default();
-        let is_form = json.is_none() && content_type.starts_with("application/x-www-form-urlencoded");
+        let content = Body::read(&Headers::from_iter(&input.request.headers), bytes);
+        let text = str::from_utf8(content.bytes()).ok().filter(|_| content.unreadable().is_none());
+        let json = text.and_then(|text| str::from_utf8(without_bom(text.as_bytes())).ok());
+        let json = json.filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+        let is_form = json.is_none() && content.is_form() && content.unreadable().is_none();
         let payload = match json {
             Some(json) => parse_json(ctx, json)?,
-            None if is_form => ctx.json_parse(form_as_json(content))?,
+            None if is_form => ctx.json_parse(form_as_json(&content))?,
             None => Value::new_null(ctx.clone()),
         };
         let object: Object<'js> = ctx.json_parse(serde_json::to_vec(input).unwrap_or_default())?.get()?;
-        let body = str::from_utf8(bytes).ok();
-        match body {
+        match text {
             Some(text) => object.set("body", text)?,
             None => object.set("body", rquickjs::Null)?,
         }
         object.set("payload", payload.clone())?;
         object.set("cancel", false)?;
         let (payload_json, form) = (to_json(ctx, &payload)?, is_form.then_some(payload));
-        Ok(Self { ctx: ctx.clone(), object, request: &input.request, body, payload_json, form })
+        let (body, json) = (text.map(String::from), json.map(String::from));
+        Ok(Self { ctx: ctx.clone(), object, request: &input.request, body, json, payload_json, form })
     }
 
     fn refuse<T>(&self, problem: &str) -> Result<T> {
@@ -105,17 +106,19 @@ impl<'js, 'a> Webhook<'js, 'a> {
             query: self.text(&returned, "query")?.unwrap_or_else(|| self.request.query.clone()),
             headers: self.headers(&returned)?,
         };
-        let mut body = self.text(&returned, "body")?.filter(|text| Some(text.as_str()) != self.body);
-        if body.is_none() {
+        let mut body = self.text(&returned, "body")?.filter(|text| Some(text) != self.body.as_ref());
+        let declared = self.request.headers.get("content-type");
+        let content_type = if body.is_some() {
+            // The new text is UTF-8, whatever the old one was.
+            declared.and_then(|it| {
+                Some(format!("{}charset=utf-8", &it[..it.to_ascii_lowercase().find("charset=")?]))
+            })
+        } else {
             body = self.changed_payload(&returned)?;
-            if body.is_some()
-                && request
-                    .headers
-                    .get("content-type")
-                    .is_none_or(|it| Some(it) == self.request.headers.get("content-type"))
-            {
-                request.headers.insert("content-type".into(), "application/json".into());
-            }
+            body.as_ref().map(|_| "application/json".into())
+        };
+        if request.headers.get("content-type").is_none_or(|it| Some(it) == declared) {
+            request.headers.extend(content_type.map(|it| ("content-type".into(), it)));
         }
         Ok(Some((Changes { request, has_new_body: body.is_some() }, body.unwrap_or_default().into())))
     }
@@ -146,7 +149,11 @@ impl<'js, 'a> Webhook<'js, 'a> {
     fn changed_payload(&self, returned: &Object<'js>) -> Result<Option<String>> {
         let payload: Value<'js> = returned.get("payload")?;
         let is_new_object = self.form.as_ref().is_some_and(|form| *form != payload);
-        Ok(to_json(&self.ctx, &payload)?
-            .filter(|json| is_new_object || Some(json) != self.payload_json.as_ref()))
+        let changed = to_json(&self.ctx, &payload)?
+            .filter(|json| is_new_object || Some(json) != self.payload_json.as_ref());
+        Ok(changed.map(|changed| match (&self.json, &self.payload_json) {
+            (Some(sent), Some(seen)) => with_numbers_as_sent(changed, sent, seen),
+            _ => changed,
+        }))
     }
 }

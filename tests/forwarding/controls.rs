@@ -1,7 +1,8 @@
 //! Pause, concurrency, rate, order and holding, each across several forwarders.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::harness::*;
 

@@ -8,8 +8,11 @@ use super::{file, recorded};
 use crate::harness::*;
 
 const TOKEN: &str = "made-up-admin-token-for-tests";
-const SETTINGS: [(&str, &str); 3] =
-    [("PUBLIC_URL", "https://hooks.example.com"), ("DEDUPE_TTL_SECONDS", "3000000000"), ("ADMIN_TOKEN", TOKEN)];
+const SETTINGS: [(&str, &str); 3] = [
+    ("PUBLIC_URL", "https://hooks.example.com"),
+    ("DEDUPE_TTL_SECONDS", "3000000000"),
+    ("ADMIN_TOKEN", TOKEN),
+];
 
 /// The folder of a released format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,7 +41,10 @@ impl Format {
     }
 
     fn settings(self) -> Vec<(&'static str, &'static str)> {
-        let key = self.0.ends_with("encrypted").then_some(("ENCRYPTION_KEY", "made-up-encryption-key-for-these-tests"));
+        let key = self
+            .0
+            .ends_with("encrypted")
+            .then_some(("ENCRYPTION_KEY", "made-up-encryption-key-for-these-tests"));
         SETTINGS.into_iter().chain(key).collect()
     }
 
@@ -105,7 +111,9 @@ fn assert_still_holds(released: &Value, present: &Value, place: &str) {
         }
         Value::String(text) if text == "original" => assert_eq!(present, "auto", "{place}"),
         Value::String(text) if text == "always" => assert_eq!(present, "unless-failed", "{place}"),
-        Value::String(text) if text.contains("hookshelf_session") => assert_eq!(present, "theme=dark", "{place}"),
+        Value::String(text) if text.contains("hookshelf_session") => {
+            assert_eq!(present, "theme=dark", "{place}")
+        }
         value => assert_eq!(value, present, "{place}"),
     }
 }
@@ -146,7 +154,8 @@ fn dead_letters_have_their_failure_groups_and_are_not_replayed_by_themselves() {
     for format in formats() {
         let rig = format.open();
         rig.patch(&format.destination("many", 1), json!({ "autoReplay": true })).expect(200);
-        let ids = |query: &str| rig.get(&format!("/api/deliveries?{query}")).expect(200)["deliveries"].each("id");
+        let ids =
+            |query: &str| rig.get(&format!("/api/deliveries?{query}")).expect(200)["deliveries"].each("id");
         let mut grouped = BTreeSet::new();
         for group in rig.get("/api/failures").expect(200)["failures"].list() {
             let members = ids(&format!("failure={}", group["key"].text()));
@@ -175,13 +184,15 @@ fn what_was_waiting_is_sent() {
     for format in formats() {
         let (mut rig, app) = (format.open(), App::always(200));
         for name in ["paused", "down", "retrying", "leased"] {
-            rig.patch(&format.destination(name, 0), json!({ "url": app.url("/"), "paused": false })).expect(200);
+            rig.patch(&format.destination(name, 0), json!({ "url": app.url("/"), "paused": false }))
+                .expect(200);
         }
         rig.add_forwarder();
         let bodies: BTreeSet<String> = app.received(5).iter().map(Message::text).collect();
         assert_eq!(bodies, ["hang", "held", "paused 0", "paused 1", "retry"].map(String::from).into());
         if format != FIRST {
-            rig.patch(&format.destination("stripe", 0), json!({ "url": app.url("/"), "paused": false })).expect(200);
+            rig.patch(&format.destination("stripe", 0), json!({ "url": app.url("/"), "paused": false }))
+                .expect(200);
             assert!(passes_stripe(&app.received(6)[5]), "{format:?}");
         }
         until("all are settled", || rig.get("/api/status").expect(200)["pending"] == 0);
@@ -225,7 +236,9 @@ fn tokens_and_the_audit_log_last_and_sign_ins_end() {
         let (entries, rig) = (scratch.number("SELECT count(*) FROM audit"), serve(scratch));
         assert_eq!(rig.get("/api/audit?limit=200").expect(200)["entries"].list().len() as i64, entries);
         let session = Message::request("GET", "/api/session");
-        rig.send(&session.clone().bearer(credentials["viewer"].text())).expect(200).has(json!({ "role": "viewer" }));
+        rig.send(&session.clone().bearer(credentials["viewer"].text()))
+            .expect(200)
+            .has(json!({ "role": "viewer" }));
         rig.send(&session.with("Cookie", credentials["cookie"].text())).error(401);
     }
 }

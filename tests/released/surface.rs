@@ -16,10 +16,12 @@ impl Documents {
         let (released, present) = (resolved(&self.0, released), resolved(&self.1, present));
         match (released, present) {
             (Value::Object(_), _) if is_request && released["required"] != present["required"] => false,
-            (Value::Object(fields), _) => fields.iter().all(|(name, value)| match (name.as_str(), &present[name]) {
-                ("pattern", Value::String(wider)) => wider.contains(value.text().trim_start_matches('^')),
-                (_, present) => self.keeps(value, present, is_request || name == "requestBody"),
-            }),
+            (Value::Object(fields), _) => {
+                fields.iter().all(|(name, value)| match (name.as_str(), &present[name]) {
+                    ("pattern", Value::String(wider)) => wider.contains(value.text().trim_start_matches('^')),
+                    (_, present) => self.keeps(value, present, is_request || name == "requestBody"),
+                })
+            }
             (Value::Array(items), Value::Array(now)) => {
                 items.iter().all(|item| now.iter().any(|candidate| self.keeps(item, candidate, is_request)))
             }

@@ -22,8 +22,8 @@ pub struct Call {
     pub db: ScopedDb,
 }
 
-/// The database as one caller sees it: reads find only that caller's endpoints. Writes are not filtered, because each
-/// one acts on the `{id}` in the request's path, which the gate has already checked.
+/// The database as one caller sees it: reads find only that caller's endpoints, and mask what its role must not see. Writes
+/// are not filtered, because each one acts on the `{id}` in the request's path, which the gate has already checked.
 #[derive(Clone)]
 pub struct ScopedDb {
     state: Data<State>,
@@ -66,7 +66,7 @@ impl ScopedDb {
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let caller = self.caller.clone();
-        self.state.db.read(move |reader| read(reader.within(caller.scope()))).await
+        self.state.db.read(move |reader| read(caller.view_of(reader))).await
     }
 
     pub async fn scan<T: Send + 'static>(
@@ -74,7 +74,7 @@ impl ScopedDb {
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let caller = self.caller.clone();
-        self.state.db.scan(move |reader| read(reader.within(caller.scope()))).await
+        self.state.db.scan(move |reader| read(caller.view_of(reader))).await
     }
 }
 

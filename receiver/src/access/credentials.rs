@@ -6,7 +6,7 @@ use std::time::Duration;
 use actix_web::web::Data;
 use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
-use hookshelf_shared::model::{Headers, Secret, Time, Token, header_text};
+use hookshelf_shared::model::{Headers, SESSION_COOKIE, Secret, TOKEN_PREFIX, Time, Token, header_text};
 use hookshelf_shared::signature::same_secret;
 use hookshelf_shared::store::TokenKey;
 use sha2::{Digest, Sha256};
@@ -15,13 +15,10 @@ use super::Caller;
 use crate::error::ApiError;
 use crate::state::{State, TokenCache};
 
-pub const COOKIE: &str = "hookshelf_session";
 pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// A session that ends more than this beyond [`SESSION_LIFE`] from now was started under a wrong clock, and is refused.
 const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
 const MOST_COOKIES_TRIED: usize = 4;
-/// Every named token starts with this, so that secret scanners and people can recognise one.
-const TOKEN_PREFIX: &str = "hookshelf_";
 
 /// Who sent a request with these headers.
 pub async fn identify(
@@ -105,12 +102,14 @@ pub fn token_hash(token: &str) -> [u8; 32] {
 pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
     let mac =
         Hmac::<Sha256>::new_from_slice(token.expose().as_bytes()).expect("HMAC takes a key of any length");
-    mac.chain_update(session).finalize().into_bytes().to_vec()
+    // The first release hashed the session alone. Its cookies went to `/in` too and were stored, so none may count.
+    mac.chain_update("/api ").chain_update(session).finalize().into_bytes().to_vec()
 }
 
 /// The sessions that the request's cookies name.
 pub fn sessions(headers: &Headers) -> Vec<String> {
     let cookies = headers.all("cookie").map(header_text).collect::<Vec<_>>().join(";");
-    let ours = cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == COOKIE);
+    let ours =
+        cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == SESSION_COOKIE);
     ours.take(MOST_COOKIES_TRIED).map(|cookie| cookie.value().to_owned()).collect()
 }

@@ -9,6 +9,7 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::web::Bytes;
 use actix_web::{HttpMessage, Route};
 use futures_util::future::LocalBoxFuture;
+use hookshelf_shared::model::EndpointId;
 
 use super::Call;
 use super::policy::{self, Action, Permit};
@@ -35,6 +36,9 @@ impl IdOf {
     }
 }
 
+/// The endpoint's id, where the path has its alias.
+pub struct EndpointInPath(pub EndpointId);
+
 pub fn gate(route: Route, path: &str, action: Action) -> Route {
     if action == Action::Open {
         return route;
@@ -44,6 +48,12 @@ pub fn gate(route: Route, path: &str, action: Action) -> Route {
         let call = Call::of(request.request())?;
         let permit = Permit::new(action, call.role())?;
         request.extensions_mut().insert(permit);
+        if let (IdOf::Endpoint, Ok(alias)) = (id_of, request.match_info().query("id").parse::<EndpointId>())
+            && alias.is_alias()
+        {
+            let id = call.db.read(move |reader| Ok(reader.resolve_alias(alias)?)).await?;
+            request.extensions_mut().insert(EndpointInPath(id));
+        }
         let Some(token) = call.caller.identity.token_id else { return next.call(request).await };
         if let Some(id) = request.match_info().get("id") {
             check_path_id(&call, permit, id_of, id).await?;
@@ -68,7 +78,9 @@ async fn check_path_id(call: &Call, permit: Permit, id_of: IdOf, id: &str) -> Re
     let (caller, is_limited) = (call.caller.clone(), !call.caller.has_all_endpoints());
     match id_of {
         IdOf::Endpoint => {
-            let is_own = |ids: &Vec<_>| id.parse().is_ok_and(|id| ids.contains(&id));
+            let is_own = |ids: &Vec<EndpointId>| {
+                id.parse().is_ok_and(|id: EndpointId| ids.iter().any(|own| id.names(*own)))
+            };
             let is_visible = caller.identity.endpoints.as_ref().is_none_or(is_own);
             is_visible.then_some(()).ok_or_else(|| ApiError::not_found("endpoint"))
         }

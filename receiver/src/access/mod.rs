@@ -3,9 +3,12 @@
 mod call;
 pub mod credentials;
 mod gate;
+#[cfg(target_os = "linux")]
+mod local_user;
 pub mod policy;
 
 use std::net::IpAddr;
+use std::sync::atomic::Ordering;
 
 use actix_web::HttpMessage;
 use actix_web::body::MessageBody;
@@ -17,7 +20,7 @@ use hookshelf_shared::model::{Headers, Token};
 use hookshelf_shared::settings::Settings;
 
 pub use call::Call;
-pub use gate::gate;
+pub use gate::{EndpointInPath, gate};
 
 pub use crate::caller::Caller;
 use crate::error::ApiError;
@@ -33,7 +36,17 @@ pub async fn guard(
     let caller = match &state.settings.admin_token {
         Some(token) if needs_token(&request) => Some(credentials::identify(&state, token, &headers).await?),
         Some(_) => None,
-        None => Some(check_host(&state.settings, &headers).map(|()| Caller::admin(Token::ANONYMOUS))?),
+        None if !state.has_no_tokens.load(Ordering::Relaxed) => {
+            return Err(
+                ApiError::unavailable("database_unreachable", "The database has not been read yet.").into()
+            );
+        }
+        None => {
+            check_host(&state.settings, &headers)?;
+            #[cfg(target_os = "linux")]
+            local_user::check(&state.settings, request.request())?;
+            Some(Caller::admin(Token::ANONYMOUS))
+        }
     };
     if let Some(caller) = caller {
         request.extensions_mut().insert(caller);

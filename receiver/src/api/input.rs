@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::access::EndpointInPath;
 use crate::access::policy::Permit;
 use crate::body::BodyReader;
 use crate::budget::Account;
@@ -68,7 +69,15 @@ impl<T: ResourceId> FromRequest for Id<T> {
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(request.match_info().query("id").parse().map(Self).map_err(|_| T::unknown()))
+        let resolved = request.extensions().get::<EndpointInPath>().map(|it| it.0.to_string());
+        ready(
+            resolved
+                .as_deref()
+                .unwrap_or(request.match_info().query("id"))
+                .parse()
+                .map(Self)
+                .map_err(|_| T::unknown()),
+        )
     }
 }
 

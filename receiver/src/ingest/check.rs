@@ -17,6 +17,11 @@ pub struct Checked {
     pub event: Event,
     /// Why the request is stored without being forwarded, if it is.
     pub kept_back: Option<Reason>,
+    /// Whether it was refused although it carries the provider's signature.
+    pub awaits_recovery: bool,
+    /// Whether its body is left out, since it is large and did not verify.
+    pub is_body_dropped: bool,
+    pub single_use_proof: Option<Vec<u8>>,
     pub handshake: Option<Reply>,
     /// Set if the provider needs a different response to this event than to its other events.
     pub own_reply: Option<Reply>,
@@ -32,6 +37,9 @@ impl Checked {
             verification: Verification::Skipped,
             event: Event::default(),
             kept_back,
+            awaits_recovery: false,
+            is_body_dropped: false,
+            single_use_proof: None,
             handshake: None,
             own_reply: None,
             confirmation_url: None,
@@ -65,6 +73,14 @@ pub fn check(
     key: &FetchedKey,
     now: Time,
 ) -> Checked {
+    let checked = judge(settings, payload, url, key, now);
+    let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
+    let awaits_recovery = checked.kept_back.is_some_and(Reason::is_recoverable)
+        && settings.verifier().is_some_and(|verifier| verifier.is_signed(&request));
+    Checked { awaits_recovery, ..checked }
+}
+
+fn judge(settings: &EndpointSettings, payload: &Payload, url: &str, key: &FetchedKey, now: Time) -> Checked {
     if let Some(checked) = screen(settings, payload) {
         return checked;
     }
@@ -88,11 +104,12 @@ pub fn check(
     };
     Checked {
         verification,
-        kept_back,
         own_reply: kept_back.is_none().then(|| verifier.reply_to(&request)).flatten(),
         confirmation_url: result.is_ok().then(|| verifier.confirmation_url(&request)).flatten(),
         learned_secret: settings.awaiting_secret.then(|| verifier.secret_to_learn(&request)).flatten(),
+        single_use_proof: kept_back.is_none().then(|| verifier.single_use_proof(&request)).flatten(),
         event: result.unwrap_or_default(),
         handshake,
+        ..Checked::unverified(kept_back)
     }
 }

@@ -13,10 +13,13 @@ use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use check::Checked;
 pub use check::{FetchedKey, check, key_source};
-use hookshelf_shared::model::{DeliveryId, DestinationId, Payload, Reason, Status, Target, Time};
-use hookshelf_shared::store::Recorded;
+use hookshelf_shared::model::{
+    DeliveryId, DestinationId, EndpointId, Payload, Reason, Status, Target, Time, Verification,
+};
+use hookshelf_shared::store::{AwaitedResponse, Recorded};
 pub use prepare::prepare;
 use reply::Acknowledgement;
+use tokio::time::timeout_at;
 
 use crate::body::BodyReader;
 use crate::budget::Account;
@@ -46,6 +49,14 @@ impl Stored {
                     duplicate_of.map(|id| Acknowledgement { id, status: Status::Duplicate });
                 Some(Self { id: None, acknowledgement, checked })
             }
+            Recorded::Forged { id } => {
+                let refused = Checked::unverified(Some(Reason::VerificationFailed));
+                Some(Self {
+                    id,
+                    acknowledgement: None,
+                    checked: Checked { verification: Verification::SignatureMismatch, ..refused },
+                })
+            }
             Recorded::Stale => None,
         }
     }
@@ -64,16 +75,47 @@ impl Stored {
 
 struct Handled {
     outcome: IngestOutcome,
-    /// The response to send, unless the app's own response is awaited and arrives in time.
+    /// The response to send, unless the app's own response is awaited.
     response: HttpResponse,
     awaited: Option<ResponseWait>,
 }
 
-/// The app's response that the sender is to get instead, if it comes in time.
+/// The app's response that the sender is to get instead.
 struct ResponseWait {
     id: DeliveryId,
     destination: DestinationId,
     within: Duration,
+    /// Whether the usual response may stand in for it. As a rule it may not: an approval hook would take it as a yes.
+    has_stand_in: bool,
+}
+
+impl ResponseWait {
+    /// `usual` is sent if the event was not for that destination.
+    async fn finish(self, state: &State, started: Instant, usual: HttpResponse) -> HttpResponse {
+        let awaited = tokio::select! {
+            awaited = timeout_at((started + self.within).into(), self.response(state)) => awaited.ok().flatten(),
+            () = state.stop.requested() => None,
+        };
+        match awaited {
+            Some(AwaitedResponse::Response(response)) => reply::from_app(self.id, response),
+            Some(AwaitedResponse::NotAsked) => usual,
+            _ if self.has_stand_in => usual,
+            _ => reply::without_app(self.id),
+        }
+    }
+
+    /// A repeat that was not forwarded there gets the response to the event's earlier delivery.
+    async fn response(&self, state: &State) -> Option<AwaitedResponse> {
+        let &Self { id, destination, .. } = self;
+        let own = state.waiting_senders.response(id, destination).await?;
+        if !matches!(own, AwaitedResponse::NotAsked) {
+            return Some(own);
+        }
+        match state.db.read(move |reader| Ok(reader.earlier_forward(id, destination)?)).await.ok()? {
+            Some(earlier) => state.waiting_senders.response(earlier, destination).await,
+            None => Some(own),
+        }
+    }
 }
 
 pub async fn receive(state: Data<State>, request: HttpRequest, body: web::Payload) -> HttpResponse {
@@ -81,7 +123,10 @@ pub async fn receive(state: Data<State>, request: HttpRequest, body: web::Payloa
     let result = respond(&state, &request, body, &mut allowed_origin).await;
     let outcome = match &result {
         Ok(handled) => handled.outcome,
-        Err(error) if error.status_code().is_server_error() => IngestOutcome::Unavailable,
+        Err(error) if error.status_code().is_server_error() => {
+            state.store_trouble.note(error, 1);
+            IngestOutcome::Unavailable
+        }
         Err(error) => {
             // The path stays out of it, since a mistyped one may hold a secret.
             log::debug!("a request to /in was not stored: {error}");
@@ -91,12 +136,8 @@ pub async fn receive(state: Data<State>, request: HttpRequest, body: web::Payloa
     state.ingest_tally.count(outcome, started.elapsed());
     let (mut response, awaited) =
         result.map_or_else(|error| (error.error_response(), None), |it| (it.response, it.awaited));
-    if let Some(ResponseWait { id, destination, within }) = awaited {
-        let from_app = tokio::select! {
-            from_app = state.waiting_senders.response(id, destination, (started + within).into()) => from_app,
-            () = state.stop.requested() => None,
-        };
-        response = from_app.map_or(response, |from_app| reply::from_app(id, from_app));
+    if let Some(awaited) = awaited {
+        response = Box::pin(awaited.finish(&state, started, response)).await;
     }
     allowed_origin.into_iter().for_each(|origin| cors::allow(&mut response, origin));
     response
@@ -111,13 +152,14 @@ async fn respond(
 ) -> Result<Handled, ApiError> {
     let received_at = Time::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
-    let id = target.endpoint_id().parse().map_err(|_| ApiError::not_found("endpoint"))?;
+    let id = target.endpoint_id().parse().ok().filter(|id: &EndpointId| !id.is_alias());
+    let id = id.ok_or_else(|| ApiError::not_found("endpoint"))?;
     let mut reader = BodyReader::new(request, body, state, Account::Endpoint(id));
     loop {
         let cached = state.endpoints.get(&state.db, id).await?;
         let endpoint = &cached.route.endpoint;
         *allowed_origin = cors::allowed_origin(&endpoint.settings, request);
-        let limit = endpoint.settings.max_body_bytes.unwrap_or(state.settings.max_body_bytes);
+        let limit = endpoint.settings.body_limit(state.settings.max_body_bytes).verified;
         let body = reader.read(state, limit).await?;
         let headers = headers_of(request);
         let without_body = Payload {
@@ -147,12 +189,18 @@ async fn respond(
             state.provider_calls.confirm(id, url).await.map_err(unconfirmed)?;
         }
         let outcome = stored.outcome();
-        let responder = cached.route.responder().filter(|_| outcome == IngestOutcome::Accepted);
-        let awaited = stored.id.zip(responder).map(|(id, (destination, millis))| ResponseWait {
-            id,
-            destination: destination.id,
-            within: Duration::from_millis(millis.into()),
-        });
+        let responder = cached.route.responder().filter(|_| stored.checked.kept_back.is_none());
+        let settings = &endpoint.settings;
+        let awaited =
+            stored.acknowledgement.as_ref().zip(responder).map(|(acknowledged, (destination, millis))| {
+                ResponseWait {
+                    id: acknowledged.id,
+                    destination: destination.id,
+                    within: Duration::from_millis(millis.into()),
+                    has_stand_in: settings.response.is_some()
+                        || settings.provider.is_some_and(|it| it.reply_says_nothing),
+                }
+            });
         return Ok(Handled { outcome, awaited, response: reply::to(stored, endpoint, limit) });
     }
 }

@@ -3,15 +3,14 @@
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use hookshelf_shared::model::{Payload, Reason, Time};
+use hookshelf_shared::model::{Body, Payload, Reason, Time, Verification};
 use hookshelf_shared::store::{Arrival, PreparedArrival};
 
 use super::check::{Checked, FetchedKey, check, key_source};
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::origin::called_url;
-use crate::state::CachedEndpoint;
-use crate::state::State;
+use crate::state::{CachedEndpoint, State};
 
 /// Hashing and compressing more than this, or applying more filter conditions, would hold up the
 /// worker's other connections.
@@ -32,14 +31,20 @@ pub async fn prepare(
     let payload = Payload { body: body.unwrap_or_default(), ..without_body };
     let url = called_url(&state.settings, &payload);
     let key = fetch_key(state, cached, &payload, &url).await?;
+    let admin_token = state.settings.admin_token.clone();
+    let limit = cached.route.endpoint.settings.body_limit(state.settings.max_body_bytes);
     let work = move |cached: &CachedEndpoint, mut payload: Payload| {
         let settings = &cached.route.endpoint.settings;
-        settings.annotate(&mut payload);
-        let checked = if is_too_large {
+        settings.annotate(&mut payload, &url);
+        let mut checked = if is_too_large {
             Checked::unverified(Some(Reason::BodyTooLarge))
         } else {
             check(settings, &payload, &url, &key, received_at)
         };
+        payload.remove_own_credentials(admin_token.as_ref());
+        if payload.body.len() > limit.unverified && checked.verification != Verification::Valid {
+            (payload.body, checked.is_body_dropped, checked.awaits_recovery) = (Bytes::new(), true, false);
+        }
         filter_and_compress(cached, payload, checked, received_at)
     };
     in_place_if_light(cached, payload, work).await
@@ -72,7 +77,7 @@ async fn in_place_if_light<T: Send + 'static>(
 ) -> Result<T, ApiError> {
     let is_light = payload.body.len() + payload.headers.byte_len() <= LARGEST_PREPARED_IN_PLACE
         && cached.filters.conditions() <= MOST_CONDITIONS_IN_PLACE
-        && !cached.route.endpoint.settings.verifier().is_some_and(|verifier| verifier.unpacks(&payload.body));
+        && !Body::is_packed(&payload.headers, &payload.body);
     if is_light {
         return Ok(work(cached, payload));
     }
@@ -106,7 +111,9 @@ fn filter_and_compress(
         payload,
         verification: checked.verification,
         event: std::mem::take(&mut checked.event),
-        kept_back: checked.kept_back,
+        kept_back: if checked.is_body_dropped { Some(Reason::BodyTooLarge) } else { checked.kept_back },
+        awaits_recovery: checked.awaits_recovery,
+        single_use_proof: checked.single_use_proof.take(),
         filtered_out,
     };
     (PreparedArrival::new(arrival), checked)

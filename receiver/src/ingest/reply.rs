@@ -74,10 +74,21 @@ pub fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppRespon
     let mut builder = sandboxed(status);
     for (name, value) in headers.iter() {
         if let Ok(value) = HeaderValue::from_bytes(value) {
-            builder.insert_header((name, value));
+            builder.append_header((name, value));
         }
     }
     let mut response = builder.body(body);
+    name_delivery(&mut response, id);
+    response
+}
+
+/// For a sender that waited for the app's response in vain. The delivery goes on all the same.
+pub fn without_app(id: DeliveryId) -> HttpResponse {
+    let mut response = ApiError::unavailable(
+        "no_app_response",
+        "The request is stored, but the app has not responded to it.",
+    )
+    .error_response();
     name_delivery(&mut response, id);
     response
 }

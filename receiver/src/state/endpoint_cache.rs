@@ -2,7 +2,7 @@
 //! that from its revision when it records the request, and ingest then reloads the entry and checks the request again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Once, PoisonError, RwLock};
 
 use hookshelf_shared::model::{EndpointId, Filters, Route};
 use hookshelf_shared::store::StoreError;
@@ -14,6 +14,10 @@ use crate::error::ApiError;
 
 /// How many of one endpoint's requests may be hashed, parsed and compressed off the HTTP workers at once.
 const HEAVY_REQUESTS_AT_ONCE: usize = 2;
+
+const NO_ENDPOINT: &str = "a sender got 404, and this database has no endpoint at all. If it should have, hookshelf \
+                           is using the wrong one: compare HOOKSHELF_DB_PATH or HOOKSHELF_DATABASE_URL with the \
+                           database that was named at the start";
 
 /// An endpoint as ingest needs it.
 pub struct CachedEndpoint {
@@ -33,8 +37,16 @@ impl EndpointCache {
             return Ok(cached.clone());
         }
         let cached = db.read(move |reader| {
-            let route =
-                reader.route_of(reader.endpoint(id)?.ok_or_else(|| ApiError::not_found("endpoint"))?)?;
+            let Some(endpoint) = reader.endpoint(id)? else {
+                static WARNING: Once = Once::new();
+                if !WARNING.is_completed()
+                    && reader.endpoints_after(None, 1)?.is_some_and(|all| all.is_empty())
+                {
+                    WARNING.call_once(|| log::warn!("{NO_ENDPOINT}"));
+                }
+                return Err(ApiError::not_found("endpoint"));
+            };
+            let route = reader.route_of(endpoint)?;
             if route.set_aside().is_some() {
                 return Err(ApiError::set_aside());
             }

@@ -2,10 +2,11 @@
 
 mod endpoint_cache;
 mod ingest_tally;
+mod store_trouble;
 mod token_cache;
 mod waiting_senders;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::endpoint_cache::{CachedEndpoint, EndpointCache};
 pub use self::ingest_tally::{IngestOutcome, IngestTally};
+use self::store_trouble::StoreTrouble;
 pub use self::token_cache::TokenCache;
 pub use self::waiting_senders::WaitingSenders;
 use crate::budget::Budget;
@@ -41,6 +43,8 @@ pub struct State {
     pub database: Database,
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
+    /// Set once a receiver with no admin token has seen that the database has no named tokens either.
+    pub has_no_tokens: AtomicBool,
     pub transforms: Workers,
     pub provider_calls: ProviderCalls,
     pub waiting_senders: WaitingSenders,
@@ -52,6 +56,7 @@ pub struct State {
     pub last_probe: Mutex<Option<(Instant, Result<(), ApiError>)>>,
     pub in_flight: InFlight,
     pub ingest_tally: IngestTally,
+    pub store_trouble: StoreTrouble,
     /// The receiver was told to stop. It still takes requests, but is no longer ready.
     pub drain: Stop,
     /// Requested once the drain period is over. Streams, waits and long jobs then end.
@@ -67,6 +72,7 @@ impl State {
             database: database.clone(),
             endpoints: EndpointCache::default(),
             tokens: TokenCache::default(),
+            has_no_tokens: AtomicBool::new(false),
             transforms: Workers::new(settings),
             provider_calls: ProviderCalls::new(settings.egress.clone()),
             waiting_senders: WaitingSenders::default(),
@@ -76,6 +82,7 @@ impl State {
             in_flight: InFlight::default(),
             last_probe: Mutex::default(),
             ingest_tally: IngestTally::default(),
+            store_trouble: StoreTrouble::default(),
             drain: stop.clone(),
             stop: Stop::default(),
         })

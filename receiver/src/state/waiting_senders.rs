@@ -8,7 +8,7 @@ use std::time::Duration;
 use actix_web::web::Data;
 use hookshelf_shared::model::{AppResponse, DeliveryId, DestinationId, Time};
 use hookshelf_shared::store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::db::blocking;
@@ -30,37 +30,46 @@ struct Shared {
 
 #[derive(Default)]
 struct Waits {
-    by_delivery: HashMap<DeliveryId, (DestinationId, oneshot::Sender<AppResponse>)>,
+    /// The repeats of an event wait for the same delivery.
+    by_delivery: HashMap<DeliveryId, (DestinationId, watch::Sender<AwaitedResponse>)>,
     /// Those that have not been looked at yet.
     new: Vec<DeliveryId>,
 }
 
 /// Ends a wait however its request ends.
-struct WaitGuard<'s>(&'s Shared, DeliveryId);
+struct Wait<'s> {
+    shared: &'s Shared,
+    id: DeliveryId,
+    news: watch::Receiver<AwaitedResponse>,
+}
 
-impl Drop for WaitGuard<'_> {
+impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        self.0.waits().by_delivery.remove(&self.1);
+        let mut waits = self.shared.waits();
+        let is_last = |(_, sender): &(_, watch::Sender<_>)| {
+            sender.receiver_count() == 1 && self.news.same_channel(&sender.subscribe())
+        };
+        if waits.by_delivery.get(&self.id).is_some_and(is_last) {
+            waits.by_delivery.remove(&self.id);
+        }
     }
 }
 
 impl WaitingSenders {
-    /// Waits for the app's response to a delivery. Returns `None` at the deadline, or as soon as it is clear that none
-    /// will come.
-    pub async fn response(
-        &self,
-        id: DeliveryId,
-        from: DestinationId,
-        deadline: Instant,
-    ) -> Option<AppResponse> {
-        let ((sender, receiver), _registered) = (oneshot::channel(), WaitGuard(&self.0, id));
-        {
+    /// Waits for the app's response to a delivery, or until it is clear that none will come.
+    pub async fn response(&self, id: DeliveryId, from: DestinationId) -> Option<AwaitedResponse> {
+        let mut wait = {
             let mut waits = self.0.waits();
-            waits.by_delivery.insert(id, (from, sender));
             waits.new.push(id);
-        }
+            let (_, sender) = waits
+                .by_delivery
+                .entry(id)
+                .or_insert_with(|| (from, watch::Sender::new(AwaitedResponse::NotYet)));
+            Wait { shared: &self.0, id, news: sender.subscribe() }
+        };
         self.0.news.notify_one();
-        timeout_at(deadline, receiver).await.ok()?.ok()
+        wait.news.changed().await.ok()?;
+        Some(wait.news.borrow().clone())
     }
 
     /// The task that reads responses for all waiting senders. It does no work until the first sender waits.
@@ -135,9 +144,8 @@ impl Shared {
         for ((id, _), awaited) in wanted.iter().zip(reader.awaited(&wanted, Time::now())?) {
             if !matches!(awaited, AwaitedResponse::NotYet)
                 && let Some((_, sender)) = self.waits().by_delivery.remove(id)
-                && let AwaitedResponse::Response(response) = awaited
             {
-                let _ = sender.send(response);
+                sender.send_replace(awaited);
             }
         }
         Ok(cursor)

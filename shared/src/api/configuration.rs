@@ -17,6 +17,9 @@ use crate::signature::SchemeSettings;
 #[schema(as = Endpoint)]
 pub struct EndpointView {
     pub id: EndpointId,
+    /// Set while its id is all that guards it. Metrics, alerts and a `monitor` get this in place of the id. The API
+    /// takes it as the id, and `/in/` does not.
+    pub alias: Option<EndpointId>,
     pub name: String,
     /// The URL to give the provider.
     pub url: String,
@@ -46,7 +49,7 @@ pub struct EndpointView {
     pub counts: Counts,
     pub created_at: Time,
     pub retry: RetryPolicy,
-    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`.
+    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`, or else the provider.
     pub max_body_bytes: Option<usize>,
     /// `null` follows the provider.
     pub tolerance_seconds: Option<u32>,
@@ -83,6 +86,11 @@ pub struct DestinationView {
     #[schema(value_type = Option<f64>)]
     pub max_per_second: Option<serde_json::Number>,
     pub ordered: bool,
+    /// `null` is on, unless the destination is `ordered` or has a `retry` policy other than the default.
+    pub auto_replay: Option<bool>,
+    /// What `autoReplay` comes to.
+    #[serde(default)]
+    pub replays_by_itself: bool,
     pub hold_when_down: bool,
     /// Its `clientKey` shows as `***`.
     pub tls: Option<Tls>,

@@ -73,6 +73,19 @@ impl Headers {
         self.rewritten(|name, separator| keep(name).then_some(separator))
     }
 
+    /// Those that are meant for the other end rather than for a relay.
+    pub fn end_to_end(&self) -> Self {
+        let named_by_connection: Vec<&[u8]> = self
+            .all("connection")
+            .flat_map(|value| value.split(|byte| *byte == b','))
+            .map(<[u8]>::trim_ascii)
+            .collect();
+        self.filtered(|name| {
+            is_relayed(name)
+                && !named_by_connection.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
+        })
+    }
+
     /// Drops each header that would take the total past this many bytes.
     pub fn keep_within(&mut self, mut bytes: usize) {
         if self.0.len() > bytes {
@@ -87,9 +100,24 @@ impl Headers {
 
     /// Makes [`Self::shown`] hide this header's value from now on.
     pub fn mark_secret(&mut self, secret: &str) {
-        *self = self.rewritten(|name, separator| {
-            Some(if name.eq_ignore_ascii_case(secret) { MARKED } else { separator })
-        });
+        self.mark_secrets(|name| name.eq_ignore_ascii_case(secret));
+    }
+
+    pub(crate) fn mark_secrets(&mut self, is_secret: impl Fn(&str) -> bool) {
+        *self = self.rewritten(|name, separator| Some(if is_secret(name) { MARKED } else { separator }));
+    }
+
+    /// The names and the real values of those that [`Self::shown`] hides.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.lines().filter(|(_, separator, _)| *separator == MARKED).map(|(name, _, value)| (name, value))
+    }
+
+    /// Gives each header another value, or removes it.
+    pub(crate) fn replace_values(&mut self, new_value: impl Fn(&str, &[u8]) -> Option<Vec<u8>>) {
+        let old = std::mem::take(self);
+        for (name, separator, value) in old.lines() {
+            new_value(name, value).into_iter().for_each(|value| self.push_line(name, separator, &value));
+        }
     }
 
     fn rewritten(&self, new_separator: impl Fn(&str, u8) -> Option<u8>) -> Self {

@@ -12,12 +12,14 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::body::{looks_like_json, without_bom};
+use super::body::{Body, without_bom};
 
 /// A longer value is treated as absent, so that a stranger cannot have a huge one copied or parsed.
 pub const LONGEST_VALUE: usize = 64 << 10;
 
 pub const MOST_POINTER_STEPS: usize = 32;
+/// The step of a pointer that stands for each item of an array.
+pub const ANY_ITEM: &str = "*";
 
 pub fn is_pointer(text: &str) -> bool {
     text.starts_with('/')
@@ -124,6 +126,10 @@ pub fn pointer_steps(pointer: &str) -> impl Iterator<Item = String> {
 }
 
 impl<T> Pointers<T> {
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
     pub fn add(&mut self, pointer: &str, label: T) {
         pointer_steps(pointer)
             .fold(self, |node, step| node.steps.entry(step).or_default())
@@ -134,11 +140,11 @@ impl<T> Pointers<T> {
     /// [`Self::find`] for a request's body. A form counts as an object of its fields, and a field that holds JSON
     /// is looked into. GitHub and Slack put the whole event in the field `payload`, which can be left out of a
     /// pointer. A label may be found more than once.
-    pub fn find_in_body(&self, body: &[u8], found: &mut impl FnMut(&str, &[T])) {
-        if self.steps.is_empty() || looks_like_json(body) {
-            return self.find(without_bom(body), found);
+    pub fn find_in_body(&self, body: &Body<'_>, found: &mut impl FnMut(&str, &[T])) {
+        if body.is_json() {
+            return self.find(without_bom(body.bytes()), found);
         }
-        for (name, value) in form_urlencoded::parse(body) {
+        for (name, value) in body.fields() {
             if let Some(node) = self.steps.get(&*name) {
                 if value.len() <= LONGEST_VALUE {
                     found(&Value::from(&*value).to_string(), &node.labels);
@@ -168,21 +174,27 @@ impl<T> Pointers<T> {
                 all
             });
         let mut values: BTreeMap<&str, &str> = BTreeMap::new();
+        // Items are visited as they come, since a list of them could take many times the text's size.
+        let any_item = self.steps.get(ANY_ITEM);
         let is_valid = each_child(json, |key, value| match key {
             Key::Name(name) => {
                 values.extend(self.steps.get_key_value(&*name).map(|(step, _)| (step.as_str(), value)));
             }
             Key::Index(index) => {
+                any_item.into_iter().for_each(|node| node.visit(value, found));
                 values.extend(by_index.get(&index).into_iter().flatten().map(|step| (*step, value)));
             }
         });
         for (step, value) in values.into_iter().filter(|_| is_valid.is_some()) {
-            let node = &self.steps[step];
-            if !node.labels.is_empty() {
-                found(value, &node.labels);
-            }
-            node.find(value.as_bytes(), found);
+            self.steps[step].visit(value, found);
         }
+    }
+
+    fn visit(&self, value: &str, found: &mut impl FnMut(&str, &[T])) {
+        if !self.labels.is_empty() {
+            found(value, &self.labels);
+        }
+        self.find(value.as_bytes(), found);
     }
 }
 

@@ -1,12 +1,15 @@
 //! The values that every other layer uses. Other crates get them through [`crate::model`].
 
 pub mod body;
+pub mod credentials;
+pub mod handshake;
 mod headers;
 mod invalid;
 pub mod json;
 mod secret;
 mod status;
 mod time;
+pub mod unpack;
 
 pub use headers::{HeaderPairs, Headers, header_text, is_relayed};
 pub use invalid::{Invalid, check_header_name, check_header_value, check_range};

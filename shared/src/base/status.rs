@@ -53,9 +53,9 @@ impl Reason {
 }
 
 named_enum! {
-    /// Which signature a destination gets: the one that arrived, or a new one for each attempt.
-    #[derive(Default)]
-    Signing { #[default] Original, Refresh }
+    /// Which signature a destination gets. `auto` is the one that arrived for as long as that can pass, and then a new
+    /// one. `original` is always the one that arrived, and `refresh` a new one for each attempt.
+    #[derive(Default)] Signing { #[default] Auto, Original, Refresh }
 }
 
 named_enum! {

@@ -29,6 +29,26 @@ pub struct RouteChange {
 }
 
 impl RouteChange {
+    /// What it would give up, each with the field that causes that. A file can do so by a mere omission.
+    pub fn losses(&self) -> Vec<Invalid> {
+        let Some(before) = &self.before else { return Vec::new() };
+        let mut losses = Vec::new();
+        if before.endpoint.settings.provider.is_some() && self.after.endpoint.settings.provider.is_none() {
+            losses.push(Invalid::new("provider", "is left out, which turns verification off"));
+        }
+        let is_removed = |old: &&Destination| self.after.destinations.iter().all(|new| new.id != old.id);
+        for Destination { id, name, pending, .. } in
+            before.destinations.iter().filter(is_removed).filter(|it| it.pending > 0)
+        {
+            let name = name.as_deref().unwrap_or_default();
+            let problem = format!(
+                "{name} is left out, which fails the {pending} waiting for it (to rename it, give it id = \"{id}\")"
+            );
+            losses.push(Invalid::new("destinations", problem));
+        }
+        losses
+    }
+
     /// The secrets that were set and get another value: each with its destination, if it has one, and its field.
     pub fn changed_secrets(&self) -> Vec<(Option<DestinationId>, String)> {
         let before = self.before.as_ref().map(secrets_of).unwrap_or_default();
@@ -45,17 +65,8 @@ fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField,
     let mut add = |owner: Option<DestinationId>, field: &str, secret: Option<&str>| {
         secrets.extend(secret.map(|secret| ((owner, field.to_owned()), secret.to_owned())));
     };
-    let EndpointSettings { secret, previous_secret, verify_token, for_default, .. } = &endpoint.settings;
-    for (field, secret) in [
-        ("secret", secret),
-        ("previousSecret", previous_secret),
-        ("verifyToken", verify_token),
-        ("signingSecret", &for_default.signing_secret),
-    ] {
-        add(None, field, secret.as_ref().map(Secret::expose));
-    }
-    for (field, secret) in endpoint.settings.whole_scheme().unwrap_or_default().secrets() {
-        add(None, field, secret.as_ref().map(Secret::expose));
+    for (field, secret) in endpoint.settings.secrets() {
+        add(None, field, Some(secret.expose()));
     }
     for Destination { id, settings, .. } in destinations {
         let id = Some(*id);
@@ -150,12 +161,15 @@ fn match_endpoint(
     let can_reveal_secret = route.endpoint.settings.can_reveal_secret && secret.is_some();
     route.endpoint.settings = EndpointSettings { secret, can_reveal_secret, ..Default::default() };
     let default = fields.apply(&mut route.endpoint.settings)?;
+    if present.is_some() {
+        rename_destinations(&mut route, &destinations)?;
+    }
     route.destinations.retain(|present| {
         present.kind == DestinationKind::Pull
             || destinations.iter().any(|it| present.name.as_ref() == Some(&it.name))
     });
-    route.destinations.iter_mut().for_each(|present| present.settings.responds_within_ms = None);
-    for DescribedDestination { name, place, fields } in destinations {
+    route.clear_responder();
+    for DescribedDestination { name, place, fields, .. } in destinations {
         match_destination(&mut route, &name, fields).map_err(|error| match place {
             Some(place) => error.within(&format!("destinations[{place}]")),
             None => error.renaming("url", "forwardUrl"),
@@ -165,7 +179,46 @@ fn match_endpoint(
     Ok(route)
 }
 
+/// Gives each destination that is described with its id the name that it has there. On a server that was built from the
+/// same file the ids differ, so one that is unknown is no error if the name is known.
+fn rename_destinations(route: &mut Route, described: &[DescribedDestination]) -> Result<(), ConfigError> {
+    let mut renamed = Vec::new();
+    for DescribedDestination { id, name, place, .. } in described {
+        let Some(id) = id else { continue };
+        let invalid =
+            |problem: &str| Invalid::new(format!("destinations[{}].id", place.unwrap_or_default()), problem);
+        match route.destinations.iter().position(|present| present.id == *id) {
+            Some(found) if renamed.iter().any(|(other, _)| *other == found) => {
+                return Err(invalid("is used twice").into());
+            }
+            Some(found) => renamed.push((found, name)),
+            None if place_of(route, name).is_some() => {}
+            None => {
+                return Err(
+                    invalid("is none of this endpoint's destinations; leave it out to add one").into()
+                );
+            }
+        }
+    }
+    renamed.iter().for_each(|(place, name)| route.destinations[*place].name = Some((*name).clone()));
+    let has_namesake = |(place, name): &&(usize, &String)| {
+        route
+            .destinations
+            .iter()
+            .enumerate()
+            .any(|(other, it)| other != *place && it.name.as_ref() == Some(name))
+    };
+    match renamed.iter().find(has_namesake) {
+        Some((_, name)) => {
+            Err(Invalid::new("destinations", format!("another one is named {name}; remove that first"))
+                .into())
+        }
+        None => Ok(()),
+    }
+}
+
 struct DescribedDestination {
+    id: Option<DestinationId>,
     name: String,
     /// `None` for the one that `forwardUrl` stands for.
     place: Option<usize>,
@@ -181,16 +234,21 @@ fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>,
     let listed =
         endpoint.remove("destinations").map_or(Ok(Vec::new()), serde_json::from_value::<Vec<Object>>);
     let (mut all, mut names) = (Vec::new(), HashSet::new());
-    for (place, fields) in
+    for (place, mut fields) in
         listed.map_err(|_| Invalid::new("destinations", "must be a list of tables"))?.into_iter().enumerate()
     {
         let name = unique_name(&fields, &mut names)
             .map_err(|error| ConfigError::from(error).within(&format!("destinations[{place}]")))?;
-        all.push(DescribedDestination { name, place: Some(place), fields });
+        let id = fields.remove("id").map(serde_json::from_value).transpose();
+        let id = id.map_err(|error| Invalid::new(format!("destinations[{place}].id"), error.to_string()))?;
+        all.push(DescribedDestination { id, name, place: Some(place), fields });
     }
     if endpoint.contains_key("forwardUrl") && !names.contains(DEFAULT_DESTINATION) {
         let fields = Object::from_iter([("name".into(), DEFAULT_DESTINATION.into())]);
-        all.insert(0, DescribedDestination { name: DEFAULT_DESTINATION.into(), place: None, fields });
+        all.insert(
+            0,
+            DescribedDestination { id: None, name: DEFAULT_DESTINATION.into(), place: None, fields },
+        );
     }
     if let Some(default) = all.iter_mut().find(|described| described.name == DEFAULT_DESTINATION) {
         for (outer, inner) in SHORTHAND {
@@ -219,7 +277,7 @@ fn match_destination(route: &mut Route, name: &str, described: Object) -> Result
     let owner = present.and_then(|present| present.settings.owner.clone());
     let (mut name, mut settings) =
         (String::new(), DestinationSettings { paused, owner, ..Default::default() });
-    fields.apply(kind, &mut name, &mut settings)?;
+    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
     settings.check(&name, &route.endpoint.settings)?;
     put_destination(route, place, name, settings)
 }

@@ -10,7 +10,8 @@ use super::fields::Patch;
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
     DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
-    DestinationUrl, Invalid, Owner, RetryPolicy, Route, Secret, Signing, SigningAndHold, Tls,
+    DestinationUrl, EndpointSettings, Invalid, Owner, RetryPolicy, Route, Secret, Signing, SigningAndHold,
+    Tls,
 };
 
 const MOST_DESTINATIONS: usize = 32;
@@ -60,6 +61,11 @@ pub struct DestinationFields {
     #[serde(default)]
     #[schema(value_type = Option<bool>)]
     hold_when_down: Patch<bool>,
+    /// Probe dead letters, and replay them once the app accepts one. `null` is on, unless the destination is `ordered`
+    /// or has a `retry` policy other than the default.
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    auto_replay: Patch<bool>,
     /// It replaces the whole set. A `clientKey` of `***` keeps the present one.
     #[serde(default)]
     #[schema(value_type = Option<Tls>)]
@@ -98,7 +104,7 @@ pub fn add_destination(
         settings.shorthand = std::mem::take(&mut route.endpoint.settings.for_default);
     }
     let kind = fields.kind.unwrap_or_default();
-    fields.apply(kind, &mut name, &mut settings)?;
+    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
     settings.check(&name, &route.endpoint.settings)?;
     put_destination(route, None, name, settings)
 }
@@ -115,7 +121,7 @@ pub fn change_destination(
     let Destination { name, kind, mut settings, set_aside, .. } = route.destinations[place].clone();
     check_readable(route.endpoint.set_aside.as_deref().or(set_aside.as_deref()))?;
     let mut name = name.unwrap_or_default();
-    fields.apply(kind, &mut name, &mut settings)?;
+    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
     settings.check(&name, &route.endpoint.settings)?;
     put_destination(route, Some(place), name, settings)
 }
@@ -186,6 +192,7 @@ impl DestinationFields {
     pub(super) fn apply(
         self,
         kind: DestinationKind,
+        endpoint: &EndpointSettings,
         name: &mut String,
         settings: &mut DestinationSettings,
     ) -> Result<(), Invalid> {
@@ -211,12 +218,17 @@ impl DestinationFields {
             let kept = old_headers.iter().find(|(old, _)| old.eq_ignore_ascii_case(name));
             *value = kept.ok_or_else(|| Invalid::nothing_to_keep("headers"))?.1.clone();
         }
+        // Only a new filter is refused, so that a stored one cannot keep anyone from pausing its destination.
+        if let Patch::Set(filter) = &self.filter {
+            filter.check_can_match(endpoint)?;
+        }
         self.filter.apply(&mut settings.filter);
         self.retry.apply(&mut settings.retry);
         self.paused.apply_or_default(&mut settings.paused);
         self.max_concurrency.apply(&mut settings.max_concurrency);
         self.max_per_second.apply(&mut settings.max_per_second);
         self.ordered.apply_or_default(&mut settings.ordered);
+        self.auto_replay.apply(&mut settings.auto_replay);
         apply_tls(self.tls, &mut settings.tls)?;
         self.host.apply(&mut settings.host);
         settings.host = settings.host.as_ref().map(|host| host.trim().into());

@@ -125,6 +125,9 @@ pub(super) struct ForDestinations {
 impl EndpointFields {
     /// Changes and checks `settings`, and returns what is left to apply.
     pub(super) fn apply(self, settings: &mut EndpointSettings) -> Result<ForDestinations, Invalid> {
+        if self.id.is_some_and(EndpointId::is_alias) {
+            return Err(Invalid::new("id", "is an alias; give the 16 characters of the endpoint's URL"));
+        }
         self.name.apply_or_default(&mut settings.name);
         settings.name = settings.name.trim().to_owned();
         let mut provider = settings.provider;
@@ -182,9 +185,8 @@ fn apply_secret(
 }
 
 fn choose_responder(route: &mut Route, choice: Patch<RespondFrom>) -> Result<(), Invalid> {
-    const USUAL_WAIT_MS: u32 = 2500;
     if !matches!(choice, Patch::Keep) {
-        route.destinations.iter_mut().for_each(|destination| destination.settings.responds_within_ms = None);
+        route.clear_responder();
     }
     let Patch::Set(RespondFrom { destination, within_ms }) = choice else { return Ok(()) };
     check_range("respondFrom.withinMs", within_ms, 1..=30_000)?;
@@ -192,7 +194,7 @@ fn choose_responder(route: &mut Route, choice: Patch<RespondFrom>) -> Result<(),
         one once it has run";
     let place = place_of(route, destination.trim())
         .ok_or_else(|| Invalid::new("respondFrom.destination", problem))?;
-    route.destinations[place].settings.responds_within_ms = Some(within_ms.unwrap_or(USUAL_WAIT_MS));
+    route.set_responder(place, within_ms);
     Ok(())
 }
 

@@ -85,9 +85,7 @@ impl Patch<Secret> {
 impl Patch<DestinationUrl> {
     pub fn apply_url(self, field: &str, value: &mut Option<DestinationUrl>) -> Result<(), Invalid> {
         match self {
-            Self::Set(new) => {
-                *value = Some(new.unmasked(value.as_ref()).ok_or_else(|| Invalid::nothing_to_keep(field))?)
-            }
+            Self::Set(new) => *value = Some(new.entered(field, value.as_ref())?),
             patch => patch.apply(value),
         }
         Ok(())

@@ -1,15 +1,17 @@
 //! Opens a connection: resolves the name, judges its addresses, goes through any proxy, and sets up TLS.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 
-use super::error::DialError;
+use super::error::{DialError, is_out_of_resources};
 use super::wire::Wire;
 use super::{response_headers, tls};
 use crate::model::{DestinationUrl, Invalid, Tls};
@@ -32,13 +34,15 @@ pub enum Transport {
 pub struct Dialer {
     pub egress: Egress,
     tls: Tls,
+    /// The hosts and ports whose apps have written past the end of a response. Their connections are not used again.
+    overrunning: Rc<RefCell<HashSet<String>>>,
     /// The system's roots are read at the first HTTPS connection.
     connector: OnceCell<Result<TlsConnector, Invalid>>,
 }
 
 impl Dialer {
     pub fn new(egress: Egress, tls: Tls) -> Self {
-        Self { egress, tls, connector: OnceCell::new() }
+        Self { egress, tls, overrunning: Rc::default(), connector: OnceCell::new() }
     }
 
     /// `socket` is a host and a port.
@@ -48,21 +52,25 @@ impl Dialer {
             Some(proxy) => {
                 self.judge_for_proxy(socket).await?;
                 let stream = async { connect(&resolve(&proxy.socket()).await?).await }.await;
-                let mut stream = stream.map_err(|error| DialError::ProxyUnreachable(error.cause()))?;
+                let mut stream = stream.map_err(|error| match error {
+                    DialError::OutOfResources(_) => error,
+                    error => DialError::ProxyUnreachable(error.cause()),
+                })?;
                 if transport != Transport::ToProxy {
                     open_tunnel(&mut stream, proxy, socket).await?;
                 }
                 stream
             }
         };
-        match transport {
-            Transport::Plain => Ok(Wire::new(stream)),
-            Transport::ToProxy => Ok(Wire::to_proxy(stream)),
+        let wire = match transport {
+            Transport::Plain => Wire::new(stream),
+            Transport::ToProxy => Wire::to_proxy(stream),
             Transport::Tls => match self.connector.get_or_init(|| tls::connector(&self.tls)) {
-                Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await,
-                Err(invalid) => Err(DialError::Tls(io::Error::other(invalid.to_string()))),
+                Ok(connector) => tls::shake_hands(connector, split(socket).0, stream).await?,
+                Err(invalid) => return Err(DialError::Tls(io::Error::other(invalid.to_string()))),
             },
-        }
+        };
+        Ok(wire.to_app(socket, self.overrunning.clone()))
     }
 
     async fn permitted_addresses(&self, socket: &str) -> Result<Vec<SocketAddr>, DialError> {
@@ -96,10 +104,17 @@ fn split(socket: &str) -> (&str, u16) {
 
 async fn resolve(socket: &str) -> Result<Vec<SocketAddr>, DialError> {
     let (host, port) = split(socket);
-    if host.trim_end_matches('.').ends_with(".localhost") {
+    // Many machines know `localhost` by only one of its addresses, and an app may listen on the other alone.
+    if host.trim_end_matches('.').rsplit('.').next() == Some("localhost") {
         return Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]);
     }
-    Ok(lookup_host((host, port)).await.map_err(DialError::Unresolved)?.collect())
+    // A resolver that cannot open its own files says that the name is unknown.
+    let explain = |error: io::Error| match std::fs::File::open("/dev/null") {
+        _ if is_out_of_resources(&error) => DialError::OutOfResources(error),
+        Err(cause) if is_out_of_resources(&cause) => DialError::OutOfResources(cause),
+        _ => DialError::Unresolved(error),
+    };
+    Ok(lookup_host((host, port)).await.map_err(explain)?.collect())
 }
 
 async fn open_tunnel(stream: &mut TcpStream, proxy: &DestinationUrl, socket: &str) -> Result<(), DialError> {
@@ -133,11 +148,14 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, DialError> {
                 return Ok(stream);
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => DialError::Refused(address),
+            Err(error) if is_out_of_resources(&error) => return Err(DialError::OutOfResources(error)),
             Err(error) => DialError::Unreachable(address, error),
         };
         // Prefer to report a refusal. Other errors often just mean that `localhost` has an IPv6 address that is
         // unusable here.
-        if first_error.is_none() || matches!(error, DialError::Refused(_)) {
+        if first_error.is_none()
+            || (matches!(error, DialError::Refused(_)) && !matches!(first_error, Some(DialError::Refused(_))))
+        {
             first_error = Some(error);
         }
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use rustix::io::Errno;
 use rustls::{AlertDescription, CertificateError};
 
 pub const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user name and a password, or \
@@ -11,6 +12,9 @@ pub const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user
 pub const CLIENT_CERTIFICATE: &str = "The app wants a client certificate, and got none or one that it does \
                                       not trust. Set the destination's tls.clientCertificate and \
                                       tls.clientKey.";
+
+pub const ONLY_HTTP_2: &str = "The app speaks only HTTP/2, and hookshelf sends HTTP/1.1. Allow HTTP/1.1 in the app, or \
+                               put a proxy in front of it.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
@@ -26,6 +30,13 @@ pub enum DialError {
     Refused(SocketAddr),
     #[error("Could not connect to {0}: {1}. Check the address, and any firewall on the way.")]
     Unreachable(SocketAddr, io::Error),
+    #[error(
+        "hookshelf could not open a connection ({0}). Raise its limit on open files, or lower maxConcurrency or \
+         HOOKSHELF_BATCH_SIZE."
+    )]
+    OutOfResources(io::Error),
+    #[error("{ONLY_HTTP_2}")]
+    OnlyHttp2,
     #[error("TLS could not be set up: {0}. {advice}.", advice = tls_advice(.0))]
     Tls(io::Error),
     #[error("{CLIENT_CERTIFICATE}")]
@@ -52,6 +63,11 @@ pub enum DialError {
     ProxyRefused(u16),
 }
 
+/// Whether it is this process that lacks something, and not the app.
+pub fn is_out_of_resources(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
+}
+
 impl DialError {
     /// In a few words, and without advice about destinations.
     pub fn cause(&self) -> String {
@@ -67,6 +83,12 @@ impl DialError {
 fn tls_advice(error: &io::Error) -> &'static str {
     use CertificateError::{BadEncoding, Expired, ExpiredContext, NotValidForName, NotValidForNameContext};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(NotValidForNameContext { presented, .. }))
+            if presented.is_empty() =>
+        {
+            "The app's certificate has no subjectAltName, and a common name counts only if it is the URL's host and \
+             the certificate or its authority is in tls.ca. Make one with a subjectAltName"
+        }
         Some(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
             "The app's certificate is for another name. Use that name in the URL, or get one for this name"
         }
@@ -74,7 +96,8 @@ fn tls_advice(error: &io::Error) -> &'static str {
             "The app's certificate has expired; renew it"
         }
         Some(rustls::Error::InvalidCertificate(BadEncoding)) => {
-            "The app's certificate is malformed, or of version 1. Make one with a subjectAltName"
+            "The app's certificate is malformed, or is of X.509 version 1 and so has no subjectAltName. Make one with a \
+             subjectAltName, or give this very certificate as tls.ca"
         }
         Some(rustls::Error::InvalidCertificate(_)) => {
             "The app's certificate is not trusted. Give it, or its authority's, as the destination's tls.ca \

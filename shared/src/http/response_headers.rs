@@ -14,6 +14,8 @@ pub struct ResponseHeaders {
     pub is_old_version: bool,
     pub ends_with_connection: bool,
     pub says_keep_alive: bool,
+    /// Its status allows no body, and its headers say that one follows.
+    pub announces_forbidden_body: bool,
 }
 
 /// The length of the status line and the headers, including the blank line. `None` until that line has arrived.
@@ -53,6 +55,8 @@ impl ResponseHeaders {
         };
         let status = response.code?;
         let ends_with_connection = framing.is_empty() && !matches!(status, 204 | 304);
+        let announces_forbidden_body =
+            matches!(status, 204 | 304) && framing.iter().any(|it| content_length(it.value) != Some(0));
         let says_keep_alive = (named("connection").chain(named("proxy-connection")))
             .any(|header| header.value.eq_ignore_ascii_case(b"keep-alive"));
         (is_clear && named("host").count() < 2).then_some(Self {
@@ -61,6 +65,7 @@ impl ResponseHeaders {
             is_old_version,
             ends_with_connection,
             says_keep_alive,
+            announces_forbidden_body,
         })
     }
 }

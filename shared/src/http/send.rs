@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::Client;
-use super::error::{CLIENT_CERTIFICATE, DialError, PROXY_WANTS_PASSWORD};
+use super::error::{CLIENT_CERTIFICATE, DialError, ONLY_HTTP_2, PROXY_WANTS_PASSWORD};
 use super::verdict::judge;
 use crate::model::{AppResponse, Headers, Report, Time, Tls, Verdict};
 use crate::outbound::{Outbound, SendOptions};
@@ -88,6 +88,10 @@ impl Sender {
             // these words.
             400 if is_https && memchr::memmem::find(&body, b"SSL certificate").is_some() => {
                 error = Some(CLIENT_CERTIFICATE.into())
+            }
+            // Node's HTTP/2 server responds so to a client that did not offer `h2`.
+            403 | 505 if status == 505 || memchr::memmem::find(&body, b"ALPN Protocol").is_some() => {
+                error = Some(format!("The destination responded with {status}. {ONLY_HTTP_2}"))
             }
             400..500 if is_outdated && verdict == Verdict::Failed => {
                 error = error.map(|error| format!("{error} {OUTDATED}"))
@@ -209,8 +213,9 @@ impl SendFailure {
     }
 }
 
-fn is_about_client_certificate(error: &std::io::Error) -> bool {
-    matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(DialError::ClientCertificate))
+/// What the [`Wire`](super::wire::Wire) found out after the connection was made.
+fn diagnosis(error: &std::io::Error) -> Option<&DialError> {
+    error.get_ref()?.downcast_ref()
 }
 
 impl From<SendRequestError> for SendFailure {
@@ -225,22 +230,21 @@ impl From<SendRequestError> for SendFailure {
             SendRequestError::Url(_) | SendRequestError::Http(_) => Self::unsendable(&error),
             SendRequestError::Connect(ConnectError::Io(error)) => match error.downcast::<DialError>() {
                 Ok(error @ DialError::Denied(_)) => Self(Verdict::Failed, error.to_string()),
+                Ok(error @ DialError::OutOfResources(_)) => Self(Verdict::RETRY_UNSENT, error.to_string()),
                 Ok(error) => Self::retry(error.to_string()),
                 Err(error) => broken(&error),
             },
             SendRequestError::Connect(ConnectError::Disconnected) => broken(&"the app closed it"),
             SendRequestError::Response(error) => match std::error::Error::source(&error) {
-                Some(cause) if cause.downcast_ref().is_some_and(is_about_client_certificate) => {
-                    Self::retry(CLIENT_CERTIFICATE.into())
+                Some(cause) if cause.downcast_ref().and_then(diagnosis).is_some() => {
+                    Self::retry(cause.to_string())
                 }
                 Some(cause) if cause.is::<std::io::Error>() => broken(&cause),
                 _ => Self::retry(format!(
                     "The response is not valid HTTP ({error}). Check the port, and whether it needs https://."
                 )),
             },
-            SendRequestError::Send(error) if is_about_client_certificate(&error) => {
-                Self::retry(error.to_string())
-            }
+            SendRequestError::Send(error) if diagnosis(&error).is_some() => Self::retry(error.to_string()),
             error => broken(&error),
         }
     }

@@ -120,12 +120,14 @@ pub fn connector(tls: &Tls) -> Result<TlsConnector, Invalid> {
     let trusted = [SYSTEM.clone(), Trusted::new(own_authorities(tls)?)];
     let verifier =
         CertificateVerifier::new(trusted, tls.insecure, PROVIDER.signature_verification_algorithms);
-    let config = ClientConfig::builder_with_provider(PROVIDER.clone())
+    let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring has ciphers for the default versions")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_client_cert_resolver(Arc::new(client_identity(tls)?));
+    // An app that speaks only HTTP/2 then says so in the handshake.
+    config.alpn_protocols = vec![b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }
 
@@ -143,6 +145,7 @@ pub async fn shake_hands(connector: &TlsConnector, host: &str, stream: TcpStream
     match result {
         Ok(stream) if was_asked => Ok(Wire::new(stream).awaiting_admission()),
         Ok(stream) => Ok(Wire::new(stream)),
+        Err(error) if error.to_string().contains("NoApplicationProtocol") => Err(DialError::OnlyHttp2),
         Err(error) if was_asked && !is_about_the_app(&error) => Err(DialError::ClientCertificate),
         Err(error) => Err(DialError::Tls(error)),
     }

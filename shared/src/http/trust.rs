@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_cert::der::Decode;
-use x509_cert::der::oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_NAME};
+use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::der::oid::db::rfc5280::ID_CE_SUBJECT_ALT_NAME;
 use x509_cert::{Certificate, TbsCertificate};
+
+use crate::base::handshake::{verify_tls12_signature, verify_tls13_signature};
 
 #[derive(Debug)]
 pub struct CertificateVerifier {
@@ -73,10 +76,17 @@ impl ServerCertVerifier for CertificateVerifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let parsed = ParsedCertificate::try_from(certificate).map_err(|_| CertificateError::BadEncoding)?;
         if self.is_insecure {
             return Ok(ServerCertVerified::assertion());
         }
+        let is_pinned = self.trusted.iter().any(|trusted| trusted.certificates.contains(certificate));
+        let Ok(parsed) = ParsedCertificate::try_from(certificate) else {
+            // No chain can be built from a certificate of version 1, but one that is itself trusted needs none.
+            let fields =
+                Some(fields_of(certificate)?).filter(|fields| is_pinned && has_name_in_subject(fields, name));
+            return check_dates(&fields.ok_or(CertificateError::BadEncoding)?, now)
+                .map(|()| ServerCertVerified::assertion());
+        };
         let [system, own] = &self.trusted;
         let chains_to = |trusted: &Trusted| {
             verify_server_cert_signed_by_trust_anchor(
@@ -87,7 +97,7 @@ impl ServerCertVerifier for CertificateVerifier {
                 self.algorithms.all,
             )
         };
-        let is_private = if self.trusted.iter().any(|trusted| trusted.certificates.contains(certificate)) {
+        let is_private = if is_pinned {
             check_dates(&fields_of(certificate)?, now).map(|()| true)?
         } else {
             chains_to(own).map(|()| true).or_else(|_| chains_to(system).map(|()| false))?

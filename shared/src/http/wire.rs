@@ -1,11 +1,15 @@
-//! Wraps a connection to work around three faults in how awc reads responses.
+//! Wraps a connection to work around four faults in how awc reads responses.
 //!
 //! awc takes a 1xx for the final response, so every later request on that connection gets the previous request's
 //! response. It reads a body that ends with the connection as empty. And it loses a response that arrives before the
-//! whole request is written.
+//! whole request is written. What an app writes past the end of a response, such as a body after a 204, it takes for
+//! the next response.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use actix_rt::net::{ActixStream, Ready};
@@ -15,6 +19,8 @@ use super::error::DialError;
 use super::response_headers::{self, ResponseHeaders};
 
 const MAX_HEADER_BYTES: usize = 128 << 10;
+/// Of HTTP/2.
+const FRAME_HEADER_BYTES: usize = 9;
 /// Where the minor version stands in `HTTP/1.1`.
 const MINOR_VERSION_AT: usize = 7;
 
@@ -33,6 +39,11 @@ pub struct Wire {
     /// Some proxies, such as Tinyproxy, close the connection after each response without saying so. A request sent on
     /// it in that moment fails. So a connection to a proxy is used again only if the proxy says `keep-alive`.
     is_to_proxy: bool,
+    /// Whether it has carried a response before.
+    is_reused: bool,
+    /// Its host and port, and those of all the apps that have written past the end of a response.
+    socket: String,
+    overrunning: Rc<RefCell<HashSet<String>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,12 +64,19 @@ impl Wire {
             cut_short: false,
             awaits_admission: false,
             is_to_proxy: false,
+            is_reused: false,
+            socket: String::new(),
+            overrunning: Rc::default(),
         }
     }
 
     /// For a connection on which a proxy reads the requests.
     pub fn to_proxy(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
         Self { is_to_proxy: true, ..Self::new(stream) }
+    }
+
+    pub fn to_app(self, socket: &str, overrunning: Rc<RefCell<HashSet<String>>>) -> Self {
+        Self { socket: socket.into(), overrunning, ..self }
     }
 
     /// For a TLS connection on which the app asked for a client certificate.
@@ -72,6 +90,18 @@ impl Wire {
             let length = response_headers::length(&self.buffer);
             let may_be_http =
                 self.buffer.trim_ascii_start().iter().zip(b"HTTP/").all(|(byte, expected)| byte == expected);
+            if !may_be_http && self.is_reused {
+                self.skip_overrun();
+                continue;
+            }
+            if !may_be_http && self.buffer.len() < FRAME_HEADER_BYTES && self.buffer[0] == 0 {
+                ready!(self.poll_more(cx))?;
+                continue;
+            }
+            // A frame of the type SETTINGS or GOAWAY, on stream 0.
+            if let [0, _, _, 4 | 7, _, 0, 0, 0, 0, ..] = self.buffer[..] {
+                return Poll::Ready(Err(io::Error::other(DialError::OnlyHttp2)));
+            }
             if length.is_none() && may_be_http && self.buffer.len() < MAX_HEADER_BYTES {
                 ready!(self.poll_more(cx))?;
                 continue;
@@ -85,6 +115,15 @@ impl Wire {
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Drops what the app wrote after its last response, up to where the next one may start.
+    fn skip_overrun(&mut self) {
+        self.overrunning.borrow_mut().insert(self.socket.clone());
+        let may_start_at =
+            |at: &usize| self.buffer[*at..].iter().zip(b"HTTP/1.").all(|(byte, expected)| byte == expected);
+        let start = memchr::memchr_iter(b'H', &self.buffer).find(may_start_at);
+        self.buffer.drain(..start.unwrap_or(self.buffer.len()));
     }
 
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -113,7 +152,14 @@ impl Wire {
             self.buffer[MINOR_VERSION_AT] = b'0';
         }
         let proxy_may_close = self.is_to_proxy && !head.says_keep_alive;
-        if head.ends_with_connection || head.is_old_version || self.cut_short || proxy_may_close {
+        let may_overrun = head.announces_forbidden_body || self.overrunning.borrow().contains(&self.socket);
+        self.is_reused = true;
+        if head.ends_with_connection
+            || head.is_old_version
+            || self.cut_short
+            || proxy_may_close
+            || may_overrun
+        {
             let blank_line = if self.buffer[..head.length].ends_with(b"\r\n") { 2 } else { 1 };
             let end = head.length - blank_line;
             self.buffer.splice(end..end, *b"connection: close\r\n");

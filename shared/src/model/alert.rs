@@ -24,11 +24,15 @@ use super::{DestinationId, EndpointId, Time};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AlertKind {
+    CannotStore,
     NoForwarder,
     Down,
     Missed,
+    Failing,
     Refused,
+    DiskLow,
     Backlog,
+    Expiring,
     Silent,
 }
 
@@ -36,6 +40,7 @@ pub enum AlertKind {
 #[serde(rename_all = "camelCase")]
 pub struct Alert {
     pub kind: AlertKind,
+    /// The endpoint's `alias`, if it has one.
     pub endpoint_id: Option<EndpointId>,
     pub destination_id: Option<DestinationId>,
     pub since: Time,

@@ -5,12 +5,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::response::may_respond_with;
 use super::{HeaderPairs, Headers, Report, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Attachments {
     pub sent: Option<SentRequest>,
-    /// Set while the delivery's sender may be waiting for it.
+    /// Set if the delivery's sender may be waiting for it, or may send the event again.
     pub response: Option<AppResponse>,
 }
 
@@ -39,7 +40,7 @@ pub struct SentRequest {
 #[derive(Clone, Debug)]
 pub struct AppResponse {
     pub status: u16,
-    /// Only [`Self::PASSED_HEADERS`].
+    /// Those that a fixed response may have too, and `Content-Encoding`.
     pub headers: Headers,
     pub body: Bytes,
 }
@@ -52,7 +53,6 @@ impl Attachments {
 
 impl AppResponse {
     pub const LARGEST_BODY: usize = 1 << 20;
-    pub const PASSED_HEADERS: [&str; 2] = ["content-type", "content-encoding"];
 
     /// Builds the response to pass on. Returns `None` unless the result is final (a 2xx, or a 4xx that is not
     /// retried) and the body is within [`Self::LARGEST_BODY`].
@@ -60,8 +60,9 @@ impl AppResponse {
         let status = report.status_code?;
         let is_final =
             matches!((report.verdict, status), (Verdict::Delivered, 200..300) | (Verdict::Failed, 400..500));
-        let mut headers = report.response_headers.clone();
-        headers.retain(|name| Self::PASSED_HEADERS.contains(&name));
+        let mut headers = report.response_headers.end_to_end();
+        // A repeat may get it days later, so the receiver sets the date.
+        headers.retain(|name| name == "content-encoding" || (may_respond_with(name) && name != "date"));
         (is_final && body.len() <= Self::LARGEST_BODY).then_some(Self { status, headers, body })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{DeliveryId, DestinationId, ForwardKey, Headers, Status, Time};
-use crate::base::body::gunzip;
+use crate::base::body::{Body, Unreadable};
 
 /// The right to make one attempt, and to settle it as long as no newer one exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,8 +31,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// For a fault of hookshelf's own that kept the request from being sent. It is retried by the usual policy, and is
-    /// no sign that the app is down.
+    /// For a fault of hookshelf's own that kept the request from being sent. It uses up no attempt, and is no sign
+    /// that the app is down.
     pub(crate) const RETRY_UNSENT: Self = Self::Retry { after: Some(Duration::ZERO) };
 }
 
@@ -57,10 +57,24 @@ impl Report {
         Self { verdict, duration, status_code: None, error, response_headers, response_body: None }
     }
 
-    /// A response's body for people to read. The sender's `Accept-Encoding` reaches the app, so it may be gzip.
-    pub(crate) fn body_text(body: &[u8]) -> String {
-        let unpacked = gunzip(body, Self::KEPT_BODY_BYTES);
-        String::from_utf8_lossy(unpacked.as_ref().map_or(body, |unpacked| &unpacked.bytes)).into()
+    /// A response's body for people to read. The sender's `Accept-Encoding` reaches the app, so it may be compressed.
+    pub(crate) fn body_text(headers: &Headers, body: &[u8]) -> String {
+        let read = Body::read_up_to(headers, body, Self::KEPT_BODY_BYTES);
+        match read.unreadable() {
+            // A listener reports text that it has unpacked already.
+            Some(Unreadable::Damaged | Unreadable::UnknownCoding) if str::from_utf8(body).is_ok() => {
+                String::from_utf8_lossy(body).into()
+            }
+            Some(cause) if read.bytes().is_empty() || cause == Unreadable::UnknownCoding => {
+                format!("[not shown: {cause}]")
+            }
+            _ => String::from_utf8_lossy(read.bytes()).into(),
+        }
+    }
+
+    /// Whether hookshelf lacked what it needs to send, such as a file descriptor.
+    pub fn is_own_trouble(&self) -> bool {
+        self.verdict == Verdict::RETRY_UNSENT && self.status_code.is_none()
     }
 
     /// A connection fault, a timeout, or a proxy's word that nothing is behind it.

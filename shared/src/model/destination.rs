@@ -21,6 +21,8 @@ const HOUR_MS: u32 = 60 * 60 * 1000;
 /// time to run a transform and to store the result.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 
+/// What a transform adds to a lease, so that even the slowest script leaves time for the attempt.
+const SCRIPT_MARGIN: Duration = Duration::from_secs(2);
 /// The name of the destination that `forwardUrl` stands for.
 pub const DEFAULT_DESTINATION: &str = "default";
 
@@ -75,6 +77,12 @@ pub struct DestinationSettings {
     /// `respondFrom` names. Storing it here makes the choice survive a rename and end with a deletion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub responds_within_ms: Option<u32>,
+    /// A wait of 2,500 ms stands for the provider's default, unless this is set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_wait_chosen: bool,
+    /// `None` leaves it to [`Self::replays_by_itself`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_replay: Option<bool>,
     /// Set if a listener's token created it. It then gets no secret of the endpoint's, and nothing signed with one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
@@ -102,14 +110,23 @@ pub enum DestinationState {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SigningAndHold {
+    #[serde(with = "StoredSigning")]
     pub signing: Signing,
     #[serde(serialize_with = "Secret::store")]
     pub signing_secret: Option<Secret>,
     pub hold_when_down: bool,
 }
 
-/// The name under which [`SigningAndHold`] was released.
-pub type Shorthand = SigningAndHold;
+/// The default has always been stored as `original`, so stored endpoints follow it when it changes.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Signing", rename_all = "kebab-case")]
+enum StoredSigning {
+    #[serde(rename = "original")]
+    Auto,
+    #[serde(rename = "original-by-choice")]
+    Original,
+    Refresh,
+}
 
 impl SigningAndHold {
     pub fn check(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
@@ -157,7 +174,23 @@ impl DestinationSettings {
     /// The length of a lease: `usual`, which is `HOOKSHELF_LEASE_MS`, or longer if the destination's
     /// own timeout needs it.
     pub fn lease(&self, usual: Duration) -> Duration {
+        let usual = if self.transform.is_some() { usual + SCRIPT_MARGIN } else { usual };
         self.timeout_ms.map_or(usual, |_| usual.max(self.timeout(usual).mul_f64(1.1) + LEASE_MARGIN))
+    }
+
+    /// Whoever has chosen when to give up has said that late deliveries are not wanted.
+    fn has_usual_retries(&self, endpoint: &EndpointSettings) -> bool {
+        self.retry.unwrap_or(endpoint.retry) == RetryPolicy::default()
+    }
+
+    /// Whether its dead letters are probed, and replayed once the app accepts one. A replay would break `ordered`.
+    pub fn replays_by_itself(&self, endpoint: &EndpointSettings) -> bool {
+        !self.ordered && self.auto_replay.unwrap_or_else(|| self.has_usual_retries(endpoint))
+    }
+
+    /// An ordered destination is never replayed by itself, so it waits out an outage instead.
+    pub(crate) fn holds_when_down(&self, endpoint: &EndpointSettings) -> bool {
+        self.shorthand.hold_when_down || (self.ordered && self.has_usual_retries(endpoint))
     }
 
     /// The scheme and key that re-sign this destination's requests. A destination that a listener created has none
@@ -183,6 +216,10 @@ impl DestinationSettings {
         check_range("timeoutMs", self.timeout_ms, 1..=HOUR_MS)?;
         self.retry_on.iter().try_for_each(|status| check_range("retryOn", Some(*status), 400..=499))?;
         self.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
+        if self.ordered && self.auto_replay == Some(true) {
+            let problem = "cannot be set with ordered, since a replay would overtake; use holdWhenDown";
+            return Err(Invalid::new("autoReplay", problem));
+        }
         if self.tls.is_some() && self.url.is_none() {
             return Err(Invalid::new(
                 "tls",

@@ -11,6 +11,7 @@ use url::{Position, Url};
 use super::{MASK, Target};
 
 const MAX_BYTES: usize = 4096;
+const PERCENT_ENCODE: &str = "percent-encode a password: write / as %2F, ? as %3F, # as %23 and @ as %40";
 
 /// An `http` or `https` URL, with credentials or without. `Display` masks the password, or a user
 /// name that stands alone, which is how APIs take a key.
@@ -37,17 +38,45 @@ impl DestinationUrl {
         if typed.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err("must not contain white space; write a space as %20".into());
         }
-        let url = Url::parse(typed).map_err(|error| format!("is not a valid URL ({error})"))?;
+        let advice = if typed.contains('@') { format!("; {PERCENT_ENCODE}") } else { String::new() };
+        let url = Url::parse(typed).map_err(|error| format!("is not a valid URL ({error}){advice}"))?;
         if url.as_str().len() > MAX_BYTES {
             return Err(format!("must be at most {MAX_BYTES} bytes long"));
         }
         if url.fragment().is_some() {
-            return Err("must not have a #fragment, which is never sent; write # as %23".into());
+            return Err(format!("must not have a #fragment, which is never sent; write # as %23{advice}"));
         }
         if url.port() == Some(0) {
             return Err("must have a port from 1 to 65535".into());
         }
         Ok(Self::new(typed.to_owned(), url))
+    }
+
+    /// Refuses a URL such as `http://relay:2024/Spring@app/hook`, where the slash in a password turns the user name
+    /// into the host. It is for new input only, since a stored URL must stay readable.
+    pub fn check_unambiguous(&self) -> Result<(), String> {
+        let Parsed { typed, url, .. } = &self.0;
+        let rest = typed.split_once("://").unwrap_or_default().1;
+        let (authority, after) = rest.split_at(rest.find(['/', '?', '\\']).unwrap_or(rest.len()));
+        let could_be_user =
+            url.domain().is_some_and(|name| name != "localhost" && !name.ends_with(".localhost"));
+        if could_be_user && authority.contains(':') && after.contains('@') {
+            return Err(format!(
+                "has an @ after what reads as its host; {PERCENT_ENCODE}. In a path or a query, write @ as %40"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Its own path and query, either of which may be all that guards the app.
+    pub(crate) fn path_and_query(&self) -> &str {
+        &self.0.url[Position::BeforePath..]
+    }
+
+    /// Without all that may be a secret: for people who are not admins.
+    pub fn shown_origin(&self) -> String {
+        let rest = if self.path_and_query() == "/" { "" } else { MASK };
+        format!("{}://{}/{rest}", self.0.url.scheme(), self.host())
     }
 
     /// Checks a value for the `Host` header.
@@ -63,8 +92,19 @@ impl DestinationUrl {
         Ok(())
     }
 
+    /// The URL to use when a user enters this one in `field`, in place of `previous`.
+    pub fn entered(self, field: &str, previous: Option<&Self>) -> Result<Self, super::Invalid> {
+        if previous != Some(&self) {
+            self.check_unambiguous().map_err(|problem| super::Invalid::new(field, problem))?;
+        }
+        let has_hidden_path = self.path_and_query().strip_prefix('/') == Some(MASK);
+        self.unmasked(previous)
+            .filter(|_| !has_hidden_path)
+            .ok_or_else(|| super::Invalid::nothing_to_keep(field))
+    }
+
     /// Puts the secret of `previous` back in place of the mask. `None` if there is none to keep.
-    pub fn unmasked(self, previous: Option<&Self>) -> Option<Self> {
+    fn unmasked(self, previous: Option<&Self>) -> Option<Self> {
         let mut url = self.0.url.clone();
         match (url.username(), url.password()) {
             (_, Some(MASK)) => url.set_password(Some(previous?.0.url.password()?)).ok()?,
@@ -122,6 +162,11 @@ impl DestinationUrl {
         }
         let credentials = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         Some(format!("Basic {}", BASE64.encode(&percent_decode_str(&credentials).collect::<Vec<u8>>())))
+    }
+
+    /// Or the user name, if that stands alone. It is empty if there is neither.
+    pub(crate) fn password(&self) -> String {
+        percent_decode_str(self.0.url.password().unwrap_or(self.0.url.username())).decode_utf8_lossy().into()
     }
 
     /// The path and query to request for a delivery that arrived at `target`.

@@ -13,6 +13,7 @@ use super::{
 use crate::signature::{CustomScheme, Provider, Reply, SchemeSettings};
 
 const MAX_NAME_CHARS: usize = 200;
+const USUAL_BODY_LIMIT: usize = 1 << 20;
 const YEAR_SECONDS: u32 = 366 * 24 * 60 * 60;
 
 #[derive(Clone, Debug)]
@@ -61,6 +62,7 @@ pub struct EndpointSettings {
     pub retry: RetryPolicy,
     pub max_body_bytes: Option<usize>,
     pub tolerance_seconds: Option<u32>,
+    #[serde(with = "StoredDedupe")]
     pub dedupe: Dedupe,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_every_seconds: Option<u32>,
@@ -74,10 +76,28 @@ pub struct EndpointSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dedupe {
-    #[default]
     Always,
+    #[default]
     UnlessFailed,
     Off,
+}
+
+/// `always` was stored as the default, so it is read as the present default.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Dedupe", rename_all = "kebab-case")]
+enum StoredDedupe {
+    #[serde(rename = "always-by-choice")]
+    Always,
+    #[serde(alias = "always")]
+    UnlessFailed,
+    Off,
+}
+
+/// The largest bodies that an endpoint keeps.
+#[derive(Clone, Copy)]
+pub struct BodyLimit {
+    pub verified: usize,
+    pub unverified: usize,
 }
 
 /// An endpoint's stored deliveries by status.
@@ -98,6 +118,15 @@ pub struct Counts {
     pub dropped: i64,
 }
 
+impl Endpoint {
+    /// Its id for metrics, alerts and monitors: the alias, if whoever knows the id can send to it or set its secret.
+    pub fn label(&self) -> EndpointId {
+        let is_guarded =
+            self.settings.provider.is_some_and(|it| !(self.settings.awaiting_secret && it.learns_secret()));
+        if is_guarded { self.id } else { self.id.alias() }
+    }
+}
+
 impl EndpointSettings {
     pub fn fixed_response(&self) -> Option<FixedResponse> {
         let CustomResponse { status, content_type, body } = self.response.clone()?;
@@ -112,6 +141,15 @@ impl EndpointSettings {
             content_type,
             body,
         });
+    }
+
+    /// `of_server` is `HOOKSHELF_MAX_BODY_BYTES`. Unless the user has set a limit, a provider may send its largest
+    /// bodies, and a stranger may not.
+    pub fn body_limit(&self, of_server: Option<usize>) -> BodyLimit {
+        let chosen = self.max_body_bytes.or(of_server);
+        let verified =
+            chosen.or(self.provider.map(|provider| provider.largest_body)).unwrap_or(USUAL_BODY_LIMIT);
+        BodyLimit { verified, unverified: chosen.unwrap_or(USUAL_BODY_LIMIT) }
     }
 
     /// What `Access-Control-Allow-Origin` is for a page of this origin, if it may post here.
@@ -139,17 +177,16 @@ impl EndpointSettings {
     }
 
     /// Likely mistakes that do not stop the endpoint from being saved.
-    pub fn warnings(&self, default_body_limit: usize) -> Vec<String> {
+    pub fn warnings(&self, server_body_limit: Option<usize>) -> Vec<String> {
         let mut warnings = Vec::new();
         if let (Some(provider), Some(secret)) = (self.provider, &self.secret) {
             warnings.extend(provider.secret_warning(secret.expose()));
-            let limit = self.max_body_bytes.unwrap_or(default_body_limit);
-            if let Some(largest) = provider.largest_body.filter(|largest| *largest > limit) {
+            let limit = self.body_limit(server_body_limit).verified;
+            if provider.never_retries && limit < provider.largest_body {
                 warnings.push(format!(
-                    "{} sends bodies of up to {} MB and does not retry, but this endpoint takes {limit} bytes. \
-                     Set maxBodyBytes to 26214400 so that none is lost.",
+                    "{} sends bodies of up to 25 MB and does not retry, but this endpoint takes {limit} bytes. Unset \
+                     maxBodyBytes and HOOKSHELF_MAX_BODY_BYTES so that none is lost.",
                     provider.name,
-                    largest / 1_000_000,
                 ));
             }
         }

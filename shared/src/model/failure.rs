@@ -36,6 +36,8 @@ pub struct Failure {
     pub sample_id: DeliveryId,
     /// The destination has too many groups, and this one holds all further causes with its status code.
     pub mixed: bool,
+    /// When `autoReplay` next tries one of them; `null` if they wait for a person.
+    pub next_probe_at: Option<Time>,
 }
 
 impl fmt::Display for FailureKey {

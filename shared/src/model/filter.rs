@@ -1,28 +1,33 @@
 //! Which deliveries a destination takes.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{DestinationId, Headers, Invalid, Payload, check_header_name};
-use crate::base::json::{LONGEST_VALUE, MOST_POINTER_STEPS, Pointers, is_pointer};
+use super::{DestinationId, EndpointSettings, Headers, Invalid, Payload, check_header_name};
+use crate::base::body::Unreadable;
+use crate::base::json::{LONGEST_VALUE, MOST_POINTER_STEPS, Pointers, is_pointer, scalar};
+use crate::signature::Verifier;
 
 const MOST_CONDITIONS: usize = 100;
+/// Of the different event types in one batch.
+const MOST_TYPES: usize = 1000;
 
 /// All the parts that are given must hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct DeliveryFilter {
-    /// Any one must match. `*` stands for any text.
+    /// Any one must match the event's type, or that of any event in a batch. `*` stands for any text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event_types: Option<Vec<String>>,
     /// Each header must have this value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
-    /// Each JSON pointer must lead to this value, or to any item of a list. A form's fields, and the JSON in
-    /// them, count too.
+    /// Each JSON pointer must lead to this value, or to any item of a list. The step `*` is any item of an
+    /// array. A form's fields, and the JSON in them, count too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub body: Option<BTreeMap<String, Value>>,
@@ -59,13 +64,26 @@ impl DeliveryFilter {
         Ok(())
     }
 
-    pub fn matches(&self, event_type: Option<&str>, payload: &Payload) -> bool {
-        Filters::new([(DestinationId(0), self)]).filtered_out(event_type, payload).is_empty()
+    /// Refuses a filter that could match no delivery of this endpoint's.
+    pub(crate) fn check_can_match(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
+        if self.event_types.is_some() && !endpoint.verifier().as_ref().is_some_and(Verifier::has_event_types)
+        {
+            let problem = "can never match, since this endpoint's deliveries have no event type. Give the endpoint a \
+                           provider that names one, or filter on body or headers";
+            return Err(Invalid::new("filter.eventTypes", problem));
+        }
+        Ok(())
     }
 
-    fn matches_all_but_body(&self, event_type: Option<&str>, headers: &Headers) -> bool {
+    /// Why it cannot tell whether it takes this request, if it cannot.
+    pub(crate) fn cannot_judge(&self, payload: &Payload) -> Option<Unreadable> {
+        self.body.as_ref().filter(|conditions| !conditions.is_empty())?;
+        payload.read_body().unparsable()
+    }
+
+    fn matches_all_but_body(&self, event_types: &BTreeSet<String>, headers: &Headers) -> bool {
         let has_type = |patterns: &Vec<String>| {
-            event_type.is_some_and(|kind| patterns.iter().any(|pattern| glob(pattern.trim(), kind)))
+            event_types.iter().any(|kind| patterns.iter().any(|pattern| glob(pattern.trim(), kind)))
         };
         let has_header =
             |(name, value): (&String, &String)| headers.all(name).any(|sent| sent == value.trim().as_bytes());
@@ -78,6 +96,8 @@ impl DeliveryFilter {
 pub struct Filters {
     filters: Vec<(DestinationId, DeliveryFilter)>,
     body_conditions: Pointers<BodyCondition>,
+    /// Where the provider's batches name their events' types, if any filter asks for a type.
+    item_types: Pointers<()>,
 }
 
 #[derive(Debug)]
@@ -90,7 +110,10 @@ struct BodyCondition {
 }
 
 impl Filters {
-    pub(super) fn new<'f>(filters: impl IntoIterator<Item = (DestinationId, &'f DeliveryFilter)>) -> Self {
+    pub(super) fn new<'f>(
+        endpoint: &EndpointSettings,
+        filters: impl IntoIterator<Item = (DestinationId, &'f DeliveryFilter)>,
+    ) -> Self {
         let mut joined = Self::default();
         for (place, (id, filter)) in filters.into_iter().enumerate() {
             for (own, (pointer, wanted)) in filter.body.iter().flatten().enumerate() {
@@ -98,6 +121,10 @@ impl Filters {
                 joined.body_conditions.add(pointer, condition);
             }
             joined.filters.push((id, filter.clone()));
+        }
+        if joined.filters.iter().any(|(_, filter)| filter.event_types.is_some()) {
+            let pointers = endpoint.provider.iter().flat_map(|provider| provider.item_types);
+            pointers.for_each(|pointer| joined.item_types.add(pointer, ()));
         }
         joined
     }
@@ -111,11 +138,23 @@ impl Filters {
         self.filters.iter().map(|(_, filter)| filter.conditions()).sum()
     }
 
-    /// The destinations whose filter does not take this request.
+    /// The destinations whose filter does not take this request. A body that cannot be read meets every condition here,
+    /// and its attempt then fails with the cause, so that it is not dropped in silence.
     pub fn filtered_out(&self, event_type: Option<&str>, payload: &Payload) -> Vec<DestinationId> {
+        if self.filters.is_empty() {
+            return Vec::new();
+        }
+        let body = LazyCell::new(|| payload.read_body());
+        let is_unreadable = LazyCell::new(|| body.unparsable().is_some());
+        let mut types = BTreeSet::from_iter(event_type.map(String::from));
+        if types.is_empty() && !self.item_types.is_empty() {
+            self.item_types.find_in_body(&body, &mut |text, _| {
+                types.extend(scalar(text).filter(|_| types.len() < MOST_TYPES));
+            });
+        }
         // For each filter, one bit for each body condition that is met.
         let mut met = vec![0u128; self.filters.len()];
-        self.body_conditions.find_in_body(&payload.body, &mut |text, conditions| {
+        let mut note_met = |text: &str, conditions: &[BodyCondition]| {
             if text.len() <= LONGEST_VALUE
                 && let Ok(found) = serde_json::from_str::<Value>(text)
             {
@@ -123,10 +162,14 @@ impl Filters {
                     met[condition.filter] |= 1u128.unbounded_shl(condition.place as u32);
                 }
             }
-        });
+        };
+        if !self.body_conditions.is_empty() {
+            self.body_conditions.find_in_body(&body, &mut note_met);
+        }
         let takes = |filter: &DeliveryFilter, met: u128| {
-            met.count_ones() as usize == filter.body.as_ref().map_or(0, BTreeMap::len)
-                && filter.matches_all_but_body(event_type, &payload.headers)
+            filter.matches_all_but_body(&types, &payload.headers)
+                && (met.count_ones() as usize == filter.body.as_ref().map_or(0, BTreeMap::len)
+                    || *is_unreadable)
         };
         self.filters
             .iter()
@@ -151,9 +194,32 @@ fn is_wanted(found: &Value, wanted: &Value) -> bool {
     same(found, wanted) || wanted.as_array().is_some_and(|any| any.iter().any(|item| same(found, item)))
 }
 
-/// 1 and 1.0 are one number.
+/// 1 and 1.0 are one number, and numbers of any length are compared exactly.
 fn same(found: &Value, wanted: &Value) -> bool {
-    found == wanted || ((found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64())
+    match (found, wanted) {
+        (Value::Number(found), Value::Number(wanted)) => exact(found.as_str()) == exact(wanted.as_str()),
+        (Value::Array(found), Value::Array(wanted)) => {
+            found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| same(found, wanted))
+        }
+        (Value::Object(found), Value::Object(wanted)) => {
+            found.len() == wanted.len()
+                && found
+                    .iter()
+                    .all(|(name, found)| wanted.get(name).is_some_and(|wanted| same(found, wanted)))
+        }
+        _ => found == wanted,
+    }
+}
+
+/// A JSON number's sign, its digits with no zero at either end, and its power of ten. `None` for zero.
+fn exact(number: &str) -> Option<(bool, String, i64)> {
+    let (mantissa, power) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (whole, fraction) =
+        mantissa.trim_start_matches('-').split_once('.').unwrap_or((mantissa.trim_start_matches('-'), ""));
+    let all = format!("{whole}{fraction}");
+    let digits = all.trim_start_matches('0');
+    let power = power.parse().unwrap_or(i64::MAX).saturating_add(digits.len() as i64 - fraction.len() as i64);
+    (!digits.is_empty()).then(|| (number.starts_with('-'), digits.trim_end_matches('0').into(), power))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use rand::TryRng;
 use rand::rngs::SysRng;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
+use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::base::Time;
@@ -31,13 +32,31 @@ fn parse_base32(text: &str, digits: usize) -> Option<u128> {
     })
 }
 
-/// The unguessable part of an endpoint's URL: 16 characters of Crockford base32.
+/// The unguessable part of an endpoint's URL: 16 characters of Crockford base32. With `ep_` before them, it is an alias.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ToSchema, SerializeDisplay, DeserializeFromStr)]
-#[schema(value_type = String, pattern = "^[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{16}$")]
+#[schema(value_type = String, pattern = "^(ep_)?[0-9a-hjkmnp-tv-zA-HJKMNP-TV-Z]{16}$")]
 pub struct EndpointId(u128);
 
 impl EndpointId {
     const DIGITS: usize = 16;
+    const ALIAS_BIT: u128 = 1 << (5 * Self::DIGITS);
+    const ALIAS_PREFIX: &str = "ep_";
+
+    /// A name for the same endpoint, from which its URL cannot be worked out.
+    pub fn alias(self) -> Self {
+        let hash = Sha256::digest(format!("hookshelf alias {self}"));
+        let digits = u128::from_le_bytes(std::array::from_fn(|at| hash[at])) % Self::ALIAS_BIT;
+        if self.is_alias() { self } else { Self(digits | Self::ALIAS_BIT) }
+    }
+
+    pub fn is_alias(self) -> bool {
+        self.0 & Self::ALIAS_BIT != 0
+    }
+
+    /// Whether this is that id, or its alias.
+    pub fn names(self, id: Self) -> bool {
+        self == id || (self.is_alias() && self == id.alias())
+    }
 
     pub fn random() -> std::io::Result<Self> {
         let mut bytes = [0; 16];
@@ -48,6 +67,9 @@ impl EndpointId {
 
 impl fmt::Display for EndpointId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_alias() {
+            f.write_str(Self::ALIAS_PREFIX)?;
+        }
         write_base32(f, self.0, Self::DIGITS)
     }
 }
@@ -56,8 +78,10 @@ impl FromStr for EndpointId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_base32(text, Self::DIGITS)
-            .map(Self)
+        let (digits, kind) =
+            text.strip_prefix(Self::ALIAS_PREFIX).map_or((text, 0), |rest| (rest, Self::ALIAS_BIT));
+        parse_base32(digits, Self::DIGITS)
+            .map(|value| Self(value | kind))
             .ok_or("expected an endpoint id: 16 digits and letters, without i, l, o and u")
     }
 }

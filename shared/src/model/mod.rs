@@ -30,12 +30,11 @@ pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
-    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, Shorthand,
-    SigningAndHold,
+    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, SigningAndHold,
 };
 pub use destination_url::DestinationUrl;
 pub(crate) use destination_url::has_dot_segment;
-pub use endpoint::{Counts, Dedupe, Endpoint, EndpointSettings};
+pub use endpoint::{BodyLimit, Counts, Dedupe, Endpoint, EndpointSettings};
 pub use failure::{Failure, FailureKey};
 pub(crate) use filter::glob;
 pub use filter::{DeliveryFilter, Filters};
@@ -43,7 +42,7 @@ pub use histogram::Histogram;
 pub(crate) use ids::ForwardKey;
 pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, TokenId};
 pub(crate) use payload::EDITED_HEADER;
-pub use payload::{LARGEST_BODY, Payload};
+pub use payload::{LARGEST_BODY, Payload, SAMPLE_HEADER};
 pub use progress::Progress;
 pub use response::{CustomResponse, FixedResponse, RespondFrom};
 pub use retry::RetryPolicy;
@@ -56,6 +55,8 @@ pub use tls::Tls;
 pub use token::{Owner, Role, Token};
 pub use traffic::TrafficMinute;
 
+pub use crate::base::body::Body;
+pub use crate::base::credentials::{SESSION_COOKIE, TOKEN_PREFIX};
 pub use crate::base::{
     HeaderPairs, Headers, Invalid, MASK, Reason, Secret, Signing, Status, Time, Verification,
     check_header_name, check_header_value, check_range, header_text,

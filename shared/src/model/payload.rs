@@ -2,12 +2,14 @@
 
 use bytes::Bytes;
 
-use super::{Headers, Target};
-use crate::base::body::is_gzip;
+use super::{Headers, Secret, Target};
+use crate::base::body::{Body, Unreadable};
+use crate::base::credentials::mask_own_tokens;
 
 /// The most that a body limit can be set to.
 pub const LARGEST_BODY: usize = 64 << 20;
 
+pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
 pub const EDITED_HEADER: &str = "x-hookshelf-edited";
 
 /// Never changed once stored; replays share it.
@@ -28,12 +30,27 @@ impl Payload {
         self.remote_address.is_none() && self.headers.get(EDITED_HEADER).is_some()
     }
 
+    pub(crate) fn is_sample(&self) -> bool {
+        self.remote_address.is_none() && self.headers.get(SAMPLE_HEADER).is_some()
+    }
+
+    /// hookshelf's own cookie and tokens are never stored or sent on. `admin` is `HOOKSHELF_ADMIN_TOKEN`.
+    pub fn remove_own_credentials(&mut self, admin: Option<&Secret>) {
+        self.headers.remove_own_credentials(admin);
+        mask_own_tokens(&mut self.target.0, admin);
+    }
+
+    pub fn read_body(&self) -> Body<'_> {
+        Body::read(&self.headers, &self.body)
+    }
+
     /// The same request with another body.
     pub(crate) fn edited(mut self, body: Bytes) -> Self {
         if self.headers.get("content-length").is_some() {
             self.headers.set("content-length", body.len().to_string().as_bytes());
         }
-        if is_gzip(&self.body) && !is_gzip(&body) {
+        let read = Body::read(&self.headers, &body);
+        if !read.is_converted() || read.unreadable() == Some(Unreadable::Damaged) {
             self.headers.retain(|name| name != "content-encoding");
         }
         // They are the original's, and no longer say anything true.

@@ -86,6 +86,14 @@ impl Progress {
         (self.recent.count_ones().saturating_sub(1), self.recent.checked_ilog2().unwrap_or(0))
     }
 
+    /// Whether its last few attempts have all failed, or most of those that it remembers have and no run of accepted
+    /// ones shows that to be over.
+    pub(crate) fn is_mostly_failing(&self) -> bool {
+        let (accepted, attempts) = self.recent_success();
+        let has_failed_thrice = attempts >= 3 && self.recent.trailing_zeros() >= 3;
+        has_failed_thrice || (accepted * 2 < attempts && self.recent.trailing_ones() < 10)
+    }
+
     /// When a rate allows the next start.
     pub fn next_start(&self, per_second: f64) -> Time {
         Time(self.last_start.saturating_add(interval(per_second)).saturating_add(999) / 1000)

@@ -65,6 +65,11 @@ pub struct FixedResponse {
     pub headers: Option<BTreeMap<String, String>>,
 }
 
+/// Whether a sender may get a header of this name, which is in lower case.
+pub(super) fn may_respond_with(name: &str) -> bool {
+    is_relayed(name) && !FORBIDDEN_HEADERS.iter().any(|forbidden| name.starts_with(forbidden))
+}
+
 pub(super) fn check_response_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
     const FIELD: &str = "response.headers";
     if headers.len() > MOST_HEADERS {
@@ -72,8 +77,7 @@ pub(super) fn check_response_headers(headers: &BTreeMap<String, String>) -> Resu
     }
     for (name, value) in headers {
         check_header_name(FIELD, name).and(check_header_value(FIELD, value))?;
-        let lower = name.to_ascii_lowercase();
-        if !is_relayed(&lower) || FORBIDDEN_HEADERS.iter().any(|forbidden| lower.starts_with(forbidden)) {
+        if !may_respond_with(&name.to_ascii_lowercase()) {
             let problem = format!(
                 "{name} cannot be set, since it would change the connection or weaken the dashboard's protection"
             );
@@ -89,9 +93,14 @@ pub(super) fn check_response_headers(headers: &BTreeMap<String, String>) -> Resu
 pub struct RespondFrom {
     /// Its name. The choice stays with that destination if it is renamed, and ends if it is deleted.
     pub destination: String,
-    /// Counted from the request's arrival. After it the sender gets the usual acknowledgement.
+    /// Counted from the request's arrival. By default it fits the provider's deadline. After it the sender gets 503, or
+    /// the endpoint's `response`.
     #[schema(minimum = 1, maximum = 30_000, default = 2500)]
     pub within_ms: Option<u32>,
+}
+
+impl RespondFrom {
+    pub(crate) const LONGEST_WAIT: std::time::Duration = std::time::Duration::from_secs(30);
 }
 
 impl CustomResponse {

@@ -2,6 +2,11 @@
 
 use super::{Destination, DestinationId, Endpoint, Filters, Payload, RespondFrom};
 
+/// What is stored for `respondFrom` when the user has given no `withinMs`.
+const UNSET_WAIT_MS: u32 = 2500;
+/// Of the provider's deadline, for the way there and back.
+const NETWORK_MARGIN_MS: u32 = 500;
+
 /// The endpoint's revision covers its destinations' settings too.
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -14,7 +19,10 @@ impl Route {
     /// Prepares the destinations' filters, for a caller that has many requests to apply them to.
     pub fn filters(&self) -> Filters {
         let filters = self.destinations.iter();
-        Filters::new(filters.filter_map(|it| Some((it.id, it.settings.filter.as_ref()?))))
+        Filters::new(
+            &self.endpoint.settings,
+            filters.filter_map(|it| Some((it.id, it.settings.filter.as_ref()?))),
+        )
     }
 
     /// The destinations whose filter does not take this request. It may read the whole body, so it
@@ -25,7 +33,30 @@ impl Route {
 
     /// The destination whose response senders wait for, and for how many milliseconds.
     pub fn responder(&self) -> Option<(&Destination, u32)> {
-        self.destinations.iter().find_map(|it| Some((it, it.settings.responds_within_ms?)))
+        let (responder, stored) =
+            self.destinations.iter().find_map(|it| Some((it, it.settings.responds_within_ms?)))?;
+        let is_unset = stored == UNSET_WAIT_MS && !responder.settings.is_wait_chosen;
+        Some((responder, if is_unset { self.usual_wait_ms() } else { stored }))
+    }
+
+    fn usual_wait_ms(&self) -> u32 {
+        self.endpoint
+            .settings
+            .provider
+            .map_or(UNSET_WAIT_MS, |provider| provider.deadline_ms - NETWORK_MARGIN_MS)
+    }
+
+    pub(crate) fn clear_responder(&mut self) {
+        for Destination { settings, .. } in &mut self.destinations {
+            (settings.responds_within_ms, settings.is_wait_chosen) = (None, false);
+        }
+    }
+
+    pub(crate) fn set_responder(&mut self, place: usize, within_ms: Option<u32>) {
+        let is_wait_chosen = within_ms == Some(UNSET_WAIT_MS) && self.usual_wait_ms() != UNSET_WAIT_MS;
+        let settings = &mut self.destinations[place].settings;
+        (settings.responds_within_ms, settings.is_wait_chosen) =
+            (within_ms.or(Some(UNSET_WAIT_MS)), is_wait_chosen);
     }
 
     pub fn respond_from(&self) -> Option<RespondFrom> {
@@ -41,20 +72,30 @@ impl Route {
     }
 
     /// Likely mistakes in the endpoint's settings and its destinations'.
-    pub fn warnings(&self, default_body_limit: usize) -> Vec<String> {
+    pub fn warnings(&self, server_body_limit: Option<usize>) -> Vec<String> {
         let settings = &self.endpoint.settings;
         let aging =
             self.destinations.iter().filter(|it| it.settings.shorthand.holds_past_signed_time(settings));
         let aging = aging.map(|destination| {
             format!(
                 "The destination {} holds deliveries while the app is down, and their signatures expire \
-                 within minutes. Set its signing to refresh, or an app that verifies will refuse them after \
+                 within minutes. Set its signing to auto, or an app that verifies will refuse them after \
                  an outage.",
                 destination.name.as_deref().unwrap_or_default()
             )
         });
         let of_tls = self.destinations.iter().filter_map(tls_warning);
-        settings.warnings(default_body_limit).into_iter().chain(aging).chain(of_tls).collect()
+        let of_filters = self.destinations.iter().filter_map(|it| {
+            let invalid = it.settings.filter.as_ref()?.check_can_match(settings).err()?;
+            Some(format!("The destination {} gets nothing: {invalid}.", it.name.as_deref()?))
+        });
+        settings
+            .warnings(server_body_limit)
+            .into_iter()
+            .chain(aging)
+            .chain(of_tls)
+            .chain(of_filters)
+            .collect()
     }
 
     pub(crate) fn destination_ids(&self) -> Vec<DestinationId> {

@@ -2,6 +2,8 @@
 
 use super::MASK;
 
+/// A sender must not be able to make masking its query slow.
+const MOST_MARKED: usize = 64;
 /// Meta's and Strava's handshakes carry a secret in these.
 const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 
@@ -9,7 +11,7 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 ///
 /// For some providers hookshelf appends notes, each after a `#`, which no real request can contain. `secret=NAME`
 /// names a query parameter that must never be shown. `scope=TEXT` is text that must match, as well as the event id,
-/// for a request to count as a duplicate.
+/// for a request to count as a duplicate. `base=URL` is what stood before the path in the URL that was signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);
 
@@ -47,11 +49,36 @@ impl Target {
         (sub_path, query)
     }
 
-    fn note(&self, name: &str) -> Option<&str> {
-        self.0.split('#').skip(1).find_map(|note| note.strip_prefix(name)?.strip_prefix('='))
+    fn notes(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.split('#').skip(1).filter_map(move |note| note.strip_prefix(name)?.strip_prefix('='))
     }
 
-    pub(super) fn mark_secret(&mut self, parameter: &str) {
+    /// Makes [`Self::shown_query`] mask each parameter whose name passes.
+    pub(crate) fn mark_secrets(&mut self, is_secret: impl Fn(&str) -> bool) {
+        let names = form_urlencoded::parse(self.query().as_bytes()).map(|(name, _)| name.into_owned());
+        let names: std::collections::BTreeSet<String> =
+            names.filter(|name| is_secret(name) && !name.contains('#')).take(MOST_MARKED).collect();
+        names.iter().for_each(|name| self.mark_secret(name));
+    }
+
+    /// The values that [`Self::shown_query`] masks.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.query()
+            .split('&')
+            .filter(|pair| self.is_secret(pair))
+            .filter_map(|pair| Some(pair.split_once('=')?.1))
+    }
+
+    pub(super) fn set_signed_base(&mut self, base: &str) {
+        self.0.extend(["#base=", &base.replace('#', "%23")]);
+    }
+
+    /// The whole URL that its sender signed, if that was noted.
+    pub(crate) fn signed_url(&self) -> Option<String> {
+        Some(format!("{}{}", self.notes("base").next()?, self.as_sent()))
+    }
+
+    pub(crate) fn mark_secret(&mut self, parameter: &str) {
         if !self.query().is_empty() {
             self.0.extend(["#secret=", parameter]);
         }
@@ -62,7 +89,7 @@ impl Target {
     }
 
     pub(crate) fn event_scope(&self) -> Option<&str> {
-        self.note("scope")
+        self.notes("scope").next()
     }
 
     /// Another path and query, with the same notes.
@@ -81,6 +108,17 @@ impl Target {
         self.query().split('&').filter(|pair| !self.is_secret(pair)).collect::<Vec<_>>().join("&")
     }
 
+    /// Without the parameters that are masked, or whose names pass.
+    pub(crate) fn without_secrets(mut self, is_secret: impl Fn(&str) -> bool) -> Self {
+        self.mark_secrets(is_secret);
+        let sent = self.as_sent();
+        self.changed_to(&format!(
+            "{}{}",
+            &sent[..sent.len() - self.query().len()],
+            self.query_without_secrets()
+        ))
+    }
+
     /// The query for people to read.
     pub fn shown_query(&self) -> String {
         // Most requests have no query, and a list asks this of each.
@@ -96,7 +134,9 @@ impl Target {
 
     fn is_secret(&self, pair: &str) -> bool {
         let name = form_urlencoded::parse(pair.as_bytes()).next().filter(|_| pair.contains('='));
-        name.is_some_and(|(name, _)| ALWAYS_SECRET.contains(&&*name) || self.note("secret") == Some(&name))
+        name.is_some_and(|(name, _)| {
+            ALWAYS_SECRET.contains(&&*name) || self.notes("secret").any(|marked| marked == name)
+        })
     }
 }
 

@@ -24,6 +24,19 @@ impl EndpointSettings {
         self.scheme.clone().map(SchemeSettings::from).or_else(|| self.scheme_settings.as_deref().cloned())
     }
 
+    /// Those that are set, each with its field.
+    pub(crate) fn secrets(&self) -> Vec<(&'static str, Secret)> {
+        let mut scheme = self.whole_scheme().unwrap_or_default();
+        let own = [
+            ("secret", self.secret.clone()),
+            ("previousSecret", self.previous_secret.clone()),
+            ("verifyToken", self.verify_token.clone()),
+            ("signingSecret", self.for_default.signing_secret.clone()),
+        ];
+        let all = own.into_iter().chain(scheme.secrets().map(|(field, secret)| (field, secret.take())));
+        all.filter_map(|(field, secret)| Some((field, secret?))).collect()
+    }
+
     /// A secret in it that is the mask keeps its present value.
     pub fn set_scheme(&mut self, scheme: Option<SchemeSettings>) -> Result<(), Invalid> {
         let is_needed = self.provider.is_none_or(Provider::is_custom);
@@ -59,8 +72,12 @@ impl EndpointSettings {
     }
 
     /// Marks an arriving request's secret headers and query parameter, so that they are never shown. It also records
-    /// the event's scope, which tells apart different events that share an id.
-    pub fn annotate(&self, payload: &mut Payload) {
+    /// the event's scope, which tells apart different events that share an id, and the `url` that was called if the
+    /// signature covers that.
+    pub fn annotate(&self, payload: &mut Payload, url: &str) {
+        if payload.is_sample() {
+            payload.target.set_event_scope("sample");
+        }
         let Some(verifier) = self.verifier() else { return };
         verifier.mark_secrets(&mut payload.headers);
         if let Some(parameter) = verifier.secret_parameter() {
@@ -70,6 +87,9 @@ impl EndpointSettings {
             verifier.event_scope(&Request::new(&payload.method, "", &payload.headers, &payload.body))
         {
             payload.target.set_event_scope(&scope);
+        }
+        if let Some(base) = url.strip_suffix(payload.target.as_sent()).filter(|_| verifier.signs_url()) {
+            payload.target.set_signed_base(base);
         }
     }
 
@@ -148,7 +168,8 @@ impl EndpointSettings {
             }
         }
         if id == "wise" && scheme.subscription_id.is_none() {
-            warnings.push("Any of Wise's customers can send events here until scheme.subscriptionId is set.");
+            warnings
+                .push("Events are refused and kept until scheme.subscriptionId is set. Recover them then.");
         }
         if self.tolerance_seconds.is_some() && !self.verifier().is_some_and(|verifier| verifier.signs_time())
         {

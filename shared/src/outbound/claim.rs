@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::rewrite::describe;
 use super::trust::SignatureState;
-use super::{Outbound, Rewritten, SendOptions, Trust};
+use super::{Journey, Outbound, Rewritten, SIGNATURE_REFUSALS, SendOptions, Trust};
+use crate::base::body::Unreadable;
 use crate::model::{
-    DeliveryId, Destination, DestinationSettings, DestinationUrl, Endpoint, Lease, Payload, SentRequest,
-    Target, Time,
+    DeliveryId, Destination, DestinationSettings, DestinationUrl, Endpoint, Lease, Payload, RespondFrom,
+    SentRequest, Target, Time,
 };
 use crate::signature::Event;
 
@@ -25,7 +26,8 @@ pub struct Claim {
     pub run: usize,
     pub(crate) payload: DeliveryId,
     pub(crate) trust: Trust,
-    /// Empty unless the destination has a transform.
+    pub(crate) journey: Journey,
+    /// Empty unless the destination has a transform, or its responses are passed on.
     pub(crate) event: Event,
     pub(crate) recipient: Arc<Recipient>,
 }
@@ -57,6 +59,11 @@ impl Claim {
         &self.recipient.destination.settings
     }
 
+    /// Why the destination's filter could not tell whether to take it, if it could not. A replay is sent regardless.
+    pub(crate) fn unjudged(&self, payload: &Payload) -> Option<Unreadable> {
+        self.settings().filter.as_ref().filter(|_| self.payload == self.lease.delivery)?.cannot_judge(payload)
+    }
+
     /// For a listener that sends its own `Host` header, which a signature may cover.
     pub fn send_as(&mut self, host: String) {
         Arc::make_mut(&mut self.recipient).destination.settings.host = Some(host);
@@ -65,29 +72,36 @@ impl Claim {
     pub fn send_options(&self, now: Time) -> SendOptions {
         let DestinationSettings { tls, host, retry_on, title_case_headers, responds_within_ms, .. } =
             self.settings();
-        // No sender waits for a replay.
-        let age = (self.payload == self.lease.delivery).then(|| now.since(self.lease.delivery.time()));
+        let mut retry_on = retry_on.clone();
+        if !self.journey.was_refused
+            && self.trust.can_sign_for_other_url(&self.recipient.endpoint.settings, self.settings())
+        {
+            retry_on.extend(SIGNATURE_REFUSALS);
+        }
+        // A sender waits only for a while after its own request, but it may send an event that has an id again.
+        let is_wanted = self.event.id.is_some()
+            || (self.payload == self.lease.delivery
+                && now.since(self.lease.delivery.time()) < RespondFrom::LONGEST_WAIT);
         SendOptions {
             tls: tls.clone(),
             host: host.clone(),
-            retry_on: retry_on.clone(),
+            retry_on,
             title_case_headers: *title_case_headers,
-            keeps_response: responds_within_ms
-                .zip(age)
-                .is_some_and(|(limit, age)| age.as_millis() < limit.into()),
+            keeps_response: responds_within_ms.is_some() && is_wanted,
         }
     }
 
     /// The request to send, unless the destination has a transform. Re-signing hashes the whole body.
     pub fn outbound(&self, mut payload: Payload, now: Time) -> Outbound {
-        let signature = self.sign(&mut payload, now);
+        let signature = self.trust.sign(&mut payload, &self.recipient, self.journey, now);
         self.finish(payload, signature)
     }
 
     /// The request to send after a transform, and what the history keeps of it.
     pub(crate) fn rewritten_outbound(&self, mut rewritten: Rewritten, now: Time) -> (Outbound, SentRequest) {
         let unsigned = rewritten.payload.headers.clone();
-        let signature = self.sign(&mut rewritten.payload, now);
+        let journey = Journey { has_new_body: rewritten.has_new_body, ..self.journey };
+        let signature = self.trust.sign(&mut rewritten.payload, &self.recipient, journey, now);
         if signature != SignatureState::Renewed {
             rewritten.drop_void_signatures();
         }
@@ -102,11 +116,6 @@ impl Claim {
         }
         let sent = describe(&outbound.method, &outbound.target, &shown, &outbound.body, KEPT_SENT_BYTES);
         (outbound, sent)
-    }
-
-    fn sign(&self, payload: &mut Payload, now: Time) -> SignatureState {
-        let Recipient { endpoint, destination, url } = &*self.recipient;
-        self.trust.sign(payload, url, &endpoint.settings, &destination.settings, now)
     }
 
     fn finish(&self, mut payload: Payload, signature: SignatureState) -> Outbound {

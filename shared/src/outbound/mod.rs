@@ -9,11 +9,10 @@ pub use claim::Claim;
 pub(crate) use claim::Recipient;
 pub use rewrite::{Edits, Rewritten};
 pub use trust::Trust;
+pub(crate) use trust::{Age, Journey, SIGNATURE_REFUSALS};
 
 pub use crate::base::is_relayed;
-use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, Target, Tls};
-
-pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
+use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, SAMPLE_HEADER, Target, Tls};
 
 #[derive(Clone, Debug)]
 pub struct Outbound {
@@ -34,20 +33,20 @@ pub struct SendOptions {
     pub host: Option<String>,
     pub retry_on: Vec<u16>,
     pub title_case_headers: bool,
-    /// The delivery's sender is waiting, so the whole response is wanted.
+    /// The whole response is wanted, for the delivery's sender.
     pub keeps_response: bool,
 }
 
 impl Outbound {
     pub fn new(payload: Payload, url: DestinationUrl, delivery: DeliveryId, attempt: u32) -> Self {
-        let mut headers = end_to_end(&payload.headers);
+        let mut headers = payload.headers.end_to_end();
         headers.push("x-hookshelf-delivery", delivery.to_string().as_bytes());
         headers.push("x-hookshelf-attempt", attempt.to_string().as_bytes());
         if payload.headers.get("x-hookshelf-delivery").is_some() {
             headers.push("x-hookshelf-hops", payload.headers.hops().saturating_add(1).to_string().as_bytes());
         }
-        if let (None, Some(mark)) = (&payload.remote_address, payload.headers.get(SAMPLE_HEADER)) {
-            headers.push(SAMPLE_HEADER, mark);
+        if payload.is_sample() {
+            headers.push(SAMPLE_HEADER, b"1");
         }
         if payload.is_edited() {
             headers.push(EDITED_HEADER, b"1");
@@ -61,19 +60,6 @@ impl Outbound {
             is_outdated: false,
         }
     }
-}
-
-/// The headers that are meant for the app rather than for a relay.
-pub fn end_to_end(received: &Headers) -> Headers {
-    let named_by_connection: Vec<&[u8]> = received
-        .all("connection")
-        .flat_map(|value| value.split(|byte| *byte == b','))
-        .map(<[u8]>::trim_ascii)
-        .collect();
-    received.filtered(|name| {
-        is_relayed(name)
-            && !named_by_connection.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()))
-    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::{end_to_end, is_relayed};
+use super::is_relayed;
+use crate::base::credentials::names_credential;
 use crate::model::{
     EndpointSettings, Headers, Payload, SentRequest, Target, check_header_name, check_header_value,
     has_dot_segment,
@@ -32,6 +33,7 @@ pub struct Edits {
 
 pub struct Rewritten {
     pub payload: Payload,
+    pub(super) has_new_body: bool,
     /// The provider's signature headers that no longer fit the body. They go, unless they are made again.
     pub(super) void_signatures: Vec<String>,
 }
@@ -40,7 +42,7 @@ impl Edits {
     /// The request as it arrived, with its secrets masked.
     pub fn none(payload: &Payload) -> Self {
         let mut headers = BTreeMap::<String, String>::new();
-        for [name, value] in end_to_end(&payload.headers).shown() {
+        for [name, value] in payload.headers.end_to_end().shown() {
             headers.entry(name).and_modify(|earlier| earlier.extend([", ", &value])).or_insert(value);
         }
         let (method, target) = (payload.method.clone(), &payload.target);
@@ -56,6 +58,20 @@ impl Edits {
         endpoint: &EndpointSettings,
     ) -> Result<Rewritten, String> {
         let seen = Self::none(&payload);
+        // A new body is usually for a third party, which must not get the sender's credentials.
+        let mut credentials: Vec<String> = Vec::new();
+        if body.is_some() {
+            let marked = payload.headers.secrets().map(|(name, _)| name);
+            credentials.extend(
+                seen.headers
+                    .keys()
+                    .map(String::as_str)
+                    .filter(|name| names_credential(name))
+                    .chain(marked)
+                    .map(String::from),
+            );
+            payload.target = payload.target.without_secrets(names_credential);
+        }
         payload.target = self.target(&seen, &payload.target)?;
         if self.method != seen.method {
             payload.method = self.method.to_ascii_uppercase();
@@ -81,14 +97,16 @@ impl Edits {
         }
         // `Connection` goes too, or a sender could name in it a header that the script sets.
         payload.headers.retain(|name| {
-            name.starts_with("x-hookshelf-")
-                || (is_untouched(name) && !(body.is_some() && OF_THE_BODY.contains(&name)))
+            let is_void =
+                (body.is_some() && OF_THE_BODY.contains(&name)) || credentials.iter().any(|it| it == name);
+            name.starts_with("x-hookshelf-") || (is_untouched(name) && !is_void)
         });
         for (name, value) in self.headers.iter().filter(|(name, _)| !is_untouched(name)) {
             set_header(&mut payload.headers, name, value)?;
         }
+        let has_new_body = body.is_some();
         payload.body = body.unwrap_or(payload.body);
-        Ok(Rewritten { payload, void_signatures })
+        Ok(Rewritten { payload, has_new_body, void_signatures })
     }
 
     fn target(&self, seen: &Self, arrived: &Target) -> Result<Target, String> {
@@ -136,7 +154,7 @@ impl Rewritten {
     pub fn preview(mut self) -> SentRequest {
         self.drop_void_signatures();
         let Payload { method, target, headers, body, .. } = &self.payload;
-        describe(method, target, &end_to_end(headers), body, usize::MAX)
+        describe(method, target, &headers.end_to_end(), body, usize::MAX)
     }
 }
 

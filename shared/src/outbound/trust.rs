@@ -1,5 +1,6 @@
 //! Decides whether a delivery may be re-signed and given its destination's credentials. Both depend on how it verified.
 
+use super::Recipient;
 use crate::model::{
     DestinationSettings, DestinationUrl, EndpointSettings, Headers, Payload, Signing, Target, Time,
     Verification,
@@ -22,6 +23,28 @@ const ABOUT_THE_URL: [&str; 12] = [
     "x-url-scheme",
     "front-end-https",
 ];
+
+/// The statuses with which apps refuse a signature.
+pub(crate) const SIGNATURE_REFUSALS: [u16; 3] = [400, 401, 403];
+
+/// What has happened to a delivery that bears on its signature.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Journey {
+    pub arrived_at: Time,
+    /// A script has replaced its body.
+    pub has_new_body: bool,
+    /// The app has responded to it with one of [`SIGNATURE_REFUSALS`]. Set only where the scheme signs the URL.
+    pub was_refused: bool,
+}
+
+/// How the time that a request signs looks to the provider's library.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Age {
+    #[default]
+    Fresh,
+    Stale,
+    StaleOnArrival,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SignatureState {
@@ -49,7 +72,7 @@ fn url_to_sign(url: &DestinationUrl, destination: &DestinationSettings, target: 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trust {
     pub verification: Verification,
-    /// The id of the provider under which it verified.
+    /// The id of the provider under which it verified or, if it was refused, whose signature it carries.
     pub provider: Option<String>,
     /// Overrides the destination's setting.
     pub signing: Option<Signing>,
@@ -66,77 +89,94 @@ impl Trust {
         endpoint.verifier().filter(passed)
     }
 
-    pub fn refreshes(&self, destination: &DestinationSettings) -> bool {
-        self.signing.unwrap_or(destination.shorthand.signing) == Signing::Refresh
+    fn signing(&self, destination: &DestinationSettings) -> Signing {
+        self.signing.unwrap_or(destination.shorthand.signing)
     }
 
-    /// Whether the time that it signs would be too old at any of these destinations.
-    pub fn goes_stale<'d>(
+    /// It may read the body.
+    pub(crate) fn age(
         &self,
         payload: &Payload,
         endpoint: &EndpointSettings,
-        destinations: impl Iterator<Item = &'d DestinationSettings>,
+        arrived_at: Time,
         now: Time,
-    ) -> bool {
-        self.is_stale(payload, endpoint, now) && self.keeps_signature(endpoint, destinations)
-    }
-
-    /// Whether the time that it signs is too old by now. It may read the body.
-    pub(crate) fn is_stale(&self, payload: &Payload, endpoint: &EndpointSettings, now: Time) -> bool {
+    ) -> Age {
         let request =
             Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
-        self.verifier(endpoint).is_some_and(|verifier| verifier.is_stale(&request, now))
+        match self.verifier(endpoint).filter(|verifier| verifier.is_stale(&request, now)) {
+            Some(verifier) if verifier.is_stale(&request, arrived_at) => Age::StaleOnArrival,
+            Some(_) => Age::Stale,
+            None => Age::Fresh,
+        }
     }
 
-    /// Whether any of these destinations gets the signature that it arrived with.
-    pub(crate) fn keeps_signature<'d>(
+    /// Whether any of these destinations would get a signed time that is too old.
+    pub(crate) fn goes_stale<'d>(
         &self,
+        age: Age,
         endpoint: &EndpointSettings,
         mut destinations: impl Iterator<Item = &'d DestinationSettings>,
     ) -> bool {
-        let can_resign = self.verifier(endpoint).is_some_and(|verifier| verifier.can_resign());
-        destinations.any(|to| !(can_resign && self.refreshes(to)))
+        let is_renewed = |to: &DestinationSettings| {
+            let signing = self.signing(to);
+            to.signer(endpoint).is_some()
+                && (signing == Signing::Refresh || (signing, age) == (Signing::Auto, Age::Stale))
+        };
+        age != Age::Fresh && !destinations.all(is_renewed)
     }
 
-    /// Re-signs the payload for `url`, if that is asked for and the delivery verified. Returns true if the original
-    /// signature was kept although the scheme allows re-signing, and an app that verifies will refuse it.
-    ///
-    /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
-    pub fn renew_signature(
+    /// Whether its signature covers hookshelf's URL, and a refusal by the app would lead to one for the app's own.
+    pub(crate) fn can_sign_for_other_url(
         &self,
-        payload: &mut Payload,
-        url: &DestinationUrl,
         endpoint: &EndpointSettings,
         destination: &DestinationSettings,
-        now: Time,
     ) -> bool {
-        self.sign(payload, url, endpoint, destination, now) == SignatureState::Outdated
+        self.signing(destination) == Signing::Auto
+            && self.verifier(endpoint).is_some_and(|verifier| verifier.signs_url())
+            && destination.signer(endpoint).is_some()
     }
 
+    /// Re-signs the payload for `url`, if the delivery verified and `signing` calls for it.
+    ///
+    /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
     pub(super) fn sign(
         &self,
         payload: &mut Payload,
-        url: &DestinationUrl,
-        endpoint: &EndpointSettings,
-        destination: &DestinationSettings,
+        Recipient { endpoint, destination, url }: &Recipient,
+        Journey { arrived_at, has_new_body, was_refused }: Journey,
         now: Time,
     ) -> SignatureState {
+        let (endpoint, destination) = (&endpoint.settings, &destination.settings);
         let Some(verifier) = self.verifier(endpoint).filter(Verifier::can_resign) else {
             return SignatureState::Kept;
         };
-        // The signature that arrived does not fit an edited body.
-        let refreshes = self.refreshes(destination) || (self.signing.is_none() && payload.is_edited());
-        let renewed = || {
-            let url = url_to_sign(url, destination, &payload.target);
-            let request = Request::new(&payload.method, &url, &payload.headers, &payload.body);
+        let arrived =
+            Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
+        let own_url = || Some(url_to_sign(url, destination, &payload.target));
+        let signed_url = match self.signing(destination) {
+            Signing::Refresh => own_url(),
+            // The signature that arrived does not fit an edited body.
+            _ if payload.is_edited() && self.signing != Some(Signing::Original) => own_url(),
+            Signing::Original => None,
+            // The app would have refused a request that was stale already, and must not get it made fresh.
+            Signing::Auto if has_new_body || was_refused => {
+                own_url().filter(|_| !verifier.is_stale(&arrived, arrived_at))
+            }
+            Signing::Auto if verifier.has_aged(&arrived, arrived_at, now) => {
+                payload.target.signed_url().or_else(own_url)
+            }
+            Signing::Auto => None,
+        };
+        let renew = |url: &String| {
+            let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
             destination.signer(endpoint).filter(|_| verifier.has_sound_time(&request))?.sign(&request, now)
         };
-        let Some(headers) = refreshes.then(renewed).flatten() else {
-            let is_outdated = verifier.signs_url() || self.is_stale(payload, endpoint, now);
+        let Some(headers) = signed_url.as_ref().and_then(renew) else {
+            let is_outdated = verifier.signs_url() || verifier.is_stale(&arrived, now);
             return if is_outdated { SignatureState::Outdated } else { SignatureState::Kept };
         };
         payload.headers = headers;
-        if verifier.signs_url() {
+        if verifier.signs_url() && signed_url != payload.target.signed_url() {
             payload.headers.retain(|name| !ABOUT_THE_URL.contains(&name));
         }
         SignatureState::Renewed

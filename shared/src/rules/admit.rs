@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::rows::DeliveryState;
+use super::rows::{DeliveryState, ForwardRow};
 use crate::model::{Dedupe, DeliveryId, DestinationId, Payload, Reason, Status, Target, Time};
 
 /// About what a delivery's rows and index entries take beside its own bytes.
 const ROW_BYTES: usize = 256;
+/// Retention starts this long after the arrival of a request that awaits recovery.
+pub const SPARED_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Admission {
@@ -26,13 +28,40 @@ pub struct EventHash(pub [u8; 16]);
 
 impl EventHash {
     pub fn new(event_id: &str, target: &Target) -> Self {
+        Self::of(
+            [event_id, target.sub_path(), target.query()]
+                .into_iter()
+                .chain(target.event_scope())
+                .map(str::as_bytes),
+        )
+    }
+
+    /// Stands in for an event id where there is none. The empty first part is no event's id.
+    pub fn of_request(Payload { target, body, .. }: &Payload) -> Self {
+        Self::of([b"", target.sub_path().as_bytes(), target.query().as_bytes(), body])
+    }
+
+    fn of<'p>(parts: impl IntoIterator<Item = &'p [u8]>) -> Self {
         let mut hasher = Sha256::new();
-        for part in [event_id, target.sub_path(), target.query()].into_iter().chain(target.event_scope()) {
+        for part in parts {
             hasher.update((part.len() as u32).to_be_bytes());
             hasher.update(part);
         }
         let digest = hasher.finalize();
         Self(std::array::from_fn(|at| digest[at]))
+    }
+}
+
+/// A signature that leaves the body out, and so is good only with the first body that it comes with.
+#[derive(Clone, Copy, Debug)]
+pub struct SingleUseProof {
+    pub alone: EventHash,
+    pub with_body: EventHash,
+}
+
+impl SingleUseProof {
+    pub fn new(signed: &[u8], body: &[u8]) -> Self {
+        Self { alone: EventHash::of([b"", signed]), with_body: EventHash::of([b"", signed, body]) }
     }
 }
 
@@ -43,7 +72,8 @@ pub struct EventOwner {
     pub first_received_at: Time,
     /// Later than `first_received_at` if it was recovered.
     pub received_at: Time,
-    pub is_missed: bool,
+    /// False if no repeat may be forwarded, whoever has or has not accepted the event: after an erasure.
+    pub is_open: bool,
 }
 
 impl EventOwner {
@@ -63,6 +93,8 @@ pub struct EventHistory {
     pub owner: Option<EventOwner>,
     /// The destinations that have accepted it, or are still to get it.
     pub served: Vec<DestinationId>,
+    /// Its stored deliveries that are dead letters at any destination.
+    pub missed: Vec<DeliveryId>,
 }
 
 impl EventHistory {
@@ -70,18 +102,25 @@ impl EventHistory {
         self.owner = self.owner.into_iter().chain([owner]).max_by_key(|owner| owner.id);
     }
 
-    /// Counts the destinations of one of the event's deliveries whose forward has one of these statuses.
-    pub fn add_served(&mut self, delivery: &DeliveryState, statuses: &[Status]) {
-        let served =
-            delivery.forwards.iter().filter(|it| statuses.contains(&it.status) && !it.role.is_one_off);
-        self.served.extend(served.map(|forward| forward.key.destination));
+    pub fn add_served(&mut self, destinations: impl IntoIterator<Item = DestinationId>) {
+        self.served.extend(destinations);
         self.served.sort();
         self.served.dedup();
     }
 
+    /// Takes in one of the event's stored deliveries.
+    pub fn add_delivery(&mut self, DeliveryState { row, forwards }: &DeliveryState) {
+        // A probe that has not started gives way to a repeat.
+        let is_served = |it: &&ForwardRow| {
+            (matches!(it.status, Status::Delivered | Status::Pending) || it.is_leased) && !it.role.is_one_off
+        };
+        self.add_served(forwards.iter().filter(is_served).map(|forward| forward.key.destination));
+        self.missed.extend(forwards.iter().any(ForwardRow::is_dead_letter).then_some(row.id));
+    }
+
     /// Whether [`admit`] will look at `served`, which takes more to load than the owner.
     pub fn needs_served(&self, dedupe: Dedupe) -> bool {
-        dedupe == Dedupe::UnlessFailed && self.owner.is_some_and(|owner| owner.is_missed)
+        dedupe == Dedupe::UnlessFailed && self.owner.is_some_and(|owner| owner.is_open)
     }
 }
 
@@ -97,9 +136,9 @@ pub struct Candidate<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Decision {
     pub admission: Admission,
-    /// An earlier, missed delivery of the same event that this one replaces. It is marked as replayed, so that a bulk
-    /// replay does not send the event again.
-    pub resolves: Option<DeliveryId>,
+    /// The event's earlier dead letters, which this one replaces. They are marked as replayed, so that no replay sends
+    /// the event again.
+    pub resolves: Vec<DeliveryId>,
 }
 
 pub fn admit(
@@ -122,13 +161,13 @@ pub fn admit(
         } else {
             Admission::Captured(Reason::Filtered)
         };
-        return Decision { admission, resolves: None };
+        return Decision { admission, resolves: Vec::new() };
     };
     recipients.retain(|id| history.needs_served(dedupe) && !history.served.contains(id));
     if recipients.is_empty() {
-        Decision { admission: Admission::DuplicateOf(owner.id), resolves: None }
+        Decision { admission: Admission::DuplicateOf(owner.id), resolves: Vec::new() }
     } else {
-        Decision { admission: Admission::Forwarded(recipients), resolves: Some(owner.id) }
+        Decision { admission: Admission::Forwarded(recipients), resolves: history.missed.clone() }
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::alerts::DiskSpace;
 use super::cause::one_line;
 use crate::model::{Destination, Endpoint, Failure};
 
@@ -50,7 +51,12 @@ fn quoted(text: &str) -> String {
     format!("`{shown}`")
 }
 
-pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure) -> Texts {
+pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure, are_all_probed: bool) -> Texts {
+    let advice = if are_all_probed {
+        "Once the app is fixed, they are replayed by themselves."
+    } else {
+        "Fix the app, then replay them."
+    };
     let kind = largest.event_type.as_deref().map(|kind| format!(" {}", quoted(kind))).unwrap_or_default();
     let result = largest.status_code.map_or("no response".into(), |code| format!("status {code}"));
     let cause = match causes {
@@ -58,7 +64,7 @@ pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure) -> Text
         _ => format!(", from {causes} causes. The largest is {}{kind} with {result}", largest.count),
     };
     Texts {
-        firing: format!("{place}: {} failed{cause}. Fix the app, then replay them.", deliveries(count)),
+        firing: format!("{place}: {} failed{cause}. {advice}", deliveries(count)),
         all_clear: format!("{place}: no failed delivery is left."),
     }
 }
@@ -70,6 +76,47 @@ pub fn refused(place: &str, count: i64) -> Texts {
             "{place}: {requests} refused in the last 15 minutes. Check the secret, then recover them."
         ),
         all_clear: format!("{place}: requests are no longer being refused."),
+    }
+}
+
+pub fn awaiting_recovery(place: &str, count: i64) -> Texts {
+    let requests = counted(count, "refused request waits", "refused requests wait");
+    Texts {
+        firing: format!(
+            "{place}: {requests}, and nothing has verified since. Check the secret, then recover them."
+        ),
+        ..refused(place, count)
+    }
+}
+
+pub fn failing(place: &str, count: i64) -> Texts {
+    Texts {
+        firing: format!(
+            "{place}: most attempts are failing, with {} waiting. Check the app; hookshelf keeps trying.",
+            deliveries(count)
+        ),
+        all_clear: format!("{place}: attempts are no longer failing."),
+    }
+}
+
+pub fn expiring(place: &str, count: i64) -> Texts {
+    Texts {
+        firing: format!(
+            "{place}: this listener has {} waiting, and the oldest is given up within a day. Start `hookshelf listen`.",
+            deliveries(count)
+        ),
+        all_clear: format!("{place}: no delivery is waiting for its last day any more."),
+    }
+}
+
+pub fn disk_low(DiskSpace { free, .. }: DiskSpace) -> Texts {
+    Texts {
+        firing: format!(
+            "The database's disk has only {} MB free. Once it is full, senders get 503. Make room, or set \
+             HOOKSHELF_RETENTION_SECONDS.",
+            free / 1_000_000
+        ),
+        all_clear: "The database's disk has room again.".into(),
     }
 }
 

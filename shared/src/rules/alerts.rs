@@ -11,9 +11,24 @@ use crate::model::{Alert, AlertKind, FailureKey, Time};
 const FIRST_MESSAGE_DELAY: Duration = Duration::from_secs(2);
 /// A `no_forwarder` alert waits this long, so that restarting a forwarder raises none.
 const FORWARDER_RESTART_GRACE: Duration = Duration::from_secs(5);
+/// Attempts must have mostly failed for this long, so that restarting an app raises no `failing`.
+const FAILING_FOR: Duration = Duration::from_secs(60);
 const BETWEEN_NEW_GROUPS: Duration = Duration::from_secs(15 * 60);
 /// The shortest time between two `refused` messages to the chat. It is long because anyone can cause a refusal.
 const BETWEEN_REFUSALS: Duration = Duration::from_secs(60 * 60);
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskSpace {
+    pub free: u64,
+    pub total: u64,
+}
+
+impl DiskSpace {
+    pub fn is_low(self) -> bool {
+        self.free < self.total / 10 && self.free < 2 << 30
+    }
+}
 
 /// Something that is wrong now.
 #[derive(Clone, Debug)]
@@ -36,7 +51,7 @@ pub struct AlertRecord {
     pub noticed_at: Option<Time>,
     /// Since when its condition has not held.
     pub cleared_at: Option<Time>,
-    is_logged: bool,
+    pub is_logged: bool,
     is_sent: bool,
     sent_at: Option<Time>,
     /// The failure groups that earlier messages covered. A new group leads to another message.
@@ -71,6 +86,7 @@ impl AlertRecord {
         let delay = match self.alert.kind {
             AlertKind::Missed | AlertKind::Refused => FIRST_MESSAGE_DELAY,
             AlertKind::NoForwarder => FORWARDER_RESTART_GRACE,
+            AlertKind::Failing => FAILING_FOR,
             _ => Duration::ZERO,
         };
         if !self.is_logged && self.noticed_at.is_some_and(|noticed_at| now.distance(noticed_at) < delay) {

@@ -4,8 +4,10 @@
 pub mod admit;
 pub mod alert_texts;
 pub mod alerts;
+pub mod auto_replay;
 pub mod cause;
 pub mod failures;
+pub mod masks;
 pub mod rows;
 pub mod schedule;
 pub mod search;

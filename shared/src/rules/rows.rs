@@ -1,6 +1,8 @@
 //! Deliveries and forwards as they are stored, which is what the rules work on.
 
-use crate::model::{DeliveryId, DestinationId, EndpointKey, ForwardKey, Lease, Reason, Status, Time};
+use crate::model::{
+    DeliveryId, DestinationId, EndpointKey, ForwardKey, Lease, Reason, Status, Time, Verification,
+};
 use crate::outbound::Trust;
 use crate::signature::Event;
 
@@ -28,7 +30,8 @@ pub struct DeliveryRow {
     /// The status that was asked for by the bulk replay that made it.
     pub bulk_status: Option<Status>,
     pub duplicate_of: Option<DeliveryId>,
-    /// `None` while it is unresolved or has a pending forward. Retention counts from it.
+    /// `None` while it is unresolved or has a pending forward. Retention counts from it, so it lies ahead for a request
+    /// that awaits recovery.
     pub finished_at: Option<Time>,
 }
 
@@ -36,7 +39,7 @@ pub struct DeliveryRow {
 pub struct ForwardRow {
     pub key: ForwardKey,
     pub status: Status,
-    /// Set while it is pending. During an attempt, it is when the lease ends.
+    /// Set while it is pending, or is a dead letter that serves as its group's probe. During an attempt, it is when the lease ends.
     pub next_attempt_at: Option<Time>,
     /// Whether its newest attempt is not settled.
     pub is_leased: bool,
@@ -65,7 +68,35 @@ pub struct DeliveryState {
     pub forwards: Vec<ForwardRow>,
 }
 
+impl DeliveryRow {
+    /// When its request arrived, with no need to read the delivery that brought it. For a copy it may be a little late.
+    pub fn arrived_about(&self) -> Time {
+        if self.payload == self.id { self.received_at } else { self.payload.time() }
+    }
+
+    /// Whether it was refused although it carries the provider's signature, and so is likely a real event.
+    pub fn awaits_recovery(&self) -> bool {
+        self.is_refused && self.trust.provider.is_some()
+    }
+
+    /// Whether it is known to be an event, and so may be replayed without someone asking for it by its id.
+    pub fn is_event(&self) -> bool {
+        matches!(self.reason, None | Some(Reason::NoDestination | Reason::Filtered))
+            && matches!(self.trust.verification, Verification::Valid | Verification::Skipped)
+    }
+}
+
 impl ForwardRow {
+    /// Whether an attempt is due or running.
+    pub fn is_queued(&self) -> bool {
+        self.next_attempt_at.is_some()
+    }
+
+    /// Whether it is a dead letter that is being tried once more. It stays one unless the app accepts it.
+    pub fn is_probe(&self) -> bool {
+        self.is_queued() && !self.is_pending()
+    }
+
     pub fn is_pending(&self) -> bool {
         self.status == Status::Pending
     }

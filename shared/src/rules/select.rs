@@ -6,8 +6,7 @@ use super::admit::recipients;
 use super::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use super::search::Search;
 use crate::model::{
-    DeliveryId, Destination, DestinationId, EndpointKey, FailureKey, Reason, Route, Signing, Status, Time,
-    Verification, glob,
+    DeliveryId, Destination, DestinationId, EndpointKey, FailureKey, Route, Signing, Status, Time, glob,
 };
 
 /// A subset of deliveries that every database can go through in order of id without reading the rest.
@@ -39,6 +38,8 @@ pub struct Filter {
     /// Literal text in the body or the sub-path.
     pub text: Option<String>,
     pub search: Option<Arc<Search>>,
+    /// Whether `text` and `search` also look at headers, attempts and all else that is stored of a delivery.
+    pub looks_everywhere: bool,
     pub failure: Option<FailureKey>,
     pub ids: Option<Vec<DeliveryId>>,
 }
@@ -157,9 +158,7 @@ impl Selection {
     }
 
     fn is_eligible(&self, row: &DeliveryRow) -> bool {
-        is_within(row, self.since, self.until)
-            && matches!(row.reason, None | Some(Reason::NoDestination | Reason::Filtered))
-            && matches!(row.trust.verification, Verification::Valid | Verification::Skipped)
+        is_within(row, self.since, self.until) && row.is_event()
     }
 
     fn is_accepted(&self, DeliveryState { row, forwards }: &DeliveryState) -> bool {
@@ -181,7 +180,8 @@ impl Selection {
             .forwards
             .iter()
             .filter(|it| self.missed_by.is_none_or(|only| only == it.key.destination));
-        forwards.copied().filter(move |it| it.is_dead_letter() && (takes_all || is_asked_for(it)))
+        forwards.copied().filter(move |it| // A probe that is on its way to the app would arrive twice.
+it.is_dead_letter() && !it.is_leased && (takes_all || is_asked_for(it)))
     }
 
     /// Chooses where a dead letter is replayed to. If the destination that missed it was deleted, it

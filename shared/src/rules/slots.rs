@@ -17,6 +17,9 @@ const MOST_PER_ORIGIN: usize = 9;
 /// destinations hang, the fewer each of them gets.
 const FREE_PER_HELD: usize = 10;
 
+/// Of a destination's slots beyond [`MOST_PER_ORIGIN`], only this many may be waiting for their script at once. Scripts
+/// run a few at a time, and a lease that waits in that line would run out unused.
+const MOST_AWAITING_SCRIPT: usize = 8;
 /// Past this, only small bodies and each destination's first attempt are claimed.
 const USUAL_BYTES: i64 = 64 << 20;
 const MOST_BYTES: i64 = 192 << 20;
@@ -57,6 +60,7 @@ struct Attempts {
     used: usize,
     by_destination: HashMap<DestinationId, usize>,
     by_origin: HashMap<Arc<str>, usize>,
+    awaiting_script: HashMap<DestinationId, usize>,
     /// For each destination that holds a slot, as of its latest claim.
     slot_requests: HashMap<DestinationId, SlotRequest>,
 }
@@ -75,6 +79,7 @@ pub(crate) struct SlotRequest {
     origin: Arc<str>,
     /// How many slots it may have whatever its origin holds.
     guaranteed: usize,
+    has_script: bool,
     /// The revision of the destination's endpoint, which shows when these values are out of date.
     revision: i64,
 }
@@ -82,7 +87,13 @@ pub(crate) struct SlotRequest {
 impl SlotRequest {
     pub fn new(destination: &Destination, url: &DestinationUrl, revision: i64) -> Self {
         let guaranteed = destination.settings.max_concurrency.unwrap_or(1);
-        Self { destination: destination.id, origin: url.origin(), guaranteed, revision }
+        Self {
+            destination: destination.id,
+            origin: url.origin(),
+            guaranteed,
+            has_script: destination.settings.transform.is_some(),
+            revision,
+        }
     }
 
     fn of(Claim { recipient, .. }: &Claim) -> Self {
@@ -93,9 +104,16 @@ impl SlotRequest {
 impl Slots {
     /// Up to `capacity` attempts, wherever they go.
     pub fn new(capacity: usize) -> Self {
-        let (used, by_destination, by_origin, slot_requests) = Default::default();
-        let attempts =
-            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, slot_requests };
+        let (used, by_destination, by_origin, awaiting_script, slot_requests) = Default::default();
+        let attempts = Attempts {
+            capacity,
+            limits_origins: false,
+            used,
+            by_destination,
+            by_origin,
+            awaiting_script,
+            slot_requests,
+        };
         Self { attempts, memory: Memory::default(), run_lengths: HashMap::new() }
     }
 
@@ -110,11 +128,17 @@ impl Slots {
         self.attempts.used
     }
 
-    pub fn take(&mut self, claim: &Claim) {
+    /// If it gives true, call [`Self::script_has_run`] once the claim's transform is over.
+    pub fn take(&mut self, claim: &Claim) -> bool {
         let slot_request = SlotRequest::of(claim);
-        self.attempts.take(&slot_request);
+        let awaits_script = self.attempts.take(&slot_request);
         self.attempts.slot_requests.insert(slot_request.destination, slot_request);
         self.take_body(claim);
+        awaits_script
+    }
+
+    pub fn script_has_run(&mut self, destination: DestinationId) {
+        count_down(&mut self.attempts.awaiting_script, &destination);
     }
 
     /// Counts a claim's body without taking a slot. This and [`Self::release_body`] are for the later claims of a
@@ -219,16 +243,30 @@ impl Attempts {
         if held == 0 {
             return free > 0;
         }
+        if self
+            .awaiting_script
+            .get(&slot_request.destination)
+            .is_some_and(|count| *count >= MOST_AWAITING_SCRIPT)
+        {
+            return false;
+        }
         let at_origin = self.by_origin.get(&slot_request.origin).copied().unwrap_or(0);
         let is_within_share = at_origin < MOST_PER_ORIGIN && held * FREE_PER_HELD < free;
         // The last slot is kept for a destination that has none.
         free > 1 && (!self.limits_origins || held < slot_request.guaranteed || is_within_share)
     }
 
-    fn take(&mut self, slot_request: &SlotRequest) {
+    /// Gives whether the slot counts as waiting for its script.
+    fn take(&mut self, slot_request: &SlotRequest) -> bool {
+        let awaits_script =
+            slot_request.has_script && self.held_by(slot_request.destination) >= MOST_PER_ORIGIN;
+        if awaits_script {
+            *self.awaiting_script.entry(slot_request.destination).or_default() += 1;
+        }
         self.used += 1;
         *self.by_destination.entry(slot_request.destination).or_default() += 1;
         *self.by_origin.entry(slot_request.origin.clone()).or_default() += 1;
+        awaits_script
     }
 }
 

@@ -30,5 +30,9 @@ pub fn mark_replayed(delivery: &mut DeliveryState, copy: MakesUpFor<'_>) {
                 sent_to.contains(&forward.key.destination) || forward.role.is_deleted
             }
         };
+        if forward.is_replayed && !forward.is_leased {
+            // It may have been waiting to go as a probe.
+            forward.finish(forward.status);
+        }
     }
 }

@@ -13,13 +13,12 @@ use ipnet::IpNet;
 use log::LevelFilter;
 pub use proxy::Proxies;
 use url::Url;
-pub use variables::SettingError;
 use variables::Variables;
+pub use variables::{SettingError, check_secret_file, is_quoted};
 
 pub use crate::model::LARGEST_BODY;
 use crate::model::{DestinationUrl, Secret};
 
-const UNSET_BATCH_SIZE: usize = 10;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
 
@@ -33,14 +32,13 @@ pub struct Settings {
     /// How long a receiver that was told to stop still takes requests.
     pub drain: Duration,
     pub keep_alive: Duration,
-    pub max_body_bytes: usize,
+    pub max_body_bytes: Option<usize>,
     pub dedupe_ttl: Duration,
     pub lease: Duration,
     pub forward_timeout: Duration,
     pub poll_interval: Duration,
-    /// Read it through [`Self::fixed_slots`].
-    pub batch_size: usize,
-    pub is_batch_size_set: bool,
+    /// The most attempts that a forwarder may have in flight, if the user has chosen a number.
+    pub batch_size: Option<usize>,
     pub max_event_streams: usize,
     pub log_level: LevelFilter,
     /// Without a final slash.
@@ -50,6 +48,8 @@ pub struct Settings {
     /// Lower-case names without a port, or `*`.
     pub allowed_hosts: Vec<String>,
     pub admin_token: Option<Secret>,
+    /// Without a token, lets in whoever reaches the main port.
+    pub no_auth: bool,
     pub encryption_key: Option<Secret>,
     pub previous_encryption_key: Option<Secret>,
     pub egress: Egress,
@@ -98,19 +98,13 @@ impl Settings {
         self.database_url.is_none() && self.db_path.as_os_str() == ":memory:"
     }
 
-    /// The most attempts that a forwarder may have in flight, if the user has chosen a number: by
-    /// `HOOKSHELF_BATCH_SIZE`, or in a program by changing `batch_size`.
-    pub fn fixed_slots(&self) -> Option<usize> {
-        (self.is_batch_size_set || self.batch_size != UNSET_BATCH_SIZE).then_some(self.batch_size)
-    }
-
     fn read(mut variables: Variables) -> Result<Self, SettingError> {
         const HOST: &str = "an IP address or a host name, without a port";
         let mut warnings = Vec::from_iter(variables.remove_service_links());
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
         let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
         let ingest_port = variables.number("INGEST_PORT", 0..=u16::MAX)?;
-        let batch_size = variables.number("BATCH_SIZE", 1..=10_000)?;
+
         let (db_path, database_url) = (variables.path("DB_PATH")?, read_database_url(&mut variables)?);
         if db_path.is_some() && database_url.is_some() {
             warnings.push("HOOKSHELF_DB_PATH is not used, since HOOKSHELF_DATABASE_URL is set".into());
@@ -134,12 +128,11 @@ impl Settings {
             keep_alive: Duration::from_secs(
                 variables.number("KEEP_ALIVE_SECONDS", 1..=DAY_MS / 1000)?.unwrap_or(75),
             ),
-            max_body_bytes: variables.number("MAX_BODY_BYTES", 1..=LARGEST_BODY)?.unwrap_or(1 << 20),
+            max_body_bytes: variables.number("MAX_BODY_BYTES", 1..=LARGEST_BODY)?,
             dedupe_ttl: Duration::from_secs(
-                variables.number("DEDUPE_TTL_SECONDS", 1..=CENTURY_SECONDS)?.unwrap_or(259_200),
+                variables.number("DEDUPE_TTL_SECONDS", 1..=CENTURY_SECONDS)?.unwrap_or(8 * DAY_MS / 1000),
             ),
-            batch_size: batch_size.unwrap_or(UNSET_BATCH_SIZE),
-            is_batch_size_set: batch_size.is_some(),
+            batch_size: variables.number("BATCH_SIZE", 1..=10_000)?,
             max_event_streams: variables.number("MAX_EVENT_STREAMS", 0..=10_000)?.unwrap_or(32),
             log_level: variables
                 .parsed(
@@ -153,9 +146,11 @@ impl Settings {
                 "an http or https URL without credentials or a query, such as https://hooks.example.com",
                 parse_public_url,
             )?,
-            alert_url: variables.secret(["ALERT_URL", "ALERT_URL_FILE"], "an http or https URL", |text| {
-                DestinationUrl::parse(text).is_ok()
-            })?,
+            alert_url: variables.secret(
+                ["ALERT_URL", "ALERT_URL_FILE"],
+                "an http or https URL, with any password percent-encoded",
+                |text| DestinationUrl::parse(text).is_ok_and(|url| url.check_unambiguous().is_ok()),
+            )?,
             trusted_proxies: variables
                 .list("TRUSTED_PROXIES", NETWORKS, parse_networks)?
                 .unwrap_or_default()
@@ -170,6 +165,9 @@ impl Settings {
                 .list("ALLOWED_HOSTS", "host names separated by commas, or *", parse_allowed_host)?
                 .unwrap_or_default(),
             admin_token: read_admin_token(&mut variables)?,
+            no_auth: variables
+                .parsed("NO_AUTH", "true or false", |text| text.to_ascii_lowercase().parse().ok())?
+                == Some(true),
             encryption_key: read_key(&mut variables, ["ENCRYPTION_KEY", "ENCRYPTION_KEY_FILE"])?,
             previous_encryption_key: read_key(
                 &mut variables,

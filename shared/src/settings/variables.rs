@@ -25,6 +25,41 @@ impl SettingError {
     }
 }
 
+pub fn is_quoted(text: &str) -> bool {
+    ['"', '\''].into_iter().any(|quote| text.strip_prefix(quote).is_some_and(|rest| rest.ends_with(quote)))
+}
+
+/// Refuses a file that holds more than a secret. The error says what, and quotes nothing.
+pub fn check_secret_file(text: &str) -> Result<(), &'static str> {
+    let is_variable = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+    };
+    // Base64 may end in `=`, and has nothing after that.
+    let assignment = text.trim_start_matches("export ").split_once('=');
+    if text.starts_with("-----BEGIN ") {
+        Ok(())
+    } else if text.starts_with("# ")
+        || text.contains(" #")
+        || text.contains("\n#")
+        || (text.starts_with('#') && text.contains('\n'))
+    {
+        Err("has a comment")
+    } else if assignment
+        .is_some_and(|(name, value)| is_variable(name.trim_end()) && !value.trim_matches('=').is_empty())
+    {
+        Err("starts with NAME=, as a line of a .env file does")
+    } else if text.contains('\n') {
+        Err("has several lines")
+    } else if text != text.trim() {
+        Err("has white space at its start or end")
+    } else if is_quoted(text) {
+        Err("is in quotes")
+    } else {
+        Ok(())
+    }
+}
+
 pub(super) struct Variables(BTreeMap<String, OsString>);
 
 impl Variables {
@@ -44,6 +79,10 @@ impl Variables {
     ) -> Result<Option<T>, SettingError> {
         match self.0.remove(name).unwrap_or_default().to_str().map(str::trim) {
             Some("") => Ok(None),
+            Some(text) if is_quoted(text) => Err(SettingError::new(
+                name,
+                "given without quotes. Its value starts and ends with one, as `docker run --env-file` leaves it",
+            )),
             text => text.and_then(parse).map(Some).ok_or_else(|| SettingError::new(name, expected)),
         }
     }
@@ -88,9 +127,10 @@ impl Variables {
         }
         let text = std::fs::read_to_string(path)
             .map_err(|error| refuse(format!("a readable text file ({error})")))?;
-        parse(text.trim_start_matches('\u{feff}').trim())
-            .map(Some)
-            .ok_or_else(|| refuse(format!("a file that holds {expected}")))
+        let text = text.trim_start_matches('\u{feff}').trim();
+        check_secret_file(text)
+            .map_err(|problem| refuse(format!("a file that holds the value alone, but it {problem}")))?;
+        parse(text).map(Some).ok_or_else(|| refuse(format!("a file that holds {expected}")))
     }
 
     /// Kubernetes describes each Service in variables named after it, such as `HOOKSHELF_PORT=tcp://10.0.0.1:3000`

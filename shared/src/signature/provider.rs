@@ -38,8 +38,13 @@ pub struct Provider {
     pub secret_hint: &'static str,
     /// How every secret of this provider starts.
     pub(super) secret_prefix: Option<&'static str>,
-    /// Set where the provider sends large bodies and never retries.
-    pub largest_body: Option<usize>,
+    /// The default limit for a body that verifies.
+    pub(crate) largest_body: usize,
+    pub(crate) never_retries: bool,
+    /// How long it waits for a response that it acts on.
+    pub(crate) deadline_ms: u32,
+    /// Whether its usual acknowledgement cannot be taken for a yes from the app.
+    pub reply_says_nothing: bool,
     /// False where no official source backs the scheme.
     pub confirmed: bool,
     /// A detail of a confirmed scheme that only third parties describe.
@@ -59,6 +64,8 @@ pub struct Provider {
     /// Headers and a query parameter that hold a secret, besides the scheme's own.
     pub(super) secret_headers: &'static [&'static str],
     pub(super) secret_parameter: Option<&'static str>,
+    /// The names of the body's fields that hold a secret, at any depth.
+    pub(crate) secret_fields: &'static [&'static str],
     /// Where its handshake hands over the secret.
     pub(super) offered_secret: Source<'static>,
     /// Whether a request names the account, topic or app of these settings.
@@ -76,8 +83,9 @@ pub struct Provider {
     /// For a provider that reuses event ids: a second value that must also match for a request to be a duplicate.
     pub(super) event_scope: Source<'static>,
     pub(super) event_type: Source<'static>,
-    /// What to do about a signed time that is too old, if the provider is known to send such.
-    pub(super) late_advice: Option<&'static str>,
+    /// For a provider that sends batches: JSON pointers to the types of the events in one.
+    pub(crate) item_types: &'static [&'static str],
+
     /// Set where the usual JSON acknowledgement would be an error or be shown to a person.
     pub(super) reply: Option<fn() -> Reply>,
     /// Like `reply`, for a provider that needs a special response to only some of its requests.
@@ -103,7 +111,10 @@ impl Provider {
             aliases: &[],
             secret_hint: "",
             secret_prefix: None,
-            largest_body: None,
+            largest_body: 25 << 20,
+            never_retries: false,
+            deadline_ms: 3000,
+            reply_says_nothing: false,
             secret_comes_later: false,
             settings: &[],
             check_own_settings: None,
@@ -112,17 +123,19 @@ impl Provider {
             dropped_on_refresh: &[],
             secret_headers: &[],
             secret_parameter: None,
+            secret_fields: &[],
             offered_secret: Source::Nowhere,
             is_for_user: None,
             key_source: None,
             sender_key: None,
             confirmation_url: None,
             event_scope: Source::Nowhere,
-            late_advice: None,
+
             reply_to: None,
             variant: None,
             event_id: Source::Nowhere,
             event_type: Source::Nowhere,
+            item_types: &[],
             reply: None,
             handshake: None,
             confirmed: true,

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use memchr::memmem;
-
 use crate::base::Headers;
+use crate::base::body::Body;
 use crate::base::json::{self, Key};
 
 /// A name and its value.
@@ -52,8 +51,9 @@ impl<'a> Request<'a> {
     pub(super) fn pointed_at(&self, pointer: &str) -> Option<String> {
         let (mut pointers, mut found) = (json::Pointers::default(), None);
         pointers.add(pointer, ());
-        pointers
-            .find_in_body(self.body, &mut |value, _| found = found.take().or_else(|| json::scalar(value)));
+        pointers.find_in_body(&Body::unpacked(self.headers, self.body), &mut |value, _| {
+            found = found.take().or_else(|| json::scalar(value))
+        });
         found
     }
 
@@ -89,17 +89,10 @@ impl<'a> Request<'a> {
         named(self.form(), name)
     }
 
-    /// A field of a `multipart/form-data` body, as it was sent.
-    pub(super) fn multipart_field(&self, name: &str) -> Option<&'a [u8]> {
-        let content_type = self.headers.text("content-type")?;
-        let boundary = content_type.split(';').find_map(|part| part.trim().strip_prefix("boundary="))?;
-        let (delimiter, wanted) = (format!("--{}", boundary.trim_matches('"')), format!("; name=\"{name}\""));
-        let (body, mut start) = (self.body, 0);
-        memmem::find_iter(body, &delimiter).find_map(|end| {
-            let part = &body[std::mem::replace(&mut start, end)..end];
-            let (head, content) = part.split_at(memmem::find(part, b"\r\n\r\n")?);
-            memmem::find(head, wanted.as_bytes()).and(content[4..].strip_suffix(b"\r\n"))
-        })
+    /// A field of a form, URL-encoded or multipart.
+    pub(super) fn any_form_field(&self, wanted: &str) -> Option<String> {
+        let body = Some(Body::unpacked(self.headers, self.body)).filter(Body::is_form)?;
+        body.fields().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned())
     }
 
     pub(super) fn query(&self) -> form_urlencoded::Parse<'a> {

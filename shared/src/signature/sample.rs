@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::source::Source;
 use super::{Request, Verifier};
-use crate::base::json::pointer_steps;
+use crate::base::json::{ANY_ITEM, pointer_steps};
 use crate::base::{Headers, Time};
 
 /// A POST.
@@ -65,10 +65,10 @@ impl Verifier<'_> {
     ) -> Option<Sample> {
         let provider = self.provider;
         let (kind, is_made_up) = (kind.unwrap_or(provider.sample_type), body.is_none());
-        let made_up = || {
-            provider
-                .sample_body
-                .map_or_else(|| json!({ "sample": true }).to_string(), |make| make(kind, serial))
+        let made_up = || match (provider.sample_body, provider.item_types) {
+            (Some(make), _) => make(kind, serial),
+            (None, [pointer, ..]) => batch_of_one(pointer, kind).to_string(),
+            (None, []) => json!({ "sample": true }).to_string(),
         };
         let mut sample = Sample::unsigned(None, Some(body.unwrap_or_else(made_up)));
         for (source, value) in
@@ -100,6 +100,13 @@ impl Verifier<'_> {
         sample.headers = self.sign(&sample.request(&url), now)?;
         Some(sample)
     }
+}
+
+/// A body in which the pointer leads to this event type.
+fn batch_of_one(pointer: &str, kind: &str) -> Value {
+    let wrap =
+        |inner: Value, step: &str| if step == ANY_ITEM { json!([inner]) } else { json!({ step: inner }) };
+    pointer[1..].rsplit('/').fold(kind.into(), wrap)
 }
 
 pub(super) fn form<'f>(fields: impl IntoIterator<Item = (&'f str, &'f str)>) -> String {

@@ -51,7 +51,9 @@ pub struct SchemeSettings {
     pub root_certificate: Option<String>,
     pub client_id: Option<String>,
     pub public_key: Option<String>,
-    pub subscription_id: Option<String>,
+    /// One id, or a list of them.
+    #[schema(value_type = Option<OneOrMore>, inline)]
+    pub subscription_id: Option<OneOrMore>,
     #[serde(serialize_with = "Secret::store")]
     #[schema(value_type = Option<String>, format = Password)]
     pub secondary_key: Option<Secret>,
@@ -66,6 +68,24 @@ pub enum TimestampUnit {
     Seconds,
     Milliseconds,
     Rfc3339,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected text, or a list of texts")]
+pub enum OneOrMore {
+    /// Several may be separated by commas.
+    One(String),
+    More(Vec<String>),
+}
+
+impl OneOrMore {
+    pub(super) fn each(&self) -> impl Iterator<Item = &str> {
+        let texts = match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::More(texts) => texts,
+        };
+        texts.iter().flat_map(|text| text.split(',')).map(str::trim).filter(|text| !text.is_empty())
+    }
 }
 
 /// How the secret's text becomes the key. `base64` passes over a `whsec_` at its start.
@@ -119,7 +139,9 @@ impl Setting {
 
     fn problem_with(&self, value: Option<&serde_json::Value>) -> Option<String> {
         let Some(value) = value else { return self.required.then(|| format!("is needed. {}", self.hint)) };
-        let text = value.as_str()?;
+        let joined =
+            value.as_array().map(|items| items.iter().filter_map(|item| item.as_str()).collect::<String>());
+        let text = joined.as_deref().or(value.as_str())?;
         if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)) {
             Some(format!("must be one of {}", self.choices.join(", ")))
         } else if text.len() > LONGEST_SETTING {
@@ -163,7 +185,6 @@ impl SchemeSettings {
             &mut self.environment,
             &mut self.client_id,
             &mut self.public_key,
-            &mut self.subscription_id,
         ];
         ids.into_iter().flatten().for_each(|id| *id = id.trim().into());
         self

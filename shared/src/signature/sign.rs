@@ -65,6 +65,30 @@ impl<'a> Verifier<'a> {
         })
     }
 
+    /// Whether its signed time was good when it arrived, and may no longer be.
+    pub(crate) fn has_aged(&self, request: &Request<'_>, arrived_at: Time, now: Time) -> bool {
+        let scheme = self.scheme_for(request);
+        scheme.timestamp.is_some_and(|timestamp| {
+            scheme.read_offer(request).is_ok_and(|offer| timestamp.has_aged(offer.times(), arrived_at, now))
+        })
+    }
+
+    /// Whether it has the provider's signature at all, right or wrong.
+    pub fn is_signed(&self, request: &Request<'_>) -> bool {
+        self.scheme_for(request).signature.read(request).is_some()
+    }
+
+    /// What was signed, where that is new for each request but leaves the body out. Whoever has seen such a signature
+    /// could send any body with it, so it must count only once.
+    pub fn single_use_proof(&self, request: &Request<'_>) -> Option<Vec<u8>> {
+        let Scheme { proof: Proof::Hmac(_), timestamp: Some(_), .. } = self.provider.scheme else {
+            return None;
+        };
+        let scheme = Some(self.scheme_for(request)).filter(|scheme| !scheme.covers_body())?;
+        let offer = scheme.read_offer(request).ok()?;
+        Some(scheme.signed_bytes(request, request.url, &offer.timestamp)?.concat())
+    }
+
     /// Whether the signed time, if the scheme has one, really parses as a time. Some schemes never check it, so a
     /// forger could move the start of the body into the timestamp and still verify. Such a request must not be
     /// re-signed.

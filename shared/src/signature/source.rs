@@ -48,10 +48,7 @@ impl<'a> Source<'a> {
             Self::Body(path) => request.field(path).map(|text| text.into_bytes().into()),
             Self::Pointer(pointer) => request.pointed_at(pointer).map(|text| text.into_bytes().into()),
             Self::Query(name) => request.query_field(name).map(|text| text.into_owned().into_bytes().into()),
-            Self::Form(name) => match request.form_field(name) {
-                Some(text) => Some(text.into_owned().into_bytes().into()),
-                None => request.multipart_field(name).map(Cow::Borrowed),
-            },
+            Self::Form(name) => request.any_form_field(name).map(|text| text.into_bytes().into()),
             Self::Joined(sources, separator) => {
                 let values: Option<Vec<_>> = sources.iter().map(|source| source.read(request)).collect();
                 values.map(|values| values.join(separator.as_bytes()).into())
@@ -66,6 +63,15 @@ impl<'a> Source<'a> {
 
     pub fn text(&self, request: &Request<'_>) -> Option<String> {
         self.read(request).map(|value| header_text(&value))
+    }
+
+    pub fn may_read_body(&self) -> bool {
+        match *self {
+            Self::Nowhere | Self::Header(_) | Self::Numbered(_) | Self::Repeated(_) | Self::Query(_) => false,
+            Self::Joined(sources, _) | Self::FirstOf(sources) => sources.iter().any(Self::may_read_body),
+            Self::IfHeader(_, sources) => sources.iter().any(Self::may_read_body),
+            Self::Body(_) | Self::Pointer(_) | Self::Form(_) | Self::Rule(_) => true,
+        }
     }
 
     /// The headers that may hold the value, the usual one last.

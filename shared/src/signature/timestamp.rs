@@ -1,6 +1,6 @@
 //! Where a signed time is, how it is written, and how old it may be.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::source::Source;
 use crate::base::Time;
@@ -27,6 +27,8 @@ pub(super) enum Place<'a> {
 pub(super) enum Unit {
     Seconds,
     Milliseconds,
+    /// Told apart by their size, and written as seconds.
+    SecondsOrMilliseconds,
     Rfc3339,
     /// The same, and UTC if it has no offset.
     Iso8601,
@@ -45,6 +47,11 @@ pub(super) enum Window {
     Past(u32),
     /// From the signed time until the token's `exp`, with this leeway.
     UntilExpiry(u32),
+    /// For a provider whose retries keep the first time: this much late, or this much early.
+    Retried {
+        late: u32,
+        early: u32,
+    },
     /// The provider's own library does not look at the time.
     Unchecked,
 }
@@ -55,6 +62,8 @@ impl Unit {
         match self {
             Self::Seconds => text.parse().ok().map(Time::from_seconds),
             Self::Milliseconds => text.parse().ok().map(Time),
+            Self::SecondsOrMilliseconds if text.len() > 11 => text.parse().ok().map(Time),
+            Self::SecondsOrMilliseconds => text.parse().ok().map(Time::from_seconds),
             Self::Rfc3339 => text.parse().ok(),
             Self::Iso8601 => text.parse().or_else(|_| format!("{text}Z").parse()).ok(),
             Self::HttpDate => Some(
@@ -66,7 +75,7 @@ impl Unit {
 
     pub fn format(self, time: Time) -> String {
         match self {
-            Self::Seconds => time.seconds().to_string(),
+            Self::Seconds | Self::SecondsOrMilliseconds => time.seconds().to_string(),
             Self::Milliseconds => time.0.to_string(),
             Self::Rfc3339 => time.to_string(),
             Self::Iso8601 => time.to_string().replace('Z', "+00:00"),
@@ -81,14 +90,33 @@ pub struct SignedTimes {
     pub expires_at: Option<Time>,
 }
 
+/// What apps commonly allow where the provider's library leaves it to them.
+const USUAL_WINDOW: u32 = 300;
+
 impl Timestamp<'_> {
+    /// Whether a time that was good on arrival may be too old when the app checks it. The last tenth of the window is
+    /// left for the way there, and for the app's clock.
+    pub fn has_aged(&self, times: SignedTimes, arrived_at: Time, now: Time) -> bool {
+        use Window::{Age, EitherWay, Past, Retried, Unchecked, UntilExpiry, Younger};
+        let seconds = match self.window {
+            EitherWay(seconds) | Age(seconds) | Younger(seconds) | Past(seconds) | UntilExpiry(seconds) => {
+                seconds
+            }
+            Retried { late, .. } => late,
+            Unchecked => USUAL_WINDOW,
+        };
+        let soon = now + Duration::from_secs(seconds.div_ceil(10).into());
+        self.exceeded(times, soon, Some(seconds)).is_some()
+            && self.exceeded(times, arrived_at, Some(seconds)).is_none()
+    }
+
     /// The window in seconds, if the time that a request signs lies outside it.
     pub fn exceeded(&self, times: SignedTimes, now: Time, tolerance: Option<u32>) -> Option<u32> {
         let signed = times.signed_at?;
         // A sender that counts whole seconds is compared in whole seconds.
         let now = match self.unit {
             Unit::Seconds | Unit::HttpDate => Time::from_seconds(now.seconds()),
-            Unit::Milliseconds | Unit::Rfc3339 | Unit::Iso8601 => now,
+            Unit::Milliseconds | Unit::SecondsOrMilliseconds | Unit::Rfc3339 | Unit::Iso8601 => now,
         };
         let (late, early) = (now.since(signed).as_millis(), signed.since(now).as_millis());
         let (distance, seconds) = match self.window {
@@ -97,6 +125,8 @@ impl Timestamp<'_> {
             Window::Past(seconds) if early > 0 && tolerance.is_none() => return Some(seconds),
             Window::EitherWay(seconds) | Window::Past(seconds) => (late.max(early), seconds),
             Window::UntilExpiry(leeway) => (now.since(times.expires_at?).as_millis().max(early), leeway),
+            Window::Retried { early: seconds, .. } if early > 0 => (early, seconds),
+            Window::Retried { late: seconds, .. } => (late, seconds),
             Window::Unchecked => (late.max(early), tolerance?),
         };
         let seconds = tolerance.unwrap_or(seconds);

@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use super::key::Key;
 use super::scheme::Scheme;
 use super::source::Source;
+use super::timestamp::Window;
 use super::{CustomScheme, Provider, Request, SchemeSettings};
-use crate::base::body::{gunzip, is_gzip};
+use crate::base::body::Body;
+use crate::base::unpack::{gunzip, is_gzip};
 use crate::base::{Time, Verification};
 
 /// A longer id or type is taken as absent, so a sender cannot bloat the indexes.
@@ -62,10 +64,23 @@ impl<'a> Verifier<'a> {
                 results
                     .find(|result| matches!(result, Ok(()) | Err(Verification::TimestampOutOfTolerance)))
                     .unwrap_or(Err(rejection))
-            })?;
-            Ok(Event { id: label(self.event_id_source(), request), kind: self.claimed_event_type(request) })
+            })
         });
-        verified.unwrap_or(Err(Verification::SignatureMismatch))
+        verified.unwrap_or(Err(Verification::SignatureMismatch)).map(|()| self.event_of(request))
+    }
+
+    /// Only for a request that has verified, since it may unpack the body.
+    fn event_of(&self, request: &Request<'_>) -> Event {
+        let (id, kind) = (self.event_id_source(), self.event_type_source());
+        let read = |request: &Request<'_>| Event { id: label(id, request), kind: label(kind, request) };
+        let body =
+            (id.may_read_body() || kind.may_read_body()).then(|| Body::read(request.headers, request.body));
+        body.filter(Body::is_converted)
+            .map_or_else(|| read(request), |body| read(&request.with_body(body.bytes())))
+    }
+
+    pub(crate) fn has_event_types(&self) -> bool {
+        !matches!(self.event_type_source(), Source::Nowhere) || !self.provider.item_types.is_empty()
     }
 
     /// What the request says, whether or not it verifies.
@@ -82,7 +97,7 @@ impl<'a> Verifier<'a> {
     }
 
     /// Whether checking this body means unpacking it.
-    pub fn unpacks(&self, body: &[u8]) -> bool {
+    fn unpacks(&self, body: &[u8]) -> bool {
         self.settings().decompress == Some(true) && is_gzip(body)
     }
 
@@ -109,7 +124,11 @@ impl<'a> Verifier<'a> {
             Some(timestamp) if timestamp.exceeded(offer.times(), now, self.tolerance_seconds).is_some() => {
                 Err(Verification::TimestampOutOfTolerance)
             }
-            Some(_) if offer.signed_at.is_none() && self.tolerance_seconds.is_some() => {
+            Some(timestamp)
+                if offer.signed_at.is_none()
+                    && (self.tolerance_seconds.is_some()
+                        || matches!(timestamp.window, Window::Retried { .. })) =>
+            {
                 Err(Verification::MalformedSignature)
             }
             _ => Ok(()),

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use lz4_flex::block;
 
 use super::{Result, StoreError};
-use crate::base::body::is_gzip;
+
 use crate::model::{Headers, Report};
 use crate::rules::cause::error_line;
 
@@ -90,14 +90,7 @@ pub(super) struct BaseResponse {
 impl AttemptResponse {
     /// Its body for people to read.
     pub fn text(&self) -> Option<String> {
-        let body = self.body.as_deref()?;
-        let is_unreadable = !is_gzip(body) && str::from_utf8(body).is_err();
-        Some(match self.headers.text("content-encoding") {
-            Some(encoding) if is_unreadable && encoding != "identity" => {
-                format!("[compressed with {encoding}, which is not shown]")
-            }
-            _ => Report::body_text(body),
-        })
+        Some(Report::body_text(&self.headers, self.body.as_deref()?))
     }
 
     pub fn error_line(&self) -> Option<String> {

@@ -133,7 +133,8 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => path.display().fmt(f),
+            // A relative path names another file in each folder.
+            Self::File(path) => std::path::absolute(path).as_ref().unwrap_or(path).display().fmt(f),
             Self::Server(url) => {
                 f.write_str(&postgres::describe(url.expose()).unwrap_or_else(|_| "on PostgreSQL".into()))
             }

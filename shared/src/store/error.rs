@@ -4,6 +4,9 @@
 pub enum StoreError {
     #[error("the database is locked: another process has held it too long, and may be frozen")]
     Busy,
+    /// Someone's long read keeps old bytes in SQLite's log. The text says whose.
+    #[error("a long read by {0} keeps the old bytes in SQLite's log")]
+    Held(String),
     #[error("the disk that holds the database is full")]
     Full,
     #[error(

@@ -23,6 +23,8 @@ const NONCE_BYTES: usize = 24;
 pub(super) struct Keyring {
     pub current: Option<Key>,
     pub previous: Option<Key>,
+    /// It encrypts nothing. It is here so that it can be taken out of any stored request that holds it.
+    pub admin_token: Option<Secret>,
 }
 
 pub(super) struct Key {
@@ -95,12 +97,12 @@ impl fmt::Debug for Key {
 }
 
 impl Keyring {
-    pub const EMPTY: Self = Self { current: None, previous: None };
+    pub const EMPTY: Self = Self { current: None, previous: None, admin_token: None };
 
     pub fn of(settings: &Settings) -> Self {
         let [current, previous] = [&settings.encryption_key, &settings.previous_encryption_key]
             .map(|key| key.as_ref().map(Key::new));
-        Self { current, previous }
+        Self { current, previous, admin_token: settings.admin_token.clone() }
     }
 
     pub fn find(&self, id: &str) -> Option<&Key> {

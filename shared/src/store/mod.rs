@@ -45,6 +45,7 @@ pub use writer::{Durability, Txn, Writer};
 
 pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
 pub use crate::outbound::Claim;
+pub use crate::rules::masks::Masks;
 pub use crate::rules::search::Search;
 pub use crate::rules::select::{Filter, Selection};
 pub use crate::rules::slots::{RunSize, Slots};

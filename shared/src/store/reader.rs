@@ -17,6 +17,8 @@ pub struct Reader<'c> {
     pub(super) parsed: Option<&'c ParsedSettings>,
     /// See [`Self::within`].
     pub(super) scope: Option<&'c [EndpointKey]>,
+    /// See [`Self::seen_by`].
+    pub(super) is_below_admin: bool,
 }
 
 /// Runs `read` on one snapshot. SQLite's log cannot restart while it runs, so keep it short.
@@ -27,7 +29,9 @@ pub(super) fn snapshot<T, E: From<StoreError>>(
 ) -> Result<T, E> {
     let (mut read, mut result) = (Some(read), None);
     source.snapshot(&mut |rows| {
-        result = read.take().map(|read| read(Reader { rows, keys, parsed: None, scope: None }))
+        result = read
+            .take()
+            .map(|read| read(Reader { rows, keys, parsed: None, scope: None, is_below_admin: false }))
     })?;
     result.unwrap_or(Err(StoreError::Closed.into()))
 }

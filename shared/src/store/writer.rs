@@ -95,16 +95,11 @@ impl Writer {
 impl<'c> Txn<'c> {
     pub(super) fn new(rows: &'c dyn Rows, keys: &'c Keyring, now: Time) -> Self {
         Self {
-            reader: Reader { rows, keys, parsed: None, scope: None },
+            reader: Reader { rows, keys, parsed: None, scope: None, is_below_admin: false },
             now,
             began: Instant::now(),
             is_trial: false,
         }
-    }
-
-    /// Does nothing, and need not be called: each operation writes the counts that it changes.
-    pub fn flush_ledger(&mut self) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -66,6 +66,13 @@ impl Workers {
 
     /// Makes a claim's request. With a transform, it also gives what the history is to show.
     pub async fn prepare(&self, claim: &Claim, payload: Payload) -> (Prepared, Option<SentRequest>) {
+        if let Some(cause) = claim.unjudged(&payload) {
+            let error = format!(
+                "Nothing was sent, since the destination's filter cannot read the body: {cause}. Replay the delivery \
+                 to send it all the same."
+            );
+            return (Prepared::Ended(Report::unsent(Verdict::Failed, Some(error))), None);
+        }
         let Some(script) = &claim.settings().transform else {
             let (claim, size) = (claim.clone(), payload.body.len());
             return (Prepared::Send(sign(size, move || claim.outbound(payload, Time::now())).await), None);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::base::body::{gunzip, without_bom};
+pub use crate::base::body::without_bom;
 use crate::model::DeliveryId;
 use crate::outbound::Edits;
 

@@ -11,7 +11,8 @@ use super::values::{one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
 
-const CLEARABLE: [&str; 12] = [
+const CLEARABLE: [&str; 13] = [
+    "auto-replay",
     "filter",
     "headers",
     "retry",
@@ -77,7 +78,7 @@ pub enum DestinationsCommand {
     Remove {
         #[command(flatten)]
         which: DestinationName,
-        /// Do not ask for confirmation (it is only asked for on a terminal)
+        /// Do not ask first. Off a terminal, this is needed
         #[arg(short, long)]
         yes: bool,
     },
@@ -109,6 +110,9 @@ pub struct Options {
     /// While the app is down, hold deliveries rather than give up
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
+    /// Replay dead letters once the app works again [default: on, unless there is a retry policy of your own]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_replay: Option<bool>,
     /// Send one at a time, in order of arrival
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ordered: Option<bool>,
@@ -121,7 +125,7 @@ pub struct Options {
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
-    /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
+    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always
     #[arg(long, value_parser = one_of(&SIGNING))]
     signing: Option<Signing>,
     /// The file that holds the secret to re-sign with
@@ -169,7 +173,7 @@ impl Options {
                 .insert(name.clone(), secrets::read(&format!("header {name}"), None, Some(variable))?.into());
         }
         let by_type = (!self.event_type.is_empty()).then(|| json!({ "eventTypes": self.event_type }));
-        let read = |what: &str, file: &Option<PathBuf>| secrets::read(what, file.as_deref(), None);
+        let read = |what: &str, file: &Option<PathBuf>| secrets::read_text(what, file.as_deref(), None);
         let tls = without_nulls(json!({
             "ca": read("certificate", &self.ca_file)?,
             "clientCertificate": read("client certificate", &self.client_certificate_file)?,
@@ -187,7 +191,7 @@ impl Options {
             "filter": by_type.as_ref().or(self.filter.as_ref()),
             "headers": Some(headers).filter(|headers| !headers.is_empty()),
             "holdWhenDown": self.hold_when_down,
-            "ordered": self.ordered,
+            "autoReplay": self.auto_replay, "ordered": self.ordered,
             "maxConcurrency": self.max_concurrency,
             "maxPerSecond": self.max_per_second,
             "retry": self.retry,

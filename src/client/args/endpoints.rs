@@ -86,7 +86,7 @@ pub enum EndpointsCommand {
     Remove {
         /// An id or a name
         endpoint: String,
-        /// Do not ask for confirmation (it is only asked for on a terminal)
+        /// Do not ask first. Off a terminal, this is needed
         #[arg(short, long)]
         yes: bool,
     },
@@ -118,7 +118,7 @@ pub struct Options {
     /// While the app is down, hold deliveries rather than give up
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
-    /// Which signature to send: original keeps the provider's, and refresh re-signs each attempt
+    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always
     #[arg(long, value_parser = one_of(&SIGNING))]
     signing: Option<Signing>,
     /// When to treat a repeated event as a duplicate, and not forward it

@@ -21,8 +21,8 @@ pub struct Listen {
     /// This listener's name; each name gets its own copy of every delivery [default: user@hostname]
     #[arg(long)]
     pub name: Option<String>,
-    /// With refresh, each attempt is re-signed, for an app that checks the signed time or URL. Remembered for this
-    /// listener's name
+    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always.
+    /// Remembered for this listener's name
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,
     /// How many deliveries to send at once

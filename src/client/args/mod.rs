@@ -19,7 +19,7 @@ pub use team::{Audit, Erase, TokensCommand};
 pub use values::parse_server;
 use values::{one_of, with_scheme};
 
-const SIGNING: [Signing; 2] = [Signing::Original, Signing::Refresh];
+const SIGNING: [Signing; 3] = [Signing::Auto, Signing::Original, Signing::Refresh];
 const RANGES: [StatsRange; 4] = [StatsRange::Hour, StatsRange::Day, StatsRange::Week, StatsRange::Month];
 
 #[derive(Args)]
@@ -62,6 +62,9 @@ pub enum ClientCommand {
         /// Show the difference, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// Also make changes that turn verification off, or fail waiting deliveries
+        #[arg(long)]
+        force: bool,
     },
     /// Print the roles, the backlog and the alerts; exit 1 if any alert is firing
     #[command(after_help = "Example:\n  hookshelf status --json | jq .alerts")]
@@ -271,7 +274,7 @@ pub struct Replay {
     /// Edit and resend: send one delivery with this file as its body; - reads standard input
     #[arg(long, value_name = "FILE")]
     pub body_file: Option<PathBuf>,
-    /// refresh re-signs each attempt, whatever the destination's setting
+    /// Which signature to send, in place of the destination's setting
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,
     /// With --status delivered or captured, also take those that were replayed this way before
@@ -280,6 +283,9 @@ pub struct Replay {
     /// Count, and change nothing
     #[arg(long, conflicts_with = "wait")]
     pub dry_run: bool,
+    /// Do not ask before replaying a request that failed verification. Off a terminal, this is needed
+    #[arg(short, long)]
+    pub yes: bool,
     #[command(flatten)]
     pub result: WaitForApp,
     #[command(flatten)]
@@ -290,7 +296,7 @@ pub struct Replay {
 pub struct Recover {
     /// An id or a name
     pub endpoint: String,
-    /// refresh re-signs each attempt, whatever the destination's setting
+    /// Which signature to send, in place of the destination's setting
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,
     /// Count, and change nothing
@@ -307,7 +313,7 @@ pub struct Delete {
     /// Count, and delete nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask for confirmation (it is only asked for on a terminal)
+    /// Do not ask first. Off a terminal, this is needed
     #[arg(short, long)]
     pub yes: bool,
     #[command(flatten)]

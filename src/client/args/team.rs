@@ -58,7 +58,7 @@ pub struct Erase {
     /// Count, and erase nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask for confirmation (it is only asked for on a terminal)
+    /// Do not ask first. Off a terminal, this is needed
     #[arg(short, long)]
     pub yes: bool,
     #[command(flatten)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use hookshelf_shared::api::{Action, Applied};
-use hookshelf_shared::config::{self, Object, RouteChange};
+use hookshelf_shared::config::{self, ConfigError, Object, RouteChange};
 use hookshelf_shared::model::{Counts, EndpointId, Invalid};
 use hookshelf_shared::store::{Reader, Txn};
 use serde::Deserialize;
@@ -28,6 +28,8 @@ pub struct ApplyFields {
     endpoints: Vec<Object>,
     /// Show the difference, and change nothing.
     dry_run: Option<bool>,
+    /// Allow a change that turns verification off, or fails deliveries that are waiting.
+    force: Option<bool>,
 }
 
 impl Fields for ApplyFields {}
@@ -35,7 +37,7 @@ impl Fields for ApplyFields {}
 /// Make endpoints and their destinations match a description, by name: all of it, or nothing.
 ///
 /// A field that the description leaves out goes back to its default, except `secret` and `paused`. A push destination
-/// that is left out is deleted; endpoints and pull destinations never are. The response says that a secret changed, but
+/// that is left out is deleted; endpoints and pull destinations never are. A destination with an `id` is renamed. The response says that a secret changed, but
 /// never shows its value.
 #[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
     responses((status = 200, description = "The difference", body = Applied)))]
@@ -47,16 +49,20 @@ pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFie
     let with_id = |fields: Object| Ok((fields, EndpointId::random().map_err(ApiError::internal)?));
     let described: Arc<Described> =
         fields.endpoints.into_iter().map(with_id).collect::<Result<_, ApiError>>()?;
-    let (views, is_dry_run) = (ViewMaker::new(&call, &request), fields.dry_run == Some(true));
+    let (views, is_dry_run, is_forced) =
+        (ViewMaker::new(&call, &request), fields.dry_run == Some(true), fields.force == Some(true));
 
     let (for_snapshot, for_saving) =
         ((described.clone(), views.clone()), (call.caller.clone(), views.clone()));
     let mut plan = call.db.scan(move |reader| Plan::new(reader, &for_snapshot.0, &for_snapshot.1)).await?;
     if !is_dry_run {
-        plan = call.db.write(move |txn| plan.save(txn, &described, &for_saving.0, &for_saving.1)).await?;
+        plan = call
+            .db
+            .write(move |txn| plan.save(txn, &described, is_forced, &for_saving.0, &for_saving.1))
+            .await?;
         call.chores.notify_one();
     }
-    large_json(blocking(move || plan.describe(&views, is_dry_run)).await?).await
+    large_json(blocking(move || plan.describe(&views, is_dry_run, is_forced)).await?).await
 }
 
 async fn check_transforms(call: &Call, endpoints: &[Object]) -> Result<(), ApiError> {
@@ -96,18 +102,35 @@ impl Plan {
         self,
         txn: &mut Txn<'_>,
         described: &Described,
+        is_forced: bool,
         caller: &Caller,
         views: &ViewMaker,
     ) -> Result<Self, ApiError> {
         txn.lock_configuration()?;
         let is_current = txn.configuration_revision()? == self.configuration_revision;
-        let plan = if is_current { self } else { Self::new(**txn, described, views)? };
+        // A delivery may have arrived meanwhile for a destination that is to be removed.
+        let is_removing = self.differences.iter().flatten().any(|it| it.difference.action == Action::Delete);
+        let plan = if is_current && !is_removing { self } else { Self::new(**txn, described, views)? };
+        if let Some(refusal) = plan.needs_force().next().filter(|_| !is_forced) {
+            return Err(refusal.into());
+        }
         let is_saved = save_routes(txn, caller, &plan.changes, &plan.differences)?;
-        if is_saved { Ok(plan) } else { Err(config::ConfigError::id_taken().into()) }
+        if is_saved { Ok(plan) } else { Err(ConfigError::id_taken().into()) }
     }
 
-    fn describe(self, views: &ViewMaker, is_dry_run: bool) -> Applied {
+    fn needs_force(&self) -> impl Iterator<Item = ConfigError> {
+        self.changes.iter().enumerate().flat_map(|(place, change)| {
+            change.losses().into_iter().map(move |loss| {
+                let message = format!("{loss}. If that is meant, add --force (force: true)");
+                ConfigError { conflict: Some("needs_force"), field: Some(loss.field), message }
+                    .within(&format!("endpoints[{place}]"))
+            })
+        })
+    }
+
+    fn describe(self, views: &ViewMaker, is_dry_run: bool, is_forced: bool) -> Applied {
         let mut applied = Applied::default();
+        applied.warnings.extend(self.needs_force().filter(|_| !is_forced).map(|refusal| refusal.message));
         for change in self.changes {
             let after = views.view(change.after, Counts::default());
             applied

@@ -7,7 +7,7 @@ use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
 use hookshelf_shared::store::Reader;
 
 use super::save::save_route;
-use super::views::{ViewMaker, destination_view};
+use super::views::ViewMaker;
 use super::{endpoints, transforms};
 use crate::access::Call;
 use crate::activity::AuditDraft;
@@ -29,6 +29,7 @@ impl Fields for DestinationFields {
         "lastSeenAt",
         "online",
         "owner",
+        "replaysByItself",
     ];
 }
 
@@ -38,8 +39,9 @@ pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpo
     Ok((destination, endpoint))
 }
 
-fn view(reader: Reader<'_>, id: DestinationId) -> Result<DestinationView, ApiError> {
-    find(reader, id).map(|(destination, endpoint)| destination_view(destination, endpoint.id))
+fn view(reader: Reader<'_>, views: &ViewMaker, id: DestinationId) -> Result<DestinationView, ApiError> {
+    let route = reader.route_of(find(reader, id)?.1)?;
+    views.destinations(&route).into_iter().find(|view| view.id == id).ok_or_else(DestinationId::unknown)
 }
 
 /// Add a destination. It gets what arrives from now on.
@@ -62,7 +64,7 @@ pub async fn create_destination(
         let key = before.endpoint.key;
         save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
         let newest = txn.destinations(key)?.pop().ok_or_else(DestinationId::unknown)?;
-        Ok(destination_view(newest, id))
+        view(**txn, &views, newest.id)
     });
     Ok(HttpResponse::Created().json(created.await?))
 }
@@ -70,8 +72,9 @@ pub async fn create_destination(
 /// Read a destination.
 #[utoipa::path(get, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 200, description = "The destination", body = DestinationView)))]
-pub async fn get_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
-    Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, id)).await?))
+pub async fn get_destination(call: Call, request: HttpRequest, Id(id): Id<DestinationId>) -> ApiResult {
+    let views = ViewMaker::new(&call, &request);
+    Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, &views, id)).await?))
 }
 
 /// Change a destination. Every change except one to `filter` also applies to forwards that are already waiting.
@@ -92,7 +95,7 @@ pub async fn update_destination(
         let mut after = before.clone();
         config::change_destination(&mut after, id, fields)?;
         save_route(txn, &caller, &views, &RouteChange { before: Some(before), after })?;
-        view(**txn, id)
+        view(**txn, &views, id)
     });
     Ok(HttpResponse::Ok().json(updated.await?))
 }
@@ -113,7 +116,7 @@ pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> ApiRes
     Ok(HttpResponse::NoContent().finish())
 }
 
-/// Retry the destination's waiting forwards now, without waiting for their next retry or probe.
+/// Retry the destination's waiting forwards and probe its dead letters now, without waiting for their time.
 #[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is due")))]
 pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
@@ -122,6 +125,7 @@ pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResu
         after =
             call.db.write_with_retries(move |txn| Ok(txn.retry_now(find(**txn, id)?.0.id, after)?)).await?;
         if after.is_none() {
+            call.chores.notify_one();
             return Ok(HttpResponse::NoContent().finish());
         }
         call.between_batches().await?;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::views::ViewMaker;
 
 /// Fields of the views that a difference omits, because they are not settings or are reported under a destination.
-const LEFT_OUT: [&str; 15] = [
+const LEFT_OUT: [&str; 17] = [
     "canResign",
     "id",
     "endpointId",
@@ -24,6 +24,8 @@ const LEFT_OUT: [&str; 15] = [
     "lastError",
     "lastSeenAt",
     "online",
+    "replaysByItself",
+    "alias",
 ];
 const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
 
@@ -78,11 +80,18 @@ pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
 }
 
 fn changed_fields(old: &Value, new: &Value, skipped: &[&str]) -> Vec<FieldChange> {
-    let is_unset = |value: &Value| [json!(null), json!(false), json!({}), json!([])].contains(value);
+    let is_unset = |name: &str, value: &Value| {
+        // Unlike the other switches, `autoReplay` may be on when it is unset.
+        [json!(null), json!({}), json!([])].contains(value) || (*value == false && name != "autoReplay")
+    };
     let fields = new.as_object().into_iter().flatten();
     fields
         .filter(|(name, _)| !LEFT_OUT.contains(&name.as_str()) && !skipped.contains(&name.as_str()))
-        .filter(|(name, to)| if old.is_null() { !is_unset(to) && *name != "name" } else { old[name] != **to })
+        .filter(
+            |(name, to)| {
+                if old.is_null() { !is_unset(name, to) && *name != "name" } else { old[name] != **to }
+            },
+        )
         .map(|(name, to)| FieldChange { name: name.clone(), from: old[name].clone(), to: to.clone() })
         .collect()
 }

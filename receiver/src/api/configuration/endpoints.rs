@@ -39,6 +39,7 @@ pub struct EndpointRequest {
 impl Fields for EndpointRequest {
     const READ_ONLY: &'static [&'static str] = &[
         "url",
+        "alias",
         "hasSecret",
         "canResign",
         "hasPreviousSecret",
@@ -124,12 +125,9 @@ pub async fn list_endpoints(
         let found = reader.endpoints_after(after, limit.map_or(usize::MAX, |limit| limit + 1))?;
         let mut endpoints = found.ok_or_else(|| Invalid::new("after", "must be the id of an endpoint"))?;
         let has_more = limit.is_some_and(|limit| endpoints.len() > limit) && endpoints.pop().is_some();
+        let endpoints = views.read_all(reader, endpoints)?;
         let next_after = endpoints.last().map(|last| last.id).filter(|_| has_more);
-        let is_paged = limit.is_some() || after.is_some();
-        Ok(EndpointList {
-            endpoints: views.read_all(reader, endpoints)?,
-            next_after: is_paged.then_some(next_after),
-        })
+        Ok(EndpointList { endpoints, next_after: (limit.is_some() || after.is_some()).then_some(next_after) })
     });
     large_json(list.await?).await
 }

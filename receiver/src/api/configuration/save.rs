@@ -17,7 +17,7 @@ pub fn save_route(
     views: &ViewMaker,
     change: &RouteChange,
 ) -> Result<bool, ApiError> {
-    save_routes(txn, caller, std::slice::from_ref(change), &[difference::of(views, change)])
+    save_routes(txn, caller, std::slice::from_ref(change), &[difference::of(&views.unmasked(), change)])
 }
 
 /// The same for many, each with its differences.

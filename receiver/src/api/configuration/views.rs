@@ -3,11 +3,11 @@
 use actix_web::HttpRequest;
 use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
 use hookshelf_shared::model::{
-    Counts, Destination, DestinationKind, DestinationState, Endpoint, EndpointId, EndpointKey, MASK, Role,
-    Route, Time, Tls,
+    Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
+    EndpointKey, MASK, Role, Route, Time, Tls,
 };
 use hookshelf_shared::signature::SchemeSettings;
-use hookshelf_shared::store::Reader;
+use hookshelf_shared::store::{Masks, Reader};
 
 use crate::access::{Call, policy};
 use crate::api::input::ResourceId;
@@ -18,7 +18,7 @@ use crate::origin::{headers_of, ingest_base_url};
 #[derive(Clone)]
 pub struct ViewMaker {
     base_url: String,
-    body_limit: usize,
+    body_limit: Option<usize>,
     role: Role,
 }
 
@@ -49,7 +49,8 @@ impl ViewMaker {
 
     pub fn view(&self, route: Route, counts: Counts) -> EndpointView {
         let (set_aside, warnings) = (route.set_aside().map(str::to_owned), route.warnings(self.body_limit));
-        let respond_from = route.respond_from();
+        let (respond_from, label, views) =
+            (route.respond_from(), route.endpoint.label(), self.destinations(&route));
         let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
         let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
@@ -64,7 +65,8 @@ impl ViewMaker {
             signing: shorthand.signing,
             hold_when_down: shorthand.hold_when_down,
             has_signing_secret: shorthand.signing_secret.is_some(),
-            forward_url: default.and_then(|default| Some(default.url.as_ref()?.to_string())),
+            forward_url: views.iter().find(|it| it.name == DEFAULT_DESTINATION).and_then(|it| it.url.clone()),
+            alias: label.is_alias().then_some(label),
             counts,
             created_at,
             retry: settings.retry,
@@ -76,10 +78,7 @@ impl ViewMaker {
             respond_from,
             warnings: set_aside.iter().cloned().chain(warnings).collect(),
             set_aside,
-            destinations: destinations
-                .into_iter()
-                .map(|destination| destination_view(destination, id))
-                .collect(),
+            destinations: views,
             scheme: settings.whole_scheme().map(SchemeSettings::masked),
             response: settings.fixed_response(),
             awaiting_secret: settings.awaiting_secret,
@@ -88,18 +87,36 @@ impl ViewMaker {
             allowed_origins: settings.allowed_origins,
             name: settings.name,
         };
-        policy::hide_from(self.role, &mut view);
+        policy::hide_from(self.role, label, &mut view);
         view
+    }
+
+    pub fn destinations(&self, route: &Route) -> Vec<DestinationView> {
+        let quotes_app =
+            self.role != Role::Admin && route.destinations.iter().any(|it| it.last_error.is_some());
+        let masks = if quotes_app { Masks::below_admin(None, route) } else { Masks::default() };
+        let view = |destination: &Destination| {
+            let mut view = destination_view(destination.clone(), &route.endpoint);
+            policy::hide_destination_from(self.role, &masks, &mut view);
+            view
+        };
+        route.destinations.iter().map(view).collect()
+    }
+
+    /// For the audit log, which only admins read.
+    pub fn unmasked(&self) -> Self {
+        Self { role: Role::Admin, ..self.clone() }
     }
 }
 
-pub fn destination_view(destination: Destination, endpoint_id: EndpointId) -> DestinationView {
+fn destination_view(destination: Destination, endpoint: &Endpoint) -> DestinationView {
     let state = destination.state();
+    let replays_by_itself = destination.settings.replays_by_itself(&endpoint.settings);
     let Destination { id, name, kind, pending, progress, last_error, settings, set_aside, .. } = destination;
     let (delivered, attempts) = progress.recent_success();
     DestinationView {
         id,
-        endpoint_id,
+        endpoint_id: endpoint.id,
         name: name.unwrap_or_default(),
         kind,
         url: settings.url.map(|url| url.to_string()),
@@ -113,6 +130,8 @@ pub fn destination_view(destination: Destination, endpoint_id: EndpointId) -> De
         // Written as 2 rather than 2.0, as it was sent.
         max_per_second: settings.max_per_second.and_then(|rate| rate.to_string().parse().ok()),
         ordered: settings.ordered,
+        auto_replay: settings.auto_replay,
+        replays_by_itself,
         hold_when_down: settings.shorthand.hold_when_down,
         tls: settings.tls.map(Tls::masked),
         host: settings.host,

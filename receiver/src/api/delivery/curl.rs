@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, Payload, Reason, drives_terminal};
-use hookshelf_shared::outbound::end_to_end;
+
 use hookshelf_shared::store::NotReplayed;
 
 use crate::access::Call;
@@ -24,9 +24,9 @@ const CURLS_OWN: [&str; 3] = ["accept", "content-type", "user-agent"];
 #[utoipa::path(get, path = "/api/deliveries/{id}/curl", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The command", content_type = "text/plain", body = String)))]
 pub async fn get_curl(call: Call, request: HttpRequest, Id(id): Id<DeliveryId>) -> ApiResult {
-    let read = call
-        .db
-        .read(move |reader| reader.summary(id)?.zip(reader.payload(id)?).ok_or_else(DeliveryId::unknown));
+    let read = call.db.read(move |reader| {
+        reader.summary(id)?.zip(reader.shown_payload(id)?).ok_or_else(DeliveryId::unknown)
+    });
     let (summary, payload) = read.await?;
     if summary.reason == Some(Reason::BodyTooLarge) {
         return Err(NotReplayed::BodyNotKept.into());
@@ -44,7 +44,7 @@ fn command(base_url: &str, Payload { method, target, headers, body, .. }: &Paylo
         format!("-X {}", word(method.as_bytes()))
     };
     let mut lines = vec![format!("curl --globoff --path-as-is {method} {}", word(url.as_bytes()))];
-    let headers = end_to_end(headers);
+    let headers = headers.end_to_end();
     for (name, value) in headers.masked() {
         let separator: &[u8] = if value.is_empty() { b";" } else { b": " };
         lines.push(format!("-H {}", word(&[name.as_bytes(), separator, value].concat())));

@@ -72,7 +72,8 @@ fn is_quick_to_write(StoredDelivery { details, .. }: &StoredDelivery) -> bool {
 #[utoipa::path(get, path = "/api/deliveries/{id}/body", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The bytes as they arrived", content_type = "application/octet-stream")))]
 pub async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
-    let payload = call.db.read(move |reader| reader.payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
+    let payload =
+        call.db.read(move |reader| reader.shown_payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header((header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.bin\"")))

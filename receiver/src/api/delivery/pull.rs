@@ -84,7 +84,7 @@ async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> 
 
 /// Lease a pull destination's next forward.
 ///
-/// The claim is the request exactly as the app should get it, including any secret in its headers. A response that was
+/// The claim is the request as the app should get it. For an admin, that includes any secret in it. A response that was
 /// held for `wait` never has a claim, since its client may have gone. It ends when a forward is due, and the client
 /// then asks again.
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)),
@@ -136,8 +136,9 @@ pub async fn claim_forward(
 /// cancelled it or failed.
 async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
     let lease = claim.lease;
-    let read =
-        call.db.read(move |reader| Ok(reader.summary(lease.delivery)?.zip(reader.payload(lease.delivery)?)));
+    let read = call
+        .db
+        .read(move |reader| Ok(reader.summary(lease.delivery)?.zip(reader.pulled_payload(lease.delivery)?)));
     let Some((summary, payload)) = read.await? else { return Ok(None) };
     let (prepared, sent) = call.transforms.prepare(&claim, payload).await;
     let attachments = Attachments { sent, response: None };

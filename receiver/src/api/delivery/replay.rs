@@ -16,7 +16,8 @@ use crate::api::input::{Fields, Id, Json, LARGEST_WITH_BODY, ResourceId, base64_
 use crate::db::blocking;
 use crate::error::ApiError;
 
-/// With no `forwardUrl` or `destinationId`, the copy goes where a new arrival would.
+/// With no `forwardUrl` or `destinationId`, the copy goes to the destinations that missed the delivery. If none did, it
+/// goes where a new arrival would.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReplayFields {
@@ -58,9 +59,7 @@ pub async fn replay_delivery(
         (Some(_), Some(_)) => {
             return Err(Invalid::new("forwardUrl", "give it or destinationId, not both").into());
         }
-        (Some(url), None) => {
-            ReplayTo::Url(url.unmasked(None).ok_or_else(|| Invalid::nothing_to_keep("forwardUrl"))?)
-        }
+        (Some(url), None) => ReplayTo::Url(url.entered("forwardUrl", None)?),
         (None, Some(destination)) => ReplayTo::Destination(destination),
         (None, None) => ReplayTo::Destinations,
     };
@@ -69,7 +68,7 @@ pub async fn replay_delivery(
         None => None,
     };
     loop {
-        let (to, body, activity) = (to.clone(), body.clone(), activity.clone());
+        let (to, body, activity, caller) = (to.clone(), body.clone(), activity.clone(), call.caller.clone());
         let plan = call
             .db
             .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
@@ -80,8 +79,11 @@ pub async fn replay_delivery(
                 PlannedReplay::Refused(refusal) => return Err(refusal.into()),
                 PlannedReplay::Outdated => return Ok(None),
             };
-            let (copy, endpoint) =
-                txn.summary(copy)?.zip(txn.endpoint_of(copy)?).ok_or_else(DeliveryId::unknown)?;
+            let (copy, endpoint) = caller
+                .view_of(**txn)
+                .summary(copy)?
+                .zip(txn.endpoint_of(copy)?)
+                .ok_or_else(DeliveryId::unknown)?;
             activity.clone().on_part_of(&endpoint, id).save(txn, json!({ "copyId": copy.id }))?;
             Ok(Some(copy))
         });
@@ -95,7 +97,7 @@ async fn edited_body(call: &Call, id: DeliveryId, base64: String) -> Result<Byte
     let decoded = blocking(move || BASE64_MIME_PERMISSIVE.decode(base64.as_bytes())).await?;
     let body = decoded.map_err(|_| Invalid::new("bodyBase64", "is not base64"))?;
     let endpoint = call.db.read(move |reader| reader.endpoint_of(id)?.ok_or_else(DeliveryId::unknown));
-    let limit = endpoint.await?.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
+    let limit = endpoint.await?.settings.body_limit(call.settings.max_body_bytes).verified;
     if body.len() > limit { Err(ApiError::body_too_large(limit).at("bodyBase64")) } else { Ok(body.into()) }
 }
 
@@ -113,8 +115,8 @@ impl From<NotReplayed> for ApiError {
             }
             NotReplayed::BodyNotKept => Self::conflict(
                 "body_not_kept",
-                "The body was over the limit and was not kept. Raise maxBodyBytes, and have the provider \
-                 send it again.",
+                "The body was not kept: it was over the limit, or over 1 MiB and did not verify. Raise maxBodyBytes or \
+                 fix the secret, and have the provider send it again.",
             ),
             NotReplayed::NowhereToGo => Self::conflict(
                 "no_destination",

@@ -50,7 +50,7 @@ pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Ap
         let read = call.db.read(move |reader| {
             let endpoint = endpoints::find_key(reader, query.endpoint)?;
             let is_ready = !reader.is_grouping()? || Instant::now() > deadline;
-            Ok(is_ready.then(|| reader.failures(endpoint)).transpose()?)
+            Ok(is_ready.then(|| reader.failures(endpoint, Time::now())).transpose()?)
         });
         match read.await? {
             Some(failures) => return Ok(HttpResponse::Ok().json(FailureList { failures })),
@@ -77,11 +77,16 @@ pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<
 pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> ApiResult {
     let read = call.db.read(move |reader| {
         endpoints::find_key(reader, endpoint)?;
-        Ok(reader.alerts(Time::now())?)
+        let (label, mut alerts) =
+            (endpoint.map(|id| reader.label_of(id)).transpose()?, reader.alerts(Time::now())?);
+        alerts.retain(|alert| label.is_none() || alert.endpoint_id.is_none() || alert.endpoint_id == label);
+        Ok(alerts)
     });
-    let mut alerts = read.await?;
-    alerts.retain(|alert| endpoint.is_none() || alert.endpoint_id.is_none() || alert.endpoint_id == endpoint);
-    Ok(HttpResponse::Ok().json(AlertList { alerts }))
+    let (mut alerts, cannot_store) = (read.await, call.store_trouble.alert());
+    if cannot_store.is_some() && alerts.as_ref().is_err_and(ApiError::is_from_database) {
+        alerts = Ok(Vec::new());
+    }
+    Ok(HttpResponse::Ok().json(AlertList { alerts: cannot_store.into_iter().chain(alerts?).collect() }))
 }
 
 /// Post a test message to `HOOKSHELF_ALERT_URL`.

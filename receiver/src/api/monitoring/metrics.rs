@@ -67,7 +67,7 @@ impl MetricsText {
         for (Route { endpoint, destinations: own }, counts) in routes.into_iter().zip(counts) {
             let labels = format!(
                 "{},{}",
-                label("endpoint", &endpoint.id.to_string()),
+                label("endpoint", &endpoint.label().to_string()),
                 label("name", &endpoint.settings.name)
             );
             for destination in own {

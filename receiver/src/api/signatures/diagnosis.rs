@@ -184,6 +184,10 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
     });
     let (mut settings, others, (endpoint, reason, verification), payload, arrived_at) = stored.await?;
     let unchecked = match (reason, verification) {
+        (Some(Reason::BodyTooLarge), verification) if verification != Verification::Skipped => Some(
+            "It did not verify, and a body over 1 MiB is kept only if it does. Check the secret with a smaller event, \
+             and have the provider send this one again.",
+        ),
         (Some(Reason::BodyTooLarge), _) => Some(
             "The body was over the limit and was not kept, so there is nothing to check. Raise maxBodyBytes.",
         ),
@@ -209,6 +213,9 @@ fn why_handshake_failed(settings: &EndpointSettings, payload: &Payload) -> &'sta
     if settings.provider.is_some_and(Provider::learns_secret) {
         "The handshake offered a secret, and the endpoint was not awaiting one. To take a new one, clear the secret \
          and set awaitingSecret."
+    } else if settings.provider.is_some_and(|provider| provider.id == "discord") {
+        "Discord sends pings with a bad signature on purpose, to see that they are refused. If it cannot verify the \
+         URL, copy the Public Key again."
     } else if payload.target.query().contains("mode=subscribe") {
         "The handshake's verify token was not the endpoint's. Give verifyToken and the provider the same one."
     } else {

@@ -28,7 +28,8 @@ impl Fields for RecoverFields {}
 
 /// Check refused deliveries again, as of their arrival, and release those that now verify.
 ///
-/// Each becomes a new delivery, oldest first, unless its event id is already known. Repeating the call resumes it.
+/// Each becomes a new delivery, oldest first, unless its event id is already known. Without one, requests with the
+/// same URL and body are released once. Repeating the call resumes it.
 #[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
     request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
 pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> ApiResult {
@@ -139,8 +140,8 @@ fn recheck(
         if checked.verification != Verification::Valid && checked.kept_back.is_some() {
             return None;
         }
-        let filtered_out = filters.filtered_out(checked.event.kind.as_deref(), &refused.payload);
-        Some((Passed { refused, event: checked.event, is_handshake, filtered_out }, checked.confirmation_url))
+        let passed = Passed::new(refused, checked.event, is_handshake, checked.single_use_proof, &filters);
+        Some((passed, checked.confirmation_url))
     };
     batch.into_iter().filter_map(passes).collect()
 }

@@ -1,10 +1,12 @@
 //! Sends a made-up event through ingest, so the whole path can be tried without the provider.
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{DeliveryId, Endpoint, EndpointId, Invalid, Payload, Summary, Target, Time};
-use hookshelf_shared::outbound::SAMPLE_HEADER;
+use hookshelf_shared::model::{
+    DeliveryId, Endpoint, EndpointId, Invalid, Payload, SAMPLE_HEADER, Summary, Target, Time,
+};
 use hookshelf_shared::signature::Sample;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use utoipa::ToSchema;
 
@@ -44,6 +46,7 @@ pub async fn send_sample(
         return Err(Invalid::new("eventType", "must be one line of at most 200 bytes").into());
     }
     let body = fields.body.map(|body| body.as_str().map_or_else(|| body.to_string(), str::to_owned));
+    body.as_deref().map(check_json).transpose()?;
     let mut origin = headers_of(&request);
     origin.retain(|name| ORIGIN_HEADERS.contains(&name));
     let url = format!("{}/in/{id}", base_url(&call.settings, &origin));
@@ -62,8 +65,7 @@ pub async fn send_sample(
             headers: origin.iter().chain(marks).chain(sample.headers.iter()).collect(),
             body: Default::default(),
         };
-        let fits =
-            sample.body.len() <= endpoint.settings.max_body_bytes.unwrap_or(call.settings.max_body_bytes);
+        let fits = sample.body.len() <= endpoint.settings.body_limit(call.settings.max_body_bytes).verified;
         let (arrival, checked) =
             ingest::prepare(&call, &cached, without_body, fits.then(|| sample.body.into()), now).await?;
         let shared = call.clone();
@@ -73,12 +75,21 @@ pub async fn send_sample(
             let id = stored.id.ok_or_else(|| {
                 ApiError::conflict(
                     "dropped",
-                    "The sample was a repeat or was refused, and the endpoint has no more room for those.",
+                    "The sample was refused, and the endpoint has no more room for those.",
                 )
             })?;
             let summary = call.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
             return Ok(HttpResponse::Created().json(summary.await?));
         }
+    }
+}
+
+/// A body that starts like JSON is meant as JSON, in one value or in several lines.
+fn check_json(body: &str) -> Result<(), Invalid> {
+    let mut values = serde_json::Deserializer::from_str(body).into_iter::<IgnoredAny>();
+    match values.find_map(Result::err).filter(|_| body.trim_start().starts_with(['{', '['])) {
+        Some(error) => Err(Invalid::new("body", format!("is not valid JSON: {error}"))),
+        None => Ok(()),
     }
 }
 

@@ -30,7 +30,15 @@ pub async fn list_audit_entries(
 ) -> ApiResult {
     check_range("limit", limit, 1..=500)?;
     large_json(
-        call.db.scan(move |reader| Ok(reader.audit_log(endpoint, before, limit.unwrap_or(50))?)).await?,
+        call.db
+            .scan(move |reader| {
+                Ok(reader.audit_log(
+                    endpoint.map(|id| reader.resolve_alias(id)).transpose()?,
+                    before,
+                    limit.unwrap_or(50),
+                )?)
+            })
+            .await?,
     )
     .await
 }

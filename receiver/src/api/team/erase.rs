@@ -120,10 +120,9 @@ impl ErasureJob {
         self.report(ErasureStage::Wiping, counts).await?;
         let (database, stop) = (self.call.database.clone(), self.call.stop.clone());
         match blocking(move || database.wipe_free_space(|| !stop.is_requested())).await? {
-            Err(StoreError::Busy) => Err(ApiError::unavailable(
+            Err(held @ StoreError::Held(_)) => Err(ApiError::unavailable(
                 "database_busy",
-                "The deliveries are gone, but a long read, such as a backup, keeps their bytes in SQLite's \
-                 log.",
+                &format!("The deliveries are gone, but {held}. Stop it or let it finish, and erase again."),
             )),
             result => Ok(result.map(|()| counts)?),
         }

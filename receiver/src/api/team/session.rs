@@ -5,13 +5,14 @@ use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use cookie::{Cookie, SameSite};
 use hookshelf_shared::api::Identity;
-use hookshelf_shared::model::Secret;
+use hookshelf_shared::model::{Role, SESSION_COOKIE, Secret};
+use hookshelf_shared::settings::Settings;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::access::Call;
 use crate::access::credentials::{
-    COOKIE, SESSION_LIFE, bearer, caller_with_token, new_session, session_hash, sessions,
+    SESSION_LIFE, bearer, caller_with_token, new_session, session_hash, sessions,
 };
 use crate::api::ApiResult;
 use crate::api::input::{Fields, Json};
@@ -50,13 +51,18 @@ pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Jso
     let session = new_session(&*caller.ok_or_else(|| ApiError::unauthorized(problem).at("token"))?);
     let hash = session_hash(token, &session);
     state.db.write(move |txn| Ok(txn.start_session(&hash, txn.now + SESSION_LIFE)?)).await?;
-    Ok(with_cookie(&request, &session, SESSION_LIFE.as_secs()))
+    Ok(with_cookie(&state.settings, &request, &session, SESSION_LIFE.as_secs()))
 }
 
 /// Say whose token or cookie this request has.
 #[utoipa::path(get, path = "/api/session", responses((status = 200, description = "The caller", body = Identity)))]
-pub async fn get_session(call: Call) -> HttpResponse {
-    HttpResponse::Ok().json(&call.caller.identity)
+pub async fn get_session(call: Call) -> ApiResult {
+    let mut identity = call.caller.identity.clone();
+    if let Some(ids) = identity.endpoints.take_if(|_| identity.role == Role::Monitor) {
+        let labels = call.db.read(move |reader| ids.into_iter().map(|id| Ok(reader.label_of(id)?)).collect());
+        identity.endpoints = Some(labels.await?);
+    }
+    Ok(HttpResponse::Ok().json(identity))
 }
 
 /// Sign out: end the session of this request's cookie.
@@ -67,13 +73,21 @@ pub async fn sign_out(state: Data<State>, request: HttpRequest) -> ApiResult {
             sessions(&headers_of(&request)).iter().map(|it| session_hash(token, it)).collect();
         state.db.write(move |txn| Ok(hashes.iter().try_for_each(|hash| txn.end_session(hash))?)).await?;
     }
-    Ok(with_cookie(&request, "", 0))
+    Ok(with_cookie(&state.settings, &request, "", 0))
 }
 
-fn with_cookie(request: &HttpRequest, value: &str, seconds: u64) -> HttpResponse {
-    let cookie = Cookie::build((COOKIE, value))
+/// It must not be sent to `/in`. An empty path has the browser take this route's folder, which is right behind a proxy
+/// that adds a prefix too.
+fn cookie_path(settings: &Settings, request: &HttpRequest) -> &'static str {
+    let has_prefix =
+        settings.public_url.iter().chain(&settings.dashboard_url).any(|url| url.matches('/').count() > 2);
+    if has_prefix || request.headers().contains_key("x-forwarded-prefix") { "" } else { "/api" }
+}
+
+fn with_cookie(settings: &Settings, request: &HttpRequest, value: &str, seconds: u64) -> HttpResponse {
+    let cookie = Cookie::build((SESSION_COOKIE, value))
         .max_age(cookie::time::Duration::seconds(seconds as i64))
-        .path("/")
+        .path(cookie_path(settings, request))
         .http_only(true)
         .same_site(SameSite::Strict)
         .secure(called_scheme(&headers_of(request)) == "https");

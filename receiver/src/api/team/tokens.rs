@@ -42,6 +42,10 @@ pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiRes
         return Err(ApiError::conflict("no_admin_token", advice));
     }
     let TokenFields { name, role, mut endpoints, expires_at } = fields;
+    for id in endpoints.iter_mut().flatten().filter(|id| id.is_alias()) {
+        let alias = *id;
+        *id = call.db.read(move |reader| Ok(reader.resolve_alias(alias)?)).await?;
+    }
     let mut seen = std::collections::HashSet::new();
     endpoints.iter_mut().for_each(|ids| ids.retain(|id| seen.insert(*id)));
     let (id, name, created_at) = (TokenId::random(), name.trim().to_owned(), Time::now());

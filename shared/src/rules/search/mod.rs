@@ -7,12 +7,10 @@ use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
 use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
-use crate::base::body::{gunzip, looks_like_json};
+use crate::base::body::Body;
 use crate::base::json::{self, Pointers};
 use crate::model::{DeliveryId, Headers, MASK, Target, drives_terminal, header_text};
 
-/// A gzip body is searched this far.
-const LARGEST_UNPACKED: usize = 16 << 20;
 /// How many bytes a snippet shows on each side of its match, and of the match itself.
 const CONTEXT: usize = 40;
 const LONGEST_MATCH: usize = 120;
@@ -52,18 +50,10 @@ pub(crate) struct Content<'a> {
     pub id: DeliveryId,
     pub event_id: Option<&'a str>,
     pub target: &'a Target,
-    /// Needed only if [`Search::reads_headers`].
     pub headers: &'a Headers,
-    pub body: &'a [u8],
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Finding {
-    /// With the first term's match.
-    Match(Snippet),
-    NoMatch,
-    /// The readable part did not match, but some of the body could not be unpacked, so a match is still possible.
-    Unsearched,
+    pub body: &'a Body<'a>,
+    /// Further texts that are stored with it. Only an erasure gives any.
+    pub others: &'a [Vec<u8>],
 }
 
 /// One search's progress through one delivery.
@@ -75,31 +65,22 @@ struct TermMatches<'s> {
 }
 
 impl Search {
-    pub(crate) fn reads_headers(&self) -> bool {
-        self.terms.iter().any(|term| matches!(term, Term::Header { .. }))
-    }
-
-    /// Checks one delivery against all the terms. `scratch` is a buffer that the caller reuses from one
-    /// body to the next.
-    pub(crate) fn find(&self, content: &Content<'_>, scratch: &mut Vec<u8>) -> Finding {
+    /// Gives the first term's match, if all the terms hold. `scratch` is a buffer that the caller reuses from one body
+    /// to the next.
+    pub(crate) fn find(&self, content: &Content<'_>, scratch: &mut Vec<u8>) -> Option<Snippet> {
         let mut matches = TermMatches { search: self, found: vec![None; self.terms.len()], folded: scratch };
         if !matches.look_in_headers(content.headers) {
-            return Finding::NoMatch;
+            return None;
         }
-        let unpacked = gunzip(content.body, LARGEST_UNPACKED);
-        let body = unpacked.as_ref().map_or(content.body, |unpacked| &unpacked.bytes);
-        matches.look_in_body(body);
+        matches.look_in_body(content.body);
         matches.look_in_labels(content);
-        if matches.found.iter().all(Option::is_some)
-            || (matches.has_all_text() && matches.look_at_pointers(body))
-        {
-            return matches.found.swap_remove(0).map_or(Finding::NoMatch, Finding::Match);
+        for text in content.others {
+            matches.look_in_json(text);
+            matches.look_in(&decode_form(text));
         }
-        if unpacked.is_some_and(|unpacked| !unpacked.is_whole) {
-            Finding::Unsearched
-        } else {
-            Finding::NoMatch
-        }
+        let holds = matches.found.iter().all(Option::is_some)
+            || (matches.has_all_text() && matches.look_at_pointers(content.body));
+        matches.found.swap_remove(0).filter(|_| holds)
     }
 }
 
@@ -123,10 +104,15 @@ impl TermMatches<'_> {
         })
     }
 
-    fn look_in_body(&mut self, body: &[u8]) {
-        self.look_in_json(body);
-        if !self.has_all_text() && !looks_like_json(body) && memchr::memchr2(b'%', b'+', body).is_some() {
-            self.look_in_json(&decode_form(body));
+    fn look_in_body(&mut self, body: &Body<'_>) {
+        self.look_in_json(body.bytes());
+        if !self.has_all_text()
+            && !body.is_json()
+            && (body.is_form() || memchr::memchr2(b'%', b'+', body.bytes()).is_some())
+        {
+            let mut decoded = String::new();
+            body.fields().for_each(|(name, value)| decoded.extend([&*name, "=", &value, "&"]));
+            self.look_in_json(decoded.trim_end_matches('&').as_bytes());
         }
     }
 
@@ -165,7 +151,7 @@ impl TermMatches<'_> {
     }
 
     /// True if all terms now hold.
-    fn look_at_pointers(&mut self, body: &[u8]) -> bool {
+    fn look_at_pointers(&mut self, body: &Body<'_>) -> bool {
         self.search.pointers.find_in_body(body, &mut |text, places| {
             let text = json::scalar(text)
                 .unwrap_or_else(|| text[..text.floor_char_boundary(json::LONGEST_VALUE)].into());

@@ -3,7 +3,7 @@ use crate::rules::admit::*;
 
 const TTL: Duration = Duration::from_secs(100);
 const OWNER: EventOwner =
-    EventOwner { id: DeliveryId(7), first_received_at: NOW, received_at: NOW, is_missed: false };
+    EventOwner { id: DeliveryId(7), first_received_at: NOW, received_at: NOW, is_open: false };
 const DUPLICATE: Admission = Admission::DuplicateOf(OWNER.id);
 
 fn candidate(dedupe: Dedupe, arrived_at: Time) -> Candidate<'static> {
@@ -23,8 +23,8 @@ fn a_new_event_goes_wherever_it_is_not_filtered_out() {
 
 #[test]
 fn a_repeat_goes_by_the_endpoints_setting() {
-    let decide = |dedupe, is_missed, served: &[DestinationId]| {
-        let history = EventHistory { owner: Some(EventOwner { is_missed, ..OWNER }), served: served.into() };
+    let decide = |dedupe, is_open, served: &[DestinationId]| {
+        let history = EventHistory { owner: Some(EventOwner { is_open, ..OWNER }), served: served.into() };
         let decision = admit(&candidate(dedupe, NOW), Some(&history), TTL, NOW);
         (decision.admission, decision.resolves)
     };

@@ -4,7 +4,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::json_layout::{Escapes, LAYOUTS, Tokens, with_sorted_names};
 use super::{Case, Cause, Finding};
-use crate::base::body::{gunzip, looks_like_json};
+use crate::base::body::looks_like_json;
+use crate::base::unpack::gunzip;
 use crate::signature::verify::LARGEST_UNPACKED;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();

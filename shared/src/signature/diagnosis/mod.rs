@@ -206,9 +206,7 @@ impl Case<'_> {
         let seconds = now.seconds().abs_diff(expiry.unwrap_or(signed).seconds());
         let what = if expiry.is_some() { "Its token expired" } else { "The time that it signs is" };
         let (side, advice) = if signed < now {
-            let usual =
-                "If the request waited on the way, or was sent again by hand, raise toleranceSeconds.";
-            ("before", self.verifier.provider.late_advice.unwrap_or(usual))
+            ("before", "If the request waited on the way, or was sent again by hand, raise toleranceSeconds.")
         } else {
             ("after", "")
         };

@@ -2,7 +2,7 @@
 //! user could save, and covers the body.
 
 use super::{Case, Cause, Finding};
-use crate::base::body::is_gzip;
+use crate::base::unpack::is_gzip;
 use crate::base::{Headers, Verification};
 use crate::signature::hash::Alphabet;
 use crate::signature::timestamp::Unit;

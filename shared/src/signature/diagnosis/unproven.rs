@@ -1,7 +1,8 @@
 //! What can be said when no change makes the signature match.
 
 use super::{Case, Cause, Finding, url};
-use crate::base::body::{is_gzip, looks_like_json};
+use crate::base::body::looks_like_json;
+use crate::base::unpack::is_gzip;
 use crate::base::{Verification, json};
 use crate::signature::hash::Alphabet;
 use crate::signature::scheme::{Layout, Proof};

@@ -42,6 +42,7 @@ pub const ADYEN: Provider = Provider {
         json!({ "live": "false", ITEMS: [{ ITEM: item }] }).to_string()
     }),
     complete_sample: Some(sign_items),
+    item_types: &["/notificationItems/*/NotificationRequestItem/eventCode"],
     ..Provider::new("adyen", "Adyen", OF_ITEMS)
 };
 

@@ -22,15 +22,15 @@ const CLAIMS: Jwt = Jwt::signed_with(&[Algorithm::ES256]);
 
 pub const APPLE: Provider = Provider {
     aliases: &["apple", "app-store"],
-    secret_hint: "It has no secret. Give the app's bundle id and environment, and choose version 2 notifications.",
+    secret_hint: "It has no secret. Give the app's bundle id, and choose version 2 notifications.",
     settings: &[
         Setting::required("bundleId", "Bundle ID", "Such as com.example.app."),
-        Setting::required("environment", "Environment", "It is Production or Sandbox.")
+        Setting::optional("environment", "Environment", "Leave it out to take both Production and Sandbox.")
             .one_of(&["Production", "Sandbox"]),
         Setting::optional(
             "appAppleId",
             "Apple ID of the app",
-            "Needed in production. It is under App Information.",
+            "If it is given, an event from production must have it. It is under App Information.",
         )
         .of_kind(SettingKind::Number),
         Setting::optional("rootCertificate", "Root certificate", "In PEM, in place of Apple Root CA - G3.")
@@ -48,17 +48,7 @@ pub const APPLE: Provider = Provider {
     )
 };
 
-fn is_production(settings: &SchemeSettings) -> bool {
-    settings.environment.as_ref().is_some_and(|environment| environment.eq_ignore_ascii_case("Production"))
-}
-
 fn check_settings(settings: &SchemeSettings) -> Result<(), Invalid> {
-    if is_production(settings) && settings.app_apple_id.is_none() {
-        return Err(Invalid::new(
-            "scheme.appAppleId",
-            "is needed in production; it is under App Information",
-        ));
-    }
     match settings.root_certificate.as_deref().map(Certificate::from_pem) {
         Some(None) => Err(Invalid::new("scheme.rootCertificate", "must be a certificate in PEM")),
         _ => Ok(()),
@@ -81,8 +71,9 @@ fn is_for_app(settings: &SchemeSettings, request: &Request<'_>) -> Option<bool> 
     };
     Some(
         app["bundleId"] == settings.bundle_id.as_deref()?
-            && environment.eq_ignore_ascii_case(settings.environment.as_deref()?)
-            && (!is_production(settings) || app["appAppleId"] == settings.app_apple_id?),
+            && settings.environment.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(environment))
+            && (environment != "Production"
+                || settings.app_apple_id.is_none_or(|own| app["appAppleId"] == own)),
     )
 }
 

@@ -55,7 +55,12 @@ fn regional_host(settings: &SchemeSettings) -> Option<String> {
     let (words, number) = region.rsplit_once('-')?;
     let is_region =
         words.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') && number.parse::<u8>().is_ok();
-    is_region.then(|| format!("sns.{region}.amazonaws.com{}", if partition == "aws-cn" { ".cn" } else { "" }))
+    let ending = match partition {
+        "aws-cn" => "com.cn",
+        "aws-eusc" => "eu",
+        _ => "com",
+    };
+    is_region.then(|| format!("sns.{region}.amazonaws.{ending}"))
 }
 
 fn by_signature_version<'a>(

@@ -50,11 +50,13 @@ pub const ROWS: &[Provider] = &[
         offered_secret: Header("X-Hook-Secret"),
         secret_headers: &["X-Hook-Secret"],
         handshake: Some(handshakes::asana),
+        item_types: &["/events/*/action"],
         ..Provider::new("asana", "Asana", Scheme::hex_hmac_of_body("X-Hook-Signature"))
     },
     Provider {
         secret_hint: "Attio shows it on the webhook's page in the developer settings.",
         event_id: Header("Idempotency-Key"),
+        item_types: &["/events/*/event_type"],
         ..Provider::new("attio", "Attio", Scheme::hex_hmac_of_body("").found_in(ATTIO_HEADERS))
     },
     Provider {
@@ -141,6 +143,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "You choose it, as the webhook's HMAC SHA256 Secret.",
+        item_types: &["/events/*/type"],
         ..Provider::new("fastspring", "FastSpring", Scheme::hex_hmac_of_body("X-FS-Signature").base64())
     },
     Provider {
@@ -158,6 +161,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "It is the webhook endpoint's secret, in GoCardless's developer settings.",
+        item_types: &["/events/*/action", "/events/*/resource_type"],
         ..Provider::new("gocardless", "GoCardless", Scheme::hex_hmac_of_body("Webhook-Signature"))
     },
     Provider {
@@ -201,6 +205,8 @@ pub const ROWS: &[Provider] = &[
         sample_type: "jira:issue_created",
         confirmed: false,
         aliases: &["atlassian"],
+        // An id is unique only within its site.
+        event_scope: Body("timestamp"),
         ..Provider::new("jira", "Jira Cloud", Scheme::hex_hmac_of_body("X-Hub-Signature").prefixed("sha256="))
     },
     Provider {
@@ -217,6 +223,7 @@ pub const ROWS: &[Provider] = &[
         aliases: &["teams"],
         // Teams posts the reply in the channel, and an error if there is none.
         reply: Some(|| Reply::json(&json!({ "type": "message", "text": "Received." }))),
+        deadline_ms: 5000,
         ..Provider::new(
             "microsoft-teams",
             "Microsoft Teams outgoing webhooks",
@@ -258,6 +265,7 @@ pub const ROWS: &[Provider] = &[
         secret_comes_later: true,
         offered_secret: Body("verification_token"),
         handshake: Some(handshakes::notion),
+        secret_fields: &["verification_token"],
         ..Provider::new(
             "notion",
             "Notion",
@@ -301,6 +309,7 @@ pub const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "It is the verifier token on the app's Webhooks page.",
         aliases: &["intuit"],
+        item_types: &["/*/type"],
         ..Provider::new(
             "quickbooks",
             "QuickBooks Online",

@@ -31,6 +31,7 @@ pub const ROWS: &[Provider] = &[
         handshake: Some(consent),
         sample_type: "com.example.sample",
         sample_body: Some(cloud_event),
+        item_types: &["/*/type"],
         ..Provider::new(
             "cloudevents",
             "CloudEvents",
@@ -56,6 +57,9 @@ pub const ROWS: &[Provider] = &[
         sample_body: Some(|kind, serial| {
             json!([{ "id": format!("sample_{serial}"), "eventType": kind, "data": {} }]).to_string()
         }),
+        item_types: &["/*/eventType", "/*/type"],
+        // On a custom topic the publisher chooses the id, and may use it again.
+        event_scope: Rule(origin_of_event),
         ..Provider::new("azure-event-grid", "Azure Event Grid", Scheme::token_in("").found_in(Query("token")))
     },
 ];
@@ -84,6 +88,13 @@ fn only_event<'r>(request: &Request<'r>) -> Option<&'r str> {
 
 fn of_only_event(request: &Request<'_>, name: &str) -> Option<String> {
     json::scalar(json::member(only_event(request)?.as_bytes(), name)?)
+}
+
+/// Where and when it happened, in Event Grid's own schema or as a CloudEvent.
+fn origin_of_event(request: &Request<'_>) -> Option<String> {
+    let own = ["topic", "subject", "eventType", "eventTime"].map(|name| of_only_event(request, name));
+    let time = FirstOf(&[Header("ce-time"), Body("time")]).text(request);
+    Some(own.into_iter().chain([time]).flatten().collect::<Vec<_>>().join(" "))
 }
 
 /// The callback URL that the request may offer is never called.

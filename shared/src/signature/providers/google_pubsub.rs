@@ -33,12 +33,15 @@ pub const GOOGLE_PUBSUB: Provider = Provider {
             "The subscription's audience, if that is not the endpoint's URL.",
         ),
     ],
-    event_id: FirstOf(&[Body("message.messageId"), Header("x-goog-pubsub-message-id")]),
+    // With the header, the body is the publisher's own, and may have a field of that name too.
+    event_id: FirstOf(&[Header("x-goog-pubsub-message-id"), Body("message.messageId")]),
     is_for_user: Some(is_for_subscription),
     key_source: Some(|_, request| {
         Some(KeySource { key_id: Some(token(request)?.header.kid?), ..KeySource::at(KEYS_URL.into()) })
     }),
     sender_key: Some(published_key),
+    // An id is unique only within its topic.
+    event_scope: FirstOf(&[Header("x-goog-pubsub-subscription-name"), Body("subscription")]),
     ..Provider::new(
         "google-pubsub",
         "Google Cloud Pub/Sub",

@@ -80,12 +80,15 @@ pub fn x_twitter(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<
 }
 
 pub fn discord(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
-    match verified.then(|| request.field("type"))??.as_str() {
-        "0" => Some(Reply::empty(204)),
+    let reply = match request.field("type")?.as_str() {
+        "0" => Reply::empty(204),
         // Among webhook events, 1 is a real one.
-        "1" if request.json_field("event").is_none() => Some(Reply::json(&json!({ "type": 1 }))),
-        _ => None,
-    }
+        "1" if request.json_field("event").is_none() => Reply::json(&json!({ "type": 1 })),
+        _ => return None,
+    };
+    // Discord keeps sending pings with a bad signature, to see that they are refused. They are no cause for an alert.
+    let is_signed = request.headers.get("X-Signature-Ed25519").is_some();
+    if verified { Some(reply) } else { is_signed.then(|| Reply::empty(401)) }
 }
 
 pub fn echo_challenge(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {

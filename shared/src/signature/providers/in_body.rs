@@ -15,10 +15,7 @@ pub const LINEAR: Provider = Provider {
     secret_hint: "Linear shows it on the webhook's page under Settings, API, as the signing secret.",
     event_id: Header("Linear-Delivery"),
     event_type: Body("type"),
-    late_advice: Some(
-        "Linear retries for about 7 hours, reportedly with the time of its first try. To accept its retries, set \
-         toleranceSeconds to 28800, and recover.",
-    ),
+
     sample_type: "Issue",
     complete_sample: Some(|sample, _, now| sample.set("webhookTimestamp", now.0.into())),
     ..Provider::new(
@@ -27,7 +24,8 @@ pub const LINEAR: Provider = Provider {
         Scheme::hex_hmac_of_body("Linear-Signature").timed(
             Place::Apart(Body("webhookTimestamp")),
             Unit::Milliseconds,
-            Window::EitherWay(60),
+            // Its library allows a minute, but its retries, over about 7 hours, keep the time of the first try.
+            Window::Retried { late: 8 * 3600, early: 60 },
         ),
     )
 };
@@ -47,6 +45,7 @@ pub const MAILGUN: Provider = Provider {
     event_type: Body("event-data.event"),
     sample_type: "delivered",
     complete_sample: Some(sign_as_mailgun),
+    largest_body: 36 << 20,
     ..Provider::new(
         "mailgun",
         "Mailgun",
@@ -58,13 +57,14 @@ pub const MAILGUN: Provider = Provider {
             .timed(
                 Place::Apart(FirstOf(&[Form("timestamp"), Body("signature.timestamp")])),
                 Unit::Seconds,
-                Window::Unchecked,
+                // The body is not signed, so a proof must not last. Its retries go on for 8 hours.
+                Window::Retried { late: 9 * 3600, early: 300 },
             ),
     )
 };
 
 fn sign_as_mailgun(sample: &mut Sample, verifier: &Verifier<'_>, now: Time) -> Option<()> {
-    let (timestamp, token) = (now.seconds().to_string(), format!("sample{}", now.0));
+    let (timestamp, token) = (now.seconds().to_string(), format!("sample{:016x}", rand::random::<u64>()));
     let signature =
         Alphabet::Hex.encode(&Hash::Sha256.hmac(verifier.secret.as_bytes(), &[&timestamp, &token]));
     sample.set("signature", json!({ "timestamp": timestamp, "token": token, "signature": signature }))
@@ -76,6 +76,8 @@ pub const MICROSOFT_GRAPH: Provider = Provider {
     sample_type: "created",
     sample_body: Some(|kind, _| json!({ "value": [{ "changeType": kind }] }).to_string()),
     complete_sample: Some(add_client_state),
+    item_types: &["/value/*/changeType"],
+    secret_fields: &["clientState"],
     ..Provider::new(
         "microsoft-graph",
         "Microsoft Graph",

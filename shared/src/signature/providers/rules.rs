@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde_json::json;
-
 use super::standard_webhooks;
 use crate::base::{Time, Verification};
 use crate::signature::hash::{Hash, same_secret, sha256_hex};
@@ -114,11 +112,6 @@ pub fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> 
     let end = hint("secret=")?.rsplit('*').next().filter(|end| end.len() == 4)?;
     (!secret.ends_with(end))
         .then_some("The header's own hint says that Stripe signed with a secret that ends differently.")
-}
-
-/// A batch without events would be a handshake.
-pub fn batch_of_one(kind: &str, _serial: u64) -> String {
-    json!({ "events": [{ "type": kind }] }).to_string()
 }
 
 /// Shopify's library refuses a request without these.

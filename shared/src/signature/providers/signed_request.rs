@@ -12,6 +12,7 @@ use crate::signature::key::KeyForm;
 use crate::signature::message::{Part, split_url};
 use crate::signature::sample::form;
 use crate::signature::scheme::{Layout, Scheme, Separator};
+use crate::signature::settings::OneOrMore;
 use crate::signature::source::Source::{Body, Header};
 use crate::signature::timestamp::{Place, Unit, Window};
 use crate::signature::{Provider, Reply, Request, Sample, Setting, Verifier};
@@ -54,6 +55,7 @@ pub const ROWS: &[Provider] = &[
         sample_body: Some(|kind, _| {
             form([("mandrill_events", &*serde_json::json!([{ "event": kind }]).to_string())])
         }),
+        item_types: &["/mandrill_events/*/event"],
         ..Provider::new(
             "mandrill",
             "Mandrill",
@@ -74,7 +76,12 @@ pub const ROWS: &[Provider] = &[
             Scheme::hex_hmac_of_body("X-Signature")
                 .laid_out(Layout::List { separator: Separator::Whole(","), prefix: "v1=" })
                 .over(&[Part::Rule(mercadopago_ids), Part::Text("ts:"), Part::Timestamp, Part::Text(";")])
-                .timed(Place::Entry("ts="), Unit::Seconds, Window::Unchecked),
+                // The body is not signed, so a proof must not last longer than it is remembered.
+                .timed(
+                    Place::Entry("ts="),
+                    Unit::SecondsOrMilliseconds,
+                    Window::Retried { late: 7 * 86_400, early: 300 },
+                ),
         )
     },
     Provider {
@@ -106,6 +113,8 @@ pub const ROWS: &[Provider] = &[
         sample_type: "updateCard",
         unconfirmed_detail: Some("where its event id and type are"),
         handshake: Some(handshakes::any_head),
+        // One action goes to the webhook of each board and card that it touches.
+        event_scope: Body("model.id"),
         ..Provider::new(
             "trello",
             "Trello",
@@ -118,14 +127,16 @@ pub const ROWS: &[Provider] = &[
     Provider {
         aliases: &["transferwise"],
         secret_hint: "It is the public key in Wise's documentation of webhooks, in PEM. Each environment has its own.",
-        settings: &[Setting::optional(
+        settings: &[Setting::required(
             "subscriptionId",
             "Subscription ID",
-            "Wise signs for all its customers with one key, so only this keeps out the events of others.",
+            "Wise signs for all its customers with one key, so only this keeps out the events of others. Separate \
+             several with commas.",
         )],
         event_type: Body("event_type"),
         is_for_user: Some(|settings, request| {
-            settings.subscription_id.is_none() || request.field("subscription_id") == settings.subscription_id
+            let sent = request.field("subscription_id");
+            settings.subscription_id.iter().flat_map(OneOrMore::each).any(|own| Some(own) == sent.as_deref())
         }),
         ..Provider::new(
             "wise",

@@ -216,6 +216,7 @@ pub const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "It is the secret of the app's oldest active key.",
         complete_sample: Some(|sample, _, now| sample.set("time_ms", now.0.into())),
+        item_types: &["/events/*/name"],
         ..Provider::new(
             "pusher",
             "Pusher Channels",
@@ -284,6 +285,7 @@ pub const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "Tailscale shows it once, when the webhook is created (tskey-webhook-…).",
         secret_prefix: Some("tskey-webhook-"),
+        item_types: &["/*/type"],
         ..Provider::new(
             "tailscale",
             "Tailscale",

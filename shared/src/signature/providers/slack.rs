@@ -18,6 +18,9 @@ pub const SLACK: Provider = Provider {
     handshake: Some(handshake),
     sample_type: "app_mention",
     sample_body: Some(|kind, _| json!({ "type": "event_callback", "event": { "type": kind } }).to_string()),
+    // Its older verification token, which some apps still go by.
+    secret_fields: &["token"],
+    reply_says_nothing: true,
     ..Provider::new(
         "slack",
         "Slack",

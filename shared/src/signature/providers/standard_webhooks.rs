@@ -141,6 +141,7 @@ pub const ROWS: &[Provider] = &[
         event_type: Body("metadata.name"),
         sample_type: "send-email",
         reply: Some(|| Reply::json(&json!({}))),
+        deadline_ms: 5000,
         ..Provider::new(
             "supabase",
             "Supabase Auth hooks",

@@ -29,6 +29,8 @@ pub const ROWS: &[Provider] = &[
         event_id: Body("id"),
         event_type: Body("event_type"),
         sample_type: "subscription_created",
+        // An id is unique only within its site.
+        event_scope: Body("occurred_at"),
         ..Provider::new("chargebee", "Chargebee", BASIC)
     },
     Provider {
@@ -43,6 +45,7 @@ pub const ROWS: &[Provider] = &[
         event_type: Body("event_type"),
         sample_type: "FILE_UPDATE",
         complete_sample: Some(|sample, verifier, _| sample.set("passcode", verifier.secret.into())),
+        secret_fields: &["passcode"],
         ..Provider::new("figma", "Figma", Scheme::token_in("").found_in(Body("passcode")))
     },
     Provider {
@@ -84,6 +87,8 @@ pub const ROWS: &[Provider] = &[
         event_type: Body("RecordType"),
         sample_type: "Delivery",
         unconfirmed_detail: Some("its event id"),
+        // 35 MB of attachments, in base64.
+        largest_body: 50 << 20,
         ..Provider::new("postmark", "Postmark", BASIC)
     },
     Provider {

@@ -28,6 +28,7 @@ pub const TWILIO: Provider = Provider {
         }
         Some(())
     }),
+    deadline_ms: 15_000,
     ..Provider::new(
         "twilio",
         "Twilio",

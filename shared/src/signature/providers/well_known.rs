@@ -39,6 +39,8 @@ pub const ROWS: &[Provider] = &[
         }),
         event_id: Body("id"),
         event_type: Body("type"),
+        // Of Issuing's authorization requests.
+        deadline_ms: 2000,
         ..Provider::new(
             "stripe",
             "Stripe",
@@ -50,12 +52,13 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "You choose it, in the Secret field of the webhook's settings on GitHub.",
-        largest_body: Some(25_000_000),
+        never_retries: true,
         sends_compact_json: true,
         legacy_signatures: &[HUB_SHA1],
         sample_type: "push",
         event_id: Header("X-GitHub-Delivery"),
         event_type: Header("X-GitHub-Event"),
+        deadline_ms: 10_000,
         ..Provider::new("github", "GitHub", HUB_SHA256)
     },
     Provider {
@@ -65,6 +68,7 @@ pub const ROWS: &[Provider] = &[
         complete_sample: Some(rules::complete_shopify),
         event_id: IfHeader(SHOPIFY_EVENTS, &[Header("Shopify-Webhook-Id"), Header("X-Shopify-Webhook-Id")]),
         event_type: IfHeader(SHOPIFY_EVENTS, &[Header("Shopify-Topic"), Header("X-Shopify-Topic")]),
+        deadline_ms: 5000,
         ..Provider::new(
             "shopify",
             "Shopify",
@@ -100,6 +104,8 @@ pub const ROWS: &[Provider] = &[
         sample_type: "message",
         sample_body: Some(|kind, serial| json!({ "update_id": serial, kind: {} }).to_string()),
         event_type: Rule(|request| request.first_name_besides("update_id")),
+        // Each bot counts its own updates, and starts anew after an idle week. A retry has the same bytes.
+        event_scope: Source::Rule(|request| Some(crate::signature::hash::sha256_hex(request.body))),
         ..Provider::new(
             "telegram",
             "Telegram",
@@ -196,12 +202,14 @@ pub const ROWS: &[Provider] = &[
         event_id: FirstOf(&[Header("Idempotency-Key"), Rule(|request| request.headers.text("webhook-id"))]),
         event_type: Header("X-Gitlab-Event"),
         sample_type: "Push Hook",
+        never_retries: true,
         ..Provider::new("gitlab", "GitLab", Scheme::token_in("X-Gitlab-Token"))
     },
     Provider {
         secret_hint: "It is the client secret on the app's Auth tab.",
         dropped_on_refresh: &["X-HubSpot-Signature", "X-HubSpot-Signature-Version"],
         unconfirmed_detail: Some("which escapes in the URL are decoded"),
+        item_types: &["/*/subscriptionType"],
         ..Provider::new(
             "hubspot",
             "HubSpot",
@@ -229,7 +237,7 @@ pub const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "It is the Channel secret on the channel's Basic settings tab.",
         handshake: Some(handshakes::empty_batch),
-        sample_body: Some(rules::batch_of_one),
+        item_types: &["/events/*/type"],
         ..Provider::new("line", "LINE", Scheme::hex_hmac_of_body("X-Line-Signature").base64())
     },
     Provider {
@@ -290,6 +298,7 @@ pub const ROWS: &[Provider] = &[
     },
     Provider {
         secret_hint: "It is the verification key in the Event Webhook's settings, once signing is turned on.",
+        item_types: &["/*/event"],
         ..Provider::new(
             "sendgrid",
             "SendGrid",
@@ -392,7 +401,7 @@ pub const ROWS: &[Provider] = &[
         handshake: Some(handshakes::empty_batch),
         needs_empty_refusal: true,
         reply: Some(|| Reply::empty(200)),
-        sample_body: Some(rules::batch_of_one),
+        item_types: &["/events/*/eventType", "/events/*/eventCategory"],
         ..Provider::new("xero", "Xero", Scheme::hex_hmac_of_body("X-Xero-Signature").base64())
     },
     Provider {
@@ -413,6 +422,7 @@ pub const ROWS: &[Provider] = &[
         sample_type: "meeting.started",
         handshake: Some(handshakes::zoom),
         unconfirmed_detail: Some("the time's unit"),
+        secret_fields: &["download_token"],
         ..Provider::new(
             "zoom",
             "Zoom",

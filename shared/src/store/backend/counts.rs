@@ -15,6 +15,10 @@ pub enum Tally {
     Refused,
     Dropped,
     UnverifiedBytes,
+    /// No count, but the id of the first signed request that was refused since one last verified. 0 if there is none.
+    FirstRefused,
+    /// No count, but an id below which nothing would make way for a refused request that is signed.
+    NoJunkBelow,
 }
 
 /// What is counted for metrics, over all attempts.
@@ -42,8 +46,8 @@ pub struct CountChanges {
 
 pub trait CountRows {
     fn tallies(&self, endpoints: &[EndpointKey]) -> Result<Vec<BTreeMap<Tally, i64>>>;
-    /// Sums one tally over all live endpoints. [`Self::traffic`] leaves out deleted endpoints too.
-    fn sum_of_tallies(&self, tally: Tally) -> Result<i64>;
+    /// The live endpoints for which it is not zero. [`Self::traffic`] leaves out deleted endpoints too.
+    fn endpoints_with(&self, tally: Tally) -> Result<Vec<(EndpointKey, i64)>>;
     fn traffic(
         &self,
         endpoint: Option<EndpointKey>,
@@ -58,8 +62,14 @@ pub trait CountRows {
 }
 
 impl Tally {
-    const BESIDE_STATUSES: [Self; 4] =
-        [Self::Unresolved, Self::Refused, Self::Dropped, Self::UnverifiedBytes];
+    const BESIDE_STATUSES: [Self; 6] = [
+        Self::Unresolved,
+        Self::Refused,
+        Self::Dropped,
+        Self::UnverifiedBytes,
+        Self::FirstRefused,
+        Self::NoJunkBelow,
+    ];
 
     /// How it is stored.
     pub fn name(self) -> &'static str {
@@ -69,6 +79,8 @@ impl Tally {
             Self::Refused => "refused",
             Self::Dropped => "dropped",
             Self::UnverifiedBytes => "unverified_bytes",
+            Self::FirstRefused => "first_refused",
+            Self::NoJunkBelow => "no_junk_below",
         }
     }
 

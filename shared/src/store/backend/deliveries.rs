@@ -74,6 +74,8 @@ pub struct DeliveryChanges<'a> {
     pub removed: Vec<DeliveryRow>,
 }
 
+pub type VisitBody<'v> = &'v mut dyn FnMut(usize, Target, Headers, &[u8]);
+
 pub trait DeliveryRows {
     /// The greatest id given out so far.
     fn last_delivery_id(&self) -> Result<DeliveryId>;
@@ -103,12 +105,8 @@ pub trait DeliveryRows {
     /// With an empty `body`.
     fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>>;
     fn bodies(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<Bytes>>>;
-    /// Lends each one's target and stored body to `visit`, with its place in `payloads`.
-    fn visit_bodies(
-        &self,
-        payloads: &[DeliveryId],
-        visit: &mut dyn FnMut(usize, &Target, &[u8]),
-    ) -> Result<()>;
+    /// Lends each one's target, headers and stored body to `visit`, with its place in `payloads`.
+    fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()>;
 
     fn write_deliveries(&self, changes: &DeliveryChanges<'_>, now: Time) -> Result<()>;
 }

@@ -1,6 +1,9 @@
 //! The failure group of each miss that leaves its delivery unresolved.
 
-use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey};
+use std::ops::Range;
+
+use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey, Time};
+use crate::rules::auto_replay::Probing;
 use crate::store::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +18,17 @@ pub struct Miss {
     pub delivery: DeliveryId,
     pub destination: DestinationId,
     pub group: FailureKey,
+    /// When it happened. It is set only if the miss is *replayable*: `autoReplay` may send it again.
+    pub at: Option<Time>,
+}
+
+/// A group that has replayable misses.
+#[derive(Clone, Copy)]
+pub struct ReplayableGroup {
+    pub group: FailureGroup,
+    pub probing: Probing,
+    /// Of the newest of them.
+    pub missed_at: Time,
 }
 
 /// A group's count changes through [`CountChanges`](super::CountChanges), and it goes when that is zero.
@@ -28,6 +42,22 @@ pub trait FailureRows {
     /// For each delivery.
     fn misses(&self, deliveries: &[DeliveryId]) -> Result<Vec<Vec<Miss>>>;
 
+    /// Those with a replayable miss after `since`: at one destination, or at all.
+    fn replayable_groups(
+        &self,
+        destination: Option<DestinationId>,
+        since: Time,
+    ) -> Result<Vec<ReplayableGroup>>;
+    /// The first `limit` of a group's deliveries that have a replayable miss after `since`.
+    fn replayable_members(
+        &self,
+        group: FailureKey,
+        ids: Range<DeliveryId>,
+        since: Time,
+        limit: usize,
+    ) -> Result<Vec<DeliveryId>>;
+    /// It needs the lock of the group's destination.
+    fn save_probing(&self, group: FailureKey, probing: Probing) -> Result<()>;
     /// It needs the deliveries' locks.
     fn write_misses(&self, added: &[Miss], removed: &[Miss]) -> Result<()>;
 }

@@ -34,9 +34,11 @@ pub use attachments::{Attachment, AttachmentKind, AttachmentRows};
 pub use attempts::{AttemptChange, AttemptRow, AttemptRows, LastAttempt};
 pub use config::{ConfigRows, EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 pub use counts::{CountChanges, CountRows, Tally, Total};
-pub use deliveries::{DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestInfo, StoredRequest};
+pub use deliveries::{
+    DeliveryChanges, DeliveryRows, NewDelivery, Relation, RequestInfo, StoredRequest, VisitBody,
+};
 pub use events::{EventKey, EventRole, EventRows, RememberedEvent, pack_ids, unpack_ids};
-pub use failures::{FailureGroup, FailureRows, Miss};
+pub use failures::{FailureGroup, FailureRows, Miss, ReplayableGroup};
 pub use feed::{FeedRows, NOTICES_KEPT, Notice, NoticeKind, Notices};
 pub use listing::{LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
 pub use queue::{BacklogChange, QueueRows, SavedSchedule, Turn};

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::model::Time;
+use crate::rules::alerts::DiskSpace;
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
 /// A small text that the whole service shares.
@@ -10,6 +11,7 @@ use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 #[strum(serialize_all = "lowercase")]
 pub enum Note {
     /// The alerts that have been announced, and the messages that wait.
+    #[strum(serialize = "alerts-2")]
     Alerts,
     /// The id of the key that settings are encrypted with.
     Key,
@@ -41,6 +43,8 @@ pub trait ServiceRows {
     fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool>;
 
     fn database_bytes(&self) -> Result<i64>;
+    /// `None` if the database is not on this machine.
+    fn disk_space(&self) -> Result<Option<DiskSpace>>;
     /// How many rows this process has found to be damaged.
     fn damaged_rows(&self) -> usize;
     fn write_probe(&self, bytes: u32) -> Result<()>;

@@ -91,13 +91,23 @@ impl Reader<'_> {
     /// What is wrong now, the most urgent first.
     pub fn alerts(&self, now: Time) -> Result<Vec<Alert>> {
         let records = self.ledger()?.1.records.into_iter().filter(|record| record.noticed_at.is_some());
-        let since: HashMap<_, Time> =
-            records.map(|record| (subject(&record.alert), record.alert.since)).collect();
-        let alerts = self.conditions(now)?.into_iter().map(|Condition { alert, .. }| Alert {
-            since: since.get(&subject(&alert)).map_or(alert.since, |since| alert.since.min(*since)),
-            ..alert
-        });
-        Ok(alerts.collect())
+        let records: HashMap<_, AlertRecord> =
+            records.map(|record| (subject(&record.alert), record)).collect();
+        let mut alerts = Vec::new();
+        for Condition { alert, .. } in self.conditions(now)? {
+            let record = records.get(&subject(&alert));
+            // Only the record tells for how long attempts have been failing.
+            if alert.kind != AlertKind::Failing || record.is_some_and(|record| record.is_logged) {
+                let since = record.map_or(alert.since, |record| alert.since.min(record.alert.since));
+                alerts.push(self.labelled(Alert { since, ..alert })?);
+            }
+        }
+        Ok(alerts)
+    }
+
+    /// The ledger knows an endpoint by its id, which may be the secret part of its URL.
+    fn labelled(&self, alert: Alert) -> Result<Alert> {
+        Ok(Alert { endpoint_id: alert.endpoint_id.map(|id| self.label_of(id)).transpose()?, ..alert })
     }
 
     /// Works out which alerts have started or ended, and takes the next message that is due.
@@ -147,7 +157,8 @@ impl Reader<'_> {
         };
         if let Some(next) = ledger.queue.front_mut().filter(|_| has_chat).filter(is_due) {
             next.due_at = now + LEASE;
-            round.to_send = Some(next.clone());
+            let message = AlertMessage { alert: self.labelled(next.message.alert.clone())?, ..next.message };
+            round.to_send = Some(QueuedMessage { message, ..*next });
         }
         round.ending_with(&ledger)
     }
@@ -186,6 +197,16 @@ impl Reader<'_> {
         let destination = destination_id.map(|id| self.destination(id)).transpose()?;
         let is_unwatched = match (kind, endpoint, destination) {
             (_, Some(None), _) | (_, _, Some(None)) => true,
+            (AlertKind::Expiring, _, Some(Some(listener))) => listener.settings.paused,
+            (AlertKind::Failing, _, Some(Some(destination))) if is_watched(&destination) => {
+                // It is no all clear if the attempts have only run out, or are held.
+                let has_ended_badly = destination.progress.is_down()
+                    || !self.rows.groups_at(&[destination.id])?.concat().is_empty();
+                if record.is_logged && destination.progress.is_mostly_failing() && has_ended_badly {
+                    return Ok(None);
+                }
+                false
+            }
             (_, _, Some(Some(destination))) => !is_watched(&destination),
             (AlertKind::Silent, Some(Some(endpoint)), _) => endpoint.settings.expect_every_seconds.is_none(),
             (AlertKind::NoForwarder, ..) => self.status(now)?.forwarders.is_empty(),

@@ -1,25 +1,26 @@
 //! Keeps what a transform sent, and hands an app's response to the receiver whose sender is waiting.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use super::service::heartbeat_window;
 use super::sweep::BATCH_ROWS;
 use super::{distinct, to_json};
 use crate::model::{
-    AppResponse, Attachments, DeliveryId, Destination, DestinationId, DestinationKind, DestinationState,
-    Headers, Lease, SentRequest, Time,
+    AppResponse, Attachments, Body, DeliveryId, Destination, DestinationId, DestinationKind,
+    DestinationState, Headers, Lease, SentRequest, Time,
 };
 use crate::store::backend::{Attachment, AttachmentKind};
-use crate::store::{Reader, Result, Txn};
+use crate::store::{Reader, Result, StoreError, Txn};
 
-/// Well beyond the longest that a sender waits.
-const RESPONSES_KEPT_FOR: Duration = Duration::from_secs(60);
+const RESPONSES_AT_ONCE: usize = 16;
 
 /// Whether the app's response is available yet for a sender that is waiting for it.
+#[derive(Clone)]
 pub enum AwaitedResponse {
     Response(AppResponse),
     NotYet,
+    /// The delivery is not for that destination, or its script has cancelled it.
+    NotAsked,
     /// None is coming: the forward has ended without one, or its destination is paused, down or offline.
     Never,
 }
@@ -53,6 +54,34 @@ impl Reader<'_> {
             .collect())
     }
 
+    /// For each attempt, the text of its attachments.
+    pub(super) fn attached_texts(&self, attempts: &[Lease]) -> Result<Vec<Vec<Vec<u8>>>> {
+        let mut texts = Vec::new();
+        for (sent, response) in self.sent_requests(attempts)?.into_iter().zip(self.whole_responses(attempts)?)
+        {
+            let sent = sent
+                .map(|sent| Ok::<_, StoreError>([to_json(&sent)?, sent.body_text.unwrap_or_default()]))
+                .transpose()?;
+            let response = response.map(|it| Body::read(&it.headers, &it.body).bytes().to_vec());
+            texts.push(sent.into_iter().flatten().map(String::into_bytes).chain(response).collect());
+        }
+        Ok(texts)
+    }
+
+    /// For each attempt. They are read a few at a time, so that no statement outlasts its timeout on a slow link.
+    fn whole_responses(&self, attempts: &[Lease]) -> Result<Vec<Option<AppResponse>>> {
+        let mut responses = Vec::new();
+        for few in attempts.chunks(RESPONSES_AT_ONCE) {
+            responses.extend(
+                self.rows
+                    .attachments(few, AttachmentKind::Response)?
+                    .into_iter()
+                    .map(|bytes| unpack(&bytes?)),
+            );
+        }
+        Ok(responses)
+    }
+
     /// For each delivery, which comes with the destination whose response its sender waits for.
     pub fn awaited(&self, waits: &[(DeliveryId, DestinationId)], now: Time) -> Result<Vec<AwaitedResponse>> {
         let forwards = self.rows.forwards(&waits.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
@@ -61,15 +90,16 @@ impl Reader<'_> {
             .collect();
         let ended: Vec<Lease> =
             forwards.iter().flatten().filter(|it| !it.is_pending()).map(|it| it.newest_attempt()).collect();
-        let mut responses = self.rows.attachments(&ended, AttachmentKind::Response)?.into_iter();
+        let mut exchanges = self.whole_responses(&ended)?.into_iter().zip(self.sent_requests(&ended)?);
         let pending = forwards.iter().flatten().filter(|it| it.is_pending());
         let reachable = self.reachable(&distinct(pending.map(|it| it.key.destination)), now)?;
         let awaited = forwards.iter().map(|forward| match forward {
-            Some(forward) if !forward.is_pending() => responses
-                .next()
-                .flatten()
-                .and_then(|bytes| unpack(&bytes))
-                .map_or(AwaitedResponse::Never, AwaitedResponse::Response),
+            None => AwaitedResponse::NotAsked,
+            Some(forward) if !forward.is_pending() => match exchanges.next() {
+                Some((Some(response), _)) => AwaitedResponse::Response(response),
+                Some((_, Some(SentRequest { cancelled: true, .. }))) => AwaitedResponse::NotAsked,
+                _ => AwaitedResponse::Never,
+            },
             Some(forward) if reachable.contains(&forward.key.destination) => AwaitedResponse::NotYet,
             _ => AwaitedResponse::Never,
         });
@@ -89,8 +119,8 @@ impl Reader<'_> {
             .collect())
     }
 
-    pub(super) fn with_old_responses(&self, now: Time) -> Result<Vec<DeliveryId>> {
-        self.rows.with_responses_before(DeliveryId::first_at(now - RESPONSES_KEPT_FOR), BATCH_ROWS)
+    pub(super) fn with_responses_before(&self, time: Time) -> Result<Vec<DeliveryId>> {
+        self.rows.with_responses_before(DeliveryId::first_at(time), BATCH_ROWS)
     }
 }
 
@@ -122,8 +152,8 @@ impl Txn<'_> {
         self.rows.write_attachments(&rows)
     }
 
-    pub(super) fn forget_old_responses(&mut self) -> Result<()> {
-        let ids = self.with_old_responses(self.now)?;
+    pub(super) fn forget_responses_before(&mut self, time: Time) -> Result<()> {
+        let ids = self.with_responses_before(time)?;
         self.rows.lock_deliveries(&distinct(ids.iter().copied()))?;
         self.rows.remove_responses(&ids)
     }

@@ -34,7 +34,7 @@ impl Reader<'_> {
 impl Txn<'_> {
     /// Gives each new entry its id and time. One that has an id replaces its earlier self, which is how a job of many
     /// transactions keeps its counts true.
-    pub fn audit(&mut self, entries: &mut [AuditEntry]) -> Result<()> {
+    pub fn audit(&self, entries: &mut [AuditEntry]) -> Result<()> {
         if entries.is_empty() {
             return Ok(());
         }

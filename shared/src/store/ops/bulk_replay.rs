@@ -10,7 +10,7 @@ use super::distinct;
 use super::sweep::{Batch, Sweep};
 use super::workset::{Draft, Workset};
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Filters, Route, Time};
-use crate::outbound::Trust;
+use crate::outbound::{Age, Trust};
 use crate::rules::admit::Admission;
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::ReplayTargets;
@@ -51,7 +51,7 @@ pub struct ReplayBatch {
 #[derive(Default)]
 struct BodyFacts {
     filtered_out: Vec<DestinationId>,
-    is_stale: bool,
+    age: Age,
 }
 
 /// For each payload, the deliveries that share it.
@@ -80,11 +80,6 @@ impl BulkReplay {
 
     pub fn is_done(&self) -> bool {
         self.sweep.is_done()
-    }
-
-    /// The name under which [`Self::count_dry_run`] was released.
-    pub fn foresee(&mut self, reader: Reader<'_>, now: Time) -> Result<()> {
-        self.count_dry_run(reader, now)
     }
 
     /// Counts a batch, for a dry run.
@@ -172,7 +167,7 @@ impl BulkReplay {
             let chosen =
                 route.destinations.iter().filter(|it| targets.to.contains(&it.id)).map(|it| &it.settings);
             let goes_stale =
-                facts.is_stale && self.trust(&delivery.row).keeps_signature(&route.endpoint.settings, chosen);
+                self.trust(&delivery.row).goes_stale(facts.age, &route.endpoint.settings, chosen);
             self.counts.matched += 1;
             self.counts.stale_signatures += u64::from(goes_stale);
             copies.push((delivery.row.id, targets));
@@ -214,5 +209,5 @@ fn body_facts(
     }
     let payload = reader.payload_of(row)?;
     let filtered_out = filters.filtered_out(row.event.kind.as_deref(), &payload);
-    Ok(BodyFacts { filtered_out, is_stale: row.trust.is_stale(&payload, settings, now) })
+    Ok(BodyFacts { filtered_out, age: row.trust.age(&payload, settings, row.arrived_about(), now) })
 }

@@ -6,15 +6,19 @@ use std::time::Duration;
 
 use super::distinct;
 use super::history::LOST;
+use super::sweep::BATCH_BYTES;
 use super::workset::Workset;
 use crate::model::{
-    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, Lease, Time,
+    DeliveryId, Destination, DestinationId, DestinationUrl, Endpoint, EndpointKey, ForwardKey, Lease, Time,
 };
-use crate::outbound::{Claim, Outbound, Recipient};
+use crate::outbound::{Claim, Journey, Recipient, SIGNATURE_REFUSALS};
 use crate::rules::schedule::{self, QueueDepths, QueuedForward, SMALLEST_CLOCK_STEP};
 use crate::rules::slots::{SMALL_BODY, SlotRequest, Slots};
 use crate::store::backend::{AttemptChange, Turn};
 use crate::store::{Reader, Result, StoreError, StoredPayload, Txn};
+
+/// How far back a forward's history is searched for a refused signature.
+const ATTEMPTS_LOOKED_AT: usize = 16;
 
 /// Room for one forward in a claim.
 struct Opening {
@@ -27,21 +31,15 @@ struct Opening {
 }
 
 impl Reader<'_> {
-    /// The request to send for a claim; `None` if its delivery has been deleted since. A claim with a transform is
-    /// an error here, since sending it as it is could give away what the script removes.
-    pub fn outbound(&self, claim: &Claim, now: Time) -> Result<Option<Outbound>> {
-        if claim.settings().transform.is_some() {
-            return Err(StoreError::Other(
-                "the destination has a transform; use transform::Workers::prepare".into(),
-            ));
-        }
-        Ok(self.payload(claim.lease.delivery)?.map(|payload| claim.outbound(payload, now)))
-    }
-
     /// For each claim, its delivery's request; `None` if the delivery has been deleted since.
     pub fn payloads(&self, claims: &[&Claim]) -> Result<Vec<Result<Option<StoredPayload>>>> {
-        let found = self
-            .stored_payloads(&claims.iter().map(|claim| (claim.payload, claim.size)).collect::<Vec<_>>())?;
+        let mut found = Vec::new();
+        let wanted: Vec<(DeliveryId, i64)> = claims.iter().map(|claim| (claim.payload, claim.size)).collect();
+        // No statement may outlast its timeout on a slow link.
+        let largest = claims.iter().map(|claim| claim.size).max().unwrap_or(0);
+        for some in wanted.chunks((BATCH_BYTES / (largest + 1)).max(1) as usize) {
+            found.extend(self.stored_payloads(some)?);
+        }
         let explained = |(claim, found): (&&Claim, Option<StoredPayload>)| {
             if found.is_none() && !self.live(self.rows.deliveries(&[claim.lease.delivery])?)?.is_empty() {
                 return Err(StoreError::Damaged);
@@ -171,6 +169,7 @@ impl Txn<'_> {
         let mut due = self.due_forwards(&recipients, openings.iter().map(|it| it.place))?;
         work.lock_deliveries(due.iter().flatten().map(|forward| forward.key.delivery))?;
 
+        let refused = self.refused_for_their_url(&mut work, &recipients, &due)?;
         let mut memory = slots.memory.clone();
         let mut held: Vec<usize> = recipients.iter().map(|it| slots.held_by(it.destination.id)).collect();
         let mut claims = Vec::new();
@@ -179,7 +178,13 @@ impl Txn<'_> {
             let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
             let (payload, size, trust) = (row.payload, row.size, row.trust.clone());
             let settings = &recipients[place].destination.settings;
-            let event = if settings.transform.is_some() { row.event.clone() } else { Default::default() };
+            let needs_event = settings.transform.is_some() || settings.responds_within_ms.is_some();
+            let event = if needs_event { row.event.clone() } else { Default::default() };
+            let journey = Journey {
+                arrived_at: row.arrived_about(),
+                has_new_body: false,
+                was_refused: refused.contains(&next.key),
+            };
             let Some((_, destination)) = work.forward(next.key) else { continue };
             let fits = (step == 0 || size <= SMALL_BODY) && memory.has_room(payload, size, held[place]);
             if !(fits && schedule::take_turn(destination, self.now)) {
@@ -190,10 +195,33 @@ impl Txn<'_> {
             if let Some(lease) = start_attempt(&mut work, next, &recipient.url, until) {
                 memory.take(payload, size);
                 held[place] += 1;
-                claims.push(Claim { lease, until, size, run, payload, trust, event, recipient });
+                claims.push(Claim { lease, until, size, run, payload, trust, journey, event, recipient });
             }
         }
         work.write().map(|()| claims)
+    }
+
+    /// Those among the due forwards that went with a signature for hookshelf's URL, which the app refused.
+    fn refused_for_their_url(
+        &self,
+        work: &mut Workset<'_>,
+        recipients: &[Arc<Recipient>],
+        due: &[VecDeque<QueuedForward>],
+    ) -> Result<Vec<ForwardKey>> {
+        let mut tried = Vec::new();
+        for (Recipient { endpoint, destination, .. }, due) in recipients.iter().map(Arc::as_ref).zip(due) {
+            tried.extend(
+                due.iter().filter(|forward| forward.attempts > 0).map(|forward| forward.key).filter(|key| {
+                    work.delivery(key.delivery).is_some_and(|it| {
+                        it.row.trust.can_sign_for_other_url(&endpoint.settings, &destination.settings)
+                    })
+                }),
+            );
+        }
+        let attempts = self.rows.attempts(&tried, ATTEMPTS_LOOKED_AT)?.into_iter().flatten();
+        let refused = attempts
+            .filter(|attempt| attempt.status_code.is_some_and(|code| SIGNATURE_REFUSALS.contains(&code)));
+        Ok(refused.map(|attempt| attempt.lease.forward()).collect())
     }
 
     /// Reads each recipient's due forwards: at most one for each time that its index appears in `places`.
@@ -252,7 +280,8 @@ fn start_attempt(
     url: &DestinationUrl,
     until: Time,
 ) -> Option<Lease> {
-    let (forward, _) = work.forward(due.key)?;
+    // A replay may have taken a probe's place since the queue was read.
+    let (forward, _) = work.forward(due.key).filter(|(forward, _)| forward.is_queued())?;
     schedule::lease(forward, until);
     let lease = forward.is_leased.then_some(forward.newest_attempt());
     if due.is_leased {

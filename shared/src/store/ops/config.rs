@@ -204,7 +204,7 @@ impl Txn<'_> {
         let Destination { id, name, settings, .. } = destination;
         let Some(locked) = work.destinations.get_mut(id) else { return Ok(()) };
         check_readable(locked.set_aside.take())?;
-        if locked.settings.url != settings.url || !settings.shorthand.hold_when_down {
+        if locked.settings.url != settings.url || !(settings.shorthand.hold_when_down || settings.ordered) {
             locked.progress.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());

@@ -151,7 +151,12 @@ impl Reader<'_> {
     pub(super) fn pending_deliveries(&self) -> Result<i64> {
         match self.scope {
             Some(scope) => Ok(self.counts_of(scope)?.iter().map(|counts| counts.pending).sum()),
-            None => self.rows.sum_of_tallies(Tally::Status(Status::Pending)),
+            None => Ok(self
+                .rows
+                .endpoints_with(Tally::Status(Status::Pending))?
+                .iter()
+                .map(|(_, count)| count)
+                .sum()),
         }
     }
 

@@ -7,9 +7,11 @@ use data_encoding::BASE64;
 use super::distinct;
 use super::history::{History, MOST_LISTED, shown_id};
 use super::summaries::shown_forward;
+use crate::base::credentials::mask_own_tokens;
 use crate::model::{
-    Delivery, DeliveryId, Details, Endpoint, EndpointId, EndpointKey, Payload, Summary, Target, Time,
+    Body, Delivery, DeliveryId, Details, Endpoint, EndpointId, EndpointKey, Payload, Summary, Target, Time,
 };
+use crate::rules::masks::Masks;
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::store::backend::{LastAttempt, Relation, StoredRequest};
 use crate::store::{Reader, Result, StoreError, StoredBody};
@@ -122,7 +124,11 @@ impl Reader<'_> {
     pub(super) fn stored_payloads(&self, wanted: &[(DeliveryId, i64)]) -> Result<Vec<Option<StoredPayload>>> {
         let requests = self.rows.requests(&wanted.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
         let stored = |(request, &(_, size)): (Option<StoredRequest>, &(DeliveryId, i64))| {
-            Some(StoredPayload { request: request?, size })
+            let (mut request, admin_token) = (request?, self.keys.admin_token.as_ref());
+            // An earlier release stored them.
+            request.headers.remove_own_credentials(admin_token);
+            mask_own_tokens(&mut request.info.target.0, admin_token);
+            Some(StoredPayload { request, size })
         };
         Ok(requests.into_iter().zip(wanted).map(stored).collect())
     }
@@ -148,7 +154,14 @@ impl Reader<'_> {
         let rows = || deliveries.iter().map(|delivery| &delivery.row);
         let ids: Vec<DeliveryId> = rows().map(|row| row.id).collect();
         let facts = self.summary_facts(deliveries)?;
-        let requests = self.rows.requests_without_body(&payload_ids(rows()))?;
+        let mut requests = self.rows.requests_without_body(&payload_ids(rows()))?;
+        let sources = self.mask_sources(rows().map(|row| row.endpoint))?;
+        let masks = sources.masks();
+        for (row, request) in rows().zip(&mut requests) {
+            request
+                .iter_mut()
+                .for_each(|it| masks.of(row.endpoint).hide_in_head(&mut it.info.target, &mut it.headers));
+        }
         let no_target = Target(String::new());
         let targets =
             requests.iter().map(|request| request.as_ref().map_or(&no_target, |it| &it.info.target));
@@ -160,6 +173,10 @@ impl Reader<'_> {
         for (place, (request, History { forwards, attempts })) in
             requests.into_iter().zip(histories).enumerate()
         {
+            let masks = masks.of(deliveries[place].row.endpoint);
+            let masks = request
+                .as_ref()
+                .map_or_else(|| masks.clone(), |it| masks.for_responses_to(&it.info.target, &it.headers));
             let (info, remote_address, headers) = match request {
                 Some(request) => (Some(request.info), request.remote_address, request.headers.shown()),
                 None => Default::default(),
@@ -169,7 +186,7 @@ impl Reader<'_> {
             let last =
                 last.map(|it| LastAttempt { status_code: it.status_code, duration_ms: it.duration_ms });
             let Some(summary) = facts.summary(place, deliveries[place].clone(), info, last) else { continue };
-            all.push(Details {
+            masks.hide_in_history(all.push_mut(Details {
                 summary,
                 remote_address,
                 headers,
@@ -177,7 +194,7 @@ impl Reader<'_> {
                 duplicates: duplicates[place].iter().rev().copied().collect(),
                 forwards,
                 attempt_history: attempts,
-            });
+            }));
         }
         Ok(all)
     }
@@ -185,10 +202,27 @@ impl Reader<'_> {
     /// Their endpoints must be live.
     pub(super) fn stored_deliveries(&self, deliveries: Vec<DeliveryState>) -> Result<Vec<StoredDelivery>> {
         let bodies = self.rows.bodies(&payload_ids(deliveries.iter().map(|delivery| &delivery.row)))?;
-        let stored = |(details, bytes): (Details, Option<_>)| {
-            let size = details.summary.size as usize;
-            StoredDelivery { details, body: bytes.map(|bytes| StoredBody { bytes, size }) }
-        };
-        Ok(self.details_of(&deliveries)?.into_iter().zip(bodies).map(stored).collect())
+        let sources = self.mask_sources(deliveries.iter().map(|delivery| delivery.row.endpoint))?;
+        let masks = sources.masks();
+        let stored =
+            |((details, bytes), DeliveryState { row, .. }): ((Details, Option<_>), &DeliveryState)| {
+                let body = bytes.map(|bytes| StoredBody { bytes, size: row.size as usize });
+                StoredDelivery {
+                    body: body.and_then(|body| shown_body(masks.of(row.endpoint), &details, body)),
+                    details,
+                }
+            };
+        Ok(self.details_of(&deliveries)?.into_iter().zip(bodies).zip(&deliveries).map(stored).collect())
     }
+}
+
+/// `None` if it is damaged.
+fn shown_body(masks: &Masks<'_>, details: &Details, stored: StoredBody) -> Option<StoredBody> {
+    if masks.is_for_admin() {
+        return Some(stored);
+    }
+    let (arrived, headers) =
+        (stored.decompress().ok()?, details.headers.iter().map(|[name, value]| (name, value)).collect());
+    let bytes = masks.masked_body(Body::read(&headers, &arrived).bytes()).map_or(arrived.clone(), Into::into);
+    Some(StoredBody { size: bytes.len(), bytes })
 }

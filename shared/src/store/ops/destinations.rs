@@ -26,7 +26,7 @@ impl Txn<'_> {
         work.write()
     }
 
-    /// Makes its next probe and a batch of its retries due. Give `None` first, and then what it gave, until
+    /// Makes its next probes and a batch of its retries due. Give `None` first, and then what it gave, until
     /// that is `None` again.
     pub fn retry_now(&mut self, id: DestinationId, after: Option<DeliveryId>) -> Result<Option<DeliveryId>> {
         let now = self.now;
@@ -35,6 +35,7 @@ impl Txn<'_> {
         let Some(endpoint) = work.destinations.get(&id).map(|destination| destination.endpoint) else {
             return Ok(None);
         };
+        self.probe_now(id)?;
         let hastened = self.rows.make_retries_due(id, after.unwrap_or_default(), RETRIES_AT_ONCE, now)?;
         hastened.iter().for_each(|delivery| work.notify(endpoint, NoticeKind::Changed, Some(*delivery)));
         work.write().map(|()| hastened.iter().max().copied().filter(|_| hastened.len() == RETRIES_AT_ONCE))

@@ -28,6 +28,7 @@ impl Erasure {
             Some(only) => vec![only],
             None => reader.endpoints()?.iter().map(|endpoint| endpoint.key).collect(),
         };
+        let filter = Filter { looks_everywhere: true, ..filter.clone() };
         let sweeps = endpoints.into_iter().map(|endpoint| Sweep::start(reader, endpoint, filter.clone()));
         Ok(Self { sweeps: sweeps.collect::<Result<_>>()?, matches: Vec::new(), counts: Erased::default() })
     }

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::deliveries::payload_ids;
 use super::distinct;
 use super::sweep::BATCH_ROWS;
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease, Time};
-use crate::rules::cause::one_line;
+use crate::rules::auto_replay::is_replayable;
+use crate::rules::cause::{error_line, one_line};
 use crate::rules::failures::{Cause, join_group, missed_by, mixed_group};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::Subset;
@@ -20,16 +22,23 @@ const MOST_LISTED: usize = 200;
 #[derive(Default)]
 struct LastError {
     status_code: Option<u16>,
-    message: String,
+    response: String,
+    error: String,
+}
+
+impl LastError {
+    fn message(&self) -> String {
+        error_line(&self.response).unwrap_or_else(|| one_line(&self.error))
+    }
 }
 
 impl Reader<'_> {
     /// The 200 largest groups, largest first.
-    pub fn failures(&self, endpoint: Option<EndpointKey>) -> Result<Vec<Failure>> {
+    pub fn failures(&self, endpoint: Option<EndpointKey>, now: Time) -> Result<Vec<Failure>> {
         let mut groups = self.visible_groups(endpoint)?;
         groups.sort_by_key(|(group, count)| (Reverse(*count), *group));
         groups.truncate(MOST_LISTED);
-        self.describe_groups(&groups)
+        self.describe_groups(&groups, &self.probe_times(now)?)
     }
 
     pub(super) fn visible_groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
@@ -56,7 +65,11 @@ impl Reader<'_> {
     }
 
     /// Leaves out those whose endpoint is deleted.
-    pub(super) fn describe_groups(&self, groups: &[(FailureGroup, i64)]) -> Result<Vec<Failure>> {
+    pub(super) fn describe_groups(
+        &self,
+        groups: &[(FailureGroup, i64)],
+        probe_times: &HashMap<FailureKey, Time>,
+    ) -> Result<Vec<Failure>> {
         let ends = self.rows.group_ends(&groups.iter().map(|(group, _)| group.key).collect::<Vec<_>>())?;
         let rows = self
             .rows
@@ -69,9 +82,16 @@ impl Reader<'_> {
         let sample = |((group, _), ends): (&(FailureGroup, i64), &Option<(DeliveryId, DeliveryId)>)| {
             ForwardKey { delivery: ends.unwrap_or_default().1, destination: group.destination }
         };
-        let last_errors = self.last_errors(&groups.iter().zip(&ends).map(sample).collect::<Vec<_>>())?;
+        let samples: Vec<ForwardKey> = groups.iter().zip(&ends).map(sample).collect();
+        let mut last_errors = self.last_errors(&samples)?;
+        if self.is_below_admin {
+            self.hide_in_errors(
+                samples.iter().map(|sample| rows.get(&sample.delivery)).zip(&mut last_errors),
+            )?;
+        }
 
-        let describe = |(place, LastError { status_code, message }): (usize, LastError)| {
+        let describe = |(place, last_error): (usize, LastError)| {
+            let (status_code, message) = (last_error.status_code, last_error.message());
             let ((group, count), (first, last)) = (groups[place], ends[place]?);
             let (first, last) = (rows.get(&first)?, rows.get(&last)?);
             let mixed = group.key == mixed_group(group.destination, status_code);
@@ -87,9 +107,30 @@ impl Reader<'_> {
                 last_at: last.received_at.max(first.received_at),
                 sample_id: last.id,
                 mixed,
+                next_probe_at: probe_times.get(&group.key).copied(),
             })
         };
         Ok(last_errors.into_iter().enumerate().filter_map(describe).collect())
+    }
+
+    fn hide_in_errors<'e>(
+        &self,
+        errors: impl Iterator<Item = (Option<&'e DeliveryRow>, &'e mut LastError)>,
+    ) -> Result<()> {
+        let (rows, errors): (Vec<&DeliveryRow>, Vec<_>) =
+            errors.filter_map(|(row, error)| Some((row?, error))).unzip();
+        let sources = self.mask_sources(rows.iter().map(|row| row.endpoint))?;
+        let (masks, requests) =
+            (sources.masks(), self.rows.requests_without_body(&payload_ids(rows.iter().copied()))?);
+        for ((row, request), LastError { response, error, .. }) in rows.iter().zip(requests).zip(errors) {
+            let mut masks = masks.of(row.endpoint).clone();
+            if let Some(mut request) = request {
+                masks.hide_in_head(&mut request.info.target, &mut request.headers);
+                masks = masks.for_responses_to(&request.info.target, &request.headers);
+            }
+            [response, error].into_iter().for_each(|text| masks.hide_in_response(text));
+        }
+        Ok(())
     }
 
     /// For each forward.
@@ -100,18 +141,21 @@ impl Reader<'_> {
         let mut responses = self.responses(&leases)?.into_iter();
         let last_errors = attempts.into_iter().map(|attempt| {
             let attempt = attempt?;
-            let message = responses
-                .next()?
-                .error_line()
-                .unwrap_or_else(|| one_line(&attempt.error.unwrap_or_default()));
-            Some(LastError { status_code: attempt.status_code, message })
+            let (response, error) =
+                (responses.next()?.text().unwrap_or_default(), attempt.error.unwrap_or_default());
+            Some(LastError { status_code: attempt.status_code, response, error })
         });
         Ok(last_errors.map(Option::unwrap_or_default).collect())
     }
 
     /// Updates which failure groups these deliveries are in, and the groups' counts. The deliveries must be locked,
     /// and their attempts already written, since a group depends on the last response.
-    pub(super) fn regroup(&self, deliveries: &[DeliveryState], counts: &mut CountChanges) -> Result<()> {
+    pub(super) fn regroup(
+        &self,
+        deliveries: &[DeliveryState],
+        missed_at: Option<Time>,
+        counts: &mut CountChanges,
+    ) -> Result<()> {
         if deliveries.is_empty() {
             return Ok(());
         }
@@ -127,7 +171,7 @@ impl Reader<'_> {
             for &destination in wanted.iter().filter(|id| !stored.iter().any(|miss| miss.destination == **id))
             {
                 new.push(ForwardKey { delivery: delivery.row.id, destination });
-                rows.push(&delivery.row);
+                rows.push(delivery);
             }
             for miss in stored.into_iter().filter(|miss| !wanted.contains(&miss.destination)) {
                 count(removed.push_mut(miss), &delivery.row, -1);
@@ -138,14 +182,17 @@ impl Reader<'_> {
         let mut groups: HashMap<DestinationId, Vec<FailureKey>> =
             destinations.iter().copied().zip(self.rows.groups_at(&destinations)?).collect();
         let mut added = Vec::new();
-        for ((&ForwardKey { delivery, destination }, row), last) in
+        for ((&ForwardKey { delivery, destination }, DeliveryState { row, forwards }), last) in
             new.iter().zip(rows).zip(self.last_errors(&new)?)
         {
             let event_type = row.event.kind.as_deref();
             let cause =
-                Cause { destination, event_type, status_code: last.status_code, message: &last.message };
+                Cause { destination, event_type, status_code: last.status_code, message: &last.message() };
             let group = join_group(&cause, groups.entry(destination).or_default());
-            count(added.push_mut(Miss { delivery, destination, group }), row, 1);
+            let forward = forwards.iter().find(|forward| forward.key.destination == destination);
+            let at = missed_at
+                .filter(|_| forward.is_some_and(|forward| is_replayable(row, forward, last.status_code)));
+            count(added.push_mut(Miss { delivery, destination, group, at }), row, 1);
         }
         self.rows.write_misses(&added, &removed)
     }
@@ -163,6 +210,7 @@ impl Txn<'_> {
             .take(BATCH_ROWS)?;
         work.lock_deliveries(ids.iter().copied())?;
         work.regrouped = ids.iter().filter_map(|id| work.delivery(*id).cloned()).collect();
+        work.missed_at = None;
         let rest = ids.get(BATCH_ROWS - 1).map(|last| last.0.to_string());
         self.rows.replace_note(Note::Ungrouped, &note, &rest.unwrap_or_default())?;
         work.write().map(|()| true)

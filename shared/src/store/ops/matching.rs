@@ -6,12 +6,12 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 
 use super::deliveries::payload_ids;
-use crate::base::body::is_gzip;
-use crate::model::{DeliveryId, Headers};
+use crate::base::body::Body;
+use crate::model::{DeliveryId, Headers, Target};
 use crate::rules::rows::DeliveryRow;
-use crate::rules::search::{Content, Finding, Snippet};
+use crate::rules::search::{Content, Snippet};
 use crate::rules::select::Subset;
-use crate::store::backend::{Order, Walk};
+use crate::store::backend::{AttemptRow, Order, Walk};
 use crate::store::compression::decompress_into;
 use crate::store::{Filter, Reader, Result};
 
@@ -84,32 +84,77 @@ impl<'c> Reader<'c> {
         if filter.text.is_none() && filter.search.is_none() {
             return Ok(Matches { rows, ..Matches::default() });
         }
-        let (payloads, text) = (payload_ids(&rows), filter.text.as_ref().map(Finder::new));
-        let reads_headers = filter.search.as_ref().is_some_and(|search| search.reads_headers());
-        let requests = self.rows.requests_without_body(if reads_headers { &payloads } else { &[] })?;
-
+        let others = if filter.looks_everywhere { self.other_texts(&rows)? } else { Vec::new() };
+        let sources = self.mask_sources(rows.iter().map(|row| row.endpoint))?;
+        let masks = sources.masks();
+        let text = filter.text.as_ref().map(Finder::new);
         let (mut is_match, mut snippets) = (vec![false; rows.len()], HashMap::new());
-        let (mut searched, mut buffer, mut scratch, no_headers) =
-            (0, Vec::new(), Vec::new(), Headers::default());
-        self.rows.visit_bodies(&payloads, &mut |place, target, stored| {
-            let row = &rows[place];
-            let Ok(body) = decompress_into(stored, row.size as usize, &mut buffer) else { return };
-            is_match[place] = text.as_ref().is_none_or(|text| {
-                text.find(target.sub_path().as_bytes()).is_some() || text.find(body).is_some()
-            });
-            // Literal text is looked for in the bytes as they are, so it says nothing of what they unpack to.
-            searched += u64::from(is_match[place] || !is_gzip(body));
-            let Some(search) = filter.search.as_ref().filter(|_| is_match[place]) else { return };
-            let headers = requests.get(place).and_then(Option::as_ref).map_or(&no_headers, |it| &it.headers);
-            let content = Content { id: row.id, event_id: row.event.id.as_deref(), target, headers, body };
-            match search.find(&content, &mut scratch) {
-                Finding::Match(snippet) => drop(snippets.insert(row.id, snippet)),
-                Finding::NoMatch => is_match[place] = false,
-                Finding::Unsearched => (is_match[place], searched) = (false, searched - 1),
+        let (mut searched, mut buffer, mut scratch) = (0, Vec::new(), Vec::new());
+        self.rows.visit_bodies(&payload_ids(&rows), &mut |place, mut target, mut headers, stored| {
+            let (row, others) = (&rows[place], others.get(place).map_or(&[][..], Vec::as_slice));
+            let Ok(arrived) = decompress_into(stored, row.size as usize, &mut buffer) else { return };
+            let mut find = |target: &Target, headers: &Headers, body: &Body<'_>| {
+                let texts = [target.sub_path().as_bytes(), body.bytes()]
+                    .into_iter()
+                    .chain(others.iter().map(Vec::as_slice));
+                if text.as_ref().is_some_and(|text| !texts.into_iter().any(|it| text.find(it).is_some())) {
+                    return None;
+                }
+                let content =
+                    Content { id: row.id, event_id: row.event.id.as_deref(), target, headers, body, others };
+                filter
+                    .search
+                    .as_ref()
+                    .map_or(Some(None), |search| search.find(&content, &mut scratch).map(Some))
+            };
+            let body = Body::read(&headers, arrived);
+            let mut found = find(&target, &headers, &body);
+            // Masking only takes text away, so it need be done only for a match.
+            if found.is_some() {
+                let masks = masks.of(row.endpoint);
+                masks.hide_in_head(&mut target, &mut headers);
+                let masked = masks.masked_body(body.bytes());
+                let masked = masked.as_deref().map(|bytes| Body::unpacked(&headers, bytes));
+                found = find(&target, &headers, masked.as_ref().unwrap_or(&body));
             }
+            is_match[place] = found.is_some();
+            searched += u64::from(found.is_some() || body.unreadable().is_none());
+            snippets.extend(found.flatten().map(|snippet| (row.id, snippet)));
         })?;
         let (unsearched, mut is_match) = (rows.len() as u64 - searched, is_match.into_iter());
         rows.retain(|_| is_match.next() == Some(true));
         Ok(Matches { rows, snippets, unsearched })
+    }
+
+    /// For each delivery, all that is stored of it besides its body.
+    fn other_texts(&self, rows: &[DeliveryRow]) -> Result<Vec<Vec<Vec<u8>>>> {
+        let requests = self.rows.requests_without_body(&payload_ids(rows))?;
+        let mut texts = Vec::new();
+        for (row, request) in rows.iter().zip(requests) {
+            let mut own = vec![row.event.kind.clone().unwrap_or_default().into_bytes()];
+            if let Some(request) = request {
+                own.extend([
+                    request.info.target.0.into(),
+                    request.remote_address.unwrap_or_default().into(),
+                    request.headers.0,
+                ]);
+            }
+            texts.push(own);
+        }
+        let ids: Vec<DeliveryId> = rows.iter().map(|row| row.id).collect();
+        let forwards: Vec<_> = self.rows.forwards(&ids)?.concat().iter().map(|forward| forward.key).collect();
+        let attempts: Vec<AttemptRow> =
+            self.rows.attempts(&forwards, i32::MAX as usize)?.into_iter().flatten().collect();
+        let leases: Vec<_> = attempts.iter().map(|attempt| attempt.lease).collect();
+        let exchanges = self.responses(&leases)?.into_iter().zip(self.attached_texts(&leases)?);
+        for (attempt, (response, attached)) in attempts.into_iter().zip(exchanges) {
+            let Some(place) = ids.iter().position(|id| *id == attempt.lease.delivery) else { continue };
+            let said = [attempt.error, response.text(), Some(attempt.url)]
+                .into_iter()
+                .flatten()
+                .map(String::into_bytes);
+            texts[place].extend(said.chain([response.headers.0]).chain(attached));
+        }
+        Ok(texts)
     }
 }

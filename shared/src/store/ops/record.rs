@@ -1,16 +1,16 @@
 //! Stores what arrives, and takes its event id in the same transaction.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::counts::count_stat;
 use super::distinct;
-use super::events::{Histories, as_owner};
+use super::events::{Histories, Marks, as_owner};
 use super::workset::{Draft, DraftSource, Workset};
 use crate::model::{
-    DeliveryId, DestinationId, Endpoint, EndpointKey, Payload, Reason, Status, Time, Verification,
+    Dedupe, DeliveryId, DestinationId, Endpoint, EndpointKey, Payload, Reason, Status, Time, Verification,
 };
 use crate::outbound::Trust;
-use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash};
+use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, EventOwner, SingleUseProof};
 use crate::rules::status::{self, MakesUpFor};
 use crate::settings::Settings;
 use crate::signature::Event;
@@ -28,6 +28,10 @@ pub struct Arrival {
     pub event: Event,
     /// The reason why the request is only stored and never forwarded, such as a failed signature or a handshake.
     pub kept_back: Option<Reason>,
+    /// Whether it was refused although it carries the provider's signature.
+    pub awaits_recovery: bool,
+    /// From [`Verifier::single_use_proof`](crate::signature::Verifier::single_use_proof), if it verified.
+    pub single_use_proof: Option<Vec<u8>>,
     /// From [`Route::filtered_out`](crate::model::Route::filtered_out).
     pub filtered_out: Vec<DestinationId>,
 }
@@ -46,6 +50,9 @@ pub struct PreparedArrival {
     /// Set if it has an event id, and may be forwarded.
     event_hash: Option<EventHash>,
     kept_back: Option<Reason>,
+    awaits_recovery: bool,
+    is_sample: bool,
+    proof: Option<SingleUseProof>,
     filtered_out: Vec<DestinationId>,
 }
 
@@ -58,6 +65,10 @@ pub enum Recorded {
     /// It was only counted: the endpoint has no more room for what is not a verified event.
     Dropped {
         duplicate_of: Option<DeliveryId>,
+    },
+    /// Its signature leaves the body out, and has come with another body before. It is kept as refused, if there is room.
+    Forged {
+        id: Option<DeliveryId>,
     },
     /// The endpoint has changed or gone since the request was checked, and nothing was stored.
     Stale,
@@ -73,11 +84,20 @@ impl PreparedArrival {
             verification,
             event,
             kept_back,
+            awaits_recovery,
+            single_use_proof,
             filtered_out,
         } = arrival;
         let (size, unverified_bytes) = (payload.body.len() as i64, admit::unverified_bytes(&payload));
-        let event_hash =
-            event.id.as_ref().filter(|_| kept_back.is_none()).map(|id| EventHash::new(id, &payload.target));
+        let is_sample = payload.is_sample();
+        let proof =
+            single_use_proof.filter(|_| !is_sample).map(|signed| SingleUseProof::new(&signed, &payload.body));
+        // A sample may be a copy of a real event that is yet to come.
+        let event_hash = event
+            .id
+            .as_ref()
+            .filter(|_| kept_back.is_none() && !is_sample)
+            .map(|id| EventHash::new(id, &payload.target));
         let request = StoredRequest::compress(payload);
         Self {
             endpoint,
@@ -90,6 +110,9 @@ impl PreparedArrival {
             event,
             event_hash,
             kept_back,
+            awaits_recovery,
+            is_sample,
+            proof,
             filtered_out,
         }
     }
@@ -104,7 +127,10 @@ impl PreparedArrival {
     }
 
     fn draft(&self, endpoint: &Endpoint, is_new_event: bool) -> Draft<'_> {
-        let provider = endpoint.settings.provider.filter(|_| self.verification == Verification::Valid);
+        let provider = endpoint
+            .settings
+            .provider
+            .filter(|_| self.verification == Verification::Valid || self.awaits_recovery);
         let unverified_bytes = if is_new_event { 0 } else { self.unverified_bytes };
         Draft {
             endpoint: self.endpoint,
@@ -131,24 +157,14 @@ struct Intake {
     endpoints: HashMap<EndpointKey, Endpoint>,
     destinations: HashMap<EndpointKey, Vec<DestinationId>>,
     histories: Histories,
-    /// What each endpoint has used of its room for requests that are not new events.
-    unverified_bytes: HashMap<EndpointKey, i64>,
+    proofs: Marks,
+    /// As they stand after the arrivals so far.
+    tallies: HashMap<EndpointKey, BTreeMap<Tally, i64>>,
     /// Endpoints that expect events, and got one.
     heard_from: Vec<EndpointKey>,
 }
 
 impl Txn<'_> {
-    /// [`Self::record_all`] is quicker, and keeps compression out of the transaction.
-    pub fn record(&mut self, arrival: &Arrival, settings: &Settings) -> Result<Recorded> {
-        let recorded = self.record_all(&[&PreparedArrival::new(arrival.clone())], settings)?[0];
-        if recorded == Recorded::Stale {
-            // `Stale` tells the caller to check the request again. If the settings cannot be read, that would never
-            // succeed, so return the error.
-            self.usable_route(arrival.endpoint)?;
-        }
-        Ok(recorded)
-    }
-
     /// Gives one result for each arrival.
     pub fn record_all(
         &mut self,
@@ -158,12 +174,37 @@ impl Txn<'_> {
         self.rows.read_ahead(&|| self.rows.lock_arrivals().and_then(|_| self.read_intake_ahead(arrivals)));
         let mut work = Workset::with_arrival_lock(self)?;
         let mut intake = self.intake(arrivals)?;
-        let owners = intake.histories.values().filter_map(|history| history.owner);
-        work.lock_deliveries(owners.filter(|owner| owner.is_missed).map(|owner| owner.id))?;
+        if self.make_room_for(arrivals, &intake, settings)? {
+            intake = self.intake(arrivals)?;
+        }
+        work.lock_deliveries(intake.histories.values().flat_map(|history| history.missed.iter().copied()))?;
         let recorded =
             arrivals.iter().map(|arrival| intake.record(arrival, &mut work, settings, self.now)).collect();
         self.rows.note_events(&distinct(intake.heard_from), self.now)?;
+        intake.proofs.save(self)?;
         work.write().map(|()| recorded)
+    }
+
+    /// False if there was room already for all that await recovery.
+    fn make_room_for(
+        &self,
+        arrivals: &[&PreparedArrival],
+        intake: &Intake,
+        settings: &Settings,
+    ) -> Result<bool> {
+        let mut was_short = false;
+        for endpoint in distinct(arrivals.iter().filter(|it| it.awaits_recovery).map(|it| it.endpoint)) {
+            // The junk of this batch may take its share first.
+            let kept_back = arrivals.iter().filter(|it| it.endpoint == endpoint && it.kept_back.is_some());
+            let needed = intake.tally(endpoint, Tally::UnverifiedBytes)
+                + kept_back.map(|it| it.unverified_bytes).sum::<i64>();
+            if needed > settings.max_unverified_bytes {
+                let from = DeliveryId(intake.tally(endpoint, Tally::NoJunkBelow));
+                self.make_room(endpoint, needed - settings.max_unverified_bytes, from)?;
+                was_short = true;
+            }
+        }
+        Ok(was_short)
     }
 
     /// All that [`Self::intake`] reads if every event is new.
@@ -190,22 +231,33 @@ impl Txn<'_> {
                 .iter()
                 .filter_map(|it| Some((it.event_key()?, endpoints.get(&it.endpoint)?.settings.dedupe))),
         )?;
-        let used = self
-            .rows
-            .tallies(&keys)?
-            .into_iter()
-            .map(|tallies| tallies.get(&Tally::UnverifiedBytes).copied().unwrap_or(0));
+        let (mut proofs, used) =
+            (Marks::default(), arrivals.iter().filter_map(|it| Some((it.endpoint, it.proof?))));
+        proofs.load(
+            **self,
+            used.flat_map(|(endpoint, proof)| [(endpoint, proof.alone), (endpoint, proof.with_body)]),
+        )?;
         Ok(Intake {
             endpoints,
             destinations,
             histories,
-            unverified_bytes: keys.iter().copied().zip(used).collect(),
+            proofs,
+            tallies: keys.iter().copied().zip(self.rows.tallies(&keys)?).collect(),
             heard_from: Vec::new(),
         })
     }
 }
 
 impl Intake {
+    fn tally(&self, endpoint: EndpointKey, tally: Tally) -> i64 {
+        self.tallies.get(&endpoint).and_then(|own| own.get(&tally)).copied().unwrap_or(0)
+    }
+
+    fn set_first_refused(&mut self, work: &mut Workset<'_>, endpoint: EndpointKey, id: DeliveryId) {
+        let old = self.tallies.entry(endpoint).or_default().insert(Tally::FirstRefused, id.0);
+        *work.counts.tallies.entry((endpoint, Tally::FirstRefused)).or_default() += id.0 - old.unwrap_or(0);
+    }
+
     fn record<'a>(
         &mut self,
         arrival: &'a PreparedArrival,
@@ -217,12 +269,21 @@ impl Intake {
         let Some(endpoint) = self.endpoints.get(&key).filter(|it| it.revision == arrival.revision) else {
             return Recorded::Stale;
         };
-        if endpoint.settings.expect_every_seconds.is_some() && arrival.kept_back.is_none() {
+        let is_forged = arrival.proof.is_some_and(|proof| self.proofs.is_forged(key, proof));
+        let kept_back = if is_forged { Some(Reason::VerificationFailed) } else { arrival.kept_back };
+        if endpoint.settings.expect_every_seconds.is_some() && kept_back.is_none() {
             self.heard_from.push(key);
         }
-        let decision = match arrival.kept_back {
-            Some(reason) => Decision { admission: Admission::Captured(reason), resolves: None },
-            None => {
+        // Without an event id, the proof itself tells a repeat.
+        let counts_proof = arrival.event_hash.is_none() && endpoint.settings.dedupe != Dedupe::Off;
+        let first_use =
+            arrival.proof.filter(|_| counts_proof).and_then(|proof| self.proofs.get(key, proof.with_body));
+        let decision = match (kept_back, first_use) {
+            (Some(reason), _) => Decision { admission: Admission::Captured(reason), resolves: Vec::new() },
+            (None, Some(first)) => {
+                Decision { admission: Admission::DuplicateOf(first.id), resolves: Vec::new() }
+            }
+            (None, None) => {
                 let candidate = Candidate {
                     arrived_at: arrival.received_at,
                     dedupe: endpoint.settings.dedupe,
@@ -235,22 +296,49 @@ impl Intake {
         };
         let duplicate_of =
             if let Admission::DuplicateOf(owner) = decision.admission { Some(owner) } else { None };
-        let is_new_event = arrival.kept_back.is_none() && duplicate_of.is_none();
+        let is_new_event = kept_back.is_none() && duplicate_of.is_none();
+        let mut draft = arrival.draft(endpoint, is_new_event);
+        let is_refusing = self.tally(key, Tally::FirstRefused) != 0;
+        if is_refusing && kept_back.is_none() && !arrival.is_sample {
+            self.set_first_refused(work, key, DeliveryId(0));
+        }
         if !is_new_event {
-            let used = self.unverified_bytes.entry(key).or_default();
+            let used = self.tallies.entry(key).or_default().entry(Tally::UnverifiedBytes).or_default();
             if *used + arrival.unverified_bytes > settings.max_unverified_bytes {
                 *work.counts.tallies.entry((key, Tally::Dropped)).or_default() += 1;
-                if arrival.kept_back.is_some_and(Reason::is_refusal) {
+                if kept_back.is_some_and(Reason::is_refusal) {
                     count_stat(&mut work.counts, key, now, Measure::Outcome(Tally::Refused), 1);
                 }
                 work.notify(key, NoticeKind::Dropped, None);
-                return Recorded::Dropped { duplicate_of };
+                return if is_forged {
+                    Recorded::Forged { id: None }
+                } else {
+                    Recorded::Dropped { duplicate_of }
+                };
             }
             *used += arrival.unverified_bytes;
         }
-        let draft = arrival.draft(endpoint, is_new_event);
-        let (id, status) = add_admitted(work, draft, decision, arrival.received_at, &mut self.histories);
-        Recorded::Stored { id, status }
+        if is_forged {
+            draft.trust =
+                Trust { verification: Verification::SignatureMismatch, provider: None, signing: None };
+            draft.event = Event::default();
+        }
+        let (owner, status) = add_admitted(work, draft, decision, arrival.received_at, &mut self.histories);
+        if is_forged {
+            return Recorded::Forged { id: Some(owner.id) };
+        }
+        if arrival.awaits_recovery && !is_refusing {
+            self.set_first_refused(work, key, owner.id);
+        }
+        for hash in arrival
+            .proof
+            .iter()
+            .flat_map(|proof| [proof.alone, proof.with_body])
+            .filter(|_| first_use.is_none())
+        {
+            self.proofs.add(key, hash, owner);
+        }
+        Recorded::Stored { id: owner.id, status }
     }
 }
 
@@ -261,15 +349,20 @@ pub(super) fn add_admitted<'a>(
     Decision { admission, resolves }: Decision,
     first_received_at: Time,
     histories: &mut Histories,
-) -> (DeliveryId, Status) {
-    if let (Some(earlier), Admission::Forwarded(to)) = (resolves.and_then(|id| work.delivery(id)), &admission)
-    {
-        status::mark_replayed(earlier, MakesUpFor::Everywhere(to));
+) -> (EventOwner, Status) {
+    let to = if let Admission::Forwarded(to) = &admission { &to[..] } else { &[] };
+    for earlier in resolves {
+        work.delivery(earlier)
+            .into_iter()
+            .for_each(|earlier| status::mark_replayed(earlier, MakesUpFor::Everywhere(to)));
     }
-    let event = draft.owns_event;
+    let history = draft.owns_event.map(|hash| histories.entry((draft.endpoint, hash)).or_default());
+    let history = history.map(|history| {
+        history.add_served(to.iter().copied());
+        history
+    });
     let row = work.add_delivery(draft, admission);
-    if let Some(hash) = event {
-        histories.entry((row.endpoint, hash)).or_default().add_owner(as_owner(row, first_received_at));
-    }
-    (row.id, row.status)
+    let owner = as_owner(row, first_received_at);
+    history.into_iter().for_each(|history| history.add_owner(owner));
+    (owner, row.status)
 }

@@ -6,15 +6,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::events::Histories;
+use super::events::{Histories, Marks};
 use super::record::add_admitted;
 use super::sweep::{Batch, Sweep};
 use super::workset::{Draft, Workset};
 use crate::model::{
-    DeliveryId, DestinationId, EndpointKey, Payload, Reason, Route, Signing, Time, Verification,
+    Dedupe, DeliveryId, DestinationId, EndpointKey, Filters, Payload, Reason, Route, Signing, Time,
+    Verification,
 };
 use crate::outbound::Trust;
-use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, EventOwner};
+use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, EventOwner, SingleUseProof};
 use crate::rules::select::Subset;
 use crate::settings::Settings;
 use crate::signature::Event;
@@ -29,11 +30,13 @@ pub struct Refused {
 
 /// A refused delivery that verifies now.
 pub struct Passed {
-    pub refused: Refused,
-    pub event: Event,
-    pub is_handshake: bool,
-    /// From [`Route::filtered_out`].
-    pub filtered_out: Vec<DestinationId>,
+    refused: Refused,
+    event: Event,
+    is_handshake: bool,
+    filtered_out: Vec<DestinationId>,
+    /// Set if it has no event id. The provider's retries then differ only in their headers.
+    request_hash: Option<EventHash>,
+    proof: Option<SingleUseProof>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -59,10 +62,35 @@ pub struct Recovery {
     may_pass: fn(Reason) -> bool,
     /// The events that a dry run would have released.
     previewed: Histories,
+    /// The same for requests without an event id, and for proofs.
+    previewed_marks: Marks,
     pub counts: Recovered,
 }
 
 impl Passed {
+    /// It reads and hashes the body.
+    pub fn new(
+        refused: Refused,
+        event: Event,
+        is_handshake: bool,
+        single_use_proof: Option<Vec<u8>>,
+        filters: &Filters,
+    ) -> Self {
+        let payload = &refused.payload;
+        Self {
+            filtered_out: filters.filtered_out(event.kind.as_deref(), payload),
+            request_hash: event.id.is_none().then(|| EventHash::of_request(payload)),
+            proof: single_use_proof.map(|signed| SingleUseProof::new(&signed, &payload.body)),
+            refused,
+            event,
+            is_handshake,
+        }
+    }
+
+    fn marks(&self) -> impl Iterator<Item = EventHash> {
+        self.proof.into_iter().flat_map(|proof| [proof.alone, proof.with_body]).chain(self.request_hash)
+    }
+
     fn event_key(&self, endpoint: EndpointKey) -> Option<EventKey<'_>> {
         let id = self.event.id.as_deref()?;
         Some(EventKey { endpoint, id, hash: EventHash::new(id, &self.refused.payload.target) })
@@ -70,16 +98,6 @@ impl Passed {
 }
 
 impl Recovery {
-    pub fn start(
-        reader: Reader<'_>,
-        endpoint: EndpointKey,
-        since: Option<Time>,
-        until: Option<Time>,
-        signing: Option<Signing>,
-    ) -> Result<Self> {
-        Self::start_within(reader, endpoint, Filter { since, until, ..Filter::default() }, signing)
-    }
-
     /// It takes only the refused deliveries that `filter` matches.
     pub fn start_within(
         reader: Reader<'_>,
@@ -95,6 +113,7 @@ impl Recovery {
             dedupe_ttl,
             may_pass: Reason::is_recoverable,
             previewed: Histories::new(),
+            previewed_marks: Marks::default(),
             counts: Recovered::default(),
         })
     }
@@ -139,11 +158,6 @@ impl Recovery {
         self.counts.still_failing += still_failing as u64;
     }
 
-    /// The name under which [`Self::count_dry_run`] was released.
-    pub fn foresee(&mut self, reader: Reader<'_>, route: &Route, passed: &[Passed], now: Time) -> Result<()> {
-        self.count_dry_run(reader, route, passed, now)
-    }
-
     /// Counts what [`Self::release`] would do, for a dry run.
     pub fn count_dry_run(
         &mut self,
@@ -152,16 +166,23 @@ impl Recovery {
         passed: &[Passed],
         now: Time,
     ) -> Result<()> {
-        let mut histories = self.histories(reader, route, passed)?;
+        let (mut histories, endpoint) = (self.histories(reader, route, passed)?, route.endpoint.key);
+        let mut marks = std::mem::take(&mut self.previewed_marks);
+        marks.load(reader, passed.iter().flat_map(Passed::marks).map(|hash| (endpoint, hash)))?;
         for one in passed {
-            let event = one.event_key(route.endpoint.key).map(|key| (key.endpoint, key.hash));
+            let event = one.event_key(endpoint).map(|key| (key.endpoint, key.hash));
             histories.extend(event.and_then(|event| Some((event, self.previewed.get(&event)?.clone()))));
-            if let (Some(_), Some(event)) = (self.decide(route, one, &histories, now), event) {
-                let (id, first_received_at) = (one.refused.id, one.refused.received_at);
-                let owner = EventOwner { id, first_received_at, received_at: now, is_missed: false };
-                self.previewed.entry(event).or_default().add_owner(owner);
+            if self.is_forged(endpoint, one, &marks)
+                || self.decide(route, one, &histories, &marks, now).is_none()
+            {
+                continue;
             }
+            let (id, first_received_at) = (one.refused.id, one.refused.received_at);
+            let owner = EventOwner { id, first_received_at, received_at: now, is_open: false };
+            event.into_iter().for_each(|event| self.previewed.entry(event).or_default().add_owner(owner));
+            one.marks().for_each(|hash| marks.add(endpoint, hash, owner));
         }
+        self.previewed_marks = marks;
         Ok(())
     }
 
@@ -172,24 +193,41 @@ impl Recovery {
             return Ok(false);
         }
         let mut histories = self.histories(**txn, checked, passed)?;
-        let owners = histories.values().filter_map(|history| history.owner).filter(|owner| owner.is_missed);
-        work.lock_deliveries(passed.iter().map(|one| one.refused.id).chain(owners.map(|owner| owner.id)))?;
+        let (mut marks, endpoint) = (Marks::default(), checked.endpoint.key);
+        marks.load(**txn, passed.iter().flat_map(Passed::marks).map(|hash| (endpoint, hash)))?;
+        let missed = histories.values().flat_map(|history| history.missed.iter().copied());
+        work.lock_deliveries(passed.iter().map(|one| one.refused.id).chain(missed))?;
         for one in passed {
             // Another call may have been first.
             let Some(original) = work.delivery(one.refused.id).filter(|it| it.row.is_refused) else {
                 continue;
             };
-            (original.row.is_refused, original.row.unverified_bytes) = (false, 0);
+            if self.is_forged(endpoint, one, &marks) {
+                continue;
+            }
+            (original.row.is_refused, original.row.unverified_bytes, original.row.finished_at) =
+                (false, 0, Some(txn.now));
             let draft = Draft {
                 event: one.event.clone(),
                 owns_event: one.event_key(checked.endpoint.key).map(|key| key.hash),
                 ..Draft::copy_of(&original.row, self.trust(checked), None)
             };
-            if let Some(decision) = self.decide(checked, one, &histories, txn.now) {
-                add_admitted(&mut work, draft, decision, one.refused.received_at, &mut histories);
+            if let Some(decision) = self.decide(checked, one, &histories, &marks, txn.now) {
+                let (owner, _) =
+                    add_admitted(&mut work, draft, decision, one.refused.received_at, &mut histories);
+                one.marks().for_each(|hash| marks.add(endpoint, hash, owner));
             }
         }
+        marks.save(txn)?;
         work.write().map(|()| true)
+    }
+
+    /// Counts it as still failing if its proof has come with another body.
+    fn is_forged(&mut self, endpoint: EndpointKey, passed: &Passed, marks: &Marks) -> bool {
+        let is_forged = passed.proof.is_some_and(|proof| marks.is_forged(endpoint, proof));
+        self.counts.checked += u64::from(is_forged);
+        self.counts.still_failing += u64::from(is_forged);
+        is_forged
     }
 
     fn histories(&self, reader: Reader<'_>, route: &Route, passed: &[Passed]) -> Result<Histories> {
@@ -213,6 +251,7 @@ impl Recovery {
         route: &Route,
         passed: &Passed,
         histories: &Histories,
+        marks: &Marks,
         now: Time,
     ) -> Option<Decision> {
         self.counts.checked += 1;
@@ -221,6 +260,14 @@ impl Recovery {
             return None;
         }
         let Route { endpoint, destinations } = route;
+        // One that arrived after its like was recovered belongs to another incident, and may be a new event.
+        let recovered = passed.request_hash.and_then(|hash| marks.get(endpoint.key, hash));
+        if endpoint.settings.dedupe != Dedupe::Off
+            && recovered.is_some_and(|it| passed.refused.received_at <= it.received_at)
+        {
+            self.counts.duplicates += 1;
+            return None;
+        }
         let candidate = Candidate {
             arrived_at: passed.refused.received_at,
             dedupe: endpoint.settings.dedupe,
@@ -238,8 +285,12 @@ impl Recovery {
             Admission::Forwarded(to) => to,
         };
         let chosen = destinations.iter().filter(|it| recipients.contains(&it.id)).map(|it| &it.settings);
-        let goes_stale =
-            self.trust(route).goes_stale(&passed.refused.payload, &endpoint.settings, chosen, now);
+        let (trust, Refused { payload, received_at, .. }) = (self.trust(route), &passed.refused);
+        let goes_stale = trust.goes_stale(
+            trust.age(payload, &endpoint.settings, *received_at, now),
+            &endpoint.settings,
+            chosen,
+        );
         self.counts.released += 1;
         self.counts.stale_signatures += u64::from(goes_stale);
         Some(decision)

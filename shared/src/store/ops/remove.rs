@@ -135,7 +135,7 @@ impl Txn<'_> {
             removal == Removal::Erasure && it.attempts > 0 && it.status != Status::Delivered
         };
         let affected =
-            forwards.clone().filter(|it| it.is_pending() || it.role.is_one_off || may_be_quoted(it));
+            forwards.clone().filter(|it| it.is_queued() || it.role.is_one_off || may_be_quoted(it));
         work.lock_destinations(affected.map(|forward| forward.key.destination))?;
         for forward in forwards.filter(|it| may_be_quoted(it)) {
             work.destinations.entry(forward.key.destination).and_modify(|locked| locked.last_error = None);
@@ -152,11 +152,7 @@ impl Txn<'_> {
         }
         let (count, live) = (removed.len(), self.live_endpoints(removed.iter().map(|it| &it.row))?);
         removed.retain(|delivery| live.contains_key(&delivery.row.endpoint));
-        if removal == Removal::Erasure {
-            // Remembered as missed, the event would be let in again under `dedupe: unless-failed`.
-            removed.iter_mut().for_each(|delivery| delivery.row.status = Status::Delivered);
-        }
-        self.remember_events(&removed)?;
+        self.remember_events(&removed, removal == Removal::Erasure)?;
         work.write().map(|()| count)
     }
 }

@@ -6,6 +6,7 @@ use super::workset::{Draft, DraftSource, Workset};
 use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission};
+use crate::rules::rows::ForwardRow;
 use crate::rules::status::{self, MakesUpFor};
 use crate::signature::{Event, Request};
 use crate::store::backend::StoredRequest;
@@ -13,7 +14,7 @@ use crate::store::{Reader, Result, Txn};
 
 #[derive(Clone, Debug)]
 pub enum ReplayTo {
-    /// Wherever a new arrival would go, and wherever this one was missed.
+    /// Wherever it was missed. If that is nowhere, wherever a new arrival would go.
     Destinations,
     Destination(DestinationId),
     Url(DestinationUrl),
@@ -151,10 +152,22 @@ impl Txn<'_> {
         };
         let destinations = match &plan.to {
             ReplayTo::Destinations => {
-                let mut filtered_out = plan.filtered_out.clone();
-                filtered_out
-                    .retain(|id| !original.forward_to(*id).is_some_and(|forward| forward.is_dead_letter()));
-                let to = admit::recipients(&plan.route.destination_ids(), &filtered_out);
+                let (all, forwards) = (plan.route.destination_ids(), &original.forwards);
+                let missed = |is_wanted: fn(&ForwardRow) -> bool| -> Vec<DestinationId> {
+                    forwards
+                        .iter()
+                        .filter(|it| is_wanted(it))
+                        .map(|it| it.key.destination)
+                        .filter(|id| all.contains(id))
+                        .collect()
+                };
+                // Those that still lack it come first, and then those that an earlier replay was for.
+                let choices = [
+                    missed(ForwardRow::is_dead_letter),
+                    missed(|it| it.status.is_missed()),
+                    admit::recipients(&all, &plan.filtered_out),
+                ];
+                let to = choices.into_iter().find(|to| !to.is_empty()).unwrap_or_default();
                 if to.is_empty() {
                     return Ok(PlannedReplay::Refused(NotReplayed::NowhereToGo));
                 }

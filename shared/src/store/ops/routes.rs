@@ -121,11 +121,22 @@ pub(super) fn destination_from(
 
 impl Reader<'_> {
     pub fn endpoint(&self, id: EndpointId) -> Result<Option<Endpoint>> {
-        Ok(self.endpoints_in(EndpointSet::Id(id))?.pop())
+        Ok(self.endpoints_in(EndpointSet::Id(self.resolve_alias(id)?))?.pop())
+    }
+
+    /// The id that an alias stands for. Any other id is given back as it is.
+    pub fn resolve_alias(&self, id: EndpointId) -> Result<EndpointId> {
+        let all = if id.is_alias() { self.rows.endpoints(EndpointSet::ALL)? } else { Vec::new() };
+        Ok(all.into_iter().map(|endpoint| endpoint.id).find(|own| id.names(*own)).unwrap_or(id))
+    }
+
+    /// See [`Endpoint::label`]. One that is gone may come back under its id, so it gets its alias.
+    pub fn label_of(&self, id: EndpointId) -> Result<EndpointId> {
+        Ok(self.endpoint(id)?.map_or(id.alias(), |endpoint| endpoint.label()))
     }
 
     pub fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
-        Ok(self.rows.endpoint_key(id)?.filter(|key| self.can_see(*key)))
+        Ok(self.rows.endpoint_key(self.resolve_alias(id)?)?.filter(|key| self.can_see(*key)))
     }
 
     pub fn endpoint_by_key(&self, key: EndpointKey) -> Result<Option<Endpoint>> {
@@ -139,10 +150,11 @@ impl Reader<'_> {
 
     /// Up to `limit`, oldest first. `after` may have been deleted since; the result is `None` if it never existed.
     pub fn endpoints_after(&self, after: Option<EndpointId>, limit: usize) -> Result<Option<Vec<Endpoint>>> {
-        let after = match after.map(|id| self.rows.former_endpoint_key(id)).transpose()? {
-            Some(found) if found.is_none_or(|key| !self.can_see(key)) => return Ok(None),
-            found => found.flatten(),
-        };
+        let after =
+            match after.map(|id| self.rows.former_endpoint_key(self.resolve_alias(id)?)).transpose()? {
+                Some(found) if found.is_none_or(|key| !self.can_see(key)) => return Ok(None),
+                found => found.flatten(),
+            };
         let Some(scope) = self.scope else {
             return self.endpoints_in(EndpointSet::Page { after, limit }).map(Some);
         };

@@ -60,13 +60,17 @@ impl Txn<'_> {
 
     fn settling_context(&self, work: &Workset<'_>, ended: &[(Lease, &Outcome)]) -> Result<Context> {
         let (mut held, mut large) = (Vec::new(), Vec::new());
+        let endpoints = self.endpoints_by_key(&distinct(work.destinations.values().map(|it| it.endpoint)))?;
         for (lease, outcome) in ended {
             let (Outcome::Attempted(report), Some(destination)) =
                 (outcome, work.destinations.get(&lease.destination))
             else {
                 continue;
             };
-            held.extend(settle::is_held(report, destination).then_some(lease.forward()));
+            let is_held = endpoints
+                .get(&destination.endpoint)
+                .is_some_and(|it| settle::is_held(report, destination, &it.settings));
+            held.extend(is_held.then_some(lease.forward()));
             large.extend(
                 (lease.attempt > 1 && !AttemptResponse::is_small_in(report)).then_some(lease.forward()),
             );
@@ -78,7 +82,7 @@ impl Txn<'_> {
         let attempts = self.rows.attempts(&held, 1)?.into_iter().flatten();
         let bases = large.iter().zip(self.rows.base_responses(&large)?);
         Ok(Context {
-            endpoints: self.endpoints_by_key(&distinct(work.destinations.values().map(|it| it.endpoint)))?,
+            endpoints,
             in_flight: ids.into_iter().zip(in_flight).collect(),
             urls: attempts.map(|attempt| (attempt.lease.forward(), attempt.url)).collect(),
             base_responses: bases.filter_map(|(forward, base)| Some((*forward, base?))).collect(),
@@ -112,9 +116,10 @@ impl Context {
         let is_readable = endpoint.set_aside.is_none() && destination.set_aside.is_none();
         let went_to_old_url = destination.settings.url.is_some()
             && self.urls.get(&lease.forward()).is_some_and(|url| *url != destination.shown_url());
-        let policy = is_readable.then_some(endpoint.settings.retry);
-        let attempt = EndedAttempt { report, policy, is_alone: others == 0, went_to_old_url, jitter };
-        let was_down = destination.progress.is_down();
+        let settings = is_readable.then_some(&endpoint.settings);
+        let attempt =
+            EndedAttempt { report, endpoint: settings, is_alone: others == 0, went_to_old_url, jitter };
+        let (was_down, was_probe) = (destination.progress.is_down(), forward.is_probe());
         let settled = settle::settle(&attempt, forward, destination, self.now);
         let since_arrival = self.now.since(lease.delivery.time());
         destination.last_error = error_of(report);
@@ -123,13 +128,15 @@ impl Context {
         if destination.progress.is_down() != was_down {
             work.notify(endpoint.key, NoticeKind::Endpoint, None);
         }
-        work.attempts.push((lease, self.history_line(lease, report, settled)));
+        let is_abandoned =
+            !was_probe && settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed;
+        work.attempts.push((lease, self.history_line(lease, report, is_abandoned)));
         Some(settled)
     }
 
-    fn history_line(&self, lease: Lease, report: &Report, settled: Settled) -> AttemptChange {
+    fn history_line(&self, lease: Lease, report: &Report, is_abandoned: bool) -> AttemptChange {
         let mut error = error_of(report);
-        if settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed {
+        if is_abandoned {
             error = Some(format!("{} {DESTINATION_DELETED}", error.unwrap_or_default()));
         }
         let response = AttemptResponse::compress(report, self.base_responses.get(&lease.forward()));

@@ -42,7 +42,16 @@ impl Reader<'_> {
                 .map(drop)
         });
         let deliveries = self.with_forwards(rows)?;
-        let (infos, facts) = (self.rows.request_infos(&payloads)?, self.summary_facts(&deliveries)?);
+        let (mut infos, facts) = (self.rows.request_infos(&payloads)?, self.summary_facts(&deliveries)?);
+        // Most requests have no query, and then nothing need be read for their masks.
+        let with_query = deliveries
+            .iter()
+            .zip(&mut infos)
+            .filter_map(|(it, info)| Some((it.row.endpoint, &mut info.as_mut()?.target)));
+        let with_query: Vec<_> = with_query.filter(|(_, target)| target.0.contains(['?', '&'])).collect();
+        let sources = self.mask_sources(with_query.iter().map(|(endpoint, _)| *endpoint))?;
+        let masks = sources.masks();
+        with_query.into_iter().for_each(|(endpoint, target)| masks.of(endpoint).hide_in_target(target));
         let shown: Vec<ForwardKey> =
             deliveries.iter().filter_map(shown_forward).map(|forward| forward.key).collect();
         let mut attempts = self.rows.last_attempts(&shown)?.into_iter();

@@ -9,14 +9,14 @@ use super::remove::Removal;
 use super::retention::own_retention;
 use super::sweep::{BATCH_ROWS, Sweep};
 use super::workset::Workset;
-use crate::model::{DeliveryId, DestinationId, Lease, Status, Time};
+use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey, Lease, RespondFrom, Status, Time};
 use crate::rules::schedule::{QueueDepths, QueuedForward};
 use crate::rules::select::Subset;
 use crate::settings::Settings;
-use crate::store::backend::AttemptChange;
+use crate::store::backend::{AttemptChange, FailureGroup};
 use crate::store::{Reader, Result, Txn};
 
-const LONGEST_WAIT_FOR_PULL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+pub(super) const LONGEST_WAIT_FOR_PULL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const EVENTS_AT_ONCE: usize = 500;
 
 /// What there is to do.
@@ -45,8 +45,16 @@ pub enum Chore {
     /// Give the unresolved deliveries of an older format their failure groups.
     GroupOldFailures,
     ForgetAuditEntries,
-    /// Remove the whole responses that were kept for waiting senders.
-    ForgetResponses,
+    /// Remove the whole responses that were kept for senders and their repeats.
+    ForgetResponses {
+        before: Time,
+    },
+    /// Take the next step in probing or replaying a group of dead letters.
+    AutoReplay {
+        endpoint: EndpointKey,
+        destination: DestinationId,
+        group: FailureKey,
+    },
     /// Give free space back to the system.
     Shrink,
 }
@@ -83,29 +91,42 @@ impl Reader<'_> {
         if self.has_old_audit_entries(now)? {
             chores.push(Chore::ForgetAuditEntries);
         }
-        if !self.with_old_responses(now)?.is_empty() {
-            chores.push(Chore::ForgetResponses);
+        let before = now - settings.dedupe_ttl.max(2 * RespondFrom::LONGEST_WAIT);
+        if !self.with_responses_before(before)?.is_empty() {
+            chores.push(Chore::ForgetResponses { before });
         }
+        let due = self.groups_to_work_on(now)?.into_iter();
+        chores.extend(due.map(|FailureGroup { key, endpoint, destination }| Chore::AutoReplay {
+            endpoint,
+            destination,
+            group: key,
+        }));
         if self.rows.wants_shrinking()? {
             chores.push(Chore::Shrink);
         }
         Ok(chores)
     }
 
-    fn expired_pulls(&self, now: Time) -> Result<Vec<Chore>> {
-        let before = DeliveryId::first_at(now - LONGEST_WAIT_FOR_PULL);
+    /// The listeners that have a delivery waiting which arrived before `time`.
+    pub(super) fn pulls_waiting_since(&self, time: Time, now: Time) -> Result<Vec<DestinationId>> {
+        let before = DeliveryId::first_at(time);
         let depths: Vec<QueueDepths> = self
             .rows
             .pull_destinations_with_backlog()?
             .into_iter()
             .map(|id| QueueDepths::oldest(id, 1))
             .collect();
-        let overdue: Vec<DestinationId> = (self.rows.fronts(&depths)?.iter())
-            .filter_map(|fronts| fronts.idle(now).find(|forward| forward.key.delivery < before))
-            .map(|forward| forward.key.destination)
-            .collect();
-        let mut chores = Vec::new();
-        for destination in self.any_destinations(&overdue)? {
+        let fronts = self.rows.fronts(&depths)?;
+        let oldest =
+            fronts.iter().filter_map(|fronts| fronts.idle(now).find(|forward| forward.key.delivery < before));
+        Ok(oldest.map(|forward| forward.key.destination).collect())
+    }
+
+    fn expired_pulls(&self, now: Time) -> Result<Vec<Chore>> {
+        let (before, mut chores) = (DeliveryId::first_at(now - LONGEST_WAIT_FOR_PULL), Vec::new());
+        for destination in
+            self.any_destinations(&self.pulls_waiting_since(now - LONGEST_WAIT_FOR_PULL, now)?)?
+        {
             let is_readable = destination.set_aside.is_none()
                 && self.endpoint_by_key(destination.endpoint)?.is_some_and(|it| it.set_aside.is_none());
             if is_readable && !destination.settings.paused {
@@ -143,7 +164,10 @@ impl Txn<'_> {
             Chore::MergeStats => self.merge_stats(),
             Chore::GroupOldFailures => self.group_old_failures(),
             Chore::ForgetAuditEntries => self.forget_old_audit_entries().map(|()| true),
-            Chore::ForgetResponses => self.forget_old_responses().map(|()| true),
+            Chore::ForgetResponses { before } => self.forget_responses_before(before).map(|()| true),
+            Chore::AutoReplay { endpoint, destination, group } => {
+                self.auto_replay(FailureGroup { key: group, endpoint, destination })
+            }
             Chore::Shrink => self.rows.shrink(),
         }
     }
@@ -184,6 +208,10 @@ impl Txn<'_> {
         work.lock_deliveries(waiting.iter().map(|forward| forward.key.delivery))?;
         for stored in waiting {
             let Some((forward, destination)) = work.forward(stored.key) else { continue };
+            if forward.is_probe() {
+                forward.finish(forward.status);
+                continue;
+            }
             forward.finish(status);
             let (url, newest) = (destination.shown_url(), stored.newest_attempt());
             if stored.is_leased {

@@ -41,6 +41,8 @@ pub(super) struct Workset<'a> {
     changes: DeliveryChanges<'a>,
     /// Locked deliveries whose misses may have changed, as they stand now.
     pub regrouped: Vec<DeliveryState>,
+    /// When their new misses happened. `None` keeps those from being replayed by themselves.
+    pub missed_at: Option<Time>,
     backlogs: BTreeMap<DestinationId, BacklogChange>,
     pub attempts: Vec<(Lease, AttemptChange)>,
     pub counts: CountChanges,
@@ -92,6 +94,7 @@ impl<'a> Workset<'a> {
             deliveries,
             changes,
             regrouped: Vec::new(),
+            missed_at: Some(now),
             backlogs,
             attempts,
             counts,
@@ -183,6 +186,9 @@ impl<'a> Workset<'a> {
             duplicate_of,
             finished_at: destinations.is_empty().then_some(self.now),
         };
+        if row.awaits_recovery() {
+            row.finished_at = Some(received_at + admit::SPARED_FOR);
+        }
         let request = match source {
             DraftSource::Arrival { request, unverified_bytes, .. } => {
                 row.unverified_bytes = unverified_bytes;
@@ -225,7 +231,7 @@ impl<'a> Workset<'a> {
         let (rows, now) = (self.reader.rows, self.now);
         rows.write_deliveries(&self.changes, now)?;
         rows.write_attempts(&self.attempts, now)?;
-        self.reader.regroup(&self.regrouped, &mut self.counts)?;
+        self.reader.regroup(&self.regrouped, self.missed_at, &mut self.counts)?;
         rows.change_backlogs(&self.backlogs, now)?;
         rows.save_schedules(self.schedules()?)?;
         counts::write(rows, self.counts, now)?;

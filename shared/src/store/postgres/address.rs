@@ -1,11 +1,11 @@
 //! Reads a connection URL, as libpq would.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -17,6 +17,25 @@ use crate::store::{Result, StoreError};
 const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
 /// The client library knows no more of TLS than whether to use it.
 const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+/// libpq's environment variables, which give what the URL leaves out.
+const VARIABLES: [(&str, &str); 16] = [
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("port", "PGPORT"),
+    ("dbname", "PGDATABASE"),
+    ("user", "PGUSER"),
+    ("password", "PGPASSWORD"),
+    ("options", "PGOPTIONS"),
+    ("application_name", "PGAPPNAME"),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("sslmode", "PGSSLMODE"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+];
 
 /// Its `Debug` and `Display` leave the password out.
 pub struct Address {
@@ -43,40 +62,133 @@ fn escape_at_signs_in_query(url: &str) -> String {
     }
 }
 
-impl Address {
-    pub fn parse(url: &str) -> Result<Self> {
-        let url = &escape_at_signs_in_query(url);
-        // A password may hold a `?`, so the query is looked for after it.
-        let query_at = url.find('@').map_or(0, |at| at + 1);
-        let (base, query) = url[query_at..].split_once('?').unwrap_or((&url[query_at..], ""));
-        if base.contains('@') {
+/// The parameters by name. The parts of the URL before the `?` are parameters too, and those after it replace them.
+struct Parameters(BTreeMap<String, Vec<u8>>);
+
+impl Parameters {
+    fn of_url(url: &str) -> Result<Self> {
+        let url = escape_at_signs_in_query(url);
+        let rest = url.split_once("://").map_or("", |(_, rest)| rest);
+        // A password may hold a `?` or a `/`, so those are looked for after it.
+        let (login, rest) = rest.split_once('@').unwrap_or(("", rest));
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        if rest.contains('@') {
             return Err(invalid("write an @ in the user or the password as %40"));
         }
-        let (mut tls_values, mut others) = (HashMap::new(), Vec::new());
+        let (servers, dbname) = rest.split_once('/').unwrap_or((rest, ""));
+        let (hosts, ports): (Vec<&str>, Vec<&str>) = servers
+            .split(',')
+            .map(|server| server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, "")))
+            .map(|(host, port)| (host.trim_matches(['[', ']']), port))
+            .unzip();
+        let (hosts, ports) = (hosts.join(","), ports.join(","));
+        let mut pairs = vec![
+            ("user", user),
+            ("password", password),
+            ("host", &hosts),
+            ("port", &ports),
+            ("dbname", dbname),
+        ];
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=').filter(|(name, _)| TLS_PARAMETERS.contains(name)) {
-                Some((name, value)) => {
-                    drop(tls_values.insert(name, percent_decode_str(value).decode_utf8_lossy()))
-                }
-                None => others.push(pair),
+            pairs.push(match pair.split_once('=') {
+                // JDBC's word for it.
+                Some(("ssl", "true")) => ("sslmode", "require"),
+                Some(("keepalives_count", count)) => ("keepalives_retries", count),
+                Some(pair) => pair,
+                None => return Err(invalid("each parameter after the ? must be NAME=VALUE")),
+            });
+        }
+        let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+        Ok(Self(given.map(|(name, value)| (name.into(), percent_decode_str(value).collect())).collect()))
+    }
+
+    fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name).map(|value| String::from_utf8_lossy(&value).into())
+    }
+
+    fn take_list(&mut self, name: &str) -> Vec<String> {
+        self.take(name).iter().flat_map(|list| list.split(',')).map(Into::into).collect()
+    }
+
+    /// For a parameter where only some values fit hookshelf, and those change nothing.
+    fn allow(&mut self, name: &str, values: &[&str], reason: &str) -> Result<()> {
+        match self.take(name) {
+            Some(given) if !values.iter().any(|value| given.eq_ignore_ascii_case(value)) => {
+                Err(invalid(format!("{name} must be {}: {reason}", values.join(" or "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Hands those that are left to the client library, which refuses any that it does not know.
+    fn into_config(mut self) -> Result<Config> {
+        let password = self.0.remove("password");
+        let pairs =
+            self.0.iter().map(|(name, value)| format!("{name}={}", percent_encode(value, NON_ALPHANUMERIC)));
+        let url = format!("postgres://?{}", pairs.collect::<Vec<_>>().join("&"));
+        let mut config: Config = url.parse().map_err(|error| {
+            invalid(std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default())
+        })?;
+        password.map(|password| config.password(password));
+        if config.get_application_name().is_none() {
+            config.application_name("hookshelf");
+        }
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(CONNECT_PATIENCE);
+        }
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        Ok(config)
+    }
+}
+
+impl Address {
+    pub fn parse(url: &str) -> Result<Self> {
+        Self::parse_with(url, |name| std::env::var(name).ok())
+    }
+
+    fn parse_with(url: &str, environment: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let mut given = Parameters::of_url(url)?;
+        for (name, variable) in VARIABLES {
+            if let Some(value) = environment(variable).filter(|value| !value.is_empty()) {
+                given.0.entry(name.into()).or_insert(value.into());
             }
         }
-        let config: Config =
-            format!("{}{base}?{}", &url[..query_at], others.join("&")).parse().map_err(|error| {
-                invalid(std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default())
-            })?;
-
-        let [mode, roots, certificate, key] =
-            TLS_PARAMETERS.map(|name| tls_values.get(name).map(|value| &**value));
-        let (mode, check) = tls_mode(mode, roots)?;
-        let servers: Vec<Config> =
-            (0..config.get_hosts().len()).map(|place| one_server(&config, place, mode)).collect();
-        if servers.is_empty() {
+        given.allow("client_encoding", &["UTF8", "UTF-8", "unicode", "auto"], "hookshelf's text is UTF-8")?;
+        given.allow("gssencmode", &["disable", "prefer"], "hookshelf has no GSSAPI")?;
+        given.allow("target_session_attrs", &["any", "read-write", "primary"], "hookshelf writes")?;
+        let [mode, roots, certificate, key] = TLS_PARAMETERS.map(|name| given.take(name));
+        let (mode, check) = tls_mode(mode.as_deref(), roots.as_deref())?;
+        let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|name| given.take_list(name));
+        let hosts = if hosts.is_empty() { &addresses } else { &hosts };
+        if hosts.is_empty() || hosts.iter().any(String::is_empty) {
             return Err(invalid("it names no host"));
+        }
+        if ![0, 1, hosts.len()].contains(&ports.len()) || ![0, hosts.len()].contains(&addresses.len()) {
+            return Err(invalid("give one port and one hostaddr for each host"));
+        }
+        // The library's timeout covers only the TCP handshake, and a frozen server completes that. So each host
+        // gets a configuration of its own, which is tried under a timeout of ours.
+        let config = given.into_config()?;
+        let mut servers = vec![config.clone(); hosts.len()];
+        for (place, (server, host)) in servers.iter_mut().zip(hosts).enumerate() {
+            let port = ports.get(place).or(ports.first()).filter(|port| !port.is_empty());
+            let port =
+                port.map_or(Ok(5432), |port| port.parse()).map_err(|_| invalid("a port must be a number"))?;
+            // PostgreSQL offers no TLS on a Unix socket.
+            server.host(host).port(port).ssl_mode(if host.starts_with('/') {
+                SslMode::Disable
+            } else {
+                mode
+            });
+            if let Some(address) = addresses.get(place) {
+                server.hostaddr(address.parse().map_err(|_| invalid("hostaddr must be an IP address"))?);
+            }
         }
         let hosts: Vec<String> = servers.iter().map(host_and_port).collect();
         let shown = format!("postgres://{}/{}", hosts.join(","), config.get_dbname().unwrap_or_default());
-        Ok(Self { servers, tls: AssertUnwindSafe(tls::connector(check, roots, certificate, key)?), shown })
+        let tls = tls::connector(check, roots.as_deref(), certificate.as_deref(), key.as_deref())?;
+        Ok(Self { servers, tls: AssertUnwindSafe(tls), shown })
     }
 }
 
@@ -92,35 +204,6 @@ fn tls_mode(mode: Option<&str>, roots: Option<&str>) -> Result<(SslMode, Check)>
         (Some("verify-ca"), None) => Err(invalid("sslmode=verify-ca needs sslrootcert")),
         _ => Err(invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")),
     }
-}
-
-/// The library's timeout covers only the TCP handshake, and a frozen server completes that. So each host
-/// gets a configuration of its own, which is tried under a timeout of ours.
-fn one_server(all: &Config, place: usize, mode: SslMode) -> Config {
-    let mut one = Config::new();
-    match &all.get_hosts()[place] {
-        Host::Tcp(name) => one.host(name),
-        Host::Unix(path) => one.host_path(path),
-    };
-    one.port(all.get_ports().get(place).or(all.get_ports().first()).copied().unwrap_or(5432))
-        .ssl_mode(mode)
-        .ssl_negotiation(all.get_ssl_negotiation())
-        .channel_binding(all.get_channel_binding())
-        .application_name(all.get_application_name().unwrap_or("hookshelf"))
-        .connect_timeout(all.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE))
-        .keepalives(all.get_keepalives())
-        .keepalives_idle(all.get_keepalives_idle())
-        // A standby is of no use, whatever the URL says.
-        .target_session_attrs(TargetSessionAttrs::ReadWrite);
-    all.get_hostaddrs().get(place).map(|address| one.hostaddr(*address));
-    all.get_user().map(|user| one.user(user));
-    all.get_password().map(|password| one.password(password));
-    all.get_dbname().map(|name| one.dbname(name));
-    all.get_options().map(|options| one.options(options));
-    all.get_tcp_user_timeout().map(|timeout| one.tcp_user_timeout(*timeout));
-    all.get_keepalives_interval().map(|interval| one.keepalives_interval(interval));
-    all.get_keepalives_retries().map(|retries| one.keepalives_retries(retries));
-    one
 }
 
 pub fn host_and_port(server: &Config) -> String {
@@ -166,6 +249,30 @@ mod tests {
     }
 
     #[test]
+    fn what_psql_takes_is_taken() {
+        let parse = |rest: &str| Address::parse_with(&format!("postgres://{rest}"), |_| None).unwrap();
+        assert_eq!(parse("db/hooks?port=6432").to_string(), "postgres://db:6432/hooks");
+        assert_eq!(parse("a:1/x?host=b,c&dbname=y").to_string(), "postgres://b:1,c:1/y");
+        assert_eq!(parse("[::1],[::2]:7/x").to_string(), "postgres://::1:5432,::2:7/x");
+        assert_eq!(parse("db/x?ssl=true").servers[0].get_ssl_mode(), SslMode::Require);
+        assert_eq!(parse("/x?host=/run/pg&sslmode=require").servers[0].get_ssl_mode(), SslMode::Disable);
+        assert_eq!(parse("db/x?keepalives_count=4").servers[0].get_keepalives_retries(), Some(4));
+        parse("db/x?client_encoding=utf8&gssencmode=disable&target_session_attrs=primary");
+    }
+
+    #[test]
+    fn the_environment_gives_what_the_url_leaves_out() {
+        let variables =
+            BTreeMap::from([("PGPASSWORD", "p%40"), ("PGSSLMODE", "verify-full"), ("PGPORT", "7")]);
+        let parse =
+            |url| Address::parse_with(url, |name| variables.get(name).map(|it| it.to_string())).unwrap();
+        let found = |it: &Config| (it.get_password().unwrap().to_vec(), it.get_ssl_mode(), it.get_ports()[0]);
+        assert_eq!(found(&parse("postgres://me@db/x").servers[0]), (b"p%40".to_vec(), SslMode::Require, 7));
+        let complete = parse("postgres://me:own@db:8/x?sslmode=disable");
+        assert_eq!(found(&complete.servers[0]), (b"own".to_vec(), SslMode::Disable, 8));
+    }
+
+    #[test]
     fn a_wrong_url_is_explained_without_being_quoted() {
         for (rest, words) in [
             ("x@db/hooks", "as %40"),
@@ -177,8 +284,14 @@ mod tests {
             ("db/hooks?sslcert=a.pem", "both sslcert and sslkey"),
             ("db/hooks?schema=a", "unknown option `schema`"),
             ("/hooks", "no host"),
+            ("db/hooks?gssencmode=require", "no GSSAPI"),
+            ("db/hooks?client_encoding=LATIN1", "UTF-8"),
+            ("db/hooks?target_session_attrs=standby", "hookshelf writes"),
+            ("a,b,c/hooks?port=1,2", "one port"),
         ] {
-            let message = Address::parse(&format!("postgres://me:s3cret@{rest}")).unwrap_err().to_string();
+            let message = Address::parse_with(&format!("postgres://me:s3cret@{rest}"), |_| None)
+                .unwrap_err()
+                .to_string();
             assert!(message.contains(words) && !message.contains("s3cret"), "{message}");
         }
     }

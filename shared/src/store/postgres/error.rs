@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use rustls::CertificateError::{BadEncoding, NotValidForNameContext};
 use tokio_postgres::error::{DbError, SqlState};
 
 use crate::store::StoreError;
@@ -55,6 +56,16 @@ pub fn from_connecting(error: tokio_postgres::Error) -> StoreError {
         (Some(&SqlState::INVALID_CATALOG_NAME), _) => "Create the database, or correct its name in the URL",
         (Some(&SqlState::PROTOCOL_VIOLATION), _) if is_refusal_by_pooler(&error) => {
             "Check the user, the password and the database in the URL. A pooler takes no `options`"
+        }
+        (_, Some(rustls::Error::InvalidCertificate(BadEncoding))) => {
+            "The server's certificate is malformed, or is of X.509 version 1 and so has no subjectAltName. Make one with \
+             a subjectAltName, or use sslmode=require without sslrootcert"
+        }
+        (_, Some(rustls::Error::InvalidCertificate(NotValidForNameContext { presented, .. })))
+            if presented.is_empty() =>
+        {
+            "The server's certificate has no subjectAltName, only a common name. Make one with a subjectAltName, or use \
+             sslmode=verify-ca"
         }
         (_, Some(rustls::Error::InvalidCertificate(_))) => {
             "Name the authority that signed the server's certificate in sslrootcert, and the server by a name that \

@@ -14,7 +14,10 @@ struct Migration {
 }
 
 /// A released migration is never edited; a change of format is a new one at the end.
-const MIGRATIONS: &[Migration] = &[Migration { sql: include_str!("migrations/1.sql"), oldest_compatible: 1 }];
+const MIGRATIONS: &[Migration] = &[
+    Migration { sql: include_str!("migrations/1.sql"), oldest_compatible: 1 },
+    Migration { sql: include_str!("migrations/2.sql"), oldest_compatible: 1 },
+];
 const OLDEST_SERVER: u32 = 140_000;
 /// For a migration or a restore, this process's or another's.
 pub const LONG_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);

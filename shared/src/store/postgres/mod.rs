@@ -14,7 +14,7 @@ mod transfer;
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use address::Address;
 use connection::{Connection, PATIENCE};
@@ -70,10 +70,10 @@ impl Backend for Postgres {
 
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>> {
         let setup = match durability {
-            // Every other level is at least a sync to the local disk, and is the operator's choice.
+            // Every other level is at least a sync to the local disk, and is the operator's choice. It is set even where it
+            // is right already, or a reload of the server's settings could turn it off for this session.
             Durability::Synced => {
-                "SELECT set_config('synchronous_commit', 'on', false)
-                 WHERE current_setting('synchronous_commit') = 'off'"
+                "SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)"
             }
             Durability::Unsynced => "SET synchronous_commit = off",
         };
@@ -81,8 +81,12 @@ impl Backend for Postgres {
     }
 
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>> {
-        let idle = Mutex::new((0..connections).map(|_| None).collect());
-        Ok(Arc::new(PostgresPool { database: self.clone(), idle, returned: Condvar::new() }))
+        Ok(Arc::new(PostgresPool {
+            database: self.clone(),
+            size: connections,
+            state: Mutex::default(),
+            returned: Condvar::new(),
+        }))
     }
 
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>> {
@@ -99,12 +103,21 @@ impl Backend for Postgres {
 /// the error is known at once.
 struct PostgresPool {
     database: Postgres,
-    /// `None` is room for a connection. The one that was used last is used next.
-    idle: Mutex<Vec<Option<Connection>>>,
+    size: usize,
+    state: Mutex<PoolState>,
     returned: Condvar,
 }
 
-/// Goes back to its pool when it is dropped.
+#[derive(Default)]
+struct PoolState {
+    /// The one that was used last is used next.
+    idle: Vec<Connection>,
+    /// Places in the pool that are taken, and how many of those have a connection.
+    borrowed: usize,
+    connected: usize,
+}
+
+/// A place in the pool, which is given back when it is dropped.
 struct Borrowed<'p> {
     pool: &'p PostgresPool,
     connection: Option<Connection>,
@@ -112,22 +125,54 @@ struct Borrowed<'p> {
 
 impl Pool for PostgresPool {}
 
+impl PostgresPool {
+    fn locked(&self) -> MutexGuard<'_, PoolState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until `must_wait` is false, and then takes a place, with a connection in it.
+    fn borrow(&self, must_wait: impl Fn(&PoolState) -> bool) -> Result<Borrowed<'_>> {
+        let waited = self.returned.wait_timeout_while(self.locked(), PATIENCE, |state| {
+            must_wait(state) || state.borrowed >= self.size
+        });
+        let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        if wait.timed_out() {
+            return Err(StoreError::Busy);
+        }
+        let (kept, mut borrowed) = (state.idle.pop(), Borrowed { pool: self, connection: None });
+        let was_kept = usize::from(kept.is_some());
+        (state.borrowed, state.connected) = (state.borrowed + 1, state.connected + was_kept);
+        drop(state);
+        let connection = self.database.server.reuse_or_connect(kept, "");
+        let mut state = self.locked();
+        state.connected = state.connected - was_kept + usize::from(connection.is_ok());
+        drop(state);
+        borrowed.connection = Some(connection?);
+        Ok(borrowed)
+    }
+}
+
 impl Snapshots for PostgresPool {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.returned.wait_timeout_while(idle, PATIENCE, |idle| idle.is_empty());
-        let kept = waited.unwrap_or_else(PoisonError::into_inner).0.pop().ok_or(StoreError::Busy)?;
-        let mut borrowed = Borrowed { pool: self, connection: None };
-        self.database
-            .snapshot(borrowed.connection.insert(self.database.server.reuse_or_connect(kept, "")?), read)
+        let has_connection = |state: &PoolState| state.connected + state.idle.len() > 0;
+        let borrowed = match self.borrow(|_| false) {
+            // The server may have no connection to spare, while one of the pool's own works.
+            Err(StoreError::Unreachable(_)) if has_connection(&self.locked()) => {
+                self.borrow(|state| state.idle.is_empty() && state.connected > 0)
+            }
+            borrowed => borrowed,
+        };
+        self.database.snapshot(borrowed?.connection.as_ref().ok_or(StoreError::Closed)?, read)
     }
 }
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        let connection = self.connection.take().filter(|connection| !connection.is_spent());
-        self.pool.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
-        self.pool.returned.notify_one();
+        let mut state = self.pool.locked();
+        state.borrowed -= 1;
+        state.connected -= usize::from(self.connection.is_some());
+        state.idle.extend(self.connection.take().filter(|connection| !connection.is_spent()));
+        self.pool.returned.notify_all();
     }
 }
 

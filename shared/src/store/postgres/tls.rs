@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use crate::base::handshake::{verify_tls12_signature, verify_tls13_signature};
 use crate::store::{Result, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,8 +84,10 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if self.check != Check::Nothing {
-            let parsed = ParsedCertificate::try_from(certificate)?;
+        let is_enough = self.check == Check::Authority && self.trusted.contains(certificate);
+        if self.check != Check::Nothing && !is_enough {
+            let parsed = ParsedCertificate::try_from(certificate)
+                .map_err(|_| rustls::CertificateError::BadEncoding)?;
             // A self-signed certificate is commonly marked as an authority, which no chain may end in.
             if !self.trusted.contains(certificate) {
                 verify_server_cert_signed_by_trust_anchor(
@@ -102,15 +105,13 @@ impl ServerCertVerifier for Verifier {
         Ok(ServerCertVerified::assertion())
     }
 
+    /// Checked whatever `sslmode` is: channel binding rests on the server's holding this key.
     fn verify_tls12_signature(
         &self,
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if self.check == Check::Nothing {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -120,9 +121,6 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if self.check == Check::Nothing {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 

@@ -19,11 +19,12 @@ impl CountRows for Sql<'_> {
         Ok(all.into_iter().map(|tallies| tallies.into_iter().flatten().collect()).collect())
     }
 
-    fn sum_of_tallies(&self, tally: Tally) -> Result<i64> {
+    fn endpoints_with(&self, tally: Tally) -> Result<Vec<(EndpointKey, i64)>> {
         self.write_counts()?;
-        let sql = "SELECT sum((SELECT count FROM tally WHERE endpoint_id = id AND name = $1))::bigint
-                   FROM endpoint WHERE state = 'live'";
-        Ok(self.value(sql, &[&tally.name()])?.unwrap_or(0))
+        let sql = "SELECT id, count FROM endpoint,
+                     LATERAL (SELECT count FROM tally WHERE endpoint_id = id AND name = $1 OFFSET 0) found
+                   WHERE state = 'live' AND count != 0";
+        self.all(sql, &[&tally.name()], |row| Ok((row.get()?, row.get()?)))
     }
 
     fn traffic(

@@ -8,13 +8,13 @@ use bytes::Bytes;
 
 use super::Sql;
 use super::values::{Columns, Text, bytes_of, column, first_column, limit};
-use crate::model::{DeliveryId, DestinationId, ForwardKey, Target, Time};
+use crate::model::{DeliveryId, DestinationId, ForwardKey, Headers, Target, Time};
 use crate::outbound::Trust;
 use crate::rules::rows::{DeliveryRow, DestinationRole, ForwardRow};
 use crate::signature::Event;
 use crate::store::Result;
 use crate::store::backend::{
-    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest,
+    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest, VisitBody,
 };
 
 /// Bytes a second.
@@ -174,17 +174,14 @@ impl DeliveryRows for Sql<'_> {
         self.one_each(payloads.len(), sql, &[&payloads], |row| self.body(row))
     }
 
-    fn visit_bodies(
-        &self,
-        payloads: &[DeliveryId],
-        visit: &mut dyn FnMut(usize, &Target, &[u8]),
-    ) -> Result<()> {
-        let sql = for_each_id!("SELECT target, body FROM payload WHERE id = wanted.id");
+    fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()> {
+        let sql = for_each_id!("SELECT target, headers, body FROM payload WHERE id = wanted.id");
         for row in self.rows(sql, &[&payloads], super::Access::Reads)? {
             let mut row = Columns::of(&row);
-            let (place, target, body): (usize, Text, &[u8]) = (row.number()?, row.get()?, row.get()?);
+            let (place, target, headers, body): (usize, Text, Headers, &[u8]) =
+                (row.number()?, row.get()?, row.get()?, row.get()?);
             self.connection.note_carried(body.len());
-            visit(place - 1, &Target(target.0), body);
+            visit(place - 1, Target(target.0), headers, body);
         }
         Ok(())
     }

@@ -10,17 +10,21 @@ use crate::store::backend::{
 };
 
 fn remembered(row: &mut Columns<'_>) -> Result<EventHistory> {
-    let (id, first_received_at, received_at, is_missed): (Option<_>, Option<_>, Option<_>, Option<_>) =
+    let (id, first_received_at, received_at, is_open): (Option<_>, Option<_>, Option<_>, Option<_>) =
         (row.get()?, row.get()?, row.get()?, row.get()?);
     let owner = || {
         Some(EventOwner {
             id: id?,
             first_received_at: first_received_at?,
             received_at: received_at?,
-            is_missed: is_missed?,
+            is_open: is_open?,
         })
     };
-    Ok(EventHistory { owner: owner(), served: unpack_ids(row.get()?).map(DestinationId).collect() })
+    Ok(EventHistory {
+        owner: owner(),
+        served: unpack_ids(row.get()?).map(DestinationId).collect(),
+        missed: Vec::new(),
+    })
 }
 
 impl EventRows for Sql<'_> {
@@ -95,7 +99,7 @@ impl EventRows for Sql<'_> {
                 &column(&owners, |it| it.map(|owner| owner.id)),
                 &column(&owners, |it| it.map(|owner| owner.first_received_at)),
                 &column(&owners, |it| it.map(|owner| owner.received_at)),
-                &column(&owners, |it| it.map(|owner| owner.is_missed)),
+                &column(&owners, |it| it.map(|owner| owner.is_open)),
                 &column(events, |it| pack_ids(it.history.served.iter().map(|id| id.0))),
             ],
         )

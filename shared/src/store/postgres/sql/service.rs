@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Sql;
 use crate::model::Time;
+use crate::rules::alerts::DiskSpace;
 use crate::store::backend::{Note, ServiceRows};
 use crate::store::transfer::TABLES;
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
@@ -92,6 +93,10 @@ impl ServiceRows for Sql<'_> {
     fn database_bytes(&self) -> Result<i64> {
         let sql = "SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest($1::text[]) name";
         Ok(self.value(sql, &[&&TABLES[..]])?.unwrap_or(0))
+    }
+
+    fn disk_space(&self) -> Result<Option<DiskSpace>> {
+        Ok(None)
     }
 
     fn damaged_rows(&self) -> usize {

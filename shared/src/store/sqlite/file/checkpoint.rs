@@ -3,9 +3,6 @@
 //! SQLite's automatic checkpoint runs inside a commit, and under several writers never finds the
 //! quiet moment that it needs to start the log over.
 
-use std::fs::File;
-use std::io;
-use std::mem::ManuallyDrop;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -30,12 +27,7 @@ impl Checkpointer {
         let mut connection = database.connect()?;
         // Writers wait while a restart waits for readers, so it soon gives up.
         connection.busy_handler(Some(wait_for_lock::<50>))?;
-        let log = Log {
-            connection,
-            turnstile: Turnstile::open(database)?,
-            database: database.clone(),
-            database_file: None,
-        };
+        let log = Log { connection, turnstile: Turnstile::open(database)?, database: database.clone() };
         let (sender, commits) = sync_channel(1);
         let thread = thread::Builder::new().name("checkpoint".into()).spawn(move || log.watch(&commits))?;
         Ok(Self { running: Some((sender, thread)) })
@@ -61,8 +53,6 @@ struct Log {
     connection: Connection,
     turnstile: Turnstile,
     database: DatabaseFile,
-    /// Never closed: that would release every POSIX lock that SQLite holds on the file in this process.
-    database_file: Option<ManuallyDrop<File>>,
 }
 
 /// See <https://sqlite.org/pragma.html#pragma_wal_checkpoint>.
@@ -87,6 +77,13 @@ pub(super) struct Checkpoint {
     copied: i64,
 }
 
+impl Checkpoint {
+    /// Whether the main file now has every commit.
+    pub(super) fn is_complete(&self) -> bool {
+        !self.was_blocked && self.copied == self.pages
+    }
+}
+
 pub(super) fn checkpoint(connection: &Connection, mode: Mode) -> Result<Checkpoint> {
     Ok(connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| {
         Ok(Checkpoint { was_blocked: row.get(0)?, pages: row.get(1)?, copied: row.get(2)? })
@@ -94,7 +91,7 @@ pub(super) fn checkpoint(connection: &Connection, mode: Mode) -> Result<Checkpoi
 }
 
 impl Log {
-    fn watch(mut self, commits: &Receiver<()>) {
+    fn watch(self, commits: &Receiver<()>) {
         while commits.recv().is_ok() {
             match self.shorten() {
                 Ok(true) => thread::sleep(REST),
@@ -109,7 +106,7 @@ impl Log {
     }
 
     /// False if the log is long and could not be restarted.
-    fn shorten(&mut self) -> Result<bool> {
+    fn shorten(&self) -> Result<bool> {
         let Checkpoint { pages, copied, .. } = checkpoint(&self.connection, Mode::Noop)?;
         if pages < LONG_LOG_PAGES || copied == pages {
             return Ok(true);
@@ -119,16 +116,8 @@ impl Log {
             // Another process is checkpointing.
             return Ok(true);
         }
-        self.sync_database_file()?;
+        // SQLite syncs only in a checkpoint that reaches the end of the log.
+        self.database.handle()?.sync_data()?;
         Ok(!self.turnstile.pass(|| checkpoint(&self.connection, Mode::Restart))?.was_blocked)
-    }
-
-    /// SQLite does this only in a checkpoint that reaches the end of the log.
-    fn sync_database_file(&mut self) -> io::Result<()> {
-        let file = match &self.database_file {
-            Some(file) => file,
-            None => self.database_file.insert(ManuallyDrop::new(File::open(&self.database.path)?)),
-        };
-        file.sync_data()
     }
 }

@@ -1,16 +1,21 @@
 //! Creates the database's files and opens connections to them.
 
 use std::cell::Cell;
-use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
+use rustix::fs::Access;
+use rustix::io::Errno;
+use rustix::process::geteuid;
 
 use super::migrate;
 use crate::store::Result;
@@ -30,14 +35,40 @@ impl DatabaseFile {
         // Absolute, so that SQLite cannot take a name such as `file:x` for a URI.
         let database = Self { path: std::path::absolute(path)? };
         database.create_private_file()?;
+        let is_ours = database.check_access()?;
         migrate::run(&database.connect()?)?;
-        // One that was copied or restored may have come with wider permissions.
+        // One that was copied or restored may have come with wider permissions. One that belongs to another user is
+        // shared through its group on purpose, as under Kubernetes' fsGroup.
         for file in ["", "-wal", "-shm"].map(|suffix| database.sibling(suffix)) {
-            if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
+            if is_ours
+                && fs::metadata(&file).is_ok_and(|it| is_own(&it) && it.permissions().mode() & 0o077 != 0)
+            {
                 fs::set_permissions(file, Permissions::from_mode(OWNER_ONLY))?;
             }
         }
         Ok(database)
+    }
+
+    /// Fails unless this process can write the database's files and their folder. Gives whether it owns the database.
+    fn check_access(&self) -> io::Result<bool> {
+        let folder = self.path.parent().unwrap_or(&self.path).to_owned();
+        for file in ["", "-wal", "-shm"].map(|suffix| self.sibling(suffix)).into_iter().chain([folder]) {
+            check_writable(&file)?;
+        }
+        Ok(is_own(&fs::metadata(&self.path)?))
+    }
+
+    /// The main file, for direct use. It is opened once and never closed, since that would release every POSIX lock
+    /// that SQLite holds on it in this process.
+    pub(super) fn handle(&self) -> io::Result<&'static File> {
+        static OPEN: Mutex<BTreeMap<(u64, u64), &File>> = Mutex::new(BTreeMap::new());
+        let metadata = fs::metadata(&self.path)?;
+        match OPEN.lock().unwrap_or_else(PoisonError::into_inner).entry((metadata.dev(), metadata.ino())) {
+            Entry::Occupied(open) => Ok(open.get()),
+            Entry::Vacant(place) => {
+                Ok(place.insert(Box::leak(File::options().read(true).write(true).open(&self.path)?.into())))
+            }
+        }
     }
 
     /// Gives the folder that holds this absolute path.
@@ -48,11 +79,15 @@ impl DatabaseFile {
 
     /// SQLite gives the log and its index the permissions of this file.
     fn create_private_file(&self) -> io::Result<()> {
-        Self::create_folder(&self.path)?;
+        let folder = Self::create_folder(&self.path)?;
         match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
             Err(_) if self.path.is_dir() => Err(io::Error::other("it is a folder; name a file inside it")),
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-            _ => Ok(()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            Err(error) => check_writable(folder).and(Err(error)),
+            Ok(_) => {
+                log::info!("created a new, empty database at {}", self.path.display());
+                Ok(())
+            }
         }
     }
 
@@ -73,6 +108,30 @@ impl DatabaseFile {
         let mut connection = Connection::open_with_flags(&self.path, FLAGS)?;
         configure(&mut connection)?;
         Ok(connection)
+    }
+}
+
+fn is_own(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == geteuid().as_raw()
+}
+
+/// It does not open the file, since closing one would drop the locks that SQLite holds on it.
+fn check_writable(path: &Path) -> io::Result<()> {
+    match fs::metadata(path) {
+        Ok(metadata)
+            if rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK) == Err(Errno::ACCESS) =>
+        {
+            Err(io::Error::other(format!(
+                "{} belongs to user {} and group {} with mode {:04o}, and hookshelf runs as user {}, who may not write \
+                 it. Run it as the owner, or change the owner or the mode",
+                path.display(),
+                metadata.uid(),
+                metadata.gid(),
+                metadata.mode() & 0o7777,
+                geteuid().as_raw(),
+            )))
+        }
+        _ => Ok(()),
     }
 }
 

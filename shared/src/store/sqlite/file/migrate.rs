@@ -8,7 +8,11 @@ use super::connection::pause;
 use crate::store::{Result, StoreError};
 
 /// A released migration is never edited; a change of format is a new one at the end.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/1.sql"),
+    include_str!("../migrations/2.sql"),
+    include_str!("../migrations/3.sql"),
+];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"hksf");
 /// How long to wait for another process's migration.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -3,6 +3,7 @@
 mod backup;
 mod checkpoint;
 mod connection;
+mod holders;
 mod identity;
 mod migrate;
 mod transfer;

@@ -2,17 +2,20 @@
 //!
 //! Deleting a row is not enough, even with `secure_delete`: when SQLite moves rows between pages it leaves copies
 //! behind. `VACUUM` would remove those, but stops all writers until it has rewritten the whole file. So this zeroes
-//! the unused parts of a few pages at a time. The layout is that of <https://sqlite.org/fileformat.html>.
+//! the unused parts of a few pages at a time. SQLite's own way to do that needs a build flag that `cargo install` cannot
+//! set, so the pages are written directly, while no one else can write and the log has nothing newer. A reader sees the
+//! same rows before and after. The layout is that of <https://sqlite.org/fileformat.html>.
 
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::checkpoint::{Mode, checkpoint};
-use super::connection::wait_for_lock;
-use super::{Checkpointer, DatabaseFile, Turnstile};
+use super::connection::{pause, wait_for_lock};
+use super::{Checkpointer, DatabaseFile, Turnstile, holders};
 use crate::store::{Result, StoreError};
 
 const PAGE_BYTES: usize = 4096;
@@ -25,8 +28,14 @@ const FREED_AT_ONCE: usize = 256;
 /// How long a reader, such as a backup, may keep the log from being emptied.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// How long writers wait at a time, while readers keep the log from being copied.
+const MOMENT: Duration = Duration::from_millis(50);
+
 struct Wiper<'w> {
+    file: &'w DatabaseFile,
     connection: Connection,
+    /// A connection cannot checkpoint while it holds the write lock.
+    copier: Connection,
     turnstile: Turnstile,
     checkpointer: Checkpointer,
     is_wanted: &'w dyn Fn() -> bool,
@@ -34,15 +43,20 @@ struct Wiper<'w> {
 
 pub fn wipe(file: &DatabaseFile, is_wanted: &dyn Fn() -> bool) -> Result<()> {
     let (turnstile, checkpointer) = (Turnstile::open(file)?, Checkpointer::start(file)?);
-    let mut wiper = Wiper { connection: file.connect()?, turnstile, checkpointer, is_wanted };
+    let mut wiper = Wiper {
+        file,
+        connection: file.connect()?,
+        copier: file.connect()?,
+        turnstile,
+        checkpointer,
+        is_wanted,
+    };
     wiper.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA temp_store = DEFAULT")?;
     if wiper.can_go_by_pages()? {
         while wiper.write(|| wiper.give_back_free_pages())? == FREED_AT_ONCE {}
         wiper.zero_unused_bytes()?;
     } else {
-        log::warn!(
-            "this build or this file cannot be wiped page by page; senders get 503 while it is rewritten"
-        );
+        log::warn!("another program changed this file's layout, so senders get 503 while it is rewritten");
         wiper.connection.execute_batch("VACUUM")?;
     }
     wiper.empty_log()
@@ -50,9 +64,7 @@ pub fn wipe(file: &DatabaseFile, is_wanted: &dyn Fn() -> bool) -> Result<()> {
 
 impl Wiper<'_> {
     fn can_go_by_pages(&self) -> Result<bool> {
-        let sql =
-            "SELECT sqlite_compileoption_used('ENABLE_DBPAGE_VTAB') AND auto_vacuum = 2 AND page_size = ?
-                   FROM pragma_auto_vacuum, pragma_page_size";
+        let sql = "SELECT auto_vacuum = 2 AND page_size = ? FROM pragma_auto_vacuum, pragma_page_size";
         Ok(self.connection.query_row(sql, [PAGE_BYTES as i64], |row| row.get(0))?)
     }
 
@@ -83,29 +95,28 @@ impl Wiper<'_> {
     fn zero_unused_bytes(&self) -> Result<()> {
         let pages: u32 = self.connection.query_row("PRAGMA page_count", [], |row| row.get(0))?;
         for map in (2..pages + 1).step_by(BETWEEN_MAPS).rev() {
-            self.check_wanted()?;
-            let snapshot = self.connection.unchecked_transaction()?;
-            let has_leftovers = !self.cleaned_pages(map)?.is_empty();
-            drop(snapshot);
-            if has_leftovers {
-                self.write(|| {
-                    let mut update =
-                        self.connection.prepare("UPDATE sqlite_dbpage SET data = ?2 WHERE pgno = ?1")?;
-                    self.cleaned_pages(map)?
-                        .into_iter()
-                        .try_for_each(|page| Ok(update.execute(page).map(drop)?))
-                })?;
-            }
+            self.until_readers_allow(|| self.write(|| self.clean_pages_under(map)))?;
         }
-        Ok(())
+        Ok(self.file.handle()?.sync_data()?)
     }
 
-    /// Finds the pages under this pointer map whose unused parts are not all zero. Returns each one's number, and its
-    /// content with those parts zeroed.
-    fn cleaned_pages(&self, map: u32) -> Result<Vec<(u32, Vec<u8>)>> {
-        let mut select = self.connection.prepare_cached("SELECT data FROM sqlite_dbpage WHERE pgno = ?")?;
-        let mut read = |number: u32| select.query_row([number], |row| row.get::<_, Vec<u8>>(0)).optional();
-        let mut cleaned = Vec::new();
+    /// Needs the write lock. False if a reader kept the main file from being brought up to date.
+    fn clean_pages_under(&self, map: u32) -> Result<bool> {
+        let since = Instant::now();
+        while !checkpoint(&self.copier, Mode::Passive)?.is_complete() {
+            if !pause(since, MOMENT) {
+                return Ok(false);
+            }
+        }
+        let file = self.file.handle()?;
+        let pages: u32 = self.connection.query_row("PRAGMA page_count", [], |row| row.get(0))?;
+        let start_of = |number: u32| u64::from(number - 1) * PAGE_BYTES as u64;
+        let read = |number: u32| {
+            let mut page = vec![0; PAGE_BYTES];
+            (number <= pages)
+                .then(|| file.read_exact_at(&mut page, start_of(number)).map(|()| page))
+                .transpose()
+        };
         for (entry, number) in read(map)?.unwrap_or_default().chunks_exact(MAP_ENTRY_BYTES).zip(map + 1..) {
             if TREE_PAGES.contains(&entry[0])
                 && let Some(mut page) = read(number)?
@@ -113,11 +124,26 @@ impl Wiper<'_> {
                 let unused = unused_parts(&page).ok_or(StoreError::Damaged)?;
                 if unused.iter().any(|part| page[part.clone()].iter().any(|byte| *byte != 0)) {
                     unused.into_iter().for_each(|part| page[part].fill(0));
-                    cleaned.push((number, page));
+                    file.write_all_at(&page, start_of(number))?;
                 }
             }
         }
-        Ok(cleaned)
+        // Any commit makes the other connections drop their cached pages, which they would otherwise write back.
+        let format: i64 = self.connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        self.connection.pragma_update(None, "user_version", format)?;
+        Ok(true)
+    }
+
+    fn until_readers_allow(&self, attempt: impl Fn() -> Result<bool>) -> Result<()> {
+        let started = Instant::now();
+        while !attempt()? {
+            self.check_wanted()?;
+            if started.elapsed() > PATIENCE {
+                return Err(StoreError::Held(holders::readers(self.file)));
+            }
+            sleep(Duration::from_millis(100));
+        }
+        Ok(())
     }
 
     fn empty_log(&mut self) -> Result<()> {
@@ -125,15 +151,9 @@ impl Wiper<'_> {
         self.connection.busy_handler(Some(wait_for_lock::<50>))?;
         let is_blocked = |mode: Mode| checkpoint(&self.connection, mode).map(|it| it.was_blocked);
         self.connection.execute_batch("PRAGMA synchronous = FULL")?;
-        let started = Instant::now();
-        while is_blocked(Mode::Passive)? || self.turnstile.pass(|| is_blocked(Mode::Truncate))? {
-            self.check_wanted()?;
-            if started.elapsed() > PATIENCE {
-                return Err(StoreError::Busy);
-            }
-            sleep(Duration::from_millis(100));
-        }
-        Ok(())
+        self.until_readers_allow(|| {
+            Ok(!(is_blocked(Mode::Passive)? || self.turnstile.pass(|| is_blocked(Mode::Truncate))?))
+        })
     }
 }
 

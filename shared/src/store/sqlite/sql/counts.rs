@@ -21,10 +21,10 @@ impl CountRows for Sql<'_> {
         })
     }
 
-    fn sum_of_tallies(&self, tally: Tally) -> Result<i64> {
-        let sql = "SELECT sum(count) FROM endpoint CROSS JOIN tally ON endpoint_id = id AND name = ?
-                   WHERE state = 'live'";
-        Ok(self.value(sql, [tally.name()])?.unwrap_or(0))
+    fn endpoints_with(&self, tally: Tally) -> Result<Vec<(EndpointKey, i64)>> {
+        let sql = "SELECT id, count FROM endpoint CROSS JOIN tally ON endpoint_id = id AND name = ?
+                   WHERE state = 'live' AND count != 0";
+        self.all(sql, [tally.name()], |row| row.try_into())
     }
 
     fn traffic(
@@ -82,7 +82,8 @@ impl CountRows for Sql<'_> {
             let (destination, name) = measure.columns();
             add.run((endpoint, minute, destination, name, change))
         })?;
-        let sql = "INSERT INTO failure VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
+        let sql = "INSERT INTO failure (key, endpoint_id, destination_id, count) VALUES (?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET count = count + excluded.count";
         self.each(sql, &changes.groups, |add, (group, change)| {
             add.run((group.key, group.endpoint, group.destination, change))
         })?;

@@ -8,13 +8,13 @@ use rusqlite::{MAIN_DB, Row, ToSql};
 
 use super::damage::Part;
 use super::{Sql, first_column};
-use crate::model::{DeliveryId, DestinationId, ForwardKey, Target, Time};
+use crate::model::{DeliveryId, DestinationId, ForwardKey, Time};
 use crate::outbound::Trust;
 use crate::rules::rows::{DeliveryRow, DestinationRole, ForwardRow};
 use crate::signature::Event;
 use crate::store::Result;
 use crate::store::backend::{
-    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest,
+    DeliveryChanges, DeliveryRows, EventRole, NewDelivery, Relation, RequestInfo, StoredRequest, VisitBody,
 };
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
@@ -187,15 +187,11 @@ impl DeliveryRows for Sql<'_> {
         })
     }
 
-    fn visit_bodies(
-        &self,
-        payloads: &[DeliveryId],
-        visit: &mut dyn FnMut(usize, &Target, &[u8]),
-    ) -> Result<()> {
-        let sql = "SELECT target, body FROM payload WHERE id = ?";
+    fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()> {
+        let sql = "SELECT target, headers, body FROM payload WHERE id = ?";
         let visited = self.each(sql, payloads.iter().enumerate(), |select, (place, id)| {
             let lend = |row: &Row<'_>| {
-                visit(place, &row.get(0)?, row.get_ref(1)?.as_blob()?);
+                visit(place, row.get(0)?, row.get(1)?, row.get_ref(2)?.as_blob()?);
                 Ok(())
             };
             self.read_part(Part::Request(*id), || select.one([id], lend))

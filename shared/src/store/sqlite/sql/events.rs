@@ -32,11 +32,15 @@ fn remembered(row: &Row<'_>) -> rusqlite::Result<EventHistory> {
             id,
             first_received_at: row.get(1)?,
             received_at: row.get(2)?,
-            is_missed: row.get(3)?,
+            is_open: row.get(3)?,
         }),
         None => None,
     };
-    Ok(EventHistory { owner, served: unpack_ids(row.get_ref(4)?.as_blob()?).map(DestinationId).collect() })
+    Ok(EventHistory {
+        owner,
+        served: unpack_ids(row.get_ref(4)?.as_blob()?).map(DestinationId).collect(),
+        missed: Vec::new(),
+    })
 }
 
 impl EventRows for Sql<'_> {
@@ -75,12 +79,12 @@ impl EventRows for Sql<'_> {
                 if let Some((id, received_at, status)) =
                     select.one((event.endpoint, event.id), |row| row.try_into())?
                 {
-                    let is_missed = Status::is_missed(status);
+                    let is_open = Status::is_missed(status);
                     history.add_owner(EventOwner {
                         id,
                         first_received_at: received_at,
                         received_at,
-                        is_missed,
+                        is_open,
                     });
                 }
                 Ok(())
@@ -109,7 +113,7 @@ impl EventRows for Sql<'_> {
                     owner.map(|owner| owner.id),
                     owner.map(|owner| owner.first_received_at),
                     owner.map(|owner| owner.received_at),
-                    owner.map(|owner| owner.is_missed),
+                    owner.map(|owner| owner.is_open),
                     pack_ids(history.served.iter().map(|id| id.0)),
                 ))
             });

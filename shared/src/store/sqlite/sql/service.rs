@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Sql;
 use crate::model::Time;
+use crate::rules::alerts::DiskSpace;
 use crate::store::backend::{Note, ServiceRows};
 use crate::store::{ForwarderStatus, ReceiverStatus, Result};
 
@@ -83,6 +84,15 @@ impl ServiceRows for Sql<'_> {
         Ok(self
             .value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])?
             .unwrap_or(0))
+    }
+
+    fn disk_space(&self) -> Result<Option<DiskSpace>> {
+        // A file that is gone is reported by the writer.
+        let disk = self.connection.path().and_then(|path| rustix::fs::statvfs(path).ok());
+        Ok(disk.map(|it| DiskSpace {
+            free: it.f_bavail.saturating_mul(it.f_frsize),
+            total: it.f_blocks.saturating_mul(it.f_frsize),
+        }))
     }
 
     fn damaged_rows(&self) -> usize {

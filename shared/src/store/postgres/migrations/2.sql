@@ -1,0 +1,17 @@
+-- SQLite's format 3, where the changes are described. It only adds, so format 1's release can go on running beside it.
+-- The slow statement comes first, so that the tables are locked only briefly.
+
+UPDATE delivery SET provider = 'unknown', finished_at = received_at + 30 * 86400000::bigint
+WHERE refused AND reason IN ('verification_failed', 'key_unavailable') AND verification != 'missing_signature';
+
+ALTER TABLE miss ADD COLUMN missed_at bigint;
+CREATE INDEX miss_replayable ON miss ((failure_key + 0), (delivery_id + 0)) WHERE missed_at IS NOT NULL;
+
+ALTER TABLE failure
+    ADD COLUMN next_probe_at bigint NOT NULL DEFAULT 0,
+    ADD COLUMN probes bigint NOT NULL DEFAULT 0,
+    ADD COLUMN probed_id bigint NOT NULL DEFAULT 0,
+    ADD COLUMN replay_until_id bigint NOT NULL DEFAULT 0;
+
+-- That release starts afresh whenever its note has a kind of alert that it does not know, so each keeps its own.
+INSERT INTO note SELECT 'alerts-2', text FROM note WHERE name = 'alerts';
