@@ -152,8 +152,9 @@ class App(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, host: str = "127.0.0.1") -> None:
-        super().__init__((host, 0), AppHandler)
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), AppHandler)
         self.port = self.server_address[1]
         self.url = f"http://{host}:{self.port}"
         self.seen: list[Request] = []
@@ -180,12 +181,20 @@ class AppHandler(BaseHTTPRequestHandler):
         pass
 
 
+@contextmanager
+def serving(app: App) -> Iterator[App]:
+    with app:
+        threading.Thread(target=app.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield app
+        finally:
+            app.shutdown()
+
+
 @pytest.fixture
 def app() -> Iterator[App]:
-    with App() as app:
-        threading.Thread(target=app.serve_forever, args=[0.02], daemon=True).start()
+    with serving(App()) as app:
         yield app
-        app.shutdown()
 
 
 @pytest.fixture

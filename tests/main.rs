@@ -1,6 +1,7 @@
 //! Drives the real binary over real sockets.
 
 mod api;
+mod defaults;
 mod forwarding;
 mod harness;
 mod incidents;

@@ -17,7 +17,8 @@ def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
         new own -x509 -subj /CN=localhost -out own.pem
         new ca -x509 -subj /CN=Private -out ca.pem
         new issued -subj /CN=app -out issued.csr && sign issued -extfile <(echo subjectAltName=DNS:localhost)
-        new client -subj /CN=hookshelf -out client.csr && sign client
+        new old -subj /CN=localhost -out old.csr && sign old
+new client -subj /CN=hookshelf -out client.csr && sign client
     """
     subprocess.run(["bash", "-ec", script], cwd=folder, check=True, capture_output=True)
     return folder
@@ -26,7 +27,7 @@ def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
 @pytest.fixture
 def nginx(pki: Path, tmp_path: Path, app) -> Iterator[dict[str, str]]:
     """The URLs of three servers in front of the app."""
-    ports = {name: free_port() for name in ["own", "issued", "mutual"]}
+    ports = {name: free_port() for name in ["own", "issued", "old", "mutual"]}
     extras = {"mutual": f"ssl_verify_client on; ssl_client_certificate {pki}/ca.pem;"}
     servers = "".join(
         f"""server {{ listen 127.0.0.1:{port} ssl; {extras.get(name, "")}

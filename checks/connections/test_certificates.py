@@ -19,6 +19,11 @@ def test_each_destination_trusts_only_what_it_was_given(server, nginx, pki):
     assert "tls.insecure" in str(server.get("/api/endpoints"))
 
 
+def test_an_old_kind_of_certificate_is_explained_and_insecure_takes_it(server, nginx, pki):
+    assert server.attempt(url=nginx["old"], tls={"insecure": True})["statusCode"] == 200
+    assert "alternative name" in server.attempt(url=nginx["old"], tls={"ca": (pki / "ca.pem").read_text()})["error"]
+
+
 def test_a_plain_self_signed_certificate_is_trusted_through_the_variable(tmp_path, nginx, pki):
     server = Server(tmp_path)
     server.env["SSL_CERT_FILE"] = str(pki / "own.pem")

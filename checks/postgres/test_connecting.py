@@ -45,8 +45,8 @@ def assert_relays(folder, url, app: App):
         assert (server.finished(delivery)["status"], app.seen[-1].body) == ("delivered", b"caf\xe9")
 
 
-def refusal(url):
-    env = {"HOOKSHELF_DATABASE_URL": url, "HOOKSHELF_PORT": "0", "HOOKSHELF_LOG_LEVEL": "trace"}
+def refusal(url, **variables):
+    env = {**variables, "HOOKSHELF_DATABASE_URL": url, "HOOKSHELF_PORT": "0", "HOOKSHELF_LOG_LEVEL": "trace"}
     result = subprocess.run([BINARY, "receiver"], env=env, capture_output=True, text=True, timeout=30)
     assert result.returncode == 1 and PASSWORD not in result.stdout + result.stderr
     return result.stderr
@@ -75,6 +75,24 @@ def test_a_self_signed_server_and_a_client_certificate(postgres, tmp_path, app):
     assert_relays(tmp_path, f"{url}&sslcert={postgres.folder}/hookshelf.pem&sslkey={postgres.folder}/hookshelf.key", app)
 
 
+def test_what_psql_takes_from_a_url_or_the_environment_works(postgres, tmp_path, app):
+    restart(postgres)
+    extras = "client_encoding=UTF8&gssencmode=disable&ssl=true&keepalives_count=3&target_session_attrs=primary"
+    server = Server(tmp_path, DATABASE_URL=f"postgres://hookshelf@127.0.0.1:1/hookshelf?port={postgres.port}&{extras}")
+    server.env["PGPASSWORD"] = PASSWORD
+    with server:
+        assert server.attempt(url=app.url)["statusCode"] == 200
+    assert "sslrootcert" in refusal(postgres.url(), PGSSLMODE="verify-full")
+    query = f"host={postgres.folder}&port={postgres.port}&sslmode=require"
+    assert_relays(tmp_path, f"postgres://hookshelf:{PASSWORD}@/hookshelf?{query}", app)
+
+
+def test_a_certificate_with_only_a_common_name_connects_or_is_explained(postgres, tmp_path, app):
+    restart(postgres, *showing(postgres, "hookshelf"))
+    assert_relays(tmp_path, postgres.url("sslmode=require"), app)
+    assert "alternative name" in refusal(postgres.url(f"sslmode=verify-full&sslrootcert={postgres.folder}/authority.pem"))
+
+
 def test_a_mistake_is_named(postgres):
     restart(postgres)
     postgres.sql("CREATE SCHEMA closed; GRANT USAGE ON SCHEMA closed TO hookshelf")
@@ -99,9 +117,14 @@ def test_roles_wait_for_a_server_that_starts_after_them(postgres, tmp_path, app)
         assert server.finished(server.deliver(server.endpoint(forwardUrl=app.url), b"x"))["status"] == "delivered"
 
 
-def test_a_commit_is_synced_even_where_the_servers_default_is_not(postgres, tmp_path):
-    restart(postgres, "synchronous_commit = off", "wal_writer_delay = 10s")
+@pytest.mark.parametrize("at_start", ["off", "on"])
+def test_a_commit_is_synced_even_where_the_servers_default_is_not(postgres, tmp_path, at_start):
+    restart(postgres, f"synchronous_commit = {at_start}", "wal_writer_delay = 10s")
     with Server(tmp_path, DATABASE_URL=postgres.url()) as server:
+        server.deliver(server.endpoint(), b"first")
+        postgres.configure("synchronous_commit = off")
+        postgres.run("pg_ctl", "reload", "-D", "data")
+        until(lambda: "off" in postgres.sql("SHOW synchronous_commit"))
         delivery = server.deliver(server.endpoint(), b"kept")
         postgres.crash()
         postgres.start()

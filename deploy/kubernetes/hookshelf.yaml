@@ -13,7 +13,6 @@ data:
   HOOKSHELF_INGEST_PORT: "3001"
   # Longer than it takes to remove a pod from every Service and Ingress.
   HOOKSHELF_DRAIN_MS: "10000"
-  HOOKSHELF_MAX_BODY_BYTES: "26214400"
   HOOKSHELF_RETENTION_SECONDS: "2592000"
   HOOKSHELF_LOG_FORMAT: json
 ---

@@ -32,10 +32,23 @@ export async function request(path, options) {
   throw new ApiError(response.status, body.error ?? { message: `The server responded with ${response.status}.` });
 }
 
+/**
+ * A reviver. A number that JavaScript would round, such as an id in a filter, keeps its digits.
+ * @param {string} _key @param {unknown} value @param {{source?: string}} [written] @returns {unknown}
+ */
+export function keepDigits(_key, value, { source = "" } = {}) {
+  const isLong = typeof value === "number" && /^-?[\d.]{16,}$/.test(source);
+  return isLong && String(value) !== source ? JSON.rawJSON(source) : value;
+}
+
 /** @param {string} method @param {string} path @param {object} [fields] @returns {Promise<any>} */
 export async function call(method, path, fields) {
   const response = await request(path, { method, body: fields && JSON.stringify(fields) });
-  return response.status === 204 ? null : response.json().catch(unreachable);
+  if (response.status === 204) return null;
+  return response
+    .text()
+    .then((text) => JSON.parse(text, keepDigits))
+    .catch(unreachable);
 }
 
 /** @param {Record<string, unknown>} parameters @returns {string} Empty values are left out. */

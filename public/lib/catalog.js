@@ -3,6 +3,7 @@
 import { loadAccount } from "./account.js";
 import { get } from "./api.js";
 import { coalesced, emit, on, sleep } from "./bus.js";
+import { go, href, route } from "./route.js";
 
 /** @type {import("./api.js").Endpoint[]} */
 export let endpoints = [];
@@ -38,6 +39,13 @@ export async function loadCatalog() {
   emit("endpoints");
 }
 
+/** An alert names an endpoint by its alias, and so does the link in it. */
+function followAlias() {
+  const named = endpoints.find(({ id, alias }) => alias && alias !== id && alias === route.endpoint);
+  if (named) go(href({ endpoint: named.id }), { replace: true });
+}
+
+on("endpoints route", followAlias);
 on("activity", coalesced(400, loadCatalog));
 
 /** The first load does not wait for the event stream, which may be refused. */

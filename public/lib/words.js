@@ -18,7 +18,7 @@ const REASONS = {
   no_destination: "It was kept and not forwarded, because the endpoint had no destination.",
   filtered: "It was kept and not forwarded, because no destination's filter matched it.",
   handshake: "The provider was testing the URL. It got the response that it needs, and nothing was forwarded.",
-  body_too_large: "Its body was over the limit, so the sender got 413 and only the headers were kept.",
+  body_too_large: "Its body was over the limit, so the sender got an error and only the headers were kept.",
   address_denied: "Its address is not among the endpoint's allowed ones, so the sender got 403. Allow it, and recover.",
   key_unavailable: "The provider's key could not be fetched, so the sender got 503. Recover it unless it comes again.",
   loop: "It had been relayed more than 8 times, so the sender got 508. A destination points back at an endpoint.",

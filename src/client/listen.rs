@@ -56,7 +56,7 @@ struct Line<'a> {
 }
 
 fn tls_of(args: &Listen) -> anyhow::Result<Option<Tls>> {
-    let ca = secrets::read("certificate", args.ca_file.as_deref(), None)?;
+    let ca = secrets::read_text("certificate", args.ca_file.as_deref(), None)?;
     let tls = Tls { ca, insecure: args.insecure, ..Tls::default() };
     check_tls(&tls).map_err(|invalid| anyhow!("--ca-file {}", invalid.problem))?;
     if args.insecure {

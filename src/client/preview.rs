@@ -12,7 +12,7 @@ use super::output::{BOLD, escaped, escaped_lines, paint, remark};
 use super::secrets;
 
 pub async fn run(api: &Api, Preview { id, transform_file, destination }: Preview) -> anyhow::Result<()> {
-    let mut fields = json!({ "transform": secrets::read("script", transform_file.as_deref(), None)? });
+    let mut fields = json!({ "transform": secrets::read_text("script", transform_file.as_deref(), None)? });
     if let Some(wanted) = destination {
         let Details { summary, .. } = api.get(&format!("deliveries/{id}/details")).await?;
         let endpoint = api.endpoint(&summary.endpoint_id.to_string()).await?;

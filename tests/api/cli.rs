@@ -26,7 +26,8 @@ fn endpoints_are_managed_by_name_or_id() {
     let twin = serde_json::from_str::<Value>(&adding.output()).unwrap()["id"].text().to_owned();
     let ambiguous = rig.client("endpoints show shop").failure();
     assert!(ambiguous.contains(id) && ambiguous.contains(&twin));
-    rig.client(&format!("endpoints remove {twin}")).success();
+    assert!(rig.client(&format!("endpoints remove {twin}")).failure().contains("--yes"));
+    rig.client(&format!("endpoints remove {twin} --yes")).success();
     assert!(rig.client("endpoints show Shop").success().contains(id));
     assert!(rig.client("endpoints add x --provider stripe").failure().contains("--secret-env"));
 }
@@ -121,7 +122,9 @@ fn a_refusal_is_explained_recovered_and_replayed() {
     rig.drained(&endpoint);
     app.answer_from_now_on(200);
     assert_eq!(rig.client_json("replay test --destination default")["queued"], 1);
-    rig.client(&format!("replay {id} --to 127.0.0.1:{}/other", app.port)).success();
+    let elsewhere = format!("replay {id} --to 127.0.0.1:{}/other", app.port);
+    assert!(rig.client(&elsewhere).failure().contains("may be forged"));
+    rig.client(&format!("{elsewhere} --yes")).success();
     assert_eq!(app.received(3).iter().filter(|request| request.target() == "/other").count(), 1);
     assert!(rig.client(&format!("replay {id} --dry-run")).failure().contains("take an endpoint"));
 }
@@ -171,7 +174,7 @@ fn tail_misses_nothing_across_a_restart() {
     ids.push(rig.deliver(&endpoint, "meanwhile"));
     until("the last one", || tail.output().contains(&ids[2]));
     assert_eq!(
-        tail.output().lines().map(|line| line.split_whitespace().nth(1).unwrap()).collect::<Vec<_>>(),
+        tail.output().lines().map(|line| line.split_whitespace().nth(2).unwrap()).collect::<Vec<_>>(),
         ids
     );
 }

@@ -15,7 +15,7 @@ fn what_a_get_gave_can_be_edited_and_sent_back() {
     let mut shown = rig.post("/api/endpoints", fields).expect(201);
     let id = shown["id"].text().to_owned();
     shown.has(json!({
-        "url": format!("http://127.0.0.1:{}/in/{id}", rig.port), "hasSecret": true, "dedupe": "always",
+        "url": format!("http://127.0.0.1:{}/in/{id}", rig.port), "hasSecret": true, "dedupe": "unless-failed",
         "retry": { "maxAttempts": 8, "baseMs": 5, "factor": 5, "maxDelayMs": 300_000 },
     }));
     assert!(!shown.to_string().contains(SECRET));
@@ -74,8 +74,8 @@ fn likely_mistakes_are_warnings() {
     let created =
         rig.post("/api/endpoints", json!({ "name": "a", "provider": "github", "secret": "s\n" })).expect(201);
     created["warnings"][0].mentions("white space");
-    created["warnings"][1].mentions("25 MB");
-    let mended = rig.change(created["id"].text(), json!({ "secret": "s", "maxBodyBytes": 26_214_400 }));
+    rig.change(created["id"].text(), json!({ "maxBodyBytes": 1000 }))["warnings"][1].mentions("25 MB");
+    let mended = rig.change(created["id"].text(), json!({ "secret": "s", "maxBodyBytes": null }));
     assert_eq!(mended["warnings"], json!([]));
     let misplaced = json!({ "name": "b", "url": NOWHERE, "destinations": [{ "name": "a", "url": NOWHERE }] });
     let created = rig.post("/api/endpoints", misplaced).expect(201);

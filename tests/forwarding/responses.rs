@@ -12,15 +12,15 @@ fn responding(rig: &Rig, app: &App, within_ms: u32) -> String {
 }
 
 #[track_caller]
-fn assert_usual(response: &Message) {
-    response.expect(200).has(json!({ "id": response.id() }));
+fn assert_no_yes(response: &Message) {
+    assert!(response.error(503)["code"] == "no_app_response" && !response.id().is_empty());
 }
 
 #[test]
 fn a_final_response_goes_back_whole_and_inert() {
     let (rig, body) = (Rig::new(), random_bytes(1 << 20));
     let head = "HTTP/1.1 201 X\r\ncontent-type: text/html\r\ncontent-encoding: br\r\nset-cookie: \
-                a=b\r\ncontent-length: 1048576\r\n\r\n";
+                a=b\r\nstripe-version: 1\r\ncontent-length: 1048576\r\n\r\n";
     let app = App::raw([head.as_bytes(), &body].concat());
     let pulled = rig.endpoint(json!({ "name": "pulled" }));
     let listener = rig.client(&format!("listen pulled --to {} --name pc", app.port));
@@ -29,13 +29,15 @@ fn a_final_response_goes_back_whole_and_inert() {
     for endpoint in [responding(&rig, &app, 30_000), pulled] {
         let response = rig.send(&inbound(&endpoint));
         assert!(response.status() == 201 && response.body == body, "{}", listener.log());
-        let headers = ["content-type", "content-encoding", "set-cookie", "x-content-type-options"]
-            .map(|name| response.all(name).concat());
-        assert_eq!(headers, ["text/html", "br", "", "nosniff"]);
+        let headers =
+            ["content-type", "content-encoding", "set-cookie", "x-content-type-options", "stripe-version"]
+                .map(|name| response.all(name).concat());
+        assert_eq!(headers, ["text/html", "br", "", "nosniff", "1"]);
         assert!(response.header("content-security-policy").unwrap().starts_with("sandbox"));
         assert_eq!(rig.delivery(&response.id())["status"], "delivered");
     }
-    rig.scratch.execute("UPDATE attachment SET delivery_id = delivery_id - (61000 << 10)");
+    // Nine days, which is longer than repeats are recognised for.
+    rig.scratch.execute("UPDATE attachment SET delivery_id = delivery_id - 777600000000 * 1024 / 1000");
     until("the copies to go", || rig.rows("attachment") == 0);
 }
 
@@ -51,16 +53,16 @@ fn only_a_2xx_or_a_4xx_that_is_not_retried_is_passed_on() {
     let cut_short = App::raw(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf".into());
     let too_large = App::new(|_| answer_with(200, "", &"x".repeat((1 << 20) + 1)));
     for app in [App::always(500), App::always(302), App::always(429), cut_short, too_large] {
-        assert_usual(&send(app));
+        assert_no_yes(&send(app));
     }
 }
 
 #[test]
-fn a_slow_app_leaves_the_sender_the_usual_response_and_still_gets_the_event() {
+fn a_slow_app_leaves_the_sender_a_503_and_still_gets_the_event() {
     let (rig, gate) = (Rig::new(), Gate::default());
     let endpoint = responding(&rig, &App::behind(&gate), 100);
     let response = rig.send(&inbound(&endpoint));
-    assert_usual(&response);
+    assert_no_yes(&response);
     rig.change(&endpoint, json!({ "response": { "status": 202, "body": "later" } }));
     assert_eq!(rig.send(&inbound(&endpoint)).text(), "later");
     gate.open();
@@ -68,7 +70,7 @@ fn a_slow_app_leaves_the_sender_the_usual_response_and_still_gets_the_event() {
 }
 
 #[test]
-fn when_a_process_ends_the_sender_is_acknowledged_and_the_event_delivered() {
+fn when_a_process_ends_the_sender_gets_503_and_the_event_is_delivered() {
     let (mut rig, gate) =
         (Rig::with(1, &[("FORWARD_TIMEOUT_MS", "1000"), ("LEASE_MS", "1500")]), Gate::default());
     let app = App::behind(&gate);
@@ -80,9 +82,9 @@ fn when_a_process_ends_the_sender_is_acknowledged_and_the_event_delivered() {
     });
     app.received(2);
     rig.forwarders.clear();
-    assert_usual(&senders[0].answer().unwrap());
+    assert_no_yes(&senders[0].answer().unwrap());
     rig.restart_receiver(Signal::TERM);
-    assert_usual(&senders[1].answer().unwrap());
+    assert_no_yes(&senders[1].answer().unwrap());
     gate.open();
     rig.add_forwarder();
     assert_eq!([brief, patient].map(|endpoint| rig.drained(&endpoint)["delivered"].clone()), [1, 1]);
@@ -98,20 +100,22 @@ fn no_one_waits_for_a_response_that_cannot_come() {
     let started = std::time::Instant::now();
     let send = |event: &str| rig.send(&github(&endpoint, SECRET, event, "{}"));
     assert_eq!(send("1").text(), "from the app");
-    assert_eq!(send("1").expect(200)["status"], "duplicate");
+    assert_eq!((send("1").text(), app.count()), ("from the app".into(), 1));
     rig.send(&github(&endpoint, "wrong", "2", "{}")).error(401);
+    // An event that is not for the app is acknowledged as usual.
     for (event, fields) in [
         ("3", json!({ "transform": "function handler() { return { cancel: true } }" })),
-        ("4", json!({ "transform": null, "paused": true })),
-        ("5", json!({ "paused": false, "filter": { "eventTypes": ["other"] } })),
+        ("4", json!({ "transform": null, "filter": { "eventTypes": ["other"] } })),
     ] {
         rig.patch(&default, fields).expect(200);
-        assert_usual(&send(event));
+        send(event).expect(200);
     }
+    rig.patch(&default, json!({ "paused": true, "filter": null })).expect(200);
+    assert_no_yes(&send("5"));
     rig.post(&format!("/api/endpoints/{endpoint}/destinations"), json!({ "name": "off", "kind": "pull" }))
         .expect(201);
     rig.change(&endpoint, json!({ "respondFrom": { "destination": "off", "withinMs": 30_000 } }));
-    assert_usual(&send("6"));
+    assert_no_yes(&send("6"));
     assert!(started.elapsed().as_secs() < 30, "one of them waited to its limit");
 }
 
@@ -154,4 +158,23 @@ fn each_of_many_senders_on_two_receivers_gets_its_own_response() {
             });
         }
     });
+}
+
+#[test]
+fn many_large_responses_that_end_together_all_get_back() {
+    let (rig, gate) = (Rig::new(), Gate::default());
+    let (held, body) = (gate.clone(), "x".repeat(1_000_000));
+    let app = App::new(move |_| {
+        held.wait();
+        answer_with(200, "", &body)
+    });
+    let endpoint = responding(&rig, &app, 30_000);
+    let default = rig.read_endpoint(&endpoint)["destinations"][0]["id"].clone();
+    rig.patch(&format!("/api/destinations/{}", default.text()), json!({ "maxConcurrency": 60 })).expect(200);
+    let mut senders: Vec<Connection> = (0..60).map(|_| Connection::open(rig.port)).collect();
+    senders.iter_mut().for_each(|sender| sender.start(&inbound(&endpoint)));
+    app.received(60);
+    gate.open();
+    assert!(senders.iter_mut().all(|sender| sender.answer().unwrap().body.len() == 1_000_000));
+    assert_eq!(app.count(), 60);
 }

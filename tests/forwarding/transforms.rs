@@ -30,7 +30,7 @@ fn a_changed_payload_goes_as_json_and_an_unchanged_one_as_it_came() {
     );
     for (id, statements, body, kind) in [
         (&json, "w.payload.n = 1; w.headers.a = 'b'", original, "text/plain"),
-        (&json, "delete w.payload.s", r#"{"id":820982911946154508,"n":1}"#, "application/json"),
+        (&json, "delete w.payload.s", r#"{"id":820982911946154508,"n":1.0}"#, "application/json"),
         (
             &json,
             "w.body = `${w.payload.id} ${JSON.stringify([w.payload.id])}`",
@@ -175,7 +175,7 @@ fn forwarders_and_listeners_send_what_it_makes_and_the_history_shows_that() {
         pushed.all("x-hub-signature-256"),
         [format!("sha256={}", hex_hmac(SECRET, &[body.as_bytes()]))]
     );
-    assert_eq!([pulled.header("x-hub-signature-256"), pulled.header("x-hub-signature")], [None, None]);
+    assert_eq!(pulled.all("x-hub-signature-256"), pushed.all("x-hub-signature-256"));
 
     let delivery = rig.finished(&id);
     assert!(delivery["bodyText"] == "{}" && !delivery.to_string().contains("hidden"));

@@ -92,3 +92,9 @@ impl JsonExt for Value {
         assert!(self.to_string().contains(words), "no {words:?} in {self}");
     }
 }
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    std::io::Write::write_all(&mut encoder, bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}

@@ -25,8 +25,9 @@ fn an_incident_gives_one_message_and_one_all_clear_across_receivers_and_restarts
     let endpoint = rig.relay(&app);
     rig.flood(&endpoint, 40);
     let firing = &messages(&chat, 1)[0];
-    firing.has(json!({ "kind": "missed", "state": "firing", "endpointId": endpoint }));
-    firing["text"].mentions(&format!("https://hooks.example.com/#/endpoints/{endpoint}"));
+    let alias = rig.read_endpoint(&endpoint)["alias"].text().to_owned();
+    firing.has(json!({ "kind": "missed", "state": "firing", "endpointId": alias }));
+    firing["text"].mentions(&format!("https://hooks.example.com/#/endpoints/{alias}"));
     rig.drained(&endpoint);
     rig.restart_receiver(Signal::TERM);
     rig.get("/api/alerts").expect(200)["alerts"][0].has(json!({ "kind": "missed", "count": 40 }));

@@ -101,20 +101,21 @@ fn an_edited_copy_is_re_signed_and_resolves_nothing() {
 }
 
 #[test]
-fn a_repeated_sample_names_edit_and_resend() {
+fn a_sample_can_be_sent_twice_and_broken_json_is_refused() {
     let (rig, app) = (Rig::new(), App::always(200));
     let endpoint = rig.endpoint(verified("stripe", &app));
     std::fs::write(rig.scratch.path("event.json"), r#"{"id":"evt_1","type":"a"}"#).unwrap();
     let send = || rig.client(&format!("send {endpoint} --body-file event.json --wait"));
     send().success();
-    assert!(send().failure().contains("edit and resend"));
+    send().success();
+    std::fs::write(rig.scratch.path("event.json"), "\u{feff}{\"id\": 1,\n\"type\" 2}").unwrap();
+    assert!(send().failure().contains("line 2"));
+    assert_eq!(app.count(), 2);
 }
 
 #[test]
 fn a_gzipped_error_is_readable() {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    std::io::Write::write_all(&mut encoder, b"CSRF token missing").unwrap();
-    let packed = encoder.finish().unwrap();
+    let packed = gzip("CSRF token missing");
     let headers =
         format!("HTTP/1.1 403 X\r\ncontent-encoding: gzip\r\ncontent-length: {}\r\n\r\n", packed.len());
     let (rig, app) = (Rig::new(), App::raw([headers.into_bytes(), packed].concat()));
@@ -127,8 +128,9 @@ fn a_gzipped_error_is_readable() {
 fn holding_a_signed_time_without_re_signing_gives_a_warning() {
     let (rig, app) = (Rig::with(0, &[]), App::always(200));
     let endpoint = rig.endpoint(verified("stripe", &app));
-    rig.change(&endpoint, json!({ "holdWhenDown": true }))["warnings"].mentions("refresh");
-    assert_eq!(rig.change(&endpoint, json!({ "signing": "refresh" }))["warnings"], json!([]));
+    rig.change(&endpoint, json!({ "holdWhenDown": true, "signing": "original" }))["warnings"]
+        .mentions("signing");
+    assert_eq!(rig.change(&endpoint, json!({ "signing": null }))["warnings"], json!([]));
 }
 
 #[test]

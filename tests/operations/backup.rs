@@ -36,8 +36,9 @@ fn a_server_moves_from_sqlite_and_back_with_all_that_it_holds() {
         Rig::start(Scratch::on_sqlite(&settings), 1),
         App::new(|_| answer_with(400, "", &"no\0".repeat(900))),
     );
-    let endpoint =
-        rig.endpoint(json!({ "provider": "stripe", "secret": SECRET, "forwardUrl": app.url("/") }));
+    let endpoint = rig.endpoint(
+        json!({ "provider": "stripe", "secret": SECRET, "forwardUrl": app.url("/"), "dedupe": "always" }),
+    );
     let send = |rig: &Rig, id: &str| {
         rig.send(&stripe(&endpoint, SECRET, 0, &json!({ "id": id, "type": "a\0b" }).to_string()))
     };

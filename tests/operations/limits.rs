@@ -89,13 +89,14 @@ fn the_status_and_the_metrics_show_forwarders_and_their_work() {
     until("it is in flight", || status(&rig)["forwarders"].each("inFlight") == json!([1]));
     gate.open();
     rig.drained(&endpoint);
+    let alias = rig.read_endpoint(&endpoint)["alias"].text().to_owned();
     let metrics = rig.get("/metrics").text();
     for line in [
         "hookshelf_forwarders 1",
         r#"hookshelf_attempts_total{result="delivered"} 1"#,
         r#"hookshelf_requests_total{outcome="accepted"} 1"#,
         r#"hookshelf_delivery_latency_seconds_bucket{le="+Inf"} 1"#,
-        &format!(r#"hookshelf_deliveries{{endpoint="{endpoint}",name="a\"b\\",status="delivered"}} 1"#),
+        &format!(r#"hookshelf_deliveries{{endpoint="{alias}",name="a\"b\\",status="delivered"}} 1"#),
     ] {
         assert!(metrics.lines().any(|shown| shown == line), "{line}\n{metrics}");
     }

@@ -69,9 +69,11 @@ fn dedupe_can_let_repeats_through() {
     let (rig, app) = (Rig::new(), App::always(400));
     let endpoint = rig.endpoint(verified("github", &app));
     let repeat = || rig.finished(&rig.send(&github(&endpoint, SECRET, "X", "{}")).id())["status"].clone();
-    assert_eq!([repeat(), repeat()], ["failed", "duplicate"]);
+    assert_eq!([repeat(), repeat()], ["failed", "failed"]);
+    rig.change(&endpoint, json!({ "dedupe": "always" }));
+    assert_eq!(repeat(), "duplicate");
     app.answer_from_now_on(200);
-    rig.change(&endpoint, json!({ "dedupe": "unless-failed" }));
+    rig.change(&endpoint, json!({ "dedupe": null }));
     assert_eq!([repeat(), repeat()], ["delivered", "duplicate"]);
     rig.change(&endpoint, json!({ "dedupe": "off" }));
     assert_eq!(repeat(), "delivered");

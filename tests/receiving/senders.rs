@@ -228,14 +228,19 @@ fn one_command_saves_the_scheme_that_was_worked_out_and_recovers() {
 fn mailguns_id_is_a_repeat_only_with_the_same_type_and_time() {
     let (rig, app) = (Rig::new(), App::always(200));
     let endpoint = rig.endpoint(verified("mailgun", &app));
-    let proof = json!({ "timestamp": "1", "token": "t", "signature": hex_hmac(SECRET, &[b"1t"]) });
+    let now = hookshelf_shared::model::Time::now().seconds().to_string();
+    let proof = |token: &str| json!({ "timestamp": now, "token": token, "signature": hex_hmac(SECRET, &[now.as_bytes(), token.as_bytes()]) });
     let statuses = [("opened", 1.5), ("clicked", 1.5), ("opened", 90_000.5), ("opened", 1.5)].map(|(kind, time)| {
-        let body = json!({ "signature": proof, "event-data": { "id": "same", "event": kind, "timestamp": time } });
+        let body = json!({ "signature": proof(&format!("{kind}{time}")), "event-data": { "id": "same", "event": kind, "timestamp": time } });
         let delivery = rig.finished(&rig.deliver(&endpoint, body.to_string()));
         assert_eq!(delivery["eventId"], "same");
         delivery["status"].clone()
     });
     assert_eq!(statuses, ["delivered", "delivered", "delivered", "duplicate"]);
+    // The body is not signed, so a signature that has been used is no good with another.
+    let forged =
+        json!({ "signature": proof("opened1.5"), "event-data": { "id": "other", "event": "failed" } });
+    rig.send(&inbound(&endpoint).body(forged.to_string())).error(401);
     assert_eq!(app.received(3)[0].target(), "/hook");
 }
 

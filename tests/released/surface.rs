@@ -16,6 +16,15 @@ impl Documents {
         let (released, present) = (resolved(&self.0, released), resolved(&self.1, present));
         match (released, present) {
             (Value::Object(_), _) if is_request && released["required"] != present["required"] => false,
+            // What had one type may now have others too.
+            (Value::Object(fields), _)
+                if fields.len() == 1 && fields.contains_key("type") && present["oneOf"].is_array() =>
+            {
+                fields["type"]
+                    .list()
+                    .iter()
+                    .all(|kind| present.to_string().contains(&format!("\"type\":{kind}")))
+            }
             (Value::Object(fields), _) => {
                 fields.iter().all(|(name, value)| match (name.as_str(), &present[name]) {
                     ("pattern", Value::String(wider)) => wider.contains(value.text().trim_start_matches('^')),
@@ -25,6 +34,7 @@ impl Documents {
             (Value::Array(items), Value::Array(now)) => {
                 items.iter().all(|item| now.iter().any(|candidate| self.keeps(item, candidate, is_request)))
             }
+
             _ => released == present,
         }
     }

@@ -22,6 +22,31 @@ fn assert_gone_from_the_file(rig: &Rig) {
 }
 
 #[test]
+fn it_looks_at_headers_responses_and_packed_bodies() {
+    let (rig, app) = (Rig::new(), App::new(|_| answer_with(400, "", &format!("no customer {PERSON}"))));
+    let (relayed, kept) = (rig.relay(&app), rig.endpoint(json!({})));
+    rig.finished(&rig.deliver(&relayed, "{}"));
+    rig.send(&inbound(&kept).with("X-Customer", PERSON)).expect(200);
+    rig.send(&inbound(&kept).with("Content-Encoding", "gzip").body(gzip(PERSON))).expect(200);
+    erase(&rig, json!({ "search": PERSON })).has(json!({ "erased": 3, "unsearched": 0 }));
+    assert_eq!(rig.get("/api/failures").expect(200)["failures"], json!([]));
+    assert_gone_from_the_file(&rig);
+}
+
+#[test]
+fn a_reader_that_keeps_the_old_bytes_is_named() {
+    let rig = Rig::on_sqlite(0);
+    rig.deliver(&rig.endpoint(json!({})), PERSON);
+    let reader = rig.scratch.execute("BEGIN; CREATE TEMP TABLE seen AS SELECT count(*) FROM delivery");
+    rig.post("/api/erase", json!({ "search": PERSON }))
+        .error(503)
+        .mentions(&format!("process {}", std::process::id()));
+    drop(reader);
+    erase(&rig, json!({ "search": PERSON }));
+    assert_gone_from_the_file(&rig);
+}
+
+#[test]
 fn it_takes_the_matches_with_all_that_came_of_them() {
     let (rig, app) =
         (Rig::new(), App::new(|request| answer_with(400, "", &format!("no customer {}", request.text()))));
@@ -37,9 +62,7 @@ fn it_takes_the_matches_with_all_that_came_of_them() {
     rig.destination(&endpoint, &app, json!({ "paused": true }));
     rig.replay(copy.text(), json!({ "bodyBase64": "e30=" })).expect(201);
     rig.deliver(&other, PERSON);
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(&random_bytes(1000)).unwrap();
-    rig.deliver(&other, &gzip.finish().unwrap()[..500]);
+    rig.deliver(&other, &gzip(random_bytes(1000))[..500]);
 
     assert_eq!(
         erase(&rig, json!({ "search": PERSON, "dryRun": true })),
@@ -50,7 +73,7 @@ fn it_takes_the_matches_with_all_that_came_of_them() {
         json!({ "matched": 1, "erased": 3, "unsearched": 0 })
     );
     assert_eq!(
-        rig.client_json(&format!("erase --contains {PERSON}")),
+        rig.client_json(&format!("erase --contains {PERSON} --yes")),
         json!({ "matched": 1, "erased": 1, "unsearched": 1 })
     );
     assert_eq!(rig.list(&endpoint, "").each("id"), json!([kept]));

@@ -1,6 +1,7 @@
 //! Named tokens, the audit log, encryption, erasure and retention.
 
 mod audit;
+mod credentials;
 mod encryption;
 mod erasure;
 mod retention;

@@ -16,7 +16,7 @@ fn a_token_is_shown_once_and_stored_as_a_hash() {
     let ci = Member { rig: &rig, id: listed()["id"].text().into(), token };
     rig.deliver(&endpoint, "paid");
     ci.client("wait shop --contains paid").success();
-    assert!(ci.client("endpoints remove shop").failure().contains("needs the role admin"));
+    assert!(ci.client("endpoints remove shop --yes").failure().contains("needs the role admin"));
     until("its use to be noted", || listed()["lastUsedAt"].is_string());
     let shown =
         [rig.client("tokens list").success(), rig.client("audit").success(), rig.receiver.log()].concat();

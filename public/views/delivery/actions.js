@@ -2,7 +2,7 @@
 
 import { LARGEST_SHOWN, toBase64, utf8 } from "../../body/bytes.js";
 import { may } from "../../lib/account.js";
-import { call, get, getBody, request } from "../../lib/api.js";
+import { call, getBody, request } from "../../lib/api.js";
 import { emit } from "../../lib/bus.js";
 import { findEndpoint, findProvider } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
@@ -26,9 +26,11 @@ async function replay({ id }, fields) {
 
 /** @param {Summary} delivery @returns {HTMLElement | false} The offer of a new signature, where an old one would be refused. */
 function agingField({ endpointId, verification }) {
-  const provider = findProvider(findEndpoint(endpointId)?.provider);
+  const endpoint = findEndpoint(endpointId);
+  const provider = findProvider(endpoint?.provider);
+  const keepsOriginal = endpoint && [endpoint, ...endpoint.destinations].some(({ signing }) => signing === "original");
   const ages =
-    verification === "valid" && findEndpoint(endpointId)?.canResign && (provider.signsTime || provider.signsUrl);
+    verification === "valid" && keepsOriginal && endpoint.canResign && (provider.signsTime || provider.signsUrl);
   return (
     ages &&
     field(
@@ -67,10 +69,9 @@ async function replayAsUsual(delivery) {
     delivery.verification === "valid" || (delivery.verification === "skipped" && outcome(delivery) !== "refused");
   if (isVerified && destinations.length === 1 && !agingField(delivery))
     return replay(delivery, { destinationId: destinations[0].id });
-  const { forwards } = await get(`deliveries/${delivery.id}/details`);
-  const missed = forwards.filter(({ status }) => status === "failed" || status === "dead");
+
   const names = {
-    "": "All whose filter takes it",
+    "": "Those that missed it, or else all",
     ...Object.fromEntries(destinations.map(({ id, name }) => [id, name])),
   };
   openDialog({
@@ -78,7 +79,7 @@ async function replayAsUsual(delivery) {
     fields: [
       !isVerified &&
         h("p", null, "It was not verified, so anyone may have sent it. It goes to your app with its own headers."),
-      destinations.length > 1 && field("Destination", select("destinationId", names, missed[0]?.destinationId)),
+      destinations.length > 1 && field("Destination", select("destinationId", names)),
       agingField(delivery),
     ],
     action: "Replay",

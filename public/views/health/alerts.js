@@ -11,7 +11,14 @@ import { badge, timeLabel } from "../../ui/controls.js";
 import { paged } from "../../ui/paged.js";
 
 /** The status filter that shows the deliveries which an alert is about. */
-const SHOWN_BY = { missed: "unresolved", refused: "refused", down: "pending", backlog: "pending" };
+const SHOWN_BY = {
+  missed: "unresolved",
+  refused: "refused",
+  down: "pending",
+  backlog: "pending",
+  failing: "pending",
+  expiring: "pending",
+};
 
 /** @param {Record<string, any>} alert @returns {HTMLElement} */
 function alertView({ kind, endpointId, since, text }) {

@@ -4,7 +4,7 @@ import { may } from "../../lib/account.js";
 import { get } from "../../lib/api.js";
 import { keepCurrent } from "../../lib/bus.js";
 import { h, redraw, syncList } from "../../lib/dom.js";
-import { moment } from "../../lib/format.js";
+import { brief, moment } from "../../lib/format.js";
 import { href, route } from "../../lib/route.js";
 import { badge, button, section, timeLabel } from "../../ui/controls.js";
 import { replaySelection } from "../list/replay.js";
@@ -13,7 +13,9 @@ import { placeName } from "./destinations.js";
 /** @typedef {Record<string, any>} Failure */
 
 /** @param {Failure} failure @returns {import("../../lib/dom.js").Child} */
-function description({ key, endpointId, destinationId, eventType, statusCode, message, firstAt, lastAt, sampleId }) {
+function description(failure) {
+  const { key, endpointId, destinationId, eventType, statusCode, message, firstAt, lastAt, sampleId, nextProbeAt } =
+    failure;
   const target = href({ endpoint: endpointId, failure: key, delivery: sampleId }, {});
   const heading = eventType?.slice(0, 200) ?? "Deliveries";
   return [
@@ -27,6 +29,7 @@ function description({ key, endpointId, destinationId, eventType, statusCode, me
       " · last ",
       timeLabel(lastAt, moment),
     ),
+    nextProbeAt && h("p.muted", null, `One is tried at ${brief(nextProbeAt)}. If the app accepts it, the rest follow.`),
   ];
 }
 

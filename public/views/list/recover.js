@@ -2,7 +2,7 @@
 
 import { call } from "../../lib/api.js";
 import { emit } from "../../lib/bus.js";
-import { findEndpoint, findProvider } from "../../lib/catalog.js";
+import { findEndpoint } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { deliveries } from "../../lib/format.js";
 import { go, href } from "../../lib/route.js";
@@ -24,10 +24,10 @@ const recover = ({ endpoint, selection }, fields) =>
 async function planRecovery(targets) {
   const counts = await sumOver(targets, (target) => recover(target, { dryRun: true }));
   const { released, duplicates, handshakes, stillFailing, staleSignatures } = counts;
-  const lacksEventIds = targets.some(({ endpoint }) => !findProvider(findEndpoint(endpoint)?.provider)?.hasEventId);
+
   const remarks = [
     duplicates > 0 && `${deliveries(duplicates)} came again meanwhile, and will not be sent twice.`,
-    released > 1 && lacksEventIds && "This provider gives no event id, so each of its retries is sent too.",
+
     stillFailing > 0 && `${deliveries(stillFailing)} would still be refused. Open one to see why.`,
   ];
   const submit = async ({ resign }) => {

@@ -1,10 +1,10 @@
 // Adding, editing and deleting a destination.
 
-import { ApiError, call } from "../../lib/api.js";
-import { findEndpoint, findProvider, loadCatalog } from "../../lib/catalog.js";
+import { ApiError, call, keepDigits } from "../../lib/api.js";
+import { loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
-import { checkbox, field, input, numberInput, numberOf, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { checkbox, field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { connectionFields, readConnection } from "./connection-fields.js";
 import { headerLines, readHeaders } from "./header-lines.js";
 import { readRetry, retryFields } from "./retry-fields.js";
@@ -12,12 +12,14 @@ import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
 /** @typedef {import("../../lib/api.js").Destination} Destination */
 
+const AUTO_REPLAY = {
+  "": "Replay dead letters, unless the retry policy is your own",
+  true: "Replay dead letters",
+  false: "Leave dead letters for you to replay",
+};
+
 /** @param {string} name @param {string} text @param {string} placeholder @returns {HTMLElement} */
 const area = (name, text, placeholder) => textArea(name, text, { placeholder });
-
-/** A reviver, under which a number is sent as it was typed. @param {string} _key @param {unknown} value @param {{source?: string}} [typed] @returns {unknown} */
-const keepDigits = (_key, value, typed) =>
-  typeof value === "number" && typed?.source ? JSON.rawJSON(typed.source) : value;
 
 /** @param {Record<string, string>} values @returns {object | null} */
 function readFilter(values) {
@@ -37,13 +39,13 @@ function readFilter(values) {
   return Object.values(filter).some(Boolean) ? filter : null;
 }
 
-/** @param {string} endpointId @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
-function fields(endpointId, destination) {
+/** @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
+function fields(destination) {
   const { name, url, kind, filter } = destination;
   return [
     field("Name", input("name", name, { autofocus: true })),
     kind !== "pull" && field("URL", urlInput("url", url)),
-    holdField(destination, () => findProvider(findEndpoint(endpointId)?.provider)),
+    holdField(destination),
     h(
       "details",
       { open: Boolean(filter) },
@@ -72,6 +74,7 @@ function fields(endpointId, destination) {
       ),
       retryFields(destination.retry),
       h("p.hint", null, "With all four empty, the endpoint's policy holds."),
+      field("Once the app works again", select("autoReplay", AUTO_REPLAY, destination.autoReplay ?? "")),
     ),
     h(
       "details",
@@ -101,10 +104,11 @@ export function editDestination(endpointId, destination = {}) {
     await call(method, path, {
       name: values.name,
       url: values.url && urlOf(values.url),
-      // Left alone, it is not sent: a long number in it has been rounded on its way here.
+      // Left alone, it is not sent, since an older browser rounds a long number in it.
       filter: isFilterEdited ? readFilter(values) : undefined,
       headers: readHeaders(values, "headers") ?? null,
       retry: readRetry(values),
+      autoReplay: values.autoReplay ? values.autoReplay === "true" : null,
       ordered: Boolean(values.ordered),
       maxConcurrency: numberOf(values.maxConcurrency),
       maxPerSecond: numberOf(values.maxPerSecond),
@@ -116,7 +120,7 @@ export function editDestination(endpointId, destination = {}) {
   openDialog({
     title: destination.id ? "Edit destination" : "New destination",
     action: "Save",
-    fields: h("div.form", { oninput: noteEdit }, fields(endpointId, destination)),
+    fields: h("div.form", { oninput: noteEdit }, fields(destination)),
     submit,
   });
 }

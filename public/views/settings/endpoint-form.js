@@ -2,7 +2,7 @@
 
 import { call } from "../../lib/api.js";
 import { emit } from "../../lib/bus.js";
-import { findProvider, loadCatalog } from "../../lib/catalog.js";
+import { loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { go, href } from "../../lib/route.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
@@ -15,8 +15,8 @@ import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 /** @typedef {import("../../lib/api.js").Endpoint} Endpoint */
 
 const DEDUPE = {
+  "unless-failed": "Forward it to each app that missed it",
   always: "Keep it, and do not forward it",
-  "unless-failed": "Forward it if the first one failed",
   off: "Forward it",
 };
 
@@ -34,7 +34,7 @@ function respondFromFields({ destinations, respondFrom }) {
     field("Pass back the response of", choice),
     field(
       "Wait for it at most (ms)",
-      numberInput("respondFrom.withinMs", respondFrom?.withinMs, { placeholder: "2500" }),
+      numberInput("respondFrom.withinMs", respondFrom?.withinMs, { placeholder: "What fits the provider" }),
     ),
   );
 }
@@ -96,10 +96,7 @@ function moreFields(endpoint) {
     h(
       "div.columns",
       null,
-      field(
-        "Largest body (bytes)",
-        numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The server's" }),
-      ),
+      field("Largest body (bytes)", numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The default" })),
       field(
         "Time window (seconds)",
         numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" }),
@@ -125,7 +122,7 @@ export function endpointForm(endpoint = {}) {
     field("Name", input("name", endpoint.name, { placeholder: "Payments", autofocus: true })),
     providerFields(endpoint),
     field("Forward to", urlInput("forwardUrl", endpoint.forwardUrl), "Your app's URL. Leave it empty to only inspect."),
-    holdField(endpoint, (form) => findProvider(form.elements.provider.value)),
+    holdField(endpoint),
     moreFields(endpoint),
   ];
   const submit = async (values) => {

@@ -244,14 +244,18 @@ mod tests {
         }
     }
 
+    fn takes(filter: Value, event_type: Option<&str>, payload: &Payload) -> bool {
+        let filter: DeliveryFilter = serde_json::from_value(filter).unwrap();
+        let filters = Filters::new(&EndpointSettings::default(), [(DestinationId(1), &filter)]);
+        filters.filtered_out(event_type, payload).is_empty()
+    }
+
     #[test]
     fn a_list_means_any_of_its_items_and_a_form_is_looked_into() {
         let matches = |body: &'static str, wanted: Value| {
             let (method, target, headers) = ("POST".into(), Target("/in/ID".into()), Headers::default());
             let payload = Payload { method, target, remote_address: None, headers, body: body.into() };
-            serde_json::from_value::<DeliveryFilter>(json!({ "body": wanted }))
-                .unwrap()
-                .matches(None, &payload)
+            takes(json!({ "body": wanted }), None, &payload)
         };
         let json = r#"{"state":"error","tags":["a"]}"#;
         assert!(matches(json, json!({ "/state": ["failure", "error"], "/tags": ["a"] })));
@@ -272,9 +276,7 @@ mod tests {
             headers: Headers::from_iter([("a", "1"), ("a", "2")]),
             body: r#" {"a/b":[{"n":1.0,"none":null}],"s":"\u00e9"}"#.into(),
         };
-        let matches = |filter: Value| {
-            serde_json::from_value::<DeliveryFilter>(filter).unwrap().matches(Some("x"), &payload)
-        };
+        let matches = |filter: Value| takes(filter, Some("x"), &payload);
         assert!(matches(json!({
             "eventTypes": ["y", "x"],
             "headers": { "A": "2" },

@@ -60,8 +60,10 @@ fn a_signed_time_goes_stale_when_the_signature_is_in_the_query() {
         body: Bytes::new(),
     };
     let trust = Trust { verification: Verification::Valid, provider: Some("hmac".into()), signing: None };
-    let is_stale_after =
-        |seconds: i64| trust.is_stale(&payload, &endpoint, Time((1_700_000_000 + seconds) * 1000));
+    let is_stale_after = |seconds: i64| {
+        let sent = Time::from_seconds(1_700_000_000);
+        trust.age(&payload, &endpoint, sent, Time(sent.0 + seconds * 1000)) == super::trust::Age::Stale
+    };
     assert_eq!([1, 3600].map(is_stale_after), [false, true]);
 }
 

@@ -64,6 +64,8 @@ impl Probing {
 
     /// `probe` is the forward of [`Self::probed`], if that is still stored. `None` if there is nothing to do yet.
     pub fn next_step(self, probe: Option<&ForwardRow>, missed_at: Time, now: Time) -> Option<Step> {
+        // The clock may have gone back since the miss.
+        let missed_at = missed_at.min(now);
         match probe {
             _ if self.replay_until != DeliveryId::default() => Some(Step::Replay),
             Some(probe) if probe.is_queued() => None,

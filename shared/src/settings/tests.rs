@@ -11,15 +11,12 @@ fn an_empty_value_means_the_default() {
     let settings = read(&[("PORT", ""), ("DB_PATH", " "), ("PUBLIC_URL", "")]).unwrap();
     assert_eq!(settings.listen.to_string(), "127.0.0.1:3000");
     assert_eq!(settings.db_path, PathBuf::from("./data/hookshelf.sqlite"));
-    assert_eq!(
-        (settings.max_body_bytes, settings.batch_size, settings.max_event_streams),
-        (1_048_576, 10, 32)
-    );
+    assert_eq!((settings.max_body_bytes, settings.batch_size, settings.max_event_streams), (None, None, 32));
     assert_eq!(
         [settings.lease, settings.forward_timeout, settings.poll_interval].map(|d| d.as_secs()),
         [60, 10, 1]
     );
-    assert_eq!(settings.dedupe_ttl.as_secs(), 259_200);
+    assert_eq!(settings.dedupe_ttl.as_secs(), 691_200);
     assert_eq!(
         ["169.254.0.1", "127.0.0.1"].map(|text| settings.egress.permits(text.parse().unwrap())),
         [false, true]

@@ -24,9 +24,13 @@ fn a_new_event_goes_wherever_it_is_not_filtered_out() {
 #[test]
 fn a_repeat_goes_by_the_endpoints_setting() {
     let decide = |dedupe, is_open, served: &[DestinationId]| {
-        let history = EventHistory { owner: Some(EventOwner { is_open, ..OWNER }), served: served.into() };
+        let history = EventHistory {
+            owner: Some(EventOwner { is_open, ..OWNER }),
+            served: served.into(),
+            missed: vec![OWNER.id],
+        };
         let decision = admit(&candidate(dedupe, NOW), Some(&history), TTL, NOW);
-        (decision.admission, decision.resolves)
+        (decision.admission, decision.resolves.first().copied())
     };
     assert_eq!(decide(Dedupe::Always, true, &[]), (DUPLICATE, None));
     assert_eq!(decide(Dedupe::Off, false, &[A]), (Admission::Forwarded(vec![A, B]), None));
@@ -39,7 +43,7 @@ fn a_repeat_goes_by_the_endpoints_setting() {
 fn an_id_is_held_from_its_arrival_and_again_from_its_recovery() {
     let recovered_at = NOW + TTL * 10;
     let history =
-        EventHistory { owner: Some(EventOwner { received_at: recovered_at, ..OWNER }), served: Vec::new() };
+        EventHistory { owner: Some(EventOwner { received_at: recovered_at, ..OWNER }), ..Default::default() };
     let is_duplicate = |at: Time, now| {
         admit(&candidate(Dedupe::Always, at), Some(&history), TTL, now).admission == DUPLICATE
     };

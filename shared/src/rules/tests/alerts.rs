@@ -45,3 +45,14 @@ fn a_forwarders_restart_is_not_announced() {
     }
     assert_eq!(record.end(), Audience::default());
 }
+
+#[test]
+fn a_disk_is_low_under_a_tenth_and_under_two_gibibytes() {
+    let is_low = |(free, total): (u64, u64)| {
+        crate::rules::alerts::DiskSpace { free: free << 20, total: total << 20 }.is_low()
+    };
+    assert_eq!(
+        [(900, 10_000), (1100, 10_000), (2000, 500_000), (2100, 500_000)].map(is_low),
+        [true, false, true, false]
+    );
+}

@@ -2,14 +2,22 @@ use std::io::Write;
 
 use proptest::prelude::*;
 
+use crate::base::body::Body;
 use crate::model::{DeliveryId, Headers, Target};
-use crate::rules::search::{Content, Finding, Search};
+use crate::rules::search::{Content, Search, Snippet};
 
-fn find(terms: &str, body: &[u8]) -> Finding {
+fn find(terms: &str, body: &[u8]) -> Option<Snippet> {
     let headers = Headers::from_iter([("X-Shop", "main"), ("X-Gitlab-Token", "hunter2")]);
     let target = Target("/in/0123456789abcdef0123456789abcdef/Caf%C3%A9?tenant=acme+corp".into());
-    let content =
-        Content { id: DeliveryId(7), event_id: Some("evt_9"), target: &target, headers: &headers, body };
+    let body = &Body::read(&headers, body);
+    let content = Content {
+        id: DeliveryId(7),
+        event_id: Some("evt_9"),
+        target: &target,
+        headers: &headers,
+        body,
+        others: &[],
+    };
     terms.parse::<Search>().unwrap().find(&content, &mut Vec::new())
 }
 
@@ -39,10 +47,10 @@ fn terms_are_found_as_people_type_them() {
         (b"", &[], &["header:x-gitlab-token=hunter2", "header:x-gitlab-token=***", "hunter2"]),
     ] {
         for terms in matching {
-            assert!(matches!(find(terms, body), Finding::Match(_)), "{terms}");
+            assert!(find(terms, body).is_some(), "{terms}");
         }
         for terms in others {
-            assert_eq!(find(terms, body), Finding::NoMatch, "{terms}");
+            assert!(find(terms, body).is_none(), "{terms}");
         }
     }
 }
@@ -50,7 +58,7 @@ fn terms_are_found_as_people_type_them() {
 #[test]
 fn a_body_that_cannot_be_read_to_its_end_is_told_apart() {
     let packed = gzip(&b"early ".repeat(3));
-    assert_eq!(find("absent", &packed[..packed.len() - 6]), Finding::Unsearched);
+    assert!(Body::read(&Headers::default(), &packed[..packed.len() - 6]).unreadable().is_some());
 }
 
 #[test]
@@ -77,7 +85,7 @@ proptest! {
         after in any::<Vec<u8>>(),
     ) {
         let body = [b"x", &before[..], b" ", word.as_bytes(), b" ", &after].concat();
-        let Finding::Match(snippet) = find(&word, &body) else { panic!() };
+        let snippet = find(&word, &body).unwrap();
         prop_assert_eq!(snippet.matched.to_lowercase(), word.to_lowercase());
         prop_assert!(snippet.text.contains(&snippet.matched) && snippet.text.len() < 250);
     }

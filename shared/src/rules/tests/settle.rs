@@ -20,12 +20,18 @@ fn fail<const N: usize>(
         response_headers,
         response_body: None,
     };
+    let endpoint = policy.map(|retry| EndpointSettings { retry, ..Default::default() });
     let mut forward = forward(A, Status::Pending);
     [(); N].map(|()| {
         crate::rules::schedule::lease(&mut forward, NOW);
         assert!(may_settle(&forward, forward.attempts) && !may_settle(&forward, forward.attempts - 1));
-        let attempt =
-            EndedAttempt { report: &report, policy, is_alone: true, went_to_old_url: false, jitter: 1.0 };
+        let attempt = EndedAttempt {
+            report: &report,
+            endpoint: endpoint.as_ref(),
+            is_alone: true,
+            went_to_old_url: false,
+            jitter: 1.0,
+        };
         settle(&attempt, &mut forward, to, NOW)
     })
 }
@@ -60,6 +66,10 @@ fn nothing_dies_while_its_policy_cannot_be_read() {
 #[test]
 fn a_transform_that_cannot_be_run_does_not_count_as_an_outage() {
     let held = destination(A, |it| it.shorthand.hold_when_down = true);
-    assert!(!is_held(&Report::unsent(Verdict::RETRY_UNSENT, None), &held));
-    assert!(is_held(&Report::unsent(Verdict::Retry { after: None }, None), &held));
+    assert!(!is_held(&Report::unsent(Verdict::RETRY_UNSENT, None), &held, &EndpointSettings::default()));
+    assert!(is_held(
+        &Report::unsent(Verdict::Retry { after: None }, None),
+        &held,
+        &EndpointSettings::default()
+    ));
 }

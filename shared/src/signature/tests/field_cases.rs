@@ -45,14 +45,14 @@ fn mailgun_signs_for_a_parent_account_and_in_a_routes_form() {
 }
 
 #[test]
-fn a_late_retry_of_linears_is_told_how_to_get_in() {
-    let (linear, later) = (verifier("linear", "key"), Time(NOW.0 + 61_000));
-    let sample = linear.sample(URL, None, None, 1, NOW).unwrap();
-    assert!(
-        linear.diagnose(&sample.request(URL), later, &[], &|| true).findings[0]
-            .message
-            .contains("toleranceSeconds to 28800")
-    );
+fn a_proof_lasts_as_long_as_its_provider_retries() {
+    for (provider, hours) in [("linear", 8), ("mailgun", 9), ("mercadopago", 7 * 24)] {
+        let verifier = verifier(provider, "key");
+        let sample = verifier.sample(URL, None, None, 1, NOW).unwrap();
+        let url = format!("{URL}{}", sample.query);
+        let passes = |late: i64| verifier.verify(&sample.request(&url), Time(NOW.0 + late * 1000)).is_ok();
+        assert_eq!([hours * 3600, hours * 3600 + 2].map(passes), [true, false], "{provider}");
+    }
 }
 
 #[test]

@@ -154,7 +154,7 @@ proptest! {
     #[test]
     fn any_multipart_body_is_read_within_its_bounds(body in r#"(--b|\r\n|; name="token"|x|-){0,12}"#) {
         let headers = Headers::from_iter([("content-type", "multipart/form-data; boundary=b")]);
-        let found = Request::new("POST", URL, &headers, body.as_bytes()).multipart_field("token");
+        let found = Request::new("POST", URL, &headers, body.as_bytes()).any_form_field("token");
         prop_assert!(found.is_none_or(|value| value.len() < body.len()));
     }
 }

@@ -53,7 +53,7 @@ impl Reader<'_> {
     /// When each group that `autoReplay` looks after is next probed.
     pub(super) fn probe_times(&self, now: Time) -> Result<HashMap<FailureKey, Time>> {
         let groups = self.watched_groups(None, now)?.into_iter();
-        Ok(groups.map(|(it, _)| (it.group.key, it.probing.due_at(it.missed_at))).collect())
+        Ok(groups.map(|(it, _)| (it.group.key, it.probing.due_at(it.missed_at.min(now)))).collect())
     }
 
     fn next_steps(&self, only: Option<DestinationId>, now: Time) -> Result<Vec<(ReplayableGroup, Step)>> {

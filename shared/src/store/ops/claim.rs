@@ -281,8 +281,14 @@ fn start_attempt(
     until: Time,
 ) -> Option<Lease> {
     // A replay may have taken a probe's place since the queue was read.
-    let (forward, _) = work.forward(due.key).filter(|(forward, _)| forward.is_queued())?;
-    schedule::lease(forward, until);
+    let (forward, destination) = work.forward(due.key).filter(|(forward, _)| forward.is_queued())?;
+    if forward.is_probe() && (destination.settings.ordered || destination.settings.auto_replay == Some(false))
+    {
+        // The destination has changed since the probe was queued.
+        forward.finish(forward.status);
+    } else {
+        schedule::lease(forward, until);
+    }
     let lease = forward.is_leased.then_some(forward.newest_attempt());
     if due.is_leased {
         work.attempts.push((due.newest_attempt(), AttemptChange::Lose { error: LOST }));

@@ -28,7 +28,7 @@ fn many_may_create_the_database_at_once() {
         });
         let connection = Connection::open(&path).unwrap();
         let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0)).unwrap();
-        assert_eq!([pragma("user_version"), pragma("auto_vacuum")], [2, 2]);
+        assert_eq!([pragma("user_version"), pragma("auto_vacuum")], [3, 2]);
     }
 }
 
@@ -135,7 +135,7 @@ fn event_ids_are_found_by_other_processes_and_after_failed_transactions_wherever
         }
         let undone = store.arrival(&endpoint, Some("undone"));
         let failed =
-            store.writer.write(|txn| txn.record(&undone, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
+            store.writer.write(|txn| record(txn, &undone, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
         assert_eq!(failed, Err(StoreError::Full));
         owners.push(store.receive(&endpoint, Some(&number.to_string())));
 

@@ -6,7 +6,7 @@ fn a_reader_that_falls_behind_is_told_to_reload() {
     let endpoint = store.endpoint(Default::default());
     let cursor = store.read_feed(|reader| reader.cursor());
     let arrival = store.arrival(&endpoint, None);
-    store.write(|txn| (0..2500).try_for_each(|_| txn.record(&arrival, &SETTINGS).map(drop)));
+    store.write(|txn| (0..2500).try_for_each(|_| record(txn, &arrival, &SETTINGS).map(drop)));
     let (changes, cursor) = store.read_feed(|reader| reader.changes(cursor, None));
     assert!(matches!(changes[..], [Change::Resync]));
     let id = store.record(&arrival);

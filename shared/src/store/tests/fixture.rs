@@ -46,6 +46,14 @@ pub fn outcome(verdict: Verdict) -> Outcome {
     })
 }
 
+pub fn record(
+    txn: &mut Txn<'_>,
+    arrival: &Arrival,
+    settings: &crate::settings::Settings,
+) -> Result<Recorded> {
+    Ok(txn.record_all(&[&PreparedArrival::new(arrival.clone())], settings)?.remove(0))
+}
+
 impl Fixture {
     /// On PostgreSQL if `TEST_POSTGRES_URL` is set.
     pub fn new() -> Self {
@@ -129,11 +137,13 @@ impl Fixture {
             event: Event { id: event_id.map(Into::into), kind: None },
             kept_back: None,
             filtered_out: Vec::new(),
+            awaits_recovery: false,
+            single_use_proof: None,
         }
     }
 
     pub fn record(&mut self, arrival: &Arrival) -> DeliveryId {
-        match self.write(|txn| txn.record(arrival, &SETTINGS)) {
+        match self.write(|txn| record(txn, arrival, &SETTINGS)) {
             Recorded::Stored { id, .. } => id,
             other => panic!("{other:?}"),
         }
@@ -145,7 +155,7 @@ impl Fixture {
 
     pub fn claim_into(&mut self, slots: &mut Slots) -> Vec<Claim> {
         let claims = self.write(|txn| txn.claim(slots, LEASE));
-        claims.iter().for_each(|claim| slots.take(claim));
+        claims.iter().for_each(|claim| _ = slots.take(claim));
         claims
     }
 
@@ -191,21 +201,23 @@ impl Fixture {
     pub fn recover(&mut self, endpoint: &Endpoint, ttl: Duration, is_dry_run: bool) -> Recovered {
         self.write(|txn| {
             let route = txn.route_of(txn.endpoint(endpoint.id)?.unwrap())?;
-            let mut recovery = Recovery::start(**txn, endpoint.key, None, None, None)?.with_dedupe_ttl(ttl);
+            let mut recovery =
+                Recovery::start_within(**txn, endpoint.key, Filter::default(), None)?.with_dedupe_ttl(ttl);
             loop {
                 let passes = |refused: Refused| {
                     let event =
                         Event { id: String::from_utf8(refused.payload.body.to_vec()).ok(), kind: None };
-                    Passed { refused, event, is_handshake: false, filtered_out: Vec::new() }
+                    Passed::new(refused, event, false, None, &route.filters())
                 };
-                let passed: Vec<Passed> = recovery.batch(**txn)?.into_iter().map(passes).collect();
-                let Some(last) = passed.last() else { return Ok(recovery.counts) };
+                let batch = recovery.batch(**txn)?;
+                let Some(last) = batch.last().map(|refused| refused.id) else { return Ok(recovery.counts) };
+                let passed: Vec<Passed> = batch.into_iter().map(passes).collect();
                 if is_dry_run {
                     recovery.count_dry_run(**txn, &route, &passed, txn.now)?;
                 } else {
                     assert!(recovery.release(txn, &route, &passed)?);
                 }
-                recovery.advance(last.refused.id, 0);
+                recovery.advance(last, 0);
             }
         })
     }

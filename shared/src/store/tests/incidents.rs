@@ -29,7 +29,7 @@ fn groups_stay_few_when_every_error_is_different() {
         let word: String = [number / 10, number % 10].map(|digit| char::from(b'k' + digit)).iter().collect();
         attempt(&mut store, &endpoint, Verdict::Failed, 1, &word);
     }
-    let failures = store.read(|reader| reader.failures(None));
+    let failures = store.read(|reader| reader.failures(None, Time::now()));
     assert_eq!((failures.len(), failures[0].count, failures[0].mixed), (51, 30, true));
     let filter = Filter { failure: Some(failures[0].key), ..Default::default() };
     assert_eq!(store.read(|reader| reader.list(&filter, 500)).deliveries.len(), 30);
@@ -89,12 +89,12 @@ fn a_group_keeps_its_first_time_when_a_replay_fails_again() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
     attempt(&mut store, &endpoint, Verdict::Failed, 1, "bug");
-    let before = store.read(|reader| reader.failures(None)).remove(0);
+    let before = store.read(|reader| reader.failures(None, Time::now())).remove(0);
     store.pass(MINUTE);
     let copy = store.write(|txn| txn.replay(before.sample_id, &ReplayTo::Destinations, None)).unwrap();
     let lease = store.claim()[0];
     store.settle(lease, Verdict::Failed);
-    let after = store.read(|reader| reader.failures(None)).remove(0);
+    let after = store.read(|reader| reader.failures(None, Time::now())).remove(0);
     assert_eq!((after.sample_id, after.first_at, after.last_at), (copy, before.first_at, store.now));
 }
 
@@ -118,4 +118,76 @@ fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
     assert!((0..10).any(|_| try_to_send(None)));
     assert!([None, Some(500), Some(429)].repeat(4).into_iter().all(&mut try_to_send));
     assert_eq!((0..12).filter(|_| try_to_send(Some(400))).count(), 8);
+}
+
+/// The alerts that a receiver has announced by now.
+fn announced(store: &mut Fixture) -> Vec<AlertKind> {
+    store.write(|txn| txn.plan_alerts(false, txn.now).and_then(|round| txn.save_alerts(&round)));
+    alerts(store)
+}
+
+#[test]
+fn failing_comes_after_a_minute_and_before_anything_is_dead() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    (0..3).for_each(|_| _ = store.receive(&endpoint, None));
+    store.claim().into_iter().for_each(|lease| _ = store.settle(lease, RETRY));
+    assert_eq!(announced(&mut store), []);
+    store.pass(MINUTE);
+    assert_eq!(announced(&mut store), [AlertKind::Failing]);
+    store.claim().into_iter().for_each(|lease| _ = store.settle(lease, Verdict::Delivered));
+    assert_eq!(announced(&mut store), []);
+}
+
+#[test]
+fn expiring_comes_a_day_before_a_listeners_deliveries_die() {
+    let mut store = Fixture::new();
+    let endpoint = store.endpoint(Default::default());
+    store.destination(&endpoint, "laptop", Default::default());
+    store.receive(&store.reread(&endpoint), None);
+    store.pass(MINUTE * (6 * 24 * 60 - 1));
+    assert_eq!(alerts(&store), []);
+    store.pass(MINUTE * 2);
+    assert_eq!(alerts(&store), [AlertKind::Expiring]);
+}
+
+#[test]
+fn a_signed_refusal_keeps_its_alert_and_is_spared_for_30_days() {
+    let mut store = Fixture::new();
+    let provider = crate::signature::Provider::find("github");
+    let endpoint =
+        store.endpoint(EndpointSettings { provider, secret: Some(Secret::new("s")), ..Default::default() });
+    let settings = Settings { retention: Some(MINUTE), ..Default::default() };
+    let kept = |store: &mut Fixture, wait: Duration| {
+        store.pass(wait);
+        store.do_chores(&settings);
+        (store.counts(&endpoint).refused, alerts(store) == [AlertKind::Refused])
+    };
+    store.record(&store.refused(&endpoint, "junk"));
+    assert_eq!(kept(&mut store, MINUTE * 16), (0, false));
+    store.record(&Arrival { awaits_recovery: true, ..store.refused(&endpoint, "signed") });
+    assert_eq!(kept(&mut store, MINUTE * 60 * 24 * 29), (1, true));
+    store.receive(&endpoint, None);
+    assert_eq!(kept(&mut store, MINUTE), (1, false));
+    assert_eq!(kept(&mut store, MINUTE * 60 * 25), (0, false));
+}
+
+#[test]
+fn probes_come_at_growing_gaps_for_three_days() {
+    let mut store = Fixture::new();
+    let (endpoint, _) = store.relay(Default::default());
+    store.receive(&endpoint, None);
+    while store.counts(&endpoint).dead == 0 {
+        store.pass(MINUTE * 5);
+        store.claim().into_iter().for_each(|lease| _ = store.settle(lease, RETRY));
+    }
+    let is_probed = |store: &mut Fixture, wait: Duration| {
+        store.pass(wait);
+        store.do_chores(&SETTINGS);
+        store.claim().into_iter().map(|lease| store.settle(lease, RETRY)).count() == 1
+    };
+    let minutes: Vec<u32> = (1..=60).filter(|_| is_probed(&mut store, MINUTE)).collect();
+    assert_eq!(minutes, [1, 3, 7, 15, 30, 45, 60]);
+    assert!(is_probed(&mut store, MINUTE * 60 * 70) && !is_probed(&mut store, MINUTE * 60 * 2));
+    assert_eq!((store.counts(&endpoint).unresolved, store.rows("delivery")), (1, 1));
 }

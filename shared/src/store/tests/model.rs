@@ -1,5 +1,5 @@
 //! Random histories, with the store's promises checked after each step: several endpoints, event ids,
-//! listeners, replays, recovery, deletion, retention, and a clock that sometimes goes back.
+//! listeners, replays, `autoReplay`, recovery, deletion, retention, and a clock that sometimes goes back.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -36,6 +36,8 @@ struct World {
     started: Vec<Claim>,
     last_start: HashMap<DestinationId, Time>,
     has_clock_stepped: bool,
+    /// The dead letters that `autoReplay` has replayed.
+    auto_replayed: BTreeSet<(DeliveryId, DestinationId)>,
 }
 
 impl World {
@@ -58,6 +60,7 @@ impl World {
             started,
             last_start,
             has_clock_stepped,
+            auto_replayed: BTreeSet::new(),
         }
     }
 
@@ -81,6 +84,7 @@ impl World {
             ordered: random.random_bool(0.3),
             max_concurrency: random.random_bool(0.4).then(|| random.random_range(1..4)),
             max_per_second: random.random_bool(0.3).then_some(2.0),
+            auto_replay: Some(random.random_bool(0.7)),
             retry: Some(RetryPolicy { max_attempts: 2, ..Default::default() }),
             shorthand: SigningAndHold { hold_when_down: random.random_bool(0.4), ..Default::default() },
             ..Default::default()
@@ -114,9 +118,9 @@ impl World {
                     gone.row.endpoint == endpoint.key && !gone.has_pending_forward()
                 });
             }
-            (19..22, ..) => {
+            (19..22 | 190..200, ..) => {
                 // Other chores may finish a delivery, but then it is too new for retention.
-                self.store.do_chores(&self.settings);
+                self.do_chores();
                 let before = self.store.now - LEASE * 3;
                 return Box::new(move |gone| gone.row.finished_at.is_some_and(|at| at < before));
             }
@@ -126,7 +130,7 @@ impl World {
             (27..29, ..) => {
                 self.store.write(|txn| BulkReplay::start(**txn, endpoint.key, Selection::default())?.run(txn))
             }
-            (29..32, ..) => self.store.pass(LEASE),
+            (29..32 | 187..190, ..) => self.store.pass(LEASE),
             (32, ..) => self.step_clock_back(),
             (33..50, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
             (50..80, ..) => self.arrive(&endpoint, false),
@@ -143,6 +147,25 @@ impl World {
             }
         }
         Box::new(|_| false)
+    }
+
+    /// Works as two receivers that both saw the same chores, and checks what they replayed.
+    fn do_chores(&mut self) {
+        let seen = self.store.read(|reader| reader.chores(&self.settings, self.store.now));
+        self.store.do_chores(&self.settings);
+        seen.into_iter().for_each(|chore| _ = self.store.write(|txn| txn.work_on(chore)));
+        let destinations = self.destinations();
+        for copy in self.store.states().iter().filter(|it| !self.stored.contains_key(&it.row.id)) {
+            let ([forward], Some(original)) = (&copy.forwards[..], copy.row.replay_of) else {
+                panic!("{copy:?}")
+            };
+            let id = forward.key.destination;
+            let before = self.stored[&original].forwards.iter().find(|it| it.key.destination == id).unwrap();
+            assert!(before.is_dead_letter() && before.status == Status::Dead, "{before:?}");
+            assert!(self.auto_replayed.insert((original, id)), "it was replayed twice");
+            let settings = &destinations.iter().find(|it| it.id == id).unwrap().settings;
+            assert!(settings.auto_replay != Some(false) && !settings.ordered);
+        }
     }
 
     fn step_clock_back(&mut self) {
@@ -166,8 +189,9 @@ impl World {
         let all = self.store.read(|reader| reader.destinations(endpoint.key)).into_iter().map(|it| it.id);
         match (endpoint.settings.dedupe, owner) {
             (Dedupe::Off, _) | (_, None) => Some(all.collect()),
-            (Dedupe::UnlessFailed, Some(owner)) if owner.row.status.is_missed() => {
-                let awaited = live.clone().flat_map(|it| &it.forwards).filter(|forward| forward.is_pending());
+            (Dedupe::UnlessFailed, Some(_)) => {
+                let awaited =
+                    live.clone().flat_map(|it| &it.forwards).filter(|it| it.is_pending() || it.is_leased);
                 let accepted = live
                     .chain(deleted)
                     .flat_map(|it| &it.forwards)
@@ -192,7 +216,8 @@ impl World {
             self.store.arrival(endpoint, Some(&id))
         };
         arrival.payload.target.0 += &format!("?{query}");
-        let Recorded::Stored { id, .. } = self.store.write(|txn| txn.record(&arrival, &self.settings)) else {
+        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings))
+        else {
             panic!()
         };
         self.queries.insert(id, query);
@@ -287,7 +312,10 @@ impl World {
         for destination in self.destinations() {
             assert_eq!(destination.pending, self.pending_at(destination.id).count() as i64);
             let due_at = self.store.read(|reader| reader.due_at(&destination, self.store.now));
-            assert_eq!(due_at.is_some(), destination.pending > 0 && !destination.settings.paused);
+            let forwards = self.stored.values().flat_map(|delivery| &delivery.forwards);
+            let has_queue =
+                forwards.into_iter().any(|it| it.key.destination == destination.id && it.is_queued());
+            assert_eq!(due_at.is_some(), has_queue && !destination.settings.paused);
             assert!(due_at <= Some(self.store.now + LONGEST_WAIT), "it waits too long: {destination:?}");
         }
     }
@@ -309,7 +337,15 @@ impl World {
         };
         assert_eq!(self.store.counts(endpoint), counted);
         let own = self.stored.values().filter(|delivery| delivery.row.endpoint == endpoint.key);
-        let groups = self.store.read(|reader| reader.failures(Some(endpoint.key)));
+        let groups = self.store.read(|reader| reader.failures(Some(endpoint.key), Time::now()));
+        let probes =
+            own.clone().flat_map(|it| &it.forwards).filter(|it| it.is_probe() && it.is_dead_letter());
+        for probe in probes.clone() {
+            let id = probe.key.destination;
+            let causes = groups.iter().filter(|it| it.destination_id == id).count();
+            let at_once = probes.clone().filter(|it| it.key.destination == id).count();
+            assert!(at_once <= causes.max(1), "a group has two probes");
+        }
         assert_eq!(groups.iter().map(|it| it.count as usize).sum::<usize>(), own.flat_map(missed_by).count());
     }
 
@@ -321,7 +357,7 @@ impl World {
         }
         for _ in 0..1000 {
             self.store.pass(LEASE * 10);
-            self.store.do_chores(&self.settings);
+            self.do_chores();
             self.check(&|_| false);
             if !self.stored.values().any(DeliveryState::has_pending_forward) {
                 return;
@@ -344,7 +380,11 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
     assert!(worst.is_none_or(|worst| row.status == worst), "{row:?}");
     let is_dead_letter = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
     assert_eq!(row.is_unresolved, row.status.is_missed() && is_dead_letter);
-    assert!(forwards.iter().all(|forward| forward.is_pending() == forward.next_attempt_at.is_some()));
+    assert!(
+        forwards
+            .iter()
+            .all(|it| it.is_pending() == it.is_queued() || (it.is_probe() && it.status.is_missed()))
+    );
     assert_eq!(row.finished_at.is_none(), row.is_unresolved || forwards.iter().any(ForwardRow::is_pending));
 }
 
@@ -353,6 +393,7 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
 fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
     // Each step takes many round trips on a server.
     let usual = if Fixture::new().schema.is_some() { 3 } else { 10 };
+    let mut auto_replayed = 0;
     for seed in 0..std::env::var("MODEL_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut world = World::new(seed);
@@ -361,5 +402,7 @@ fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
             world.check(&*may_be_gone);
         }
         world.drain();
+        auto_replayed += world.auto_replayed.len();
     }
+    assert!(auto_replayed > 0, "no history came to an automatic replay");
 }

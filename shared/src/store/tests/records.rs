@@ -8,7 +8,7 @@ fn a_request_checked_against_old_settings_is_not_stored() {
     let endpoint = store.endpoint(Default::default());
     let arrival = store.arrival(&endpoint, None);
     store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
-    assert_eq!(store.write(|txn| txn.record(&arrival, &SETTINGS)), Recorded::Stale);
+    assert_eq!(store.write(|txn| record(txn, &arrival, &SETTINGS)), Recorded::Stale);
     assert_eq!(store.rows("payload"), 0);
 }
 
@@ -149,7 +149,7 @@ fn a_failed_transaction_leaves_nothing() {
     let (endpoint, _) = store.relay(Default::default());
     let arrival = store.arrival(&endpoint, Some("e"));
     let failed =
-        store.writer.write(|txn| txn.record(&arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
+        store.writer.write(|txn| record(txn, &arrival, &SETTINGS).and(Err::<(), _>(StoreError::Full)));
     assert_eq!(failed, Err(StoreError::Full));
     let id = store.record(&arrival);
     assert_eq!(store.summary(id).status, Status::Pending);

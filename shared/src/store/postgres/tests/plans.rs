@@ -9,14 +9,14 @@ const STORED: usize = 3000;
 
 /// A little of everything that a relay does all day.
 fn usual_work(txn: &mut Txn<'_>, arrival: &Arrival) -> Result<()> {
-    let Recorded::Stored { id, .. } = txn.record(arrival, &SETTINGS)? else { panic!() };
-    txn.record(arrival, &SETTINGS)?;
+    let Recorded::Stored { id, .. } = record(txn, arrival, &SETTINGS)? else { panic!() };
+    record(txn, arrival, &SETTINGS)?;
     for claim in txn.claim(&Slots::new(10), LEASE)? {
         let verdict = if claim.lease.delivery.0 % 2 == 0 { Verdict::Delivered } else { Verdict::Failed };
         txn.settle(claim.lease, &outcome(verdict), 1.0)?;
     }
     txn.stored_delivery(id)?;
-    txn.failures(None)?;
+    txn.failures(None, Time::now())?;
     txn.plan_alerts(true, txn.now)?;
     for endpoint in [None, Some(arrival.endpoint)] {
         let all = Filter { endpoint, ..Default::default() };

@@ -5,7 +5,7 @@ use std::thread::scope;
 use std::time::Duration;
 
 use crate::settings::Settings;
-use crate::store::tests::fixture::*;
+use crate::store::tests::fixture::{self, *};
 
 struct Hosts {
     store: Fixture,
@@ -80,7 +80,7 @@ fn app() -> DestinationSettings {
 }
 
 fn record(arrival: &Arrival) -> impl Fn(&mut Txn<'_>) -> Result<Recorded> + Copy {
-    move |txn| txn.record(arrival, &SETTINGS)
+    move |txn| fixture::record(txn, arrival, &SETTINGS)
 }
 
 fn claim(txn: &mut Txn<'_>) -> Result<Vec<Lease>> {
@@ -97,7 +97,7 @@ fn ids_are_in_order_of_commit_and_one_event_is_forwarded_once() {
     let mut hosts = Hosts::new(app());
     let arrival = hosts.arrival(Some("evt_1"));
     let sees_first = |txn: &mut Txn<'_>| {
-        Ok((txn.record(&arrival, &SETTINGS)?, txn.list(&Filter::default(), 9)?.deliveries.len()))
+        Ok((fixture::record(txn, &arrival, &SETTINGS)?, txn.list(&Filter::default(), 9)?.deliveries.len()))
     };
     let (Recorded::Stored { id: first, status: Status::Pending }, (Recorded::Stored { id, status }, listed)) =
         hosts.race(record(&arrival), sees_first)
@@ -115,7 +115,7 @@ fn the_room_for_unverified_requests_is_not_given_out_twice() {
         hosts.store.refused(&hosts.endpoint, "e"),
         Settings { max_unverified_bytes: 400, ..Default::default() },
     );
-    let record = |txn: &mut Txn<'_>| txn.record(&refused, &settings);
+    let record = |txn: &mut Txn<'_>| fixture::record(txn, &refused, &settings);
     assert!(matches!(hosts.race(record, record), (Recorded::Stored { .. }, Recorded::Dropped { .. })));
 }
 
