@@ -14,14 +14,14 @@ def test_each_destination_trusts_only_what_it_was_given(server, nginx, pki):
         # The connection that has just worked is still open, and must not be used for these.
         for other in [None, ca if name == "own" else own]:
             assert "tls.ca" in server.attempt(url=nginx[name], tls=other)["error"]
-    for name, tls in [("own", own), ("issued", ca)]:
-        assert "another name" in server.attempt(url=nginx[name].replace("localhost", "127.0.0.1"), tls=tls)["error"]
+    for name, tls, words in [("own", own, "no subjectAltName"), ("issued", ca, "another name")]:
+        assert words in server.attempt(url=nginx[name].replace("localhost", "127.0.0.1"), tls=tls)["error"]
     assert "tls.insecure" in str(server.get("/api/endpoints"))
 
 
 def test_an_old_kind_of_certificate_is_explained_and_insecure_takes_it(server, nginx, pki):
     assert server.attempt(url=nginx["old"], tls={"insecure": True})["statusCode"] == 200
-    assert "alternative name" in server.attempt(url=nginx["old"], tls={"ca": (pki / "ca.pem").read_text()})["error"]
+    assert "version 1" in server.attempt(url=nginx["old"], tls={"ca": (pki / "ca.pem").read_text()})["error"]
 
 
 def test_a_plain_self_signed_certificate_is_trusted_through_the_variable(tmp_path, nginx, pki):

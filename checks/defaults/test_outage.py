@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -38,7 +39,7 @@ class Clock:
 
 def test_every_event_is_accepted_once_with_nobody_touching_hookshelf(tmp_path, monkeypatch):
     clock, port, sent, accepted = Clock(tmp_path / "clock"), free_port(), [], []
-    monkeypatch.setattr(stripe._webhook, "time", clock)
+    monkeypatch.setattr(sys.modules[stripe.Webhook.__module__], "time", clock)
 
     def verify(request):
         try:

@@ -81,10 +81,10 @@ def test_stripe(follow, server, app):
     stripe(server, "payments", "early")
     guide.run()
     until(lambda: app.seen)
-    for _ in range(3):
+    for _ in range(2):
         guide.run()
     [endpoint] = server.get("/api/endpoints")["endpoints"]
-    assert (endpoint["counts"]["delivered"], endpoint["signing"], endpoint["warnings"]) == (2, "refresh", [])
+    assert (endpoint["counts"]["delivered"], endpoint["signing"], endpoint["warnings"]) == (2, "auto", [])
 
 
 def test_a_failing_signature(follow, server, app):

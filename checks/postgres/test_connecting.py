@@ -90,7 +90,7 @@ def test_what_psql_takes_from_a_url_or_the_environment_works(postgres, tmp_path,
 def test_a_certificate_with_only_a_common_name_connects_or_is_explained(postgres, tmp_path, app):
     restart(postgres, *showing(postgres, "hookshelf"))
     assert_relays(tmp_path, postgres.url("sslmode=require"), app)
-    assert "alternative name" in refusal(postgres.url(f"sslmode=verify-full&sslrootcert={postgres.folder}/authority.pem"))
+    assert "subjectAltName" in refusal(postgres.url(f"sslmode=verify-full&sslrootcert={postgres.folder}/authority.pem"))
 
 
 def test_a_mistake_is_named(postgres):

@@ -57,6 +57,7 @@ def accepts(provider, request, url):
 def test_the_sdk_refuses_the_original_and_accepts_it_refreshed(server, app, provider):
     app.answer = lambda request: 200 if accepts(provider, request, app.url + request.path) else 400
     endpoint = server.endpoint(provider=provider, secret=SECRET, forwardUrl=f"{app.url}/hook?a=1", toleranceSeconds=7200)
+    server.call("PATCH", f"/api/endpoints/{endpoint}", {"signing": "original"})
     headers, body = signed(provider, int(time.time()) - 3600, f"{server.url}/in/{endpoint}/sub?b=2")
     original = server.finished(server.deliver(f"{endpoint}/sub?b=2", body.encode(), headers))
     assert (original["verification"], original["status"]) == ("valid", "failed")
@@ -66,3 +67,10 @@ def test_the_sdk_refuses_the_original_and_accepts_it_refreshed(server, app, prov
     for path in [f"deliveries/{original['id']}/replay", f"endpoints/{endpoint}/send"]:
         assert server.finished(server.call("POST", f"/api/{path}")["id"])["status"] == "delivered"
     assert app.seen[1].body == body.encode()
+
+
+def test_by_default_twilios_library_gets_a_signature_for_the_apps_url(server, app):
+    app.answer = lambda request: 200 if accepts("twilio", request, app.url + request.path) else 403
+    endpoint = server.endpoint(provider="twilio", secret=SECRET, forwardUrl=f"{app.url}/hook?a=1")
+    headers, body = signed("twilio", 0, f"{server.url}/in/{endpoint}")
+    assert server.finished(server.deliver(endpoint, body.encode(), headers))["status"] == "delivered"

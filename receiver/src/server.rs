@@ -133,17 +133,16 @@ impl Socket {
 /// A team that has tokens must not lose its sign-in to a missing variable. If the database cannot be read yet, the
 /// check goes on in the background, and the admin side is closed meanwhile.
 async fn check_no_tokens(state: &Data<State>, stop: &Stop) -> Result<(), Error> {
-    let has_tokens = async |state: &State| state.db.read(|reader| Ok(!reader.tokens()?.is_empty())).await;
-    match has_tokens(state).await {
+    match state.has_named_tokens().await {
         Ok(true) => return Err(Error::TokensWithoutAdmin),
-        Ok(false) => state.has_no_tokens.store(true, Ordering::Relaxed),
+        Ok(false) => {}
         Err(_) => {
             let (state, stop) = (state.clone(), stop.clone());
             rt::spawn(async move {
                 loop {
-                    match has_tokens(&state).await {
+                    match state.has_named_tokens().await {
                         Ok(true) => break stop.request(),
-                        Ok(false) => return state.has_no_tokens.store(true, Ordering::Relaxed),
+                        Ok(false) => return,
                         Err(_) => sleep(Duration::from_millis(100)).await,
                     }
                 }

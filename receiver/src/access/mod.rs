@@ -36,12 +36,10 @@ pub async fn guard(
     let caller = match &state.settings.admin_token {
         Some(token) if needs_token(&request) => Some(credentials::identify(&state, token, &headers).await?),
         Some(_) => None,
-        None if !state.has_no_tokens.load(Ordering::Relaxed) => {
-            return Err(
-                ApiError::unavailable("database_unreachable", "The database has not been read yet.").into()
-            );
-        }
         None => {
+            if state.has_named_tokens().await? {
+                return Err(ApiError::stopping().into());
+            }
             check_host(&state.settings, &headers)?;
             #[cfg(target_os = "linux")]
             local_user::check(&state.settings, request.request())?;

@@ -44,7 +44,7 @@ pub struct State {
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
     /// Set once a receiver with no admin token has seen that the database has no named tokens either.
-    pub has_no_tokens: AtomicBool,
+    has_no_tokens: AtomicBool,
     pub transforms: Workers,
     pub provider_calls: ProviderCalls,
     pub waiting_senders: WaitingSenders,
@@ -64,6 +64,16 @@ pub struct State {
 }
 
 impl State {
+    /// For a receiver with no admin token. It can make no token, so one look that finds none is enough.
+    pub async fn has_named_tokens(&self) -> Result<bool, ApiError> {
+        if self.has_no_tokens.load(Ordering::Relaxed) {
+            return Ok(false);
+        }
+        let has_any = self.db.read(|reader| Ok(!reader.tokens()?.is_empty())).await?;
+        self.has_no_tokens.store(!has_any, Ordering::Relaxed);
+        Ok(has_any)
+    }
+
     pub fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
         Ok(Self {
             settings: settings.clone(),
