@@ -51,11 +51,12 @@ def test_localhost_reaches_an_app_on_ipv6_alone(server):
         assert server.attempt(url=f"http://localhost:{app.port}")["statusCode"] == 200
 
 
-def test_a_forwarder_with_no_spare_descriptor_spends_no_attempt(capfd, server, app):
-    forwarder = int(until(lambda: server.get("/api/status")["forwarders"])[0]["id"].split("-")[0])
-    usual = resource.prlimit(forwarder, resource.RLIMIT_NOFILE)
-    resource.prlimit(forwarder, resource.RLIMIT_NOFILE, (3, usual[1]))
-    delivery = server.deliver(server.endpoint(forwardUrl=app.url, retry={"maxAttempts": 1, "baseMs": 1}), b"x")
-    until(lambda: "uses up no attempt" in capfd.readouterr().err)
-    resource.prlimit(forwarder, resource.RLIMIT_NOFILE, usual)
-    assert (server.finished(delivery)["status"], len(app.seen)) == ("delivered", 1)
+def test_a_forwarder_with_no_spare_descriptor_spends_no_attempt(capfd, tmp_path, app):
+    with Server(tmp_path) as server:
+        forwarder = int(until(lambda: server.get("/api/status")["forwarders"])[0]["id"].split("-")[0])
+        usual = resource.prlimit(forwarder, resource.RLIMIT_NOFILE)
+        resource.prlimit(forwarder, resource.RLIMIT_NOFILE, (3, usual[1]))
+        delivery = server.deliver(server.endpoint(forwardUrl=app.url, retry={"maxAttempts": 1, "baseMs": 1}), b"x")
+        until(lambda: "uses up no attempt" in capfd.readouterr().err)
+        resource.prlimit(forwarder, resource.RLIMIT_NOFILE, usual)
+        assert (server.finished(delivery)["status"], len(app.seen)) == ("delivered", 1)

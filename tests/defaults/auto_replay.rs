@@ -38,6 +38,18 @@ fn a_failed_probe_adds_nothing_and_an_accepted_one_brings_the_rest_once() {
 }
 
 #[test]
+fn a_replay_by_hand_leaves_no_other_copy_to_be_probed() {
+    let (rig, app) = (Rig::new(), App::always(404));
+    let endpoint = rig.endpoint(json!({ "forwardUrl": app.url("/") }));
+    let first = rig.finished(&rig.deliver(&endpoint, "x"))["id"].clone();
+    for status in [404, 200] {
+        app.answer_from_now_on(status);
+        rig.finished(rig.replay(first.text(), json!({})).expect(201)["id"].text());
+    }
+    assert_eq!((failures(&rig), &rig.counts(&endpoint)["unresolved"]), (json!([]), &json!(0)));
+}
+
+#[test]
 fn it_leaves_alone_the_apps_own_verdict_and_what_the_user_has_decided() {
     let (rig, missing, refusing) = (Rig::new(), App::always(404), App::always(422));
     let endpoint = rig.endpoint(json!({}));

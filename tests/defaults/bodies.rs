@@ -26,6 +26,9 @@ fn filters_search_and_scripts_read_a_body_alike() {
     );
     let multipart = "--b\r\nContent-Disposition: form-data; name=\"name\"\r\n\r\nMüller\r\n--b--\r\n";
     let requests = [
+        inbound(&endpoint)
+            .with("Content-Type", "application/json; charset=ISO-8859-1")
+            .body(r#"{"name":"Müller","a":1}"#),
         inbound(&endpoint).with("Content-Encoding", "gzip").body(gzip(r#"{"name":"Müller","a":1}"#)),
         inbound(&endpoint).with("Content-Type", "multipart/form-data; boundary=b").body(multipart),
         inbound(&endpoint)
@@ -35,9 +38,9 @@ fn filters_search_and_scripts_read_a_body_alike() {
     for request in &requests {
         assert_eq!(rig.finished(&rig.send(request).id())["status"], "delivered");
     }
-    assert_eq!(app.seen().iter().map(Message::text).collect::<Vec<_>>(), [r#"{"name":"Müller"}"#; 3]);
+    assert_eq!(app.seen().iter().map(Message::text).collect::<Vec<_>>(), [r#"{"name":"Müller"}"#; 4]);
     for search in ["m%C3%BCller", "/name=M%C3%BCller"] {
-        assert_eq!(rig.list(&endpoint, &format!("search={search}")).list().len(), 3, "{search}");
+        assert_eq!(rig.list(&endpoint, &format!("search={search}")).list().len(), 4, "{search}");
     }
 }
 
@@ -51,6 +54,17 @@ fn a_body_that_a_filter_cannot_read_fails_with_the_cause() {
             rig.finished(&rig.send(&inbound(&endpoint).with("Content-Encoding", "gzip").body(body)).id());
         assert_eq!(delivery["status"], "failed");
         delivery["attemptHistory"][0]["error"].mentions("filter");
+    }
+    let field = "Content-Disposition: form-data; name=kind";
+    for (boundary, body) in [
+        ("--=_1", format!("----=_1\r\n{field}\r\n\r\npaid\r\n----=_1--")),
+        ("b", format!("--b\n{field}\n\npaid\n--b--")),
+        ("b", format!("--b\r\n{field}\r\n\r\npaid")),
+        ("b", format!("--b\r\n{field}\r\nContent-Transfer-Encoding: base64\r\n\r\ncGFpZA==\r\n--b--")),
+    ] {
+        let request =
+            inbound(&endpoint).with("Content-Type", format!("multipart/form-data; boundary={boundary}"));
+        rig.finished(&rig.send(&request.body(body)).id())["attemptHistory"][0]["error"].mentions("multipart");
     }
     assert_eq!(app.count(), 0);
 }

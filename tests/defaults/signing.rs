@@ -54,6 +54,35 @@ fn a_signed_url_goes_once_more_for_the_apps_own() {
 }
 
 #[test]
+fn a_probe_gets_that_second_try_too() {
+    let (rig, missing) = (Rig::with(1, &[("PUBLIC_URL", "https://hooks.example.com")]), App::always(404));
+    let endpoint = rig.endpoint(verified("twilio", &missing));
+    let request = twilio(&endpoint, &format!("https://hooks.example.com/in/{endpoint}"));
+    (0..3).for_each(|_| drop(rig.finished(&rig.send(&request).id())));
+    let original = request.all("x-twilio-signature");
+    let app = App::new(move |it| answer(if it.all("x-twilio-signature") == original { 403 } else { 200 }));
+    let id = rig.change(&endpoint, json!({ "forwardUrl": app.url("/") }))["destinations"][0]["id"].clone();
+    rig.post(&format!("/api/destinations/{}/retry", id.text()), json!({})).expect(204);
+    until("the replay", || rig.counts(&endpoint)["delivered"] == 3);
+}
+
+#[test]
+fn a_script_does_not_make_an_old_request_fresh_where_no_age_is_checked() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.endpoint(json!({ "provider": "zoom", "secret": SECRET }));
+    rig.destination(
+        &endpoint,
+        &app,
+        json!({ "transform": "function handler(w) { w.body = 'new'; return w }" }),
+    );
+    let signature = format!("v0={}", hex_hmac(SECRET, &[b"v0:1700000000:{}"]));
+    let old =
+        inbound(&endpoint).with("x-zm-request-timestamp", "1700000000").with("x-zm-signature", signature);
+    assert_eq!(rig.finished(&rig.send(&old.body("{}")).id())["status"], "delivered");
+    assert_eq!(app.seen()[0].header("x-zm-signature"), None);
+}
+
+#[test]
 fn a_changed_body_goes_without_the_senders_credentials() {
     let (rig, app) = (Rig::new(), App::always(200));
     let endpoint = rig.endpoint(json!({}));

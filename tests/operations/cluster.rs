@@ -126,7 +126,8 @@ fn a_request_that_the_database_rejects_fails_alone_and_is_not_quoted() {
 fn a_newer_format_stops_only_the_releases_that_it_names_as_too_old() {
     let mut rig = Rig::start(Scratch::on_postgres(&[]), 1);
     let app = App::always(200);
-    rig.scratch.execute("ALTER TABLE delivery ADD later bigint; UPDATE hookshelf_format SET version = 2");
+    rig.scratch
+        .execute("ALTER TABLE delivery ADD later bigint; UPDATE hookshelf_format SET version = version + 1");
     rig.restart_receiver(Signal::TERM);
     assert_eq!(rig.finished(&rig.deliver(&rig.relay(&app), "a"))["status"], "delivered");
     assert!(rig.scratch.run(&["backup", "copy"]).failure().contains("from a newer hookshelf"));

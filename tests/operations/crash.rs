@@ -90,6 +90,7 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
         json!({
             "retry": retry,
             "respondFrom": { "destination": "default", "withinMs": 40 },
+            "response": { "status": 200 },
         }),
     );
     let destination = format!("/api/destinations/{}", changed["destinations"][0]["id"].text());

@@ -26,13 +26,17 @@ fn hookshelfs_own_cookie_and_tokens_are_neither_stored_nor_forwarded() {
 fn a_role_below_admin_neither_sees_nor_finds_a_credential() {
     let rig = with_admin(1);
     let app = App::new(|request| {
-        let echo = format!("bad key {} at {}", request.all("x-app-key").concat(), request.target());
+        let echo = format!(
+            "bad key {} at {}",
+            ["x-app-key", "x-script-key"].map(|name| request.all(name).concat()).join(" "),
+            request.target()
+        );
         answer_with(400, "set-cookie: s=leak-set-cookie\r\nx-api-key: leak-response-key\r\n", &echo)
     });
     let endpoint = rig.endpoint(json!({ "provider": "slack", "secret": SECRET }));
     let fields = json!({
         "name": "app", "url": app.url("/leak-in-the-path?key=leak-in-query"), "headers": { "X-App-Key": "leak-header" },
-        "transform": "function handler(w) { /* leak-script */ return w }",
+        "transform": "function handler(w) { w.headers['x-script-key'] = 'leak-script'; return w }",
     });
     let destination =
         rig.post(&format!("/api/endpoints/{endpoint}/destinations"), fields).expect(201)["id"].clone();
@@ -51,10 +55,18 @@ fn a_role_below_admin_neither_sees_nor_finds_a_credential() {
         let shown = operator.get(&format!("/api/{view}"));
         assert!(shown.status() == 200 && !shown.text().contains("leak-"), "{view}: {}", shown.text());
     }
+    // What is no setting any more is still hidden.
+    rig.delete(&format!("/api/destinations/{}", destination.text())).expect(204);
+    let copy = rig.replay(&id, json!({ "forwardUrl": app.url("/leak-one-off") })).expect(201)["id"].clone();
+    rig.finished(copy.text()).mentions("leak-one-off");
+    for view in [format!("endpoints/{endpoint}/export"), "failures".into()] {
+        let shown = operator.get(&format!("/api/{view}")).text();
+        assert!(shown.contains("bad key") && !shown.contains("leak-"), "{view}: {shown}");
+    }
     let found = |query: &str| {
         operator.get(&format!("/api/deliveries?{query}")).expect(200)["deliveries"].list().len()
     };
-    assert_eq!(found("search=hello"), 1);
+    assert_eq!(found("search=hello"), 2);
     for query in
         ["search=leak-body", "search=/token=leak-body", "q=leak-bo", "search=header:x-api-key=leak-key"]
     {

@@ -51,6 +51,8 @@ pub enum Unreadable {
     NotUtf8,
     #[error("it is not valid JSON")]
     BrokenJson,
+    #[error("it is not a valid multipart form")]
+    BrokenMultipart,
 }
 
 pub fn without_bom(body: &[u8]) -> &[u8] {
@@ -107,6 +109,10 @@ impl<'a> Body<'a> {
         }
         let mut body = Self::unpacked(headers, bytes);
         body.unreadable = unreadable.or(body.unreadable);
+        // JSON is UTF-8 by its standard, though some libraries put their own default in the header.
+        if body.is_json() && body.charset.is_single_byte() && str::from_utf8(&body.bytes).is_ok() {
+            body.charset = UTF_8;
+        }
         if body.charset != UTF_8 && !body.is_form() {
             body.bytes = body.charset.decode(&body.bytes).0.into_owned().into_bytes().into();
             body.shape = if looks_like_json(&body.bytes) { Shape::Json } else { Shape::Other };
@@ -125,7 +131,11 @@ impl<'a> Body<'a> {
             (Some("multipart/form-data"), Some(boundary)) => Shape::Multipart(format!("--{boundary}")),
             _ => Shape::Other,
         };
-        let mut body = Self { bytes, shape, charset: UTF_8, unreadable: None };
+        let declared = headers.get("content-type").unwrap_or_default();
+        let lacks_boundary =
+            shape == Shape::Other && declared.to_ascii_lowercase().starts_with(b"multipart/form-data");
+        let unreadable = lacks_boundary.then_some(Unreadable::BrokenMultipart);
+        let mut body = Self { bytes, shape, charset: UTF_8, unreadable };
         let own_charset = || {
             let names_one = body.is_form() && memmem::find(&body.bytes, b"charset").is_some();
             let (_, value) =
@@ -169,7 +179,12 @@ impl<'a> Body<'a> {
             }
             Shape::Other => false,
         };
-        self.unreadable.or_else(|| is_garbled().then_some(Unreadable::NotUtf8))
+        let is_broken = matches!(&self.shape, Shape::Multipart(delimiter)
+            if memmem::rfind(&self.bytes, format!("{delimiter}--").as_bytes()).is_none()
+                || self.parts().any(|part| self.field_of(part).is_none()));
+        self.unreadable
+            .or(is_broken.then_some(Unreadable::BrokenMultipart))
+            .or_else(|| is_garbled().then_some(Unreadable::NotUtf8))
     }
 
     /// Why a JSON pointer may miss a value that its sender put in it. It parses the whole body.
@@ -187,7 +202,7 @@ impl<'a> Body<'a> {
             let mut next = || decode(self.charset, unescape(halves.next().unwrap_or_default()));
             (next(), next())
         });
-        pairs.chain(self.parts().filter_map(|part| self.field_of(part)))
+        pairs.chain(self.parts().filter_map(|part| self.field_of(part).flatten()))
     }
 
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
@@ -199,7 +214,8 @@ impl<'a> Body<'a> {
         })
     }
 
-    fn field_of<'p>(&self, part: &'p [u8]) -> Option<Field<'p>> {
+    /// `None` if it cannot be read, and `Some(None)` for a file.
+    fn field_of<'p>(&self, part: &'p [u8]) -> Option<Option<Field<'p>>> {
         let (part, mut headers) = (part.strip_prefix(b"\r\n")?, [httparse::EMPTY_HEADER; 16]);
         let httparse::Status::Complete((length, headers)) =
             httparse::parse_headers(part, &mut headers).ok()?
@@ -207,16 +223,24 @@ impl<'a> Body<'a> {
             return None;
         };
         let header = |name: &str| Some(headers.iter().find(|it| it.name.eq_ignore_ascii_case(name))?.value);
+        let disposition = header("content-disposition")?;
+        if memmem::find(disposition, b"; filename").is_some() {
+            return Some(None);
+        }
+        let coding = header("content-transfer-encoding").unwrap_or_default().to_ascii_lowercase();
         // Its parameters are written as a media type's are.
-        let disposition = media_type(&[b"x/", header("content-disposition")?].concat())?;
-        let name = disposition.get_param("name").filter(|_| disposition.get_param("filename").is_none())?;
+        let disposition = media_type(&[b"x/", disposition].concat())?;
+        let name = disposition
+            .get_param("name")
+            .filter(|_| !matches!(&coding[..], b"base64" | b"quoted-printable"))?;
         let own_charset = || {
             Encoding::for_label(
                 media_type(header("content-type")?)?.get_param("charset")?.as_str().as_bytes(),
             )
         };
         let value = part[length..].strip_suffix(b"\r\n")?;
-        Some((name.as_str().to_owned().into(), decode(own_charset().unwrap_or(self.charset), value.into())))
+        let value = decode(own_charset().unwrap_or(self.charset), value.into());
+        Some(disposition.get_param("filename").is_none().then(|| (name.as_str().to_owned().into(), value)))
     }
 }
 

@@ -160,7 +160,7 @@ impl Trust {
             Signing::Original => None,
             // The app would have refused a request that was stale already, and must not get it made fresh.
             Signing::Auto if has_new_body || was_refused => {
-                own_url().filter(|_| !verifier.is_stale(&arrived, arrived_at))
+                own_url().filter(|_| verifier.was_fresh(&arrived, arrived_at))
             }
             Signing::Auto if verifier.has_aged(&arrived, arrived_at, now) => {
                 payload.target.signed_url().or_else(own_url)

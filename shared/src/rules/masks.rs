@@ -15,6 +15,7 @@ use crate::model::{
     Attempt, Destination, DestinationUrl, Details, HeaderPairs, Headers, MASK, Payload, Route, Secret,
     SentRequest, Target, header_text,
 };
+use crate::model::{DestinationSettings, Report};
 
 /// A shorter secret would match ordinary words. The second is for values that may not be secrets at all.
 const SHORTEST_SECRET: usize = 4;
@@ -56,7 +57,8 @@ fn add_header(known: &mut Vec<String>, value: &str, shortest: usize) {
     value.split([' ', ';', '=']).skip(1).take(16).for_each(|part| add(known, part, shortest.max(8)));
 }
 
-fn add_destination(known: &mut Vec<String>, Destination { settings, .. }: &Destination) {
+/// Adds what the API shows to no one.
+fn add_credentials(known: &mut Vec<String>, settings: &DestinationSettings) {
     settings.shorthand.signing_secret.iter().for_each(|secret| add(known, secret.expose(), SHORTEST_SECRET));
     for (name, value) in &settings.headers {
         add_header(
@@ -68,12 +70,30 @@ fn add_destination(known: &mut Vec<String>, Destination { settings, .. }: &Desti
     let Some(url) = &settings.url else { return };
     url.basic_authorization().iter().for_each(|value| add_header(known, value, SHORTEST_SECRET));
     add(known, &url.password(), SHORTEST_SECRET);
+}
+
+fn add_url(known: &mut Vec<String>, url: &DestinationUrl) {
     let (path, query) = url.path_and_query().split_once('?').unwrap_or((url.path_and_query(), ""));
+    add_path_and_query(known, path, query);
+}
+
+fn add_path_and_query(known: &mut Vec<String>, path: &str, query: &str) {
     [path, query].into_iter().for_each(|part| add(known, part, SHORTEST_SECRET));
     path.split('/').for_each(|segment| add(known, segment, SHORTEST_GUESS));
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         add(known, &value, if names_credential(&name) { SHORTEST_SECRET } else { SHORTEST_GUESS });
     }
+}
+
+/// The report to store, if the app has echoed a credential of the destination's. Once that is changed, no mask would
+/// know it.
+pub fn without_credentials(report: &Report, settings: &DestinationSettings) -> Option<Report> {
+    let (body, mut known) = (report.response_body.as_ref().filter(|body| !body.is_empty())?, Vec::new());
+    add_credentials(&mut known, settings);
+    known.iter().find(|secret| memmem::find(body, secret.as_bytes()).is_some())?;
+    let mut text = String::from_utf8_lossy(body).into();
+    hide(&known, &mut text);
+    Some(Report { response_body: Some(text.into_bytes().into()), ..report.clone() })
 }
 
 fn hide(known: &[String], text: &mut String) {
@@ -115,7 +135,10 @@ impl<'a> Masks<'a> {
             add(&mut in_requests, secret.expose(), SHORTEST_SECRET);
         }
         let mut in_responses = in_requests.clone();
-        route.destinations.iter().for_each(|destination| add_destination(&mut in_responses, destination));
+        for Destination { settings, .. } in &route.destinations {
+            add_credentials(&mut in_responses, settings);
+            settings.url.iter().for_each(|url| add_url(&mut in_responses, url));
+        }
         Self { admin_token, route: Some(route), in_requests, in_responses }
     }
 
@@ -205,6 +228,18 @@ impl<'a> Masks<'a> {
         masks
     }
 
+    /// Takes in what went out in an attempt, whose URL may be no destination's any more.
+    pub fn add_attempt(&mut self, url: &str, sent: Option<&SentRequest>) {
+        let Some(url) = self.route.and_then(|_| DestinationUrl::parse(url).ok()) else { return };
+        let known = &mut self.in_responses;
+        add_url(known, &url);
+        if let Some(SentRequest { path, query, headers, .. }) = sent {
+            add_path_and_query(known, path, query);
+            let credentials = headers.iter().filter(|[name, _]| names_credential(name)).take(16);
+            credentials.for_each(|[_, value]| add_header(known, value, SHORTEST_SECRET));
+        }
+    }
+
     /// For a response, or an error that may quote one.
     pub fn hide_in_response(&self, text: &mut String) {
         mask_own_tokens(text, self.admin_token);
@@ -216,7 +251,8 @@ impl<'a> Masks<'a> {
         }
     }
 
-    pub fn hide_in_history(&self, Details { forwards, attempt_history, .. }: &mut Details) {
+    pub fn hide_in_history(mut self, Details { forwards, attempt_history, .. }: &mut Details) {
+        attempt_history.iter().for_each(|attempt| self.add_attempt(&attempt.url, attempt.sent.as_ref()));
         for forward in forwards {
             forward.url.iter_mut().for_each(|url| self.hide_url(url));
             forward.error.iter_mut().for_each(|error| self.hide_in_response(error));

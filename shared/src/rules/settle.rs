@@ -40,6 +40,15 @@ pub fn settle(
     now: Time,
 ) -> Settled {
     let &EndedAttempt { report, jitter, .. } = attempt;
+    // Only a signature that can be made again for the app's own URL has such a refusal retried unasked.
+    let needs_other_signature = matches!(report.verdict, Verdict::Retry { .. })
+        && report.status_code.is_some_and(|code| {
+            SIGNATURE_REFUSALS.contains(&code) && !destination.settings.retry_on.contains(&code)
+        });
+    if forward.is_probe() && needs_other_signature && !forward.is_replayed {
+        (forward.is_leased, forward.next_attempt_at) = (false, Some(now));
+        return Settled::DueAt(now);
+    }
     if forward.is_probe() {
         return settle_probe(report, forward, destination);
     }
@@ -50,11 +59,6 @@ pub fn settle(
         _ => None,
     };
     let is_held = attempt.endpoint.is_some_and(|endpoint| is_held(report, destination, endpoint));
-    // Only a signature that can be made again for the app's own URL has such a refusal retried unasked.
-    let needs_other_signature = matches!(report.verdict, Verdict::Retry { .. })
-        && report.status_code.is_some_and(|code| {
-            SIGNATURE_REFUSALS.contains(&code) && !destination.settings.retry_on.contains(&code)
-        });
     let progress = &mut destination.progress;
     // A request that a script or a filter stopped never reached the app. It says nothing about the app, so the fault
     // count stays and the next probe may go at once.

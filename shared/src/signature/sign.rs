@@ -73,6 +73,14 @@ impl<'a> Verifier<'a> {
         })
     }
 
+    /// Whether an app that checks the signed time would have taken it when it arrived.
+    pub(crate) fn was_fresh(&self, request: &Request<'_>, arrived_at: Time) -> bool {
+        let scheme = self.scheme_for(request);
+        scheme.timestamp.is_none_or(|timestamp| {
+            scheme.read_offer(request).is_ok_and(|offer| timestamp.is_fresh(offer.times(), arrived_at))
+        })
+    }
+
     /// Whether it has the provider's signature at all, right or wrong.
     pub fn is_signed(&self, request: &Request<'_>) -> bool {
         self.scheme_for(request).signature.read(request).is_some()

@@ -97,17 +97,24 @@ impl Timestamp<'_> {
     /// Whether a time that was good on arrival may be too old when the app checks it. The last tenth of the window is
     /// left for the way there, and for the app's clock.
     pub fn has_aged(&self, times: SignedTimes, arrived_at: Time, now: Time) -> bool {
+        let soon = now + Duration::from_secs(self.apps_window().div_ceil(10).into());
+        !self.is_fresh(times, soon) && self.is_fresh(times, arrived_at)
+    }
+
+    pub fn is_fresh(&self, times: SignedTimes, at: Time) -> bool {
+        self.exceeded(times, at, Some(self.apps_window())).is_none()
+    }
+
+    /// In seconds. An app may check the time even where its provider's library does not.
+    fn apps_window(&self) -> u32 {
         use Window::{Age, EitherWay, Past, Retried, Unchecked, UntilExpiry, Younger};
-        let seconds = match self.window {
+        match self.window {
             EitherWay(seconds) | Age(seconds) | Younger(seconds) | Past(seconds) | UntilExpiry(seconds) => {
                 seconds
             }
             Retried { late, .. } => late,
             Unchecked => USUAL_WINDOW,
-        };
-        let soon = now + Duration::from_secs(seconds.div_ceil(10).into());
-        self.exceeded(times, soon, Some(seconds)).is_some()
-            && self.exceeded(times, arrived_at, Some(seconds)).is_none()
+        }
     }
 
     /// The window in seconds, if the time that a request signs lies outside it.

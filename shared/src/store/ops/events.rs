@@ -107,9 +107,8 @@ impl Reader<'_> {
         Ok(histories)
     }
 
-    /// The newest delivery of this one's event that went to the destination.
-    pub fn earlier_forward(&self, id: DeliveryId, to: DestinationId) -> Result<Option<DeliveryId>> {
-        let Some(row) = self.rows.deliveries(&[id])?.pop() else { return Ok(None) };
+    /// The deliveries that have this one's event id, or that it is a duplicate of.
+    pub(super) fn of_same_event(&self, row: &DeliveryRow) -> Result<Vec<DeliveryId>> {
         let target: Option<Target> =
             self.rows.request_infos(&[row.payload])?.pop().flatten().map(|info| info.target);
         let mut ids = Vec::from_iter(row.duplicate_of);
@@ -117,7 +116,13 @@ impl Reader<'_> {
             let key = EventKey { endpoint: row.endpoint, id, hash: EventHash::new(id, &target) };
             ids.extend(self.rows.event_deliveries(&[key])?.concat());
         }
-        let forwards = self.rows.forwards(&ids)?.concat();
+        Ok(ids)
+    }
+
+    /// The newest delivery of this one's event that went to the destination.
+    pub fn earlier_forward(&self, id: DeliveryId, to: DestinationId) -> Result<Option<DeliveryId>> {
+        let Some(row) = self.rows.deliveries(&[id])?.pop() else { return Ok(None) };
+        let forwards = self.rows.forwards(&self.of_same_event(&row)?)?.concat();
         Ok(forwards.iter().filter(|it| it.key.destination == to).map(|it| it.key.delivery).max())
     }
 }

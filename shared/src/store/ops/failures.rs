@@ -7,6 +7,7 @@ use super::deliveries::payload_ids;
 use super::distinct;
 use super::sweep::BATCH_ROWS;
 use super::workset::Workset;
+use crate::model::SentRequest;
 use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease, Time};
 use crate::rules::auto_replay::is_replayable;
 use crate::rules::cause::{error_line, one_line};
@@ -21,6 +22,9 @@ const MOST_LISTED: usize = 200;
 /// How a forward's last attempt ended.
 #[derive(Default)]
 struct LastError {
+    /// These two are for the masks.
+    url: String,
+    sent: Option<SentRequest>,
     status_code: Option<u16>,
     response: String,
     error: String,
@@ -122,12 +126,15 @@ impl Reader<'_> {
         let sources = self.mask_sources(rows.iter().map(|row| row.endpoint))?;
         let (masks, requests) =
             (sources.masks(), self.rows.requests_without_body(&payload_ids(rows.iter().copied()))?);
-        for ((row, request), LastError { response, error, .. }) in rows.iter().zip(requests).zip(errors) {
+        for ((row, request), LastError { response, error, url, sent, .. }) in
+            rows.iter().zip(requests).zip(errors)
+        {
             let mut masks = masks.of(row.endpoint).clone();
             if let Some(mut request) = request {
                 masks.hide_in_head(&mut request.info.target, &mut request.headers);
                 masks = masks.for_responses_to(&request.info.target, &request.headers);
             }
+            masks.add_attempt(url, sent.as_ref());
             [response, error].into_iter().for_each(|text| masks.hide_in_response(text));
         }
         Ok(())
@@ -139,11 +146,18 @@ impl Reader<'_> {
             self.rows.attempts(forwards, 1)?.into_iter().map(|mut own| own.pop()).collect();
         let leases: Vec<Lease> = attempts.iter().flatten().map(|attempt| attempt.lease).collect();
         let mut responses = self.responses(&leases)?.into_iter();
+        let mut sent = self.sent_requests(if self.is_below_admin { &leases } else { &[] })?.into_iter();
         let last_errors = attempts.into_iter().map(|attempt| {
             let attempt = attempt?;
             let (response, error) =
                 (responses.next()?.text().unwrap_or_default(), attempt.error.unwrap_or_default());
-            Some(LastError { status_code: attempt.status_code, response, error })
+            Some(LastError {
+                status_code: attempt.status_code,
+                response,
+                error,
+                url: attempt.url,
+                sent: sent.next().flatten(),
+            })
         });
         Ok(last_errors.map(Option::unwrap_or_default).collect())
     }

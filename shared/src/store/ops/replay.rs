@@ -2,13 +2,16 @@
 
 use bytes::Bytes;
 
+use super::distinct;
 use super::workset::{Draft, DraftSource, Workset};
+use crate::model::Dedupe;
 use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission};
 use crate::rules::rows::ForwardRow;
 use crate::rules::status::{self, MakesUpFor};
 use crate::signature::{Event, Request};
+use crate::store::backend::Relation;
 use crate::store::backend::StoredRequest;
 use crate::store::{Reader, Result, Txn};
 
@@ -146,7 +149,8 @@ impl Txn<'_> {
         if !self.is_current(&plan.route.endpoint)? {
             return Ok(PlannedReplay::Outdated);
         }
-        work.lock_deliveries([plan.id])?;
+        let relatives = self.relatives_with_dead_letters(plan)?;
+        work.lock_deliveries(relatives.iter().copied().chain([plan.id]))?;
         let Some(original) = work.delivery(plan.id) else {
             return Ok(PlannedReplay::Refused(NotReplayed::UnknownDelivery));
         };
@@ -193,7 +197,28 @@ impl Txn<'_> {
             }
             (None, ReplayTo::Url(_)) => {}
         }
+        for id in relatives {
+            work.delivery(id)
+                .into_iter()
+                .for_each(|it| status::mark_replayed(it, MakesUpFor::Only(&destinations)));
+        }
         let copy = work.add_delivery(draft, Admission::Forwarded(destinations)).id;
         work.write().map(|()| PlannedReplay::Done(copy))
+    }
+
+    /// The other copies of the event that a replay makes up for too. `autoReplay` would otherwise send them again.
+    fn relatives_with_dead_letters(&self, plan: &ReplayPlan) -> Result<Vec<DeliveryId>> {
+        let row = self.rows.deliveries(&[plan.id])?.pop().filter(|_| plan.edit.is_none());
+        let Some(row) = row else { return Ok(Vec::new()) };
+        let mut ids = self.rows.related(&[row.payload], Relation::Copies, usize::MAX)?.concat();
+        ids.push(row.payload);
+        if plan.route.endpoint.settings.dedupe != Dedupe::Off {
+            ids.extend(self.of_same_event(&row)?);
+        }
+        let forwards = self.rows.forwards(&distinct(ids))?.concat().into_iter();
+        Ok(forwards
+            .filter(|it| it.is_dead_letter() && it.key.delivery != plan.id)
+            .map(|it| it.key.delivery)
+            .collect())
     }
 }

@@ -9,6 +9,7 @@ use super::workset::Workset;
 use crate::model::{
     DestinationId, Endpoint, EndpointKey, ForwardKey, Lease, Outcome, Report, Settled, Status, Time, Verdict,
 };
+use crate::rules::masks;
 use crate::rules::schedule::QueueDepths;
 use crate::rules::settle::{self, EndedAttempt};
 use crate::store::backend::{AttemptChange, NoticeKind};
@@ -128,9 +129,11 @@ impl Context {
         if destination.progress.is_down() != was_down {
             work.notify(endpoint.key, NoticeKind::Endpoint, None);
         }
+        let masked = masks::without_credentials(report, &work.destinations[&lease.destination].settings);
         let is_abandoned =
             !was_probe && settled == Settled::Finished(Status::Failed) && report.verdict != Verdict::Failed;
-        work.attempts.push((lease, self.history_line(lease, report, is_abandoned)));
+        work.attempts
+            .push((lease, self.history_line(lease, masked.as_ref().unwrap_or(report), is_abandoned)));
         Some(settled)
     }
 
