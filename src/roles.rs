@@ -1,6 +1,6 @@
 //! What surrounds the two daemons: the database, signals and the lines that say they are ready.
 
-use std::net::{IpAddr, TcpListener};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};

@@ -37,3 +37,17 @@ def test_a_listener_that_is_off_shows_as_offline(page, server):
     server.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": "laptop", "kind": "pull"})
     page.open(f"endpoints/{endpoint}")
     page.sees("offline", ".destination .badge")
+
+
+def test_a_long_number_stays_exact_when_its_filter_is_edited(page, server, app):
+    endpoint, body = server.endpoint(), {"/id": 7615917337495251231}
+    added = server.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": "a", "url": app.url, "filter": {"body": body}})
+    page.open(f"endpoints/{endpoint}")
+    page.sees("/id = 7615917337495251231")
+    page.press("Edit")
+    page.press("Limits and retries")
+    page.fill(autoReplay="false", **{"filter.headers": "X-Shop: a"})
+    page.press("Save")
+    page.sees("X-Shop", ".destination")
+    saved = server.get(f"/api/destinations/{added['id']}")
+    assert (saved["filter"]["body"], saved["autoReplay"]) == (body, False)

@@ -27,12 +27,21 @@ def test_errors_show_at_their_field(page):
     assert page.run("return document.activeElement.name") == "forwardUrl"
 
 
-def test_the_form_completes_a_url_and_re_signs_what_it_holds(page, server):
+def test_the_form_completes_a_url_and_keeps_the_defaults(page, server):
     page.open()
     page.fill(name="Pay", provider="stripe", secret="whsec_x", forwardUrl="127.0.0.1:4000/x", holdWhenDown="true")
     page.press("Create endpoint")
     [endpoint] = until(lambda: server.get("/api/endpoints")["endpoints"])
-    assert (endpoint["forwardUrl"], endpoint["signing"]) == ("http://127.0.0.1:4000/x", "refresh")
+    assert [endpoint[name] for name in ["forwardUrl", "signing", "dedupe"]] == ["http://127.0.0.1:4000/x", "auto", "unless-failed"]
+
+
+def test_an_alerts_link_leads_to_the_endpoint_and_its_next_probe(page, server, app):
+    app.answer = lambda request: 404
+    endpoint = server.endpoint(forwardUrl=app.url)
+    server.finished(server.deliver(endpoint, b"x"))
+    page.open(f"endpoints/{server.get(f'/api/endpoints/{endpoint}')['alias']}?overview=1")
+    page.sees("If the app accepts it, the rest follow", ".failure")
+    assert endpoint in page.run("return location.hash")
 
 
 def test_editing_keeps_the_secret_and_deleting_asks_first(page, server):

@@ -81,8 +81,7 @@ pub fn headers_length(request: &HttpRequest) -> usize {
 impl Connection {
     pub fn new(stream: TcpStream) -> Self {
         OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-        let mut state = ClientState::default();
-        state.local_address = stream.local_addr().ok();
+        let state = ClientState { local_address: stream.local_addr().ok(), ..Default::default() };
         Self { stream, client: Client(state.into()) }
     }
 

@@ -56,7 +56,7 @@ pub async fn enrol(
             // An app under development is down often, and should lose nothing by it.
             let fields = merged(choices, json!({ "name": name, "kind": "pull", "holdWhenDown": true }));
             let created = api.post(&format!("endpoints/{}/destinations", endpoint.id), &fields).await?;
-            remark("From now on deliveries wait for this name, until `hookshelf listen --forget` ends that.");
+            remark("From now on deliveries wait for this name, until `hookshelf listen ENDPOINT --forget` ends that.");
             created
         }
     };

@@ -1,7 +1,5 @@
 //! `hookshelf erase`.
 
-use std::io::{IsTerminal, stdin};
-
 use anyhow::{Context, bail, ensure};
 use awc::http::Method;
 use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};

@@ -110,7 +110,7 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
             replay += &format!(" --destination {}", other.as_deref().unwrap_or("NAME"));
         }
         let probe = next_probe_at.map(|at| {
-            format!("\nhookshelf tries one at {}, and replays the rest once the app accepts it.", local_time(at))
+            format!("\nOr just wait: hookshelf tries one of that row at {}, and replays the rest once the app accepts it.", local_time(at))
         });
         format!(
             "{}\n\nTo see one of the first row: hookshelf show {sample_id}\nOnce that cause is fixed:    {replay}{}",

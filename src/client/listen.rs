@@ -189,7 +189,7 @@ fn describe(Line { report, status, .. }: &Line<'_>, title: &str) -> String {
     let details = format!("{} ms  {}", report.duration_ms.unwrap_or(0), shown(report.error.as_ref()));
     format!(
         "{}  {}  {response} {}  {}  {}",
-        paint(DIM, &Time::now().to_string()),
+        paint(DIM, &views::local_time(Time::now())),
         report.delivery_id,
         paint(style, &format!("{status:9}")),
         escaped(title),

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::api::{Api, destination_of};
 use super::args::{Replay, Selection, SendSample};
-use super::output::{confirm, remark};
+use super::output::confirm;
 use super::results;
 
 pub async fn sample(

@@ -60,7 +60,7 @@ pub fn summary(delivery: &Summary) -> String {
     let result = delivery.duration_ms.map(|ms| match delivery.status_code {
         Some(code) => format!("{code} in {ms} ms"),
         None if delivery.status == Status::Delivered => "not sent".into(),
-        None => format!("failed after {ms} ms"),
+        None => format!("no response after {ms} ms"),
     });
     let mut remarks =
         vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];

@@ -47,6 +47,8 @@ fn a_value_is_never_taken_with_what_stands_around_it() {
     assert!(apply(&rig, "provider = 'stripe'\nsecret = '$STRIPE_SECRET'", "").failure().contains("${NAME}"));
     for (text, cause) in [
         ("SECRET=abc\n", "NAME="),
+        ("github_secret=abc", "NAME="),
+        ("SECRET: abc", "NAME:"),
         ("# mine\nabc\n", "comment"),
         ("abc \n", "white space"),
         ("'abc'", "quotes"),

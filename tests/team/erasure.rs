@@ -1,6 +1,5 @@
 //! Erasing someone's data.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;

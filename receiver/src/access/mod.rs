@@ -8,7 +8,6 @@ mod local_user;
 pub mod policy;
 
 use std::net::IpAddr;
-use std::sync::atomic::Ordering;
 
 use actix_web::HttpMessage;
 use actix_web::body::MessageBody;

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use actix_web::web::Data;
-use hookshelf_shared::model::{AppResponse, DeliveryId, DestinationId, Time};
+use hookshelf_shared::model::{DeliveryId, DestinationId, Time};
 use hookshelf_shared::store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
-use tokio::sync::{Notify, oneshot, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
 
 use crate::db::blocking;
 use crate::error::ApiError;

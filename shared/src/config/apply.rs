@@ -106,7 +106,7 @@ pub fn plan_apply(
         let before = only_one(by_name.get(name.as_str()).map_or(&[], Vec::as_slice))?;
         let after = match_endpoint(before, fields, spare_id)?;
         if before.is_none() && !ids.insert(after.endpoint.id) {
-            return Err(Invalid::new("id", "an endpoint of another name has it").into());
+            return Err(Invalid::new("id", "an endpoint of another name has it. To rename that one, run `hookshelf endpoints set ID --name NAME` first").into());
         }
         Ok(RouteChange { before: before.cloned(), after })
     };

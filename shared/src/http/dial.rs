@@ -70,7 +70,7 @@ impl Dialer {
                 Err(invalid) => return Err(DialError::Tls(io::Error::other(invalid.to_string()))),
             },
         };
-        Ok(wire.to_app(socket, self.overrunning.clone()))
+        Ok(wire.for_app(socket, self.overrunning.clone()))
     }
 
     async fn permitted_addresses(&self, socket: &str) -> Result<Vec<SocketAddr>, DialError> {

@@ -75,7 +75,7 @@ impl Wire {
         Self { is_to_proxy: true, ..Self::new(stream) }
     }
 
-    pub fn to_app(self, socket: &str, overrunning: Rc<RefCell<HashSet<String>>>) -> Self {
+    pub fn for_app(self, socket: &str, overrunning: Rc<RefCell<HashSet<String>>>) -> Self {
         Self { socket: socket.into(), overrunning, ..self }
     }
 

@@ -7,6 +7,9 @@ use super::alerts::DiskSpace;
 use super::cause::one_line;
 use crate::model::{Destination, Endpoint, Failure};
 
+/// A wrong secret is only one of the causes.
+const FIND_CAUSE: &str = "The dashboard or `hookshelf explain` says why. Fix that, then recover.";
+
 /// What to say while it fires, and once it is over.
 pub struct Texts {
     pub firing: String,
@@ -52,14 +55,16 @@ fn quoted(text: &str) -> String {
 }
 
 pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure, are_all_probed: bool) -> Texts {
-    let advice = if are_all_probed {
-        "Once the app is fixed, they are replayed by themselves."
-    } else {
-        "Fix the app, then replay them."
+    let advice = match (are_all_probed, count) {
+        (true, 1) => "Once the app is fixed, it is replayed by itself.",
+        (true, _) => "Once the app is fixed, they are replayed by themselves.",
+        (false, 1) => "Fix the app, then replay it.",
+        (false, _) => "Fix the app, then replay them.",
     };
     let kind = largest.event_type.as_deref().map(|kind| format!(" {}", quoted(kind))).unwrap_or_default();
     let result = largest.status_code.map_or("no response".into(), |code| format!("status {code}"));
     let cause = match causes {
+        1 if kind.is_empty() => format!(" with {result}"),
         1 => format!(":{kind} with {result}"),
         _ => format!(", from {causes} causes. The largest is {}{kind} with {result}", largest.count),
     };
@@ -72,9 +77,7 @@ pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure, are_all
 pub fn refused(place: &str, count: i64) -> Texts {
     let requests = counted(count, "request was", "requests were");
     Texts {
-        firing: format!(
-            "{place}: {requests} refused in the last 15 minutes. Check the secret, then recover them."
-        ),
+        firing: format!("{place}: {requests} refused in the last 15 minutes. {FIND_CAUSE}"),
         all_clear: format!("{place}: requests are no longer being refused."),
     }
 }
@@ -82,9 +85,7 @@ pub fn refused(place: &str, count: i64) -> Texts {
 pub fn awaiting_recovery(place: &str, count: i64) -> Texts {
     let requests = counted(count, "refused request waits", "refused requests wait");
     Texts {
-        firing: format!(
-            "{place}: {requests}, and nothing has verified since. Check the secret, then recover them."
-        ),
+        firing: format!("{place}: {requests}, and nothing has verified since. {FIND_CAUSE}"),
         ..refused(place, count)
     }
 }

@@ -93,7 +93,7 @@ pub fn without_credentials(report: &Report, settings: &DestinationSettings) -> O
     known.iter().find(|secret| memmem::find(body, secret.as_bytes()).is_some())?;
     let mut text = String::from_utf8_lossy(body).into();
     hide(&known, &mut text);
-    Some(Report { response_body: Some(text.into_bytes().into()), ..report.clone() })
+    Some(Report { response_body: Some(text.into_bytes()), ..report.clone() })
 }
 
 fn hide(known: &[String], text: &mut String) {

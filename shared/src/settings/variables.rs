@@ -32,11 +32,14 @@ pub fn is_quoted(text: &str) -> bool {
 /// Refuses a file that holds more than a secret. The error says what, and quotes nothing.
 pub fn check_secret_file(text: &str) -> Result<(), &'static str> {
     let is_variable = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_uppercase())
-            && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+        let is_capitals =
+            name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_ascii_uppercase();
+        let names_secret =
+            ["secret", "token", "_key"].iter().any(|word| name.to_ascii_lowercase().ends_with(word));
+        (is_capitals || names_secret) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
     // Base64 may end in `=`, and has nothing after that.
-    let assignment = text.trim_start_matches("export ").split_once('=');
+    let assignment = text.split_once(": ").or(text.trim_start_matches("export ").split_once('='));
     if text.starts_with("-----BEGIN ") {
         Ok(())
     } else if text.starts_with("# ")
@@ -48,7 +51,7 @@ pub fn check_secret_file(text: &str) -> Result<(), &'static str> {
     } else if assignment
         .is_some_and(|(name, value)| is_variable(name.trim_end()) && !value.trim_matches('=').is_empty())
     {
-        Err("starts with NAME=, as a line of a .env file does")
+        Err("starts with NAME= or NAME:, as a line of a settings file does")
     } else if text.contains('\n') {
         Err("has several lines")
     } else if text != text.trim() {

@@ -189,7 +189,8 @@ pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json
              and have the provider send this one again.",
         ),
         (Some(Reason::BodyTooLarge), _) => Some(
-            "The body was over the limit and was not kept, so there is nothing to check. Raise maxBodyBytes.",
+            "The body was over the limit and was not kept, so there is nothing to check. See that the limit now fits it \
+             (maxBodyBytes), and have the provider send it again.",
         ),
         (Some(Reason::Handshake), Verification::Skipped) => {
             Some("This handshake needs no signature, and got the response that it needs.")

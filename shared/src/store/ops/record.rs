@@ -356,11 +356,10 @@ pub(super) fn add_admitted<'a>(
             .into_iter()
             .for_each(|earlier| status::mark_replayed(earlier, MakesUpFor::Everywhere(to)));
     }
-    let history = draft.owns_event.map(|hash| histories.entry((draft.endpoint, hash)).or_default());
-    let history = history.map(|history| {
+    let mut history = draft.owns_event.map(|hash| histories.entry((draft.endpoint, hash)).or_default());
+    if let Some(history) = &mut history {
         history.add_served(to.iter().copied());
-        history
-    });
+    }
     let row = work.add_delivery(draft, admission);
     let owner = as_owner(row, first_received_at);
     history.into_iter().for_each(|history| history.add_owner(owner));
