@@ -108,7 +108,7 @@ def test_a_thousand_dripping_connections_keep_no_one_out(server):
 def test_many_of_the_largest_bodies_fit_in_512_mib():
     client, body = Client(free_port()), os.urandom(64 << 20)
     options = f"--detach --memory 512m --memory-swap 512m --publish 127.0.0.1:{client.port}:3000".split()
-    options += ["--env=HOOKSHELF_HOST=0.0.0.0", f"--volume={BINARY}:/hookshelf:ro", "--volume=/data"]
+    options += ["--env=HOOKSHELF_HOST=0.0.0.0", "--env=HOOKSHELF_NO_AUTH=true", f"--volume={BINARY}:/hookshelf:ro", "--volume=/data"]
     container = subprocess.check_output(["docker", "run", *options, "hookshelf-stand-in:run", "/hookshelf", "receiver"], text=True).strip()
 
     def send(_):
