@@ -51,3 +51,14 @@ def test_a_long_number_stays_exact_when_its_filter_is_edited(page, server, app):
     page.sees("X-Shop", ".destination")
     saved = server.get(f"/api/destinations/{added['id']}")
     assert (saved["filter"]["body"], saved["autoReplay"]) == (body, False)
+
+
+def test_dead_letters_are_probed_on_request(page, server, app):
+    app.answer = lambda request: 404
+    endpoint = server.endpoint(forwardUrl=app.url)
+    server.finished(server.deliver(endpoint, b"x"))
+    page.open(f"endpoints/{endpoint}")
+    page.sees("One is tried at", ".failure")
+    app.answer = lambda request: 200
+    page.press("Retry now")
+    page.sees("1 of the last 2 attempts accepted", ".destination")

@@ -60,3 +60,17 @@ def test_a_forwarder_with_no_spare_descriptor_spends_no_attempt(capfd, tmp_path,
         until(lambda: "uses up no attempt" in capfd.readouterr().err)
         resource.prlimit(forwarder, resource.RLIMIT_NOFILE, usual)
         assert (server.finished(delivery)["status"], len(app.seen)) == ("delivered", 1)
+
+
+def test_a_disk_that_is_nearly_full_raises_an_alert(tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "none", tmp_path], check=True)
+    try:
+        with Server(tmp_path) as server:
+            kinds = lambda: [alert["kind"] for alert in server.get("/api/alerts")["alerts"]]
+            assert kinds() == []
+            (tmp_path / "filler").write_bytes(bytes(92 << 20))
+            until(lambda: kinds() == ["disk_low"])
+            (tmp_path / "filler").unlink()
+            until(lambda: kinds() == [])
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)

@@ -93,6 +93,16 @@ def test_a_certificate_with_only_a_common_name_connects_or_is_explained(postgres
     assert "subjectAltName" in refusal(postgres.url(f"sslmode=verify-full&sslrootcert={postgres.folder}/authority.pem"))
 
 
+def test_a_certificate_of_version_1_connects_or_is_explained(postgres, tmp_path, app):
+    request = "openssl req -new -nodes -newkey rsa:2048 -subj /CN=old -keyout old.key"
+    signing = "openssl x509 -req -CA authority.pem -CAkey authority.key -out old.pem"
+    script = f"{request} | {signing} && chown nobody old.key && openssl x509 -in old.pem -text | grep 'Version: 1'"
+    subprocess.run(script, shell=True, cwd=postgres.folder, check=True, capture_output=True)
+    restart(postgres, *showing(postgres, "old"))
+    assert_relays(tmp_path, postgres.url("sslmode=require"), app)
+    assert "version 1" in refusal(postgres.url(f"sslmode=verify-full&sslrootcert={postgres.folder}/authority.pem"))
+
+
 def test_a_mistake_is_named(postgres):
     restart(postgres)
     postgres.sql("CREATE SCHEMA closed; GRANT USAGE ON SCHEMA closed TO hookshelf")

@@ -117,13 +117,9 @@ impl Manifest {
             DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
                 .map(Value::from)
                 .map_err(|error| error.to_string()),
-            DeValue::Float(number) => number
-                .as_str()
-                .parse()
-                .ok()
-                .and_then(serde_json::Number::from_f64)
-                .map(Value::from)
-                .ok_or("this is no finite number".into()),
+            // From its digits, since a filter compares every one of them.
+            DeValue::Float(number) => (number.as_str().trim_start_matches('+').parse().map(Value::Number))
+                .map_err(|_| "this is no finite number".into()),
             DeValue::Datetime(time) => Ok(time.to_string().into()),
             DeValue::Table(table) => Ok(self.table(table, path)?.into()),
             DeValue::Array(items) => {

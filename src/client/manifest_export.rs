@@ -1,5 +1,6 @@
 //! `hookshelf endpoints export`: writes the file that `apply` reads.
 
+use hookshelf_shared::model::is_same_number;
 use std::collections::HashSet;
 
 use anyhow::{Context, bail};
@@ -25,7 +26,7 @@ pub async fn run(api: &Api) -> anyhow::Result<()> {
     let described: Vec<Value> = endpoints.iter().map(|endpoint| variables.endpoint(endpoint)).collect();
     let manifest = json!({ "endpoints": described });
     let table =
-        to_toml(&manifest).context("TOML cannot hold a filter's null or its huge number; --json can")?;
+        to_toml(&manifest).context("TOML cannot hold a filter's null or its long number; --json can")?;
     let text = toml::to_string(&table)?;
     if endpoints.iter().map(|endpoint| &endpoint.name).collect::<HashSet<_>>().len() < endpoints.len() {
         remark("Some endpoints share a name, and `apply` goes by name. Rename them first.");
@@ -44,7 +45,10 @@ fn to_toml(value: &Value) -> Option<toml::Value> {
         Value::String(text) => text.as_str().into(),
         Value::Number(number) => match number.as_i64() {
             Some(whole) => whole.into(),
-            None => number.as_f64().filter(|_| number.is_f64())?.into(),
+            None => {
+                let near = number.as_f64().filter(|_| number.is_f64())?;
+                is_same_number(number.as_str(), &near.to_string()).then_some(near)?.into()
+            }
         },
         Value::Array(items) => items.iter().map(to_toml).collect::<Option<Vec<_>>>()?.into(),
         Value::Object(fields) => {

@@ -41,9 +41,14 @@ pub async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
         "--again, --dry-run and the flags that select deliveries take an endpoint, not one delivery"
     );
     let original: Summary = api.get(&format!("deliveries/{id}/details")).await?;
-    if !yes && !matches!(original.verification, Verification::Valid | Verification::Skipped) {
-        confirm("This request failed verification, so it may be forged. Send it to the app anyway?")
-            .context("the request failed verification, so it may be forged")?;
+    let is_trusted = match original.verification {
+        Verification::Valid => true,
+        Verification::Skipped => !original.is_refused(),
+        _ => false,
+    };
+    if !yes && !is_trusted {
+        confirm("This request was refused, so it may be forged. Send it to the app anyway?")
+            .context("the request was refused, so it may be forged")?;
     }
     let endpoint = api.get(&format!("endpoints/{}", original.endpoint_id)).await?;
     let fields = json!({

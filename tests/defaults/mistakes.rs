@@ -110,3 +110,36 @@ fn an_app_that_speaks_only_http_2_is_named() {
     let (rig, settings_frame) = (Rig::new(), b"\0\0\0\x04\0\0\0\0\0\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\x01");
     rig.finished(&rig.deliver(&rig.relay(&App::raw(settings_frame.into())), "x"))["attemptHistory"][0]["error"].mentions("HTTP/2");
 }
+
+#[test]
+fn an_apps_error_in_brotli_is_readable() {
+    let rig = Rig::new();
+    let head = b"HTTP/1.1 400 X\r\ncontent-encoding: br\r\ncontent-length: 9\r\n\r\n";
+    let app = App::raw([head, &b"\x0b\x02\x80broke\x03"[..]].concat());
+    let failed = rig.finished(&rig.deliver(&rig.relay(&app), "x"));
+    assert_eq!(failed["attemptHistory"][0]["responseBody"], "broke");
+}
+
+#[test]
+fn a_long_decimal_in_a_filter_is_never_rounded() {
+    let rig = Rig::with(0, &[]);
+    let with_amount = |amount: &str| {
+        let file =
+            format!("[[endpoints.destinations]]\nname = 'a'\nurl = '{NOWHERE}'\nfilter.body.'/n' = {amount}");
+        apply(&rig, &file, "").success();
+        rig.client("endpoints export")
+    };
+    assert!(with_amount("+1_0.50").success().contains("10.5"));
+    assert!(with_amount("0.123456789012345678901").failure().contains("long number"));
+    rig.client_json("endpoints show shop").mentions("0.123456789012345678901");
+}
+
+#[test]
+fn replaying_a_request_from_a_denied_address_needs_a_yes() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.endpoint(json!({ "allowedAddresses": ["192.0.2.1"], "forwardUrl": app.url("/") }));
+    let id = rig.deliver(&endpoint, "x");
+    assert!(rig.client(&format!("replay {id}")).failure().contains("forged"));
+    rig.client(&format!("replay {id} --yes")).success();
+    assert_eq!(app.count(), 1);
+}

@@ -178,3 +178,13 @@ fn many_large_responses_that_end_together_all_get_back() {
     assert!(senders.iter_mut().all(|sender| sender.answer().unwrap().body.len() == 1_000_000));
     assert_eq!(app.count(), 60);
 }
+
+#[test]
+fn the_usual_wait_fits_the_providers_deadline() {
+    let (rig, app) = (Rig::with(0, &[]), App::always(200));
+    for (provider, within_ms) in [("stripe", 1500), ("slack", 2500), ("github", 9500)] {
+        let endpoint = rig.endpoint(verified(provider, &app));
+        let changed = rig.change(&endpoint, json!({ "respondFrom": { "destination": "default" } }));
+        assert_eq!(changed["respondFrom"]["withinMs"], within_ms);
+    }
+}

@@ -1,12 +1,13 @@
 // The unresolved deliveries, one row for each cause.
 
 import { may } from "../../lib/account.js";
-import { get } from "../../lib/api.js";
+import { call, get } from "../../lib/api.js";
 import { keepCurrent } from "../../lib/bus.js";
 import { h, redraw, syncList } from "../../lib/dom.js";
 import { brief, moment } from "../../lib/format.js";
 import { href, route } from "../../lib/route.js";
 import { badge, button, section, timeLabel } from "../../ui/controls.js";
+import { toast } from "../../ui/toast.js";
 import { replaySelection } from "../list/replay.js";
 import { placeName } from "./destinations.js";
 
@@ -39,7 +40,13 @@ function drawRow(row, failure) {
   const replay = () => replaySelection([{ endpoint: failure.endpointId, selection: { failure: failure.key } }]);
   count.textContent = failure.count.toLocaleString("en");
   redraw(about, [failure, route.endpoint], () => description(failure));
-  redraw(action, failure.key, () => may("operator") && button("Replay…", replay, { class: "primary" }));
+  const retry = () => call("POST", `destinations/${failure.destinationId}/retry`).then(() => toast("Retrying now."));
+  const isProbed = Boolean(failure.nextProbeAt);
+  redraw(
+    action,
+    [failure.key, isProbed],
+    () => may("operator") && [isProbed && button("Retry now", retry), button("Replay…", replay, { class: "primary" })],
+  );
 }
 
 /** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */

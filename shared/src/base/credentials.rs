@@ -1,6 +1,8 @@
 //! Recognises credentials in a request: hookshelf's own, which are never kept, and other people's, by their names.
 
-use memchr::memmem;
+use std::sync::LazyLock;
+
+use memchr::memmem::{self, Finder};
 
 use super::{Headers, MASK, Secret};
 
@@ -8,6 +10,8 @@ pub const SESSION_COOKIE: &str = "hookshelf_session";
 /// Every named token starts with this, so that secret scanners and people can recognise one.
 pub const TOKEN_PREFIX: &str = "hookshelf_";
 const TOKEN_DIGITS: usize = 64;
+/// The cookie's name starts with it too.
+static PREFIX_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(TOKEN_PREFIX));
 /// A header or a parameter holds a credential if a word of its name ends in one of these.
 const CREDENTIAL_WORDS: [&str; 16] = [
     "auth",
@@ -43,8 +47,8 @@ pub fn names_credential(name: &str) -> bool {
 
 /// The tokens of hookshelf's own that stand in a text.
 fn own_tokens<'t>(text: &'t [u8], admin: Option<&'t Secret>) -> impl Iterator<Item = &'t [u8]> {
-    let named = memmem::find_iter(text, TOKEN_PREFIX)
-        .filter_map(|at| text.get(at..at + TOKEN_PREFIX.len() + TOKEN_DIGITS));
+    let named =
+        PREFIX_FINDER.find_iter(text).filter_map(|at| text.get(at..at + TOKEN_PREFIX.len() + TOKEN_DIGITS));
     let admin =
         admin.map(|token| token.expose().as_bytes()).filter(|token| memmem::find(text, token).is_some());
     named.filter(|token| token[TOKEN_PREFIX.len()..].iter().all(u8::is_ascii_hexdigit)).chain(admin)
@@ -62,7 +66,7 @@ impl Headers {
     /// works with hookshelf may well send those to an endpoint too.
     pub fn remove_own_credentials(&mut self, admin: Option<&Secret>) {
         let has_any = |text: &[u8]| {
-            memmem::find(text, SESSION_COOKIE.as_bytes()).is_some()
+            PREFIX_FINDER.find_iter(text).any(|at| text[at..].starts_with(SESSION_COOKIE.as_bytes()))
                 || own_tokens(text, admin).next().is_some()
         };
         if !has_any(&self.0) {

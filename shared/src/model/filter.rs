@@ -197,7 +197,7 @@ fn is_wanted(found: &Value, wanted: &Value) -> bool {
 /// 1 and 1.0 are one number, and numbers of any length are compared exactly.
 fn same(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
-        (Value::Number(found), Value::Number(wanted)) => exact(found.as_str()) == exact(wanted.as_str()),
+        (Value::Number(found), Value::Number(wanted)) => is_same_number(found.as_str(), wanted.as_str()),
         (Value::Array(found), Value::Array(wanted)) => {
             found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| same(found, wanted))
         }
@@ -209,6 +209,11 @@ fn same(found: &Value, wanted: &Value) -> bool {
         }
         _ => found == wanted,
     }
+}
+
+/// Compares two JSON numbers by every digit, however they are written.
+pub fn is_same_number(one: &str, other: &str) -> bool {
+    exact(one) == exact(other)
 }
 
 /// A JSON number's sign, its digits with no zero at either end, and its power of ten. `None` for zero.

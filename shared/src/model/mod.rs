@@ -37,7 +37,7 @@ pub(crate) use destination_url::has_dot_segment;
 pub use endpoint::{BodyLimit, Counts, Dedupe, Endpoint, EndpointSettings};
 pub use failure::{Failure, FailureKey};
 pub(crate) use filter::glob;
-pub use filter::{DeliveryFilter, Filters};
+pub use filter::{DeliveryFilter, Filters, is_same_number};
 pub use histogram::Histogram;
 pub(crate) use ids::ForwardKey;
 pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, TokenId};

@@ -139,3 +139,64 @@ fn apples_root_is_not_whichever_one_the_request_brings() {
         Err(Verification::SignatureMismatch)
     );
 }
+
+#[test]
+fn apple_with_no_environment_set_takes_either() {
+    let mut vector = first_of("apple-app-store").clone();
+    let results = [None, Some("Sandbox".into())].map(|environment| {
+        vector.scheme.as_mut().unwrap().environment = environment;
+        vector.verify(&vector.headers(), &vector.body(), vector.now).is_ok()
+    });
+    assert_eq!(results, [true, false]);
+
+    let claims = json!({ "data": { "bundleId": "com.example.fake", "environment": "Sandbox" } });
+    let parts = [json!({ "alg": "ES256" }), claims, json!(0)];
+    let token =
+        parts.map(|part| data_encoding::BASE64URL_NOPAD.encode(part.to_string().as_bytes())).join(".");
+    let (headers, body) = (Headers::default(), json!({ "signedPayload": token }).to_string());
+    let is_for_user = vector.provider.is_for_user.unwrap();
+    assert!(is_for_user(&settings(json!({ "bundleId": "com.example.fake" })), &post(&headers, &body)));
+}
+
+#[test]
+fn sns_in_the_european_cloud_has_its_key_there() {
+    let scheme = settings(json!({ "topicArn": "arn:aws-eusc:sns:eusc-de-east-1:123456789012:orders" }));
+    let sns = Verifier { scheme_settings: Some(&scheme), ..verifier("aws-sns", "") };
+    let is_fetched = ["eu", "com"].map(|ending| {
+        let url = format!("https://sns.eusc-de-east-1.amazonaws.{ending}/a.pem");
+        let mut body: Value = serde_json::from_slice(&first_of("aws-sns").body()).unwrap();
+        (body["SigningCertURL"], body["TopicArn"]) = (url.into(), json!(scheme.topic_arn));
+        sns.key_source(&post(&Headers::default(), &body.to_string())).is_some()
+    });
+    assert_eq!(is_fetched, [true, false]);
+}
+
+#[test]
+fn wise_takes_only_the_listed_subscriptions() {
+    let mut vector = first_of("wise").clone();
+    let own = "00000000-0000-4000-8000-000000000001";
+    let results =
+        [json!(["other", own]), json!(format!("other, {own}")), json!(["other"]), json!(null)].map(|ids| {
+            vector.scheme = Some(settings(json!({ "subscriptionId": ids })));
+            vector.verify(&vector.headers(), &vector.body(), vector.now).is_ok()
+        });
+    assert_eq!(results, [true, true, false, false]);
+}
+
+#[test]
+fn an_id_counts_within_the_scope_that_its_provider_promises() {
+    let headers = Headers::default();
+    for (provider, body) in [
+        ("google-pubsub", r#"{"message":{"messageId":"1"},"subscription":"SCOPE"}"#),
+        ("telegram", r#"{"update_id":1,"message":{"text":"SCOPE"}}"#),
+        ("chargebee", r#"{"id":"1","occurred_at":"SCOPE"}"#),
+        ("jira", r#"{"timestamp":"SCOPE"}"#),
+        ("trello", r#"{"action":{"id":"1"},"model":{"id":"SCOPE"}}"#),
+    ] {
+        let scope = |name| verifier(provider, "").event_scope(&post(&headers, &body.replace("SCOPE", name)));
+        assert!(scope("a") == scope("a") && scope("a") != scope("b"), "{provider}");
+    }
+    let headers = Headers::from_iter([("x-goog-pubsub-message-id", "of-header")]);
+    let request = post(&headers, r#"{"message":{"messageId":"of-publisher"}}"#);
+    assert_eq!(Provider::find("google-pubsub").unwrap().event_id.text(&request).unwrap(), "of-header");
+}
