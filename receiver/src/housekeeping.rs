@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
 use hookshelf_shared::model::Time;
-use hookshelf_shared::store::{Chore, Retention};
+use hookshelf_shared::store::Retention;
 use tokio::time::timeout;
 
 use crate::error::ApiError;
@@ -56,8 +56,8 @@ async fn round(
     });
     let (chores, expired, returned) = read.await?;
     *retention = returned;
-    let (mut chores, expired, mut has_worked) = (failures.or_log(chores), failures.or_log(expired), false);
-    chores.retain(|chore| !(retention.is_in_use() && matches!(chore, Chore::RemoveFinished { .. })));
+    let (chores, expired, mut has_worked) = (failures.or_log(chores), failures.or_log(expired), false);
+
     // One that fails must not starve the rest.
     for chore in chores {
         has_worked |= failures.or_log(state.db.write_with_retries(move |txn| Ok(txn.work_on(chore)?)).await);
@@ -66,7 +66,7 @@ async fn round(
     for batch in expired {
         has_worked |= batch.is_empty()
             || failures.or_log(
-                state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch).map(|()| true)?)).await,
+                state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch).map(|_| true)?)).await,
             );
         state.between_batches().await?;
     }

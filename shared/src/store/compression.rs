@@ -5,7 +5,6 @@ use bytes::Bytes;
 use lz4_flex::block;
 
 use super::{Result, StoreError};
-
 use crate::model::{Headers, Report};
 use crate::rules::cause::error_line;
 

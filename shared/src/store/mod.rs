@@ -2,7 +2,7 @@
 //! writes are methods of [`Txn`].
 //!
 //! Each operation in `ops` is written once: it locks, loads a set of rows, lets a rule decide, and
-//! writes a set. It reaches the rows through the traits in `backend`, which `sqlite` and `postgres` implement.
+//! writes a set. It reaches the rows through `tables`, whose SQL `sqlite` and `postgres` run.
 
 mod backend;
 mod compression;
@@ -13,12 +13,19 @@ mod ops;
 mod parsed_settings;
 mod postgres;
 mod reader;
+mod sql;
 mod sqlite;
+mod tables;
 mod transfer;
 mod wakeups;
 mod writer;
 
-pub use backend::TokenKey;
+pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
+pub use crate::outbound::Claim;
+pub use crate::rules::masks::Masks;
+pub use crate::rules::search::Search;
+pub use crate::rules::select::{Filter, Selection};
+pub use crate::rules::slots::{RunSize, Slots};
 pub use compression::StoredBody;
 pub use database::{Database, DatabaseKind, Location};
 pub use error::StoreError;
@@ -39,16 +46,10 @@ pub use ops::retention::{Expired, Retention};
 pub use ops::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
 pub use ops::upkeep::Chore;
 pub use reader::{ReadPool, Reader};
+pub use tables::TokenKey;
 pub use transfer::Copied;
 pub use wakeups::{Wakeups, Watcher};
 pub use writer::{Durability, Txn, Writer};
-
-pub use crate::model::{Lease, Outcome, Report, Route, Settled, Verdict};
-pub use crate::outbound::Claim;
-pub use crate::rules::masks::Masks;
-pub use crate::rules::search::Search;
-pub use crate::rules::select::{Filter, Selection};
-pub use crate::rules::slots::{RunSize, Slots};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

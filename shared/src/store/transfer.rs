@@ -2,9 +2,10 @@
 //! columns, so the rows go across as they are.
 
 use super::Result;
+use super::sql::Stored;
 
 /// All that holds what users stored. The rest is made again by whichever database gets it.
-pub const TABLES: [&str; 22] = [
+pub const TABLES: [&str; 20] = [
     "counter",
     "endpoint",
     "destination",
@@ -15,9 +16,7 @@ pub const TABLES: [&str; 22] = [
     "response",
     "attachment",
     "remembered_event",
-    "seen",
     "tally",
-    "traffic",
     "total",
     "session",
     "miss",
@@ -37,15 +36,8 @@ pub struct Copied {
     pub rows: u64,
 }
 
-/// Each database's column says whether an integer is a flag, and whether bytes are text.
-#[derive(Debug)]
-pub enum Value {
-    Null,
-    Integer(i64),
-    Bytes(Vec<u8>),
-}
-
-pub type Visit<'v> = &'v mut dyn FnMut(Vec<Value>) -> Result<()>;
+/// Gets each row. Text comes as bytes, and a flag as an integer: the target's column says what it is.
+pub type Visit<'v> = &'v mut dyn FnMut(Vec<Stored<'_>>) -> Result<()>;
 
 /// One snapshot of a database.
 pub trait Source {

@@ -1,6 +1,7 @@
 //! Recent traffic by outcome.
 
 use actix_web::HttpResponse;
+use hookshelf_shared::model::StatsRange;
 use hookshelf_shared::model::{EndpointId, Time, TrafficMinute};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -27,8 +28,8 @@ struct Traffic {
 #[utoipa::path(get, path = "/api/traffic", params(TrafficQuery),
     responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
 pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> ApiResult {
-    let minutes = call
-        .db
-        .read(move |reader| Ok(reader.traffic(endpoints::find_key(reader, query.endpoint)?, Time::now())?));
-    Ok(HttpResponse::Ok().json(Traffic { minutes: minutes.await? }))
+    let stats = call.db.read(move |reader| {
+        Ok(reader.stats(endpoints::find_key(reader, query.endpoint)?, StatsRange::Hour, Time::now())?)
+    });
+    Ok(HttpResponse::Ok().json(Traffic { minutes: stats.await?.buckets }))
 }

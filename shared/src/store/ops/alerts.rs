@@ -13,7 +13,7 @@ use crate::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationId, En
 use crate::rules::alert_texts::no_longer_watched;
 use crate::rules::alerts::{AlertRecord, Audience, Condition};
 use crate::rules::schedule::QueueDepths;
-use crate::store::backend::Note;
+use crate::store::tables::Note;
 use crate::store::{Reader, Result, StoreError, Txn};
 
 /// Beyond these limits the oldest messages are dropped.

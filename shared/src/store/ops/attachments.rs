@@ -9,7 +9,7 @@ use crate::model::{
     AppResponse, Attachments, Body, DeliveryId, Destination, DestinationId, DestinationKind,
     DestinationState, Headers, Lease, SentRequest, Time,
 };
-use crate::store::backend::{Attachment, AttachmentKind};
+use crate::store::tables::{Attachment, AttachmentKind};
 use crate::store::{Reader, Result, StoreError, Txn};
 
 const RESPONSES_AT_ONCE: usize = 16;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::to_json;
 use crate::api::{AuditEntry, AuditPage};
 use crate::model::{AuditId, EndpointId, Time};
-use crate::store::backend::StoredEntry;
+use crate::store::tables::StoredEntry;
 use crate::store::{Reader, Result, StoreError, Txn};
 
 const KEPT_FOR: Duration = Duration::from_secs(400 * 24 * 60 * 60);

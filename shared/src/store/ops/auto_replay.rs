@@ -14,7 +14,7 @@ use crate::model::{
 use crate::rules::admit::Admission;
 use crate::rules::auto_replay::{PROBED_FOR, Probing, Step};
 use crate::rules::status::{self, MakesUpFor};
-use crate::store::backend::{FailureGroup, ReplayableGroup};
+use crate::store::tables::{FailureGroup, ReplayableGroup};
 use crate::store::{Reader, Result, Txn};
 
 const ALL_IDS: std::ops::Range<DeliveryId> = DeliveryId(0)..DeliveryId(i64::MAX);

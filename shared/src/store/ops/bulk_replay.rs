@@ -15,7 +15,7 @@ use crate::rules::admit::Admission;
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::ReplayTargets;
 use crate::rules::status::{self, MakesUpFor};
-use crate::store::backend::Relation;
+use crate::store::tables::Relation;
 use crate::store::{Filter, Reader, Result, Selection, StoreError, Txn};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -14,7 +14,7 @@ use crate::model::{
 use crate::outbound::{Claim, Journey, Recipient, SIGNATURE_REFUSALS};
 use crate::rules::schedule::{self, QueueDepths, QueuedForward, SMALLEST_CLOCK_STEP};
 use crate::rules::slots::{SMALL_BODY, SlotRequest, Slots};
-use crate::store::backend::{AttemptChange, Turn};
+use crate::store::tables::{AttemptChange, Turn};
 use crate::store::{Reader, Result, StoreError, StoredPayload, Txn};
 
 /// How far back a forward's history is searched for a refused signature.

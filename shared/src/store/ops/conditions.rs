@@ -14,7 +14,7 @@ use crate::rules::alerts::Condition;
 use crate::rules::schedule::QueueDepths;
 use crate::rules::select::Subset;
 use crate::rules::stats::{minute_of, start_of};
-use crate::store::backend::{FailureGroup, Order, Refusals, Tally};
+use crate::store::tables::{FailureGroup, Order, Refusals, Tally};
 use crate::store::{Reader, Result};
 
 const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
@@ -52,7 +52,7 @@ impl Reader<'_> {
             self.silent(now)?,
         ]
         .concat();
-        if let Some(disk) = self.rows.disk_space()?.filter(|disk| disk.is_low()) {
+        if let Some(disk) = self.rows.disk_space().filter(|disk| disk.is_low()) {
             conditions.push(condition(AlertKind::DiskLow, (None, None), now, 0, texts::disk_low(disk)));
         }
         if self.rows.forwarders_seen(heartbeat_window(now))?.is_empty()

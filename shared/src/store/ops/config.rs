@@ -8,8 +8,8 @@ use crate::model::{
     Destination, DestinationId, DestinationSettings, DestinationUrl, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
-use crate::store::backend::{NewDestination, NoticeKind};
 use crate::store::keys::SettingsRow;
+use crate::store::tables::{NewDestination, NoticeKind};
 use crate::store::{Result, StoreError, Txn};
 
 /// Settings that were not all read must never be overwritten with less.

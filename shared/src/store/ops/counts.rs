@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{
-    Counts, Destination, EndpointKey, Histogram, Report, Status, Time, TrafficMinute, Verdict,
-};
+use crate::model::{Counts, Destination, EndpointKey, Histogram, Report, Status, Time, Verdict};
 use crate::rules::rows::DeliveryRow;
-use crate::rules::stats::{RESOLUTIONS, bin_of, minute_of, start_of};
-use crate::store::backend::{CountChanges, Measure, Rows, Tally, Total};
+use crate::rules::stats::{RESOLUTIONS, bin_of, minute_of};
+use crate::store::backend::Rows;
+use crate::store::tables::{CountChanges, Measure, Tally, Total};
 use crate::store::{Reader, Result};
 
-const TRAFFIC_MINUTES: i64 = 60;
 /// The bucket that holds a histogram's sum, in microseconds.
 const SUM: i64 = -1;
 
@@ -64,7 +62,6 @@ fn count_as_stored(counts: &mut CountChanges, row: &DeliveryRow, sign: i64) {
             *counts.tallies.entry((row.endpoint, tally)).or_default() += sign * amount;
         }
     }
-    *counts.traffic.entry((minute_of(row.received_at), row.endpoint, outcome_of(row))).or_default() += sign;
 }
 
 pub(super) fn count_attempt(
@@ -95,33 +92,12 @@ pub(super) fn count_attempt(
 }
 
 pub(super) fn write(rows: &dyn Rows, mut counts: CountChanges, now: Time) -> Result<()> {
-    let oldest_minute = minute_of(now) - TRAFFIC_MINUTES;
     counts.tallies.retain(|_, change| *change != 0);
-    counts.traffic.retain(|(minute, ..), change| *minute >= oldest_minute && *change != 0);
+
     let [.., widest] = RESOLUTIONS;
     counts.stats.retain(|(_, minute, _), change| *minute >= widest.first_minute(now) && *change != 0);
     counts.groups.retain(|_, change| *change != 0);
-    rows.add_counts(&counts)
-}
-
-/// Traffic is removed well after the last transaction could add to it.
-pub(super) fn first_kept_minute(now: Time) -> i64 {
-    minute_of(now) - TRAFFIC_MINUTES - 5
-}
-
-pub(super) fn traffic_bucket(minute: i64, count_of: impl Fn(Tally) -> i64) -> TrafficMinute {
-    // A delivery can change in a bucket that began before anything was counted.
-    let count = |outcome: Tally| count_of(outcome).max(0);
-    TrafficMinute {
-        start: start_of(minute),
-        captured: count(Tally::Status(Status::Captured)),
-        refused: count(Tally::Refused),
-        duplicate: count(Tally::Status(Status::Duplicate)),
-        pending: count(Tally::Status(Status::Pending)),
-        delivered: count(Tally::Status(Status::Delivered)),
-        failed: count(Tally::Status(Status::Failed)),
-        dead: count(Tally::Status(Status::Dead)),
-    }
+    rows.add_counts(counts)
 }
 
 impl Reader<'_> {
@@ -158,18 +134,6 @@ impl Reader<'_> {
                 .map(|(_, count)| count)
                 .sum()),
         }
-    }
-
-    /// The 60 minutes up to `now`, oldest first.
-    pub fn traffic(&self, endpoint: Option<EndpointKey>, now: Time) -> Result<Vec<TrafficMinute>> {
-        let first = minute_of(now) - TRAFFIC_MINUTES + 1;
-        let parts = self.for_covered(endpoint, |endpoint| self.rows.traffic(endpoint, first))?;
-        let minute = |minute: i64| {
-            traffic_bucket(minute, |outcome| {
-                parts.iter().filter_map(|part| part.get(&(minute, outcome))).sum()
-            })
-        };
-        Ok((first..first + TRAFFIC_MINUTES).map(minute).collect())
     }
 
     pub fn attempt_totals(&self) -> Result<AttemptTotals> {

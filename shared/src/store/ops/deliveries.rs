@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::rules::masks::Masks;
 use crate::rules::rows::{DeliveryRow, DeliveryState};
-use crate::store::backend::{LastAttempt, Relation, StoredRequest};
+use crate::store::tables::{LastAttempt, Relation, StoredRequest};
 use crate::store::{Reader, Result, StoreError, StoredBody};
 
 /// A delivery with its body still compressed, so that a caller can open that outside the snapshot.
@@ -201,7 +201,8 @@ impl Reader<'_> {
 
     /// Their endpoints must be live.
     pub(super) fn stored_deliveries(&self, deliveries: Vec<DeliveryState>) -> Result<Vec<StoredDelivery>> {
-        let bodies = self.rows.bodies(&payload_ids(deliveries.iter().map(|delivery| &delivery.row)))?;
+        let requests = self.rows.requests(&payload_ids(deliveries.iter().map(|delivery| &delivery.row)))?;
+        let bodies = requests.into_iter().map(|request| Some(request?.body));
         let sources = self.mask_sources(deliveries.iter().map(|delivery| delivery.row.endpoint))?;
         let masks = sources.masks();
         let stored =

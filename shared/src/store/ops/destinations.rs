@@ -2,7 +2,7 @@
 
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, Progress, Time};
-use crate::store::backend::NoticeKind;
+use crate::store::tables::NoticeKind;
 use crate::store::{Result, Txn};
 
 const RETRIES_AT_ONCE: usize = 1000;

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::to_json;
-use crate::store::backend::{EndpointSet, Note, StoredDestination, StoredEndpoint};
 use crate::store::keys::{Key, SettingsRow};
+use crate::store::tables::{EndpointSet, Note, StoredDestination, StoredEndpoint};
 use crate::store::{Reader, Result, StoreError, Txn};
 
 /// Turns settings into what is stored.

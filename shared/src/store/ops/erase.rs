@@ -9,7 +9,7 @@ use super::workset::Workset;
 use crate::api::Erased;
 use crate::model::DeliveryId;
 use crate::rules::select::Subset;
-use crate::store::backend::{Note, Relation};
+use crate::store::tables::{Note, Relation};
 use crate::store::{Filter, Reader, Result, Txn};
 
 /// One erasure's progress. It finds all its matches before it removes any, so that it counts the same as a dry run.

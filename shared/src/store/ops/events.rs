@@ -6,7 +6,7 @@ use super::distinct;
 use crate::model::{Dedupe, DeliveryId, DestinationId, EndpointKey, Status, Target, Time};
 use crate::rules::admit::{EventHash, EventHistory, EventOwner, SingleUseProof};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
-use crate::store::backend::{EventKey, RememberedEvent};
+use crate::store::tables::{EventKey, RememberedEvent};
 use crate::store::{Reader, Result, Txn};
 
 pub(super) type Histories = HashMap<(EndpointKey, EventHash), EventHistory>;

@@ -7,14 +7,15 @@ use super::deliveries::payload_ids;
 use super::distinct;
 use super::sweep::BATCH_ROWS;
 use super::workset::Workset;
-use crate::model::SentRequest;
-use crate::model::{DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease, Time};
+use crate::model::{
+    DeliveryId, DestinationId, EndpointKey, Failure, FailureKey, ForwardKey, Lease, SentRequest, Time,
+};
 use crate::rules::auto_replay::is_replayable;
 use crate::rules::cause::{error_line, one_line};
 use crate::rules::failures::{Cause, join_group, missed_by, mixed_group};
 use crate::rules::rows::{DeliveryRow, DeliveryState};
 use crate::rules::select::Subset;
-use crate::store::backend::{CountChanges, FailureGroup, Miss, Note, Order};
+use crate::store::tables::{CountChanges, FailureGroup, Miss, Note, Order};
 use crate::store::{Reader, Result, Txn};
 
 const MOST_LISTED: usize = 200;

@@ -2,7 +2,7 @@
 
 use super::distinct;
 use crate::model::{DeliveryId, EndpointId, EndpointKey, Summary};
-use crate::store::backend::{Notice, NoticeKind};
+use crate::store::tables::{Notice, NoticeKind};
 use crate::store::{Reader, Result};
 
 /// The most arrivals, and the most changes, that one read hands out. A stream further behind reloads.

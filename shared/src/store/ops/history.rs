@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use super::distinct;
 use crate::model::{Attempt, DestinationId, DestinationUrl, Forward, ForwardKey, Lease, SentRequest, Target};
 use crate::rules::rows::{DeliveryState, ForwardRow};
-use crate::store::backend::AttemptRow;
 use crate::store::compression::{AttemptResponse, StoredResponse};
+use crate::store::tables::AttemptRow;
 use crate::store::{Reader, Result};
 
 /// The most replays, duplicates and attempts that one delivery lists.

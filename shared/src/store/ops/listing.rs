@@ -7,7 +7,7 @@ use super::distinct;
 use super::matching::Matches;
 use crate::model::{DeliveryId, Page, Time};
 use crate::rules::rows::DeliveryRow;
-use crate::store::backend::{NoticeKind, Order};
+use crate::store::tables::{NoticeKind, Order};
 use crate::store::{Cursor, Filter, Reader, Result};
 
 /// A page is cut short after this long, because SQLite's log cannot restart during a read.

@@ -11,8 +11,8 @@ use crate::model::{DeliveryId, Headers, Target};
 use crate::rules::rows::DeliveryRow;
 use crate::rules::search::{Content, Snippet};
 use crate::rules::select::Subset;
-use crate::store::backend::{AttemptRow, Order, Walk};
 use crate::store::compression::decompress_into;
+use crate::store::tables::{AttemptRow, Order, Walk};
 use crate::store::{Filter, Reader, Result};
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, Event
 use crate::rules::status::{self, MakesUpFor};
 use crate::settings::Settings;
 use crate::signature::Event;
-use crate::store::backend::{EventKey, Measure, NoticeKind, StoredRequest, Tally};
+use crate::store::tables::{EventKey, Measure, NoticeKind, StoredRequest, Tally};
 use crate::store::{DatabaseKind, Result, Txn};
 
 /// A request, and what was found on checking it against one revision of its endpoint.

@@ -19,7 +19,7 @@ use crate::rules::admit::{self, Admission, Candidate, Decision, EventHash, Event
 use crate::rules::select::Subset;
 use crate::settings::Settings;
 use crate::signature::Event;
-use crate::store::backend::EventKey;
+use crate::store::tables::EventKey;
 use crate::store::{Filter, Reader, Result, StoreError, Txn};
 
 pub struct Refused {

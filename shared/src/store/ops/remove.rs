@@ -5,7 +5,7 @@ use super::workset::Workset;
 use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::rows::{DeliveryState, ForwardRow};
 use crate::rules::select::Subset;
-use crate::store::backend::{NoticeKind, Tally};
+use crate::store::tables::{NoticeKind, Tally};
 use crate::store::{Filter, Reader, Result, Txn};
 
 const NOT_PENDING: [Subset<'static>; 5] = [

@@ -4,15 +4,13 @@ use bytes::Bytes;
 
 use super::distinct;
 use super::workset::{Draft, DraftSource, Workset};
-use crate::model::Dedupe;
-use crate::model::{DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
+use crate::model::{Dedupe, DeliveryId, DestinationId, DestinationUrl, Reason, Route, Signing};
 use crate::outbound::Trust;
 use crate::rules::admit::{self, Admission};
 use crate::rules::rows::ForwardRow;
 use crate::rules::status::{self, MakesUpFor};
 use crate::signature::{Event, Request};
-use crate::store::backend::Relation;
-use crate::store::backend::StoredRequest;
+use crate::store::tables::{Relation, StoredRequest};
 use crate::store::{Reader, Result, Txn};
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! Removes expired deliveries when some endpoints have their own `retentionSeconds`.
+//! Removes expired deliveries by each endpoint's `retentionSeconds`, or else `HOOKSHELF_RETENTION_SECONDS`.
 //!
 //! One index holds the finished deliveries of all endpoints, in order of time. Each distinct retention period keeps a
 //! cursor in that index, so it skips the deliveries of endpoints with other periods only once.
@@ -36,18 +36,12 @@ pub struct Expired {
 }
 
 /// An endpoint that is set aside may have a longer retention than can be read, so it keeps everything.
-pub(super) fn own_retention(endpoint: &Endpoint) -> Option<Duration> {
+fn own_retention(endpoint: &Endpoint) -> Option<Duration> {
     let own = endpoint.settings.retention_seconds.map(|seconds| Duration::from_secs(seconds.into()));
     own.or(endpoint.set_aside.as_ref().map(|_| Duration::MAX))
 }
 
 impl Retention {
-    /// Whether any endpoint has its own retention. If so, use this scan in place of
-    /// [`Chore::RemoveFinished`](crate::store::Chore).
-    pub fn is_in_use(&self) -> bool {
-        !self.own.is_empty()
-    }
-
     /// Looks at one batch for each length. Gives nothing once all have caught up.
     pub fn find_expired(
         &mut self,
@@ -83,7 +77,7 @@ impl Retention {
             if own != self.own || is_old {
                 (self.own, self.started) = (own, Some(Instant::now()));
                 let lengths = self.own.values().copied().filter(|length| *length != Duration::MAX);
-                let lengths = lengths.chain(settings.retention.filter(|_| self.is_in_use()));
+                let lengths = lengths.chain(settings.retention);
                 self.places = lengths.map(|length| (length, Default::default())).collect();
             }
             self.revision = Some(revision);
@@ -99,11 +93,12 @@ impl Expired {
 }
 
 impl Txn<'_> {
-    pub fn remove_expired(&mut self, expired: &Expired) -> Result<()> {
+    /// Gives how many it removed.
+    pub fn remove_expired(&mut self, expired: &Expired) -> Result<usize> {
         let work = Workset::with_arrival_lock(self)?;
         let mut deliveries = self.states(&expired.ids)?;
         let is_current = self.configuration_revision()? == expired.revision;
         deliveries.retain(|it| is_current && it.row.finished_at.is_some_and(|at| at < expired.before));
-        self.remove(work, &deliveries, Removal::OneByOne).map(drop)
+        self.remove(work, &deliveries, Removal::OneByOne)
     }
 }

@@ -8,7 +8,7 @@ use super::sweep::{BATCH_ROWS, batch_length};
 use super::workset::Workset;
 use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::select::Subset;
-use crate::store::backend::{Order, Tally};
+use crate::store::tables::{Order, Tally};
 use crate::store::{Result, Txn};
 
 /// The search holds up other arrivals, so it goes on with the next such request after this.

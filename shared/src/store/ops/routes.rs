@@ -10,8 +10,8 @@ use crate::model::{
     Destination, DestinationId, DestinationKind, DestinationSettings, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
-use crate::store::backend::{EndpointSet, StoredDestination, StoredEndpoint};
 use crate::store::keys::{Keyring, SettingsRow, Unreadable};
+use crate::store::tables::{EndpointSet, StoredDestination, StoredEndpoint};
 use crate::store::{Reader, Result, StoreError};
 
 /// Why stored settings cannot be used.

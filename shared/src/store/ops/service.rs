@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{DestinationKind, Time};
-use crate::store::backend::Note;
+use crate::store::tables::Note;
 use crate::store::{DatabaseKind, Reader, Result, Txn};
 
 /// A process that has been silent for this long is taken to be dead.

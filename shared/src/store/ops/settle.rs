@@ -12,8 +12,8 @@ use crate::model::{
 use crate::rules::masks;
 use crate::rules::schedule::QueueDepths;
 use crate::rules::settle::{self, EndedAttempt};
-use crate::store::backend::{AttemptChange, NoticeKind};
 use crate::store::compression::{AttemptResponse, BaseResponse};
+use crate::store::tables::{AttemptChange, NoticeKind};
 use crate::store::{Result, Txn};
 
 /// A longer error is cut, since one can quote the app's response.

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::counts::traffic_bucket;
-use crate::model::{AttemptBucket, DestinationId, DestinationStats, EndpointKey, Stats, StatsRange, Time};
+use crate::model::{
+    AttemptBucket, DestinationId, DestinationStats, EndpointKey, Stats, StatsRange, Status, Time,
+    TrafficMinute,
+};
 use crate::rules::stats::{AttemptCounts, RESOLUTIONS, Resolution, start_of};
-use crate::store::backend::{Measure, Stat};
+use crate::store::tables::{Measure, Stat, Tally};
 use crate::store::{Reader, Result, Txn};
 
 /// A bucket that has become too old for its width.
@@ -13,6 +15,21 @@ struct Overdue {
     width: i64,
     start: i64,
     into_width: Option<i64>,
+}
+
+fn traffic_bucket(minute: i64, count_of: impl Fn(Tally) -> i64) -> TrafficMinute {
+    // A delivery can change in a bucket that began before anything was counted.
+    let count = |outcome: Tally| count_of(outcome).max(0);
+    TrafficMinute {
+        start: start_of(minute),
+        captured: count(Tally::Status(Status::Captured)),
+        refused: count(Tally::Refused),
+        duplicate: count(Tally::Status(Status::Duplicate)),
+        pending: count(Tally::Status(Status::Pending)),
+        delivered: count(Tally::Status(Status::Delivered)),
+        failed: count(Tally::Status(Status::Failed)),
+        dead: count(Tally::Status(Status::Dead)),
+    }
 }
 
 impl Reader<'_> {

@@ -9,7 +9,7 @@ use super::distinct;
 use crate::model::{DeliveryId, EndpointId, EndpointKey, ForwardKey, Reason, Status, Summary, Target, Time};
 use crate::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use crate::signature::Request;
-use crate::store::backend::{LastAttempt, RequestInfo};
+use crate::store::tables::{LastAttempt, RequestInfo};
 use crate::store::{Reader, Result};
 
 /// A refused body above this is not read for the event type that it claims. A stranger chose its size.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::model::{DeliveryId, EndpointKey, Report};
 use crate::rules::rows::DeliveryState;
 use crate::rules::select::Subset;
-use crate::store::backend::Order;
+use crate::store::tables::Order;
 use crate::store::{Filter, Reader, Result};
 
 pub(super) const BATCH_ROWS: usize = 200;

@@ -2,7 +2,7 @@
 
 use super::to_json;
 use crate::model::{Token, TokenId};
-use crate::store::backend::{StoredToken, TokenKey};
+use crate::store::tables::{StoredToken, TokenKey};
 use crate::store::{Reader, Result, Txn};
 
 /// Parses a stored token. One that this release cannot read, for example because of an unknown role,

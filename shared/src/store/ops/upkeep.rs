@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use super::counts::first_kept_minute;
-use super::distinct;
 use super::history::{DESTINATION_DELETED, LOST, NOT_PULLED};
 use super::remove::Removal;
-use super::retention::own_retention;
 use super::sweep::{BATCH_ROWS, Sweep};
 use super::workset::Workset;
 use crate::model::{DeliveryId, DestinationId, EndpointKey, FailureKey, Lease, RespondFrom, Status, Time};
 use crate::rules::schedule::{QueueDepths, QueuedForward};
 use crate::rules::select::Subset;
 use crate::settings::Settings;
-use crate::store::backend::{AttemptChange, FailureGroup};
+use crate::store::tables::{AttemptChange, FailureGroup};
 use crate::store::{Reader, Result, Txn};
 
 pub(super) const LONGEST_WAIT_FOR_PULL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -26,11 +23,6 @@ pub enum Chore {
     FailAbandoned,
     /// Remove what a deleted endpoint left behind.
     PurgeDeleted,
-    /// Remove deliveries that finished before this time. Endpoints with their own retention are left to
-    /// [`Retention`](crate::store::Retention).
-    RemoveFinished {
-        before: Time,
-    },
     ForgetEvents {
         before: Time,
     },
@@ -38,8 +30,7 @@ pub enum Chore {
         destination: DestinationId,
         before: DeliveryId,
     },
-    /// Remove the counts of minutes that no chart shows any more.
-    ForgetTraffic,
+
     /// Merge old stats into wider buckets.
     MergeStats,
     /// Give the unresolved deliveries of an older format their failure groups.
@@ -69,19 +60,11 @@ impl Reader<'_> {
         if self.rows.deleted_endpoint()?.is_some() {
             chores.push(Chore::PurgeDeleted);
         }
-        if let Some(before) = settings.retention.map(|retention| now - retention)
-            && !self.rows.finished_before(before, 1)?.is_empty()
-        {
-            chores.push(Chore::RemoveFinished { before });
-        }
         let before = now - settings.dedupe_ttl;
         if self.rows.remembers_events_before(before)? {
             chores.push(Chore::ForgetEvents { before });
         }
         chores.extend(self.expired_pulls(now)?);
-        if self.rows.oldest_traffic_minute()?.is_some_and(|minute| minute < first_kept_minute(now)) {
-            chores.push(Chore::ForgetTraffic);
-        }
         if self.has_overdue_stats(now)? {
             chores.push(Chore::MergeStats);
         }
@@ -143,20 +126,9 @@ impl Txn<'_> {
         match chore {
             Chore::FailAbandoned => self.fail_abandoned(),
             Chore::PurgeDeleted => self.purge_deleted(),
-            Chore::RemoveFinished { before } => {
-                let work = Workset::with_arrival_lock(self)?;
-                let mut deliveries = self.states(&self.rows.finished_before(before, BATCH_ROWS)?)?;
-                let endpoints =
-                    self.endpoints_by_key(&distinct(deliveries.iter().map(|it| it.row.endpoint)))?;
-                deliveries.retain(|it| endpoints.get(&it.row.endpoint).and_then(own_retention).is_none());
-                Ok(self.remove(work, &deliveries, Removal::OneByOne)? > 0)
-            }
             Chore::ForgetEvents { before } => {
                 self.rows.lock_arrivals()?;
                 Ok(self.rows.forget_events_before(before, EVENTS_AT_ONCE)? > 0)
-            }
-            Chore::ForgetTraffic => {
-                self.rows.remove_traffic_before(first_kept_minute(self.now)).map(|()| true)
             }
             Chore::ExpirePulled { destination, before } => {
                 self.give_up(destination, before, Status::Dead, NOT_PULLED)

@@ -20,7 +20,7 @@ use crate::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use crate::rules::schedule::{self, QueueDepths, Schedule};
 use crate::rules::status;
 use crate::signature::Event;
-use crate::store::backend::{
+use crate::store::tables::{
     AttemptChange, BacklogChange, CountChanges, DeliveryChanges, NewDelivery, NoticeKind, Notices,
     SavedSchedule, StoredDestination, StoredRequest,
 };

@@ -19,8 +19,9 @@ use tokio_postgres::{AsyncMessage, Client, Config, Notification, Row, SimpleQuer
 
 use super::address::{Address, host_and_port};
 use super::error::from_connecting;
-use super::sql::values::Encoded;
-use crate::store::{Result, StoreError};
+use super::prepared::Prepared;
+use super::values::Encoded;
+use crate::store::{Result, StoreError, sql};
 
 /// After this long without a response, the server counts as gone. It is longer than any wait for a lock.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,7 +34,7 @@ pub type Sent = Pin<Box<dyn Future<Output = Result<Vec<Row>>>>>;
 pub struct Connection {
     pub client: Arc<Client>,
     notifications: RefCell<UnboundedReceiver<Notification>>,
-    statements: RefCell<HashMap<&'static str, Statement>>,
+    statements: RefCell<HashMap<sql::Statement, Arc<Prepared>>>,
     is_spent: Cell<bool>,
     pub used_at: Cell<Instant>,
     /// `None` only while it is dropped.
@@ -140,15 +141,15 @@ impl Connection {
         Ok(last_row.unwrap_or_default())
     }
 
-    pub fn prepared(&self, sql: &'static str) -> Option<Statement> {
-        self.statements.borrow().get(sql).cloned()
+    pub fn prepared(&self, statement: &sql::Statement) -> Option<Arc<Prepared>> {
+        self.statements.borrow().get(statement).cloned()
     }
 
     /// Whatever was sent before must have been waited for.
-    pub fn prepare(&self, sql: &'static str) -> Result<Statement> {
-        let statement = self.wait(PATIENCE, self.client.prepare(sql))?;
-        self.statements.borrow_mut().insert(sql, statement.clone());
-        Ok(statement)
+    pub fn prepare(&self, statement: &sql::Statement) -> Result<Arc<Prepared>> {
+        let prepared = Arc::new(self.wait(PATIENCE, Prepared::new(&self.client, statement))?);
+        self.statements.borrow_mut().insert(statement.clone(), prepared.clone());
+        Ok(prepared)
     }
 
     /// Queues a statement, which is sent during the next wait. Results must be awaited in the order of these calls.

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use super::connection::{Connection, PATIENCE};
 use super::server::{Server, ping};
 use crate::model::{DeliveryId, EndpointKey};
-use crate::store::backend::{CommitWatcher, NOTICES_KEPT, NoticeKind, Notices};
+use crate::store::backend::CommitWatcher;
+use crate::store::tables::{NOTICES_KEPT, NoticeKind, Notices};
 use crate::store::{Result, StoreError};
 
 /// A notification holds under 8,000 bytes.

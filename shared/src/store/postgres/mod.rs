@@ -5,27 +5,29 @@ mod connection;
 mod error;
 mod feed;
 mod migrate;
+mod prepared;
 mod server;
 mod sql;
 #[cfg(test)]
 pub mod tests;
 mod tls;
 mod transfer;
+mod values;
 
 use std::cell::Cell;
 use std::fmt;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
+use super::{DatabaseKind, Durability, Result, StoreError};
+use crate::model::Time;
 use address::Address;
 use connection::{Connection, PATIENCE};
 use feed::Feed;
 use server::Server;
 use sql::Sql;
-pub use transfer::{EmptyDatabase, Snapshot};
 
-use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
-use super::{DatabaseKind, Durability, Result, StoreError};
-use crate::model::Time;
+pub use transfer::{EmptyDatabase, Snapshot};
 
 #[derive(Clone)]
 pub struct Postgres {

@@ -34,7 +34,7 @@ const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s'; SET tcp_
 
 /// The server's clock in milliseconds, and the oldest format of a release that may use the database.
 pub const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch
-    FROM clock_timestamp()) * 1000)::bigint, oldest_compatible::bigint FROM hookshelf_format";
+    FROM clock_timestamp()) * 1000)::bigint AS now, oldest_compatible::bigint FROM hookshelf_format";
 
 #[derive(Debug)]
 pub struct Server {

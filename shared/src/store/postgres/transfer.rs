@@ -3,7 +3,6 @@
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use tokio_postgres::Row;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
@@ -11,8 +10,9 @@ use super::address::Address;
 use super::connection::Connection;
 use super::migrate::{self, LONG_PATIENCE};
 use super::server::Server;
-use super::sql::values::Encoded;
-use crate::store::transfer::{Source, TABLES, Target, Value, Visit};
+use super::values::Encoded;
+use crate::store::sql::{Columns, Value};
+use crate::store::transfer::{Source, TABLES, Target, Visit};
 use crate::store::{Result, StoreError};
 
 /// The columns that SQLite does not have. Their defaults are right for restored rows.
@@ -43,7 +43,7 @@ impl Source for Snapshot {
         let sql = format!("SELECT {} FROM {table}", columns.join(", "));
         let mut rows = pin!(connection.wait(LONG_PATIENCE, connection.client.query_raw(&sql, [0i64; 0]))?);
         while let Some(row) = connection.wait(LONG_PATIENCE, rows.try_next())? {
-            visit((0..row.len()).map(|column| value_at(&row, column)).collect::<Result<_>>()?)?;
+            visit((0..row.len()).map(|column| row.at(column)).collect::<Result<_>>()?)?;
         }
         Ok(())
     }
@@ -54,16 +54,6 @@ impl Source for Snapshot {
             .run(LONG_PATIENCE, "SELECT last_value - (NOT is_called)::integer FROM destination_id_seq")?;
         found.concat().parse().map_err(|_| StoreError::Foreign)
     }
-}
-
-fn value_at(row: &Row, column: usize) -> Result<Value> {
-    let value = match *row.columns()[column].type_() {
-        Type::BOOL => row.try_get::<_, Option<bool>>(column)?.map(|flag| Value::Integer(flag.into())),
-        Type::INT8 => row.try_get::<_, Option<i64>>(column)?.map(Value::Integer),
-        Type::TEXT => row.try_get::<_, Option<String>>(column)?.map(|text| Value::Bytes(text.into())),
-        _ => row.try_get::<_, Option<Vec<u8>>>(column)?.map(Value::Bytes),
-    };
-    Ok(value.unwrap_or(Value::Null))
 }
 
 impl EmptyDatabase {
@@ -110,8 +100,11 @@ impl Target for EmptyDatabase {
             &types
         ));
         rows(&mut |row| {
-            let values: Vec<Encoded> =
-                row.into_iter().zip(&types).map(|(value, kind)| encoded(value, kind)).collect();
+            let values: Vec<Encoded> = row
+                .into_iter()
+                .zip(&types)
+                .map(|(stored, kind)| Encoded::new(&Value::from(stored), kind))
+                .collect::<Result<_>>()?;
             connection.wait(LONG_PATIENCE, writer.as_mut().write_raw(values))
         })?;
         connection.wait(LONG_PATIENCE, writer.finish()).map(drop)
@@ -128,13 +121,4 @@ impl Target for EmptyDatabase {
         );
         self.0.run(LONG_PATIENCE, &sql).map(drop)
     }
-}
-
-fn encoded(value: Value, kind: &Type) -> Encoded {
-    Encoded(match value {
-        Value::Null => None,
-        Value::Integer(flag) if *kind == Type::BOOL => Some(vec![u8::from(flag != 0)].into()),
-        Value::Integer(number) => Some(number.to_be_bytes().to_vec().into()),
-        Value::Bytes(bytes) => Some(bytes.into()),
-    })
 }

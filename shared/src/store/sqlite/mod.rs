@@ -10,15 +10,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
-pub use file::{NewFile, Snapshot, back_up};
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::{Connection, ErrorCode};
-use sql::{Shared, Sql};
 
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{DatabaseKind, Durability, Result, StoreError};
 use crate::model::Time;
+use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
+use sql::{Shared, Sql};
+
+pub use file::{NewFile, Snapshot, back_up};
 
 #[derive(Debug)]
 pub struct Sqlite {

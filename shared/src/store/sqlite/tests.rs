@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use rusqlite::{Connection, StatementStatus};
 
 use super::file::DatabaseFile;
-use super::sql::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, TURNS, UNTRIED};
+use super::sql::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, UNTRIED};
 use super::sql::{Shared, Sql};
 use crate::store::tests::fixture::*;
 
@@ -80,9 +80,8 @@ fn each_query_of_a_claim_reads_the_front_of_one_index() {
     let store = Fixture::on_sqlite();
     let connection = connect(&store);
     let plan = |sql: &str| -> Vec<String> {
-        let mut explain =
-            connection.prepare(&format!("EXPLAIN QUERY PLAN {}", sql.replace('?', "1"))).unwrap();
-        explain.query_map([], |row| row.get(3)).unwrap().map(Result::unwrap).collect()
+        let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
+        explain.raw_query().mapped(|row| row.get(3)).map(Result::unwrap).collect()
     };
     for queue in [UNTRIED, LEASED, RETRIES_BY_TIME, RETRIES_BY_ARRIVAL] {
         assert!(
@@ -91,7 +90,7 @@ fn each_query_of_a_claim_reads_the_front_of_one_index() {
             plan(queue)
         );
     }
-    let turns = plan(TURNS);
+    let turns = plan(crate::store::tables::TURNS.sqlite);
     assert!(
         turns.len() == 2 && turns[0].starts_with("SEARCH destination USING INDEX destination_turn"),
         "{turns:?}"

@@ -1,11 +1,12 @@
 use std::time::Duration;
 
-pub use crate::model::*;
-pub use crate::rules::rows::DeliveryState;
 use crate::rules::select::Subset;
 use crate::signature::Event;
-use crate::store::backend::Order;
 use crate::store::postgres::tests::Schema;
+use crate::store::tables::Order;
+
+pub use crate::model::*;
+pub use crate::rules::rows::DeliveryState;
 pub use crate::store::*;
 
 pub const LEASE: Duration = Duration::from_secs(60);
@@ -187,10 +188,14 @@ impl Fixture {
 
     /// Works until no chore is left that can be done, and gives the number of batches.
     pub fn do_chores(&mut self, settings: &crate::settings::Settings) -> usize {
-        let mut batches = 0;
+        let (mut batches, mut retention) = (0, Retention::default());
         loop {
+            let expired = self.read(|reader| retention.find_expired(reader, settings, self.now));
+            expired.iter().for_each(|batch| _ = self.write(|txn| txn.remove_expired(batch)));
             let chores = self.read(|reader| reader.chores(settings, self.now));
-            match chores.into_iter().filter(|chore| self.write(|txn| txn.work_on(*chore))).count() {
+            match expired.len()
+                + chores.into_iter().filter(|chore| self.write(|txn| txn.work_on(*chore))).count()
+            {
                 0 => return batches,
                 done => batches += done,
             }
@@ -244,6 +249,7 @@ impl Fixture {
     }
 
     pub fn rows(&self, table: &str) -> i64 {
-        self.read(|reader| reader.rows.count_rows(table))
+        let sql = format!("SELECT count(*) FROM {table}").leak();
+        self.read(|reader| reader.rows.value(crate::store::sql::Table::None, &*sql, [])).unwrap()
     }
 }

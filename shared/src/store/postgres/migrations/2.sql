@@ -4,6 +4,12 @@
 UPDATE delivery SET provider = 'unknown', finished_at = received_at + 30 * 86400000::bigint
 WHERE refused AND reason IN ('verification_failed', 'key_unavailable') AND verification != 'missing_signature';
 
+-- That release still uses `seen` and `traffic`, so only a later format can drop them.
+WITH moved AS (DELETE FROM seen RETURNING *)
+INSERT INTO remembered_event
+SELECT endpoint_id, 'id:'::bytea || event_id, seen_at, delivery_id, seen_at, seen_at, status IN ('failed', 'dead'), ''
+FROM moved;
+
 ALTER TABLE miss ADD COLUMN missed_at bigint;
 CREATE INDEX miss_replayable ON miss ((failure_key + 0), (delivery_id + 0)) WHERE missed_at IS NOT NULL;
 

@@ -4,12 +4,12 @@
 //! destination would walk past hundreds of thousands with every claim, so its row says where each queue begins.
 
 use super::Sql;
-use super::values::{Columns, column, limit};
 use crate::model::{DeliveryId, ForwardKey};
 use crate::rules::rows::ForwardRow;
 use crate::rules::schedule::{QueueDepths, QueueFronts, QueuedForward};
 use crate::store::Result;
 use crate::store::backend::Rows;
+use crate::store::sql::{Row, Table, values};
 
 /// For each queue, a key that none of its forwards is below. Only the holder of the lock changes them.
 #[derive(Clone, Copy, Default)]
@@ -24,38 +24,32 @@ pub(super) struct Floors {
 /// The alias makes this SQL differ from that of `last_delivery_id`. Results that were read ahead are matched by their
 /// SQL, and this one must not be used up by another caller.
 const LAST_ARRIVAL: &str = "SELECT value AS last_arrival FROM counter WHERE name = 'delivery'";
-const FRONTS: &str = "SELECT place, queue, delivery_id, destination_id, next_attempt_at, leased, attempts
-    FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
-                $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[]) WITH ORDINALITY
-         wanted (id, untried, leases, retries, retried, untried_from, leased_from, retries_from, retried_from, place),
-    LATERAL (SELECT * FROM destination WHERE id = wanted.id OFFSET 0) stored,
-    LATERAL (
+/// A floor that is NULL stands for the stored one.
+const FRONTS: &str = "SELECT queue, delivery_id, destination_id, next_attempt_at, leased, attempts
+    FROM (SELECT * FROM destination WHERE id = :destination OFFSET 0) stored, LATERAL (
         (SELECT 0 AS queue, * FROM forward
-         WHERE destination_id = wanted.id AND attempts = 0 AND next_attempt_at IS NOT NULL
-         AND delivery_id + 0 >= coalesce(wanted.untried_from, stored.untried_from)
-         ORDER BY delivery_id + 0 LIMIT untried)
-        UNION ALL
-        (SELECT 1, * FROM forward WHERE destination_id = wanted.id AND leased
-         AND next_attempt_at >= coalesce(wanted.leased_from, stored.leased_from)
-         ORDER BY next_attempt_at, delivery_id + 0 LIMIT leases)
-        UNION ALL
-        (SELECT 2, * FROM forward
-         WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
-         AND next_attempt_at >= coalesce(wanted.retries_from, stored.retries_from)
-         ORDER BY next_attempt_at, delivery_id + 0 LIMIT retries)
-        UNION ALL
-        (SELECT 2, * FROM forward
-         WHERE destination_id = wanted.id AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
-         AND delivery_id + 0 >= coalesce(wanted.retried_from, stored.retried_from)
-         ORDER BY delivery_id + 0 LIMIT retried)
+         WHERE destination_id = :destination AND attempts = 0 AND next_attempt_at IS NOT NULL
+             AND delivery_id + 0 >= coalesce(:untried_from, stored.untried_from)
+         ORDER BY delivery_id + 0 LIMIT :untried)
+        UNION ALL (SELECT 1, * FROM forward
+         WHERE destination_id = :destination AND leased AND next_attempt_at >= coalesce(:leased_from, stored.leased_from)
+         ORDER BY next_attempt_at, delivery_id + 0 LIMIT :leased)
+        UNION ALL (SELECT 2, * FROM forward
+         WHERE destination_id = :destination AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+             AND next_attempt_at >= coalesce(:retries_from, stored.retries_from)
+         ORDER BY next_attempt_at, delivery_id + 0 LIMIT :retries)
+        UNION ALL (SELECT 2, * FROM forward
+         WHERE destination_id = :destination AND attempts > 0 AND NOT leased AND next_attempt_at IS NOT NULL
+             AND delivery_id + 0 >= coalesce(:retried_from, stored.retried_from)
+         ORDER BY delivery_id + 0 LIMIT :retried)
     ) front";
 
-fn queued_forward(row: &mut Columns<'_>) -> Result<QueuedForward> {
+fn queued_forward(row: &Row<'_>) -> Result<QueuedForward> {
     Ok(QueuedForward {
-        key: ForwardKey { delivery: row.get()?, destination: row.get()? },
-        next_attempt_at: row.get()?,
-        is_leased: row.get()?,
-        attempts: row.number()?,
+        key: ForwardKey { delivery: row.get("delivery_id")?, destination: row.get("destination_id")? },
+        next_attempt_at: row.get("next_attempt_at")?,
+        is_leased: row.get("leased")?,
+        attempts: row.get("attempts")?,
     })
 }
 
@@ -97,38 +91,42 @@ impl Sql<'_> {
         let locked_floors = |it: &QueueDepths| {
             self.destinations.borrow().locked.get(&it.destination).map(|locked| locked.floors)
         };
-        let floors = column(depths, locked_floors);
+        let floors = Vec::from_iter(depths.iter().map(locked_floors));
         let read = || {
             // Read this before the queues, so that any arrival which they do not show has a higher id.
-            let last_arrival =
-                if floors.iter().any(Option::is_some) { self.value(LAST_ARRIVAL, &[])? } else { None };
-            let found = self.each(
-                depths.len(),
-                FRONTS,
-                &[
-                    &column(depths, |it| it.destination),
-                    &column(depths, |it| limit(it.untried)),
-                    &column(depths, |it| limit(it.leased)),
-                    &column(depths, |it| if it.retries_by_arrival { 0 } else { limit(it.retries) }),
-                    &column(depths, |it| if it.retries_by_arrival { limit(it.retries) } else { 0 }),
-                    &column(&floors, |it| it.map(|floors| floors.untried)),
-                    &column(&floors, |it| it.map(|floors| floors.leased)),
-                    &column(&floors, |it| it.map(|floors| floors.retries)),
-                    &column(&floors, |it| it.map(|floors| floors.retried)),
-                ],
-                |row| Ok((row.get::<i32>()?, queued_forward(row)?)),
-            );
+            let last_arrival = if floors.iter().any(Option::is_some) {
+                self.value(Table::Counter, LAST_ARRIVAL, [])?
+            } else {
+                None
+            };
+            let sets = depths.iter().zip(&floors).map(|(it, floors)| {
+                values![
+                    destination: it.destination,
+                    untried: it.untried,
+                    leased: it.leased,
+                    retries: if it.retries_by_arrival { 0 } else { it.retries },
+                    retried: if it.retries_by_arrival { it.retries } else { 0 },
+                    untried_from: floors.map(|floors| floors.untried),
+                    leased_from: floors.map(|floors| floors.leased),
+                    retries_from: floors.map(|floors| floors.retries),
+                    retried_from: floors.map(|floors| floors.retried)
+                ]
+            });
+            let found = self.each(Table::Forward, FRONTS, sets, |row| {
+                Ok((row.get::<i64>("queue")?, queued_forward(row)?))
+            });
             Ok((last_arrival.unwrap_or_default(), found?))
         };
         self.read_ahead(&|| read().map(drop));
         let (last_arrival, found) = read()?;
-        let all = column(&found, |forwards| {
-            let queue = |wanted: i32| {
+        let all = found.iter().map(|forwards| {
+            let queue = |wanted: i64| {
                 forwards.iter().filter(|(queue, _)| *queue == wanted).map(|(_, it)| *it).collect()
             };
             QueueFronts { untried: queue(0), leased: queue(1), retries: queue(2) }
         });
-        for (fronts, depths) in all.iter().zip(depths).filter(|_| !self.is_reading_ahead.get()) {
+        let all: Vec<QueueFronts> = all.collect();
+        for (fronts, depths) in all.iter().zip(depths).filter(|_| !self.pipeline.is_reading_ahead()) {
             if let Some(locked) = self.destinations.borrow_mut().locked.get_mut(&depths.destination) {
                 locked.floors.raise_to(fronts, depths, last_arrival);
             }

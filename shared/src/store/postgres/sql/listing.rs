@@ -4,13 +4,13 @@
 use std::ops::Range;
 
 use super::Sql;
-use super::values::{first_column, limit};
-use crate::model::{DeliveryId, EndpointKey, Status, Time};
+use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::select::Subset;
 use crate::store::Result;
-use crate::store::backend::{LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
+use crate::store::sql::{Table, Value, values};
+use crate::store::tables::{Order, STATUSES, Walk};
 
-/// A statement for each order. It takes the span of ids, a limit, the endpoints or NULL, and the values to look for.
+/// A statement for each order.
 type Query = [&'static str; 2];
 
 macro_rules! query {
@@ -20,25 +20,25 @@ macro_rules! query {
     (@ $order:literal, $($condition:literal),+) => {
         concat!(
             "SELECT found.id
-             FROM (SELECT unnest($4::bigint[])
-                   UNION ALL SELECT id FROM endpoint WHERE $4 IS NULL AND state = 'live') wanted (endpoint),
-                  unnest($5::bytea[]) value, LATERAL (SELECT 0::bigint AS id WHERE false",
-            $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= $1 AND id + 0 < $2 AND ", $condition, "
-                                ORDER BY id + 0 ", $order, " LIMIT $3)",)+
-            ") found ORDER BY found.id ", $order, " LIMIT $3"
+             FROM (SELECT unnest(:endpoints::bigint[])
+                   UNION ALL SELECT id FROM endpoint WHERE :endpoints IS NULL AND state = 'live') wanted (endpoint),
+                  unnest(:values::bytea[]) value, LATERAL (SELECT 0::bigint AS id WHERE false",
+            $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= :start AND id + 0 < :end AND ", $condition, "
+                                ORDER BY id + 0 ", $order, " LIMIT :limit)",)+
+            ") found ORDER BY found.id ", $order, " LIMIT :limit"
         )
     };
 }
 
 const WHOLE_TABLE: Query = [
-    "SELECT id FROM delivery WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3",
-    "SELECT id FROM delivery WHERE id >= $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+    "SELECT id FROM delivery WHERE id >= :start AND id < :end ORDER BY id LIMIT :limit",
+    "SELECT id FROM delivery WHERE id >= :start AND id < :end ORDER BY id DESC LIMIT :limit",
 ];
 const BY_FAILURE: Query = [
-    "SELECT delivery_id FROM miss WHERE failure_key = $4 AND delivery_id + 0 >= $1 AND delivery_id + 0 < $2
-     ORDER BY delivery_id + 0 LIMIT $3",
-    "SELECT delivery_id FROM miss WHERE failure_key = $4 AND delivery_id + 0 >= $1 AND delivery_id + 0 < $2
-     ORDER BY delivery_id + 0 DESC LIMIT $3",
+    "SELECT delivery_id FROM miss WHERE failure_key = :key AND delivery_id + 0 >= :start AND delivery_id + 0 < :end
+     ORDER BY delivery_id + 0 LIMIT :limit",
+    "SELECT delivery_id FROM miss WHERE failure_key = :key AND delivery_id + 0 >= :start AND delivery_id + 0 < :end
+     ORDER BY delivery_id + 0 DESC LIMIT :limit",
 ];
 const BY_STATUS: Query = query!("endpoint_id = endpoint AND status = encode(value, 'escape')");
 const BY_TYPE: Query = query!("endpoint_id + 0 = endpoint AND event_type = value");
@@ -51,38 +51,12 @@ const BY_EVENT: Query = query!(
     "event_id = value AND endpoint_id + 1 = endpoint + 1 AND holds_event > -2"
 );
 
-struct IndexWalk<'a> {
-    sql: &'a Sql<'a>,
-    endpoints: Option<Vec<EndpointKey>>,
-    subsets: Vec<Subset<'a>>,
-    unread: Range<DeliveryId>,
-    order: Order,
-}
-
-impl ListingRows for Sql<'_> {
-    fn walk<'a>(
-        &'a self,
-        endpoints: Option<&[EndpointKey]>,
-        subsets: &[Subset<'a>],
-        ids: Range<DeliveryId>,
-        order: Order,
-    ) -> Result<Box<dyn Walk + 'a>> {
-        Ok(Box::new(IndexWalk {
-            sql: self,
-            endpoints: endpoints.map(Vec::from),
-            subsets: subsets.into(),
-            unread: ids,
-            order,
-        }))
-    }
-
-    fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
-        let ceiling = DeliveryId::first_at(time + LATE_ID_MARGIN);
-        let sql = "SELECT id + 1 FROM delivery
-                   WHERE (id >> 10) > received_at + 1000 AND id + 0 >= $1 AND received_at < $2
-                   ORDER BY id + 0 DESC LIMIT 1";
-        Ok(self.value(sql, &[&ceiling, &time])?.unwrap_or(ceiling))
-    }
+pub(super) struct IndexWalk<'a> {
+    pub sql: &'a Sql<'a>,
+    pub endpoints: Option<Vec<EndpointKey>>,
+    pub subsets: Vec<Subset<'a>>,
+    pub unread: Range<DeliveryId>,
+    pub order: Order,
 }
 
 impl Walk for IndexWalk<'_> {
@@ -106,15 +80,16 @@ impl Walk for IndexWalk<'_> {
 }
 
 impl IndexWalk<'_> {
-    fn first_of(&self, subset: Subset<'_>, count: usize) -> Result<Vec<DeliveryId>> {
-        let (Range { start, end }, order) = (&self.unread, usize::from(self.order == Order::NewestFirst));
+    fn first_of(&self, subset: Subset<'_>, limit: usize) -> Result<Vec<DeliveryId>> {
+        let (Range { start, end }, order) =
+            (self.unread.clone(), usize::from(self.order == Order::NewestFirst));
         let name = |status: Status| <&str>::from(status);
         let (query, values): (Query, Vec<&str>) = match subset {
             Subset::All if self.endpoints.is_none() => {
-                return self.sql.all(WHOLE_TABLE[order], &[start, end, &limit(count)], first_column);
+                return self.sql.column(Table::Delivery, WHOLE_TABLE[order], values![start, end, limit]);
             }
             Subset::Failure(key) => {
-                return self.sql.all(BY_FAILURE[order], &[start, end, &limit(count), &key], first_column);
+                return self.sql.column(Table::Miss, BY_FAILURE[order], values![start, end, limit, key]);
             }
             Subset::All => (BY_STATUS, STATUSES.map(name).into()),
             Subset::Status(status) => (BY_STATUS, vec![name(status)]),
@@ -123,7 +98,11 @@ impl IndexWalk<'_> {
             Subset::EventType(kind) => (BY_TYPE, vec![kind]),
             Subset::EventId(id) => (BY_EVENT, vec![id]),
         };
-        let values: Vec<&[u8]> = values.into_iter().map(str::as_bytes).collect();
-        self.sql.all(query[order], &[start, end, &limit(count), &self.endpoints, &values], first_column)
+        let endpoints = self.endpoints.clone().map(Value::list);
+        self.sql.column(
+            Table::Delivery,
+            query[order],
+            values![start, end, limit, endpoints, values: Value::list(values)],
+        )
     }
 }

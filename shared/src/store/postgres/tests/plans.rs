@@ -2,7 +2,6 @@
 
 use super::super::connection::{Connection, PATIENCE};
 use super::super::{Postgres, Sql};
-use crate::store::backend::Rows;
 use crate::store::tests::fixture::*;
 
 const STORED: usize = 3000;
@@ -62,7 +61,8 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
         wait_for_open_transactions(&connection);
         let sql = Sql::begin_write(&database, &connection, Time::now()).unwrap();
         let read = || {
-            sql.count_rows("hookshelf_format").unwrap();
+            // This waits for all that was sent.
+            sql.last_delivery_id().unwrap();
             let sum = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
                 WHERE relnamespace = current_schema()::regnamespace";
             connection.run(PATIENCE, sum).unwrap()[0].parse::<usize>().unwrap()

@@ -5,7 +5,8 @@ use std::thread::scope;
 use std::time::Duration;
 
 use crate::settings::Settings;
-use crate::store::tests::fixture::{self, *};
+use crate::store::tests::fixture;
+use crate::store::tests::fixture::*;
 
 struct Hosts {
     store: Fixture,
@@ -276,8 +277,11 @@ fn two_housekeepers_remove_a_delivery_once() {
     hosts.receive();
     let lease = hosts.store.claim()[0];
     hosts.store.settle(lease, Verdict::Delivered);
-    let chore = Chore::RemoveFinished { before: hosts.store.now + Duration::from_secs(1) };
-    assert_eq!(hosts.race(|txn| txn.work_on(chore), |txn| txn.work_on(chore)), (true, false));
+    let settings = crate::settings::Settings { retention: Some(Duration::ZERO), ..Default::default() };
+    let later = hosts.store.now + Duration::from_secs(1);
+    let expired =
+        hosts.store.read(|reader| Retention::default().find_expired(reader, &settings, later)).remove(0);
+    assert_eq!(hosts.race(|txn| txn.remove_expired(&expired), |txn| txn.remove_expired(&expired)), (1, 0));
     assert_eq!(hosts.store.counts(&hosts.endpoint), Counts::default());
 }
 

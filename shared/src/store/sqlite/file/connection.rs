@@ -12,13 +12,16 @@ use std::time::{Duration, Instant};
 
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::config::DbConfig;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, OpenFlags};
 use rustix::fs::Access;
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use super::migrate;
+use crate::model::EndpointKey;
 use crate::store::Result;
+use crate::store::sqlite::sql::key_of;
 
 pub(super) const OWNER_ONLY: u32 = 0o600;
 const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
@@ -141,12 +144,24 @@ fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(128);
     // Otherwise a statement that might use a partial index is planned again for each set of values.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    add_functions(connection)?;
     connection.execute_batch(
         "PRAGMA wal_autocheckpoint = 0;
          PRAGMA journal_size_limit = 33554432;
          PRAGMA temp_store = MEMORY;
          PRAGMA fullfsync = ON;",
     )
+}
+
+/// The schema uses none of these, so any SQLite can open the file.
+fn add_functions(connection: &Connection) -> rusqlite::Result<()> {
+    let pure = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+    // PostgreSQL's names, so that a statement can be written once.
+    connection.create_scalar_function("least", 2, pure, |it| Ok(i64::min(it.get(0)?, it.get(1)?)))?;
+    connection.create_scalar_function("greatest", 2, pure, |it| Ok(i64::max(it.get(0)?, it.get(1)?)))?;
+    connection.create_scalar_function("event_key", 2, pure, |it| {
+        Ok(key_of(EndpointKey(it.get(0)?), &it.get::<String>(1)?))
+    })
 }
 
 /// SQLite's own handler soon sleeps 100 ms at a time, and so starves beside a busy writer.

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OpenFlags, Row, params_from_iter};
+use rusqlite::{Connection, OpenFlags, params_from_iter};
 use tempfile::{TempDir, TempPath};
 
 use super::{DatabaseFile, migrate};
 use crate::model::Target as RequestTarget;
 use crate::rules::admit::EventHash;
-use crate::store::backend::EventRole;
+use crate::store::sql::{Columns, Stored};
 use crate::store::sqlite::sql::index_all_events;
-use crate::store::transfer::{Source, Target, Value, Visit};
+use crate::store::tables::EventRole;
+use crate::store::transfer::{Source, Target, Visit};
 use crate::store::{Result, StoreError};
 
 /// A connection in a transaction. The file itself is never changed.
@@ -49,8 +50,8 @@ impl Snapshot {
 
 impl Source for Snapshot {
     fn read(&self, table: &str, columns: &[String], visit: Visit<'_>) -> Result<()> {
-        const FOR_ROLE: &str = ", holds_event, replay_of IS NOT NULL, event_id,
-                                iif(holds_event = 1, (SELECT target FROM payload WHERE payload.id = payload_id), NULL)";
+        // PostgreSQL finds an owner only by a role that covers its URL.
+        const FOR_ROLE: &str = ", event_id, iif(holds_event = 1, (SELECT target FROM payload WHERE payload.id = payload_id), NULL)";
         let role_at = columns.iter().position(|name| name == "holds_event");
         let sql = format!(
             "SELECT {}{} FROM {table}",
@@ -60,10 +61,14 @@ impl Source for Snapshot {
         let mut statement = self.connection.prepare(&sql)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let mut values: Vec<Value> =
-                (0..columns.len()).map(|column| value_at(row, column)).collect::<Result<_>>()?;
-            if let Some(place) = role_at {
-                values[place] = Value::Integer(present_role(row, columns.len())?.0);
+            let mut values: Vec<Stored<'_>> =
+                (0..columns.len()).map(|column| row.at(column)).collect::<Result<_>>()?;
+            if let Some(index) = role_at
+                && let (Some::<String>(id), Some(target)) =
+                    (row.get(columns.len())?, row.get(columns.len() + 1)?)
+            {
+                values[index] =
+                    Stored::Integer(EventRole::owner(EventHash::new(&id, &RequestTarget(target))).0);
             }
             visit(values)?;
         }
@@ -74,25 +79,6 @@ impl Source for Snapshot {
         let sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'destination'";
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
-}
-
-fn value_at(row: &Row<'_>, column: usize) -> Result<Value> {
-    match row.get_ref(column)? {
-        ValueRef::Null => Ok(Value::Null),
-        ValueRef::Integer(number) => Ok(Value::Integer(number)),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Ok(Value::Bytes(bytes.into())),
-        ValueRef::Real(_) => Err(StoreError::Damaged),
-    }
-}
-
-/// Gives a delivery from format 1 the role that it would get today. `first` is the first column that it takes.
-fn present_role(row: &Row<'_>, first: usize) -> Result<EventRole> {
-    let (stored, is_replay): (EventRole, bool) = (row.get(first)?, row.get(first + 1)?);
-    let owned = row.get::<_, Option<String>>(first + 2)?.zip(row.get::<_, Option<RequestTarget>>(first + 3)?);
-    Ok(match (stored.0, owned) {
-        (0 | 1, owned) => EventRole::new(owned.map(|(id, target)| EventHash::new(&id, &target)), is_replay),
-        _ => stored,
-    })
 }
 
 impl NewFile {
@@ -154,10 +140,10 @@ impl Target for NewFile {
         let mut insert = self.connection.prepare(&sql)?;
         rows(&mut |row| {
             let values = row.iter().zip(&is_text).map(|(value, is_text)| match value {
-                Value::Null => ValueRef::Null,
-                Value::Integer(number) => ValueRef::Integer(*number),
-                Value::Bytes(bytes) if *is_text => ValueRef::Text(bytes),
-                Value::Bytes(bytes) => ValueRef::Blob(bytes),
+                Stored::Null => ValueRef::Null,
+                Stored::Integer(number) => ValueRef::Integer(*number),
+                Stored::Bytes(bytes) if *is_text => ValueRef::Text(bytes),
+                Stored::Bytes(bytes) => ValueRef::Blob(bytes),
             });
             Ok(insert.execute(params_from_iter(values.map(ToSqlOutput::Borrowed))).map(drop)?)
         })

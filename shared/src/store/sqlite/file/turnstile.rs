@@ -4,8 +4,7 @@
 //! forwarder woke. Whoever waits for that lock holds this one, and the last writer must pass it
 //! before it can start again. It only orders writers: one that cannot get it goes ahead anyway.
 
-use std::fs;
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 

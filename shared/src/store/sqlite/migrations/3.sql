@@ -16,3 +16,23 @@ ALTER TABLE failure ADD COLUMN probed_id INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE failure ADD COLUMN replay_until_id INTEGER NOT NULL DEFAULT 0;
 
 UPDATE note SET name = 'alerts-2' WHERE name = 'alerts';
+
+-- `stat` has the same counts.
+DROP TABLE traffic;
+
+-- Format 1's deliveries join `event_index`. An owner keeps the role 1, which says nothing of its URL: reading a million
+-- requests for theirs would take longer than a restart may.
+INSERT OR IGNORE INTO event_index
+SELECT event_key(endpoint_id, event_id), CASE WHEN holds_event = 1 THEN 1 WHEN replay_of IS NULL THEN -2 ELSE -1 END, id
+FROM delivery INDEXED BY delivery_by_event WHERE event_id IS NOT NULL AND holds_event BETWEEN 0 AND 1 ORDER BY 1;
+CREATE TEMP TABLE not_owner AS
+SELECT id FROM delivery INDEXED BY delivery_by_event WHERE event_id IS NOT NULL AND holds_event BETWEEN 0 AND 1 AND NOT holds_event;
+DROP INDEX delivery_by_event;
+UPDATE delivery SET holds_event = iif(replay_of IS NULL, -2, -1) WHERE id IN not_owner;
+DROP TABLE not_owner;
+
+-- Format 1 kept no URL beside the id of a deleted delivery, so its key is the id, and it counts at any URL.
+INSERT INTO remembered_event
+SELECT endpoint_id, CAST('id:' || event_id AS BLOB), seen_at, delivery_id, seen_at, seen_at, status IN ('failed', 'dead'), x''
+FROM seen;
+DROP TABLE seen;

@@ -10,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Sql;
 use crate::model::{DeliveryId, DestinationId, EndpointKey};
+use crate::store::sql::{Change, Form, Statement, Table, Value, ValueSets};
 use crate::store::{Result, StoreError};
 
 /// More than this are not logged one by one.
@@ -25,6 +26,30 @@ pub enum Part {
     Queue(DestinationId),
     /// An index of an endpoint's deliveries, or the table of all.
     List(Option<EndpointKey>),
+}
+
+impl Part {
+    /// Gives the part that a set of values stands for, where the first of them is a delivery's own id.
+    pub(super) fn touched_by(
+        statement: &Statement,
+        sets: &ValueSets<'_>,
+    ) -> impl Fn(&[Value<'_>]) -> Option<Self> {
+        let part: Option<fn(DeliveryId) -> Self> = match (statement.table, &statement.form) {
+            (_, Form::Read(_) | Form::Write(_) | Form::Returning(_)) => None,
+            _ if !matches!(sets.names().first(), Some(&("id" | "delivery_id"))) => None,
+            (Table::Attempt | Table::Response | Table::Attachment, _) => Some(Self::Attempts),
+            // A new delivery must never be left out, since its sender is told that it is stored.
+            (_, Form::Change(Change::Insert, _)) => None,
+            (Table::Delivery, _) => Some(Self::Delivery),
+            (Table::Payload, _) => Some(Self::Request),
+            (Table::Forward, _) => Some(Self::Forwards),
+            _ => None,
+        };
+        move |values| match values.first() {
+            Some(Value::Integer(id)) => Some(part?(DeliveryId(*id))),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -89,18 +114,5 @@ impl Sql<'_> {
 
     pub fn check_no_new_damage(&self) -> Result<()> {
         if self.has_met_damage.get() { Err(StoreError::Damaged) } else { Ok(()) }
-    }
-
-    /// The first `limit` ids in the first column, without those of deliveries that cannot be worked on.
-    pub(super) fn undamaged_ids(
-        &self,
-        sql: &str,
-        params: impl rusqlite::Params,
-        limit: usize,
-    ) -> Result<Vec<DeliveryId>> {
-        let is_damaged = |id: &DeliveryId| self.shared.damage.has(Part::Delivery(*id));
-        let mut statement = self.prepare(sql)?;
-        let ids = statement.0.query_map(params, super::first_column)?;
-        Ok(ids.filter(|id| !id.as_ref().is_ok_and(is_damaged)).take(limit).collect::<Result<_, _>>()?)
     }
 }

@@ -16,18 +16,21 @@ use std::time::Duration;
 use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
-use super::damage::Part;
-use super::{Sql, first_column};
+use super::Sql;
 use crate::model::{DeliveryId, EndpointKey};
 use crate::rules::rows::DeliveryRow;
 use crate::rules::select::Subset;
 use crate::store::Result;
-use crate::store::backend::{DeliveryRows, EventRole, ListingRows, NewDelivery, Order};
+use crate::store::backend::Rows;
+use crate::store::sql::{Change, Named, Row, Table, values};
+use crate::store::tables::{EventKey, EventRole, NewDelivery, Order};
 
 /// Owners go to the table once this many deliveries have arrived, or after this long. That bounds the
 /// memory, and what a restart must read.
 const MOST_UNINDEXED: usize = if cfg!(test) { 20 } else { 50_000 };
 const LONGEST_UNINDEXED: Duration = Duration::from_secs(30);
+/// An entry can outlive its delivery, if that was damaged or another receiver deleted it.
+const STALE_ENTRIES: usize = 16;
 /// While owners are being moved to the table, each arrival writes this many of them.
 const MOVED_PER_ARRIVAL: usize = if cfg!(test) { 2 } else { 16 };
 
@@ -72,7 +75,7 @@ pub(super) struct IndexChanges {
     has_finished_move: bool,
 }
 
-pub(super) fn key_of(endpoint: EndpointKey, event_id: &str) -> i64 {
+pub fn key_of(endpoint: EndpointKey, event_id: &str) -> i64 {
     let digest = Sha256::new().chain_update(endpoint.0.to_be_bytes()).chain_update(event_id).finalize();
     i64::from_be_bytes(std::array::from_fn(|at| digest[at]))
 }
@@ -100,6 +103,43 @@ impl RecentOwners {
 }
 
 impl<'c> Sql<'c> {
+    pub(super) fn indexed_owners(
+        &self,
+        events: &[EventKey<'_>],
+        count: usize,
+    ) -> Result<Vec<Vec<DeliveryId>>> {
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT * FROM (
+                       SELECT delivery_id FROM event_index WHERE key = :key AND role = :role ORDER BY delivery_id DESC LIMIT :limit)
+                   UNION ALL SELECT delivery_id FROM event_index WHERE key = :key AND role = :unknown";
+        let keys: Vec<(i64, EventRole)> =
+            events.iter().map(|it| (key_of(it.endpoint, it.id), EventRole::owner(it.hash))).collect();
+        let (limit, unknown) = (count.saturating_add(STALE_ENTRIES), EventRole::OWNER_AT_UNKNOWN_URL);
+        let sets = keys.iter().map(|&(key, role)| values![key, role, limit, unknown]);
+        let in_table: Vec<Vec<DeliveryId>> = self.each(Table::EventIndex, sql, sets, Row::only)?;
+        let in_memory = self.recent_owners(keys.iter().map(|&(key, role)| (key, role..=role)))?;
+
+        let mut all = Vec::new();
+        for ((event, mut leads), recent) in events.iter().zip(in_table).zip(in_memory) {
+            leads.extend(recent);
+            leads.sort();
+            leads.dedup();
+            let owners: &mut Vec<DeliveryId> = all.push_mut(Vec::new());
+            while let Some(lead) = leads.pop().filter(|_| owners.len() < count) {
+                owners.extend(self.of_event(event, &[lead])?);
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) fn indexed_replays(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
+        let sql = "SELECT delivery_id FROM event_index WHERE key = :key AND role = :role";
+        let keys = events.iter().map(|it| values![key: key_of(it.endpoint, it.id), role: EventRole::REPLAY]);
+        self.each(Table::EventIndex, sql, keys, Row::only)
+    }
+
     /// For each key, the deliveries with one of these roles that are not sure to be in the table.
     pub(super) fn recent_owners(
         &self,
@@ -125,6 +165,9 @@ impl<'c> Sql<'c> {
     /// Indexes the event ids of new deliveries, and moves a slice of older owners to the table if a move is due. Call
     /// it before the deliveries are inserted.
     pub(super) fn index_events(&self, added: &[NewDelivery<'_>]) -> Result<()> {
+        if added.is_empty() {
+            return Ok(());
+        }
         let recent = self.caught_up()?;
         let mut own = self.index_changes.borrow_mut();
         let (owners, mut to_table): (Vec<Entry>, Vec<Entry>) = (added.iter())
@@ -144,32 +187,22 @@ impl<'c> Sql<'c> {
                 Some(Move { through, after: slice.last().map_or(after, |last| Bound::Excluded(*last)) });
             own.has_finished_move = slice.len() < added.len() * MOVED_PER_ARRIVAL;
             if own.has_finished_move {
-                let sql = "INSERT INTO counter VALUES ('indexed', ?1) ON CONFLICT DO UPDATE SET value = max(value, ?1)";
-                self.run(sql, [through])?;
+                let raise = Change::InsertOrUpdate("value = max(value, excluded.value)");
+                self.change(Table::Counter, raise, [values![name: "indexed", value: through]])?;
             }
             to_table.extend(slice);
         }
         drop(recent);
-        let sql = "INSERT OR IGNORE INTO event_index VALUES (?, ?, ?)";
-        self.each(sql, to_table, |insert, entry| insert.run((entry.key, entry.role, entry.delivery)))
-            .map(drop)
+        self.change(Table::EventIndex, Change::InsertOrKeep, to_table.iter().map(Entry::values))
     }
 
     /// Removes these deliveries from the index. Call it before their rows are deleted, since it reads them.
     pub(super) fn unindex_events(&self, removed: &[DeliveryRow]) -> Result<()> {
         let with_id = removed.iter().filter(|row| row.event.id.is_some());
-        let sql = "DELETE FROM event_index WHERE key = ? AND role = ? AND delivery_id = ?";
-        for entry in self.stored_entries(with_id.map(|row| row.id))? {
-            self.run(sql, (entry.key, entry.role, entry.delivery))?;
-            self.index_changes.borrow_mut().removed.push(entry);
-        }
+        let entries = self.stored_entries(with_id.map(|row| row.id))?;
+        self.change(Table::EventIndex, Change::Delete, entries.iter().map(Entry::values))?;
+        self.index_changes.borrow_mut().removed.extend(entries);
         Ok(())
-    }
-
-    /// The newest `limit` in the table.
-    pub(super) fn indexed(&self, key: i64, role: EventRole, limit: usize) -> Result<Vec<DeliveryId>> {
-        let sql = "SELECT delivery_id FROM event_index WHERE key = ? AND role = ? ORDER BY delivery_id DESC";
-        self.prepare(sql)?.first(limit, (key, role), first_column)
     }
 
     /// Locks the in-memory index, after loading into it every owner that the table may lack in this snapshot.
@@ -179,8 +212,9 @@ impl<'c> Sql<'c> {
         if self.index_changes.borrow().last_added.is_some() {
             return Ok(recent);
         }
-        let indexed: DeliveryId =
-            self.value("SELECT value FROM counter WHERE name = 'indexed'", [])?.unwrap_or_default();
+        let indexed: DeliveryId = self
+            .value(Table::Counter, "SELECT value FROM counter WHERE name = 'indexed'", [])?
+            .unwrap_or_default();
         if recent.ceiling < indexed {
             *recent = Recent { floor: indexed, ceiling: indexed, ..Recent::default() };
         }
@@ -205,23 +239,19 @@ impl<'c> Sql<'c> {
         Ok(recent)
     }
 
-    /// Builds these deliveries' index entries from their rows. Deliveries from format 1 have none, since they are in
-    /// that format's own index.
+    /// Builds these deliveries' index entries from their rows.
     fn stored_entries(&self, ids: impl IntoIterator<Item = DeliveryId>) -> Result<Vec<Entry>> {
-        let sql = "SELECT endpoint_id, event_id, holds_event FROM delivery
-                   WHERE id = ? AND event_id IS NOT NULL AND holds_event NOT BETWEEN 0 AND 1";
-        let found = self.each(sql, ids, |select, delivery| {
-            self.read_part(Part::Delivery(delivery), || {
-                select.one([delivery], |row| {
-                    Ok(Entry {
-                        key: key_of(row.get(0)?, row.get_ref(1)?.as_str()?),
-                        role: row.get(2)?,
-                        delivery,
-                    })
-                })
-            })
-        })?;
-        Ok(found.into_iter().flatten().collect())
+        let sql = "SELECT endpoint_id, event_id, holds_event, id FROM delivery WHERE id = :id AND event_id IS NOT NULL";
+        self.found(Table::Delivery, sql, ids.into_iter().map(|id| values![id]), |row| {
+            let key = key_of(row.get("endpoint_id")?, row.get("event_id")?);
+            Ok(Entry { key, role: row.get("holds_event")?, delivery: row.get("id")? })
+        })
+    }
+}
+
+impl Entry {
+    fn values(&self) -> [Named<'static>; 3] {
+        values![key: self.key, role: self.role, delivery_id: self.delivery]
     }
 }
 
@@ -231,14 +261,8 @@ fn entry_of(row: &DeliveryRow, role: EventRole) -> Option<Entry> {
 
 /// For a new file that was filled from another database.
 pub fn index_all_events(connection: &Connection) -> Result<()> {
-    let mut insert = connection.prepare("INSERT INTO event_index VALUES (?, ?, ?)")?;
-    let mut select = connection
-        .prepare("SELECT endpoint_id, event_id, holds_event, id FROM delivery WHERE event_id IS NOT NULL")?;
-    for row in select.query_map([], |row| row.try_into())? {
-        let (endpoint, event_id, role, delivery): (EndpointKey, String, EventRole, DeliveryId) = row?;
-        insert.execute((key_of(endpoint, &event_id), role, delivery))?;
-    }
     Ok(connection.execute_batch(
-        "INSERT OR REPLACE INTO counter SELECT 'indexed', value FROM counter WHERE name = 'delivery'",
+        "INSERT INTO event_index SELECT event_key(endpoint_id, event_id), holds_event, id FROM delivery WHERE event_id IS NOT NULL;
+         INSERT OR REPLACE INTO counter SELECT 'indexed', value FROM counter WHERE name = 'delivery'",
     )?)
 }

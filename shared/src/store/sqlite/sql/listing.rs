@@ -7,14 +7,13 @@ use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 
-use rusqlite::types::{Null, ToSqlOutput};
-
+use super::Sql;
 use super::damage::Part;
 use super::event_index::key_of;
-use super::{Sql, first_column};
-use crate::model::{DeliveryId, EndpointKey, Status, Time};
+use crate::model::{DeliveryId, EndpointKey, Status};
 use crate::rules::select::Subset;
-use crate::store::backend::{EventRole, LATE_ID_MARGIN, ListingRows, Order, STATUSES, Walk};
+use crate::store::sql::{Row, Table, Value, values};
+use crate::store::tables::{EventRole, Order, STATUSES, Walk};
 use crate::store::{Result, StoreError};
 
 const LONGEST_STRIDE: usize = 2048;
@@ -41,53 +40,43 @@ macro_rules! query {
             "SELECT id FROM ",
             $table,
             $index,
-            " WHERE id >= ?1 AND id < ?2",
+            " WHERE id >= :start AND id < :end",
             $condition,
             " ORDER BY id ",
-            $order
+            $order,
+            " LIMIT :limit"
         )
     };
 }
 
 const WHOLE_TABLE: Query = query!("NOT INDEXED", "");
-const BY_STATUS: Query = query!("INDEXED BY delivery_by_status", " AND endpoint_id = ?3 AND status = ?4");
-const BY_TYPE: Query = query!("INDEXED BY delivery_by_type", " AND endpoint_id = ?3 AND event_type = ?4");
-const UNRESOLVED: Query = query!("INDEXED BY delivery_unresolved", " AND endpoint_id = ?3 AND unresolved");
-const REFUSED: Query = query!("INDEXED BY delivery_refused", " AND endpoint_id = ?3 AND refused");
+const BY_STATUS: Query =
+    query!("INDEXED BY delivery_by_status", " AND endpoint_id = :endpoint AND status = :value");
+const BY_TYPE: Query =
+    query!("INDEXED BY delivery_by_type", " AND endpoint_id = :endpoint AND event_type = :value");
+const UNRESOLVED: Query =
+    query!("INDEXED BY delivery_unresolved", " AND endpoint_id = :endpoint AND unresolved");
+const REFUSED: Query = query!("INDEXED BY delivery_refused", " AND endpoint_id = :endpoint AND refused");
 const BY_FAILURE: Query =
-    query!("(SELECT delivery_id AS id, failure_key FROM miss)", "", " AND failure_key = ?4");
-const FORMAT_1_EVENTS: [Query; 2] = [
-    query!(
-        "INDEXED BY delivery_by_event",
-        " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event BETWEEN 0 AND 1 AND holds_event = 0"
-    ),
-    query!(
-        "INDEXED BY delivery_by_event",
-        " AND endpoint_id = ?3 AND event_id = ?4 AND holds_event BETWEEN 0 AND 1 AND holds_event = 1"
-    ),
-];
+    query!("(SELECT delivery_id AS id, failure_key FROM miss)", "", " AND failure_key = :value");
 /// Two queries for one event id. The first reads the duplicates, which may be very many, in index order. The second
 /// reads the owners and replays, which are few enough to sort.
 const EVENTS: [Query; 2] = [
-    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role = -2"),
-    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = ?4 AND role > -2"),
+    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = :value AND role = -2"),
+    query!("(SELECT delivery_id AS id, key, role FROM event_index)", "", " AND key = :value AND role > -2"),
 ];
 
 /// The queries that cover a subset of one endpoint, each with the value that it looks for.
-fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, ToSqlOutput<'_>)> {
+fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, Value<'_>)> {
     let with_status = |status: Status| (BY_STATUS, <&str>::from(status).into());
     match subset {
         Subset::All => STATUSES.map(with_status).into(),
         Subset::Status(status) => vec![with_status(status)],
-        Subset::Unresolved => vec![(UNRESOLVED, Null.into())],
-        Subset::Refused => vec![(REFUSED, Null.into())],
+        Subset::Unresolved => vec![(UNRESOLVED, Value::Null)],
+        Subset::Refused => vec![(REFUSED, Value::Null)],
         Subset::Failure(key) => vec![(BY_FAILURE, key.0.into())],
         Subset::EventType(kind) => vec![(BY_TYPE, kind.into())],
-        Subset::EventId(id) => {
-            let key = key_of(endpoint, id);
-            [FORMAT_1_EVENTS.map(|query| (query, id.into())), EVENTS.map(|query| (query, key.into()))]
-                .concat()
-        }
+        Subset::EventId(id) => EVENTS.map(|query| (query, key_of(endpoint, id).into())).into(),
     }
 }
 
@@ -95,7 +84,7 @@ fn queries(subset: Subset<'_>, endpoint: EndpointKey) -> Vec<(Query, ToSqlOutput
 struct IndexScan<'a> {
     query: Query,
     endpoint: Option<EndpointKey>,
-    value: ToSqlOutput<'a>,
+    value: Value<'a>,
     order: Order,
     /// Read and not yet taken, the next first.
     ahead: VecDeque<DeliveryId>,
@@ -103,7 +92,7 @@ struct IndexScan<'a> {
     stride: usize,
 }
 
-struct MergedWalk<'a> {
+pub(super) struct MergedWalk<'a> {
     sql: &'a Sql<'a>,
     /// None of them is empty. The greatest has the next id.
     stretches: BinaryHeap<IndexScan<'a>>,
@@ -111,21 +100,21 @@ struct MergedWalk<'a> {
     last_taken: Option<DeliveryId>,
 }
 
-impl ListingRows for Sql<'_> {
-    fn walk<'a>(
-        &'a self,
+impl<'a> MergedWalk<'a> {
+    pub fn new(
+        sql: &'a Sql<'a>,
         endpoints: Option<&[EndpointKey]>,
         subsets: &[Subset<'a>],
         ids: Range<DeliveryId>,
         order: Order,
-    ) -> Result<Box<dyn Walk + 'a>> {
-        let mut walk = MergedWalk { sql: self, stretches: BinaryHeap::new(), last_taken: None };
+    ) -> Result<Self> {
+        let mut walk = Self { sql, stretches: BinaryHeap::new(), last_taken: None };
         if endpoints.is_none() && subsets == [Subset::All] {
             let (ahead, query, endpoint) = (VecDeque::new(), WHOLE_TABLE, None);
             walk.add(IndexScan {
                 query,
                 endpoint,
-                value: Null.into(),
+                value: Value::Null,
                 order,
                 ahead,
                 unread: ids,
@@ -134,21 +123,8 @@ impl ListingRows for Sql<'_> {
         } else {
             walk.add_indexes(endpoints, subsets, &ids, order)?;
         }
-        Ok(Box::new(walk))
+        Ok(walk)
     }
-
-    fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
-        let ceiling = DeliveryId::first_at(time + LATE_ID_MARGIN);
-        let after_last_late = self.value(
-            "SELECT id + 1 FROM delivery INDEXED BY delivery_late
-             WHERE (id >> 10) > received_at + 1000 AND id >= ? AND received_at < ? ORDER BY id DESC LIMIT 1",
-            (ceiling, time),
-        )?;
-        Ok(after_last_late.unwrap_or(ceiling))
-    }
-}
-
-impl<'a> MergedWalk<'a> {
     fn add_indexes(
         &mut self,
         endpoints: Option<&[EndpointKey]>,
@@ -158,7 +134,7 @@ impl<'a> MergedWalk<'a> {
     ) -> Result<()> {
         let endpoints: Vec<EndpointKey> = match endpoints {
             Some(endpoints) => endpoints.into(),
-            None => self.sql.all("SELECT id FROM endpoint WHERE state = 'live'", [], first_column)?,
+            None => self.sql.column(Table::Endpoint, "SELECT id FROM endpoint WHERE state = 'live'", [])?,
         };
         // Among many endpoints, most contribute nothing to a page.
         let stride = if endpoints.len() == 1 { 16 } else { 1 };
@@ -182,7 +158,7 @@ impl<'a> MergedWalk<'a> {
     fn add_known(&mut self, mut known: Vec<DeliveryId>, ids: &Range<DeliveryId>, order: Order) -> Result<()> {
         known.retain(|id| ids.contains(id));
         known.sort_by(|one, other| if order == Order::OldestFirst { one.cmp(other) } else { other.cmp(one) });
-        let (query, value, unread) = (WHOLE_TABLE, Null.into(), Range::default());
+        let (query, value, unread) = (WHOLE_TABLE, Value::Null, Range::default());
         self.add(IndexScan { query, endpoint: None, value, order, ahead: known.into(), unread, stride: 0 })
     }
 
@@ -233,15 +209,15 @@ impl IndexScan<'_> {
     fn read_on(&mut self, sql: &Sql<'_>) -> Result<()> {
         let text =
             if self.order == Order::OldestFirst { self.query.oldest_first } else { self.query.newest_first };
-        let mut statement = sql.prepare(text)?;
         let Range { start, end } = self.unread;
-        let values: [&dyn rusqlite::ToSql; 4] = [&start, &end, &self.endpoint, &self.value];
-        let taken = statement.0.parameter_count();
-        for id in statement.0.query_map(&values[..taken], first_column::<DeliveryId>)?.take(self.stride) {
-            let id = id?;
+        let values =
+            values![start, end, endpoint: self.endpoint, value: self.value.clone(), limit: self.stride];
+        sql.all(Table::Delivery, text, values, |row| {
+            let id: DeliveryId = Row::only(row)?;
             self.ahead.push_back(id);
             self.unread = if self.order == Order::OldestFirst { id.next()..end } else { start..id };
-        }
+            Ok(())
+        })?;
         if self.ahead.len() < self.stride {
             self.unread.end = self.unread.start;
         }

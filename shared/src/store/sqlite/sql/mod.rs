@@ -1,33 +1,37 @@
-//! The row operations in SQLite's dialect. A statement costs no round trip here, so an operation on a
-//! set is a loop over one prepared statement.
+//! A transaction on SQLite, and the row operations that it does in its own way.
 
-mod attachments;
-mod attempts;
-mod columns;
-mod config;
-mod counts;
 mod damage;
-mod deliveries;
 mod event_index;
-mod events;
-mod failures;
 mod feed;
 mod listing;
 pub(super) mod queue;
-mod service;
-mod stats;
-mod team;
+mod run;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::{Deref, Range};
+use std::time::Duration;
 
-use damage::Damage;
-pub use event_index::index_all_events;
-use event_index::{IndexChanges, RecentOwners};
-use rusqlite::types::FromSql;
-use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, Row};
+use rusqlite::Connection;
 
+use crate::model::{DeliveryId, DestinationId, EndpointKey, Time};
+use crate::rules::alerts::DiskSpace;
+use crate::rules::schedule::{QueueDepths, QueueFronts};
+use crate::rules::select::Subset;
 use crate::store::backend::Rows;
+use crate::store::sql::{Change, Statement, Table, ValueSets, Visit, values};
+use crate::store::tables::{
+    BacklogChange, CountChanges, DeliveryChanges, EventKey, Notice, Notices, Order, SavedSchedule,
+    StoredDestination, Walk,
+};
 use crate::store::{DatabaseKind, Result};
+use damage::{Damage, Part};
+use event_index::{IndexChanges, RecentOwners};
+
+pub use event_index::{index_all_events, key_of};
+
+/// Free pages are used again, so the file is shrunk only when they are over 16 MiB and a quarter of it.
+const FREE_PAGES_KEPT: i64 = 4096;
 
 /// What all of a process's connections know.
 #[derive(Debug, Default)]
@@ -46,95 +50,46 @@ pub struct Sql<'c> {
     is_overwriting: Cell<bool>,
 }
 
-impl Rows for Sql<'_> {
-    fn kind(&self) -> DatabaseKind {
-        DatabaseKind::Sqlite
-    }
-
-    fn overwrite_what_is_removed(&self) -> Result<()> {
-        self.is_overwriting.set(true);
-        Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
-    }
-
-    #[cfg(test)]
-    fn count_rows(&self, table: &str) -> Result<i64> {
-        Ok(self.value(&format!("SELECT count(*) FROM {table}"), [])?.unwrap_or(0))
-    }
-}
-
 impl<'c> Sql<'c> {
     pub fn begin_read(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
-        Self::begin(connection, shared, "BEGIN")
+        Self::begin(connection, shared, false)
     }
 
     pub fn begin_write(connection: &'c Connection, shared: &'c Shared) -> Result<Self> {
-        let mut sql = Self::begin(connection, shared, "BEGIN IMMEDIATE")?;
-        sql.is_writing = true;
-        Ok(sql)
+        Self::begin(connection, shared, true)
     }
 
-    fn begin(connection: &'c Connection, shared: &'c Shared, statement: &str) -> Result<Self> {
-        connection.prepare_cached(statement)?.execute([])?;
+    fn begin(connection: &'c Connection, shared: &'c Shared, is_writing: bool) -> Result<Self> {
+        connection.prepare_cached(if is_writing { "BEGIN IMMEDIATE" } else { "BEGIN" })?.execute([])?;
         Ok(Self {
             connection,
             shared,
             index_changes: RefCell::default(),
-            is_writing: false,
+            is_writing,
             has_met_damage: Cell::new(false),
             is_overwriting: Cell::new(false),
         })
     }
 
     pub fn commit(self) -> Result<()> {
-        self.run("COMMIT", [])?;
+        self.execute(Table::None, "COMMIT", [])?;
         self.shared.recent_owners.note_commit(self.index_changes.take());
         Ok(())
     }
+}
 
-    fn prepare(&self, sql: &str) -> Result<Statement<'c>> {
-        Ok(Statement(self.connection.prepare_cached(sql)?))
-    }
+impl<'c> Deref for Sql<'c> {
+    type Target = dyn Rows + 'c;
 
-    /// Calls `work` with the statement for each item.
-    fn each<I, T>(
-        &self,
-        sql: &str,
-        items: impl IntoIterator<Item = I>,
-        mut work: impl FnMut(&mut Statement<'c>, I) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        let mut items = items.into_iter().peekable();
-        if items.peek().is_none() {
-            return Ok(Vec::new());
-        }
-        let (mut statement, mut results) = (self.prepare(sql)?, Vec::with_capacity(items.size_hint().0));
-        for item in items {
-            results.push(work(&mut statement, item)?);
-        }
-        Ok(results)
-    }
-
-    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        self.prepare(sql)?.value(params)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        self.prepare(sql)?.first(usize::MAX, params, read)
-    }
-
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.prepare(sql)?.run(params)
+    fn deref(&self) -> &Self::Target {
+        self
     }
 }
 
 impl Drop for Sql<'_> {
     fn drop(&mut self) {
         if !self.connection.is_autocommit() {
-            let _ = self.run("ROLLBACK", []);
+            let _ = self.execute(Table::None, "ROLLBACK", []);
         }
         if self.is_overwriting.get() {
             let _ = self.connection.execute_batch("PRAGMA secure_delete = FAST");
@@ -142,43 +97,133 @@ impl Drop for Sql<'_> {
     }
 }
 
-struct Statement<'c>(CachedStatement<'c>);
-
-impl Statement<'_> {
-    fn one<T>(
-        &mut self,
-        params: impl Params,
-        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.0.query_row(params, read).optional()?)
+impl Rows for Sql<'_> {
+    fn kind(&self) -> DatabaseKind {
+        DatabaseKind::Sqlite
     }
 
-    /// The first column of the first row; `None` if there is no row or it is NULL.
-    fn value<T: FromSql>(&mut self, params: impl Params) -> Result<Option<T>> {
-        Ok(self.one(params, |row| row.get::<_, Option<T>>(0))?.flatten())
+    fn run(&self, statement: Statement, sets: &ValueSets<'_>, visit: Visit<'_>) -> Result<Vec<usize>> {
+        self.run_for_each_set(statement, sets, visit)
     }
 
-    /// Stops after `limit` rows. A bound `LIMIT` would have SQLite plan the statement again each time.
-    fn first<T>(
-        &mut self,
+    fn lock_arrivals(&self) -> Result<DeliveryId> {
+        self.last_delivery_id()
+    }
+
+    fn lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+        self.destinations(ids)
+    }
+
+    fn try_lock_destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+        self.destinations(ids)
+    }
+
+    fn lock_deliveries(&self, _: &[DeliveryId]) -> Result<()> {
+        Ok(())
+    }
+
+    fn before_writing(&self, changes: &DeliveryChanges<'_>) -> Result<()> {
+        self.index_events(&changes.added)?;
+        self.unindex_events(&changes.removed)
+    }
+
+    fn add_counts(&self, changes: CountChanges) -> Result<()> {
+        self.write_counts(&changes)
+    }
+
+    fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()> {
+        changes.iter().try_for_each(|(id, change)| self.write_backlog(*id, *change, now))
+    }
+
+    fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()> {
+        self.change(Table::Destination, Change::Update, schedules.iter().map(SavedSchedule::values))
+    }
+
+    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
+        depths.iter().map(|depths| self.read_fronts(depths)).collect()
+    }
+
+    fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()> {
+        self.subtract_from_waits(destination, by)
+    }
+
+    fn make_retries_due(
+        &self,
+        destination: DestinationId,
+        after: DeliveryId,
         limit: usize,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.0.query_map(params, read)?.take(limit).collect::<Result<_, _>>()?)
+        now: Time,
+    ) -> Result<Vec<DeliveryId>> {
+        self.hasten_retries(destination, after, limit, now)
     }
 
-    /// Gives how many rows it changed.
-    fn run(&mut self, params: impl Params) -> Result<usize> {
-        Ok(self.0.execute(params)?)
+    fn owners(&self, events: &[EventKey<'_>], limit: usize) -> Result<Vec<Vec<DeliveryId>>> {
+        self.indexed_owners(events, limit)
     }
-}
 
-fn first_column<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
-    row.get(0)
-}
+    fn replays_with_id(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
+        self.indexed_replays(events)
+    }
 
-/// The bytes of a text or a blob, whatever they are.
-fn bytes_at(row: &Row<'_>, column: usize) -> rusqlite::Result<Vec<u8>> {
-    Ok(row.get_ref(column)?.as_bytes()?.to_vec())
+    fn walk<'a>(
+        &'a self,
+        endpoints: Option<&[EndpointKey]>,
+        subsets: &[Subset<'a>],
+        ids: Range<DeliveryId>,
+        order: Order,
+    ) -> Result<Box<dyn Walk + 'a>> {
+        Ok(Box::new(listing::MergedWalk::new(self, endpoints, subsets, ids, order)?))
+    }
+
+    fn feed_position(&self) -> Result<i64> {
+        Ok(self.value(Table::Notice, "SELECT max(id) FROM notice", [])?.unwrap_or(0))
+    }
+
+    fn notices_after(&self, position: i64, endpoint: Option<EndpointKey>) -> Result<Option<Vec<Notice>>> {
+        self.read_notices(position, endpoint)
+    }
+
+    fn publish(&self, notices: &Notices) -> Result<()> {
+        self.write_notices(notices)
+    }
+
+    fn overwrite_what_is_removed(&self) -> Result<()> {
+        self.is_overwriting.set(true);
+        Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
+    }
+
+    fn large_body(&self, payload: DeliveryId) -> Result<Vec<u8>> {
+        let blob = self.open_body(payload.0, true)?;
+        let mut body = vec![0; blob.len()];
+        blob.read_at_exact(&mut body, 0)?;
+        Ok(body)
+    }
+
+    fn damaged_rows(&self) -> usize {
+        self.shared.damage.count()
+    }
+
+    fn is_damaged(&self, delivery: DeliveryId) -> bool {
+        self.shared.damage.has(Part::Delivery(delivery))
+    }
+
+    fn disk_space(&self) -> Option<DiskSpace> {
+        // A file that is gone is reported by the writer.
+        let disk = rustix::fs::statvfs(self.connection.path()?).ok()?;
+        Some(DiskSpace {
+            free: disk.f_bavail.saturating_mul(disk.f_frsize),
+            total: disk.f_blocks.saturating_mul(disk.f_frsize),
+        })
+    }
+
+    fn wants_shrinking(&self) -> Result<bool> {
+        let sql = "SELECT freelist_count > max(:kept, page_count / 4) FROM pragma_freelist_count, pragma_page_count";
+        // Shrinking moves pages about, which is not for a damaged file.
+        Ok(self.damaged_rows() == 0
+            && self.value(Table::None, sql, values![kept: FREE_PAGES_KEPT])? == Some(true))
+    }
+
+    fn shrink(&self) -> Result<bool> {
+        Ok(!self.all(Table::None, "PRAGMA incremental_vacuum(256)", [], |_| Ok(()))?.is_empty())
+    }
 }

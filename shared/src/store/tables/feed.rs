@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use crate::model::{DeliveryId, EndpointId, EndpointKey};
-use crate::store::Result;
 
 /// A reader that falls further behind than about this many has to reload.
 pub const NOTICES_KEPT: usize = 2000;
@@ -30,20 +29,4 @@ pub struct Notice {
     pub endpoint: EndpointId,
     pub kind: NoticeKind,
     pub deliveries: Vec<DeliveryId>,
-}
-
-pub trait FeedRows {
-    /// The position of the newest notice.
-    fn feed_position(&self) -> Result<i64>;
-    /// `None` if some of them are no longer kept.
-    fn notices_after(&self, position: i64, endpoint: Option<EndpointKey>) -> Result<Option<Vec<Notice>>>;
-    /// The first `limit`, oldest first.
-    fn arrivals_after(
-        &self,
-        id: DeliveryId,
-        endpoint: Option<EndpointKey>,
-        limit: usize,
-    ) -> Result<Vec<DeliveryId>>;
-
-    fn publish(&self, notices: &Notices) -> Result<()>;
 }
