@@ -16,9 +16,10 @@ mod up;
 use std::io::Write;
 use std::process::ExitCode;
 
-use args::{Args, Command, RoleArgs};
 use clap::{CommandFactory, Parser};
 use hookshelf_shared::settings::Settings;
+
+use args::{Args, Command, RoleArgs};
 
 fn main() -> ExitCode {
     match run(Args::parse()) {

@@ -28,6 +28,7 @@ mod wire;
 use std::path::PathBuf;
 
 use clap::Parser;
+
 use subject::Subject;
 
 const SECTIONS: [(&str, fn()); 10] = [

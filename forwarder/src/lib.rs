@@ -13,16 +13,17 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use hookshelf_shared::Stop;
-pub use hookshelf_shared::http::{Client, Sender};
 use hookshelf_shared::settings::Settings;
 use hookshelf_shared::store::{Database, StoreError};
 use hookshelf_shared::transform::Workers;
 use tokio::sync::mpsc::unbounded_channel;
 
-pub use crate::attempt::attempt;
 use crate::claimer::{Claimer, SendQueues};
 use crate::messages::ClaimerEvent;
 use crate::send_thread::SendThread;
+
+pub use crate::attempt::attempt;
+pub use hookshelf_shared::http::{Client, Sender};
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
 /// nothing is left that could keep it from starting.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Report, Target, Tls, Verdict, check_range,
+    DeliveryId, DestinationUrl, HeaderPairs, Headers, Invalid, Report, Target, Verdict, check_range,
     header_text,
 };
 use crate::outbound::{Outbound, SendOptions};
@@ -37,31 +37,13 @@ pub struct Pulled {
     /// It failed verification, so the credentials of the client's URL must not go with it.
     #[serde(default)]
     pub is_unverified: bool,
-    /// The destination's `host` setting. `retryOn` and `titleCaseHeaders` are the destination's too.
-    pub host: Option<String>,
-    #[serde(default)]
-    pub retry_on: Vec<u16>,
-    #[serde(default)]
-    pub title_case_headers: bool,
-    /// The delivery's sender is waiting, so the report should have `wholeResponseBase64`.
-    #[serde(default)]
-    pub is_awaited: bool,
+    #[serde(flatten)]
+    pub options: SendOptions,
 }
 
 impl Pulled {
     pub fn encode_headers(headers: &Headers) -> HeaderPairs {
         headers.iter().map(|(name, value)| [name.into(), BASE64.encode(value)]).collect()
-    }
-
-    pub fn send_options(&self, tls: Option<Tls>) -> SendOptions {
-        let (host, retry_on) = (self.host.clone(), self.retry_on.clone());
-        SendOptions {
-            tls,
-            host,
-            retry_on,
-            title_case_headers: self.title_case_headers,
-            keeps_response: self.is_awaited,
-        }
     }
 
     /// `None` if it is not well formed.

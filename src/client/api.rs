@@ -235,10 +235,13 @@ impl Api {
         if let Some(by_id) = all.iter().find(|endpoint| wanted.parse() == Ok(endpoint.id)) {
             return Ok(Some(by_id.clone()));
         }
-        let mut named: Vec<&EndpointView> = all.iter().filter(|endpoint| endpoint.name == wanted).collect();
+        let mut named: Vec<&EndpointView> =
+            all.iter().filter(|endpoint| endpoint.settings.name == wanted).collect();
         if named.is_empty() {
-            named =
-                all.iter().filter(|endpoint| endpoint.name.to_lowercase() == wanted.to_lowercase()).collect();
+            named = all
+                .iter()
+                .filter(|endpoint| endpoint.settings.name.to_lowercase() == wanted.to_lowercase())
+                .collect();
         }
         if named.len() > 1 {
             let ids: Vec<String> = named.iter().map(|endpoint| endpoint.id.to_string()).collect();

@@ -1,5 +1,6 @@
 //! `hookshelf replay`, `recover` and `delete` on many deliveries.
 
+use hookshelf_shared::model::EndpointSettings;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -81,7 +82,7 @@ async fn recover_with(api: &Api, id: EndpointId, fields: Value, dry_run: bool) -
 }
 
 pub async fn delete(api: &Api, Delete { endpoint, dry_run, yes, selection }: Delete) -> anyhow::Result<()> {
-    let EndpointView { id, name, .. } = api.endpoint(&endpoint).await?;
+    let EndpointView { id, settings: EndpointSettings { name, .. }, .. } = api.endpoint(&endpoint).await?;
     let path = |dry_run: bool| {
         with_query(&deliveries_path(Some(id)), merged(selection.fields(), json!({ "dryRun": dry_run })))
     };

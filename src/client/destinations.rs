@@ -73,8 +73,8 @@ async fn find(
 }
 
 async fn change(api: &Api, which: DestinationName, mut fields: Value) -> anyhow::Result<()> {
-    let DestinationView { id, tls, .. } = find(api, which).await?;
-    if let (Some(present), Some(given @ Value::Object(_))) = (tls, fields.get_mut("tls")) {
+    let DestinationView { id, settings, .. } = find(api, which).await?;
+    if let (Some(present), Some(given @ Value::Object(_))) = (settings.tls, fields.get_mut("tls")) {
         // The API replaces the whole set, and a flag changes only its own part.
         *given = merged(json!(present), given.take());
     }
@@ -86,10 +86,10 @@ fn destination_table(endpoints: &[EndpointView]) -> String {
     let mut rows = vec![["ID", "ENDPOINT", "NAME", "STATE", "WAITING", "URL"].map(String::from)];
     for endpoint in endpoints {
         rows.extend(endpoint.destinations.iter().map(|it| {
-            let url = shown(it.url.as_deref().or(Some("hookshelf listen")));
+            let url = it.settings.url.as_ref().map_or("hookshelf listen".into(), |url| shown(Some(url)));
             [
                 it.id.to_string(),
-                escaped(&endpoint.name),
+                escaped(&endpoint.settings.name),
                 escaped(&it.name),
                 views::state_name(it),
                 it.pending.to_string(),

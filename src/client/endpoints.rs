@@ -35,7 +35,7 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
                 options.secret_file = Some("-".into());
             }
             let fields = merged(options.fields()?, json!({ "name": name, "id": id }));
-            let is_taken = api.endpoints().await?.iter().any(|other| other.name == name.trim());
+            let is_taken = api.endpoints().await?.iter().any(|other| other.settings.name == name.trim());
             let created = api.post("endpoints", &fields).await?;
             if is_taken {
                 remark(
@@ -59,12 +59,12 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
         }
         EndpointsCommand::Export => manifest_export::run(api).await,
         EndpointsCommand::Remove { endpoint, yes } => {
-            let EndpointView { id, name, .. } = api.endpoint(&endpoint).await?;
+            let EndpointView { id, settings, .. } = api.endpoint(&endpoint).await?;
             if !yes {
-                confirm(&format!("Delete {name} and all its deliveries?"))?;
+                confirm(&format!("Delete {} and all its deliveries?", settings.name))?;
             }
             api.delete(&format!("endpoints/{id}")).await?;
-            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", escaped(&name)))
+            api.print(&json!({ "id": id }), |_| format!("Deleted {}.", escaped(&settings.name)))
         }
     }
 }
@@ -84,14 +84,14 @@ fn endpoint_table(list: &EndpointList) -> String {
     let mut rows = vec![
         ["ID", "NAME", "PROVIDER", "DELIVERED", "PENDING", "MISSED", "REFUSED", "URL"].map(String::from),
     ];
-    for EndpointView { id, name, provider, counts, url, .. } in &list.endpoints {
+    for EndpointView { id, settings, counts, url, .. } in &list.endpoints {
         let [delivered, pending, missed, refused] =
             [counts.delivered, counts.pending, counts.unresolved, counts.refused]
                 .map(|count| count.to_string());
         rows.push([
             id.to_string(),
-            escaped(name),
-            shown(provider.as_ref()),
+            escaped(&settings.name),
+            shown(settings.provider.map(|provider| provider.id)),
             delivered,
             pending,
             missed,

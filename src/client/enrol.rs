@@ -32,7 +32,7 @@ pub async fn enrol(
     Listen { signing, timeout, event_type, .. }: &Listen,
 ) -> anyhow::Result<DestinationView> {
     let known = endpoint.destinations.iter().find(|destination| destination.name == name);
-    let refreshes = signing.or(known.map(|known| known.signing)) == Some(Signing::Refresh);
+    let refreshes = signing.or(known.map(|known| known.settings.signing)) == Some(Signing::Refresh);
     let secret = if refreshes { own_signing_secret(api, endpoint).await? } else { None };
     let mut choices =
         without_nulls(json!({ "signing": signing, "signingSecret": secret, "timeoutMs": timeout }));

@@ -71,9 +71,9 @@ fn place(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
     endpoints.iter().find_map(|endpoint| {
         let name = &endpoint.destinations.iter().find(|destination| destination.id == id)?.name;
         Some(escaped(&if endpoint.destinations.len() == 1 {
-            endpoint.name.clone()
+            endpoint.settings.name.clone()
         } else {
-            format!("{} → {name}", endpoint.name)
+            format!("{} → {name}", endpoint.settings.name)
         }))
     })
 }

@@ -67,12 +67,12 @@ pub async fn explain(
     } else if diagnosis.result != Verification::Valid {
         api.print(&diagnosis, views::diagnosis)?;
         bail!("it does not verify, and no scheme was found, so nothing was saved");
-    } else if endpoint.provider.is_none() && provider.is_none() {
+    } else if endpoint.settings.provider.is_none() && provider.is_none() {
         // The diagnosis tries this first, where there is no provider.
         trial = merged(trial, json!({ "provider": "hmac", "scheme": { "header": "X-Signature" } }));
     }
     let saved: EndpointView = api.patch(&format!("endpoints/{}", endpoint.id), &trial).await?;
-    remark(&format!("Saved the settings of {}.", saved.name));
+    remark(&format!("Saved the settings of {}.", saved.settings.name));
     bulk::recover_all(api, endpoint.id).await
 }
 
@@ -80,7 +80,7 @@ pub async fn explain(
 /// test expects.
 pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
     let found = api.endpoint(&endpoint).await?;
-    if selection.event_type.is_some() && found.provider.is_none() {
+    if selection.event_type.is_some() && found.settings.provider.is_none() {
         bail!("{endpoint} has no provider, so its deliveries have no event type; use --search");
     }
     let path = deliveries_path(Some(found.id));

@@ -9,9 +9,10 @@ use data_encoding::BASE64;
 use futures_util::future::join_all;
 use hookshelf_forwarder::{Sender, attempt};
 use hookshelf_shared::Stop;
-use hookshelf_shared::api::{Claimed, EndpointView, Settlement};
-use hookshelf_shared::http::check_tls;
+use hookshelf_shared::api::{Claimed, Settlement};
+
 use hookshelf_shared::model::{DestinationUrl, Status, Time, Tls};
+use hookshelf_shared::outbound::SendOptions;
 use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
 use hookshelf_shared::settings::Egress;
 use hookshelf_shared::store::Outcome;
@@ -58,7 +59,7 @@ struct Line<'a> {
 fn tls_of(args: &Listen) -> anyhow::Result<Option<Tls>> {
     let ca = secrets::read_text("certificate", args.ca_file.as_deref(), None)?;
     let tls = Tls { ca, insecure: args.insecure, ..Tls::default() };
-    check_tls(&tls).map_err(|invalid| anyhow!("--ca-file {}", invalid.problem))?;
+    tls.check().map_err(|invalid| anyhow!("--ca-file {}", invalid.problem))?;
     if args.insecure {
         remark("With --insecure, the app's certificate is not checked.");
     }
@@ -75,14 +76,14 @@ pub async fn run(api: &Api, args: Listen) -> anyhow::Result<()> {
         (api.endpoint(&args.endpoint).await?, args.name.clone().unwrap_or_else(default_name));
     let Some(to) = &args.to else { return forget(api, &endpoint, name.trim()).await };
     let destination = enrol(api, &endpoint, name.trim(), &args).await?;
-    let (EndpointView { name: endpoint, url, .. }, waiting) = (endpoint, destination.pending);
+    let (url, endpoint, waiting) = (endpoint.url, endpoint.settings.name, destination.pending);
     remark(&format!(
         "Listening as {name}: {endpoint} ({url}) goes to {to}. {waiting} waiting. Ctrl-C ends it."
     ));
-    if let Some(filter) = &destination.filter {
+    if let Some(filter) = &destination.settings.filter {
         remark(&format!("It takes only {}; --event-type '*' takes all.", as_json(filter)));
     }
-    if destination.paused {
+    if destination.settings.paused {
         remark("This destination is paused; resume it in the dashboard.");
     }
     let path = format!("destinations/{}", destination.id);
@@ -136,8 +137,10 @@ impl Listener<'_> {
             format!("{} /{}", outbound.method, outbound.target.sub_path().trim_start_matches('/'))
         });
         let lease_left = Duration::from_millis(pulled.lease_ms).saturating_sub(asked_at.elapsed());
-        let (options, limit) =
-            (pulled.send_options(self.tls.clone()), Duration::from_millis(pulled.timeout_ms));
+        let (options, limit) = (
+            SendOptions { tls: self.tls.clone(), ..pulled.options.clone() },
+            Duration::from_millis(pulled.timeout_ms),
+        );
         let (outcome, response) = attempt(&self.sender, outbound, &options, lease_left, limit).await;
         let mut report = match outcome {
             Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),

@@ -1,12 +1,13 @@
 //! `hookshelf endpoints export`: writes the file that `apply` reads.
 
-use hookshelf_shared::model::is_same_number;
 use std::collections::HashSet;
 
 use anyhow::{Context, bail};
-use heck::ToShoutySnakeCase;
+use heck::{ToShoutySnakeCase, ToUpperCamelCase};
 use hookshelf_shared::api::{DestinationView, EndpointView};
-use hookshelf_shared::model::{Dedupe, DestinationKind, MASK, RetryPolicy, Signing};
+use hookshelf_shared::model::{
+    DestinationKind, DestinationSettings, EndpointSettings, MASK, Secret, exposed_json, is_same_number,
+};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -28,7 +29,9 @@ pub async fn run(api: &Api) -> anyhow::Result<()> {
     let table =
         to_toml(&manifest).context("TOML cannot hold a filter's null or its long number; --json can")?;
     let text = toml::to_string(&table)?;
-    if endpoints.iter().map(|endpoint| &endpoint.name).collect::<HashSet<_>>().len() < endpoints.len() {
+    if endpoints.iter().map(|endpoint| &endpoint.settings.name).collect::<HashSet<_>>().len()
+        < endpoints.len()
+    {
         remark("Some endpoints share a name, and `apply` goes by name. Rename them first.");
     }
     if !variables.0.is_empty() {
@@ -58,11 +61,6 @@ fn to_toml(value: &Value) -> Option<toml::Value> {
     })
 }
 
-/// `None` for the default, which the file can leave out.
-fn unless<T: PartialEq>(value: T, default: T) -> Option<T> {
-    (value != default).then_some(value)
-}
-
 /// As `apply` must be given it: with `$${` for a plain `${`.
 fn literal(value: impl Serialize) -> Value {
     match json!(value) {
@@ -87,86 +85,68 @@ impl Variables {
         format!("${{{}}}", self.0.push_mut(name))
     }
 
-    fn secret(&mut self, is_set: bool, owner: &str, field: &str) -> Option<String> {
-        is_set.then(|| self.add(owner, field))
+    /// The options that are not at their defaults, with a variable for each secret. `secrets` names those inside an option.
+    fn options<T: Default + Serialize>(
+        &mut self,
+        owner: &str,
+        view: &Value,
+        secrets: Vec<(String, &mut Secret)>,
+    ) -> Map<String, Value> {
+        let mut fields = Map::new();
+        for (name, usual) in exposed_json(&T::default()).as_object().into_iter().flatten() {
+            // The API says only whether a secret is set.
+            if view[format!("has{}", name.to_upper_camel_case())] == true {
+                fields.insert(name.clone(), self.add(owner, name).into());
+            } else if json!(T::default()).get(name).is_some() && view[name] != *usual {
+                // In a script, `${` belongs to JavaScript.
+                fields.insert(
+                    name.clone(),
+                    if name == "transform" { view[name].clone() } else { literal(&view[name]) },
+                );
+            }
+        }
+        for (option, part) in secrets.iter().filter_map(|(field, _)| field.split_once('.')) {
+            fields[option][part] = self.add(owner, part).into();
+        }
+        fields
     }
 
     fn endpoint(&mut self, endpoint: &EndpointView) -> Value {
-        let name = &endpoint.name;
-        let mut scheme = without_nulls(literal(&endpoint.scheme));
-        for (field, value) in
-            scheme.as_object_mut().into_iter().flatten().filter(|(_, value)| **value == MASK)
-        {
-            *value = self.add(name, field).into();
+        let (name, view) = (&endpoint.settings.name, json!(endpoint));
+        let mut fields = Map::from_iter([("id".into(), json!(endpoint.id))]);
+        fields.extend(self.options::<EndpointSettings>(name, &view, endpoint.settings.clone().secrets_mut()));
+        fields.insert("respondFrom".into(), literal(&endpoint.respond_from));
+        // With a default destination, these are exported with that.
+        if endpoint.forward_url.is_none() {
+            let EndpointView { signing, hold_when_down, .. } = *endpoint;
+            let mut for_default =
+                json!(DestinationSettings { signing, hold_when_down, ..Default::default() });
+            for_default["hasSigningSecret"] = endpoint.has_signing_secret.into();
+            fields.extend(self.options::<DestinationSettings>(name, &for_default, Vec::new()));
         }
-        let fields = json!({
-            "id": endpoint.id,
-            "name": literal(name),
-            "provider": endpoint.provider,
-            "secret": self.secret(endpoint.has_secret, name, "secret"),
-            "previousSecret": self.secret(endpoint.has_previous_secret, name, "previous secret"),
-            "verifyToken": self.secret(endpoint.has_verify_token, name, "verify token"),
-            "scheme": scheme,
-            "awaitingSecret": unless(endpoint.awaiting_secret, false),
-            "allowedAddresses": unless(&endpoint.allowed_addresses, &Vec::new()),
-            "allowedOrigins": unless(&endpoint.allowed_origins, &Vec::new()),
-            "response": without_nulls(literal(&endpoint.response)),
-            "retry": unless(endpoint.retry, RetryPolicy::default()),
-            "maxBodyBytes": endpoint.max_body_bytes,
-            "toleranceSeconds": endpoint.tolerance_seconds,
-            "expectEverySeconds": endpoint.expect_every_seconds,
-            "retentionSeconds": endpoint.retention_seconds,
-            "respondFrom": literal(&endpoint.respond_from),
-            "dedupe": unless(endpoint.dedupe, Dedupe::default()),
-        });
-        // If the endpoint has a default destination, these three settings are exported with that destination instead.
-        let shorthand = endpoint.forward_url.is_none().then(|| {
-            json!({
-                "signing": unless(endpoint.signing, Signing::default()),
-                "signingSecret": self.secret(endpoint.has_signing_secret, name, "signing secret"),
-                "holdWhenDown": unless(endpoint.hold_when_down, false),
-            })
-        });
         let destinations: Vec<Value> =
             endpoint.destinations.iter().map(|it| self.destination(name, it)).collect();
-        merged(merged(fields, shorthand.into()), json!({ "destinations": unless(destinations, Vec::new()) }))
+        fields.extend((!destinations.is_empty()).then(|| ("destinations".into(), destinations.into())));
+        without_nulls(fields.into())
     }
 
     fn destination(&mut self, endpoint_name: &str, destination: &DestinationView) -> Value {
         let owner = &format!("{endpoint_name} {}", destination.name);
-        let url = destination.url.as_ref().map(|url| {
-            let mut pieces = url.split(MASK).map(|piece| piece.replace("${", "$${"));
-            let first = pieces.next().unwrap_or_default();
-            pieces.fold(first, |url, piece| url + &self.add(owner, "password") + &piece)
-        });
-        let headers: Map<String, Value> =
-            destination.headers.keys().map(|name| (name.clone(), self.add(owner, name).into())).collect();
-        let tls = destination.tls.as_ref().map(|tls| {
-            merged(
-                json!(tls),
-                json!({ "clientKey": self.secret(tls.client_key.is_some(), owner, "client key") }),
-            )
-        });
-        without_nulls(json!({
-            "id": destination.id, "name": literal(&destination.name),
-            "kind": unless(destination.kind, DestinationKind::default()),
-            "url": url,
-            "filter": literal(&destination.filter),
-            "headers": unless(headers, Map::new()),
-            "retry": destination.retry,
-            "signing": unless(destination.signing, Signing::default()),
-            "signingSecret": self.secret(destination.has_signing_secret, owner, "signing secret"),
-            "holdWhenDown": unless(destination.hold_when_down, false),
-            "autoReplay": destination.auto_replay,
-            "ordered": unless(destination.ordered, false),
-            "maxConcurrency": destination.max_concurrency,
-            "maxPerSecond": destination.max_per_second,
-            "host": destination.host,
-            "timeoutMs": destination.timeout_ms,
-            "retryOn": unless(&destination.retry_on, &Vec::new()),
-            "titleCaseHeaders": unless(destination.title_case_headers, false),
-            "transform": destination.transform,
-            "tls": tls,
-        }))
+        let mut options = self.options::<DestinationSettings>(
+            owner,
+            &json!(destination),
+            destination.settings.clone().secrets_mut(),
+        );
+        // A routine `apply` must not undo a pause, or make one.
+        options.shift_remove("paused");
+        if let Some(Value::String(url)) = options.get_mut("url").filter(|url| url.to_string().contains(MASK))
+        {
+            *url = url.replace(MASK, &self.add(owner, "password"));
+        }
+        let kind = Some(destination.kind).filter(|kind| *kind != DestinationKind::default());
+        merged(
+            json!({ "id": destination.id, "name": literal(&destination.name), "kind": kind }),
+            options.into(),
+        )
     }
 }

@@ -28,6 +28,7 @@ mod views;
 
 use api::Api;
 use args::{ClientCommand, Connection};
+
 pub use output::{is_closed_pipe, remark};
 
 pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {

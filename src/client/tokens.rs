@@ -60,7 +60,7 @@ fn token_table(tokens: &[Token], endpoints: &[EndpointView]) -> String {
         return "No tokens yet. Create one with `hookshelf tokens add NAME --role ROLE`.".into();
     }
     let name_of = |id: &EndpointId| {
-        endpoints.iter().find(|it| it.id == *id).map_or(id.to_string(), |it| escaped(&it.name))
+        endpoints.iter().find(|it| it.id == *id).map_or(id.to_string(), |it| escaped(&it.settings.name))
     };
     let or_never = |time: Option<Time>| time.map_or("never".into(), local_time);
     let row = |token: &Token| {

@@ -137,16 +137,16 @@ fn attempt(attempt: &Attempt) -> String {
 }
 
 pub fn endpoint(endpoint: &EndpointView) -> String {
-    let counts = json!(endpoint.counts);
+    let (settings, counts) = (&endpoint.settings, json!(endpoint.counts));
     let counts = counts.as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
     let mut lines = vec![
-        ("Name", paint(BOLD, &escaped(&endpoint.name))),
+        ("Name", paint(BOLD, &escaped(&settings.name))),
         ("Id", endpoint.id.to_string()),
         ("URL", escaped(&endpoint.url)),
-        ("Provider", escaped(endpoint.provider.as_deref().unwrap_or("none: every request is accepted"))),
-        ("Scheme", as_json(&endpoint.scheme)),
-        ("Addresses", escaped(&endpoint.allowed_addresses.join(", "))),
-        ("Origins", escaped(&endpoint.allowed_origins.join(", "))),
+        ("Provider", settings.provider.map_or("none: every request is accepted", |it| it.id).into()),
+        ("Scheme", as_json(&settings.scheme)),
+        ("Addresses", Vec::from(settings.allowed_addresses.clone()).join(", ")),
+        ("Origins", escaped(&settings.allowed_origins.join(", "))),
         (
             "Secret",
             if endpoint.can_reveal_secret {
@@ -155,21 +155,21 @@ pub fn endpoint(endpoint: &EndpointView) -> String {
                 String::new()
             },
         ),
-        ("Dedupe", as_json(endpoint.dedupe)),
-        ("Retry", as_json(endpoint.retry)),
-        ("Largest body", shown(endpoint.max_body_bytes)),
-        ("Tolerance", shown(endpoint.tolerance_seconds)),
-        ("Expects every", shown(endpoint.expect_every_seconds.map(|seconds| format!("{seconds} s")))),
+        ("Dedupe", as_json(settings.dedupe)),
+        ("Retry", as_json(settings.retry)),
+        ("Largest body", shown(settings.max_body_bytes)),
+        ("Tolerance", shown(settings.tolerance_seconds)),
+        ("Expects every", shown(settings.expect_every_seconds.map(|seconds| format!("{seconds} s")))),
         ("Responds from", as_json(&endpoint.respond_from)),
-        ("Retention", shown(endpoint.retention_seconds.map(|seconds| format!("{seconds} s")))),
-        ("Response", as_json(&endpoint.response)),
+        ("Retention", shown(settings.retention_seconds.map(|seconds| format!("{seconds} s")))),
+        ("Response", as_json(&settings.response)),
         ("Deliveries", counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")),
     ];
     for it in &endpoint.destinations {
-        let url = escaped(it.url.as_deref().unwrap_or("pull"));
+        let url = it.settings.url.as_ref().map_or("pull".into(), |url| shown(Some(url)));
         let mut line = format!("{}  {url}  {}, {} waiting", escaped(&it.name), state(it), it.pending);
-        line.extend(it.hold_when_down.then_some(", holds when down"));
-        line.extend((it.signing == Signing::Refresh).then_some(", re-signs"));
+        line.extend(it.settings.hold_when_down.then_some(", holds when down"));
+        line.extend((it.settings.signing == Signing::Refresh).then_some(", re-signs"));
         lines.push(("Destination", line));
     }
     lines.extend(endpoint.warnings.iter().map(|warning| ("Warning", paint(WARN, &escaped(warning)))));
@@ -200,18 +200,19 @@ fn state(destination: &DestinationView) -> String {
 }
 
 pub fn destination(destination: &DestinationView) -> String {
+    let settings = &destination.settings;
     facts(&[
         ("Name", paint(BOLD, &escaped(&destination.name))),
         ("Id", destination.id.to_string()),
-        ("URL", shown(destination.url.as_ref())),
+        ("URL", shown(settings.url.as_ref())),
         ("State", state(destination)),
         ("Waiting", destination.pending.to_string()),
         ("Last error", shown(destination.last_error.as_ref())),
-        ("Filter", as_json(&destination.filter)),
-        ("Headers", escaped(&destination.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
-        ("Retry", as_json(destination.retry)),
-        ("Signing", destination.signing.to_string()),
-        ("When down", shown(destination.hold_when_down.then_some("holds its deliveries"))),
+        ("Filter", as_json(&settings.filter)),
+        ("Headers", escaped(&settings.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
+        ("Retry", as_json(settings.retry)),
+        ("Signing", settings.signing.to_string()),
+        ("When down", shown(settings.hold_when_down.then_some("holds its deliveries"))),
         (
             "Dead letters",
             if destination.replays_by_itself {
@@ -221,17 +222,17 @@ pub fn destination(destination: &DestinationView) -> String {
             }
             .into(),
         ),
-        ("Order", shown(destination.ordered.then_some("one at a time, as they arrived"))),
-        ("Host", shown(destination.host.as_ref())),
-        ("Timeout", shown(destination.timeout_ms.map(|millis| format!("{millis} ms")))),
-        ("Also retries", as_json(Some(&destination.retry_on).filter(|statuses| !statuses.is_empty()))),
-        ("TLS", destination.tls.as_ref().map(tls).unwrap_or_default()),
+        ("Order", shown(settings.ordered.then_some("one at a time, as they arrived"))),
+        ("Host", shown(settings.host.as_ref())),
+        ("Timeout", shown(settings.timeout_ms.map(|millis| format!("{millis} ms")))),
+        ("Also retries", as_json(Some(&settings.retry_on).filter(|statuses| !statuses.is_empty()))),
+        ("TLS", settings.tls.as_ref().map(tls).unwrap_or_default()),
         (
             "Transform",
-            shown(destination.transform.as_ref().map(|script| format!("{} lines", script.lines().count()))),
+            shown(settings.transform.as_ref().map(|script| format!("{} lines", script.lines().count()))),
         ),
-        ("At once", shown(destination.max_concurrency)),
-        ("Each second", shown(destination.max_per_second.as_ref())),
+        ("At once", shown(settings.max_concurrency)),
+        ("Each second", shown(settings.max_per_second.as_ref())),
     ])
 }
 

@@ -10,6 +10,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use hookshelf_shared::transform::protocol::{self, Job};
+
 use script::Engine;
 use watchdog::Watchdog;
 

@@ -18,13 +18,13 @@ use actix_web::web::Data;
 use hookshelf_shared::model::{Headers, Token};
 use hookshelf_shared::settings::Settings;
 
-pub use call::Call;
-pub use gate::{EndpointInPath, gate};
-
-pub use crate::caller::Caller;
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;
+
+pub use crate::caller::Caller;
+pub use call::Call;
+pub use gate::{EndpointInPath, gate};
 
 pub async fn guard(
     state: Data<State>,

@@ -4,7 +4,7 @@ use actix_web::http::StatusCode;
 use hookshelf_shared::api::{DestinationView, EndpointView};
 use hookshelf_shared::config::Object;
 use hookshelf_shared::model::Role::{self, Admin, Listener, Monitor, Operator, Viewer};
-use hookshelf_shared::model::{Destination, DestinationUrl, EndpointId, MASK, Owner};
+use hookshelf_shared::model::{Destination, DestinationSettings, DestinationUrl, EndpointId, MASK, Owner};
 use hookshelf_shared::store::Masks;
 
 use super::Caller;
@@ -132,12 +132,16 @@ pub fn check_owner(caller: &Caller, destination: &Destination) -> Result<(), Api
 /// A destination's path, query and script may each hold a key, so only an admin sees them. A monitor sees no text that
 /// could quote a request or a response.
 pub fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut DestinationView) {
-    let DestinationView { url, filter, headers, last_error, transform, .. } = destination;
+    let DestinationView {
+        settings: DestinationSettings { url, filter, headers, transform, .. },
+        last_error,
+        ..
+    } = destination;
     if role == Monitor {
         (*url, *filter, *last_error, *transform) = (None, None, None, None);
         headers.clear();
     } else if role != Admin {
-        *url = url.as_deref().and_then(|url| Some(DestinationUrl::parse(url).ok()?.shown_origin()));
+        *url = url.as_ref().map(DestinationUrl::shown_origin);
         *transform = transform.as_ref().map(|_| MASK.into());
         last_error.iter_mut().for_each(|error| masks.hide_in_response(error));
     }
@@ -146,7 +150,7 @@ pub fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut De
 /// `label` is what a monitor gets in place of the endpoint's id.
 pub fn hide_from(role: Role, label: EndpointId, endpoint: &mut EndpointView) {
     if role == Monitor {
-        (endpoint.scheme, endpoint.response) = (None, None);
+        (endpoint.settings.scheme, endpoint.settings.response) = (None, None);
         endpoint.warnings.clear();
         if label != endpoint.id {
             (endpoint.url, endpoint.id) = (endpoint.url.replace(&endpoint.id.to_string(), MASK), label);

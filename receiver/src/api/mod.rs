@@ -19,8 +19,8 @@ use self::delivery::{bulk_delete, bulk_replay, curl, deliveries, events, export,
 use self::monitoring::{health, incidents, metrics, traffic};
 use self::signatures::{diagnosis, providers, recover, sample};
 use self::team::{audit, erase, session, tokens};
+use crate::access;
 use crate::access::policy::Action;
-use crate::access::{self};
 use crate::dashboard::{self, Dashboard};
 use crate::db::blocking;
 use crate::error::{ApiError, unknown_route};

@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 
 use actix_web::HttpResponse;
+use hookshelf_shared::config::{DESTINATION_FIELDS, ENDPOINT_FIELDS};
+use serde_json::{Value, json};
 use utoipa::OpenApi as _;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
@@ -40,8 +42,56 @@ pub static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| {
     document
 });
 
+/// The document, with what follows from the options' declarations.
+static PUBLISHED: LazyLock<Value> = LazyLock::new(|| {
+    let mut document = json!(*DOCUMENT);
+    let schemas = &mut document["components"]["schemas"];
+    for (name, fields) in [("EndpointFields", &ENDPOINT_FIELDS), ("DestinationFields", &DESTINATION_FIELDS)] {
+        schemas[name]["properties"] =
+            fields.iter().map(|(name, schema)| (name.clone(), as_field(name, schema))).collect();
+        schemas[name]["additionalProperties"] = false.into();
+    }
+    for (name, flattened) in
+        [("Endpoint", "EndpointSettings"), ("Destination", "DestinationSettings"), ("Pulled", "SendOptions")]
+    {
+        let options = schemas.as_object_mut().and_then(|all| all.shift_remove(flattened)).unwrap_or_default();
+        let mut whole = schemas[name]["allOf"][1].take();
+        for (name, schema) in
+            options["properties"].as_object().into_iter().flatten().filter(|(_, it)| it["writeOnly"] != true)
+        {
+            whole["properties"][name] = without_default(schema);
+            whole["required"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|required| required.push(name.as_str().into()));
+        }
+        schemas[name] = whole;
+    }
+    document
+});
+
+fn without_default(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    schema.as_object_mut().map(|keywords| keywords.shift_remove("default"));
+    schema
+}
+
+/// In a request an absent field keeps its value, and each but `name` may be `null`.
+fn as_field(name: &str, schema: &Value) -> Value {
+    let schema = without_default(schema);
+    match (&schema["type"], &schema["$ref"]) {
+        (Value::String(kind), _) if name != "name" => {
+            let mut nullable = schema.clone();
+            nullable["type"] = json!([kind, "null"]);
+            nullable
+        }
+        (_, Value::String(_)) => json!({ "oneOf": [{ "type": "null" }, schema] }),
+        _ => schema,
+    }
+}
+
 /// This document.
 #[utoipa::path(get, path = "/api/openapi.json", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
 pub async fn get_openapi() -> HttpResponse {
-    HttpResponse::Ok().json(&*DOCUMENT)
+    HttpResponse::Ok().json(&*PUBLISHED)
 }

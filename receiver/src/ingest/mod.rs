@@ -11,14 +11,10 @@ use std::time::{Duration, Instant};
 use actix_web::http::header::HeaderValue;
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-use check::Checked;
-pub use check::{FetchedKey, check, key_source};
 use hookshelf_shared::model::{
     DeliveryId, DestinationId, EndpointId, Payload, Reason, Status, Target, Time, Verification,
 };
 use hookshelf_shared::store::{AwaitedResponse, Recorded};
-pub use prepare::prepare;
-use reply::Acknowledgement;
 use tokio::time::timeout_at;
 
 use crate::body::BodyReader;
@@ -26,6 +22,11 @@ use crate::budget::Account;
 use crate::error::ApiError;
 use crate::origin::{headers_of, sender_address};
 use crate::state::{IngestOutcome, State};
+use check::Checked;
+use reply::Acknowledgement;
+
+pub use check::{FetchedKey, check, key_source};
+pub use prepare::prepare;
 
 /// A request that the store has recorded: either saved as a delivery, or dropped for lack of room and only counted.
 pub struct Stored {

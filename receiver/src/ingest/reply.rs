@@ -52,9 +52,9 @@ pub fn to(
     let mut response = match (refusal, checked.handshake) {
         (Some(refusal), _) if needs_empty_refusal => HttpResponse::new(refusal.status_code()),
         (Some(refusal), _) => refusal.error_response(),
-        (None, Some(handshake)) => fixed(handshake, &BTreeMap::new()),
+        (None, Some(handshake)) => fixed(handshake, None),
         (None, None) => match own_reply.or_else(|| settings.reply()) {
-            Some(reply) => fixed(reply, &settings.response_headers),
+            Some(reply) => fixed(reply, settings.response.as_ref().and_then(|it| it.headers.as_ref())),
             None => HttpResponse::Ok().json(acknowledgement),
         },
     };
@@ -99,12 +99,12 @@ fn name_delivery(response: &mut HttpResponse, id: DeliveryId) {
     }
 }
 
-fn fixed(reply: Reply, more_headers: &BTreeMap<String, String>) -> HttpResponse {
+fn fixed(reply: Reply, more_headers: Option<&BTreeMap<String, String>>) -> HttpResponse {
     let mut response = sandboxed(reply.status);
     for header in reply.headers {
         response.insert_header(header);
     }
-    for (name, value) in more_headers {
+    for (name, value) in more_headers.into_iter().flatten() {
         response.insert_header((name.as_str(), value.trim()));
     }
     response.body(reply.body)

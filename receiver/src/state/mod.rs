@@ -17,16 +17,17 @@ use hookshelf_shared::transform::Workers;
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub use self::endpoint_cache::{CachedEndpoint, EndpointCache};
-pub use self::ingest_tally::{IngestOutcome, IngestTally};
 use self::store_trouble::StoreTrouble;
-pub use self::token_cache::TokenCache;
-pub use self::waiting_senders::WaitingSenders;
 use crate::budget::Budget;
 use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
 use crate::provider_calls::ProviderCalls;
+
+pub use self::endpoint_cache::{CachedEndpoint, EndpointCache};
+pub use self::ingest_tally::{IngestOutcome, IngestTally};
+pub use self::token_cache::TokenCache;
+pub use self::waiting_senders::WaitingSenders;
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
 #[derive(Debug)]

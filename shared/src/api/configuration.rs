@@ -1,16 +1,14 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Counts, Dedupe, DeliveryFilter, DestinationId, DestinationKind, DestinationState, EndpointId,
-    FixedResponse, Owner, RespondFrom, RetryPolicy, Signing, Time, Tls,
+    Counts, DestinationId, DestinationKind, DestinationSettings, DestinationState, DestinationUrl,
+    EndpointId, EndpointSettings, Owner, RespondFrom, Signing, Time,
 };
-use crate::signature::SchemeSettings;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -20,43 +18,26 @@ pub struct EndpointView {
     /// Set while its id is all that guards it. Metrics, alerts and a `monitor` get this in place of the id. The API
     /// takes it as the id, and `/in/` does not.
     pub alias: Option<EndpointId>,
-    pub name: String,
     /// The URL to give the provider.
     pub url: String,
-    pub provider: Option<String>,
+    #[serde(flatten, deserialize_with = "known_settings")]
+    pub settings: EndpointSettings,
     pub has_secret: bool,
     /// Whether `signing: refresh` is possible under its provider and its secret.
     pub can_resign: bool,
     pub has_previous_secret: bool,
     pub has_verify_token: bool,
-    /// A secret in it shows as `***`.
-    pub scheme: Option<SchemeSettings>,
-    #[serde(default)]
-    pub awaiting_secret: bool,
     /// Whether a secret that a handshake brought can still be shown, once.
     #[serde(default)]
     pub can_reveal_secret: bool,
-    #[serde(default)]
-    pub allowed_addresses: Vec<String>,
-    #[serde(default)]
-    pub allowed_origins: Vec<String>,
-    pub response: Option<FixedResponse>,
     pub signing: Signing,
     pub has_signing_secret: bool,
     pub hold_when_down: bool,
-    pub forward_url: Option<String>,
+    #[schema(inline)]
+    pub forward_url: Option<DestinationUrl>,
     pub destinations: Vec<DestinationView>,
     pub counts: Counts,
     pub created_at: Time,
-    pub retry: RetryPolicy,
-    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`, or else the provider.
-    pub max_body_bytes: Option<usize>,
-    /// `null` follows the provider.
-    pub tolerance_seconds: Option<u32>,
-    pub dedupe: Dedupe,
-    pub expect_every_seconds: Option<u32>,
-    /// `null` follows `HOOKSHELF_RETENTION_SECONDS`.
-    pub retention_seconds: Option<u32>,
     pub respond_from: Option<RespondFrom>,
     /// Likely mistakes in these settings.
     pub warnings: Vec<String>,
@@ -73,35 +54,12 @@ pub struct DestinationView {
     pub endpoint_id: EndpointId,
     pub name: String,
     pub kind: DestinationKind,
-    pub url: Option<String>,
-    pub filter: Option<DeliveryFilter>,
-    /// Each value shows as `***`.
-    pub headers: BTreeMap<String, String>,
-    /// `null` follows the endpoint.
-    pub retry: Option<RetryPolicy>,
-    pub signing: Signing,
+    #[serde(flatten, deserialize_with = "known_settings")]
+    pub settings: DestinationSettings,
     pub has_signing_secret: bool,
-    pub paused: bool,
-    pub max_concurrency: Option<usize>,
-    #[schema(value_type = Option<f64>)]
-    pub max_per_second: Option<serde_json::Number>,
-    pub ordered: bool,
-    /// `null` is on, unless the destination is `ordered` or has a `retry` policy other than the default.
-    pub auto_replay: Option<bool>,
     /// What `autoReplay` comes to.
     #[serde(default)]
     pub replays_by_itself: bool,
-    pub hold_when_down: bool,
-    /// Its `clientKey` shows as `***`.
-    pub tls: Option<Tls>,
-    pub host: Option<String>,
-    /// `null` follows `HOOKSHELF_FORWARD_TIMEOUT_MS`.
-    pub timeout_ms: Option<u32>,
-    #[serde(default)]
-    pub retry_on: Vec<u16>,
-    #[serde(default)]
-    pub title_case_headers: bool,
-    pub transform: Option<String>,
     pub state: DestinationState,
     /// Set while it is down.
     pub next_probe_at: Option<Time>,
@@ -118,6 +76,15 @@ pub struct DestinationView {
     pub owner: Option<Owner>,
     /// Set if this release cannot read its stored settings; it says why.
     pub set_aside: Option<String>,
+}
+
+/// A newer server may have options that this release lacks.
+fn known_settings<'de, D: Deserializer<'de>, T: Default + Serialize + DeserializeOwned>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let (mut fields, known) = (Map::deserialize(deserializer)?, json!(T::default()));
+    fields.retain(|name, _| known.get(name).is_some());
+    T::deserialize(Value::Object(fields)).map_err(de::Error::custom)
 }
 
 /// The last 50 attempts, or all if there were fewer.

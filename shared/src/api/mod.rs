@@ -4,18 +4,19 @@ mod configuration;
 mod providers;
 mod team;
 
-pub use configuration::{
-    Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
-};
-pub use providers::{ProviderList, ProviderView, SettingView};
 use serde::{Deserialize, Serialize};
-pub use team::{
-    AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
-};
 use utoipa::ToSchema;
 
 use crate::model::{Alert, Failure, SentRequest, Status, Time};
 use crate::pull::Pulled;
+
+pub use configuration::{
+    Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
+};
+pub use providers::{ProviderList, ProviderView, SettingView};
+pub use team::{
+    AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
+};
 
 /// The response header that says how many deliveries a bulk `DELETE` removed.
 pub const DELETED_HEADER: &str = "x-hookshelf-deleted";

@@ -13,6 +13,6 @@ pub mod unpack;
 
 pub use headers::{HeaderPairs, Headers, header_text, is_relayed};
 pub use invalid::{Invalid, check_header_name, check_header_value, check_range};
-pub use secret::{MASK, Secret};
+pub use secret::{MASK, Secret, exposed_json, is_hidden, keep_masked};
 pub use status::{Reason, Signing, Status, Verification};
 pub use time::Time;

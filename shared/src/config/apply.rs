@@ -4,22 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::destination::{check_readable, place_of, put_destination};
-use super::endpoint::blank_route;
-use super::fields::Patch;
-use super::{ConfigError, DestinationFields, EndpointFields, Object, from_object};
+use super::destination::{check_readable, place_of};
+use super::endpoint::{SHORTHAND, blank_route};
+use super::{ConfigError, DestinationFields, EndpointFields, Object};
 use crate::model::{
     DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings, DestinationUrl,
     EndpointId, EndpointSettings, Invalid, Route, Secret,
 };
-
-/// An endpoint's fields that stand for these of its `default` destination.
-const SHORTHAND: [(&str, &str); 4] = [
-    ("forwardUrl", "url"),
-    ("signing", "signing"),
-    ("signingSecret", "signingSecret"),
-    ("holdWhenDown", "holdWhenDown"),
-];
 
 #[derive(Clone, Debug)]
 pub struct RouteChange {
@@ -53,38 +44,22 @@ impl RouteChange {
     pub fn changed_secrets(&self) -> Vec<(Option<DestinationId>, String)> {
         let before = self.before.as_ref().map(secrets_of).unwrap_or_default();
         let is_changed =
-            |(field, new): &(SecretField, String)| before.get(field).is_some_and(|old| old != new);
+            |(field, new): &(SecretField, Secret)| before.get(field).is_some_and(|old| old != new);
         secrets_of(&self.after).into_iter().filter(is_changed).map(|(field, _)| field).collect()
     }
 }
 
 type SecretField = (Option<DestinationId>, String);
 
-fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField, String> {
-    let mut secrets = BTreeMap::new();
-    let mut add = |owner: Option<DestinationId>, field: &str, secret: Option<&str>| {
-        secrets.extend(secret.map(|secret| ((owner, field.to_owned()), secret.to_owned())));
-    };
-    for (field, secret) in endpoint.settings.secrets() {
-        add(None, field, Some(secret.expose()));
-    }
+fn secrets_of(Route { endpoint, destinations }: &Route) -> BTreeMap<SecretField, Secret> {
+    let mut secrets = BTreeMap::from_iter(
+        endpoint.settings.secrets().into_iter().map(|(field, secret)| ((None, field), secret)),
+    );
     for Destination { id, settings, .. } in destinations {
-        let id = Some(*id);
-        add(id, "signingSecret", settings.shorthand.signing_secret.as_ref().map(Secret::expose));
-        add(
-            id,
-            "url.password",
-            settings.url.as_ref().and_then(DestinationUrl::basic_authorization).as_deref(),
-        );
-        add(
-            id,
-            "tls.clientKey",
-            settings.tls.as_ref().and_then(|tls| tls.client_key.as_ref()).map(Secret::expose),
-        );
-        settings
-            .headers
-            .iter()
-            .for_each(|(header, value)| add(id, &format!("headers.{header}"), Some(value.expose())));
+        let password = settings.url.as_ref().and_then(DestinationUrl::basic_authorization);
+        let own =
+            settings.secrets().into_iter().chain(password.map(|it| ("url.password".into(), Secret::new(it))));
+        secrets.extend(own.map(|(field, secret)| ((Some(*id), field), secret)));
     }
     secrets
 }
@@ -145,9 +120,10 @@ fn match_endpoint(
     check_readable(present.and_then(Route::set_aside))?;
     let destinations = take_destinations(&mut described)?;
     let keeps_secret = described.contains_key("provider");
-    let mut fields: EndpointFields = from_object(described)?;
-    let mut route = present.cloned().unwrap_or_else(|| blank_route(fields.id.unwrap_or(spare_id)));
-    if fields.id.is_some_and(|id| id != route.endpoint.id) {
+    let mut fields = EndpointFields(described);
+    let id = fields.id()?;
+    let mut route = present.cloned().unwrap_or_else(|| blank_route(id.unwrap_or(spare_id)));
+    if id.is_some_and(|id| id != route.endpoint.id) {
         let problem =
             format!("the endpoint of this name has the id {}, which cannot change", route.endpoint.id);
         return Err(Invalid::new("id", problem).into());
@@ -156,7 +132,7 @@ fn match_endpoint(
     if secret.is_some() {
         // The endpoint already has its secret. If the file still says `awaitingSecret`, ignore that, or a stranger's
         // handshake could replace the secret.
-        fields.awaiting_secret = Patch::Keep;
+        fields.0.shift_remove("awaitingSecret");
     }
     let can_reveal_secret = route.endpoint.settings.can_reveal_secret && secret.is_some();
     route.endpoint.settings = EndpointSettings { secret, can_reveal_secret, ..Default::default() };
@@ -268,16 +244,15 @@ fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>,
 }
 
 fn match_destination(route: &mut Route, name: &str, described: Object) -> Result<(), ConfigError> {
-    let fields: DestinationFields = from_object(described)?;
     let place = place_of(route, name);
     let present = place.map(|place| &route.destinations[place]);
-    let kind = present.map_or(fields.kind.unwrap_or_default(), |present| present.kind);
+
     // Keep `paused` unless the description sets it, so that a routine `apply` does not undo an operator's pause.
     let paused = present.is_some_and(|present| present.settings.paused);
     let owner = present.and_then(|present| present.settings.owner.clone());
-    let (mut name, mut settings) =
-        (String::new(), DestinationSettings { paused, owner, ..Default::default() });
-    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
-    settings.check(&name, &route.endpoint.settings)?;
-    put_destination(route, place, name, settings)
+    DestinationFields(described).apply(
+        route,
+        place,
+        DestinationSettings { paused, owner, ..Default::default() },
+    )
 }

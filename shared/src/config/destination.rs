@@ -1,17 +1,16 @@
 //! Adding and changing destinations.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
+use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::fields::Patch;
+use super::fields::{Object, check_names, from_object, patched, schemas_of, take_fields};
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
-    DEFAULT_DESTINATION, DeliveryFilter, Destination, DestinationId, DestinationKind, DestinationSettings,
-    DestinationUrl, EndpointSettings, Invalid, Owner, RetryPolicy, Route, Secret, Signing, SigningAndHold,
-    Tls,
+    DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings, EndpointSettings,
+    Invalid, Owner, Route, Tls, keep_masked,
 };
 
 const MOST_DESTINATIONS: usize = 32;
@@ -19,78 +18,22 @@ const MOST_DESTINATIONS: usize = 32;
 /// An absent field keeps its value, and `null` clears it. A new destination needs a `name` and, unless it is of
 /// the kind `pull`, a `url`.
 #[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct DestinationFields {
-    #[serde(default)]
+#[schema(value_type = Object)]
+pub struct DestinationFields(pub Object);
+
+/// The fields of a request that are not among the [`DestinationSettings`].
+#[derive(Deserialize, ToSchema)]
+struct OwnFields {
     #[schema(value_type = String, min_length = 1, max_length = 200)]
-    name: Patch<String>,
+    name: Option<String>,
     /// It cannot be changed.
-    pub(super) kind: Option<DestinationKind>,
-    #[serde(default)]
-    #[schema(value_type = Option<DestinationUrl>)]
-    url: Patch<DestinationUrl>,
-    #[serde(default)]
-    #[schema(value_type = Option<DeliveryFilter>)]
-    filter: Patch<DeliveryFilter>,
-    /// Set on each attempt, in place of any of the same name that arrived. It replaces the whole set.
-    #[serde(default)]
-    #[schema(value_type = Option<BTreeMap<String, Secret>>)]
-    headers: Patch<BTreeMap<String, Secret>>,
-    /// `null` follows the endpoint.
-    #[serde(default)]
-    #[schema(value_type = Option<RetryPolicy>)]
-    retry: Patch<RetryPolicy>,
-    #[serde(default)]
-    #[schema(value_type = Option<Signing>)]
-    signing: Patch<Signing>,
-    #[serde(default)]
-    #[schema(value_type = Option<Secret>)]
-    signing_secret: Patch<Secret>,
-    #[serde(default)]
-    #[schema(value_type = Option<bool>)]
-    paused: Patch<bool>,
-    #[serde(default)]
-    #[schema(value_type = Option<usize>, minimum = 1, maximum = 10_000)]
-    max_concurrency: Patch<usize>,
-    #[serde(default)]
-    #[schema(value_type = Option<f64>, minimum = 0.001, maximum = 100_000)]
-    max_per_second: Patch<f64>,
-    #[serde(default)]
-    #[schema(value_type = Option<bool>)]
-    ordered: Patch<bool>,
-    #[serde(default)]
-    #[schema(value_type = Option<bool>)]
-    hold_when_down: Patch<bool>,
-    /// Probe dead letters, and replay them once the app accepts one. `null` is on, unless the destination is `ordered`
-    /// or has a `retry` policy other than the default.
-    #[serde(default)]
-    #[schema(value_type = Option<bool>)]
-    auto_replay: Patch<bool>,
-    /// It replaces the whole set. A `clientKey` of `***` keeps the present one.
-    #[serde(default)]
-    #[schema(value_type = Option<Tls>)]
-    tls: Patch<Tls>,
-    /// The `Host` header, in place of the URL's. The connection and its certificate still go by the URL.
-    #[serde(default)]
-    #[schema(value_type = Option<String>)]
-    host: Patch<String>,
-    /// `null` follows `HOOKSHELF_FORWARD_TIMEOUT_MS`.
-    #[serde(default)]
-    #[schema(value_type = Option<u32>, minimum = 1, maximum = 3_600_000)]
-    timeout_ms: Patch<u32>,
-    /// Further 4xx statuses to retry.
-    #[serde(default)]
-    #[schema(value_type = Option<Vec<u16>>)]
-    retry_on: Patch<Vec<u16>>,
-    /// Sends `X-Event-Signature` in place of `x-event-signature`.
-    #[serde(default)]
-    #[schema(value_type = Option<bool>)]
-    title_case_headers: Patch<bool>,
-    /// JavaScript of up to 100 KB that defines `function handler(webhook)`.
-    #[serde(default)]
-    #[schema(value_type = Option<String>)]
-    transform: Patch<Arc<str>>,
+    kind: Option<DestinationKind>,
 }
+
+/// The fields that a request may have, each with its JSON Schema.
+pub static DESTINATION_FIELDS: LazyLock<Object> = LazyLock::new(|| {
+    schemas_of::<OwnFields>().into_iter().chain(schemas_of::<DestinationSettings>()).collect()
+});
 
 /// Adds a destination to the end of the route's list.
 pub fn add_destination(
@@ -99,14 +42,14 @@ pub fn add_destination(
     owner: Option<Owner>,
 ) -> Result<(), ConfigError> {
     check_readable(route.endpoint.set_aside.as_deref())?;
-    let (mut name, mut settings) = (String::new(), DestinationSettings { owner, ..Default::default() });
-    if fields.name() == Some(DEFAULT_DESTINATION) {
-        settings.shorthand = std::mem::take(&mut route.endpoint.settings.for_default);
-    }
-    let kind = fields.kind.unwrap_or_default();
-    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
-    settings.check(&name, &route.endpoint.settings)?;
-    put_destination(route, None, name, settings)
+    let is_default =
+        fields.0.get("name").and_then(Value::as_str).is_some_and(|name| name.trim() == DEFAULT_DESTINATION);
+    let usual = if is_default {
+        std::mem::take(&mut route.endpoint.settings.for_default)
+    } else {
+        Default::default()
+    };
+    fields.apply(route, None, DestinationSettings { owner, ..usual })
 }
 
 /// Does nothing if the route has no such destination.
@@ -118,12 +61,9 @@ pub fn change_destination(
     let Some(place) = route.destinations.iter().position(|destination| destination.id == id) else {
         return Ok(());
     };
-    let Destination { name, kind, mut settings, set_aside, .. } = route.destinations[place].clone();
+    let Destination { settings, set_aside, .. } = route.destinations[place].clone();
     check_readable(route.endpoint.set_aside.as_deref().or(set_aside.as_deref()))?;
-    let mut name = name.unwrap_or_default();
-    fields.apply(kind, &route.endpoint.settings, &mut name, &mut settings)?;
-    settings.check(&name, &route.endpoint.settings)?;
-    put_destination(route, Some(place), name, settings)
+    fields.apply(route, Some(place), settings)
 }
 
 pub(super) fn check_readable(set_aside: Option<&str>) -> Result<(), ConfigError> {
@@ -164,95 +104,60 @@ pub(super) fn place_of(route: &Route, name: &str) -> Option<usize> {
     route.destinations.iter().position(|destination| destination.name.as_deref() == Some(name))
 }
 
-/// The fields that an endpoint has too.
-pub(super) struct SigningAndHoldFields {
-    pub signing: Patch<Signing>,
-    pub signing_secret: Patch<Secret>,
-    pub hold_when_down: Patch<bool>,
-}
-
-impl SigningAndHoldFields {
-    pub fn apply(self, shorthand: &mut SigningAndHold) -> Result<(), Invalid> {
-        self.signing.apply_or_default(&mut shorthand.signing);
-        self.hold_when_down.apply_or_default(&mut shorthand.hold_when_down);
-        self.signing_secret.apply_secret("signingSecret", &mut shorthand.signing_secret)
-    }
-}
-
 impl DestinationFields {
-    fn name(&self) -> Option<&str> {
-        if let Patch::Set(name) = &self.name { Some(name.trim()) } else { None }
-    }
-
     /// The script that it sets. Whether that compiles is for the caller to check, since it takes a process.
-    pub fn transform(&self) -> Option<Arc<str>> {
-        if let Patch::Set(script) = &self.transform { Some(script.clone()) } else { None }
+    pub fn transform(&self) -> Option<&str> {
+        self.0.get("transform")?.as_str()
     }
 
+    /// Changes the destination at `place`, or adds one. What the fields leave out is as in `base`.
     pub(super) fn apply(
-        self,
-        kind: DestinationKind,
-        endpoint: &EndpointSettings,
-        name: &mut String,
-        settings: &mut DestinationSettings,
-    ) -> Result<(), Invalid> {
-        if self.kind.is_some_and(|asked| asked != kind) {
-            return Err(Invalid::new("kind", "cannot be changed; create another destination"));
+        mut self,
+        route: &mut Route,
+        place: Option<usize>,
+        base: DestinationSettings,
+    ) -> Result<(), ConfigError> {
+        check_names(&self.0, &DESTINATION_FIELDS)?;
+        let present = place.map(|place| &route.destinations[place]);
+        let kept_name = present.and_then(|it| it.name.clone()).filter(|_| !self.0.contains_key("name"));
+        let own: OwnFields = from_object(take_fields(&mut self.0, &schemas_of::<OwnFields>()))?;
+        let name = own.name.or(kept_name).unwrap_or_default().trim().to_owned();
+        let kind = present.map(|it| it.kind).or(own.kind).unwrap_or_default();
+        if own.kind.is_some_and(|asked| asked != kind) {
+            return Err(Invalid::new("kind", "cannot be changed; create another destination").into());
         }
-        self.name.apply_or_default(name);
-        *name = name.trim().to_owned();
-        self.url.apply_url("url", &mut settings.url)?;
+        let settings = changed_settings(&base, &self.0, &route.endpoint.settings)?;
         match (kind, &settings.url) {
-            (DestinationKind::Push, None) => return Err(Invalid::new("url", "is needed")),
+            (DestinationKind::Push, None) => Err(Invalid::new("url", "is needed")),
             (DestinationKind::Pull, Some(_)) => {
-                return Err(Invalid::new(
-                    "url",
-                    "a pull destination has none; give it to `hookshelf listen`",
-                ));
+                Err(Invalid::new("url", "a pull destination has none; give it to `hookshelf listen`"))
             }
-            _ => {}
-        }
-        let old_headers = settings.headers.clone();
-        self.headers.apply_or_default(&mut settings.headers);
-        for (name, value) in settings.headers.iter_mut().filter(|(_, value)| value.is_mask()) {
-            let kept = old_headers.iter().find(|(old, _)| old.eq_ignore_ascii_case(name));
-            *value = kept.ok_or_else(|| Invalid::nothing_to_keep("headers"))?.1.clone();
-        }
-        // Only a new filter is refused, so that a stored one cannot keep anyone from pausing its destination.
-        if let Patch::Set(filter) = &self.filter {
-            filter.check_can_match(endpoint)?;
-        }
-        self.filter.apply(&mut settings.filter);
-        self.retry.apply(&mut settings.retry);
-        self.paused.apply_or_default(&mut settings.paused);
-        self.max_concurrency.apply(&mut settings.max_concurrency);
-        self.max_per_second.apply(&mut settings.max_per_second);
-        self.ordered.apply_or_default(&mut settings.ordered);
-        self.auto_replay.apply(&mut settings.auto_replay);
-        apply_tls(self.tls, &mut settings.tls)?;
-        self.host.apply(&mut settings.host);
-        settings.host = settings.host.as_ref().map(|host| host.trim().into());
-        self.timeout_ms.apply(&mut settings.timeout_ms);
-        self.retry_on.apply_or_default(&mut settings.retry_on);
-        settings.retry_on.sort();
-        settings.retry_on.dedup();
-        self.title_case_headers.apply_or_default(&mut settings.title_case_headers);
-        self.transform.apply(&mut settings.transform);
-        let Self { signing, signing_secret, hold_when_down, .. } = self;
-        SigningAndHoldFields { signing, signing_secret, hold_when_down }.apply(&mut settings.shorthand)
+            _ => settings.check(&name, &route.endpoint.settings),
+        }?;
+        put_destination(route, place, name, settings)
     }
 }
 
-fn apply_tls(patch: Patch<Tls>, present: &mut Option<Tls>) -> Result<(), Invalid> {
-    let Patch::Set(mut tls) = patch else {
-        patch.apply(present);
-        return Ok(());
+pub(super) fn changed_settings(
+    base: &DestinationSettings,
+    changes: &Object,
+    endpoint: &EndpointSettings,
+) -> Result<DestinationSettings, Invalid> {
+    let mut settings = patched(base, changes, &DESTINATION_FIELDS)?;
+    let as_whole_set = |invalid: Invalid| {
+        if invalid.field.starts_with("headers.") { Invalid::nothing_to_keep("headers") } else { invalid }
     };
-    if tls.client_key.as_ref().is_some_and(Secret::is_mask) {
-        let kept = present.as_ref().and_then(|present| present.client_key.clone());
-        tls.client_key = Some(kept.ok_or_else(|| Invalid::nothing_to_keep("tls.clientKey"))?);
+    keep_masked(settings.secrets_mut(), &base.secrets()).map_err(as_whole_set)?;
+    // Only a new URL or filter is refused, so that a stored one cannot keep anyone from pausing its destination.
+    if changes.contains_key("url") {
+        settings.url = settings.url.map(|url| url.entered("url", base.url.as_ref())).transpose()?;
     }
-    crate::http::check_tls(&tls)?;
-    *present = (tls != Tls::default()).then_some(tls);
-    Ok(())
+    if let Some(filter) = settings.filter.as_ref().filter(|_| changes.contains_key("filter")) {
+        filter.check_can_match(endpoint)?;
+    }
+    settings.tls.take_if(|tls| *tls == Tls::default());
+    settings.host = settings.host.map(|host| host.trim().into());
+    settings.retry_on.sort();
+    settings.retry_on.dedup();
+    Ok(settings)
 }

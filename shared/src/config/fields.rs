@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use utoipa::PartialSchema;
 
-use crate::model::{DestinationUrl, Invalid, Secret};
+use crate::model::{Invalid, check_range, exposed_json};
 
 pub type Object = Map<String, Value>;
 
@@ -32,62 +33,37 @@ pub fn describe_error(error: &serde_path_to_error::Error<impl Display>, whole: &
     }
 }
 
-/// A field of a PATCH: absent keeps, `null` clears.
-#[derive(Clone, Debug, Default)]
-pub(super) enum Patch<T> {
-    #[default]
-    Keep,
-    Clear,
-    Set(T),
+/// A type's fields, each with its JSON Schema.
+pub(super) fn schemas_of<T: PartialSchema>() -> Object {
+    json!(T::schema())["properties"].as_object().cloned().unwrap_or_default()
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Patch<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::deserialize(deserializer)?.map_or(Self::Clear, Self::Set))
-    }
+pub(super) fn check_names(given: &Object, known: &Object) -> Result<(), Invalid> {
+    let Some(name) = given.keys().find(|name| !known.contains_key(*name)) else { return Ok(()) };
+    let names: Vec<String> = known.keys().map(|name| format!("`{name}`")).collect();
+    Err(Invalid::new(name, format!("unknown field `{name}`, expected one of {}", names.join(", "))))
 }
 
-impl<T> Patch<T> {
-    pub fn apply(self, value: &mut Option<T>) {
-        match self {
-            Self::Keep => {}
-            Self::Clear => *value = None,
-            Self::Set(new) => *value = Some(new),
-        }
-    }
-
-    /// For a value that always exists: clearing it brings back the default.
-    pub fn apply_or_default(self, value: &mut T)
-    where
-        T: Default,
-    {
-        match self {
-            Self::Keep => {}
-            Self::Clear => *value = T::default(),
-            Self::Set(new) => *value = new,
-        }
-    }
+/// Takes out the fields that `schemas` has.
+pub(super) fn take_fields(fields: &mut Object, schemas: &Object) -> Object {
+    schemas.keys().filter_map(|name| fields.shift_remove_entry(name)).collect()
 }
 
-impl Patch<Secret> {
-    pub fn apply_secret(self, field: &str, value: &mut Option<Secret>) -> Result<(), Invalid> {
-        match self {
-            Self::Set(new) if new.is_mask() && value.is_none() => {
-                return Err(Invalid::nothing_to_keep(field));
-            }
-            Self::Set(new) if new.is_mask() => {}
-            patch => patch.apply(value),
+/// An absent field keeps its value, and `null` brings back the default. A number must be within its schema's range.
+pub(super) fn patched<T: Serialize + DeserializeOwned>(
+    present: &T,
+    changes: &Object,
+    schemas: &Object,
+) -> Result<T, Invalid> {
+    let mut fields = exposed_json(present).as_object_mut().map(std::mem::take).unwrap_or_default();
+    fields.extend(changes.clone());
+    fields.retain(|_, value| !value.is_null());
+    let changed = from_object(fields)?;
+    for (name, value) in changes {
+        let limit = |which: &str| schemas.get(name)?[which].as_f64();
+        if let (Some(least), Some(most)) = (limit("minimum"), limit("maximum")) {
+            check_range(name, value.as_f64(), least..=most)?;
         }
-        Ok(())
     }
-}
-
-impl Patch<DestinationUrl> {
-    pub fn apply_url(self, field: &str, value: &mut Option<DestinationUrl>) -> Result<(), Invalid> {
-        match self {
-            Self::Set(new) => *value = Some(new.entered(field, value.as_ref())?),
-            patch => patch.apply(value),
-        }
-        Ok(())
-    }
+    Ok(changed)
 }

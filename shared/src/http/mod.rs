@@ -14,4 +14,3 @@ mod wire;
 pub use client::Client;
 pub use fetch::fetch;
 pub use send::Sender;
-pub use tls::check_tls;

@@ -109,7 +109,7 @@ impl Sender {
             response_body,
         };
         let response =
-            if options.keeps_response && is_whole { AppResponse::of(&report, body.into()) } else { None };
+            if options.is_awaited && is_whole { AppResponse::of(&report, body.into()) } else { None };
         (report, response)
     }
 
@@ -150,7 +150,7 @@ impl Sender {
             timeout_at(deadline, sending).await.map_err(|_| SendFailure::timeout(timeout))??;
 
         let (mut body, mut is_whole) = (Vec::new(), false);
-        let (wanted, deadline) = if options.keeps_response {
+        let (wanted, deadline) = if options.is_awaited {
             (AppResponse::LARGEST_BODY, deadline)
         } else {
             (READ_BODY_BYTES, deadline.min(Instant::now() + BODY_PATIENCE))

@@ -8,15 +8,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::endpoint::check_name;
+use super::retry::shortest_number;
 use super::{
     DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Invalid, Owner, Progress,
-    RetryPolicy, Secret, Signing, Tls, check_header_name, check_header_value, check_range,
+    RetryPolicy, Secret, Signing, Tls, check_header_name, check_header_value, check_range, is_hidden,
 };
 use crate::base::is_relayed;
 use crate::signature::Verifier;
 
 const MOST_HEADERS: usize = 32;
-const HOUR_MS: u32 = 60 * 60 * 1000;
+
 /// When a destination has its own `timeoutMs`, its lease outlasts that timeout by at least this much, which leaves
 /// time to run a transform and to store the result.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
@@ -45,46 +46,64 @@ pub struct Destination {
     pub set_aside: Option<String>,
 }
 
-/// Serializes as the store's format, secrets included: never put it in a reply.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// A destination's options, each declared here alone. A request's fields, the API's view, the export, the audit log, the
+/// OpenAPI document and the stored form all follow from this, and `minimum` and `maximum` are enforced.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct DestinationSettings {
-    /// `None` for a pull destination.
-    #[serde(serialize_with = "DestinationUrl::store")]
+    /// `null` for a pull destination.
+    #[schema(inline)]
     pub url: Option<DestinationUrl>,
     pub filter: Option<DeliveryFilter>,
-    #[serde(serialize_with = "Secret::store_map")]
+    /// Set on each attempt, in place of any of the same name that arrived. A request replaces the whole set, and each
+    /// value shows as `***`.
     pub headers: BTreeMap<String, Secret>,
+    /// `null` follows the endpoint.
     pub retry: Option<RetryPolicy>,
+    pub signing: Signing,
+    /// The key for new signatures, in place of the endpoint's secret.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(write_only)]
+    pub signing_secret: Option<Secret>,
     pub paused: bool,
+    #[schema(minimum = 1, maximum = 10_000)]
     pub max_concurrency: Option<usize>,
+    #[serde(serialize_with = "shortest_number")]
+    #[schema(minimum = 0.001, maximum = 100_000)]
     pub max_per_second: Option<f64>,
     pub ordered: bool,
-    pub shorthand: SigningAndHold,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Probe dead letters, and replay them once the app accepts one. `null` is on, unless the destination is `ordered`
+    /// or has a `retry` policy other than the default.
+    pub auto_replay: Option<bool>,
+    pub hold_when_down: bool,
+    /// A request replaces the whole set. Its `clientKey` shows as `***`.
     pub tls: Option<Tls>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The `Host` header, in place of the URL's. The connection and its certificate still go by the URL.
     pub host: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// `null` follows `HOOKSHELF_FORWARD_TIMEOUT_MS`.
+    #[schema(minimum = 1, maximum = 3_600_000)]
     pub timeout_ms: Option<u32>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Further 4xx statuses to retry.
     pub retry_on: Vec<u16>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// Sends `X-Event-Signature` in place of `x-event-signature`.
     pub title_case_headers: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// JavaScript of up to 100 KB that defines `function handler(webhook)`.
+    #[schema(value_type = Option<String>)]
     pub transform: Option<Arc<str>>,
+
+    // The rest is stored with the options, and no request sets it directly.
     /// How long a sender waits for this destination's response. It is set only on the destination that the endpoint's
     /// `respondFrom` names. Storing it here makes the choice survive a rename and end with a deletion.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
     pub responds_within_ms: Option<u32>,
     /// A wait of 2,500 ms stands for the provider's default, unless this is set.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
     pub is_wait_chosen: bool,
-    /// `None` leaves it to [`Self::replays_by_itself`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub auto_replay: Option<bool>,
     /// Set if a listener's token created it. It then gets no secret of the endpoint's, and nothing signed with one.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
     pub owner: Option<Owner>,
 }
 
@@ -106,58 +125,25 @@ pub enum DestinationState {
     Down,
 }
 
-/// The settings of a destination that its endpoint offers too, for the one named `default`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct SigningAndHold {
-    #[serde(with = "StoredSigning")]
-    pub signing: Signing,
-    #[serde(serialize_with = "Secret::store")]
-    pub signing_secret: Option<Secret>,
-    pub hold_when_down: bool,
-}
+impl DestinationSettings {
+    /// Those that are set, each with its field. A URL's password is apart from these.
+    pub fn secrets_mut(&mut self) -> Vec<(String, &mut Secret)> {
+        let client_key = self.tls.as_mut().and_then(|tls| tls.client_key.as_mut());
+        let own = [("signingSecret", self.signing_secret.as_mut()), ("tls.clientKey", client_key)];
+        let headers = self.headers.iter_mut().map(|(name, value)| (format!("headers.{name}"), value));
+        own.into_iter().filter_map(|(field, secret)| Some((field.into(), secret?))).chain(headers).collect()
+    }
 
-/// The default has always been stored as `original`, so stored endpoints follow it when it changes.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Signing", rename_all = "kebab-case")]
-enum StoredSigning {
-    #[serde(rename = "original")]
-    Auto,
-    #[serde(rename = "original-by-choice")]
-    Original,
-    Refresh,
-}
-
-impl SigningAndHold {
-    pub fn check(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
-        endpoint.check_signing(Some(self.signing))?;
-        let Some(secret) = &self.signing_secret else { return Ok(()) };
-        endpoint.check_secret("signingSecret", secret)?;
-        if self.signing == Signing::Refresh
-            && !self.signer(endpoint).is_some_and(|signer| signer.can_resign())
-        {
-            return Err(Invalid::new("signingSecret", "must be a shared secret, not a public key"));
-        }
-        Ok(())
+    pub(crate) fn secrets(&self) -> Vec<(String, Secret)> {
+        self.clone().secrets_mut().into_iter().map(|(field, secret)| (field, secret.clone())).collect()
     }
 
     /// Whether a delivery that was held through an outage would reach the app with a signed time that is too old.
-    pub fn holds_past_signed_time(&self, endpoint: &EndpointSettings) -> bool {
+    pub(super) fn holds_past_signed_time(&self, endpoint: &EndpointSettings) -> bool {
         let ages = |verifier: Verifier<'_>| verifier.signs_time() && verifier.can_resign();
         self.hold_when_down && self.signing == Signing::Original && endpoint.verifier().is_some_and(ages)
     }
 
-    /// What makes new signatures for this destination.
-    pub fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
-        let verifier = endpoint.verifier().filter(Verifier::can_resign)?;
-        Some(Verifier {
-            secret: self.signing_secret.as_ref().map_or(verifier.secret, Secret::expose),
-            ..verifier
-        })
-    }
-}
-
-impl DestinationSettings {
     pub fn new(url: DestinationUrl) -> Self {
         Self { url: Some(url), ..Self::default() }
     }
@@ -190,15 +176,15 @@ impl DestinationSettings {
 
     /// An ordered destination is never replayed by itself, so it waits out an outage instead.
     pub(crate) fn holds_when_down(&self, endpoint: &EndpointSettings) -> bool {
-        self.shorthand.hold_when_down || (self.ordered && self.has_usual_retries(endpoint))
+        self.hold_when_down || (self.ordered && self.has_usual_retries(endpoint))
     }
 
     /// The scheme and key that re-sign this destination's requests. A destination that a listener created has none
     /// unless it has its own `signingSecret`.
     pub(crate) fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
-        self.shorthand
-            .signer(endpoint)
-            .filter(|_| self.owner.is_none() || self.shorthand.signing_secret.is_some())
+        let verifier = endpoint.verifier().filter(Verifier::can_resign)?;
+        let secret = self.signing_secret.as_ref().map(Secret::expose);
+        Some(Verifier { secret: secret.or(self.owner.is_none().then_some(verifier.secret))?, ..verifier })
     }
 
     pub fn check(&self, name: &str, endpoint: &EndpointSettings) -> Result<(), Invalid> {
@@ -211,9 +197,7 @@ impl DestinationSettings {
         }
         self.filter.as_ref().map_or(Ok(()), DeliveryFilter::check)?;
         self.retry.as_ref().map_or(Ok(()), RetryPolicy::check)?;
-        check_range("maxConcurrency", self.max_concurrency, 1..=10_000)?;
-        check_range("maxPerSecond", self.max_per_second, 0.001..=100_000.0)?;
-        check_range("timeoutMs", self.timeout_ms, 1..=HOUR_MS)?;
+        self.tls.as_ref().map_or(Ok(()), Tls::check)?;
         self.retry_on.iter().try_for_each(|status| check_range("retryOn", Some(*status), 400..=499))?;
         self.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
         if self.ordered && self.auto_replay == Some(true) {
@@ -251,13 +235,21 @@ impl DestinationSettings {
                 ));
             }
         }
-        self.shorthand.check(endpoint)?;
-        if self.shorthand.signing == Signing::Refresh && self.signer(endpoint).is_none() {
-            let problem =
-                "is needed with refresh, since a listener's destination never uses the endpoint's secret";
-            return Err(Invalid::new("signingSecret", problem));
-        }
-        Ok(())
+        self.check_signing(endpoint)
+    }
+
+    pub(crate) fn check_signing(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
+        endpoint.check_signing(Some(self.signing))?;
+        self.signing_secret
+            .as_ref()
+            .map_or(Ok(()), |secret| endpoint.check_secret("signingSecret", secret))?;
+        let problem = match self.signer(endpoint) {
+            _ if self.signing != Signing::Refresh => return Ok(()),
+            Some(signer) if signer.can_resign() => return Ok(()),
+            Some(_) => "must be a shared secret, not a public key",
+            None => "is needed with refresh, since a listener's destination never uses the endpoint's secret",
+        };
+        Err(Invalid::new("signingSecret", problem))
     }
 }
 

@@ -74,9 +74,11 @@ impl DestinationUrl {
     }
 
     /// Without all that may be a secret: for people who are not admins.
-    pub fn shown_origin(&self) -> String {
-        let rest = if self.path_and_query() == "/" { "" } else { MASK };
-        format!("{}://{}/{rest}", self.0.url.scheme(), self.host())
+    pub fn shown_origin(&self) -> Self {
+        let mut url = self.without_credentials().0.url;
+        url.set_path(if self.path_and_query() == "/" { "" } else { MASK });
+        url.set_query(None);
+        Self::of(url)
     }
 
     /// Checks a value for the `Host` header.
@@ -211,11 +213,6 @@ impl DestinationUrl {
         }
         url
     }
-
-    /// For `serialize_with` on what the store writes.
-    pub(crate) fn store<S: Serializer>(url: &Option<Self>, serializer: S) -> Result<S::Ok, S::Error> {
-        url.as_ref().map(|url| &url.0.typed).serialize(serializer)
-    }
 }
 
 /// Whether a server might read this path segment as `.` or `..`. Some decode `%2F`, take `\` for `/` or cut
@@ -234,6 +231,16 @@ impl fmt::Display for DestinationUrl {
 impl fmt::Debug for DestinationUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.socket())
+    }
+}
+
+impl Serialize for DestinationUrl {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if super::is_hidden(self) {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_str(&self.0.typed)
+        }
     }
 }
 

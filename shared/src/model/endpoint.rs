@@ -1,20 +1,16 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::response::check_response_headers;
 use super::{
-    AllowedAddresses, CustomResponse, EndpointId, EndpointKey, FixedResponse, Invalid, LARGEST_BODY,
-    RetryPolicy, Secret, SigningAndHold, Time, check_range,
+    AllowedAddresses, CustomResponse, DestinationSettings, EndpointId, EndpointKey, Invalid, RetryPolicy,
+    Secret, Time, is_hidden,
 };
-use crate::signature::{CustomScheme, Provider, Reply, SchemeSettings};
+use crate::signature::{Provider, Reply, SchemeSettings};
 
 const MAX_NAME_CHARS: usize = 200;
 const USUAL_BODY_LIMIT: usize = 1 << 20;
-const YEAR_SECONDS: u32 = 366 * 24 * 60 * 60;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -28,48 +24,60 @@ pub struct Endpoint {
     pub set_aside: Option<String>,
 }
 
-/// Serializes as the store's format, secrets included: never put it in a reply.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// An endpoint's options, each declared here alone, as in [`DestinationSettings`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct EndpointSettings {
+    #[schema(min_length = 1, max_length = 200)]
     pub name: String,
+    /// One of the ids that `/healthz` lists.
+    #[schema(value_type = Option<String>)]
     pub provider: Option<&'static Provider>,
-    #[serde(serialize_with = "Secret::store")]
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(write_only)]
     pub secret: Option<Secret>,
-    #[serde(serialize_with = "Secret::store")]
+    /// Also accepted, while a secret is being rotated.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(write_only)]
     pub previous_secret: Option<Secret>,
-    #[serde(serialize_with = "Secret::store")]
+    /// What Meta's handshake must bring.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(write_only)]
     pub verify_token: Option<Secret>,
-    pub scheme: Option<CustomScheme>,
-    /// Holds the scheme when it has fields that a `CustomScheme` lacks. At most one of `scheme` and this is set, and
-    /// [`Self::whole_scheme`] returns that one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scheme_settings: Option<Box<SchemeSettings>>,
-    /// The provider has not shown or sent its secret yet.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// A secret in it shows as `***`.
+    pub scheme: Option<Box<SchemeSettings>>,
+    /// Allows a provider with no secret yet. Requests are refused and kept until it is set, which ends this.
     pub awaiting_secret: bool,
-    /// The secret came in a handshake, must be pasted back at the provider, and has not been shown yet.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub can_reveal_secret: bool,
-    #[serde(skip_serializing_if = "AllowedAddresses::is_empty")]
+    /// CIDRs. Any other sender gets 403, and its request is kept. An empty list lets anyone in.
+    #[schema(value_type = Vec<String>, max_items = 1000)]
     pub allowed_addresses: AllowedAddresses,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Origins, or `*`, whose pages a browser lets post here.
+    #[schema(max_items = 100)]
     pub allowed_origins: Vec<String>,
     pub response: Option<CustomResponse>,
-    /// The headers that are sent with `response`.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub response_headers: BTreeMap<String, String>,
     pub retry: RetryPolicy,
+    /// `null` follows `HOOKSHELF_MAX_BODY_BYTES`, or else the provider.
+    #[schema(minimum = 1, maximum = 67_108_864)]
     pub max_body_bytes: Option<usize>,
+    /// `null` follows the provider.
     pub tolerance_seconds: Option<u32>,
-    #[serde(with = "StoredDedupe")]
     pub dedupe: Dedupe,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The alert `silent` fires when no verified request has come for this long.
+    #[schema(minimum = 1, maximum = 31_622_400)]
     pub expect_every_seconds: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// How long finished deliveries are kept. `null` follows `HOOKSHELF_RETENTION_SECONDS`.
+    #[schema(minimum = 1, maximum = 3_162_240_000_u32)]
     pub retention_seconds: Option<u32>,
-    /// Kept here while there is no `default` destination, which takes them over once there is.
-    pub for_default: SigningAndHold,
+
+    // The rest is stored with the options, and no request sets it directly.
+    /// The secret came in a handshake, must be pasted back at the provider, and has not been shown yet.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
+    pub can_reveal_secret: bool,
+    /// What the endpoint's fields have set for the destination `default`, while there is none to take it over.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
+    pub for_default: DestinationSettings,
 }
 
 /// What to do with an event id that was seen before.
@@ -78,17 +86,6 @@ pub struct EndpointSettings {
 pub enum Dedupe {
     Always,
     #[default]
-    UnlessFailed,
-    Off,
-}
-
-/// `always` was stored as the default, so it is read as the present default.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Dedupe", rename_all = "kebab-case")]
-enum StoredDedupe {
-    #[serde(rename = "always-by-choice")]
-    Always,
-    #[serde(alias = "always")]
     UnlessFailed,
     Off,
 }
@@ -128,21 +125,6 @@ impl Endpoint {
 }
 
 impl EndpointSettings {
-    pub fn fixed_response(&self) -> Option<FixedResponse> {
-        let CustomResponse { status, content_type, body } = self.response.clone()?;
-        let headers = Some(self.response_headers.clone()).filter(|headers| !headers.is_empty());
-        Some(FixedResponse { status, content_type, body, headers })
-    }
-
-    pub(crate) fn set_fixed_response(&mut self, response: Option<FixedResponse>) {
-        self.response_headers = response.as_ref().and_then(|it| it.headers.clone()).unwrap_or_default();
-        self.response = response.map(|FixedResponse { status, content_type, body, .. }| CustomResponse {
-            status,
-            content_type,
-            body,
-        });
-    }
-
     /// `of_server` is `HOOKSHELF_MAX_BODY_BYTES`. Unless the user has set a limit, a provider may send its largest
     /// bodies, and a stranger may not.
     pub fn body_limit(&self, of_server: Option<usize>) -> BodyLimit {
@@ -168,11 +150,9 @@ impl EndpointSettings {
     pub fn check(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
         self.retry.check()?;
-        check_range("maxBodyBytes", self.max_body_bytes, 1..=LARGEST_BODY)?;
-        check_range("expectEverySeconds", self.expect_every_seconds, 1..=YEAR_SECONDS)?;
-        check_range("retentionSeconds", self.retention_seconds, 1..=100 * YEAR_SECONDS)?;
+
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
-        check_response_headers(&self.response_headers)?;
+
         self.check_verification()
     }
 

@@ -25,12 +25,18 @@ mod token;
 mod traffic;
 mod verification;
 
+pub use crate::base::body::Body;
+pub use crate::base::credentials::{SESSION_COOKIE, TOKEN_PREFIX};
+pub use crate::base::{
+    HeaderPairs, Headers, Invalid, MASK, Reason, Secret, Signing, Status, Time, Verification,
+    check_header_name, check_header_value, check_range, exposed_json, header_text, is_hidden, keep_masked,
+};
 pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
 pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
-    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState, SigningAndHold,
+    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,
 };
 pub use destination_url::DestinationUrl;
 pub(crate) use destination_url::has_dot_segment;
@@ -44,7 +50,7 @@ pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, Token
 pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, SAMPLE_HEADER};
 pub use progress::Progress;
-pub use response::{CustomResponse, FixedResponse, RespondFrom};
+pub use response::{CustomResponse, RespondFrom};
 pub use retry::RetryPolicy;
 pub use route::Route;
 pub use senders::AllowedAddresses;
@@ -54,13 +60,6 @@ pub use target::Target;
 pub use tls::Tls;
 pub use token::{Owner, Role, Token};
 pub use traffic::TrafficMinute;
-
-pub use crate::base::body::Body;
-pub use crate::base::credentials::{SESSION_COOKIE, TOKEN_PREFIX};
-pub use crate::base::{
-    HeaderPairs, Headers, Invalid, MASK, Reason, Secret, Signing, Status, Time, Verification,
-    check_header_name, check_header_value, check_range, header_text,
-};
 
 /// Whether a character is unsafe to print: a control character, or a bidirectional mark that reorders text.
 pub fn drives_terminal(c: char) -> bool {

@@ -46,20 +46,6 @@ pub struct CustomResponse {
     /// At most 64 KiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
-}
-
-/// A [`CustomResponse`] with its headers, as the API takes and shows it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schema(as = CustomResponse)]
-pub struct FixedResponse {
-    #[schema(minimum = 200, maximum = 599)]
-    pub status: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub content_type: Option<String>,
-    /// At most 64 KiB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
     /// At most 32. None may set a cookie, or weaken the dashboard's protection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
@@ -70,7 +56,7 @@ pub(super) fn may_respond_with(name: &str) -> bool {
     is_relayed(name) && !FORBIDDEN_HEADERS.iter().any(|forbidden| name.starts_with(forbidden))
 }
 
-pub(super) fn check_response_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
+fn check_response_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
     const FIELD: &str = "response.headers";
     if headers.len() > MOST_HEADERS {
         return Err(Invalid::new(FIELD, format!("give at most {MOST_HEADERS}")));
@@ -107,6 +93,7 @@ impl CustomResponse {
     pub(super) fn check(&self) -> Result<(), Invalid> {
         check_range("response.status", Some(self.status), 200..=599)?;
         check_header_value("response.contentType", self.content_type.as_deref().unwrap_or_default())?;
+        self.headers.as_ref().map_or(Ok(()), check_response_headers)?;
         match self.body.as_ref().map_or(0, String::len) {
             1.. if matches!(self.status, 204 | 304) => {
                 Err(Invalid::new("response.body", "must be empty with this status"))

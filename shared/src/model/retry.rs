@@ -17,7 +17,7 @@ pub struct RetryPolicy {
     #[schema(maximum = 86_400_000)]
     pub base_ms: u64,
     #[schema(minimum = 1, maximum = 1000)]
-    #[serde(serialize_with = "super::retry::shortest_number")]
+    #[serde(serialize_with = "shortest_number")]
     pub factor: f64,
     #[schema(maximum = 86_400_000)]
     pub max_delay_ms: u64,
@@ -47,11 +47,13 @@ impl RetryPolicy {
 }
 
 /// Writes 5 rather than 5.0, so a number reads back as it was sent.
-pub(super) fn shortest_number<S: serde::Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    if number.fract() == 0.0 {
-        serializer.serialize_i64(*number as i64)
-    } else {
-        serializer.serialize_f64(*number)
+pub(super) fn shortest_number<S: serde::Serializer>(
+    number: &(impl Copy + Into<Option<f64>>),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match (*number).into() {
+        Some(whole) if whole.fract() == 0.0 => serializer.serialize_i64(whole as i64),
+        number => number.serialize(serializer),
     }
 }
 

@@ -74,8 +74,7 @@ impl Route {
     /// Likely mistakes in the endpoint's settings and its destinations'.
     pub fn warnings(&self, server_body_limit: Option<usize>) -> Vec<String> {
         let settings = &self.endpoint.settings;
-        let aging =
-            self.destinations.iter().filter(|it| it.settings.shorthand.holds_past_signed_time(settings));
+        let aging = self.destinations.iter().filter(|it| it.settings.holds_past_signed_time(settings));
         let aging = aging.map(|destination| {
             format!(
                 "The destination {} holds deliveries while the app is down, and their signatures expire \

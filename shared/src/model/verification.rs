@@ -1,6 +1,6 @@
 //! The settings by which an endpoint verifies requests.
 
-use super::{EndpointSettings, Invalid, Payload, Secret, Signing};
+use super::{EndpointSettings, Invalid, Payload, Secret, Signing, keep_masked};
 use crate::signature::{Provider, Request, SchemeSettings, Verifier};
 
 const MAX_SECRET_BYTES: usize = 4096;
@@ -12,47 +12,40 @@ impl EndpointSettings {
         Some(Verifier {
             previous_secret: self.previous_secret.as_ref().map(Secret::expose),
             verify_token: self.verify_token.as_ref().map(Secret::expose),
-            custom: self.scheme.as_ref(),
-            scheme_settings: self.scheme_settings.as_deref(),
+            scheme_settings: self.scheme.as_deref(),
             tolerance_seconds: self.tolerance_seconds,
             ..Verifier::new(self.provider?, self.secret.as_ref().map_or("", Secret::expose))
         })
     }
 
-    /// The API's `scheme`, secrets included.
-    pub fn whole_scheme(&self) -> Option<SchemeSettings> {
-        self.scheme.clone().map(SchemeSettings::from).or_else(|| self.scheme_settings.as_deref().cloned())
+    /// Those that are set, each with its field.
+    pub fn secrets_mut(&mut self) -> Vec<(String, &mut Secret)> {
+        let own = [
+            ("secret", &mut self.secret),
+            ("previousSecret", &mut self.previous_secret),
+            ("verifyToken", &mut self.verify_token),
+            ("signingSecret", &mut self.for_default.signing_secret),
+        ];
+        let all = own.into_iter().chain(self.scheme.iter_mut().flat_map(|scheme| scheme.secrets()));
+        all.filter_map(|(field, secret)| Some((field.into(), secret.as_mut()?))).collect()
     }
 
-    /// Those that are set, each with its field.
-    pub(crate) fn secrets(&self) -> Vec<(&'static str, Secret)> {
-        let mut scheme = self.whole_scheme().unwrap_or_default();
-        let own = [
-            ("secret", self.secret.clone()),
-            ("previousSecret", self.previous_secret.clone()),
-            ("verifyToken", self.verify_token.clone()),
-            ("signingSecret", self.for_default.signing_secret.clone()),
-        ];
-        let all = own.into_iter().chain(scheme.secrets().map(|(field, secret)| (field, secret.take())));
-        all.filter_map(|(field, secret)| Some((field, secret?))).collect()
+    pub(crate) fn secrets(&self) -> Vec<(String, Secret)> {
+        self.clone().secrets_mut().into_iter().map(|(field, secret)| (field, secret.clone())).collect()
     }
 
     /// A secret in it that is the mask keeps its present value.
     pub fn set_scheme(&mut self, scheme: Option<SchemeSettings>) -> Result<(), Invalid> {
+        let present = self.secrets();
+        self.scheme = scheme.map(Box::new);
+        self.tidy_scheme();
+        keep_masked(self.secrets_mut(), &present)
+    }
+
+    pub(crate) fn tidy_scheme(&mut self) {
+        self.scheme.iter_mut().for_each(|scheme| scheme.trim());
         let is_needed = self.provider.is_none_or(Provider::is_custom);
-        let mut scheme =
-            scheme.map(SchemeSettings::trimmed).filter(|it| is_needed || *it != SchemeSettings::default());
-        let mut present = self.whole_scheme().unwrap_or_default();
-        for ((field, new), (_, old)) in
-            scheme.iter_mut().flat_map(SchemeSettings::secrets).zip(present.secrets())
-        {
-            if new.as_ref().is_some_and(Secret::is_mask) {
-                *new = Some(old.take().ok_or_else(|| Invalid::nothing_to_keep(field))?);
-            }
-        }
-        self.scheme = scheme.as_ref().filter(|_| is_needed).and_then(SchemeSettings::as_custom);
-        self.scheme_settings = scheme.filter(|_| self.scheme.is_none()).map(Box::new);
-        Ok(())
+        self.scheme.take_if(|scheme| !is_needed && **scheme == SchemeSettings::default());
     }
 
     /// Changes the provider. That clears the scheme, unless the provider stays the same or both are custom ones.
@@ -60,7 +53,7 @@ impl EndpointSettings {
         let shares_scheme =
             |(old, new): (&Provider, &Provider)| old.id == new.id || (old.is_custom() && new.is_custom());
         if !self.provider.zip(provider).is_some_and(shares_scheme) {
-            (self.scheme, self.scheme_settings) = (None, None);
+            self.scheme = None;
         }
         self.provider = provider;
     }
@@ -112,7 +105,7 @@ impl EndpointSettings {
             return Err(Invalid::new("verifyToken", format!("must be 1 to {MAX_SECRET_BYTES} bytes long")));
         }
         let refuse = |field: &str, problem: &str| Err(Invalid::new(field, problem));
-        let scheme = self.whole_scheme();
+        let scheme = self.scheme.as_deref();
         match (self.provider, &self.secret) {
             (None, Some(_)) => {
                 refuse("provider", "is needed with a secret. To turn verification off, remove the secret too")
@@ -137,7 +130,7 @@ impl EndpointSettings {
                 for (field, secret) in [("secret", &self.secret), ("previousSecret", &self.previous_secret)] {
                     secret.as_ref().map_or(Ok(()), |secret| self.check_secret(field, secret))?;
                 }
-                provider.check_settings(scheme.as_ref())
+                provider.check_settings(scheme)
             }
         }
     }
@@ -155,7 +148,7 @@ impl EndpointSettings {
 
     pub(super) fn verification_warnings(&self) -> Vec<String> {
         let (id, scheme) =
-            (self.provider.map_or("", |provider| provider.id), self.whole_scheme().unwrap_or_default());
+            (self.provider.map_or("", |provider| provider.id), self.scheme.clone().unwrap_or_default());
         let mut warnings: Vec<&str> = Vec::new();
         match (id, self.verify_token.as_ref().or(scheme.verify_token.as_ref())) {
             ("meta", None) => warnings.push("Meta's handshake is refused until verifyToken is set."),

@@ -70,25 +70,17 @@ impl Claim {
     }
 
     pub fn send_options(&self, now: Time) -> SendOptions {
-        let DestinationSettings { tls, host, retry_on, title_case_headers, responds_within_ms, .. } =
-            self.settings();
-        let mut retry_on = retry_on.clone();
+        let mut options = SendOptions::of(self.settings());
         if !self.journey.was_refused
             && self.trust.can_sign_for_other_url(&self.recipient.endpoint.settings, self.settings())
         {
-            retry_on.extend(SIGNATURE_REFUSALS);
+            options.retry_on.extend(SIGNATURE_REFUSALS);
         }
         // A sender waits only for a while after its own request, but it may send an event that has an id again.
-        let is_wanted = self.event.id.is_some()
+        options.is_awaited &= self.event.id.is_some()
             || (self.payload == self.lease.delivery
                 && now.since(self.lease.delivery.time()) < RespondFrom::LONGEST_WAIT);
-        SendOptions {
-            tls: tls.clone(),
-            host: host.clone(),
-            retry_on,
-            title_case_headers: *title_case_headers,
-            keeps_response: responds_within_ms.is_some() && is_wanted,
-        }
+        options
     }
 
     /// The request to send, unless the destination has a transform. Re-signing hashes the whole body.

@@ -2,17 +2,20 @@
 
 mod claim;
 mod rewrite;
+mod send_options;
 mod trust;
 
 use bytes::Bytes;
+
+use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, SAMPLE_HEADER, Target};
+
+pub use crate::base::is_relayed;
 pub use claim::Claim;
 pub(crate) use claim::Recipient;
 pub use rewrite::{Edits, Rewritten};
+pub use send_options::SendOptions;
 pub use trust::Trust;
 pub(crate) use trust::{Age, Journey, SIGNATURE_REFUSALS};
-
-pub use crate::base::is_relayed;
-use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Headers, Payload, SAMPLE_HEADER, Target, Tls};
 
 #[derive(Clone, Debug)]
 pub struct Outbound {
@@ -24,17 +27,6 @@ pub struct Outbound {
     pub body: Bytes,
     /// Whether an app that verifies must refuse it: it signs a time long past, or another URL.
     pub is_outdated: bool,
-}
-
-/// How a destination wants its requests sent.
-#[derive(Clone, Debug, Default)]
-pub struct SendOptions {
-    pub tls: Option<Tls>,
-    pub host: Option<String>,
-    pub retry_on: Vec<u16>,
-    pub title_case_headers: bool,
-    /// The whole response is wanted, for the delivery's sender.
-    pub keeps_response: bool,
 }
 
 impl Outbound {

@@ -49,7 +49,7 @@ fn a_signed_time_goes_stale_when_the_signature_is_in_the_query() {
     let scheme = r#"{"queryParameter": "sig", "timestampHeader": "x-time", "signed": "{timestamp}.{body}"}"#;
     let endpoint = EndpointSettings {
         provider: Some(serde_json::from_str(r#""hmac""#).unwrap()),
-        scheme_settings: Some(serde_json::from_str(scheme).unwrap()),
+        scheme: Some(serde_json::from_str(scheme).unwrap()),
         ..Default::default()
     };
     let payload = Payload {

@@ -90,7 +90,7 @@ impl Trust {
     }
 
     fn signing(&self, destination: &DestinationSettings) -> Signing {
-        self.signing.unwrap_or(destination.shorthand.signing)
+        self.signing.unwrap_or(destination.signing)
     }
 
     /// It may read the body.

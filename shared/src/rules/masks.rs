@@ -12,10 +12,9 @@ use memchr::memmem;
 use super::cause::error_line;
 use crate::base::credentials::{mask_own_tokens, names_credential};
 use crate::model::{
-    Attempt, Destination, DestinationUrl, Details, HeaderPairs, Headers, MASK, Payload, Route, Secret,
-    SentRequest, Target, header_text,
+    Attempt, Destination, DestinationSettings, DestinationUrl, Details, HeaderPairs, Headers, MASK, Payload,
+    Report, Route, Secret, SentRequest, Target, header_text,
 };
-use crate::model::{DestinationSettings, Report};
 
 /// A shorter secret would match ordinary words. The second is for values that may not be secrets at all.
 const SHORTEST_SECRET: usize = 4;
@@ -59,7 +58,7 @@ fn add_header(known: &mut Vec<String>, value: &str, shortest: usize) {
 
 /// Adds what the API shows to no one.
 fn add_credentials(known: &mut Vec<String>, settings: &DestinationSettings) {
-    settings.shorthand.signing_secret.iter().for_each(|secret| add(known, secret.expose(), SHORTEST_SECRET));
+    settings.signing_secret.iter().for_each(|secret| add(known, secret.expose(), SHORTEST_SECRET));
     for (name, value) in &settings.headers {
         add_header(
             known,
@@ -271,7 +270,7 @@ impl<'a> Masks<'a> {
 
     fn hide_url(&self, url: &mut String) {
         if let Some(parsed) = self.route.and_then(|_| DestinationUrl::parse(url).ok()) {
-            *url = parsed.shown_origin();
+            *url = parsed.shown_origin().to_string();
         }
     }
 

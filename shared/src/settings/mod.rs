@@ -7,17 +7,18 @@ mod variables;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use egress::Egress;
-use egress::parse_networks;
 use ipnet::IpNet;
 use log::LevelFilter;
-pub use proxy::Proxies;
 use url::Url;
+
+use crate::model::{DestinationUrl, Secret};
+use egress::parse_networks;
 use variables::Variables;
-pub use variables::{SettingError, check_secret_file, is_quoted};
 
 pub use crate::model::LARGEST_BODY;
-use crate::model::{DestinationUrl, Secret};
+pub use egress::Egress;
+pub use proxy::Proxies;
+pub use variables::{SettingError, check_secret_file, is_quoted};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;

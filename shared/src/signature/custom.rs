@@ -1,77 +1,31 @@
 //! A scheme that a user describes, for the providers `hmac`, `token` and `basic`.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 use super::key::KeyForm;
 use super::message::{Message, PLACEHOLDERS, Part};
 use super::scheme::{Layout, Proof, Scheme, Separator};
 use super::source::Source;
 use super::timestamp::{Place, Unit, Window};
-use super::{Algorithm, Encoding, KeyEncoding, Provider, SchemeSettings, TimestampUnit};
+use super::{KeyEncoding, Provider, SchemeSettings, TimestampUnit};
 use crate::base::{Invalid, check_header_name, json};
 
 const USUAL_WINDOW: Window = Window::EitherWay(300);
 const LONGEST_TEMPLATE: usize = 500;
-
-/// The simplest of a user's schemes: an HMAC of the body, or a token, in a header. [`SchemeSettings`] has the rest.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct CustomScheme {
-    /// The header that holds the signature or the token.
-    pub header: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub algorithm: Option<Algorithm>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub encoding: Option<Encoding>,
-    /// What stands before the signature, such as `sha256=`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prefix: Option<String>,
-    /// The header that holds the event's id, by which duplicates are recognised.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub event_id_header: Option<String>,
-}
 
 impl Provider {
     /// Whether the user must describe its scheme.
     pub fn is_custom(&self) -> bool {
         matches!(self.id, "hmac" | "token")
     }
-
-    pub fn check_custom(&self, custom: Option<&CustomScheme>) -> Result<(), Invalid> {
-        self.check_settings(custom.cloned().map(SchemeSettings::from).as_ref())
-    }
-}
-
-impl<'a> Scheme<'a> {
-    fn with_digest(
-        self,
-        algorithm: Option<Algorithm>,
-        encoding: Option<Encoding>,
-        prefix: Option<&'a str>,
-    ) -> Self {
-        Self {
-            proof: algorithm.map_or(self.proof, |algorithm| Proof::Hmac(algorithm.into())),
-            alphabet: encoding.map_or(self.alphabet, Into::into),
-            layout: prefix.map_or(self.layout, Layout::Prefixed),
-            ..self
-        }
-    }
-}
-
-impl CustomScheme {
-    pub(super) fn over<'a>(&'a self, base: Scheme<'a>) -> Scheme<'a> {
-        base.found_in(Source::Header(&self.header)).with_digest(
-            self.algorithm,
-            self.encoding,
-            self.prefix.as_deref(),
-        )
-    }
 }
 
 impl SchemeSettings {
     pub(super) fn over<'a>(&'a self, base: Scheme<'a>) -> Scheme<'a> {
-        let mut scheme = base.with_digest(self.algorithm, self.encoding, self.prefix.as_deref());
+        let mut scheme = Scheme {
+            proof: self.algorithm.map_or(base.proof, |algorithm| Proof::Hmac(algorithm.into())),
+            alphabet: self.encoding.map_or(base.alphabet, Into::into),
+            layout: self.prefix.as_deref().map_or(base.layout, Layout::Prefixed),
+            ..base
+        };
         let place = self.header.as_deref().map(Source::Header);
         scheme.signature =
             place.or(self.query_parameter.as_deref().map(Source::Query)).unwrap_or(base.signature);

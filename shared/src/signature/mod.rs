@@ -25,7 +25,6 @@ mod source;
 mod timestamp;
 mod verify;
 
-pub use custom::CustomScheme;
 pub use diagnosis::{Cause, Diagnosis, Finding, Neighbour};
 pub use hash::{Algorithm, Encoding, same_secret};
 pub use provider::Provider;

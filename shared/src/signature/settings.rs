@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Algorithm, CustomScheme, Encoding, Provider};
-use crate::base::{Invalid, MASK, Secret};
+use super::{Algorithm, Encoding, Provider};
+use crate::base::{Invalid, Secret};
 
 /// Enough for a certificate.
 const LONGEST_SETTING: usize = 8192;
@@ -54,10 +54,10 @@ pub struct SchemeSettings {
     /// One id, or a list of them.
     #[schema(value_type = Option<OneOrMore>, inline)]
     pub subscription_id: Option<OneOrMore>,
-    #[serde(serialize_with = "Secret::store")]
+
     #[schema(value_type = Option<String>, format = Password)]
     pub secondary_key: Option<Secret>,
-    #[serde(serialize_with = "Secret::store")]
+
     #[schema(value_type = Option<String>, format = Password)]
     pub verify_token: Option<Secret>,
 }
@@ -158,15 +158,6 @@ impl SchemeSettings {
         [("scheme.secondaryKey", &mut self.secondary_key), ("scheme.verifyToken", &mut self.verify_token)]
     }
 
-    /// Masks the secrets. Only this form may go in an API response.
-    pub fn masked(mut self) -> Self {
-        self.secrets()
-            .into_iter()
-            .flat_map(|(_, secret)| secret)
-            .for_each(|secret| *secret = Secret::new(MASK));
-        self
-    }
-
     /// A scheme that was worked out says nothing of the event's id and type, so those stay as they were.
     pub(super) fn with_event_fields_of(self, earlier: Self) -> Self {
         let Self { event_id_header, event_id_pointer, event_type_header, event_type_pointer, .. } = earlier;
@@ -174,7 +165,7 @@ impl SchemeSettings {
     }
 
     /// Without the white space that pasting leaves round an id.
-    pub(crate) fn trimmed(mut self) -> Self {
+    pub(crate) fn trim(&mut self) {
         let ids = [
             &mut self.query_parameter,
             &mut self.topic_arn,
@@ -187,20 +178,6 @@ impl SchemeSettings {
             &mut self.public_key,
         ];
         ids.into_iter().flatten().for_each(|id| *id = id.trim().into());
-        self
-    }
-
-    /// `None` if it has more than a [`CustomScheme`] can hold.
-    pub(crate) fn as_custom(&self) -> Option<CustomScheme> {
-        let Self { header, algorithm, encoding, prefix, event_id_header, .. } = self.clone();
-        let custom = CustomScheme { header: header?, algorithm, encoding, prefix, event_id_header };
-        (Self::from(custom.clone()) == *self).then_some(custom)
-    }
-}
-
-impl From<CustomScheme> for SchemeSettings {
-    fn from(CustomScheme { header, algorithm, encoding, prefix, event_id_header }: CustomScheme) -> Self {
-        Self { header: Some(header), algorithm, encoding, prefix, event_id_header, ..Self::default() }
     }
 }
 
@@ -218,7 +195,7 @@ impl Provider {
             };
             return Err(Invalid::new("scheme", problem));
         };
-        let fields = serde_json::json!(given);
+        let fields = crate::base::exposed_json(given);
         let takes = |name: &str| self.settings.iter().any(|setting| setting.name == name);
         if self.settings.is_empty() {
             return Err(Invalid::new("scheme", format!("is not used by the provider {}; clear it", self.id)));

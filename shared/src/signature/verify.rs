@@ -6,7 +6,7 @@ use super::key::Key;
 use super::scheme::Scheme;
 use super::source::Source;
 use super::timestamp::Window;
-use super::{CustomScheme, Provider, Request, SchemeSettings};
+use super::{Provider, Request, SchemeSettings};
 use crate::base::body::Body;
 use crate::base::unpack::{gunzip, is_gzip};
 use crate::base::{Time, Verification};
@@ -25,8 +25,7 @@ pub struct Verifier<'a> {
     /// Also accepted.
     pub previous_secret: Option<&'a str>,
     pub verify_token: Option<&'a str>,
-    pub custom: Option<&'a CustomScheme>,
-    /// In place of `custom`, for all that does not fit there.
+
     pub scheme_settings: Option<&'a SchemeSettings>,
     /// The document that was fetched from the URL that [`Self::key_source`] gave.
     pub fetched: Option<&'a str>,
@@ -47,7 +46,7 @@ impl<'a> Verifier<'a> {
             secret,
             previous_secret: None,
             verify_token: None,
-            custom: None,
+
             scheme_settings: None,
             fetched: None,
             tolerance_seconds: None,
@@ -179,8 +178,7 @@ impl<'a> Verifier<'a> {
 
     pub(super) fn event_id_source(&self) -> Source<'a> {
         let SchemeSettings { event_id_header, event_id_pointer, .. } = self.settings();
-        let header = self.custom.map_or(event_id_header, |custom| &custom.event_id_header);
-        Source::given(header, event_id_pointer).unwrap_or(self.provider.event_id)
+        Source::given(event_id_header, event_id_pointer).unwrap_or(self.provider.event_id)
     }
 
     pub(super) fn event_type_source(&self) -> Source<'a> {
@@ -190,8 +188,7 @@ impl<'a> Verifier<'a> {
 
     /// The provider's scheme with the user's settings.
     pub(super) fn configured_scheme(&self) -> Scheme<'a> {
-        let scheme = self.scheme_settings.map_or(self.provider.scheme, |own| own.over(self.provider.scheme));
-        self.custom.map_or(scheme, |custom| custom.over(scheme))
+        self.scheme_settings.map_or(self.provider.scheme, |own| own.over(self.provider.scheme))
     }
 
     /// The scheme that holds for this secret and this request.

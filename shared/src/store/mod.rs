@@ -15,6 +15,7 @@ mod postgres;
 mod reader;
 mod sql;
 mod sqlite;
+mod stored_settings;
 mod tables;
 mod transfer;
 mod wakeups;

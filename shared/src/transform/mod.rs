@@ -7,14 +7,15 @@ pub mod protocol;
 mod workers;
 
 use bytes::Bytes;
-use protocol::{Fault, Input, Job, Output};
-pub use workers::Workers;
 
 use crate::model::{
     DeliveryId, DestinationId, EndpointSettings, Invalid, Payload, Report, SentRequest, Time, Verdict,
 };
 use crate::outbound::{Claim, Edits, Outbound, Rewritten};
 use crate::signature::Event;
+use protocol::{Fault, Input, Job, Output};
+
+pub use workers::Workers;
 
 /// Re-signing more than this would hold up the thread's other work.
 const LARGEST_SIGNED_IN_PLACE: usize = 256 << 10;

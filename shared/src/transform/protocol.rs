@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::base::body::without_bom;
 use crate::model::DeliveryId;
 use crate::outbound::Edits;
+
+pub use crate::base::body::without_bom;
 
 /// The hidden command that makes the binary a worker.
 pub const COMMAND: &str = "transform-worker";

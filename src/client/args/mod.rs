@@ -10,14 +10,16 @@ mod values;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use hookshelf_shared::model::{DeliveryId, Signing, StatsRange};
+
+use values::{one_of, with_scheme};
+
 pub use destinations::{DestinationName, DestinationsCommand};
 pub use endpoints::EndpointsCommand;
-use hookshelf_shared::model::{DeliveryId, Signing, StatsRange};
 pub use listen::Listen;
 pub use selection::Selection;
 pub use team::{Audit, Erase, TokensCommand};
 pub use values::parse_server;
-use values::{one_of, with_scheme};
 
 const SIGNING: [Signing; 3] = [Signing::Auto, Signing::Original, Signing::Refresh];
 const RANGES: [StatsRange; 4] = [StatsRange::Hour, StatsRange::Day, StatsRange::Week, StatsRange::Month];

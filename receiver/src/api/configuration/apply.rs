@@ -135,7 +135,7 @@ impl Plan {
             let after = views.view(change.after, Counts::default());
             applied
                 .warnings
-                .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.name)));
+                .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.settings.name)));
         }
         for Changed { mut difference, .. } in self.differences.into_iter().flatten() {
             if is_dry_run && difference.action == Action::Create && difference.destination.is_none() {

@@ -54,7 +54,7 @@ pub async fn create_destination(
     Id(id): Id<EndpointId>,
     Json(fields): Json<DestinationFields>,
 ) -> ApiResult {
-    transforms::check(&call, fields.transform().as_deref(), None).await?;
+    transforms::check(&call, fields.transform(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let created = call.db.write(move |txn| {
         txn.lock_configuration()?;
@@ -87,7 +87,7 @@ pub async fn update_destination(
     Id(id): Id<DestinationId>,
     Json(fields): Json<DestinationFields>,
 ) -> ApiResult {
-    transforms::check(&call, fields.transform().as_deref(), None).await?;
+    transforms::check(&call, fields.transform(), None).await?;
     let (views, caller) = (ViewMaker::new(&call, &request), call.caller.clone());
     let updated = call.db.write(move |txn| {
         txn.lock_configuration()?;

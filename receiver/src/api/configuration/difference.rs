@@ -2,7 +2,7 @@
 
 use hookshelf_shared::api::{Action, Difference, FieldChange};
 use hookshelf_shared::config::RouteChange;
-use hookshelf_shared::model::{Counts, DestinationId, MASK, Route};
+use hookshelf_shared::model::{Counts, DestinationId, DestinationSettings, MASK, Route};
 use serde_json::{Value, json};
 
 use super::views::ViewMaker;
@@ -62,7 +62,7 @@ pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
                 _ if fields.is_empty() => return,
                 _ => Action::Update,
             };
-            let (endpoint, destination) = (after.name.clone(), destination.map(Into::into));
+            let (endpoint, destination) = (after.settings.name.clone(), destination.map(Into::into));
             all.push(Changed { subject, difference: Difference { action, endpoint, destination, fields } });
         };
     let told_elsewhere: &[&str] = if after.forward_url.is_none() { &[] } else { &OF_DEFAULT_DESTINATION };
@@ -80,9 +80,11 @@ pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
 }
 
 fn changed_fields(old: &Value, new: &Value, skipped: &[&str]) -> Vec<FieldChange> {
+    let usual = json!(DestinationSettings::default());
     let is_unset = |name: &str, value: &Value| {
-        // Unlike the other switches, `autoReplay` may be on when it is unset.
-        [json!(null), json!({}), json!([])].contains(value) || (*value == false && name != "autoReplay")
+        // A switch that is `null` by default may be on then, so `false` is a choice.
+        [json!(null), json!({}), json!([])].contains(value)
+            || (*value == false && usual.get(name) != Some(&Value::Null))
     };
     let fields = new.as_object().into_iter().flatten();
     fields

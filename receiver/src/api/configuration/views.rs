@@ -4,9 +4,8 @@ use actix_web::HttpRequest;
 use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
 use hookshelf_shared::model::{
     Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
-    EndpointKey, MASK, Role, Route, Time, Tls,
+    EndpointKey, Role, Route, Time,
 };
-use hookshelf_shared::signature::SchemeSettings;
 use hookshelf_shared::store::{Masks, Reader};
 
 use crate::access::{Call, policy};
@@ -53,11 +52,11 @@ impl ViewMaker {
             (route.respond_from(), route.endpoint.label(), self.destinations(&route));
         let Route { endpoint: Endpoint { id, created_at, settings, .. }, destinations } = route;
         let default = destinations.iter().find(|destination| destination.is_default()).map(|it| &it.settings);
-        let shorthand = default.map_or(&settings.for_default, |default| &default.shorthand);
+        let shorthand = default.unwrap_or(&settings.for_default);
         let mut view = EndpointView {
             id,
             url: format!("{}/in/{id}", self.base_url),
-            provider: settings.provider.map(|provider| provider.id.into()),
+
             has_secret: settings.secret.is_some(),
             can_resign: settings.verifier().is_some_and(|verifier| verifier.can_resign()),
             has_previous_secret: settings.previous_secret.is_some(),
@@ -65,27 +64,19 @@ impl ViewMaker {
             signing: shorthand.signing,
             hold_when_down: shorthand.hold_when_down,
             has_signing_secret: shorthand.signing_secret.is_some(),
-            forward_url: views.iter().find(|it| it.name == DEFAULT_DESTINATION).and_then(|it| it.url.clone()),
+            forward_url: views
+                .iter()
+                .find(|it| it.name == DEFAULT_DESTINATION)
+                .and_then(|it| it.settings.url.clone()),
             alias: label.is_alias().then_some(label),
             counts,
             created_at,
-            retry: settings.retry,
-            max_body_bytes: settings.max_body_bytes,
-            tolerance_seconds: settings.tolerance_seconds,
-            dedupe: settings.dedupe,
-            expect_every_seconds: settings.expect_every_seconds,
-            retention_seconds: settings.retention_seconds,
             respond_from,
             warnings: set_aside.iter().cloned().chain(warnings).collect(),
             set_aside,
             destinations: views,
-            scheme: settings.whole_scheme().map(SchemeSettings::masked),
-            response: settings.fixed_response(),
-            awaiting_secret: settings.awaiting_secret,
             can_reveal_secret: settings.can_reveal_secret,
-            allowed_addresses: settings.allowed_addresses.into(),
-            allowed_origins: settings.allowed_origins,
-            name: settings.name,
+            settings,
         };
         policy::hide_from(self.role, label, &mut view);
         view
@@ -119,26 +110,8 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         endpoint_id: endpoint.id,
         name: name.unwrap_or_default(),
         kind,
-        url: settings.url.map(|url| url.to_string()),
-        filter: settings.filter,
-        headers: settings.headers.into_keys().map(|name| (name, MASK.into())).collect(),
-        retry: settings.retry,
-        signing: settings.shorthand.signing,
-        has_signing_secret: settings.shorthand.signing_secret.is_some(),
-        paused: settings.paused,
-        max_concurrency: settings.max_concurrency,
-        // Written as 2 rather than 2.0, as it was sent.
-        max_per_second: settings.max_per_second.and_then(|rate| rate.to_string().parse().ok()),
-        ordered: settings.ordered,
-        auto_replay: settings.auto_replay,
+        has_signing_secret: settings.signing_secret.is_some(),
         replays_by_itself,
-        hold_when_down: settings.shorthand.hold_when_down,
-        tls: settings.tls.map(Tls::masked),
-        host: settings.host,
-        timeout_ms: settings.timeout_ms,
-        retry_on: settings.retry_on,
-        title_case_headers: settings.title_case_headers,
-        transform: settings.transform.as_deref().map(Into::into),
         state,
         next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
         pending,
@@ -146,7 +119,8 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         last_error,
         last_seen_at: Some(progress.last_seen_at).filter(|at| *at != Time::default()),
         online: (kind == DestinationKind::Pull).then(|| progress.online_until > Time::now()),
-        owner: settings.owner,
+        owner: settings.owner.clone(),
+        settings,
         set_aside,
     }
 }

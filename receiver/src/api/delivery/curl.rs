@@ -5,7 +5,6 @@ use std::fmt::Write;
 
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_shared::model::{DeliveryId, Payload, Reason, drives_terminal};
-
 use hookshelf_shared::store::NotReplayed;
 
 use crate::access::Call;

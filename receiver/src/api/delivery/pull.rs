@@ -167,10 +167,7 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
         body_base64: BASE64.encode(&outbound.body),
         is_outdated: outbound.is_outdated,
         is_unverified: !claim.sends_credentials(),
-        host: options.host,
-        retry_on: options.retry_on,
-        title_case_headers: options.title_case_headers,
-        is_awaited: options.keeps_response,
+        options,
     });
     pulled.await.map(Some)
 }

@@ -1,8 +1,7 @@
 //! Recent traffic by outcome.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::model::StatsRange;
-use hookshelf_shared::model::{EndpointId, Time, TrafficMinute};
+use hookshelf_shared::model::{EndpointId, StatsRange, Time, TrafficMinute};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -239,7 +239,7 @@ impl TrialFields {
         settings.awaiting_secret &= settings.secret.is_none();
         let any_header = SchemeSettings { header: Some("X-Signature".into()), ..Default::default() };
         let placeholder = provider.is_some_and(|provider| provider.id == "hmac").then_some(any_header);
-        settings.set_scheme(self.scheme.or_else(|| settings.whole_scheme()).or(placeholder))?;
+        settings.set_scheme(self.scheme.or_else(|| settings.scheme.as_deref().cloned()).or(placeholder))?;
         settings.check_verification()
     }
 }

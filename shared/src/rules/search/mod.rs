@@ -5,11 +5,11 @@ mod text;
 
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
-use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
 use crate::base::body::Body;
 use crate::base::json::{self, Pointers};
 use crate::model::{DeliveryId, Headers, MASK, Target, drives_terminal, header_text};
+use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
 /// How many bytes a snippet shows on each side of its match, and of the match itself.
 const CONTEXT: usize = 40;

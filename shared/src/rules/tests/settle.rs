@@ -50,7 +50,7 @@ fn the_apps_wait_wins_unless_it_is_zero() {
 
 #[test]
 fn a_held_destination_spends_no_attempts_and_goes_down_at_the_fifth_fault() {
-    let mut held = destination(A, |it| it.shorthand.hold_when_down = true);
+    let mut held = destination(A, |it| it.hold_when_down = true);
     assert_eq!(fail(&mut held, POLICY, 503, None), [after(1), after(2), after(4), after(8), after(0)]);
     assert_eq!(held.state(), DestinationState::Down);
     assert_eq!(fail(&mut held, POLICY, 500, None), [after(1)]);
@@ -65,7 +65,7 @@ fn nothing_dies_while_its_policy_cannot_be_read() {
 
 #[test]
 fn a_transform_that_cannot_be_run_does_not_count_as_an_outage() {
-    let held = destination(A, |it| it.shorthand.hold_when_down = true);
+    let held = destination(A, |it| it.hold_when_down = true);
     assert!(!is_held(&Report::unsent(Verdict::RETRY_UNSENT, None), &held, &EndpointSettings::default()));
     assert!(is_held(
         &Report::unsent(Verdict::Retry { after: None }, None),

@@ -43,9 +43,7 @@ pub fn work_out(case: &Case<'_>) -> Option<Finding> {
             .filter(|(scheme, _)| scheme.check_as_hmac().is_ok())
         })
     })?;
-    let earlier =
-        case.verifier.custom.cloned().map_or_else(|| case.verifier.settings().clone(), SchemeSettings::from);
-    let scheme = scheme.with_event_fields_of(earlier);
+    let scheme = scheme.with_event_fields_of(case.verifier.settings().clone());
     let late = if is_in_time {
         ""
     } else {

@@ -58,10 +58,6 @@ struct BodyFacts {
 type Families = HashMap<DeliveryId, Vec<DeliveryState>>;
 
 impl BulkReplay {
-    pub fn start(reader: Reader<'_>, endpoint: EndpointKey, selection: Selection) -> Result<Self> {
-        Self::start_within(reader, endpoint, selection, Filter::default())
-    }
-
     /// Starts a bulk replay of the deliveries that both `selection` and `filter` match. If the filter names a failure
     /// group, only the forwards to that group's destination are replayed.
     pub fn start_within(
@@ -88,11 +84,6 @@ impl BulkReplay {
         self.decide(reader, &batch, &reader.states(&distinct(batch.bodies.keys().copied()))?)?;
         self.sweep.move_to(batch.next);
         Ok(())
-    }
-
-    /// Plans and replays a batch in one go.
-    pub fn run(&mut self, txn: &mut Txn<'_>) -> Result<()> {
-        self.plan(**txn, txn.now)?.map_or(Ok(()), |batch| self.write(txn, &batch))
     }
 
     /// `None` if the endpoint is gone, which ends the replay.

@@ -1,14 +1,14 @@
 //! Saves endpoints and destinations.
 
+use super::distinct;
 use super::encryption::Encoder;
 use super::workset::Workset;
-use super::{distinct, to_json};
 use crate::config::UNSAVED_DESTINATION;
 use crate::model::{
-    Destination, DestinationId, DestinationSettings, DestinationUrl, Endpoint, EndpointId, EndpointKey,
-    EndpointSettings, Route,
+    Destination, DestinationId, DestinationSettings, DestinationUrl, EndpointId, EndpointKey, Route,
 };
 use crate::store::keys::SettingsRow;
+use crate::store::stored_settings::StoredSettings;
 use crate::store::tables::{NewDestination, NoticeKind};
 use crate::store::{Result, StoreError, Txn};
 
@@ -49,7 +49,7 @@ impl<'r> Edits<'r> {
     ) -> Result<()> {
         let (count, settings) = (self.count(), &after.endpoint.settings);
         if let Some(Route { endpoint, destinations }) = before {
-            if to_json(&endpoint.settings)? != to_json(settings)? {
+            if endpoint.settings.to_stored() != settings.to_stored() {
                 check_readable(endpoint.set_aside.clone())?;
                 self.endpoints.push((key, encoder.encode(SettingsRow::Endpoint(endpoint.id), settings)?));
             }
@@ -57,7 +57,7 @@ impl<'r> Edits<'r> {
                 match after.destinations.iter().find(|new| new.id == old.id) {
                     None => self.removed.push(old),
                     Some(new)
-                        if new.name == old.name && to_json(&new.settings)? == to_json(&old.settings)? => {}
+                        if new.name == old.name && new.settings.to_stored() == old.settings.to_stored() => {}
                     Some(new) => self.changed.push(new),
                 }
             }
@@ -87,16 +87,10 @@ impl Txn<'_> {
         self.rows.lock_arrivals().map(drop)
     }
 
-    /// Writes the difference between a route as it is stored, or `None` for a new one, and as it should
-    /// be. Gives its key, or `None` if it is new and its id is taken.
+    /// Writes the difference between each route as it is stored, or `None` for a new one, and as it should be. Gives
+    /// their keys, or `None` if a new endpoint's id is taken, and the caller must then roll the transaction back.
     ///
     /// The waiting forwards of a destination that is removed are left to [`Chore::FailAbandoned`](crate::store::Chore).
-    pub fn save_route(&mut self, before: Option<&Route>, after: &Route) -> Result<Option<EndpointKey>> {
-        Ok(self.save_routes(&[(before, after)])?.and_then(|mut keys| keys.pop()))
-    }
-
-    /// Like [`Self::save_route`], for many routes at once. It returns `None` if any new endpoint's id is taken, and
-    /// the caller must then roll the transaction back.
     pub fn save_routes(&mut self, routes: &[(Option<&Route>, &Route)]) -> Result<Option<Vec<EndpointKey>>> {
         let mut work = Workset::with_arrival_lock(self)?;
         let encoder = self.encoder()?;
@@ -130,48 +124,11 @@ impl Txn<'_> {
         self.finish_change(work, &distinct(edits.touched)).map(|()| Some(keys))
     }
 
-    /// `None` if the id is taken.
-    pub fn create_endpoint(
-        &mut self,
-        id: EndpointId,
-        settings: &EndpointSettings,
-    ) -> Result<Option<Endpoint>> {
-        let work = Workset::with_arrival_lock(self)?;
-        let stored = self.encoder()?.encode(SettingsRow::Endpoint(id), settings)?;
-        let [Some(key)] = self.rows.insert_endpoints(&[(id, stored)], self.now)?[..] else {
-            return Ok(None);
-        };
-        self.finish_change(work, &[key])?;
-        self.endpoint_by_key(key)
-    }
-
-    pub fn update_endpoint(&mut self, key: EndpointKey, settings: &EndpointSettings) -> Result<()> {
-        let work = Workset::with_arrival_lock(self)?;
-        let Some(present) = self.endpoint_by_key(key)? else { return Ok(()) };
-        check_readable(present.set_aside)?;
-        self.rows
-            .update_endpoint(key, &self.encoder()?.encode(SettingsRow::Endpoint(present.id), settings)?)?;
-        self.finish_change(work, &[key])
-    }
-
     /// Hides the endpoint and all it holds at once. [`Chore::PurgeDeleted`](crate::store::Chore) removes the rows.
     pub fn delete_endpoint(&mut self, key: EndpointKey) -> Result<()> {
         let work = Workset::with_arrival_lock(self)?;
         self.rows.mark_endpoint_deleted(key)?;
         self.finish_change(work, &[key])
-    }
-
-    pub fn create_destination(
-        &mut self,
-        endpoint: EndpointKey,
-        name: &str,
-        settings: &DestinationSettings,
-    ) -> Result<DestinationId> {
-        let mut work = Workset::with_arrival_lock(self)?;
-        let new = new_destination(self.encoder()?, endpoint, Some(name), settings)?;
-        let id = self.rows.insert_destinations(&[new])?[0];
-        work.lock_destinations([id])?;
-        self.finish_change(work, &[endpoint]).map(|()| id)
     }
 
     /// Replays to one URL share a row, so that together they count as one destination for slots.
@@ -187,14 +144,7 @@ impl Txn<'_> {
         }
     }
 
-    /// Saves its name and settings, which hold for the forwards that wait too.
-    pub fn update_destination(&mut self, destination: &Destination) -> Result<()> {
-        let mut work = Workset::with_arrival_lock(self)?;
-        work.lock_destinations([destination.id])?;
-        self.change_destination(&mut work, self.encoder()?, destination)?;
-        self.finish_change(work, &[destination.endpoint])
-    }
-
+    /// The new settings hold for the forwards that wait too.
     fn change_destination(
         &self,
         work: &mut Workset<'_>,
@@ -204,7 +154,7 @@ impl Txn<'_> {
         let Destination { id, name, settings, .. } = destination;
         let Some(locked) = work.destinations.get_mut(id) else { return Ok(()) };
         check_readable(locked.set_aside.take())?;
-        if locked.settings.url != settings.url || !(settings.shorthand.hold_when_down || settings.ordered) {
+        if locked.settings.url != settings.url || !(settings.hold_when_down || settings.ordered) {
             locked.progress.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());

@@ -1,9 +1,8 @@
 //! Keeps all stored settings under one key. A note names that key, and every write of settings goes by the note.
 
-use serde::Serialize;
-
 use super::to_json;
 use crate::store::keys::{Key, SettingsRow};
+use crate::store::stored_settings::StoredSettings;
 use crate::store::tables::{EndpointSet, Note, StoredDestination, StoredEndpoint};
 use crate::store::{Reader, Result, StoreError, Txn};
 
@@ -12,8 +11,8 @@ use crate::store::{Reader, Result, StoreError, Txn};
 pub(super) struct Encoder<'k>(Option<&'k Key>);
 
 impl Encoder<'_> {
-    pub fn encode(self, row: SettingsRow<'_>, settings: &impl Serialize) -> Result<String> {
-        let json = to_json(settings)?;
+    pub fn encode(self, row: SettingsRow<'_>, settings: &impl StoredSettings) -> Result<String> {
+        let json = to_json(&settings.to_stored())?;
         self.0.map_or(Ok(json.clone()), |key| key.encrypt(row, json.as_bytes()))
     }
 }

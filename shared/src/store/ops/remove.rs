@@ -109,17 +109,6 @@ impl Txn<'_> {
         Ok(self.remove(work, &deliveries, Removal::OneByOne)? > 0)
     }
 
-    /// Removes a batch of an endpoint's deliveries up to `last`, but none with a pending forward.
-    /// False if there was none. Each call starts from the oldest; a [`BulkDelete`] keeps its place.
-    pub fn clear_deliveries(&mut self, endpoint: EndpointKey, last: DeliveryId) -> Result<bool> {
-        let mut clearing = BulkDelete::new(endpoint, last);
-        while clearing.count == 0 && !clearing.is_done() {
-            let batch = clearing.plan(**self)?;
-            clearing = clearing.write(self, &batch)?;
-        }
-        Ok(clearing.count > 0)
-    }
-
     /// Removes as many from the front of `deliveries` as fit in a batch, writes `work`, and gives how many.
     pub(super) fn remove(
         &self,

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use serde::de::DeserializeOwned;
-
 use crate::base::json;
+use crate::config::from_object;
 use crate::model::{
     Destination, DestinationId, DestinationKind, DestinationSettings, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
 use crate::store::keys::{Keyring, SettingsRow, Unreadable};
+use crate::store::stored_settings::StoredSettings;
 use crate::store::tables::{EndpointSet, StoredDestination, StoredEndpoint};
 use crate::store::{Reader, Result, StoreError};
 
@@ -21,7 +21,7 @@ enum Fault {
     Malformed(String),
 }
 
-fn parse_settings<T: DeserializeOwned>(
+fn parse_settings<T: StoredSettings>(
     keys: &Keyring,
     row: SettingsRow<'_>,
     stored: &[u8],
@@ -31,18 +31,11 @@ fn parse_settings<T: DeserializeOwned>(
         Unreadable::UnknownKey => Fault::UnknownKey,
         Unreadable::Damaged => damaged(),
     })?;
-    if let Ok(settings) = serde_json::from_slice(&json) {
-        return Ok(settings);
-    }
-    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(&json)) {
-        Err(error) if error.inner().is_data() && error.path().iter().next().is_some() => {
-            Err(Fault::Malformed(format!(
-                "it does not know or cannot use the field {:?}",
-                error.path().to_string()
-            )))
-        }
-        _ => Err(damaged()),
-    }
+    let mut fields = serde_json::from_slice(&json).map_err(|_| damaged())?;
+    T::upgrade(&mut fields);
+    from_object(fields).map_err(|invalid| {
+        Fault::Malformed(format!("it does not know or cannot use the field {:?}", invalid.field))
+    })
 }
 
 /// Gives the reason to show, and logs it the first time.

@@ -56,8 +56,7 @@ fn a_rate_whether_or_not_anything_waits() {
 
 #[test]
 fn the_probe_of_a_destination_that_is_down() {
-    let shorthand = SigningAndHold { hold_when_down: true, ..Default::default() };
-    let (mut store, ..) = relay_with(DestinationSettings { shorthand, ..app() }, 5);
+    let (mut store, ..) = relay_with(DestinationSettings { hold_when_down: true, ..app() }, 5);
     store.claim().into_iter().for_each(|lease| _ = store.settle(lease, RETRY));
     assert_eq!(wait_after_step(&mut store), Duration::from_secs(1));
 }

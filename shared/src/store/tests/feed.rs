@@ -19,7 +19,7 @@ fn a_busy_endpoint_makes_only_its_own_readers_reload() {
     let mut store = Fixture::new();
     let [busy, quiet] = [(); 2].map(|()| store.endpoint(Default::default()));
     let cursor = store.read_feed(|reader| reader.cursor());
-    (0..2600).for_each(|_| store.write(|txn| txn.update_endpoint(busy.key, &busy.settings)));
+    (0..2600).for_each(|_| store.rename(&busy));
     let id = store.receive(&quiet, None);
     let changes = |only| store.read_feed(|reader| reader.changes(cursor, only)).0;
     assert!(matches!(&changes(Some(quiet.key))[..], [Change::Delivery(summary)] if summary.id == id));

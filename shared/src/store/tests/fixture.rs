@@ -55,6 +55,15 @@ pub fn record(
     Ok(txn.record_all(&[&PreparedArrival::new(arrival.clone())], settings)?.remove(0))
 }
 
+/// Replays the first batch of an endpoint's dead letters, and gives how many that has queued.
+pub fn replay_missed(txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<u64> {
+    let mut replay = BulkReplay::start_within(**txn, endpoint, Selection::default(), Filter::default())?;
+    if let Some(batch) = replay.plan(**txn, txn.now)? {
+        replay.write(txn, &batch)?;
+    }
+    Ok(replay.counts.queued)
+}
+
 impl Fixture {
     /// On PostgreSQL if `TEST_POSTGRES_URL` is set.
     pub fn new() -> Self {
@@ -102,7 +111,37 @@ impl Fixture {
     }
 
     pub fn endpoint(&mut self, settings: EndpointSettings) -> Endpoint {
-        self.write(|txn| txn.create_endpoint(EndpointId::random().unwrap(), &settings)).unwrap()
+        let (id, created_at) = (EndpointId::random().unwrap(), self.now);
+        let endpoint =
+            Endpoint { key: EndpointKey(0), id, revision: 0, created_at, settings, set_aside: None };
+        self.write(|txn| txn.save_routes(&[(None, &Route { endpoint, destinations: Vec::new() })])).unwrap();
+        self.read(|reader| reader.endpoint(id)).unwrap()
+    }
+
+    fn change_route(&mut self, key: EndpointKey, change: impl FnOnce(&mut Route)) {
+        self.write(|txn| {
+            let before = txn.route_of(txn.endpoint_by_key(key)?.unwrap())?;
+            let mut after = before.clone();
+            change(&mut after);
+            txn.save_routes(&[(Some(&before), &after)])
+        });
+    }
+
+    /// Gives it another name, and so a new revision.
+    pub fn rename(&mut self, endpoint: &Endpoint) {
+        self.change_route(endpoint.key, |route| {
+            route.endpoint.settings.name = rand::random::<u64>().to_string()
+        });
+    }
+
+    pub fn save(&mut self, destination: &Destination) {
+        self.change_route(destination.endpoint, |route| {
+            route
+                .destinations
+                .iter_mut()
+                .filter(|it| it.id == destination.id)
+                .for_each(|it| *it = destination.clone())
+        });
     }
 
     pub fn destination(
@@ -111,8 +150,10 @@ impl Fixture {
         name: &str,
         settings: DestinationSettings,
     ) -> Destination {
-        let id = self.write(|txn| txn.create_destination(endpoint.key, name, &settings));
-        self.read(|reader| reader.destination(id)).unwrap()
+        let new =
+            Destination::new(crate::config::UNSAVED_DESTINATION, endpoint.key, Some(name.into()), settings);
+        self.change_route(endpoint.key, |route| route.destinations.push(new));
+        self.read(|reader| reader.destinations(endpoint.key)).pop().unwrap()
     }
 
     /// An endpoint with one destination.

@@ -79,7 +79,7 @@ fn alerts_start_and_end_with_time() {
     store.pass(MINUTE * 11);
     assert_eq!(alerts(&store), [AlertKind::Backlog, AlertKind::Silent]);
     destination.settings.paused = true;
-    store.write(|txn| txn.update_destination(&destination));
+    store.save(&destination);
     store.receive(&store.reread(&endpoint), None);
     assert_eq!(alerts(&store), []);
 }

@@ -165,7 +165,7 @@ fn a_higher_limit_takes_effect_while_attempts_hang() {
     assert_eq!(store.claim_into(&mut slots).len(), 9);
     for (limit, more) in [(None, 0), (Some(20), 11)] {
         destination.settings.max_concurrency = limit;
-        store.write(|txn| txn.update_destination(&destination));
+        store.save(&destination);
         assert_eq!(store.read(|reader| reader.next_due(&slots)).is_some(), more > 0);
         assert_eq!(store.claim_into(&mut slots).len(), more);
     }

@@ -11,11 +11,10 @@ fn a_down_destination_is_probed_one_at_a_time_and_at_most_a_minute_apart() {
         retry: RetryPolicy { max_attempts: 1, ..Default::default() },
         ..Default::default()
     });
-    let shorthand = SigningAndHold { hold_when_down: true, ..Default::default() };
     store.destination(
         &endpoint,
         "app",
-        DestinationSettings { shorthand, ..DestinationSettings::new(url("http://app")) },
+        DestinationSettings { hold_when_down: true, ..DestinationSettings::new(url("http://app")) },
     );
     let endpoint = store.read(|reader| reader.endpoint(endpoint.id)).unwrap();
     (0..6).for_each(|_| _ = store.receive(&endpoint, None));

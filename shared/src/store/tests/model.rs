@@ -86,7 +86,7 @@ impl World {
             max_per_second: random.random_bool(0.3).then_some(2.0),
             auto_replay: Some(random.random_bool(0.7)),
             retry: Some(RetryPolicy { max_attempts: 2, ..Default::default() }),
-            shorthand: SigningAndHold { hold_when_down: random.random_bool(0.4), ..Default::default() },
+            hold_when_down: random.random_bool(0.4),
             ..Default::default()
         }
     }
@@ -106,14 +106,18 @@ impl World {
             (4, _, Some(destination)) => self.store.write(|txn| txn.delete_destination(&destination)),
             (5..12, _, Some(destination)) => {
                 let settings = self.random_settings(destination.kind);
-                self.store.write(|txn| txn.update_destination(&Destination { settings, ..destination }));
+                self.store.save(&Destination { settings, ..destination });
             }
             (12..18, Some(id), _) => {
                 self.store.delete(id);
                 return Box::new(move |gone| gone.row.id == id);
             }
             (18, ..) => {
-                self.store.write(|txn| txn.clear_deliveries(endpoint.key, txn.last_delivery_id()?));
+                self.store.write(|txn| {
+                    let clearing = BulkDelete::new(endpoint.key, txn.last_delivery_id()?);
+                    let batch = clearing.plan(**txn)?;
+                    clearing.write(txn, &batch)
+                });
                 return Box::new(move |gone| {
                     gone.row.endpoint == endpoint.key && !gone.has_pending_forward()
                 });
@@ -127,9 +131,7 @@ impl World {
             (22..27, Some(id), _) => {
                 _ = self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None))
             }
-            (27..29, ..) => {
-                self.store.write(|txn| BulkReplay::start(**txn, endpoint.key, Selection::default())?.run(txn))
-            }
+            (27..29, ..) => drop(self.store.write(|txn| replay_missed(txn, endpoint.key))),
             (29..32 | 187..190, ..) => self.store.pass(LEASE),
             (32, ..) => self.step_clock_back(),
             (33..50, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
@@ -353,7 +355,7 @@ impl World {
         self.settings.retention = None;
         for mut destination in self.destinations() {
             destination.settings.paused = false;
-            self.store.write(|txn| txn.update_destination(&destination));
+            self.store.save(&destination);
         }
         for _ in 0..1000 {
             self.store.pass(LEASE * 10);

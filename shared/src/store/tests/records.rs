@@ -7,7 +7,7 @@ fn a_request_checked_against_old_settings_is_not_stored() {
     let mut store = Fixture::new();
     let endpoint = store.endpoint(Default::default());
     let arrival = store.arrival(&endpoint, None);
-    store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
+    store.rename(&endpoint);
     assert_eq!(store.write(|txn| record(txn, &arrival, &SETTINGS)), Recorded::Stale);
     assert_eq!(store.rows("payload"), 0);
 }
@@ -105,9 +105,11 @@ fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
     let lease = store.claim()[0];
     store.settle(lease, Verdict::Failed);
     let single = store.read(|reader| reader.plan_replay(id, &ReplayTo::Destinations, None)).unwrap();
-    let mut bulk = store.read(|reader| BulkReplay::start(reader, endpoint.key, Selection::default()));
+    let mut bulk = store.read(|reader| {
+        BulkReplay::start_within(reader, endpoint.key, Selection::default(), Filter::default())
+    });
     let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
-    store.write(|txn| txn.update_endpoint(endpoint.key, &EndpointSettings::default()));
+    store.rename(&endpoint);
     assert_eq!(store.write(|txn| txn.replay_as_planned(&single)), PlannedReplay::Outdated);
     store.write(|txn| bulk.write(txn, &batch));
     assert!(!bulk.is_done() && store.summary(id).unresolved);

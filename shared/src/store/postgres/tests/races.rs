@@ -143,8 +143,8 @@ fn a_forwarder_that_found_the_queue_empty_does_not_strand_an_arrival() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn an_arrival_does_not_rewind_a_rate_or_a_destinations_faults() {
-    let shorthand = SigningAndHold { hold_when_down: true, ..Default::default() };
-    let mut hosts = Hosts::new(DestinationSettings { max_per_second: Some(1.0), shorthand, ..app() });
+    let mut hosts =
+        Hosts::new(DestinationSettings { max_per_second: Some(1.0), hold_when_down: true, ..app() });
     hosts.receive();
     let arrival = hosts.arrival(None);
     let (_, leases) = hosts.race(record(&arrival), claim);
@@ -214,7 +214,7 @@ fn one_change_of_settings_does_not_undo_another() {
             let before = txn.route_of(txn.endpoint(id)?.unwrap())?;
             let mut after = before.clone();
             edit(&mut after.endpoint.settings);
-            txn.save_route(Some(&before), &after)
+            txn.save_routes(&[(Some(&before), &after)])
         }
     };
     hosts.race(
@@ -239,10 +239,7 @@ fn two_bulk_replays_send_a_delivery_once() {
     let mut hosts = Hosts::new(app());
     hosts.failed_delivery();
     let key = hosts.endpoint.key;
-    let replay = |txn: &mut Txn<'_>| {
-        let mut replay = BulkReplay::start(**txn, key, Selection::default())?;
-        replay.run(txn).map(|()| replay.counts.queued)
-    };
+    let replay = |txn: &mut Txn<'_>| replay_missed(txn, key);
     assert_eq!(hosts.race(replay, replay), (1, 0));
 }
 
