@@ -52,7 +52,7 @@ pub enum Command {
         /// A file that `backup` wrote
         file: PathBuf,
     },
-    #[command(hide = true, name = hookshelf_shared::transform::protocol::COMMAND)]
+    #[command(hide = true, name = hookshelf_send::transform::protocol::COMMAND)]
     TransformWorker,
     #[command(flatten)]
     Client(Box<ClientCommand>),

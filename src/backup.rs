@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Copied, Database, Location};
+use hookshelf_process::settings::Settings;
+use hookshelf_store::{Copied, Database, Location};
 use tempfile::NamedTempFile;
 
 use crate::client::remark;

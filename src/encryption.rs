@@ -4,8 +4,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use hookshelf_shared::Stop;
-use hookshelf_shared::store::{Database, StoreError};
+use hookshelf_process::Stop;
+use hookshelf_store::{Database, StoreError};
 
 /// Wiping a large file goes on in the background after this, so that senders are not kept out.
 const PATIENCE_FOR_WIPE: Duration = Duration::from_secs(3);

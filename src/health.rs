@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use hookshelf_shared::settings::{Address, Settings};
+use hookshelf_process::settings::{Address, Settings};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::OnceLock;
 
-use hookshelf_shared::model::Time;
-use hookshelf_shared::settings::Settings;
+use hookshelf_process::clock;
+use hookshelf_process::settings::Settings;
 use log::LevelFilter;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub fn start(settings: &Settings, role: &'static str) {
 }
 
 fn line(role: &str, level: &str, message: &str) -> String {
-    let (time, pid) = (Time::now(), std::process::id());
+    let (time, pid) = (clock::now(), std::process::id());
     if JSON_ROLE.get().is_some() {
         json!({ "time": time, "level": level.to_lowercase(), "role": role, "pid": pid, "message": message })
             .to_string()

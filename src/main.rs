@@ -17,7 +17,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use hookshelf_shared::settings::Settings;
+use hookshelf_process::settings::Settings;
 
 use args::{Args, Command, RoleArgs};
 

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
 use anyhow::{Context, bail};
+use hookshelf_process::Stop;
+use hookshelf_process::settings::Settings;
 use hookshelf_receiver::Listening;
-use hookshelf_shared::Stop;
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Database, Location};
+use hookshelf_store::{Database, Location};
 use include_dir::{Dir, include_dir};
 use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

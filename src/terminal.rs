@@ -1,6 +1,6 @@
 //! Makes untrusted text safe to print.
 
-use hookshelf_shared::model::drives_terminal;
+use hookshelf_core::model::drives_terminal;
 
 /// Escapes every character that a terminal would act on, line breaks included.
 pub fn escaped(text: &str) -> String {

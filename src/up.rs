@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::Location;
+use hookshelf_process::settings::Settings;
+use hookshelf_store::Location;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::logging::announce;

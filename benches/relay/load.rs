@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use hookshelf_shared::model::DeliveryId;
+use hookshelf_core::model::DeliveryId;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::model::DeliveryId;
+use hookshelf_core::model::DeliveryId;
 
 use crate::bodies::Bodies;
 use crate::harness::*;

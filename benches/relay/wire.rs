@@ -1,6 +1,6 @@
 //! As little HTTP as will do, since the benchmark shares its cores with what it measures.
 
-use hookshelf_shared::model::DeliveryId;
+use hookshelf_core::model::DeliveryId;
 use memchr::memmem::find;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;

@@ -72,7 +72,7 @@ def server(stub: Stub, pki: Path, tmp_path: Path) -> Iterator[Server]:
 
 
 def vectors(provider: str) -> list[dict]:
-    return json.loads((ROOT / f"shared/vectors/{provider}.json").read_text())
+    return json.loads((ROOT / f"shared/signature/vectors/{provider}.json").read_text())
 
 
 def endpoint_for(server: Server, vector: dict) -> str:

@@ -10,7 +10,7 @@ from harness import BINARY, ROOT, Server
 # Debug builds that share the checkout's intermediate files keep this quick, and leave its binary alone.
 TARGET = BINARY.parent.parent / "installs"
 FOLDERS = {"CARGO_BUILD_BUILD_DIR": str(TARGET.parent), "CARGO_TARGET_DIR": str(TARGET)}
-LIBRARIES = ["hookshelf-shared", "hookshelf-receiver", "hookshelf-forwarder"]
+LIBRARIES = [f"hookshelf-{folder.name}" for folder in [*ROOT.glob("shared/*"), ROOT / "receiver", ROOT / "forwarder"]]
 
 
 def cargo(*args, cwd):

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hookshelf_shared::http::Sender;
-use hookshelf_shared::model::{AppResponse, Outcome};
-use hookshelf_shared::outbound::{Outbound, SendOptions};
+use hookshelf_core::model::{AppResponse, Outcome};
+use hookshelf_core::outbound::{Outbound, SendOptions};
+use hookshelf_send::http::Sender;
 
 /// A lease may be only slightly longer than the timeout, so 90% of the timeout is enough to start.
 pub(crate) fn lease_needed(timeout: Duration) -> Duration {
@@ -30,7 +30,9 @@ pub async fn attempt(
 
 #[cfg(test)]
 mod tests {
-    use hookshelf_shared::model::{DestinationUrl, Payload, Target};
+    use hookshelf_core::model::DestinationUrl;
+    use hookshelf_core::model::Payload;
+    use hookshelf_core::model::Target;
 
     use super::*;
 

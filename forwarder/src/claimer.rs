@@ -6,13 +6,13 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::Stop;
-use hookshelf_shared::model::{DeliveryId, Status, Time};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{
-    Claim, Database, DatabaseKind, Durability, Lease, Outcome, Result, RunSize, Settled, Slots, StoreError,
-    Wakeups, Writer,
-};
+use hookshelf_base::{Status, Time};
+use hookshelf_core::model::{DeliveryId, Lease, Outcome, Settled};
+use hookshelf_core::outbound::Claim;
+use hookshelf_core::rules::slots::{RunSize, Slots};
+use hookshelf_process::settings::Settings;
+use hookshelf_process::{Stop, clock};
+use hookshelf_store::{Database, DatabaseKind, Durability, Result, StoreError, Wakeups, Writer};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::messages::{AttemptEnd, ClaimerEvent, ScriptWait, SendJob, SharedPayload};
@@ -155,7 +155,7 @@ impl<'s> Claimer<'s> {
 
     fn idle_time(&self, is_stopping: bool) -> Duration {
         let until_due =
-            self.due_at.filter(|_| !is_stopping).map_or(Duration::MAX, |due_at| due_at.since(Time::now()));
+            self.due_at.filter(|_| !is_stopping).map_or(Duration::MAX, |due_at| due_at.since(clock::now()));
         let until_report = self.presence.until_report(self.slots.used());
         until_due.min(until_report).min(self.settings.poll_interval).min(BETWEEN_CLOCK_CHECKS)
     }
@@ -202,14 +202,14 @@ impl<'s> Claimer<'s> {
             self.due_at = self.writer.read(|reader| reader.next_due(&self.slots))?;
             self.looked_at = Some(Instant::now());
         }
-        Ok(self.due_at.is_some_and(|due_at| due_at <= Time::now()))
+        Ok(self.due_at.is_some_and(|due_at| due_at <= clock::now()))
     }
 
     fn follow_clock(&mut self) -> Result<()> {
         if self.clock_checked_at.is_some_and(|at| at.elapsed() < BETWEEN_CLOCK_CHECKS) {
             return Ok(());
         }
-        if self.writer.read(|reader| reader.has_clock_gone_back(Time::now()))? {
+        if self.writer.read(|reader| reader.has_clock_gone_back(clock::now()))? {
             self.writer.write_with_retries(|txn| txn.follow_clock())?;
         }
         self.clock_checked_at = Some(Instant::now());
@@ -254,7 +254,7 @@ impl<'s> Claimer<'s> {
             // its attempt number, and a repeat could cancel another forwarder's lease.
             batch.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
         }
-        for (_, ending) in batch.iter_mut().filter(|(claim, _)| length == 1 && claim.until < Time::now()) {
+        for (_, ending) in batch.iter_mut().filter(|(claim, _)| length == 1 && claim.until < clock::now()) {
             // It has failed on its own until its lease ended. Its result matters more than what is attached.
             ending.attachments = Default::default();
         }
@@ -264,7 +264,7 @@ impl<'s> Claimer<'s> {
 
     fn settle_and_claim(&mut self, is_stopping: bool) -> Result<()> {
         self.plan_runs();
-        let (length, asked_at) = (self.batch_length(), Time::now());
+        let (length, asked_at) = (self.batch_length(), clock::now());
         let batch = self.ended[..length].iter();
         let ended: Vec<(Lease, &Outcome)> =
             batch.clone().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
@@ -281,7 +281,7 @@ impl<'s> Claimer<'s> {
         let is_empty = claims.is_empty();
         self.start(claims)?;
         if is_empty && self.due_at.is_some_and(|due_at| due_at < asked_at) {
-            self.due_at = Some(Time::now() + REST_AFTER_EMPTY_CLAIM);
+            self.due_at = Some(clock::now() + REST_AFTER_EMPTY_CLAIM);
         }
         Ok(())
     }
@@ -302,7 +302,7 @@ impl<'s> Claimer<'s> {
             let payload = known.upgrade().unwrap_or_default();
             *known = Arc::downgrade(&payload);
             let lease_end =
-                Instant::now() + claim.until.since(Time::now()).min(claim.settings().lease(settings.lease));
+                Instant::now() + claim.until.since(clock::now()).min(claim.settings().lease(settings.lease));
             jobs.push(SendJob { claim, payload, lease_end, script_wait: None });
         }
         let hand_over = |slots: &mut Slots, jobs: Vec<SendJob>| {

@@ -12,10 +12,10 @@ mod send_thread;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use hookshelf_shared::Stop;
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Database, StoreError};
-use hookshelf_shared::transform::Workers;
+use hookshelf_process::Stop;
+use hookshelf_process::settings::Settings;
+use hookshelf_send::transform::Workers;
+use hookshelf_store::{Database, StoreError};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::claimer::{Claimer, SendQueues};
@@ -23,7 +23,7 @@ use crate::messages::ClaimerEvent;
 use crate::send_thread::SendThread;
 
 pub use crate::attempt::attempt;
-pub use hookshelf_shared::http::{Client, Sender};
+pub use hookshelf_send::http::{Client, Sender};
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
 /// nothing is left that could keep it from starting.

@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::model::{Attachments, DeliveryId, DestinationId, Payload};
-use hookshelf_shared::store::{Claim, Outcome, Result, StoredPayload};
+use hookshelf_core::model::{Attachments, DeliveryId, DestinationId, Outcome, Payload};
+use hookshelf_core::outbound::Claim;
+use hookshelf_store::{Result, StoredPayload};
 use tokio::sync::oneshot;
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.

@@ -10,11 +10,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use hookshelf_shared::http::Sender;
-use hookshelf_shared::model::{Attachments, Payload, Time};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Database, Outcome, ReadPool, Report, StoreError, Verdict};
-use hookshelf_shared::transform::{Prepared, Workers};
+use hookshelf_core::model::{Attachments, Outcome, Payload, Report, Verdict};
+use hookshelf_process::clock;
+use hookshelf_process::settings::Settings;
+use hookshelf_send::http::Sender;
+use hookshelf_send::transform::{Prepared, Workers};
+use hookshelf_store::{Database, ReadPool, StoreError};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout_at;
@@ -148,7 +149,7 @@ impl SendThread {
             Prepared::Ended(report) => (Outcome::Attempted(report), None),
             Prepared::Send(outbound) => {
                 let lease_left = lease_end.saturating_duration_since(Instant::now());
-                attempt(&self.sender, outbound, &claim.send_options(Time::now()), lease_left, timeout).await
+                attempt(&self.sender, outbound, &claim.send_options(clock::now()), lease_left, timeout).await
             }
         };
         let sent = sent.filter(|_| matches!(outcome, Outcome::Attempted(_)));

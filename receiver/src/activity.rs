@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 
-use hookshelf_shared::api::{AuditEntry, FieldChange};
-use hookshelf_shared::model::{DestinationId, Endpoint, MASK, Token};
-use hookshelf_shared::store::{Filter, Txn};
+use hookshelf_base::MASK;
+use hookshelf_core::api::{AuditEntry, FieldChange};
+use hookshelf_core::model::{DestinationId, Endpoint, Token};
+use hookshelf_core::rules::select::Filter;
+use hookshelf_store::Txn;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
-use hookshelf_shared::http::Sender;
-use hookshelf_shared::model::{
-    Alert, AlertKind, AlertMessage, AlertState, DestinationUrl, Headers, Report, Secret, Target, Time,
-};
-use hookshelf_shared::outbound::Outbound;
-use hookshelf_shared::settings::Address;
-use hookshelf_shared::store::{AlertRound, Reader, StoreError};
+use hookshelf_base::{Headers, Secret};
+use hookshelf_core::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationUrl, Report, Target};
+use hookshelf_core::outbound::Outbound;
+use hookshelf_process::clock;
+use hookshelf_process::settings::Address;
+use hookshelf_send::http::Sender;
+use hookshelf_store::{AlertRound, Reader, StoreError};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -88,7 +88,7 @@ fn log_change(AlertMessage { alert, state }: &AlertMessage) {
 /// another message may then be due.
 async fn round(state: &State, chat: Option<&AlertWebhook>) -> Result<bool, ApiError> {
     let has_chat = chat.is_some();
-    let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, Time::now())).await? else {
+    let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, clock::now())).await? else {
         return Ok(false);
     };
     round.to_log.iter().for_each(log_change);
@@ -102,7 +102,7 @@ async fn round(state: &State, chat: Option<&AlertWebhook>) -> Result<bool, ApiEr
     loop {
         let queued = queued.clone();
         let plan =
-            move |reader: Reader<'_>| reader.plan_after_sending(&queued, report.status_code, Time::now());
+            move |reader: Reader<'_>| reader.plan_after_sending(&queued, report.status_code, clock::now());
         if save(state, plan).await?.is_some() {
             return Ok(true);
         }

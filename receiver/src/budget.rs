@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hookshelf_shared::model::EndpointId;
+use hookshelf_core::model::EndpointId;
 
 /// For all bodies together.
 pub const BUDGET_BYTES: usize = 256 << 20;

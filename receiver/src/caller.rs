@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hookshelf_shared::api::Identity;
-use hookshelf_shared::model::{EndpointId, EndpointKey, Owner, Role, Token};
-use hookshelf_shared::store::{Reader, StoreError};
+use hookshelf_core::api::Identity;
+use hookshelf_core::model::{EndpointId, EndpointKey, Owner, Role, Token};
+use hookshelf_store::{Reader, StoreError};
 
 pub struct Caller {
     pub identity: Identity,

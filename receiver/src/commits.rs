@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use hookshelf_shared::store::{Database, StoreError, Wakeups};
+use hookshelf_store::{Database, StoreError, Wakeups};
 use tokio::sync::watch;
 
 /// However busy the database is, those who wait are woken no more often than this.

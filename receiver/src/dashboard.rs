@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use actix_files::{Files, file_extension_to_mime};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, guard};
-use hookshelf_shared::settings::Settings;
+use hookshelf_process::settings::Settings;
 use include_dir::Dir;
 
 use crate::error::unknown_route;

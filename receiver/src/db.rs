@@ -4,10 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{
-    Database, PreparedArrival, ReadPool, Reader, Recorded, StoreError, Txn, Writer,
-};
+use hookshelf_process::settings::Settings;
+use hookshelf_store::{Database, PreparedArrival, ReadPool, Reader, Recorded, StoreError, Txn, Writer};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 

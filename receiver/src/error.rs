@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
-use hookshelf_shared::config::ConfigError;
-use hookshelf_shared::model::Invalid;
-use hookshelf_shared::store::StoreError;
+use hookshelf_base::Invalid;
+use hookshelf_core::config::ConfigError;
+use hookshelf_store::StoreError;
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
-use hookshelf_shared::model::Time;
-use hookshelf_shared::store::Retention;
+use hookshelf_process::clock;
+use hookshelf_store::Retention;
 use tokio::time::timeout;
 
 use crate::error::ApiError;
@@ -51,7 +51,7 @@ async fn round(
 ) -> Result<bool, ApiError> {
     let (shared, mut lent) = (state.clone(), std::mem::take(retention));
     let read = state.db.read(move |reader| {
-        let (settings, now) = (&shared.settings, Time::now());
+        let (settings, now) = (&shared.settings, clock::now());
         Ok((reader.chores(settings, now), lent.find_expired(reader, settings, now), lent))
     });
     let (chores, expired, returned) = read.await?;

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 
 use actix_web::HttpRequest;
-use hookshelf_shared::model::{Headers, Payload};
-use hookshelf_shared::settings::Settings;
+use hookshelf_base::Headers;
+use hookshelf_core::model::Payload;
+use hookshelf_process::settings::Settings;
 
 use crate::state::State;
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use actix_web::web::Data;
 use data_encoding::HEXLOWER;
-use hookshelf_shared::model::{Secret, Time};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::ReceiverStatus;
+use hookshelf_base::Secret;
+use hookshelf_process::clock;
+use hookshelf_process::settings::Settings;
+use hookshelf_store::ReceiverStatus;
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
@@ -57,7 +58,7 @@ impl Presence {
         let status = ReceiverStatus {
             id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()),
             version: env!("CARGO_PKG_VERSION").into(),
-            last_seen_at: Time::now(),
+            last_seen_at: clock::now(),
             settings: shared_settings(&state.settings),
         };
         let presence = Self { state: state.clone(), status };

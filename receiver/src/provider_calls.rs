@@ -7,10 +7,11 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::http::fetch;
-use hookshelf_shared::model::{EndpointId, Secret};
-use hookshelf_shared::settings::Egress;
-use hookshelf_shared::signature::KeySource;
+use hookshelf_base::Secret;
+use hookshelf_core::model::EndpointId;
+use hookshelf_process::settings::Egress;
+use hookshelf_send::http::fetch;
+use hookshelf_signature::KeySource;
 use tokio::time::timeout;
 
 const MINUTE: Duration = Duration::from_secs(60);

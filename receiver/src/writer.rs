@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
+use hookshelf_process::settings::Settings;
+use hookshelf_store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
 use tokio::sync::oneshot;
 
 use crate::budget::{BUDGET_BYTES, BYTES_PER_REQUEST, Reservation};

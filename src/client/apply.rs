@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use hookshelf_shared::api::{Action, Applied, Difference, FieldChange};
-use hookshelf_shared::model::MASK;
+use hookshelf_base::MASK;
+use hookshelf_core::api::{Action, Applied, Difference, FieldChange};
 use serde_json::Value;
 
 use super::api::{Api, ClientError};

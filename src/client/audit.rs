@@ -1,6 +1,6 @@
 //! `hookshelf audit`.
 
-use hookshelf_shared::api::{AuditEntry, AuditPage, FieldChange};
+use hookshelf_core::api::{AuditEntry, AuditPage, FieldChange};
 use serde_json::{Value, json};
 
 use super::api::{Api, with_query};

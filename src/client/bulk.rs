@@ -1,15 +1,14 @@
 //! `hookshelf replay`, `recover` and `delete` on many deliveries.
 
-use hookshelf_shared::model::EndpointSettings;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use actix_rt::time::timeout;
 use anyhow::{Context, bail, ensure};
 use awc::http::Method;
-use hookshelf_shared::api::{DELETED_HEADER, EndpointView, Matched};
-use hookshelf_shared::model::{Counts, EndpointId};
-use hookshelf_shared::store::{Recovered, Replayed};
+use hookshelf_core::api::{DELETED_HEADER, EndpointView, Matched};
+use hookshelf_core::model::{Counts, EndpointId, EndpointSettings};
+use hookshelf_store::{Recovered, Replayed};
 use serde_json::{Value, json};
 
 use super::api::{Api, ClientError, deliveries_path, destination_of, with_query};

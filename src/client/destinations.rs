@@ -1,8 +1,8 @@
 //! `hookshelf destinations`.
 
 use anyhow::bail;
-use hookshelf_shared::api::{DestinationView, EndpointView};
-use hookshelf_shared::model::DestinationId;
+use hookshelf_core::api::{DestinationView, EndpointView};
+use hookshelf_core::model::DestinationId;
 use serde_json::{Value, json};
 
 use super::api::{Api, destination_of};

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, stdin};
 
 use anyhow::{bail, ensure};
 use heck::ToLowerCamelCase;
-use hookshelf_shared::api::{EndpointList, EndpointView, RevealedSecret};
-use hookshelf_shared::signature::Provider;
+use hookshelf_core::api::{EndpointList, EndpointView, RevealedSecret};
+use hookshelf_signature::Provider;
 use serde_json::{Value, json};
 
 use super::api::Api;

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, anyhow, bail};
 use data_encoding::HEXLOWER;
-use hookshelf_shared::api::{DestinationView, EndpointView, Identity};
-use hookshelf_shared::model::{DestinationKind, Role, Signing};
+use hookshelf_base::Signing;
+use hookshelf_core::api::{DestinationView, EndpointView, Identity};
+use hookshelf_core::model::{DestinationKind, Role};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use awc::http::Method;
-use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};
+use hookshelf_core::api::{Erased, ErasureProgress, ErasureStage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

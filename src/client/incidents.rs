@@ -1,9 +1,9 @@
 //! `hookshelf status`, `failures` and `stats`.
 
 use anyhow::{bail, ensure};
-use hookshelf_shared::api::{AlertList, AlertTest, EndpointView, FailureList};
-use hookshelf_shared::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
-use hookshelf_shared::store::ServiceStatus;
+use hookshelf_core::api::{AlertList, AlertTest, EndpointView, FailureList};
+use hookshelf_core::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
+use hookshelf_store::ServiceStatus;
 use serde::Serialize;
 use serde_json::json;
 

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use actix_rt::time::sleep;
 use anyhow::bail;
 use awc::http::Method;
-use hookshelf_shared::api::EndpointView;
-use hookshelf_shared::model::{Details, Page, Reason, Summary, Verification};
-use hookshelf_shared::signature::Diagnosis;
+use hookshelf_base::{Reason, Verification};
+use hookshelf_core::api::EndpointView;
+use hookshelf_core::model::{Details, Page, Summary};
+use hookshelf_signature::Diagnosis;
 use serde_json::json;
 
 use super::api::{Api, PATIENCE, deliveries_path, with_query};

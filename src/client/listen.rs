@@ -7,15 +7,14 @@ use actix_rt::time::{sleep, timeout};
 use anyhow::{Context, anyhow, bail};
 use data_encoding::BASE64;
 use futures_util::future::join_all;
+use hookshelf_base::Status;
+use hookshelf_core::api::{Claimed, Settlement};
+use hookshelf_core::model::{DestinationUrl, Outcome, Tls};
+use hookshelf_core::outbound::SendOptions;
+use hookshelf_core::pull::{PullReport, PullResult, Pulled};
 use hookshelf_forwarder::{Sender, attempt};
-use hookshelf_shared::Stop;
-use hookshelf_shared::api::{Claimed, Settlement};
-
-use hookshelf_shared::model::{DestinationUrl, Status, Time, Tls};
-use hookshelf_shared::outbound::SendOptions;
-use hookshelf_shared::pull::{PullReport, PullResult, Pulled};
-use hookshelf_shared::settings::Egress;
-use hookshelf_shared::store::Outcome;
+use hookshelf_process::settings::Egress;
+use hookshelf_process::{Stop, clock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -192,7 +191,7 @@ fn describe(Line { report, status, .. }: &Line<'_>, title: &str) -> String {
     let details = format!("{} ms  {}", report.duration_ms.unwrap_or(0), shown(report.error.as_ref()));
     format!(
         "{}  {}  {response} {}  {}  {}",
-        paint(DIM, &views::local_time(Time::now())),
+        paint(DIM, &views::local_time(clock::now())),
         report.delivery_id,
         paint(style, &format!("{status:9}")),
         escaped(title),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use heck::ToLowerCamelCase;
-use hookshelf_shared::settings::is_quoted;
+use hookshelf_process::settings::is_quoted;
 use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};

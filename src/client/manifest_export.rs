@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::{Context, bail};
 use heck::{ToShoutySnakeCase, ToUpperCamelCase};
-use hookshelf_shared::api::{DestinationView, EndpointView};
-use hookshelf_shared::model::{
-    DestinationKind, DestinationSettings, EndpointSettings, MASK, Secret, exposed_json, is_same_number,
-};
+use hookshelf_base::{MASK, Secret, exposed_json};
+use hookshelf_core::api::{DestinationView, EndpointView};
+use hookshelf_core::model::{DestinationKind, DestinationSettings, EndpointSettings, is_same_number};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
-use hookshelf_shared::model::drives_terminal;
+use hookshelf_core::model::drives_terminal;
 use serde::Serialize;
 use serde_json::Value;
 

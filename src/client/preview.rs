@@ -1,8 +1,8 @@
 //! `hookshelf preview`.
 
 use anyhow::bail;
-use hookshelf_shared::api;
-use hookshelf_shared::model::{Details, SentRequest};
+use hookshelf_core::api;
+use hookshelf_core::model::{Details, SentRequest};
 use serde_json::json;
 
 use super::api::{Api, destination_of};

@@ -1,7 +1,7 @@
 //! `hookshelf providers`.
 
 use anyhow::ensure;
-use hookshelf_shared::api::{ProviderList, ProviderView};
+use hookshelf_core::api::{ProviderList, ProviderView};
 
 use super::api::Api;
 use super::output::{escaped, facts, table};

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use actix_rt::time::sleep;
 use anyhow::{bail, ensure};
-use hookshelf_shared::model::{Details, EndpointId, Page, Status, Summary};
-use hookshelf_shared::store::Replayed;
+use hookshelf_base::Status;
+use hookshelf_core::model::{Details, EndpointId, Page, Summary};
+use hookshelf_store::Replayed;
 use serde_json::json;
 
 use super::api::{Api, deliveries_path, with_query};

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, stdin};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
-use hookshelf_shared::settings::{check_secret_file, is_quoted};
+use hookshelf_process::settings::{check_secret_file, is_quoted};
 
 /// `None` if no source is named. A source that holds more than the secret is refused, since every request would be.
 pub fn read(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::Result<Option<String>> {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use data_encoding::BASE64;
-use hookshelf_shared::model::{DeliveryId, Summary, Verification};
+use hookshelf_base::Verification;
+use hookshelf_core::model::{DeliveryId, Summary};
 use serde_json::json;
 
 use super::api::{Api, destination_of};

@@ -8,7 +8,8 @@ use actix_rt::time::sleep;
 use awc::http::Method;
 use eventsource_stream::{EventStreamError, Eventsource};
 use futures_util::{StreamExt, stream};
-use hookshelf_shared::model::{DeliveryId, EndpointId, Page, Status, Summary};
+use hookshelf_base::Status;
+use hookshelf_core::model::{DeliveryId, EndpointId, Page, Summary};
 use serde_json::{Value, json};
 
 use super::api::{Api, ClientError, PATIENCE, deliveries_path, with_query};

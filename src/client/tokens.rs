@@ -1,8 +1,10 @@
 //! `hookshelf tokens`.
 
 use anyhow::Context;
-use hookshelf_shared::api::{CreatedToken, EndpointView, TokenList};
-use hookshelf_shared::model::{EndpointId, Time, Token};
+use hookshelf_base::Time;
+use hookshelf_core::api::{CreatedToken, EndpointView, TokenList};
+use hookshelf_core::model::{EndpointId, Token};
+use hookshelf_process::clock;
 use serde_json::json;
 
 use super::api::Api;
@@ -72,7 +74,7 @@ fn token_table(tokens: &[Token], endpoints: &[EndpointView]) -> String {
                 .endpoints
                 .as_ref()
                 .map_or("all".into(), |ids| ids.iter().map(name_of).collect::<Vec<_>>().join(", ")),
-            if token.has_expired(Time::now()) { "expired".into() } else { or_never(token.expires_at) },
+            if token.has_expired(clock::now()) { "expired".into() } else { or_never(token.expires_at) },
             or_never(token.last_used_at),
         ]
     };

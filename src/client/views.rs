@@ -1,12 +1,10 @@
 //! The API's objects, for people.
 
 use anstyle::Style;
-use hookshelf_shared::api::{DestinationView, EndpointView};
-use hookshelf_shared::model::{
-    Attempt, Delivery, DeliveryId, DestinationState, Details, Reason, Signing, Status, Summary, Time,
-    Verification,
-};
-use hookshelf_shared::signature::Diagnosis;
+use hookshelf_base::{Reason, Signing, Status, Time, Verification};
+use hookshelf_core::api::{DestinationView, EndpointView};
+use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
+use hookshelf_signature::Diagnosis;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
@@ -236,7 +234,7 @@ pub fn destination(destination: &DestinationView) -> String {
     ])
 }
 
-fn tls(tls: &hookshelf_shared::model::Tls) -> String {
+fn tls(tls: &hookshelf_core::model::Tls) -> String {
     let parts = [
         tls.ca.as_ref().map(|_| "its own authority"),
         tls.client_key.as_ref().map(|_| "a client certificate"),

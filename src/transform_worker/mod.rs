@@ -9,7 +9,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use hookshelf_shared::transform::protocol::{self, Job};
+use hookshelf_send::transform::protocol::{self, Job};
 
 use script::Engine;
 use watchdog::Watchdog;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use hookshelf_shared::transform::protocol::{self, Changes, Fault, Job, MEMORY_LIMIT, Output};
+use hookshelf_send::transform::protocol::{self, Changes, Fault, Job, MEMORY_LIMIT, Output};
 use rquickjs::context::EvalOptions;
 use rquickjs::context::intrinsic::{Date, Eval, Json, MapSet, Promise, RegExp};
 use rquickjs::function::Rest;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use hookshelf_shared::transform::protocol::{OUT_OF_TIME, TIME_LIMIT};
+use hookshelf_send::transform::protocol::{OUT_OF_TIME, TIME_LIMIT};
 use rustix::process::{getpid, setpriority_process};
 use rustix::time::{ClockId, clock_gettime};
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use hookshelf_shared::model::{Body, Headers};
-use hookshelf_shared::outbound::Edits;
-use hookshelf_shared::transform::protocol::{Changes, Input, without_bom};
+use hookshelf_base::Headers;
+use hookshelf_base::body::{Body, without_bom};
+use hookshelf_core::outbound::Edits;
+use hookshelf_send::transform::protocol::{Changes, Input};
 use rquickjs::function::This;
 use rquickjs::{Coerced, Ctx, Exception, Function, Object, Result, Value};
 use serde::de::IgnoredAny;

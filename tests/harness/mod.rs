@@ -77,7 +77,7 @@ impl JsonExt for Value {
 
     #[track_caller]
     fn millis(&self) -> i64 {
-        self.text().parse::<hookshelf_shared::model::Time>().unwrap().0
+        self.text().parse::<hookshelf_base::Time>().unwrap().0
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use data_encoding::{BASE64, HEXLOWER};
 use hmac::{Hmac, KeyInit, Mac};
-use hookshelf_shared::model::Time;
+use hookshelf_process::clock;
 use serde_json::{Value, json};
 
 use super::{App, Message, inbound};
@@ -28,7 +28,7 @@ pub fn github(endpoint: &str, secret: &str, event_id: &str, body: impl AsRef<[u8
 }
 
 pub fn slack(endpoint: &str, body: &str) -> Message {
-    let now = Time::now().seconds().to_string();
+    let now = clock::now().seconds().to_string();
     inbound(endpoint)
         .with(
             "X-Slack-Signature",
@@ -39,7 +39,7 @@ pub fn slack(endpoint: &str, body: &str) -> Message {
 }
 
 pub fn stripe(endpoint: &str, secret: &str, age_seconds: i64, body: &str) -> Message {
-    let time = Time::now().seconds() - age_seconds;
+    let time = clock::now().seconds() - age_seconds;
     let signature = hex_hmac(secret, &[format!("{time}.{body}").as_bytes()]);
     inbound(endpoint).with("Stripe-Signature", format!("t={time},v1={signature}")).body(body)
 }
@@ -59,6 +59,6 @@ pub fn passes_stripe(request: &Message) -> bool {
     let Some((time, signature)) = header.strip_prefix("t=").and_then(|rest| rest.split_once(",v1=")) else {
         return false;
     };
-    Time::now().seconds() - time.parse::<i64>().unwrap() <= 300
+    clock::now().seconds() - time.parse::<i64>().unwrap() <= 300
         && signature == hex_hmac(SECRET, &[time.as_bytes(), b".", &request.body])
 }

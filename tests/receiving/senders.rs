@@ -1,6 +1,6 @@
 //! Who may send, secrets that come later, and schemes of the user's own, through real ingest.
 
-use hookshelf_shared::model::Time;
+use hookshelf_process::clock;
 
 use crate::harness::*;
 
@@ -204,7 +204,7 @@ fn one_command_saves_the_scheme_that_was_worked_out_and_recovers() {
         json!({ "provider": "hmac", "secret": SECRET, "scheme": scheme, "forwardUrl": app.url("/") }),
     );
     let send = |id: &str| {
-        let now = Time::now().0;
+        let now = clock::now().0;
         let signature = hex_hmac(SECRET, &[format!("{now}|{id}|{{}}").as_bytes()]);
         rig.send(
             &inbound(&endpoint)
@@ -228,7 +228,7 @@ fn one_command_saves_the_scheme_that_was_worked_out_and_recovers() {
 fn mailguns_id_is_a_repeat_only_with_the_same_type_and_time() {
     let (rig, app) = (Rig::new(), App::always(200));
     let endpoint = rig.endpoint(verified("mailgun", &app));
-    let now = hookshelf_shared::model::Time::now().seconds().to_string();
+    let now = clock::now().seconds().to_string();
     let proof = |token: &str| json!({ "timestamp": now, "token": token, "signature": hex_hmac(SECRET, &[now.as_bytes(), token.as_bytes()]) });
     let statuses = [("opened", 1.5), ("clicked", 1.5), ("opened", 90_000.5), ("opened", 1.5)].map(|(kind, time)| {
         let body = json!({ "signature": proof(&format!("{kind}{time}")), "event-data": { "id": "same", "event": kind, "timestamp": time } });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hookshelf_shared::model::Time;
+use hookshelf_process::clock;
 
 use super::{file, recorded};
 use crate::harness::*;
@@ -227,7 +227,7 @@ fn tokens_and_the_audit_log_last_and_sign_ins_end() {
     for format in formats().into_iter().filter(|format| *format != FIRST) {
         let (scratch, credentials) = (format.prepared(), format.recorded("credentials"));
         // However old these files are by now, the sign-in and the entries have not expired.
-        let now = Time::now().0;
+        let now = clock::now().0;
         scratch.execute(&format!(
             "UPDATE session SET expires_at = {now} + 600000;
              UPDATE audit SET id = id - (SELECT max(id) FROM audit) + {}",

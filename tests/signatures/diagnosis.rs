@@ -93,7 +93,7 @@ fn a_merely_wrong_secret_proves_nothing_until_the_right_one_is_tried() {
 #[test]
 fn every_vector_can_be_posted_whole() {
     let rig = Rig::with(0, &[]);
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shared/vectors")).unwrap();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shared/signature/vectors")).unwrap();
     let files: Vec<Value> = files
         .map(|file| serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap())
         .collect();

@@ -1,6 +1,7 @@
 //! A named token's life.
 
-use hookshelf_shared::model::Time;
+use hookshelf_base::Time;
+use hookshelf_process::clock;
 
 use super::*;
 
@@ -12,7 +13,7 @@ fn a_token_is_shown_once_and_stored_as_a_hash() {
         rig.client("tokens add ci --role viewer --endpoint shop --expires 90d").success().trim().to_owned();
     let listed = || rig.get("/api/tokens").expect(200)["tokens"][0].clone();
     listed().has(json!({ "name": "ci", "role": "viewer", "endpoints": [endpoint], "lastUsedAt": null }));
-    assert_eq!((listed()["expiresAt"].millis() - Time::now().0) / 86_400_000, 89);
+    assert_eq!((listed()["expiresAt"].millis() - clock::now().0) / 86_400_000, 89);
     let ci = Member { rig: &rig, id: listed()["id"].text().into(), token };
     rig.deliver(&endpoint, "paid");
     ci.client("wait shop --contains paid").success();
@@ -52,7 +53,7 @@ fn bad_tokens_are_refused() {
 #[test]
 fn a_token_ends_when_it_expires() {
     let rig = with_admin(0);
-    let fields = json!({ "name": "brief", "role": "viewer", "expiresAt": Time(Time::now().0 + 2000) });
+    let fields = json!({ "name": "brief", "role": "viewer", "expiresAt": Time(clock::now().0 + 2000) });
     let request = Message::request("GET", "/api/deliveries?wait=60")
         .bearer(rig.post("/api/tokens", fields).expect(201)["token"].text());
     rig.send(&request).error(401).mentions("expired");

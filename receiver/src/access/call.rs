@@ -7,8 +7,8 @@ use std::sync::Arc;
 use actix_web::dev::Payload;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
-use hookshelf_shared::model::Role;
-use hookshelf_shared::store::Reader;
+use hookshelf_core::model::Role;
+use hookshelf_store::Reader;
 
 use crate::caller::Caller;
 use crate::db::Db;

@@ -6,9 +6,12 @@ use std::time::Duration;
 use actix_web::web::Data;
 use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
-use hookshelf_shared::model::{Headers, SESSION_COOKIE, Secret, TOKEN_PREFIX, Time, Token, header_text};
-use hookshelf_shared::signature::same_secret;
-use hookshelf_shared::store::TokenKey;
+use hookshelf_base::credentials::{SESSION_COOKIE, TOKEN_PREFIX};
+use hookshelf_base::{Headers, Secret, header_text};
+use hookshelf_core::model::Token;
+use hookshelf_process::clock;
+use hookshelf_signature::same_secret;
+use hookshelf_store::TokenKey;
 use sha2::{Digest, Sha256};
 
 use super::Caller;
@@ -64,7 +67,7 @@ async fn signed_in_by(
     session: &str,
 ) -> Result<Option<Arc<Caller>>, ApiError> {
     let hash = session_hash(admin, session);
-    let (end, now) = (state.db.read(move |reader| Ok(reader.session_end(&hash)?)).await?, Time::now());
+    let (end, now) = (state.db.read(move |reader| Ok(reader.session_end(&hash)?)).await?, clock::now());
     if !end.is_some_and(|end| end > now && end.since(now) <= SESSION_LIFE + CLOCK_SLACK) {
         return Ok(None);
     }

@@ -9,7 +9,7 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::web::Bytes;
 use actix_web::{HttpMessage, Route};
 use futures_util::future::LocalBoxFuture;
-use hookshelf_shared::model::EndpointId;
+use hookshelf_core::model::EndpointId;
 
 use super::Call;
 use super::policy::{self, Action, Permit};

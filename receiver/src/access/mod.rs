@@ -15,8 +15,9 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
-use hookshelf_shared::model::{Headers, Token};
-use hookshelf_shared::settings::Settings;
+use hookshelf_base::Headers;
+use hookshelf_core::model::Token;
+use hookshelf_process::settings::Settings;
 
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};

@@ -1,11 +1,12 @@
 //! What each role may do.
 
 use actix_web::http::StatusCode;
-use hookshelf_shared::api::{DestinationView, EndpointView};
-use hookshelf_shared::config::Object;
-use hookshelf_shared::model::Role::{self, Admin, Listener, Monitor, Operator, Viewer};
-use hookshelf_shared::model::{Destination, DestinationSettings, DestinationUrl, EndpointId, MASK, Owner};
-use hookshelf_shared::store::Masks;
+use hookshelf_base::MASK;
+use hookshelf_core::api::{DestinationView, EndpointView};
+use hookshelf_core::config::Object;
+use hookshelf_core::model::Role::{self, Admin, Listener, Monitor, Operator, Viewer};
+use hookshelf_core::model::{Destination, DestinationSettings, DestinationUrl, EndpointId, Owner};
+use hookshelf_core::rules::masks::Masks;
 
 use super::Caller;
 use crate::error::ApiError;

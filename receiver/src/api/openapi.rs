@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use actix_web::HttpResponse;
-use hookshelf_shared::config::{DESTINATION_FIELDS, ENDPOINT_FIELDS};
+use hookshelf_core::config::{DESTINATION_FIELDS, ENDPOINT_FIELDS};
 use serde_json::{Value, json};
 use utoipa::OpenApi as _;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};

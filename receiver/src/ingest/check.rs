@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use hookshelf_shared::model::{EndpointSettings, Payload, Reason, Secret, Time, Verification};
-use hookshelf_shared::signature::{Event, KeySource, Reply, Request, Verifier};
+use hookshelf_base::{Reason, Secret, Time, Verification};
+use hookshelf_core::model::{EndpointSettings, Payload};
+use hookshelf_signature::{Event, KeySource, Reply, Request, Verifier};
 
 use super::cors;
 

@@ -2,8 +2,8 @@
 
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{EndpointSettings, Payload};
-use hookshelf_shared::signature::Reply;
+use hookshelf_core::model::{EndpointSettings, Payload};
+use hookshelf_signature::Reply;
 
 /// The response to a browser's preflight. `None` for any other request, or if the endpoint has no `allowedOrigins`.
 pub fn preflight(settings: &EndpointSettings, Payload { method, headers, .. }: &Payload) -> Option<Reply> {

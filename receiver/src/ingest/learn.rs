@@ -1,7 +1,8 @@
 //! Saves a secret that a provider hands over in its handshake.
 
-use hookshelf_shared::model::{EndpointId, MASK, Secret};
-use hookshelf_shared::store::{PreparedArrival, Recorded};
+use hookshelf_base::{MASK, Secret};
+use hookshelf_core::model::EndpointId;
+use hookshelf_store::{PreparedArrival, Recorded};
 use serde_json::json;
 
 use crate::activity::AuditDraft;

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use actix_web::http::header::HeaderValue;
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-use hookshelf_shared::model::{
-    DeliveryId, DestinationId, EndpointId, Payload, Reason, Status, Target, Time, Verification,
-};
-use hookshelf_shared::store::{AwaitedResponse, Recorded};
+use hookshelf_base::{Reason, Status, Verification};
+use hookshelf_core::model::{DeliveryId, DestinationId, EndpointId, Payload, Target};
+use hookshelf_process::clock;
+use hookshelf_store::{AwaitedResponse, Recorded};
 use tokio::time::timeout_at;
 
 use crate::body::BodyReader;
@@ -151,7 +151,7 @@ async fn respond(
     body: web::Payload,
     allowed_origin: &mut Option<HeaderValue>,
 ) -> Result<Handled, ApiError> {
-    let received_at = Time::now();
+    let received_at = clock::now();
     let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
     let id = target.endpoint_id().parse().ok().filter(|id: &EndpointId| !id.is_alias());
     let id = id.ok_or_else(|| ApiError::not_found("endpoint"))?;

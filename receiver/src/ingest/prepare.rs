@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use hookshelf_shared::model::{Body, Payload, Reason, Time, Verification};
-use hookshelf_shared::store::{Arrival, PreparedArrival};
+use hookshelf_base::body::Body;
+use hookshelf_base::{Reason, Time, Verification};
+use hookshelf_core::model::Payload;
+use hookshelf_store::{Arrival, PreparedArrival};
 
 use super::check::{Checked, FetchedKey, check, key_source};
 use crate::db::blocking;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
-use hookshelf_shared::model::{AppResponse, DeliveryId, Endpoint, Reason, Status};
-use hookshelf_shared::signature::{Provider, Reply};
+use hookshelf_base::{Reason, Status};
+use hookshelf_core::model::{AppResponse, DeliveryId, Endpoint};
+use hookshelf_signature::{Provider, Reply};
 use serde::Serialize;
 
 use super::Stored;

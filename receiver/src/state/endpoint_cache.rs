@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Once, PoisonError, RwLock};
 
-use hookshelf_shared::model::{EndpointId, Filters, Route};
-use hookshelf_shared::store::StoreError;
+use hookshelf_core::model::{EndpointId, Filters, Route};
+use hookshelf_store::StoreError;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 

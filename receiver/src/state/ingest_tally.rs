@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use hookshelf_shared::model::Histogram;
+use hookshelf_core::model::Histogram;
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 /// In the order of the metric's lines.

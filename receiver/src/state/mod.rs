@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hookshelf_shared::Stop;
-use hookshelf_shared::settings::{Address, Settings};
-use hookshelf_shared::store::{Database, StoreError};
-use hookshelf_shared::transform::Workers;
+use hookshelf_process::Stop;
+use hookshelf_process::settings::{Address, Settings};
+use hookshelf_send::transform::Workers;
+use hookshelf_store::{Database, StoreError};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 

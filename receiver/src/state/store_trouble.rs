@@ -4,7 +4,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hookshelf_shared::model::{Alert, AlertKind, Time};
+use hookshelf_core::model::{Alert, AlertKind};
+use hookshelf_process::clock;
 
 use crate::error::ApiError;
 
@@ -24,7 +25,7 @@ impl StoreTrouble {
         if error.is_from_database() {
             let mut trouble = self.locked();
             let (since, count) =
-                trouble.as_ref().map_or((Time::now(), 0), |(alert, _)| (alert.since, alert.count));
+                trouble.as_ref().map_or((clock::now(), 0), |(alert, _)| (alert.since, alert.count));
             let text = format!(
                 "Webhooks cannot be stored, so senders get 503, and some never send again. {}",
                 error.cause()

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use actix_web::rt;
 use actix_web::web::Data;
-use hookshelf_shared::model::{Time, TokenId};
-use hookshelf_shared::store::TokenKey;
+use hookshelf_base::Time;
+use hookshelf_core::model::TokenId;
+use hookshelf_process::clock;
+use hookshelf_store::TokenKey;
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
@@ -32,7 +34,7 @@ struct CachedToken {
 
 impl CachedToken {
     fn is_good(&self) -> bool {
-        self.read_at.elapsed() < TRUSTED_FOR && self.expires_at.is_none_or(|end| end > Time::now())
+        self.read_at.elapsed() < TRUSTED_FOR && self.expires_at.is_none_or(|end| end > clock::now())
     }
 }
 
@@ -50,7 +52,7 @@ impl TokenCache {
         if let Some(known) = state.tokens.known().get(&key).filter(|known| known.is_good()) {
             return Ok(Some(known.caller.clone()));
         }
-        let (read_at, now) = (Instant::now(), Time::now());
+        let (read_at, now) = (Instant::now(), clock::now());
         let read = state.db.read(move |reader| {
             let Some(token) = reader.token(key)?.filter(|token| !token.has_expired(now)) else {
                 return Ok(None);

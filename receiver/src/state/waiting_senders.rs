@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use actix_web::web::Data;
-use hookshelf_shared::model::{DeliveryId, DestinationId, Time};
-use hookshelf_shared::store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
+use hookshelf_core::model::{DeliveryId, DestinationId};
+use hookshelf_process::clock;
+use hookshelf_store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -141,7 +142,7 @@ impl Shared {
             ids.extend(new);
             ids.into_iter().filter_map(|id| Some((id, waits.by_delivery.get(&id)?.0))).collect()
         };
-        for ((id, _), awaited) in wanted.iter().zip(reader.awaited(&wanted, Time::now())?) {
+        for ((id, _), awaited) in wanted.iter().zip(reader.awaited(&wanted, clock::now())?) {
             if !matches!(awaited, AwaitedResponse::NotYet)
                 && let Some((_, sender)) = self.waits().by_delivery.remove(id)
             {

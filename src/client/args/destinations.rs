@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::Signing;
+use hookshelf_base::Signing;
 use serde_json::{Map, Value, json};
 
 use super::SIGNING;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::{Dedupe, Signing};
+use hookshelf_base::Signing;
+use hookshelf_core::model::Dedupe;
 use serde_json::{Value, json};
 
 use super::SIGNING;

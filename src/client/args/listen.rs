@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hookshelf_shared::model::{DestinationUrl, Signing};
+use hookshelf_base::Signing;
+use hookshelf_core::model::DestinationUrl;
 
 use super::SIGNING;
 use super::values::{one_of, parse_header, parse_timeout, parse_url};

@@ -10,7 +10,8 @@ mod values;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::{DeliveryId, Signing, StatsRange};
+use hookshelf_base::Signing;
+use hookshelf_core::model::{DeliveryId, StatsRange};
 
 use values::{one_of, with_scheme};
 

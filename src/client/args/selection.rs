@@ -2,7 +2,8 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use hookshelf_shared::model::{DeliveryId, FailureKey, Status, Time};
+use hookshelf_base::{Status, Time};
+use hookshelf_core::model::{DeliveryId, FailureKey};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

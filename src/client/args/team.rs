@@ -1,7 +1,8 @@
 //! The arguments of `hookshelf tokens`, `audit` and `erase`.
 
 use clap::{Args, Subcommand};
-use hookshelf_shared::model::{Role, Time};
+use hookshelf_base::Time;
+use hookshelf_core::model::Role;
 
 use super::Selection;
 use super::values::{one_of, parse_future_time};

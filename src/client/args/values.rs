@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hookshelf_shared::model::{DestinationUrl, EndpointId, Time, check_header_name, check_header_value};
-use hookshelf_shared::outbound::is_relayed;
+use hookshelf_base::{Time, check_header_name, check_header_value, is_relayed};
+use hookshelf_core::model::{DestinationUrl, EndpointId};
+use hookshelf_process::clock;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -22,13 +23,13 @@ where
 
 /// An age, an exact time, or a date with or without a time of day in this machine's time zone.
 pub fn parse_time(text: &str) -> Result<Time, String> {
-    let time = read_time(text, |age| (Time::now() - age).max(Time(0)));
+    let time = read_time(text, |age| (clock::now() - age).max(Time(0)));
     time.ok_or_else(|| "give a time such as 2026-01-31 or 2026-01-31T12:00:00Z, or an age such as 15m".into())
 }
 
 /// The same, with a span that counts from now on.
 pub fn parse_future_time(text: &str) -> Result<Time, String> {
-    let time = read_time(text, |span| Time::now() + span);
+    let time = read_time(text, |span| clock::now() + span);
     time.ok_or_else(|| "give a time such as 2030-01-31 or 2030-01-31T12:00:00Z, or a span such as 90d".into())
 }
 

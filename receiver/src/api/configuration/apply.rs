@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
-use hookshelf_shared::api::{Action, Applied};
-use hookshelf_shared::config::{self, ConfigError, Object, RouteChange};
-use hookshelf_shared::model::{Counts, EndpointId, Invalid};
-use hookshelf_shared::store::{Reader, Txn};
+use hookshelf_base::Invalid;
+use hookshelf_core::api::{Action, Applied};
+use hookshelf_core::config::{self, ConfigError, Object, RouteChange};
+use hookshelf_core::model::{Counts, EndpointId};
+use hookshelf_store::{Reader, Txn};
 use serde::Deserialize;
 use utoipa::ToSchema;
 

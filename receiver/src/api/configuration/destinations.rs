@@ -1,10 +1,10 @@
 //! Creating, reading, changing and deleting destinations.
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::api::DestinationView;
-use hookshelf_shared::config::{self, DestinationFields, RouteChange};
-use hookshelf_shared::model::{Destination, DestinationId, Endpoint, EndpointId};
-use hookshelf_shared::store::Reader;
+use hookshelf_core::api::DestinationView;
+use hookshelf_core::config::{self, DestinationFields, RouteChange};
+use hookshelf_core::model::{Destination, DestinationId, Endpoint, EndpointId};
+use hookshelf_store::Reader;
 
 use super::save::save_route;
 use super::views::ViewMaker;

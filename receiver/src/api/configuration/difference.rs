@@ -1,8 +1,9 @@
 //! What changed on an endpoint, worked out from its views, which hold no secret.
 
-use hookshelf_shared::api::{Action, Difference, FieldChange};
-use hookshelf_shared::config::RouteChange;
-use hookshelf_shared::model::{Counts, DestinationId, DestinationSettings, MASK, Route};
+use hookshelf_base::MASK;
+use hookshelf_core::api::{Action, Difference, FieldChange};
+use hookshelf_core::config::RouteChange;
+use hookshelf_core::model::{Counts, DestinationId, DestinationSettings, Route};
 use serde_json::{Value, json};
 
 use super::views::ViewMaker;

@@ -1,10 +1,11 @@
 //! Creating, reading, changing and deleting endpoints.
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::api::{EndpointList, EndpointView};
-use hookshelf_shared::config::{self, ConfigError, EndpointFields, Object, RouteChange};
-use hookshelf_shared::model::{Endpoint, EndpointId, EndpointKey, Invalid, Route, check_range};
-use hookshelf_shared::store::{Chore, Reader};
+use hookshelf_base::{Invalid, check_range};
+use hookshelf_core::api::{EndpointList, EndpointView};
+use hookshelf_core::config::{self, ConfigError, EndpointFields, Object, RouteChange};
+use hookshelf_core::model::{Endpoint, EndpointId, EndpointKey, Route};
+use hookshelf_store::{Chore, Reader};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;

@@ -1,8 +1,8 @@
 //! Shows, once, a secret that a provider handed over in its handshake.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::api::RevealedSecret;
-use hookshelf_shared::model::EndpointId;
+use hookshelf_core::api::RevealedSecret;
+use hookshelf_core::model::EndpointId;
 
 use super::endpoints;
 use crate::access::Call;

@@ -1,8 +1,8 @@
 //! Saves changes to endpoints and destinations, each with its entry in the audit log.
 
-use hookshelf_shared::config::RouteChange;
-use hookshelf_shared::model::{Endpoint, Route};
-use hookshelf_shared::store::Txn;
+use hookshelf_core::config::RouteChange;
+use hookshelf_core::model::{Endpoint, Route};
+use hookshelf_store::Txn;
 
 use super::difference::{self, ChangeTarget, Changed};
 use super::views::ViewMaker;

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use hookshelf_shared::api::Preview;
-use hookshelf_shared::config::ConfigError;
-use hookshelf_shared::model::{DeliveryId, DestinationId, Invalid, SentRequest};
-use hookshelf_shared::outbound::Edits;
-use hookshelf_shared::signature::Event;
-use hookshelf_shared::transform::protocol::Fault;
-use hookshelf_shared::transform::{Run, Subject};
+use hookshelf_base::Invalid;
+use hookshelf_core::api::Preview;
+use hookshelf_core::config::ConfigError;
+use hookshelf_core::model::{DeliveryId, DestinationId, SentRequest};
+use hookshelf_core::outbound::Edits;
+use hookshelf_send::transform::protocol::Fault;
+use hookshelf_send::transform::{Run, Subject};
+use hookshelf_signature::Event;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -61,7 +62,7 @@ pub async fn preview_delivery(
             (Some(script), None) => Some(script),
             (None, Some(id)) => {
                 let own = reader.destination(id)?.filter(|destination| destination.endpoint == endpoint.key);
-                own.ok_or(hookshelf_shared::store::NotReplayed::UnknownDestination)?.settings.transform
+                own.ok_or(hookshelf_store::NotReplayed::UnknownDestination)?.settings.transform
             }
             _ => return Err(Invalid::new("transform", "give it or destinationId, and not both").into()),
         };

@@ -1,12 +1,15 @@
 //! Makes the API's views of endpoints and destinations.
 
 use actix_web::HttpRequest;
-use hookshelf_shared::api::{DestinationView, EndpointView, RecentAttempts};
-use hookshelf_shared::model::{
+use hookshelf_base::Time;
+use hookshelf_core::api::{DestinationView, EndpointView, RecentAttempts};
+use hookshelf_core::model::{
     Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
-    EndpointKey, Role, Route, Time,
+    EndpointKey, Role, Route,
 };
-use hookshelf_shared::store::{Masks, Reader};
+use hookshelf_core::rules::masks::Masks;
+use hookshelf_process::clock;
+use hookshelf_store::Reader;
 
 use crate::access::{Call, policy};
 use crate::api::input::ResourceId;
@@ -118,7 +121,7 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         recent: RecentAttempts { attempts, delivered },
         last_error,
         last_seen_at: Some(progress.last_seen_at).filter(|at| *at != Time::default()),
-        online: (kind == DestinationKind::Pull).then(|| progress.online_until > Time::now()),
+        online: (kind == DestinationKind::Pull).then(|| progress.online_until > clock::now()),
         owner: settings.owner.clone(),
         settings,
         set_aside,

@@ -1,9 +1,9 @@
 //! Deleting many deliveries at once.
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::api::{DELETED_HEADER, Matched};
-use hookshelf_shared::model::EndpointId;
-use hookshelf_shared::store::BulkDelete;
+use hookshelf_core::api::{DELETED_HEADER, Matched};
+use hookshelf_core::model::EndpointId;
+use hookshelf_store::BulkDelete;
 use serde_json::json;
 
 use super::selection::with_selection;

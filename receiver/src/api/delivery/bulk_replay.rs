@@ -1,8 +1,11 @@
 //! Replaying many deliveries at once.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::model::{DestinationId, EndpointId, Invalid, Signing, Status, Time};
-use hookshelf_shared::store::{BulkReplay, Filter, NotReplayed, Replayed, Selection};
+use hookshelf_base::{Invalid, Signing, Status};
+use hookshelf_core::model::{DestinationId, EndpointId};
+use hookshelf_core::rules::select::{Filter, Selection};
+use hookshelf_process::clock;
+use hookshelf_store::{BulkReplay, NotReplayed, Replayed};
 use serde_json::json;
 
 use super::selection::with_selection;
@@ -73,12 +76,12 @@ pub async fn replay_endpoint(
         if dry_run == Some(true) {
             replay = call
                 .db
-                .scan(move |reader| Ok(replay.count_dry_run(reader, Time::now()).map(|()| replay)?))
+                .scan(move |reader| Ok(replay.count_dry_run(reader, clock::now()).map(|()| replay)?))
                 .await?;
         } else {
             let planned;
             (planned, replay) =
-                call.db.scan(move |reader| Ok((replay.plan(reader, Time::now())?, replay))).await?;
+                call.db.scan(move |reader| Ok((replay.plan(reader, clock::now())?, replay))).await?;
             if let Some(batch) = planned {
                 let written = call.db.write(move |txn| {
                     replay.write(txn, &batch)?;

@@ -4,8 +4,9 @@
 use std::fmt::Write;
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{DeliveryId, Payload, Reason, drives_terminal};
-use hookshelf_shared::store::NotReplayed;
+use hookshelf_base::Reason;
+use hookshelf_core::model::{DeliveryId, Payload, drives_terminal};
+use hookshelf_store::NotReplayed;
 
 use crate::access::Call;
 use crate::api::ApiResult;

@@ -7,8 +7,8 @@ use actix_web::body::SizedStream;
 use actix_web::http::header;
 use futures_util::future::Either;
 use futures_util::stream;
-use hookshelf_shared::model::{Delivery, DeliveryId, Details};
-use hookshelf_shared::store::StoredDelivery;
+use hookshelf_core::model::{Delivery, DeliveryId, Details};
+use hookshelf_store::StoredDelivery;
 
 use super::delivery_json::DeliveryJson;
 use crate::access::Call;

@@ -5,7 +5,7 @@ use std::iter;
 
 use base64_simd::STANDARD as BASE64;
 use bytes::Bytes;
-use hookshelf_shared::store::{StoredBody, StoredDelivery};
+use hookshelf_store::{StoredBody, StoredDelivery};
 use json_escape_simd::escape_into;
 
 /// A multiple of three, so that the pieces of base64 join.
@@ -13,7 +13,7 @@ const PIECE_BYTES: usize = 48 << 10;
 const LARGEST_WRITTEN_AT_ONCE: usize = 4 * PIECE_BYTES;
 const BEFORE_TEXT: &[u8] = br#"","bodyText":"#;
 
-/// The JSON of a [`Delivery`](hookshelf_shared::model::Delivery).
+/// The JSON of a [`Delivery`](hookshelf_core::model::Delivery).
 #[derive(Clone)]
 pub struct DeliveryJson {
     /// All up to the opening quote of `bodyBase64`.

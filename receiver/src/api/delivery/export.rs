@@ -6,9 +6,9 @@ use actix_web::rt::task::JoinHandle;
 use actix_web::{HttpResponse, rt};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
-use hookshelf_shared::api::Matched;
-use hookshelf_shared::model::EndpointId;
-use hookshelf_shared::store::{Export, Reader, StoredDelivery};
+use hookshelf_core::api::Matched;
+use hookshelf_core::model::EndpointId;
+use hookshelf_store::{Export, Reader, StoredDelivery};
 
 use super::delivery_json::DeliveryJson;
 use super::selection::with_selection;

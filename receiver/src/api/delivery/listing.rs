@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{DeliveryId, EndpointId, Page, check_range};
-use hookshelf_shared::store::{Cursor, Filter, NewMatches, Reader};
+use hookshelf_base::check_range;
+use hookshelf_core::model::{DeliveryId, EndpointId, Page};
+use hookshelf_core::rules::select::Filter;
+use hookshelf_store::{Cursor, NewMatches, Reader};
 use tokio::time::{Instant, sleep};
 
 use super::selection::with_selection;

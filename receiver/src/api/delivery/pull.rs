@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse};
 use data_encoding::BASE64;
-use hookshelf_shared::api::{Claimed, Settlement};
-use hookshelf_shared::model::{
-    AppResponse, Attachments, Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Invalid,
-    Status, Time, check_range,
+use hookshelf_base::{Invalid, Status, check_range};
+use hookshelf_core::api::{Claimed, Settlement};
+use hookshelf_core::model::{
+    AppResponse, Attachments, Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Lease,
+    Outcome, Settled,
 };
-use hookshelf_shared::pull::{PullReport, Pulled};
-use hookshelf_shared::store::{Claim, Lease, Outcome, Reader, Settled};
-use hookshelf_shared::transform::Prepared;
+use hookshelf_core::outbound::Claim;
+use hookshelf_core::pull::{PullReport, Pulled};
+use hookshelf_process::clock;
+use hookshelf_send::transform::Prepared;
+use hookshelf_store::Reader;
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
@@ -68,10 +71,10 @@ async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duratio
         if destination.set_aside.is_some() || endpoint.set_aside.is_some() {
             return Err(ApiError::set_aside());
         }
-        let now = Time::now();
+        let now = clock::now();
         Ok((reader.due_at(&destination, now)?.map(|due_at| due_at.since(now)), destination))
     });
-    let ((due_in, Destination { progress, settings, .. }), now) = (read.await?, Time::now());
+    let ((due_in, Destination { progress, settings, .. }), now) = (read.await?, clock::now());
     if progress.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&progress.last_seen_at) {
         note_listener(call, id, ONLINE_FOR + settings.timeout(call.settings.forward_timeout)).await?;
     }
@@ -151,7 +154,7 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
     if !attachments.is_empty() {
         call.db.write_with_retries(move |txn| Ok(txn.attach(&[(lease, &attachments)])?)).await?;
     }
-    let (options, settings) = (claim.send_options(Time::now()), claim.settings());
+    let (options, settings) = (claim.send_options(clock::now()), claim.settings());
     let [lease_ms, timeout_ms] =
         [settings.lease(call.settings.lease), settings.timeout(call.settings.forward_timeout)]
             .map(|time| time.as_millis() as u64);

@@ -3,8 +3,9 @@
 use actix_web::HttpResponse;
 use bytes::Bytes;
 use data_encoding::BASE64_MIME_PERMISSIVE;
-use hookshelf_shared::model::{DeliveryId, DestinationId, DestinationUrl, Invalid, Signing, Summary};
-use hookshelf_shared::store::{NotReplayed, PlannedReplay, ReplayTo};
+use hookshelf_base::{Invalid, Signing};
+use hookshelf_core::model::{DeliveryId, DestinationId, DestinationUrl, Summary};
+use hookshelf_store::{NotReplayed, PlannedReplay, ReplayTo};
 use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use hookshelf_shared::model::{DeliveryId, Invalid};
-use hookshelf_shared::store::Search;
+use hookshelf_base::Invalid;
+use hookshelf_core::model::DeliveryId;
+use hookshelf_core::rules::search::Search;
 
 use crate::api::input::empty_value;
 
@@ -19,14 +20,14 @@ macro_rules! with_selection {
         );
     };
     (body $name:ident { $($own:tt)* }) => {
-        with_selection!(#[derive(utoipa::ToSchema)] $name, Vec<hookshelf_shared::model::DeliveryId>, Ok, { $($own)* });
+        with_selection!(#[derive(utoipa::ToSchema)] $name, Vec<hookshelf_core::model::DeliveryId>, Ok, { $($own)* });
     };
     ($(#[$derive:meta])* $name:ident, $ids:ty, $read_ids:expr, { $($own:tt)* }) => {
         #[derive(serde::Deserialize)]
         $(#[$derive])*
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {
-            status: Option<hookshelf_shared::model::Status>,
+            status: Option<hookshelf_base::Status>,
             /// Those that failed or died, and have not been replayed.
             unresolved: Option<bool>,
             /// Those whose sender got an error, and that have not been recovered.
@@ -35,25 +36,25 @@ macro_rules! with_selection {
             event_type: Option<String>,
             event_id: Option<String>,
             /// Inclusive.
-            since: Option<hookshelf_shared::model::Time>,
+            since: Option<hookshelf_base::Time>,
             /// Exclusive.
-            until: Option<hookshelf_shared::model::Time>,
+            until: Option<hookshelf_base::Time>,
             /// Literal text in the body or the sub-path.
             q: Option<String>,
             /// Up to 20 terms that must all hold: a word, a `"quoted phrase"`, `/json/pointer=value` or
             /// `header:name=value`.
             search: Option<String>,
             /// The key of a failure group.
-            failure: Option<hookshelf_shared::model::FailureKey>,
+            failure: Option<hookshelf_core::model::FailureKey>,
             /// Up to 500 delivery ids. In a query, commas separate them.
             ids: Option<$ids>,
             $($own)*
         }
 
         impl $name {
-            pub fn filter(&self) -> Result<hookshelf_shared::store::Filter, hookshelf_shared::model::Invalid> {
+            pub fn filter(&self) -> Result<hookshelf_core::rules::select::Filter, hookshelf_base::Invalid> {
                 use $crate::api::delivery::selection::{check_ids, not_empty, parse_search};
-                Ok(hookshelf_shared::store::Filter {
+                Ok(hookshelf_core::rules::select::Filter {
                     status: self.status,
                     unresolved: self.unresolved,
                     refused: self.refused,

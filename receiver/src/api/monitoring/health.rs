@@ -2,9 +2,10 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use hookshelf_shared::model::Time;
-use hookshelf_shared::signature::Provider;
-use hookshelf_shared::store::ServiceStatus;
+use hookshelf_base::Time;
+use hookshelf_process::clock;
+use hookshelf_signature::Provider;
+use hookshelf_store::ServiceStatus;
 use serde::Serialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
@@ -67,7 +68,7 @@ struct StatusView {
 /// The receivers and forwarders that are alive, and the work that waits.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
 pub async fn get_status(call: Call) -> ApiResult {
-    let now = Time::now();
+    let now = clock::now();
     let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
     Ok(HttpResponse::Ok().json(StatusView {
         service,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use hookshelf_shared::api::{AlertList, AlertTest, FailureList};
-use hookshelf_shared::model::{EndpointId, Stats, StatsRange, Time};
+use hookshelf_core::api::{AlertList, AlertTest, FailureList};
+use hookshelf_core::model::{EndpointId, Stats, StatsRange};
+use hookshelf_process::clock;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use utoipa::IntoParams;
@@ -50,7 +51,7 @@ pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Ap
         let read = call.db.read(move |reader| {
             let endpoint = endpoints::find_key(reader, query.endpoint)?;
             let is_ready = !reader.is_grouping()? || Instant::now() > deadline;
-            Ok(is_ready.then(|| reader.failures(endpoint, Time::now())).transpose()?)
+            Ok(is_ready.then(|| reader.failures(endpoint, clock::now())).transpose()?)
         });
         match read.await? {
             Some(failures) => return Ok(HttpResponse::Ok().json(FailureList { failures })),
@@ -66,7 +67,7 @@ pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Ap
     responses((status = 200, description = "The buckets, oldest first", body = Stats)))]
 pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> ApiResult {
     let stats = call.db.scan(move |reader| {
-        Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), Time::now())?)
+        Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), clock::now())?)
     });
     large_json(stats.await?).await
 }
@@ -78,7 +79,7 @@ pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<En
     let read = call.db.read(move |reader| {
         endpoints::find_key(reader, endpoint)?;
         let (label, mut alerts) =
-            (endpoint.map(|id| reader.label_of(id)).transpose()?, reader.alerts(Time::now())?);
+            (endpoint.map(|id| reader.label_of(id)).transpose()?, reader.alerts(clock::now())?);
         alerts.retain(|alert| label.is_none() || alert.endpoint_id.is_none() || alert.endpoint_id == label);
         Ok(alerts)
     });

@@ -3,10 +3,11 @@
 use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
-use hookshelf_shared::model::{
-    AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route, Time,
+use hookshelf_core::model::{
+    AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route,
 };
-use hookshelf_shared::store::{Reader, Result};
+use hookshelf_process::clock;
+use hookshelf_store::{Reader, Result};
 
 use crate::access::Call;
 use crate::api::ApiResult;
@@ -115,7 +116,7 @@ impl MetricsText {
     }
 
     fn service(&mut self, reader: Reader<'_>) -> Result<()> {
-        let now = Time::now();
+        let now = clock::now();
         let status = reader.status(now)?;
         self.gauge("receivers", "Receivers that are alive.", status.receivers.len());
         self.gauge("forwarders", "Forwarders that are alive.", status.forwarders.len());
@@ -134,7 +135,7 @@ impl MetricsText {
     }
 
     fn totals(&mut self, reader: Reader<'_>) -> Result<()> {
-        let (status, totals) = (reader.status(Time::now())?, reader.attempt_totals()?);
+        let (status, totals) = (reader.status(clock::now())?, reader.attempt_totals()?);
         self.gauge(
             "attempts_in_flight",
             "Attempts that forwarders are making.",

@@ -1,7 +1,8 @@
 //! Recent traffic by outcome.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::model::{EndpointId, StatsRange, Time, TrafficMinute};
+use hookshelf_core::model::{EndpointId, StatsRange, TrafficMinute};
+use hookshelf_process::clock;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -28,7 +29,7 @@ struct Traffic {
     responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
 pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> ApiResult {
     let stats = call.db.read(move |reader| {
-        Ok(reader.stats(endpoints::find_key(reader, query.endpoint)?, StatsRange::Hour, Time::now())?)
+        Ok(reader.stats(endpoints::find_key(reader, query.endpoint)?, StatsRange::Hour, clock::now())?)
     });
     Ok(HttpResponse::Ok().json(Traffic { minutes: stats.await?.buckets }))
 }

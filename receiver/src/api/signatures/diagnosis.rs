@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use data_encoding::BASE64;
-use hookshelf_shared::model::{
-    DeliveryId, Endpoint, EndpointId, EndpointSettings, Headers, Invalid, Payload, Reason, Secret, Target,
-    Time, Verification, check_header_name,
-};
-use hookshelf_shared::signature::{
+use hookshelf_base::{Headers, Invalid, Reason, Secret, Time, Verification, check_header_name};
+use hookshelf_core::model::{DeliveryId, Endpoint, EndpointId, EndpointSettings, Payload, Target};
+use hookshelf_process::clock;
+use hookshelf_signature::{
     Cause, Diagnosis, Finding, KeySource, Neighbour, Provider, Request, SchemeSettings, Verifier,
 };
 use serde::{Deserialize, Serialize};
@@ -132,7 +131,7 @@ pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> ApiResult {
         headers: Headers::from_iter(headers),
         body: body.map_err(|_| Invalid::new("bodyBase64", "must be base64, with its padding"))?.into(),
     };
-    let now = now.map_or_else(Time::now, Time::from_seconds);
+    let now = now.map_or_else(clock::now, Time::from_seconds);
     let subject = Arc::new(SignatureCheck { settings, payload, url: url.unwrap_or_default(), now });
     let key = match (subject.key_source().await?, fetched) {
         (Some(source), Some(mut fetched)) => fetched.remove(&source.url).map(Arc::from),

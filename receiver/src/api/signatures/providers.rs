@@ -1,8 +1,8 @@
 //! The providers whose signatures hookshelf checks.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::api::{ProviderList, ProviderView};
-use hookshelf_shared::signature::Provider;
+use hookshelf_core::api::{ProviderList, ProviderView};
+use hookshelf_signature::Provider;
 
 /// List the providers.
 #[utoipa::path(get, path = "/api/providers",

@@ -1,9 +1,11 @@
 //! Checks refused deliveries again, and releases those that pass.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::model::{EndpointId, Reason, Signing, Time, Verification};
-use hookshelf_shared::settings::Settings;
-use hookshelf_shared::store::{Passed, Recovered, Recovery, Refused, Route};
+use hookshelf_base::{Reason, Signing, Verification};
+use hookshelf_core::model::{EndpointId, Route};
+use hookshelf_process::clock;
+use hookshelf_process::settings::Settings;
+use hookshelf_store::{Passed, Recovered, Recovery, Refused};
 use serde_json::json;
 
 use crate::access::Call;
@@ -80,7 +82,7 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
         let is_applied;
         if dry_run == Some(true) || passed.is_empty() {
             let read = call.db.read(move |reader| {
-                Ok(recovery.count_dry_run(reader, &route, &passed, Time::now()).map(|()| recovery)?)
+                Ok(recovery.count_dry_run(reader, &route, &passed, clock::now()).map(|()| recovery)?)
             });
             (is_applied, recovery) = (true, read.await?);
         } else {

@@ -1,10 +1,10 @@
 //! Sends a made-up event through ingest, so the whole path can be tried without the provider.
 
 use actix_web::{HttpRequest, HttpResponse};
-use hookshelf_shared::model::{
-    DeliveryId, Endpoint, EndpointId, Invalid, Payload, SAMPLE_HEADER, Summary, Target, Time,
-};
-use hookshelf_shared::signature::Sample;
+use hookshelf_base::{Invalid, Time};
+use hookshelf_core::model::{DeliveryId, Endpoint, EndpointId, Payload, SAMPLE_HEADER, Summary, Target};
+use hookshelf_process::clock;
+use hookshelf_signature::Sample;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -55,7 +55,7 @@ pub async fn send_sample(
         call.endpoints.forget(id);
         let cached = call.endpoints.get(&call.db, id).await?;
         let endpoint = &cached.route.endpoint;
-        let now = Time::now();
+        let now = clock::now();
         let sample = make(endpoint, &url, kind, body.clone(), now)?;
         let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
         let without_body = Payload {

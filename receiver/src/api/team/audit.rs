@@ -1,7 +1,8 @@
 //! Reading the audit log. No route changes it.
 
-use hookshelf_shared::api::AuditPage;
-use hookshelf_shared::model::{AuditId, EndpointId, check_range};
+use hookshelf_base::check_range;
+use hookshelf_core::api::AuditPage;
+use hookshelf_core::model::{AuditId, EndpointId};
 use serde::Deserialize;
 use utoipa::IntoParams;
 

@@ -8,9 +8,11 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use bytes::Bytes;
 use futures_util::stream;
-use hookshelf_shared::api::{Erased, ErasureProgress, ErasureStage};
-use hookshelf_shared::model::{EndpointId, Invalid};
-use hookshelf_shared::store::{Erasure, Filter, StoreError};
+use hookshelf_base::Invalid;
+use hookshelf_core::api::{Erased, ErasureProgress, ErasureStage};
+use hookshelf_core::model::EndpointId;
+use hookshelf_core::rules::select::Filter;
+use hookshelf_store::{Erasure, StoreError};
 use serde_json::json;
 use tokio::time::timeout;
 

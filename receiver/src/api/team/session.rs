@@ -4,9 +4,11 @@ use actix_web::http::header::SET_COOKIE;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use cookie::{Cookie, SameSite};
-use hookshelf_shared::api::Identity;
-use hookshelf_shared::model::{Role, SESSION_COOKIE, Secret};
-use hookshelf_shared::settings::Settings;
+use hookshelf_base::Secret;
+use hookshelf_base::credentials::SESSION_COOKIE;
+use hookshelf_core::api::Identity;
+use hookshelf_core::model::Role;
+use hookshelf_process::settings::Settings;
 use serde::Deserialize;
 use utoipa::ToSchema;
 

@@ -1,9 +1,11 @@
 //! Creating, listing and revoking named tokens.
 
 use actix_web::HttpResponse;
-use hookshelf_shared::api::{CreatedToken, TokenList};
-use hookshelf_shared::model::{EndpointId, Invalid, Role, Time, Token, TokenId};
-use hookshelf_shared::store::{Reader, TokenKey};
+use hookshelf_base::{Invalid, Time};
+use hookshelf_core::api::{CreatedToken, TokenList};
+use hookshelf_core::model::{EndpointId, Role, Token, TokenId};
+use hookshelf_process::clock;
+use hookshelf_store::{Reader, TokenKey};
 use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -48,7 +50,7 @@ pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiRes
     }
     let mut seen = std::collections::HashSet::new();
     endpoints.iter_mut().for_each(|ids| ids.retain(|id| seen.insert(*id)));
-    let (id, name, created_at) = (TokenId::random(), name.trim().to_owned(), Time::now());
+    let (id, name, created_at) = (TokenId::random(), name.trim().to_owned(), clock::now());
     let details = Token { id, name, role, endpoints, expires_at, created_at, last_used_at: None };
     details.check()?;
     let activity = AuditDraft::new(&call.caller, "token.create").on_token(&details);

@@ -1,0 +1,76 @@
+//! The API's responses that are not domain types already. The receiver writes them, and the client commands read them.
+
+mod configuration;
+mod providers;
+mod team;
+
+use hookshelf_base::{Status, Time};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{Alert, Failure, SentRequest};
+use crate::pull::Pulled;
+
+pub use configuration::{
+    Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
+};
+pub use providers::{ProviderList, ProviderView, SettingView};
+pub use team::{
+    AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
+};
+
+/// The response header that says how many deliveries a bulk `DELETE` removed.
+pub const DELETED_HEADER: &str = "x-hookshelf-deleted";
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FailureList {
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlertList {
+    pub alerts: Vec<Alert>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlertTest {
+    /// `null` if the chat did not respond.
+    pub status_code: Option<u16>,
+    /// `null` if it took the message.
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Matched {
+    pub matched: u64,
+    /// Bodies that a search could not read to their end, such as damaged gzip, and that did not match so far.
+    pub unsearched: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Claimed {
+    pub claim: Option<Pulled>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settlement {
+    /// The forward's status, or `null` if the lease was taken over or the delivery is gone.
+    pub status: Option<Status>,
+    pub next_attempt_at: Option<Time>,
+}
+
+/// What a transform would make of a delivery. After an error, the request is as it arrived.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Preview {
+    #[serde(flatten)]
+    pub request: SentRequest,
+    /// Why the script failed, with the line at fault if that is known.
+    pub error: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RevealedSecret {
+    pub secret: String,
+}

@@ -1,0 +1,104 @@
+//! The providers as the API shows them.
+
+use hookshelf_signature::{Provider, Setting, SettingKind};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Provider)]
+pub struct ProviderView {
+    pub id: String,
+    pub name: String,
+    /// Where the provider shows the secret.
+    pub secret_hint: String,
+    pub signs_url: bool,
+    pub signs_time: bool,
+    /// Whether it tests the URL with a request that hookshelf responds to.
+    pub handshake: bool,
+    /// Whether `signing: refresh` is possible.
+    pub can_resign: bool,
+    /// Whether a sample can be sent.
+    pub can_sample: bool,
+    /// False where no official source backs the scheme.
+    pub confirmed: bool,
+    /// A detail of a confirmed scheme that only third parties describe.
+    pub unconfirmed_detail: Option<String>,
+    /// Whether its events have an id, by which duplicates are recognised.
+    pub has_event_id: bool,
+    /// Other names that are taken in place of its id.
+    pub aliases: Vec<String>,
+    /// False if it signs with a key of its own.
+    pub needs_secret: bool,
+    /// Whether it tests the URL before it shows the secret, so that an endpoint starts with `awaitingSecret`.
+    pub secret_comes_later: bool,
+    /// Whether its handshake hands over the secret.
+    pub learns_secret: bool,
+    /// Whether the receiver must reach the provider for its key.
+    pub fetches_key: bool,
+    /// Whether its proof covers the body, or fields of it.
+    pub signs_body: bool,
+    /// The fields of `scheme` that it takes.
+    pub settings: Vec<SettingView>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ProviderList {
+    pub providers: Vec<ProviderView>,
+}
+
+/// A field of `scheme` that a provider takes.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = ProviderSetting)]
+pub struct SettingView {
+    pub name: String,
+    pub label: String,
+    /// What to enter, or where to find it.
+    pub hint: String,
+    pub required: bool,
+    pub kind: SettingKind,
+    /// Empty unless it must be one of these.
+    pub choices: Vec<String>,
+}
+
+fn owned(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|text| (*text).into()).collect()
+}
+
+impl From<&Setting> for SettingView {
+    fn from(&Setting { name, label, hint, required, kind, choices }: &Setting) -> Self {
+        Self {
+            name: name.into(),
+            label: label.into(),
+            hint: hint.into(),
+            required,
+            kind,
+            choices: owned(choices),
+        }
+    }
+}
+
+impl From<&Provider> for ProviderView {
+    fn from(provider: &Provider) -> Self {
+        Self {
+            id: provider.id.into(),
+            name: provider.name.into(),
+            secret_hint: provider.secret_hint.into(),
+            signs_url: provider.signs_url(),
+            signs_time: provider.signs_time(),
+            handshake: provider.has_handshake(),
+            can_resign: provider.can_resign(),
+            can_sample: provider.can_sample(),
+            confirmed: provider.confirmed,
+            unconfirmed_detail: provider.unconfirmed_detail.map(String::from),
+            has_event_id: provider.has_event_id(),
+            aliases: owned(provider.aliases),
+            needs_secret: provider.needs_secret(),
+            secret_comes_later: provider.secret_comes_later,
+            learns_secret: provider.learns_secret(),
+            fetches_key: provider.fetches_key(),
+            signs_body: provider.signs_body(),
+            settings: provider.settings.iter().map(SettingView::from).collect(),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Alerts: problems that exist now and need someone's attention.
+
+use hookshelf_base::Time;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{DestinationId, EndpointId};
+
+/// The most urgent comes first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertKind {
+    CannotStore,
+    NoForwarder,
+    Down,
+    Missed,
+    Failing,
+    Refused,
+    DiskLow,
+    Backlog,
+    Expiring,
+    Silent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Alert {
+    pub kind: AlertKind,
+    /// The endpoint's `alias`, if it has one.
+    pub endpoint_id: Option<EndpointId>,
+    pub destination_id: Option<DestinationId>,
+    pub since: Time,
+    /// How many deliveries or requests it is about.
+    pub count: i64,
+    /// What happened, and what to do.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AlertState {
+    Firing,
+    Resolved,
+}
+
+/// The news that an alert has started or ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AlertMessage {
+    pub alert: Alert,
+    pub state: AlertState,
+}
+
+impl AlertKind {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+}

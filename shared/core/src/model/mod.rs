@@ -1,0 +1,60 @@
+//! Endpoints, destinations, deliveries, and what belongs to them.
+
+mod alert;
+mod attachment;
+mod attempt;
+mod delivery;
+mod destination;
+mod destination_url;
+mod endpoint;
+mod failure;
+mod filter;
+mod histogram;
+mod ids;
+mod payload;
+mod progress;
+mod response;
+mod retry;
+mod route;
+mod senders;
+mod stats;
+mod target;
+mod tls;
+mod token;
+mod traffic;
+mod verification;
+
+pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
+pub use attachment::{AppResponse, Attachments, SentRequest};
+pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
+pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
+pub use destination::{
+    DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,
+};
+pub use destination_url::DestinationUrl;
+pub(crate) use destination_url::has_dot_segment;
+pub use endpoint::{BodyLimit, Counts, Dedupe, Endpoint, EndpointSettings};
+pub use failure::{Failure, FailureKey};
+pub(crate) use filter::glob;
+pub use filter::{DeliveryFilter, Filters, is_same_number};
+pub use histogram::Histogram;
+pub use ids::ForwardKey;
+pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, TokenId};
+pub(crate) use payload::EDITED_HEADER;
+pub use payload::{LARGEST_BODY, Payload, SAMPLE_HEADER};
+pub use progress::Progress;
+pub use response::{CustomResponse, RespondFrom};
+pub use retry::RetryPolicy;
+pub use route::Route;
+pub use senders::AllowedAddresses;
+pub use senders::{normalized_origins, parse_network};
+pub use stats::{AttemptBucket, AttemptStats, DestinationStats, Stats, StatsRange};
+pub use target::Target;
+pub use tls::Tls;
+pub use token::{Owner, Role, Token};
+pub use traffic::TrafficMinute;
+
+/// Whether a character is unsafe to print: a control character, or a bidirectional mark that reorders text.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

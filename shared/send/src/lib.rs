@@ -1,0 +1,4 @@
+//! Makes attempts: runs transforms in worker processes, and sends requests over HTTP.
+
+pub mod http;
+pub mod transform;

@@ -1,0 +1,52 @@
+//! The database, behind operations named for what they do: reads are methods of [`Reader`], and
+//! writes are methods of [`Txn`].
+//!
+//! Each operation in `ops` is written once: it locks, loads a set of rows, lets a rule decide, and
+//! writes a set. It reaches the rows through `tables`, whose SQL `sqlite` and `postgres` run.
+
+mod backend;
+mod compression;
+mod database;
+mod error;
+mod keys;
+mod ops;
+mod parsed_settings;
+mod postgres;
+mod reader;
+mod sql;
+mod sqlite;
+mod stored_settings;
+mod tables;
+mod transfer;
+mod wakeups;
+mod writer;
+
+pub use compression::StoredBody;
+pub use database::{Database, DatabaseKind, Location};
+pub use error::StoreError;
+pub use ops::alerts::{AlertRound, QueuedMessage};
+pub use ops::attachments::AwaitedResponse;
+pub use ops::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
+pub use ops::counts::AttemptTotals;
+pub use ops::deliveries::{StoredDelivery, StoredPayload};
+pub use ops::erase::Erasure;
+pub use ops::export::Export;
+pub use ops::feed::{Change, Cursor};
+pub use ops::listing::NewMatches;
+pub use ops::record::{Arrival, PreparedArrival, Recorded};
+pub use ops::recover::{Passed, Recovered, Recovery, Refused};
+pub use ops::remove::{BulkDelete, BulkDeleteBatch};
+pub use ops::replay::{NotReplayed, PlannedReplay, ReplayPlan, ReplayTo};
+pub use ops::retention::{Expired, Retention};
+pub use ops::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
+pub use ops::upkeep::Chore;
+pub use reader::{ReadPool, Reader};
+pub use tables::TokenKey;
+pub use transfer::Copied;
+pub use wakeups::{Wakeups, Watcher};
+pub use writer::{Durability, Txn, Writer};
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[cfg(test)]
+mod tests;
