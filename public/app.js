@@ -26,11 +26,11 @@ function showGate(content) {
 
 let isStarted = false;
 on("endpoints", () => {
-  if (endpoints.length || !may("admin")) showGate(null);
+  if (endpoints.length || !may("administer")) showGate(null);
   else if (byId("gate").hidden) showGate(welcome());
   if (isStarted) return;
   isStarted = true;
-  const forDeliveries = may("viewer") ? [startFilters, startToolbar, startList, startKeys] : [];
+  const forDeliveries = may("read") ? [startFilters, startToolbar, startList, startKeys] : [];
   for (const start of [startSidebar, startHeading, startChart, ...forDeliveries, startPane]) start();
 });
 
@@ -39,7 +39,7 @@ on("signed-out", () => {
 });
 
 on("account", () => {
-  if (may("viewer")) return follow();
+  if (may("read")) return follow();
   // The event stream carries deliveries, so a monitor has to poll.
   const polling = setInterval(() => document.hidden || emit("activity"), 3000);
   on("signed-out", () => clearInterval(polling));

@@ -17,7 +17,7 @@ use crate::client::args::{ClientCommand, Connection};
     after_help = "Examples:\n  hookshelf\n  hookshelf endpoints add scratch\n  \
         hookshelf listen scratch --to localhost:4000"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Run a receiver and forwarders, and restart any that dies
     #[command(after_help = "Example:\n  HOOKSHELF_PORT=8080 hookshelf up --forwarders 2")]
     Up(Up),
@@ -65,14 +65,14 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Up {
+pub(crate) struct Up {
     /// How many forwarders to run [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=256))]
     pub forwarders: Option<u16>,
 }
 
 #[derive(clap::Args)]
-pub struct RoleArgs {
+pub(crate) struct RoleArgs {
     /// Set by `up`: stop when standard input closes, which it does however `up` ends.
     #[arg(long, hide = true)]
     pub supervised: bool,

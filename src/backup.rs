@@ -14,7 +14,7 @@ use crate::logging::announce;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 
-pub fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+pub(crate) fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let (source, shown) = (Location::of(settings), file.display());
     if matches!(&source, Location::File(path) if !path.is_file()) {
         bail!("there is no database at {source}; set HOOKSHELF_DB_PATH to the one in use");
@@ -45,7 +45,7 @@ fn copy_file(source: &Path, file: &Path) -> anyhow::Result<()> {
     Ok(File::open(folder)?.sync_all()?)
 }
 
-pub fn restore(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+pub(crate) fn restore(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let (target, shown) = (Location::of(settings), file.display());
     if !file.is_file() {
         bail!("there is no file {shown}");

@@ -13,7 +13,7 @@ const BEFORE_RETRY: Duration = Duration::from_secs(1);
 
 /// Fails if the keys do not match the database. If the database is unreachable or busy, the check goes on in the
 /// background, and a mismatch found later ends the process.
-pub fn start(database: &Database, stop: &Stop) -> Result<(), StoreError> {
+pub(crate) fn start(database: &Database, stop: &Stop) -> Result<(), StoreError> {
     let (database, stop) = (database.clone(), stop.clone());
     match database.adopt_key() {
         Ok(false) => {}

@@ -7,7 +7,7 @@ use hookshelf_process::settings::{Address, Settings};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub fn check(settings: &Settings) -> anyhow::Result<()> {
+pub(crate) fn check(settings: &Settings) -> anyhow::Result<()> {
     let host = match settings.listen.host.as_str() {
         "0.0.0.0" => "127.0.0.1",
         "::" => "::1",

@@ -2,6 +2,6 @@
 
 /// glibc gives back free memory above 128 KiB, which a few attempts or one script exceed. Once a large block has been
 /// freed, it keeps up to twice that block's size instead; see `M_MMAP_THRESHOLD` in mallopt(3).
-pub fn keep_some_free_memory() {
+pub(crate) fn keep_some_free_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
 }

@@ -13,7 +13,7 @@ use crate::terminal::escaped;
 /// The role's name. It is set only if logs are written as JSON.
 static JSON_ROLE: OnceLock<&str> = OnceLock::new();
 
-pub fn start(settings: &Settings, role: &'static str) {
+pub(crate) fn start(settings: &Settings, role: &'static str) {
     if settings.logs_json {
         JSON_ROLE.get_or_init(|| role);
     }
@@ -40,7 +40,7 @@ fn line(role: &str, level: &str, message: &str) -> String {
 }
 
 /// The error that ends the process, whatever the log level.
-pub fn fatal(error: &anyhow::Error) {
+pub(crate) fn fatal(error: &anyhow::Error) {
     let message = escaped(&format!("{error:#}"));
     let line =
         JSON_ROLE.get().map_or_else(|| format!("hookshelf: {message}"), |role| line(role, "fatal", &message));
@@ -48,6 +48,6 @@ pub fn fatal(error: &anyhow::Error) {
 }
 
 /// Prints a line to standard output. Unlike `println!`, it does not panic if the pipe is closed.
-pub fn announce(line: &str) {
+pub(crate) fn announce(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }

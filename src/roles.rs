@@ -22,11 +22,11 @@ use crate::signals::on_signal;
 
 static PUBLIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/public");
 
-pub const LISTENING: &str = "listening on http://";
-pub const INGEST_ONLY: &str = "ingest only on http://";
-pub const FORWARDING: &str = "forwarder ready";
+pub(crate) const LISTENING: &str = "listening on http://";
+pub(crate) const INGEST_ONLY: &str = "ingest only on http://";
+pub(crate) const FORWARDING: &str = "forwarder ready";
 
-pub fn receiver(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
+pub(crate) fn receiver(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     let sockets = inherited_sockets()?;
     let process = Process::start(role)?;
     let (location, _removed_on_drop) = database_location(settings)?;
@@ -47,7 +47,7 @@ pub fn receiver(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn forwarder(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
+pub(crate) fn forwarder(settings: &Settings, role: &RoleArgs) -> anyhow::Result<()> {
     if settings.is_throwaway() {
         bail!(
             "HOOKSHELF_DB_PATH=:memory: would give this forwarder a database that no receiver shares; name a file, \
@@ -70,12 +70,12 @@ fn inherited_sockets() -> anyhow::Result<Vec<TcpListener>> {
             given.len()
         );
     }
-    let sockets = (0..given.len()).filter_map(|place| given.take_tcp_listener(place).transpose());
+    let sockets = (0..given.len()).filter_map(|index| given.take_tcp_listener(index).transpose());
     sockets.collect::<io::Result<_>>().context("systemd passed a socket that is not a TCP listener")
 }
 
 /// The database and, if it is a throwaway one, the folder that holds it.
-pub fn database_location(settings: &Settings) -> anyhow::Result<(Location, Option<TempDir>)> {
+pub(crate) fn database_location(settings: &Settings) -> anyhow::Result<(Location, Option<TempDir>)> {
     if !settings.is_throwaway() {
         return Ok((Location::of(settings), None));
     }

@@ -37,7 +37,7 @@ struct ChildSlot {
 
 struct Supervisor {
     program: PathBuf,
-    places: Vec<ChildSlot>,
+    slots: Vec<ChildSlot>,
     events: Sender<Event>,
     database: Location,
     throwaway: Option<PathBuf>,
@@ -48,14 +48,14 @@ struct Supervisor {
     is_announced: bool,
 }
 
-pub fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
+pub(crate) fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
     let (events, inbox) = mpsc::channel();
     let signals = events.clone();
     crate::signals::on_signal(move |_| drop(signals.send(Event::Signal)))?;
     let (database, throwaway) = roles::database_location(settings)?;
     let mut supervisor = Supervisor {
         program: std::env::current_exe().context("cannot find this program's own file")?,
-        places: (0..=forwarders).map(|_| ChildSlot::default()).collect(),
+        slots: (0..=forwarders).map(|_| ChildSlot::default()).collect(),
         events,
         database,
         throwaway: throwaway.as_ref().map(|folder| folder.path().to_owned()),
@@ -76,13 +76,13 @@ impl Supervisor {
         for event in inbox {
             match event {
                 Event::Signal => break,
-                Event::Said(place, line) => self.handle_line(place, &line)?,
-                Event::Ended(place) => self.handle_exit(place)?,
-                Event::Restart(place) => {
-                    self.start(place).or_else(|error| self.handle_failed_start(place, error))?
+                Event::Said(index, line) => self.handle_line(index, &line)?,
+                Event::Ended(index) => self.handle_exit(index)?,
+                Event::Restart(index) => {
+                    self.start(index).or_else(|error| self.handle_failed_start(index, error))?
                 }
             }
-            if !self.is_announced && self.places.iter().all(|place| place.is_ready) {
+            if !self.is_announced && self.slots.iter().all(|slot| slot.is_ready) {
                 self.announce();
                 self.is_announced = true;
             }
@@ -90,9 +90,9 @@ impl Supervisor {
         Ok(())
     }
 
-    fn start(&mut self, place: usize) -> anyhow::Result<()> {
+    fn start(&mut self, index: usize) -> anyhow::Result<()> {
         let mut command = Command::new(&self.program);
-        command.args([role(place), "--supervised"]);
+        command.args([role(index), "--supervised"]);
         if let Location::File(path) = &self.database {
             command.env("HOOKSHELF_DB_PATH", path);
         }
@@ -107,29 +107,29 @@ impl Supervisor {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .with_context(|| format!("cannot start the {}", role(place)))?;
+            .with_context(|| format!("cannot start the {}", role(index)))?;
         let (output, events) = (child.stdout.take(), self.events.clone());
         thread::spawn(move || {
             for line in
                 output.into_iter().flat_map(|output| BufReader::new(output).lines()).map_while(Result::ok)
             {
-                let _ = events.send(Event::Said(place, line));
+                let _ = events.send(Event::Said(index, line));
             }
-            let _ = events.send(Event::Ended(place));
+            let _ = events.send(Event::Ended(index));
         });
-        self.places[place] = ChildSlot { child: Some(child), is_ready: false };
+        self.slots[index] = ChildSlot { child: Some(child), is_ready: false };
         Ok(())
     }
 
-    fn handle_line(&mut self, place: usize, line: &str) -> anyhow::Result<()> {
-        self.places[place].is_ready |= line == FORWARDING || line.starts_with(LISTENING);
+    fn handle_line(&mut self, index: usize, line: &str) -> anyhow::Result<()> {
+        self.slots[index].is_ready |= line == FORWARDING || line.starts_with(LISTENING);
         if let Some(address) = line.strip_prefix(INGEST_ONLY) {
             self.ingest = Some(address.to_owned());
         }
         if let Some(address) = line.strip_prefix(LISTENING)
             && self.main.replace(address.to_owned()).is_none()
         {
-            (RECEIVER + 1..self.places.len()).try_for_each(|place| self.start(place))?;
+            (RECEIVER + 1..self.slots.len()).try_for_each(|index| self.start(index))?;
         }
         Ok(())
     }
@@ -144,36 +144,36 @@ impl Supervisor {
         announce(&format!("dashboard: http://{reachable}/"));
     }
 
-    fn handle_exit(&mut self, place: usize) -> anyhow::Result<()> {
-        let ChildSlot { child: Some(mut child), is_ready } = std::mem::take(&mut self.places[place]) else {
+    fn handle_exit(&mut self, index: usize) -> anyhow::Result<()> {
+        let ChildSlot { child: Some(mut child), is_ready } = std::mem::take(&mut self.slots[index]) else {
             return Ok(());
         };
         let status = child.wait()?;
         if !is_ready && status.code().is_some_and(|code| code != 0) {
-            return self.handle_failed_start(place, anyhow!("the {} could not start", role(place)));
+            return self.handle_failed_start(index, anyhow!("the {} could not start", role(index)));
         }
-        let warning = (!status.success()).then(|| format!("the {} ended ({status})", role(place)));
+        let warning = (!status.success()).then(|| format!("the {} ended ({status})", role(index)));
         // One that a signal ended before it was ready may be crashing as it starts, so it gets the longer wait.
-        self.restart_after(if is_ready { BEFORE_RESTART } else { AFTER_FAILED_START }, place, warning);
+        self.restart_after(if is_ready { BEFORE_RESTART } else { AFTER_FAILED_START }, index, warning);
         Ok(())
     }
 
     /// A failed start ends `up`, except that of a forwarder after the first full start: that is retried, so that the
     /// receiver keeps taking webhooks.
-    fn handle_failed_start(&self, place: usize, error: anyhow::Error) -> anyhow::Result<()> {
-        if place == RECEIVER || !self.is_announced {
+    fn handle_failed_start(&self, index: usize, error: anyhow::Error) -> anyhow::Result<()> {
+        if index == RECEIVER || !self.is_announced {
             return Err(error);
         }
-        self.restart_after(AFTER_FAILED_START, place, Some(format!("{error:#}")));
+        self.restart_after(AFTER_FAILED_START, index, Some(format!("{error:#}")));
         Ok(())
     }
 
-    fn restart_after(&self, wait: Duration, place: usize, warning: Option<String>) {
+    fn restart_after(&self, wait: Duration, index: usize, warning: Option<String>) {
         let events = self.events.clone();
         thread::spawn(move || {
             // Ctrl-C reaches the children too; in that case `up` stops before this is over.
             thread::sleep(wait);
-            if let (Ok(()), Some(warning)) = (events.send(Event::Restart(place)), warning) {
+            if let (Ok(()), Some(warning)) = (events.send(Event::Restart(index)), warning) {
                 log::warn!("{warning} and is being restarted");
             }
         });
@@ -181,22 +181,22 @@ impl Supervisor {
 
     /// Asks every child to stop, and waits for them.
     fn stop(&mut self, inbox: &Receiver<Event>) -> anyhow::Result<()> {
-        for child in self.places.iter().filter_map(|place| place.child.as_ref()) {
+        for child in self.slots.iter().filter_map(|slot| slot.child.as_ref()) {
             let _ = kill_process(Pid::from_child(child), Signal::TERM);
         }
         let mut failed = None;
-        while self.places.iter().any(|place| place.child.is_some()) {
-            if let Event::Ended(place) = inbox.recv()?
-                && let Some(mut child) = self.places[place].child.take()
+        while self.slots.iter().any(|slot| slot.child.is_some()) {
+            if let Event::Ended(index) = inbox.recv()?
+                && let Some(mut child) = self.slots[index].child.take()
                 && child.wait()?.code().is_some_and(|code| code != 0)
             {
-                failed = Some(role(place));
+                failed = Some(role(index));
             }
         }
         failed.map_or(Ok(()), |role| bail!("the {role} did not stop cleanly"))
     }
 }
 
-fn role(place: usize) -> &'static str {
-    if place == RECEIVER { "receiver" } else { "forwarder" }
+fn role(index: usize) -> &'static str {
+    if index == RECEIVER { "receiver" } else { "forwarder" }
 }

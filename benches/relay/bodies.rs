@@ -34,7 +34,7 @@ const WORDS: [&str; 24] = [
 ];
 
 #[derive(Clone, Copy)]
-pub enum Bodies {
+pub(crate) enum Bodies {
     /// JSON of 2 to 25 KB that compresses about as well as GitHub's example payloads.
     Realistic,
     /// JSON of this length, mostly hexadecimal digits.
@@ -44,9 +44,9 @@ pub enum Bodies {
 }
 
 impl Bodies {
-    pub const SMALL: Self = Self::Json(1024);
+    pub(crate) const SMALL: Self = Self::Json(1024);
 
-    pub fn make(self) -> Vec<Vec<u8>> {
+    pub(crate) fn make(self) -> Vec<Vec<u8>> {
         let mut random = StdRng::seed_from_u64(1);
         let body = |_| match self {
             Self::Realistic => realistic(&mut random).into(),
@@ -56,7 +56,7 @@ impl Bodies {
         (0..VARIANTS).map(body).collect()
     }
 
-    pub fn description(self) -> String {
+    pub(crate) fn description(self) -> String {
         let bodies = self.make();
         let bytes: usize = bodies.iter().map(Vec::len).sum();
         let compressed: usize = bodies.iter().map(|body| lz4_flex::block::compress(body).len()).sum();

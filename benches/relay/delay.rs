@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const ADDED: Duration = Duration::from_millis(1);
 
 /// The URL must have a user, a host and a port.
-pub fn url_through_relay(url: &str) -> String {
+pub(crate) fn url_through_relay(url: &str) -> String {
     let server = url.split(['@', '/']).nth(3).unwrap().to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let relayed = url.replace(&server, &listener.local_addr().unwrap().to_string());

@@ -12,7 +12,7 @@ use crate::usage::cpu_time;
 
 const END_TO_END: &str = "end to end/s at BATCH_SIZE=256";
 
-pub fn throughput() {
+pub(crate) fn throughput() {
     let mut samples = Samples::default();
     for (name, bodies) in [("drained/s", Bodies::SMALL), ("realistic bodies drained/s", Bodies::Realistic)] {
         for (_, subject) in rounds_of(MANY_ROUNDS) {
@@ -54,7 +54,7 @@ pub fn throughput() {
     samples.print_ratio("4 forwarders/s", "1 forwarders/s");
 }
 
-pub fn latency_and_idling() {
+pub(crate) fn latency_and_idling() {
     const LATENCY: &str = "ms from arrival to the app";
     const IDLE: Duration = Duration::from_secs(10);
     let mut relays: Vec<Relay> = subject::all().iter().map(Relay::new).collect();

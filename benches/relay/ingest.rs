@@ -12,7 +12,7 @@ use crate::relay::{Relay, SPAN};
 use crate::report::{Samples, rounds};
 use crate::subject::Subject;
 
-pub fn serve_bare() {
+pub(crate) fn serve_bare() {
     let server = HttpServer::new(|| App::new().default_service(web::to(async |_: web::Bytes| "ok")));
     let server = server.bind("127.0.0.1:0").unwrap();
     println!("{LISTENING}{}", server.addrs()[0]);
@@ -70,7 +70,7 @@ impl Drop for Peer {
     }
 }
 
-pub fn against_peers() {
+pub(crate) fn against_peers() {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.arg("--bare");
     let mut bare = Process::spawn(command);

@@ -83,7 +83,7 @@ fn sample_latency(relay: &mut Relay, name: &str, samples: &mut Samples) {
 }
 
 /// Only this build is measured: one that lets destinations starve each other would take hours.
-pub fn latency_beside_trouble() {
+pub(crate) fn latency_beside_trouble() {
     let mut samples = Samples::default();
     for (_, subject) in rounds().filter(|(_, subject)| !matches!(subject, Subject::OtherBuild(_))) {
         for (name, trouble) in TROUBLES {
@@ -152,7 +152,7 @@ fn download(rig: &Rig, target: &str) {
     std::io::copy(&mut connection.stream, &mut std::io::sink()).unwrap();
 }
 
-pub fn memory_for_huge_input() {
+pub(crate) fn memory_for_huge_input() {
     let cases: [(&str, HugeInput); 4] = [
         ("MB for eight unsigned JSON bodies of 24 MB", unsigned_json),
         ("MB for 4,000 requests with unfinished headers", unfinished_headers),

@@ -15,19 +15,19 @@ const CONNECTIONS: usize = 64;
 const PLACEHOLDER: &str = "00000000-0000-0000-0000-000000000000";
 
 #[derive(Clone, Copy)]
-pub enum Until {
+pub(crate) enum Until {
     Elapsed(Duration),
     Sent(usize),
 }
 
-pub struct Load {
+pub(crate) struct Load {
     port: u16,
     requests: Vec<Vec<u8>>,
     /// It is the same in each.
     event_id_at: usize,
 }
 
-pub struct Run {
+pub(crate) struct Run {
     pub took: Duration,
     /// Shortest first.
     pub latencies: Vec<Duration>,
@@ -36,18 +36,18 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn rate(&self) -> f64 {
+    pub(crate) fn rate(&self) -> f64 {
         self.latencies.len() as f64 / self.took.as_secs_f64()
     }
 
-    pub fn percentile_ms(&self, percent: usize) -> f64 {
+    pub(crate) fn percentile_ms(&self, percent: usize) -> f64 {
         self.latencies[self.latencies.len() * percent / 100].as_secs_f64() * 1000.0
     }
 }
 
 impl Load {
     /// `path` is the whole path.
-    pub fn new(port: u16, path: &str, bodies: Bodies) -> Self {
+    pub(crate) fn new(port: u16, path: &str, bodies: Bodies) -> Self {
         let request = |body: Vec<u8>| {
             let mut request = github("", SECRET, PLACEHOLDER, body).with("Content-Type", "application/json");
             request.first_line = format!("POST {path} HTTP/1.1");
@@ -61,7 +61,7 @@ impl Load {
         }
     }
 
-    pub fn run(&self, until: Until) -> Run {
+    pub(crate) fn run(&self, until: Until) -> Run {
         let started = Instant::now();
         let connections = (0..CONNECTIONS).map(|_| self.connection(started, until));
         let answers = runtime().block_on(join_all(connections)).concat();

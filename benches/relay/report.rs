@@ -6,31 +6,31 @@ use crate::subject::{self, Subject};
 
 const ROUNDS: usize = 5;
 /// For a rate that is taken in about a second, which is less steady.
-pub const MANY_ROUNDS: usize = 11;
+pub(crate) const MANY_ROUNDS: usize = 11;
 
-pub fn rounds() -> impl Iterator<Item = (usize, &'static Subject)> {
+pub(crate) fn rounds() -> impl Iterator<Item = (usize, &'static Subject)> {
     rounds_of(ROUNDS)
 }
 
 /// Each subject in turn with its place among them, `count` times over. They take turns to go first.
-pub fn rounds_of(count: usize) -> impl Iterator<Item = (usize, &'static Subject)> {
+pub(crate) fn rounds_of(count: usize) -> impl Iterator<Item = (usize, &'static Subject)> {
     let subjects = subject::all();
     let places = (0..count).flat_map(|round| (0..subjects.len()).map(move |turn| round + turn));
     places.map(|place| (place % subjects.len(), &subjects[place % subjects.len()]))
 }
 
 /// Rounds for features that another build may lack.
-pub fn own_rounds() -> impl Iterator<Item = &'static Subject> {
+pub(crate) fn own_rounds() -> impl Iterator<Item = &'static Subject> {
     own_rounds_of(ROUNDS)
 }
 
-pub fn own_rounds_of(count: usize) -> impl Iterator<Item = &'static Subject> {
+pub(crate) fn own_rounds_of(count: usize) -> impl Iterator<Item = &'static Subject> {
     rounds_of(count).map(|(_, subject)| subject).filter(|subject| !matches!(subject, Subject::OtherBuild(_)))
 }
 
 /// Measurements by subject and name, one from each round.
 #[derive(Default)]
-pub struct Samples(BTreeMap<(&'static Subject, String), Vec<f64>>);
+pub(crate) struct Samples(BTreeMap<(&'static Subject, String), Vec<f64>>);
 
 fn shown(value: f64) -> String {
     format!("{value:.0$}", if value < 100.0 { 2 } else { 0 })
@@ -52,12 +52,12 @@ fn shown_median(values: &[f64]) -> String {
 }
 
 impl Samples {
-    pub fn add(&mut self, subject: &'static Subject, name: &str, value: f64) {
+    pub(crate) fn add(&mut self, subject: &'static Subject, name: &str, value: f64) {
         self.0.entry((subject, name.into())).or_default().push(value);
     }
 
     /// For a round that measures the same thing many times.
-    pub fn add_median(
+    pub(crate) fn add_median(
         &mut self,
         subject: &'static Subject,
         name: &str,
@@ -71,7 +71,7 @@ impl Samples {
     }
 
     /// This build's figure, and its ratio to each other subject's.
-    pub fn print(&self, name: &str) {
+    pub(crate) fn print(&self, name: &str) {
         let ours = self.values(&Subject::ThisBuild, name).unwrap();
         let others = subject::all()[1..].iter().filter_map(|other| {
             let (theirs, label) = (self.values(other, name)?, other.label());
@@ -86,7 +86,7 @@ impl Samples {
     }
 
     /// The ratio of two figures, for each subject that has both.
-    pub fn print_ratio(&self, name: &str, base: &str) {
+    pub(crate) fn print_ratio(&self, name: &str, base: &str) {
         for subject in subject::all() {
             if let Some((values, bases)) = self.values(subject, name).zip(self.values(subject, base)) {
                 let (value, against, label) = (shown_median(values), shown_median(bases), subject.label());

@@ -17,7 +17,7 @@ const SCRIPT: &str =
 const ADDED: &str = "ms that respondFrom adds to the app's own time";
 const WAITING: &str = "% of a core, receiver with 1,000 waiting senders";
 
-pub fn costs() {
+pub(crate) fn costs() {
     let mut samples = Samples::default();
     for subject in own_rounds_of(MANY_ROUNDS) {
         let mut relay = Relay::new(subject);

@@ -44,7 +44,7 @@ fn time_upgrade(Relay { mut rig, endpoint, .. }: Relay) {
     assert_eq!(rig.counts(&endpoint), counts);
 }
 
-pub fn a_million_stored() {
+pub(crate) fn a_million_stored() {
     let sizes = [("100,000", MILLION / 10), ("1,000,000", MILLION)];
     let mut stores: Vec<_> = subject::all()
         .iter()
@@ -127,7 +127,7 @@ fn during_an_incident(mut relay: Relay, healthy: &mut Relay) {
     samples.print_ratio("ingest/s in the incident", "ingest/s without");
 }
 
-pub fn beside_backlogs() {
+pub(crate) fn beside_backlogs() {
     let subject = &Subject::ThisBuild;
     let [alone, crowded, backed_up] = [(); 3].map(|()| Relay::new(subject));
     (0..1000).for_each(|_| drop(crowded.rig.relay_to(NOWHERE)));

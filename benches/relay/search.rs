@@ -55,7 +55,7 @@ fn empty_the_cache(relay: &Relay) {
     fadvise(file, 0, None, Advice::DontNeed).unwrap();
 }
 
-pub fn search_and_export() {
+pub(crate) fn search_and_export() {
     let mut relays: Vec<Relay> = subject::all().iter().map(Relay::new).collect();
     for relay in &mut relays {
         relay.ingest(Bodies::Realistic, Until::Sent(STORED));

@@ -13,14 +13,14 @@ use crate::wire::{read_message, runtime};
 
 type Arrivals = Arc<Mutex<HashMap<DeliveryId, Instant>>>;
 
-pub struct Sink {
+pub(crate) struct Sink {
     pub url: String,
     arrivals: Arrivals,
 }
 
 impl Sink {
     /// Each response comes after `delay`.
-    pub fn start(delay: Duration) -> Self {
+    pub(crate) fn start(delay: Duration) -> Self {
         let runtime = runtime();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let sink =
@@ -37,7 +37,7 @@ impl Sink {
     }
 
     /// Waits for all these deliveries, and gives the times at which they came.
-    pub fn arrivals_of(&self, ids: &[DeliveryId]) -> Vec<Instant> {
+    pub(crate) fn arrivals_of(&self, ids: &[DeliveryId]) -> Vec<Instant> {
         let mut times = Vec::with_capacity(ids.len());
         let mut progress_at = Instant::now();
         while times.len() < ids.len() {

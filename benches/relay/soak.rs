@@ -8,7 +8,7 @@ use crate::relay::Relay;
 use crate::subject::Subject;
 
 /// Each minute's figure counts only what has been stored, sent and settled.
-pub fn with_retention(minutes: u64) {
+pub(crate) fn with_retention(minutes: u64) {
     let subject = &Subject::Postgres;
     let mut scratch = subject.scratch();
     scratch.set("RETENTION_SECONDS", "10");

@@ -9,7 +9,7 @@ use crate::harness::Scratch;
 static SUBJECTS: OnceLock<Vec<Subject>> = OnceLock::new();
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub(crate) enum Subject {
     ThisBuild,
     OtherBuild(PathBuf),
     /// This build on the server that `TEST_POSTGRES_URL` names.
@@ -18,17 +18,17 @@ pub enum Subject {
     DistantPostgres,
 }
 
-pub fn compare_with(others: impl IntoIterator<Item = Subject>) {
+pub(crate) fn compare_with(others: impl IntoIterator<Item = Subject>) {
     SUBJECTS.set([Subject::ThisBuild].into_iter().chain(others).collect()).unwrap();
 }
 
 /// This build comes first.
-pub fn all() -> &'static [Subject] {
+pub(crate) fn all() -> &'static [Subject] {
     SUBJECTS.get().unwrap()
 }
 
 impl Subject {
-    pub fn label(&self) -> &'static str {
+    pub(crate) fn label(&self) -> &'static str {
         match self {
             Self::ThisBuild => "this build",
             Self::OtherBuild(_) => "the other build",
@@ -37,7 +37,7 @@ impl Subject {
         }
     }
 
-    pub fn scratch(&self) -> Scratch {
+    pub(crate) fn scratch(&self) -> Scratch {
         match self {
             Self::ThisBuild => Scratch::on_sqlite(&[]),
             Self::OtherBuild(program) => {

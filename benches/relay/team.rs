@@ -11,7 +11,7 @@ use crate::subject::Subject;
 
 const ADMIN: &str = "made-up-admin-token-for-the-benchmark";
 
-pub fn costs() {
+pub(crate) fn costs() {
     let mut samples = Samples::default();
     for subject in own_rounds_of(MANY_ROUNDS) {
         for (name, key) in [("ingest/s without a key", ""), ("ingest/s with a key", ADMIN)] {

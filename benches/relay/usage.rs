@@ -17,18 +17,18 @@ fn note(subject: &'static Subject, what: &'static str, bytes: u64) {
     *peak = bytes.max(*peak);
 }
 
-pub fn peak_memory(process: &Process) -> u64 {
+pub(crate) fn peak_memory(process: &Process) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     line.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
 }
 
-pub fn note_memory(subject: &'static Subject, role: &'static str, process: &Process) {
+pub(crate) fn note_memory(subject: &'static Subject, role: &'static str, process: &Process) {
     note(subject, role, peak_memory(process));
 }
 
 /// Watches a file's size until the result is dropped.
-pub fn watch_log(subject: &'static Subject, path: PathBuf) -> Sender<()> {
+pub(crate) fn watch_log(subject: &'static Subject, path: PathBuf) -> Sender<()> {
     let (watching, ended) = channel();
     std::thread::spawn(move || {
         while ended.recv_timeout(Duration::from_millis(50)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
@@ -39,7 +39,7 @@ pub fn watch_log(subject: &'static Subject, path: PathBuf) -> Sender<()> {
     watching
 }
 
-pub fn cpu_time(process: &Process) -> Duration {
+pub(crate) fn cpu_time(process: &Process) -> Duration {
     let threads = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
     let nanos = |thread: PathBuf| {
         std::fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
@@ -47,7 +47,7 @@ pub fn cpu_time(process: &Process) -> Duration {
     Duration::from_nanos(threads.flatten().filter_map(|thread| nanos(thread.path())).sum())
 }
 
-pub fn report_peaks() {
+pub(crate) fn report_peaks() {
     for (subject, peaks) in std::mem::take(&mut *PEAKS.lock().unwrap()) {
         let shown: Vec<String> =
             peaks.iter().map(|(what, bytes)| format!("{what} {:.0} MB", *bytes as f64 / 1e6)).collect();

@@ -6,13 +6,13 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 
-pub fn runtime() -> Runtime {
+pub(crate) fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 /// Reads a request or a response into `buffer`, and gives the delivery that it names, if any. `None`
 /// if the connection closed.
-pub async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<Option<DeliveryId>> {
+pub(crate) async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<Option<DeliveryId>> {
     buffer.clear();
     loop {
         buffer.reserve(16 << 10);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookshelf_core::model::{AppResponse, Outcome};
+use hookshelf_core::model::{AppResponse, LeaseOutcome};
 use hookshelf_core::outbound::{Outbound, SendOptions};
 use hookshelf_send::http::Sender;
 
@@ -19,13 +19,13 @@ pub async fn attempt(
     options: &SendOptions,
     lease_left: Duration,
     timeout: Duration,
-) -> (Outcome, Option<AppResponse>) {
+) -> (LeaseOutcome, Option<AppResponse>) {
     if lease_left < lease_needed(timeout) {
-        return (Outcome::NotStarted, None);
+        return (LeaseOutcome::NotStarted, None);
     }
     // The rest of the lease is left for settling.
     let (report, response) = sender.send_with(outbound, options, timeout.min(lease_left.mul_f64(0.95))).await;
-    (Outcome::Attempted(report), response)
+    (LeaseOutcome::Attempted(report), response)
 }
 
 #[cfg(test)]
@@ -61,7 +61,7 @@ mod tests {
             .await
             .0
         });
-        assert!(matches!(outcome, Outcome::NotStarted));
+        assert!(matches!(outcome, LeaseOutcome::NotStarted));
         assert!(listener.accept().is_err());
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use hookshelf_base::{Status, Time};
-use hookshelf_core::model::{DeliveryId, Lease, Outcome, Settled};
+use hookshelf_core::model::{DeliveryId, Lease, LeaseOutcome, SettledForward};
 use hookshelf_core::outbound::Claim;
 use hookshelf_core::rules::slots::{RunSize, Slots};
 use hookshelf_process::settings::Settings;
@@ -15,7 +15,7 @@ use hookshelf_process::{Stop, clock};
 use hookshelf_store::{Database, DatabaseKind, Durability, Result, StoreError, Wakeups, Writer};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::messages::{AttemptEnd, ClaimerEvent, ScriptWait, SendJob, SharedPayload};
+use crate::messages::{ClaimerEvent, FinishedJob, ScriptWait, SendJob, SharedPayload};
 use crate::presence::Presence;
 use crate::send_thread::LARGEST_SMALL_BODY;
 
@@ -31,12 +31,12 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 /// The most that one transaction settles, so that it ends within its timeout on a slow link.
 const SETTLED_BYTES: usize = 4 << 20;
 
-pub struct SendQueues {
+pub(crate) struct SendQueues {
     pub small: UnboundedSender<Vec<SendJob>>,
     pub large: UnboundedSender<Vec<SendJob>>,
 }
 
-pub struct Claimer<'s> {
+pub(crate) struct Claimer<'s> {
     settings: &'s Settings,
     queues: SendQueues,
     wakeups: Wakeups,
@@ -50,7 +50,7 @@ pub struct Claimer<'s> {
     /// The payloads of the attempts in flight, so that attempts with the same payload share one copy.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
-    ended: Vec<(Claim, AttemptEnd)>,
+    ended: Vec<(Claim, FinishedJob)>,
     /// How many of them one transaction takes. It is halved after a failure, which may be one attempt's alone.
     most_settled: usize,
     news: Sender<ClaimerEvent>,
@@ -63,7 +63,7 @@ pub struct Claimer<'s> {
 }
 
 impl<'s> Claimer<'s> {
-    pub fn open(
+    pub(crate) fn open(
         settings: &'s Settings,
         database: &Database,
         queues: SendQueues,
@@ -99,7 +99,7 @@ impl<'s> Claimer<'s> {
         Ok(claimer)
     }
 
-    pub fn run(mut self, news: &Receiver<ClaimerEvent>, stop: &Stop) -> Result<()> {
+    pub(crate) fn run(mut self, news: &Receiver<ClaimerEvent>, stop: &Stop) -> Result<()> {
         let (mut last_error, mut finished_at) = (None, None);
         loop {
             let is_stopping = stop.is_requested();
@@ -238,7 +238,7 @@ impl<'s> Claimer<'s> {
     /// How many of the ended attempts to settle next.
     fn batch_length(&self) -> usize {
         let mut bytes = 0;
-        let fits = |(_, end): &&(Claim, AttemptEnd)| {
+        let fits = |(_, end): &&(Claim, FinishedJob)| {
             let has_room = bytes < SETTLED_BYTES;
             bytes += end.bytes();
             has_room
@@ -252,7 +252,7 @@ impl<'s> Claimer<'s> {
         if let StoreError::Unreachable(_) = error {
             // The transaction may have committed, so never give back an unstarted attempt twice. The next claim reuses
             // its attempt number, and a repeat could cancel another forwarder's lease.
-            batch.retain(|(_, ending)| matches!(ending.outcome, Outcome::Attempted(_)));
+            batch.retain(|(_, ending)| matches!(ending.outcome, LeaseOutcome::Attempted(_)));
         }
         for (_, ending) in batch.iter_mut().filter(|(claim, _)| length == 1 && claim.until < clock::now()) {
             // It has failed on its own until its lease ended. Its result matters more than what is attached.
@@ -266,7 +266,7 @@ impl<'s> Claimer<'s> {
         self.plan_runs();
         let (length, asked_at) = (self.batch_length(), clock::now());
         let batch = self.ended[..length].iter();
-        let ended: Vec<(Lease, &Outcome)> =
+        let ended: Vec<(Lease, &LeaseOutcome)> =
             batch.clone().map(|(claim, ending)| (claim.lease, &ending.outcome)).collect();
         let attached: Vec<_> = batch.map(|(claim, ending)| (claim.lease, &ending.attachments)).collect();
         // Nothing is claimed while results wait, since their memory counts against no limit.
@@ -320,8 +320,8 @@ impl<'s> Claimer<'s> {
         };
         let due_at = writer.read(|reader| {
             let read =
-                reader.payloads(&unread.iter().map(|place| &jobs[*place].claim).collect::<Vec<_>>())?;
-            unread.iter().zip(read).for_each(|(place, payload)| jobs[*place].payload.put(payload));
+                reader.payloads(&unread.iter().map(|index| &jobs[*index].claim).collect::<Vec<_>>())?;
+            unread.iter().zip(read).for_each(|(index, payload)| jobs[*index].payload.put(payload));
             hand_over(slots, std::mem::take(&mut jobs));
             reader.next_due(slots)
         });
@@ -332,10 +332,12 @@ impl<'s> Claimer<'s> {
 }
 
 /// Logs an attempt's result without its URL or its response's text, since either may hold a secret.
-fn log_settled(claim: &Claim, outcome: &Outcome, settled: Settled) {
-    let Outcome::Attempted(report) = outcome else { return };
+fn log_settled(claim: &Claim, outcome: &LeaseOutcome, settled: SettledForward) {
+    let LeaseOutcome::Attempted(report) = outcome else { return };
     let level = match settled {
-        Settled::Finished(Status::Failed | Status::Dead) | Settled::Superseded => log::Level::Warn,
+        SettledForward::Finished(Status::Failed | Status::Dead) | SettledForward::Superseded => {
+            log::Level::Warn
+        }
         _ => log::Level::Debug,
     };
     log::log!(
@@ -347,9 +349,10 @@ fn log_settled(claim: &Claim, outcome: &Outcome, settled: Settled) {
         report.status_code.map_or("no response".into(), |code| code.to_string()),
         report.duration.as_millis(),
         match settled {
-            Settled::Finished(status) => status.to_string(),
-            Settled::DueAt(due_at) => format!("due again at {due_at}"),
-            Settled::Superseded => "not recorded, as its lease was taken over or it was deleted".into(),
+            SettledForward::Finished(status) => status.to_string(),
+            SettledForward::DueAt(due_at) => format!("due again at {due_at}"),
+            SettledForward::Superseded =>
+                "not recorded, as its lease was taken over or it was deleted".into(),
         },
     );
 }

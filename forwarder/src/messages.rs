@@ -3,26 +3,26 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use hookshelf_core::model::{Attachments, DeliveryId, DestinationId, Outcome, Payload};
+use hookshelf_core::model::{Attachments, DeliveryId, DestinationId, LeaseOutcome, Payload};
 use hookshelf_core::outbound::Claim;
 use hookshelf_store::{Result, StoredPayload};
 use tokio::sync::oneshot;
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
 #[derive(Default)]
-pub struct SharedPayload {
+pub(crate) struct SharedPayload {
     /// A small one as the claimer read it. The send thread decompresses it, since the claimer is the busier.
     stored: Mutex<Option<Result<Option<StoredPayload>>>>,
     whole: OnceLock<Result<Option<Payload>>>,
 }
 
 impl SharedPayload {
-    pub fn put(&self, stored: Result<Option<StoredPayload>>) {
+    pub(crate) fn put(&self, stored: Result<Option<StoredPayload>>) {
         *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = Some(stored);
     }
 
     /// `None` if it has not been read yet.
-    pub fn get(&self) -> Option<Result<Option<Payload>>> {
+    pub(crate) fn get(&self) -> Option<Result<Option<Payload>>> {
         if let Some(stored) = self.stored.lock().unwrap_or_else(PoisonError::into_inner).take() {
             let _ =
                 self.whole.set(stored.and_then(|stored| stored.map(StoredPayload::decompress).transpose()));
@@ -30,12 +30,12 @@ impl SharedPayload {
         self.whole.get().cloned()
     }
 
-    pub fn set(&self, payload: Option<Payload>) {
+    pub(crate) fn set(&self, payload: Option<Payload>) {
         let _ = self.whole.set(Ok(payload));
     }
 }
 
-pub struct SendJob {
+pub(crate) struct SendJob {
     pub claim: Claim,
     /// The claimer has already read a small payload. A large one is read by the send thread.
     pub payload: Arc<SharedPayload>,
@@ -45,7 +45,7 @@ pub struct SendJob {
 }
 
 /// A slot that counts as waiting for its script until this is dropped.
-pub struct ScriptWait(pub DestinationId, pub mpsc::Sender<ClaimerEvent>);
+pub(crate) struct ScriptWait(pub DestinationId, pub mpsc::Sender<ClaimerEvent>);
 
 impl Drop for ScriptWait {
     fn drop(&mut self) {
@@ -53,36 +53,39 @@ impl Drop for ScriptWait {
     }
 }
 
-pub struct AttemptEnd {
-    pub outcome: Outcome,
+pub(crate) struct FinishedJob {
+    pub outcome: LeaseOutcome,
     pub attachments: Attachments,
     /// How long the attempt held its slot, with its transform.
     pub duration: Duration,
 }
 
-impl AttemptEnd {
+impl FinishedJob {
     /// About how much it takes to store.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let Attachments { sent, response } = &self.attachments;
-        let kept =
-            if let Outcome::Attempted(report) = &self.outcome { report.response_body.as_ref() } else { None };
+        let kept = if let LeaseOutcome::Attempted(report) = &self.outcome {
+            report.response_body.as_ref()
+        } else {
+            None
+        };
         kept.map_or(0, Vec::len)
             + sent.as_ref().and_then(|sent| sent.body_text.as_ref()).map_or(0, String::len)
             + response.as_ref().map_or(0, |response| response.body.len())
     }
 }
 
-impl From<Outcome> for AttemptEnd {
-    fn from(outcome: Outcome) -> Self {
+impl From<LeaseOutcome> for FinishedJob {
+    fn from(outcome: LeaseOutcome) -> Self {
         Self { outcome, attachments: Attachments::default(), duration: Duration::ZERO }
     }
 }
 
 /// What wakes the claimer.
-pub enum ClaimerEvent {
+pub(crate) enum ClaimerEvent {
     /// Attempts of one run have ended. A run is a group of claims that share a slot and are sent one after another.
     Ended {
-        attempts: Vec<(Claim, AttemptEnd)>,
+        attempts: Vec<(Claim, FinishedJob)>,
         is_run_over: bool,
     },
     ScriptHasRun(DestinationId),

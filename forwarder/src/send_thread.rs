@@ -10,7 +10,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use hookshelf_core::model::{Attachments, Outcome, Payload, Report, Verdict};
+use hookshelf_core::model::{Attachments, AttemptReport, LeaseOutcome, Payload, Verdict};
 use hookshelf_process::clock;
 use hookshelf_process::settings::Settings;
 use hookshelf_send::http::Sender;
@@ -21,10 +21,10 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout_at;
 
 use crate::attempt::{attempt, lease_needed};
-use crate::messages::{AttemptEnd, ClaimerEvent, SendJob};
+use crate::messages::{ClaimerEvent, FinishedJob, SendJob};
 
 /// A body above this goes by the thread for large ones.
-pub const LARGEST_SMALL_BODY: i64 = 256 << 10;
+pub(crate) const LARGEST_SMALL_BODY: i64 = 256 << 10;
 /// After this long, what a run has not started is given back, so that a slow attempt holds up nothing else.
 const RUN_PATIENCE: Duration = Duration::from_millis(100);
 
@@ -37,7 +37,7 @@ const PANICKED: &str = "hookshelf failed while it was sending; the forwarder's l
 const DAMAGED: &str = "Nothing was sent: the stored request lies in a damaged part of the database. Have the provider \
     send it again, or take it from a backup.";
 
-pub struct SendThread {
+pub(crate) struct SendThread {
     sender: Sender,
     workers: Arc<Workers>,
     timeout: Duration,
@@ -50,7 +50,7 @@ pub struct SendThread {
 
 impl SendThread {
     /// Returns once `runs` is closed, which the claimer does only when no attempt is left.
-    pub async fn run(
+    pub(crate) async fn run(
         settings: &Settings,
         database: &Database,
         workers: Arc<Workers>,
@@ -77,7 +77,7 @@ impl SendThread {
     /// accept one, or if a sender is waiting for the response just received.
     async fn send_run(&self, mut waiting: VecDeque<SendJob>) {
         let deadline = tokio::time::Instant::now() + RUN_PATIENCE;
-        let given_back = |job: SendJob| (job.claim, Outcome::NotStarted.into());
+        let given_back = |job: SendJob| (job.claim, LeaseOutcome::NotStarted.into());
         let mut ended = Vec::new();
         while let Some(mut job) = waiting.pop_front() {
             let outcome = {
@@ -92,8 +92,10 @@ impl SendThread {
                     attempt.await
                 }
             };
-            let is_accepted =
-                matches!(outcome.outcome, Outcome::Attempted(Report { verdict: Verdict::Delivered, .. }));
+            let is_accepted = matches!(
+                outcome.outcome,
+                LeaseOutcome::Attempted(AttemptReport { verdict: Verdict::Delivered, .. })
+            );
             let is_awaited = outcome.attachments.response.is_some();
             ended.push((job.claim, outcome));
             if !is_accepted || is_awaited {
@@ -103,21 +105,22 @@ impl SendThread {
         let _ = self.news.send(ClaimerEvent::Ended { attempts: ended, is_run_over: true });
     }
 
-    async fn work_on(&self, job: &mut SendJob) -> AttemptEnd {
+    async fn work_on(&self, job: &mut SendJob) -> FinishedJob {
         let payload = match job.payload.get() {
             Some(payload) => payload,
             None => Box::pin(self.read(job)).await,
         };
         let trouble = match payload {
             Ok(Some(payload)) => match self.send(job, payload).await {
-                AttemptEnd { outcome: Outcome::Attempted(report), .. } if report.is_own_trouble() => {
+                FinishedJob { outcome: LeaseOutcome::Attempted(report), .. } if report.is_own_trouble() => {
                     report.error.unwrap_or_default()
                 }
                 end => return end,
             },
-            Ok(None) => return Outcome::NotStarted.into(),
+            Ok(None) => return LeaseOutcome::NotStarted.into(),
             Err(StoreError::Damaged) => {
-                return Outcome::Attempted(Report::unsent(Verdict::Failed, Some(DAMAGED.into()))).into();
+                return LeaseOutcome::Attempted(AttemptReport::unsent(Verdict::Failed, Some(DAMAGED.into())))
+                    .into();
             }
             Err(error) => format!("Its request cannot be read: {error}."),
         };
@@ -129,31 +132,31 @@ impl SendThread {
             REST_AFTER_TROUBLE.min(job.lease_end.saturating_duration_since(Instant::now()) / 2),
         )
         .await;
-        Outcome::NotStarted.into()
+        LeaseOutcome::NotStarted.into()
     }
 
     async fn send(
         &self,
         SendJob { claim, lease_end, script_wait, .. }: &mut SendJob,
         payload: Payload,
-    ) -> AttemptEnd {
+    ) -> FinishedJob {
         let (started, timeout) = (Instant::now(), claim.settings().timeout(self.timeout));
         // One that is still in line for a worker when it is too late to start is given back before its lease ends.
         let last_start = lease_end.checked_sub(lease_needed(timeout)).unwrap_or(started);
         let Ok((prepared, sent)) = timeout_at(last_start.into(), self.workers.prepare(claim, payload)).await
         else {
-            return Outcome::NotStarted.into();
+            return LeaseOutcome::NotStarted.into();
         };
         script_wait.take();
         let (outcome, response) = match prepared {
-            Prepared::Ended(report) => (Outcome::Attempted(report), None),
+            Prepared::Ended(report) => (LeaseOutcome::Attempted(report), None),
             Prepared::Send(outbound) => {
                 let lease_left = lease_end.saturating_duration_since(Instant::now());
                 attempt(&self.sender, outbound, &claim.send_options(clock::now()), lease_left, timeout).await
             }
         };
-        let sent = sent.filter(|_| matches!(outcome, Outcome::Attempted(_)));
-        AttemptEnd { outcome, attachments: Attachments { sent, response }, duration: started.elapsed() }
+        let sent = sent.filter(|_| matches!(outcome, LeaseOutcome::Attempted(_)));
+        FinishedJob { outcome, attachments: Attachments { sent, response }, duration: started.elapsed() }
     }
 
     /// For a payload that the claimer has not read: a large one, as a rule.
@@ -184,9 +187,9 @@ impl SendThread {
 }
 
 /// A panic must not keep its slot for ever. It counts as an attempt, so that a delivery which always causes one ends.
-async fn surviving_panic(attempt: impl Future<Output = AttemptEnd>) -> AttemptEnd {
+async fn surviving_panic(attempt: impl Future<Output = FinishedJob>) -> FinishedJob {
     let retry = Verdict::Retry { after: Some(REST_AFTER_TROUBLE) };
-    let failed = |_| Outcome::Attempted(Report::unsent(retry, Some(PANICKED.into()))).into();
+    let failed = |_| LeaseOutcome::Attempted(AttemptReport::unsent(retry, Some(PANICKED.into()))).into();
     AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(failed)
 }
 
@@ -197,7 +200,7 @@ mod tests {
     #[test]
     fn a_panic_ends_as_an_attempt_that_is_retried() {
         let end = surviving_panic(async { panic!("made up") }).now_or_never().unwrap();
-        let Outcome::Attempted(report) = end.outcome else { panic!("it must be settled") };
+        let LeaseOutcome::Attempted(report) = end.outcome else { panic!("it must be settled") };
         assert!(matches!(report.verdict, Verdict::Retry { .. }) && !report.is_own_trouble());
     }
 }

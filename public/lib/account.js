@@ -3,12 +3,11 @@
 import { get } from "./api.js";
 import { emit } from "./bus.js";
 
-/** @type {{name: string, role: string, tokenId: string | null} | null} */
+/** @type {{name: string, role: string, tokenId: string | null, actions: string[]} | null} */
 export let account = null;
 
-/** @param {"viewer" | "operator" | "admin"} role @returns {boolean} */
-export const may = (role) =>
-  role === "viewer" ? account.role !== "monitor" : account.role === role || account.role === "admin";
+/** @param {"read" | "resend" | "administer"} action @returns {boolean} */
+export const may = (action) => account.actions.includes(action);
 
 /** @returns {Promise<void>} */
 export async function loadAccount() {

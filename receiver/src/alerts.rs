@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
 use hookshelf_base::{Headers, Secret};
-use hookshelf_core::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationUrl, Report, Target};
+use hookshelf_core::model::{
+    Alert, AlertKind, AlertMessage, AlertState, AttemptReport, DestinationUrl, Target,
+};
 use hookshelf_core::outbound::Outbound;
 use hookshelf_process::clock;
 use hookshelf_process::settings::Address;
@@ -25,13 +27,13 @@ const LONGEST_UNREADABLE: Duration = Duration::from_secs(5);
 const MOST_UNSENT: usize = 100;
 const POST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct AlertWebhook {
+pub(crate) struct AlertWebhook {
     sender: Sender,
     url: DestinationUrl,
     dashboard: String,
 }
 
-pub async fn run(state: Data<State>) {
+pub(crate) async fn run(state: Data<State>) {
     let chat = AlertWebhook::of(&state);
     let mut worked_at = Instant::now();
     while !state.stop.is_requested() {
@@ -49,7 +51,7 @@ pub async fn run(state: Data<State>) {
 }
 
 /// Announces `cannot_store` with no help from the database, so each receiver does so for itself.
-pub async fn watch_store(state: Data<State>) {
+pub(crate) async fn watch_store(state: Data<State>) {
     let (chat, mut is_firing, mut unsent) = (AlertWebhook::of(&state), false, VecDeque::new());
     while !state.stop.is_requested() {
         sleep(ROUND).await;
@@ -121,7 +123,7 @@ async fn save(
 }
 
 /// Says why posting an alert failed, or returns `None` if it succeeded. The text never has the URL, which is a secret.
-pub fn explain(report: &Report) -> Option<String> {
+pub(crate) fn explain(report: &AttemptReport) -> Option<String> {
     match report.status_code {
         Some(200..300) => None,
         Some(status) => Some(format!("HOOKSHELF_ALERT_URL responded with {status}.")),
@@ -133,7 +135,7 @@ pub fn explain(report: &Report) -> Option<String> {
 }
 
 impl AlertWebhook {
-    pub fn of(state: &State) -> Option<Self> {
+    pub(crate) fn of(state: &State) -> Option<Self> {
         let url = DestinationUrl::parse(state.settings.alert_url.as_ref().map(Secret::expose)?).ok()?;
         // The operator chose this address, so the rules for destinations do not hold for it.
         Some(Self {
@@ -143,7 +145,7 @@ impl AlertWebhook {
         })
     }
 
-    pub async fn post_test(&self) -> Report {
+    pub(crate) async fn post_test(&self) -> AttemptReport {
         let url = format!("{}/", self.dashboard);
         let text = format!("This is a test. hookshelf's alerts will come here. {url}");
         let fields = json!({
@@ -172,7 +174,7 @@ impl AlertWebhook {
         })
     }
 
-    async fn post(&self, fields: &Value) -> Report {
+    async fn post(&self, fields: &Value) -> AttemptReport {
         let outbound = Outbound {
             method: "POST".into(),
             url: self.url.clone(),

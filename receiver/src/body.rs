@@ -23,12 +23,12 @@ const LONGEST_AFTER_STOP: Duration = Duration::from_secs(10);
 
 /// A whole body, which counts against the budget for as long as `memory` lives.
 #[derive(Clone, Default)]
-pub struct Body {
+pub(crate) struct Body {
     pub bytes: Bytes,
     pub memory: Option<Arc<Reservation>>,
 }
 
-pub struct BodyReader {
+pub(crate) struct BodyReader {
     stream: web::Payload,
     declared_length: usize,
     /// What is yet to be counted against the budget besides the body.
@@ -40,7 +40,7 @@ pub struct BodyReader {
 }
 
 impl BodyReader {
-    pub fn new(request: &HttpRequest, stream: web::Payload, state: &State, account: Account) -> Self {
+    pub(crate) fn new(request: &HttpRequest, stream: web::Payload, state: &State, account: Account) -> Self {
         Self {
             stream,
             declared_length: declared_length(request).unwrap_or(0),
@@ -53,7 +53,7 @@ impl BodyReader {
     }
 
     /// Reads the body, or returns `None` if it is over `limit`. A later call with a higher limit continues the read.
-    pub async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
+    pub(crate) async fn read(&mut self, state: &State, limit: usize) -> Result<Option<Body>, ApiError> {
         let overhead = std::mem::take(&mut self.overhead);
         self.reserve(overhead)?;
         let mut cut_off = std::pin::pin!(async {

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hookshelf_core::model::EndpointId;
 
 /// For all bodies together.
-pub const BUDGET_BYTES: usize = 256 << 20;
+pub(crate) const BUDGET_BYTES: usize = 256 << 20;
 /// What a request counts for besides its own bytes: its connection's buffers, and its place in the writer's queue.
-pub const BYTES_PER_REQUEST: usize = 16 << 10;
+pub(crate) const BYTES_PER_REQUEST: usize = 16 << 10;
 
 /// Whose share a request counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Account {
+pub(crate) enum Account {
     Endpoint(EndpointId),
     Admin,
     /// Anyone can ask to sign in, so that must not use up the admin's share.
@@ -20,7 +20,7 @@ pub enum Account {
 }
 
 #[derive(Clone, Default)]
-pub struct Budget(Arc<Mutex<Usage>>);
+pub(crate) struct Budget(Arc<Mutex<Usage>>);
 
 #[derive(Default)]
 struct Usage {
@@ -29,7 +29,7 @@ struct Usage {
 }
 
 /// Memory that counts against the budget until this is dropped.
-pub struct Reservation {
+pub(crate) struct Reservation {
     budget: Budget,
     account: Account,
     bytes: usize,
@@ -37,7 +37,7 @@ pub struct Reservation {
 
 impl Budget {
     /// It starts empty.
-    pub fn reservation(&self, account: Account) -> Reservation {
+    pub(crate) fn reservation(&self, account: Account) -> Reservation {
         Reservation { budget: self.clone(), account, bytes: 0 }
     }
 }
@@ -46,7 +46,7 @@ impl Reservation {
     /// Reserves more bytes, or returns false if there is no room. An account may grow only while it holds less than is
     /// still free. So one account alone gets half the budget, two get a third each, and room is always left for
     /// another.
-    pub fn grow(&mut self, bytes: usize) -> bool {
+    pub(crate) fn grow(&mut self, bytes: usize) -> bool {
         let mut usage = self.budget.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (free, held) =
             (BUDGET_BYTES - usage.total, usage.by_account.get(&self.account).copied().unwrap_or(0));

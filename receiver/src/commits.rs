@@ -9,7 +9,7 @@ use tokio::sync::watch;
 /// However busy the database is, those who wait are woken no more often than this.
 const BETWEEN_WAKEUPS: Duration = Duration::from_millis(10);
 
-pub struct Commits {
+pub(crate) struct Commits {
     committed: watch::Sender<()>,
     /// Set once the database has become too new to use.
     fatal: watch::Sender<Option<StoreError>>,
@@ -17,7 +17,7 @@ pub struct Commits {
 }
 
 impl Commits {
-    pub fn watch(database: &Database) -> Result<Self, StoreError> {
+    pub(crate) fn watch(database: &Database) -> Result<Self, StoreError> {
         let (committed, fatal) = (watch::Sender::new(()), watch::Sender::new(None));
         let (awaited, announce, fail) = (committed.clone(), committed.clone(), fatal.clone());
         let last_error = Mutex::new(None);
@@ -46,20 +46,20 @@ impl Commits {
         Ok(Self { committed, fatal, wakeups: Mutex::new(Some(wakeups)) })
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<()> {
+    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
         let receiver = self.committed.subscribe();
         self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Wakeups::resume);
         receiver
     }
 
     /// Returns only if the database has become too new to use.
-    pub async fn fatal_error(&self) -> StoreError {
+    pub(crate) async fn fatal_error(&self) -> StoreError {
         let mut fatal = self.fatal.subscribe();
         let error = fatal.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
         error.unwrap_or(StoreError::Closed)
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 /// How long a request's headers may take to arrive.
-pub const HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
 /// The memory for the unfinished headers of all connections together. A connection that does not fit is closed.
 const HEADER_BUDGET: usize = 32 << 20;
 /// Headers larger than this may use only half the budget, so that ordinary requests always find room.
@@ -30,14 +30,14 @@ const HEADER_LENGTH_TOLERANCE: i64 = 1024;
 static UNFINISHED_HEADER_BYTES: AtomicUsize = AtomicUsize::new(0);
 static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Connection {
+pub(crate) struct Connection {
     stream: TcpStream,
     client: Client,
 }
 
 /// What handlers see of a connection.
 #[derive(Clone, Default)]
-pub struct Client(Rc<ClientState>);
+pub(crate) struct Client(Rc<ClientState>);
 
 #[derive(Default)]
 struct ClientState {
@@ -53,25 +53,25 @@ struct ClientState {
 }
 
 /// Lives as long as a request is being handled.
-pub struct ActiveRequest {
+pub(crate) struct ActiveRequest {
     client: Client,
     is_chunked: bool,
 }
 
-pub fn is_any_open() -> bool {
+pub(crate) fn is_any_open() -> bool {
     OPEN_CONNECTIONS.load(Ordering::Relaxed) > 0
 }
 
-pub fn has_unfinished_headers() -> bool {
+pub(crate) fn has_unfinished_headers() -> bool {
     UNFINISHED_HEADER_BYTES.load(Ordering::Relaxed) > 0
 }
 
-pub fn declared_length(request: &HttpRequest) -> Option<usize> {
+pub(crate) fn declared_length(request: &HttpRequest) -> Option<usize> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 /// Roughly how many bytes the request line and the headers took on the wire.
-pub fn headers_length(request: &HttpRequest) -> usize {
+pub(crate) fn headers_length(request: &HttpRequest) -> usize {
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let headers =
         request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
@@ -79,24 +79,24 @@ pub fn headers_length(request: &HttpRequest) -> usize {
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream) -> Self {
+    pub(crate) fn new(stream: TcpStream) -> Self {
         OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
         let state = ClientState { local_address: stream.local_addr().ok(), ..Default::default() };
         Self { stream, client: Client(state.into()) }
     }
 
-    pub fn client(&self) -> Client {
+    pub(crate) fn client(&self) -> Client {
         self.client.clone()
     }
 }
 
 impl Client {
-    pub fn of(request: &HttpRequest) -> Self {
+    pub(crate) fn of(request: &HttpRequest) -> Self {
         request.conn_data::<Self>().cloned().unwrap_or_default()
     }
 
     /// Marks the start of a request, and subtracts the length of its headers and body from the count of unparsed bytes.
-    pub fn begin(self, request: &HttpRequest) -> ActiveRequest {
+    pub(crate) fn begin(self, request: &HttpRequest) -> ActiveRequest {
         let is_chunked = request.headers().contains_key(header::TRANSFER_ENCODING);
         let body = if is_chunked { u32::MAX as usize } else { declared_length(request).unwrap_or(0) };
         let length = i64::try_from(headers_length(request).saturating_add(body)).unwrap_or(i64::MAX);
@@ -104,20 +104,20 @@ impl Client {
         ActiveRequest { client: self, is_chunked }
     }
 
-    pub fn local_address(&self) -> Option<SocketAddr> {
+    pub(crate) fn local_address(&self) -> Option<SocketAddr> {
         self.0.local_address
     }
 
-    pub fn is_own_user(&self) -> &Cell<bool> {
+    pub(crate) fn is_own_user(&self) -> &Cell<bool> {
         &self.0.is_own_user
     }
 
     /// Whether the client has closed its side.
-    pub fn is_gone(&self) -> bool {
+    pub(crate) fn is_gone(&self) -> bool {
         self.0.is_gone.get()
     }
 
-    pub async fn gone(&self) {
+    pub(crate) async fn gone(&self) {
         let notified = self.0.gone.notified();
         if !self.is_gone() {
             notified.await;

@@ -12,27 +12,27 @@ use include_dir::Dir;
 use crate::error::unknown_route;
 
 /// Trusted types make the browser refuse `innerHTML` and its kin, should one ever slip in.
-pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+pub(crate) const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 const INDEX: &str = "index.html";
 
 #[derive(Clone)]
-pub enum Dashboard {
+pub(crate) enum Dashboard {
     Embedded(&'static Dir<'static>),
     Folder(PathBuf),
 }
 
 impl Dashboard {
     /// `None` if the settings name a folder that has no dashboard.
-    pub fn choose(settings: &Settings, embedded: &'static Dir<'static>) -> Option<Self> {
+    pub(crate) fn choose(settings: &Settings, embedded: &'static Dir<'static>) -> Option<Self> {
         match &settings.public_dir {
             None => Some(Self::Embedded(embedded)),
             Some(folder) => folder.join(INDEX).is_file().then(|| Self::Folder(folder.clone())),
         }
     }
 
-    pub fn serve(&self, config: &mut ServiceConfig) {
+    pub(crate) fn serve(&self, config: &mut ServiceConfig) {
         match self {
             Self::Embedded(folder) => serve_embedded(folder, config),
             Self::Folder(folder) => {

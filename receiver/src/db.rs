@@ -15,11 +15,11 @@ use crate::error::ApiError;
 use crate::writer::{Record, WriterJob, WriterThread};
 
 /// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
-pub const PATIENCE: Duration = Duration::from_millis(4500);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(4500);
 /// How long `/readyz` fails after damage has kept an arrival from being stored, unless another is stored.
 const UNREADY_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 
-pub struct Db {
+pub(crate) struct Db {
     pub commits: Commits,
     pool: Arc<ReadPool>,
     /// Readers queue here, where waiting takes no thread.
@@ -50,7 +50,7 @@ impl CommitGate {
 }
 
 impl Db {
-    pub fn open(database: &Database, settings: &Settings) -> Result<Self, StoreError> {
+    pub(crate) fn open(database: &Database, settings: &Settings) -> Result<Self, StoreError> {
         Ok(Self {
             pool: Arc::new(ReadPool::open(database)?),
             readers: Arc::new(Semaphore::new(ReadPool::SIZE)),
@@ -63,7 +63,7 @@ impl Db {
     }
 
     /// Runs `read` on one snapshot.
-    pub async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
@@ -78,7 +78,7 @@ impl Db {
 
     /// Like [`Self::read`], for a read that may go through many rows or bodies. Scans may use only half the
     /// connections, so that a quick read never waits behind them.
-    pub async fn scan<T: Send + 'static>(
+    pub(crate) async fn scan<T: Send + 'static>(
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
@@ -88,7 +88,7 @@ impl Db {
 
     /// Runs `work` in a transaction of its own, and returns once that is on the disk. After an error,
     /// nothing has changed.
-    pub async fn write<T: Send + 'static>(
+    pub(crate) async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
@@ -99,7 +99,7 @@ impl Db {
     }
 
     /// Like [`Self::write`], for work that must get past damaged rows. `work` may be run more than once.
-    pub async fn write_with_retries<T: Send + 'static>(
+    pub(crate) async fn write_with_retries<T: Send + 'static>(
         &self,
         work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
@@ -130,7 +130,7 @@ impl Db {
 
     /// Stores an arrival in one transaction with any others that are waiting, and returns once that is on the disk.
     /// After a timeout the arrival may still be stored, which is better for a sender that never retries.
-    pub async fn record(
+    pub(crate) async fn record(
         &self,
         arrival: PreparedArrival,
         memory: Option<Arc<Reservation>>,
@@ -146,7 +146,7 @@ impl Db {
 
     /// Checks that the database accepts a write. A full disk often has room left for a tiny one, so after a failure the
     /// probe is as large as a large delivery.
-    pub async fn probe(&self) -> Result<(), ApiError> {
+    pub(crate) async fn probe(&self) -> Result<(), ApiError> {
         let damaged_at = *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner);
         if damaged_at.is_some_and(|at| at.elapsed() < UNREADY_AFTER_DAMAGE) {
             return Err(StoreError::Damaged.into());
@@ -158,7 +158,7 @@ impl Db {
     }
 
     /// The writer goes last, so that it folds the log into the file if no other process has it open.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.commits.close();
         self.pool.close();
         self.writer.close();
@@ -170,6 +170,8 @@ fn dropped_job() -> ApiError {
 }
 
 /// Runs work that would hold up other requests on a thread of its own.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ApiError> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
     actix_web::web::block(work).await.map_err(ApiError::internal)
 }

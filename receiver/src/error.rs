@@ -14,7 +14,7 @@ const TRY_AGAIN: &str = "Try again shortly.";
 
 #[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
-pub struct ApiError {
+pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// For programs; it does not change between releases.
@@ -30,68 +30,68 @@ pub struct ApiError {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct ErrorBody {
+pub(crate) struct ErrorBody {
     error: ApiError,
 }
 
 impl ApiError {
-    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Self { status, code, message: message.into(), field: None, resource: None }
     }
 
-    pub fn not_found(what: &'static str) -> Self {
+    pub(crate) fn not_found(what: &'static str) -> Self {
         let message = format!("There is no such {what}. Check the URL.");
         Self { resource: Some(what), ..Self::new(StatusCode::NOT_FOUND, "not_found", message) }
     }
 
-    pub fn unauthorized(message: &str) -> Self {
+    pub(crate) fn unauthorized(message: &str) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
     }
 
-    pub fn conflict(code: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn conflict(code: &'static str, message: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, code, message)
     }
 
-    pub fn body_too_large(limit: usize) -> Self {
+    pub(crate) fn body_too_large(limit: usize) -> Self {
         let message = format!("The body is over the limit of {limit} bytes.");
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message)
     }
 
-    pub fn overloaded(cause: &str) -> Self {
+    pub(crate) fn overloaded(cause: &str) -> Self {
         Self::unavailable("overloaded", cause)
     }
 
-    pub fn stopping() -> Self {
+    pub(crate) fn stopping() -> Self {
         Self::unavailable("shutting_down", "The receiver is shutting down.")
     }
 
-    pub fn unavailable(code: &'static str, cause: &str) -> Self {
+    pub(crate) fn unavailable(code: &'static str, cause: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, format!("{cause} {TRY_AGAIN}"))
     }
 
     /// An unexpected failure. The cause is logged, and left out of the response.
-    pub fn internal(cause: impl Display) -> Self {
+    pub(crate) fn internal(cause: impl Display) -> Self {
         log::error!("a request failed: {cause}");
         Self::unavailable("internal_error", "The request failed; the receiver's log has the cause.")
     }
 
     /// The endpoint's stored settings cannot be read. This form is for senders and listeners, and leaves out the
     /// details.
-    pub fn set_aside() -> Self {
+    pub(crate) fn set_aside() -> Self {
         Self::unavailable("set_aside", "The endpoint is set aside, because its settings cannot be read.")
     }
 
     /// Whether the database could not do what was asked.
-    pub fn is_from_database(&self) -> bool {
+    pub(crate) fn is_from_database(&self) -> bool {
         self.code.starts_with("database_") || matches!(self.code, "disk_full" | "internal_error")
     }
 
     /// The message without the advice to try again.
-    pub fn cause(&self) -> &str {
+    pub(crate) fn cause(&self) -> &str {
         self.message.trim_end_matches(TRY_AGAIN).trim_end()
     }
 
-    pub fn at(self, field: impl Into<String>) -> Self {
+    pub(crate) fn at(self, field: impl Into<String>) -> Self {
         Self { field: Some(field.into()), ..self }
     }
 }
@@ -155,6 +155,6 @@ impl ResponseError for ApiError {
     }
 }
 
-pub async fn unknown_route() -> Result<HttpResponse, ApiError> {
+pub(crate) async fn unknown_route() -> Result<HttpResponse, ApiError> {
     Err(ApiError::not_found("route"))
 }

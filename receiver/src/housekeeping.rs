@@ -33,7 +33,7 @@ impl Failures {
     }
 }
 
-pub async fn run(state: Data<State>) {
+pub(crate) async fn run(state: Data<State>) {
     let (mut retention, mut failures) = (Retention::default(), Failures::default());
     while !state.stop.is_requested() {
         let result = round(&state, &mut retention, &mut failures).await;

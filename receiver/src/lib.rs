@@ -1,9 +1,9 @@
 //! The receiver: ingest, the API and the event stream. It stores what arrives and never forwards.
 
 mod access;
-mod activity;
 mod alerts;
 mod api;
+mod audit_draft;
 mod body;
 mod budget;
 mod caller;

@@ -9,14 +9,18 @@ use hookshelf_process::settings::Settings;
 
 use crate::state::State;
 
-pub fn headers_of(request: &HttpRequest) -> Headers {
+pub(crate) fn headers_of(request: &HttpRequest) -> Headers {
     Headers::in_wire_order(request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
 }
 
 /// The sender's IP address: the peer's, unless the peer is a trusted proxy. Each proxy appends the address that it saw
 /// to `X-Forwarded-For`, and the sender can forge the earlier entries. So the list is read from its end, up to the
 /// first address that is not a trusted proxy.
-pub fn sender_address(settings: &Settings, request: &HttpRequest, headers: &Headers) -> Option<IpAddr> {
+pub(crate) fn sender_address(
+    settings: &Settings,
+    request: &HttpRequest,
+    headers: &Headers,
+) -> Option<IpAddr> {
     let mut address = request.peer_addr()?.ip().to_canonical();
     let is_trusted =
         |address: &IpAddr| settings.trusted_proxies.iter().any(|network| network.contains(address));
@@ -42,7 +46,7 @@ fn parse_address(text: &str) -> Option<IpAddr> {
 }
 
 /// What goes before a request's path to give the URL that its sender called.
-pub fn base_url(settings: &Settings, headers: &Headers) -> String {
+pub(crate) fn base_url(settings: &Settings, headers: &Headers) -> String {
     settings.public_url.clone().unwrap_or_else(|| {
         let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
         format!("{}://{host}", called_scheme(headers))
@@ -50,7 +54,7 @@ pub fn base_url(settings: &Settings, headers: &Headers) -> String {
 }
 
 /// The base of the URLs to give to senders. It has the ingest port, if there is one.
-pub fn ingest_base_url(state: &State, headers: &Headers) -> String {
+pub(crate) fn ingest_base_url(state: &State, headers: &Headers) -> String {
     let base = base_url(&state.settings, headers);
     let ingest = state.listening.get().and_then(|listening| listening.ingest.as_ref());
     match ingest.filter(|_| state.settings.public_url.is_none()) {
@@ -63,17 +67,17 @@ pub fn ingest_base_url(state: &State, headers: &Headers) -> String {
     }
 }
 
-pub fn called_url(settings: &Settings, payload: &Payload) -> String {
+pub(crate) fn called_url(settings: &Settings, payload: &Payload) -> String {
     base_url(settings, &payload.headers) + payload.target.as_sent()
 }
 
-pub fn called_scheme(headers: &Headers) -> String {
+pub(crate) fn called_scheme(headers: &Headers) -> String {
     first_listed(headers, "x-forwarded-proto")
         .map_or_else(|| "http".into(), |scheme| scheme.to_ascii_lowercase())
 }
 
 /// With its port, if the sender gave one.
-pub fn called_host(headers: &Headers) -> Option<String> {
+pub(crate) fn called_host(headers: &Headers) -> Option<String> {
     first_listed(headers, "x-forwarded-host").or_else(|| headers.text("host"))
 }
 

@@ -20,7 +20,7 @@ const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// A start and a stop wait no longer than this for the database.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Presence {
+pub(crate) struct Presence {
     state: Data<State>,
     status: ReceiverStatus,
 }
@@ -54,7 +54,7 @@ fn differences<'a>(ours: &'a str, theirs: &str) -> Vec<&'a str> {
 
 impl Presence {
     /// Registers this receiver. Its id has a random part, because receivers in containers all have the same process id.
-    pub async fn start(state: &Data<State>) -> Self {
+    pub(crate) async fn start(state: &Data<State>) -> Self {
         let status = ReceiverStatus {
             id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()),
             version: env!("CARGO_PKG_VERSION").into(),
@@ -66,7 +66,7 @@ impl Presence {
         presence
     }
 
-    pub async fn keep_reporting(&self) -> std::convert::Infallible {
+    pub(crate) async fn keep_reporting(&self) -> std::convert::Infallible {
         let mut warned_of = HashSet::new();
         loop {
             let receivers = self.report().await;
@@ -85,7 +85,7 @@ impl Presence {
     }
 
     /// Removes this receiver from the list. If that fails, its entry expires, as that of a killed receiver does.
-    pub async fn leave(self) {
+    pub(crate) async fn leave(self) {
         let id = self.status.id;
         let _ = timeout(PATIENCE, self.state.db.write(move |txn| Ok(txn.receiver_gone(&id)?))).await;
     }

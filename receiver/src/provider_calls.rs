@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// `None` stands for `POST /api/verify`.
 type KeyRequester = Option<EndpointId>;
 
-pub struct ProviderCalls {
+pub(crate) struct ProviderCalls {
     egress: Egress,
     by_caller: Mutex<HashMap<KeyRequester, Arc<EndpointCalls>>>,
 }
@@ -53,12 +53,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl ProviderCalls {
-    pub fn new(egress: Egress) -> Self {
+    pub(crate) fn new(egress: Egress) -> Self {
         Self { egress, by_caller: Mutex::default() }
     }
 
     /// Returns the key document, from the cache or from the provider. The error says why it could not be fetched.
-    pub async fn key(&self, caller: KeyRequester, source: &KeySource) -> Result<Arc<str>, String> {
+    pub(crate) async fn key(&self, caller: KeyRequester, source: &KeySource) -> Result<Arc<str>, String> {
         let share = self.share(caller);
         let known = share.cached(source);
         match &known {
@@ -83,7 +83,7 @@ impl ProviderCalls {
             .or_else(|error| known.filter(|known| known.has(source)).map(|known| known.document).ok_or(error))
     }
 
-    pub async fn confirm(&self, endpoint: EndpointId, url: &str) -> Result<(), String> {
+    pub(crate) async fn confirm(&self, endpoint: EndpointId, url: &str) -> Result<(), String> {
         let share = self.share(Some(endpoint));
         let result =
             within_patience(async { self.call(&mut *share.turn.lock().await, url, None).await }).await;
@@ -133,8 +133,8 @@ impl EndpointCalls {
     fn cached(&self, source: &KeySource) -> Option<CachedKey> {
         let mut keys = lock(&self.keys);
         keys.retain(|known| known.at.elapsed() < USABLE_FOR);
-        let place = keys.iter().position(|known| known.is_from(source))?;
-        keys[place..].rotate_left(1);
+        let index = keys.iter().position(|known| known.is_from(source))?;
+        keys[index..].rotate_left(1);
         keys.last().cloned()
     }
 

@@ -17,13 +17,13 @@ const LINGER: Duration = Duration::from_secs(1);
 /// Lets a connection that was just accepted reach its worker, and the last responses their sockets.
 const HANDOVER_DELAY: Duration = Duration::from_millis(50);
 
-pub struct ListeningSocket {
+pub(crate) struct ListeningSocket {
     pub server: ServerHandle,
     /// Its socket is systemd's, and stays open: new connections wait there for the next receiver.
     pub is_inherited: bool,
 }
 
-pub async fn finish_requests(state: &State, listeners: &[ListeningSocket]) {
+pub(crate) async fn finish_requests(state: &State, listeners: &[ListeningSocket]) {
     state.stop.request();
     // These futures are not awaited, because actix would also wait for idle connections, and checks only once a second.
     // An inherited socket is paused, because stopping would drop a connection that is on its way to a worker.

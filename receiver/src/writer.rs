@@ -19,13 +19,13 @@ const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
 
-pub enum WriterJob {
+pub(crate) enum WriterJob {
     Record(Box<Record>),
     Write(Box<dyn FnOnce(&mut Writer) + Send>),
     Close,
 }
 
-pub struct Record {
+pub(crate) struct Record {
     pub arrival: PreparedArrival,
     /// The arrival goes back too, so that freeing it takes none of the writer's time.
     pub reply: oneshot::Sender<(Result<Recorded>, PreparedArrival)>,
@@ -39,13 +39,13 @@ impl Record {
     }
 }
 
-pub struct WriterThread {
+pub(crate) struct WriterThread {
     queue: SyncSender<WriterJob>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl WriterThread {
-    pub fn start(database: &Database, settings: &Settings) -> Result<Self> {
+    pub(crate) fn start(database: &Database, settings: &Settings) -> Result<Self> {
         let writer = Writer::open(database, Durability::Synced)?;
         let (queue, jobs) = sync_channel(QUEUE_LENGTH);
         let mut worker =
@@ -57,7 +57,7 @@ impl WriterThread {
         Ok(Self { queue, thread: Mutex::new(Some(thread)) })
     }
 
-    pub fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
+    pub(crate) fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
         self.queue.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => ApiError::overloaded("Too many requests are waiting to be stored."),
             TrySendError::Disconnected(_) => ApiError::stopping(),
@@ -65,7 +65,7 @@ impl WriterThread {
     }
 
     /// Returns once the jobs in the queue are done and the connection is closed.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         let _ = self.queue.send(WriterJob::Close);
         if let Some(thread) = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
             let _ = thread.join();

@@ -25,11 +25,11 @@ use super::output;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
 /// How long to wait for a response to start, and then for each further piece of it.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
-pub type Body = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
+pub(super) type Body = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
 
-pub struct Api {
+pub(super) struct Api {
     client: Client,
     pub server: DestinationUrl,
     pub token: Option<Secret>,
@@ -39,7 +39,7 @@ pub struct Api {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ClientError {
+pub(super) enum ClientError {
     #[error("{0}")]
     Unreachable(String),
     #[error("{message}")]
@@ -47,12 +47,12 @@ pub enum ClientError {
 }
 
 #[derive(Deserialize)]
-pub struct ErrorBody {
+pub(super) struct ErrorBody {
     pub error: ErrorFields,
 }
 
 #[derive(Deserialize)]
-pub struct ErrorFields {
+pub(super) struct ErrorFields {
     pub message: String,
     field: Option<String>,
     resource: Option<String>,
@@ -60,13 +60,13 @@ pub struct ErrorFields {
 
 impl ClientError {
     /// Whether the same call may work later.
-    pub fn is_transient(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Refused { status: 429 | 500.., .. })
     }
 }
 
 /// `path` with the fields that are not null as its query.
-pub fn with_query(path: &str, parameters: Value) -> String {
+pub(super) fn with_query(path: &str, parameters: Value) -> String {
     let parameters = without_nulls(parameters);
     let text = |value: &Value| match value {
         Value::String(text) => text.clone(),
@@ -78,12 +78,15 @@ pub fn with_query(path: &str, parameters: Value) -> String {
 }
 
 /// The path of an endpoint's deliveries, or of all.
-pub fn deliveries_path(endpoint: Option<EndpointId>) -> String {
+pub(super) fn deliveries_path(endpoint: Option<EndpointId>) -> String {
     endpoint.map_or("deliveries".into(), |id| format!("endpoints/{id}/deliveries"))
 }
 
 /// By id or name.
-pub fn destination_of<'e>(endpoint: &'e EndpointView, wanted: &str) -> anyhow::Result<&'e DestinationView> {
+pub(super) fn destination_of<'e>(
+    endpoint: &'e EndpointView,
+    wanted: &str,
+) -> anyhow::Result<&'e DestinationView> {
     let found = endpoint.destinations.iter().find(|it| it.id.to_string() == wanted || it.name == wanted);
     found.with_context(|| {
         format!("the endpoint has no destination {wanted}; see `hookshelf destinations list`")
@@ -91,7 +94,7 @@ pub fn destination_of<'e>(endpoint: &'e EndpointView, wanted: &str) -> anyhow::R
 }
 
 impl Api {
-    pub fn new(connection: &Connection) -> anyhow::Result<Self> {
+    pub(super) fn new(connection: &Connection) -> anyhow::Result<Self> {
         let given = connection
             .server
             .clone()
@@ -125,7 +128,7 @@ impl Api {
     }
 
     /// Gives the headers and the body of a 2xx response. `path` follows `/api/`.
-    pub async fn open(
+    pub(super) async fn open(
         &self,
         method: Method,
         path: &str,
@@ -174,7 +177,7 @@ impl Api {
     }
 
     /// `None` at the end.
-    pub async fn next_piece(&self, body: &mut Body) -> Result<Option<Bytes>, ClientError> {
+    pub(super) async fn next_piece(&self, body: &mut Body) -> Result<Option<Bytes>, ClientError> {
         let piece =
             timeout(PATIENCE, body.try_next()).await.map_err(|_| self.unreachable("it fell silent"))?;
         piece.map_err(|_| self.unreachable("the connection broke"))
@@ -188,12 +191,12 @@ impl Api {
         Ok(bytes)
     }
 
-    pub async fn bytes(&self, path: &str) -> Result<Vec<u8>, ClientError> {
+    pub(super) async fn bytes(&self, path: &str) -> Result<Vec<u8>, ClientError> {
         self.read(self.open(Method::GET, path, None, PATIENCE).await?.1).await
     }
 
     /// A response without a body reads as `()`.
-    pub async fn call<T: DeserializeOwned>(
+    pub(super) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -210,28 +213,36 @@ impl Api {
         })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
         self.call(Method::GET, path, None, PATIENCE).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ClientError> {
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        fields: &Value,
+    ) -> Result<T, ClientError> {
         self.call(Method::POST, path, Some(fields), PATIENCE).await
     }
 
-    pub async fn patch<T: DeserializeOwned>(&self, path: &str, fields: &Value) -> Result<T, ClientError> {
+    pub(super) async fn patch<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        fields: &Value,
+    ) -> Result<T, ClientError> {
         self.call(Method::PATCH, path, Some(fields), PATIENCE).await
     }
 
-    pub async fn delete(&self, path: &str) -> Result<(), ClientError> {
+    pub(super) async fn delete(&self, path: &str) -> Result<(), ClientError> {
         self.call(Method::DELETE, path, None, PATIENCE).await
     }
 
-    pub async fn endpoints(&self) -> Result<Vec<EndpointView>, ClientError> {
+    pub(super) async fn endpoints(&self) -> Result<Vec<EndpointView>, ClientError> {
         Ok(self.get::<EndpointList>("endpoints").await?.endpoints)
     }
 
     /// An id wins over a name.
-    pub async fn find_endpoint(&self, wanted: &str) -> anyhow::Result<Option<EndpointView>> {
+    pub(super) async fn find_endpoint(&self, wanted: &str) -> anyhow::Result<Option<EndpointView>> {
         let (all, wanted) = (self.endpoints().await?, wanted.trim());
         if let Some(by_id) = all.iter().find(|endpoint| wanted.parse() == Ok(endpoint.id)) {
             return Ok(Some(by_id.clone()));
@@ -251,20 +262,20 @@ impl Api {
         Ok(named.pop().cloned())
     }
 
-    pub async fn endpoint(&self, wanted: &str) -> anyhow::Result<EndpointView> {
+    pub(super) async fn endpoint(&self, wanted: &str) -> anyhow::Result<EndpointView> {
         self.find_endpoint(wanted).await?.with_context(|| {
             format!("no endpoint has the id or the name {wanted}; see `hookshelf endpoints list`")
         })
     }
 
     /// For a command that is about one endpoint or all.
-    pub async fn endpoint_id(&self, wanted: Option<&str>) -> anyhow::Result<Option<EndpointId>> {
+    pub(super) async fn endpoint_id(&self, wanted: Option<&str>) -> anyhow::Result<Option<EndpointId>> {
         let Some(wanted) = wanted else { return Ok(None) };
         Ok(Some(self.endpoint(wanted).await?.id))
     }
 
     /// Prints the JSON if that was asked for, else what `for_people` makes of it.
-    pub fn print<T: Serialize>(
+    pub(super) fn print<T: Serialize>(
         &self,
         value: &T,
         for_people: impl FnOnce(&T) -> String,

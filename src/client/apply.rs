@@ -11,7 +11,7 @@ use super::bulk::DRY_RUN;
 use super::manifest::Manifest;
 use super::output::{BAD, GOOD, WARN, escaped, paint, remark};
 
-pub async fn run(api: &Api, file: &Path, is_dry_run: bool, is_forced: bool) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, file: &Path, is_dry_run: bool, is_forced: bool) -> anyhow::Result<()> {
     let (manifest, mut fields) = Manifest::read(file)?;
     fields["dryRun"] = is_dry_run.into();
     fields["force"] = is_forced.into();

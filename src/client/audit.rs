@@ -10,7 +10,7 @@ use super::views::local_time;
 
 const LONGEST_PAGE: usize = 500;
 
-pub async fn run(api: &Api, Audit { endpoint, limit }: Audit) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, Audit { endpoint, limit }: Audit) -> anyhow::Result<()> {
     let endpoint = match endpoint.as_deref().map(|wanted| wanted.trim().parse()) {
         Some(Ok(id)) => Some(id),
         _ => api.endpoint_id(endpoint.as_deref()).await?,

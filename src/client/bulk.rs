@@ -19,12 +19,12 @@ use super::results;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 const LONGEST_JOB: Duration = Duration::from_secs(24 * 60 * 60);
-pub const DRY_RUN: &str = "This was a dry run: nothing was changed.";
+pub(super) const DRY_RUN: &str = "This was a dry run: nothing was changed.";
 const STALE: &str =
     "have a signature that an app would find too old. --signing auto renews it, where the scheme allows.";
 const STRANDED: &str = "belong to a deleted destination; name another with --destination.";
 
-pub async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> anyhow::Result<()> {
+pub(super) async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> anyhow::Result<()> {
     let Replay { to, destination, body_file, signing, again, dry_run, result, selection, .. } = args;
     ensure!(
         to.is_none(),
@@ -52,7 +52,7 @@ pub async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> anyhow:
     Ok(())
 }
 
-pub async fn recover(
+pub(super) async fn recover(
     api: &Api,
     Recover { endpoint, signing, dry_run, selection }: Recover,
 ) -> anyhow::Result<()> {
@@ -60,7 +60,7 @@ pub async fn recover(
     recover_with(api, id, merged(selection.fields(), json!({ "signing": signing })), dry_run).await
 }
 
-pub async fn recover_all(api: &Api, id: EndpointId) -> anyhow::Result<()> {
+pub(super) async fn recover_all(api: &Api, id: EndpointId) -> anyhow::Result<()> {
     recover_with(api, id, json!({}), false).await
 }
 
@@ -80,7 +80,10 @@ async fn recover_with(api: &Api, id: EndpointId, fields: Value, dry_run: bool) -
     })
 }
 
-pub async fn delete(api: &Api, Delete { endpoint, dry_run, yes, selection }: Delete) -> anyhow::Result<()> {
+pub(super) async fn delete(
+    api: &Api,
+    Delete { endpoint, dry_run, yes, selection }: Delete,
+) -> anyhow::Result<()> {
     let EndpointView { id, settings: EndpointSettings { name, .. }, .. } = api.endpoint(&endpoint).await?;
     let path = |dry_run: bool| {
         with_query(&deliveries_path(Some(id)), merged(selection.fields(), json!({ "dryRun": dry_run })))
@@ -134,7 +137,7 @@ async fn with_progress<T>(
 }
 
 /// A piece of advice is given only if its count is not zero.
-pub fn report(counts: &[(&str, u64)], advice: &[(u64, &str)], is_dry_run: bool) -> String {
+pub(super) fn report(counts: &[(&str, u64)], advice: &[(u64, &str)], is_dry_run: bool) -> String {
     let mut lines =
         vec![facts(&counts.iter().map(|(label, count)| (*label, count.to_string())).collect::<Vec<_>>())];
     lines.extend(

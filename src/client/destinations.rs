@@ -12,7 +12,7 @@ use super::json::merged;
 use super::output::{confirm, escaped, shown, table};
 use super::views;
 
-pub async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, command: DestinationsCommand) -> anyhow::Result<()> {
     match command {
         DestinationsCommand::Add { endpoint, name, options } => {
             let path = format!("endpoints/{}/destinations", api.endpoint(&endpoint).await?.id);

@@ -14,7 +14,7 @@ use super::json::merged;
 use super::output::{confirm, escaped, remark, shown, table};
 use super::{manifest_export, views};
 
-pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
     match command {
         EndpointsCommand::Add { name, id, mut options } => {
             let needs_secret = options
@@ -70,7 +70,7 @@ pub async fn run(api: &Api, command: EndpointsCommand) -> anyhow::Result<()> {
 }
 
 /// Adds a `null` for each option of `--unset`.
-pub fn with_cleared(mut fields: Value, unset: &[String]) -> anyhow::Result<Value> {
+pub(super) fn with_cleared(mut fields: Value, unset: &[String]) -> anyhow::Result<Value> {
     for option in unset {
         ensure!(
             fields[option.to_lower_camel_case()].take().is_null(),

@@ -13,12 +13,12 @@ use super::args::Listen;
 use super::json::{merged, without_nulls};
 use super::output::{escaped, remark};
 
-pub fn default_name() -> String {
+pub(super) fn default_name() -> String {
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 
-pub async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::Result<()> {
+pub(super) async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::Result<()> {
     let own = endpoint.destinations.iter().find(|it| it.name == name && it.kind == DestinationKind::Pull);
     let id = own.with_context(|| format!("no one listens as {name} on this endpoint"))?.id;
     api.delete(&format!("destinations/{id}")).await?;
@@ -26,7 +26,7 @@ pub async fn forget(api: &Api, endpoint: &EndpointView, name: &str) -> anyhow::R
 }
 
 /// Finds this name's destination, or creates it.
-pub async fn enrol(
+pub(super) async fn enrol(
     api: &Api,
     endpoint: &EndpointView,
     name: &str,

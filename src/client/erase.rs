@@ -15,7 +15,7 @@ use super::output::{check_can_ask, confirm, remark};
 const UNFINISHED: &str = "the erasure is not finished; run the command again";
 const UNSEARCHED: &str = "could not be searched to the end, since they are damaged, too large when unpacked, or in an unknown encoding.";
 
-pub async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
     ensure!(
         selection.search.is_some()
             || selection.contains.is_some()

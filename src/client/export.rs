@@ -12,7 +12,7 @@ use super::output::{print_json_lines, remark};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 
-pub async fn run(api: &Api, Export { endpoint, selection }: Export) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, Export { endpoint, selection }: Export) -> anyhow::Result<()> {
     let path =
         with_query(&format!("endpoints/{}/export", api.endpoint(&endpoint).await?.id), selection.fields());
     let (_, mut body) = api.open(Method::GET, &path, None, PATIENCE).await?;

@@ -20,7 +20,7 @@ struct Health {
     alerts: Vec<Alert>,
 }
 
-pub async fn status(api: &Api) -> anyhow::Result<()> {
+pub(super) async fn status(api: &Api) -> anyhow::Result<()> {
     let health =
         Health { status: api.get("status").await?, alerts: api.get::<AlertList>("alerts").await?.alerts };
     api.print(&health, |Health { status, alerts }| {
@@ -59,7 +59,7 @@ fn describe_alert(alert: &Alert) -> String {
     )
 }
 
-pub async fn test_alert(api: &Api) -> anyhow::Result<()> {
+pub(super) async fn test_alert(api: &Api) -> anyhow::Result<()> {
     match api.post("alerts/test", &json!({})).await? {
         AlertTest { error: Some(error), .. } => bail!(error),
         sent => api.print(&sent, |_| "The chat took the test message.".into()),
@@ -67,7 +67,7 @@ pub async fn test_alert(api: &Api) -> anyhow::Result<()> {
 }
 
 /// Such as `payments`, or `payments → audit`.
-fn place(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
+fn destination_name(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
     endpoints.iter().find_map(|endpoint| {
         let name = &endpoint.destinations.iter().find(|destination| destination.id == id)?.name;
         Some(escaped(&if endpoint.destinations.len() == 1 {
@@ -78,7 +78,7 @@ fn place(endpoints: &[EndpointView], id: DestinationId) -> Option<String> {
     })
 }
 
-pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
+pub(super) async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
     let list: FailureList =
         api.get(&with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }))).await?;
     let endpoints = api.endpoints().await?;
@@ -90,11 +90,11 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
             vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
         for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures
         {
-            let place = place(&endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
+            let name = destination_name(&endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
             rows.push([
                 key.to_string(),
                 count.to_string(),
-                place,
+                name,
                 shown(event_type.as_ref()),
                 shown(*status_code),
                 local_time(*first_at),
@@ -103,7 +103,7 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
         }
         let Failure { sample_id, endpoint_id, key, destination_id, next_probe_at, .. } = largest;
         let mut replay = format!("hookshelf replay {endpoint_id} --failure {key} --wait");
-        if place(&endpoints, *destination_id).is_none() {
+        if destination_name(&endpoints, *destination_id).is_none() {
             // Their own destination is gone, so the command must name another.
             let others = endpoints.iter().filter(|it| it.id == *endpoint_id).flat_map(|it| &it.destinations);
             let other = others.map(|it| it.id.to_string()).next();
@@ -120,7 +120,7 @@ pub async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
     })
 }
 
-pub async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) -> anyhow::Result<()> {
+pub(super) async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) -> anyhow::Result<()> {
     let stats: Stats = api
         .get(&with_query("stats", json!({ "endpoint": api.endpoint_id(endpoint).await?, "range": range })))
         .await?;
@@ -147,9 +147,9 @@ pub async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) -> anyh
         let mut rows = vec![["DESTINATION", "ATTEMPTS", "ACCEPTED", "P50 MS", "P95 MS"].map(String::from)];
         rows.extend(destinations.iter().map(|it| {
             let total = &it.total;
-            let place = place(&endpoints, it.id).unwrap_or_else(|| it.id.to_string());
+            let name = destination_name(&endpoints, it.id).unwrap_or_else(|| it.id.to_string());
             [
-                place,
+                name,
                 total.attempts.to_string(),
                 total.accepted.to_string(),
                 shown(total.p50_ms),

@@ -21,7 +21,7 @@ use super::{bulk, secrets, views};
 /// Shorter than the time after which proxies commonly give up on a response.
 const LONGEST_HOLD_SECONDS: u64 = 25;
 
-pub async fn search(api: &Api, Search { endpoint, limit, selection }: Search) -> anyhow::Result<()> {
+pub(super) async fn search(api: &Api, Search { endpoint, limit, selection }: Search) -> anyhow::Result<()> {
     let path = deliveries_path(api.endpoint_id(endpoint.as_deref()).await?);
     let (mut left, mut before) = (limit as usize, None);
     loop {
@@ -39,7 +39,7 @@ pub async fn search(api: &Api, Search { endpoint, limit, selection }: Search) ->
     }
 }
 
-pub async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()> {
+pub(super) async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()> {
     if !curl && !body {
         return api.print(&api.get(&format!("deliveries/{id}")).await?, views::delivery);
     }
@@ -51,7 +51,7 @@ pub async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()
     Ok(stdout().flush()?)
 }
 
-pub async fn explain(
+pub(super) async fn explain(
     api: &Api,
     Explain { id, provider, secret_file, secret_env, save }: Explain,
 ) -> anyhow::Result<()> {
@@ -79,7 +79,7 @@ pub async fn explain(
 
 /// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a
 /// test expects.
-pub async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
+pub(super) async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
     let found = api.endpoint(&endpoint).await?;
     if selection.event_type.is_some() && found.settings.provider.is_none() {
         bail!("{endpoint} has no provider, so its deliveries have no event type; use --search");

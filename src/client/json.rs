@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub fn without_nulls(mut fields: Value) -> Value {
+pub(super) fn without_nulls(mut fields: Value) -> Value {
     if let Value::Object(fields) = &mut fields {
         fields.retain(|_, value| !value.is_null());
     }
@@ -10,7 +10,7 @@ pub fn without_nulls(mut fields: Value) -> Value {
 }
 
 /// Merges two JSON objects and drops null fields. Where both have a value, the second wins.
-pub fn merged(mut fields: Value, more: Value) -> Value {
+pub(super) fn merged(mut fields: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut fields, without_nulls(more)) {
         fields.extend(more);
     }

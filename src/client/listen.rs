@@ -9,7 +9,7 @@ use data_encoding::BASE64;
 use futures_util::future::join_all;
 use hookshelf_base::Status;
 use hookshelf_core::api::{Claimed, Settlement};
-use hookshelf_core::model::{DestinationUrl, Outcome, Tls};
+use hookshelf_core::model::{DestinationUrl, LeaseOutcome, Tls};
 use hookshelf_core::outbound::SendOptions;
 use hookshelf_core::pull::{PullReport, PullResult, Pulled};
 use hookshelf_forwarder::{Sender, attempt};
@@ -65,7 +65,7 @@ fn tls_of(args: &Listen) -> anyhow::Result<Option<Tls>> {
     Ok((tls != Tls::default()).then_some(tls))
 }
 
-pub async fn run(api: &Api, args: Listen) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, args: Listen) -> anyhow::Result<()> {
     let tls = tls_of(&args)?;
     args.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
     let stop = Stop::default();
@@ -142,8 +142,8 @@ impl Listener<'_> {
         );
         let (outcome, response) = attempt(&self.sender, outbound, &options, lease_left, limit).await;
         let mut report = match outcome {
-            Outcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
-            Outcome::NotStarted => PullReport::new(pulled, None),
+            LeaseOutcome::Attempted(report) => PullReport::new(pulled, Some(&report)),
+            LeaseOutcome::NotStarted => PullReport::new(pulled, None),
         };
         report.whole_response_base64 = response.map(|response| BASE64.encode(&response.body));
         let fields = serde_json::to_value(&report)?;

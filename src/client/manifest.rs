@@ -29,7 +29,7 @@ fn has_bare_variable(text: &str, path: &str) -> bool {
         && text.split([' ', '/', '=', '@', ':']).any(|word| word.strip_prefix('$').is_some_and(is_name))
 }
 
-pub struct Manifest {
+pub(super) struct Manifest {
     name: String,
     source: String,
     /// Where each field starts, by its path as the API names it in an error.
@@ -39,7 +39,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn read(file: &Path) -> anyhow::Result<(Self, Value)> {
+    pub(super) fn read(file: &Path) -> anyhow::Result<(Self, Value)> {
         let name = file.display().to_string();
         let source =
             std::fs::read_to_string(file).with_context(|| format!("cannot read {name} as UTF-8 text"))?;
@@ -64,14 +64,14 @@ impl Manifest {
     }
 
     /// An error that points to the field's line or, if the field is absent, to the line of the table that lacks it.
-    pub fn error_in(&self, field: &str, problem: &str) -> anyhow::Error {
+    pub(super) fn error_in(&self, field: &str, problem: &str) -> anyhow::Error {
         let mut paths = std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
         self.error_at(paths.find_map(|path| self.offsets.get(path)).copied().unwrap_or(0), problem)
     }
 
     /// Replaces each variable's value in `text` with `${NAME}`. A variable may have put a secret where the API does not
     /// mask it, such as in a URL's query.
-    pub fn hide_variables(&self, text: &str) -> String {
+    pub(super) fn hide_variables(&self, text: &str) -> String {
         let mut hidden: Vec<_> =
             self.variables.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN).collect();
         // One value may contain another, and the rest of it must not be left showing.
@@ -123,8 +123,8 @@ impl Manifest {
             DeValue::Datetime(time) => Ok(time.to_string().into()),
             DeValue::Table(table) => Ok(self.table(table, path)?.into()),
             DeValue::Array(items) => {
-                let item = |(place, item): (usize, &Spanned<DeValue<'_>>)| {
-                    let path = format!("{path}[{place}]");
+                let item = |(index, item): (usize, &Spanned<DeValue<'_>>)| {
+                    let path = format!("{path}[{index}]");
                     self.offsets.insert(path.clone(), item.span().start);
                     self.value(item, &path)
                 };

@@ -18,7 +18,7 @@ use super::output::remark;
 #[derive(Default)]
 struct Variables(Vec<String>);
 
-pub async fn run(api: &Api) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api) -> anyhow::Result<()> {
     let (endpoints, mut variables) = (api.endpoints().await?, Variables::default());
     if let Some(reason) = endpoints.iter().find_map(|endpoint| endpoint.set_aside.as_ref()) {
         bail!("the file would lack settings. {reason}");

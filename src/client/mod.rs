@@ -2,7 +2,7 @@
 
 mod api;
 mod apply;
-pub mod args;
+pub(crate) mod args;
 mod audit;
 mod bulk;
 mod destinations;
@@ -29,9 +29,9 @@ mod views;
 use api::Api;
 use args::{ClientCommand, Connection};
 
-pub use output::{is_closed_pipe, remark};
+pub(crate) use output::{is_closed_pipe, remark};
 
-pub fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {
+pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {
     actix_rt::System::new().block_on(async {
         let api = &Api::new(connection)?;
         match command {

@@ -11,7 +11,10 @@ use super::json::without_nulls;
 use super::output::{BOLD, escaped, escaped_lines, paint, remark};
 use super::secrets;
 
-pub async fn run(api: &Api, Preview { id, transform_file, destination }: Preview) -> anyhow::Result<()> {
+pub(super) async fn run(
+    api: &Api,
+    Preview { id, transform_file, destination }: Preview,
+) -> anyhow::Result<()> {
     let mut fields = json!({ "transform": secrets::read_text("script", transform_file.as_deref(), None)? });
     if let Some(wanted) = destination {
         let Details { summary, .. } = api.get(&format!("deliveries/{id}/details")).await?;
@@ -26,7 +29,7 @@ pub async fn run(api: &Api, Preview { id, transform_file, destination }: Preview
     preview.error.map_or(Ok(()), |error| bail!("the transform failed: {error}"))
 }
 
-pub fn request(
+pub(super) fn request(
     SentRequest { method, path, query, headers, body_text, size, cancelled, .. }: &SentRequest,
 ) -> String {
     if *cancelled {

@@ -6,7 +6,7 @@ use hookshelf_core::api::{ProviderList, ProviderView};
 use super::api::Api;
 use super::output::{escaped, facts, table};
 
-pub async fn run(api: &Api, name: Option<&str>) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, name: Option<&str>) -> anyhow::Result<()> {
     let (mut list, wanted): (ProviderList, String) =
         (api.get("providers").await?, name.unwrap_or_default().trim().to_lowercase());
     let names =

@@ -21,7 +21,7 @@ fn deadline(options: &WaitForApp) -> Instant {
     Instant::now() + Duration::from_secs(options.timeout.into())
 }
 
-pub async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) -> anyhow::Result<()> {
+pub(super) async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) -> anyhow::Result<()> {
     if !options.wait {
         return api.print(&sent, views::summary);
     }
@@ -57,7 +57,7 @@ pub async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) -> anyhow
     }
 }
 
-pub async fn follow_replays(
+pub(super) async fn follow_replays(
     api: &Api,
     endpoint: EndpointId,
     replayed: Replayed,

@@ -7,7 +7,11 @@ use anyhow::{Context, anyhow, bail};
 use hookshelf_process::settings::{check_secret_file, is_quoted};
 
 /// `None` if no source is named. A source that holds more than the secret is refused, since every request would be.
-pub fn read(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::Result<Option<String>> {
+pub(super) fn read(
+    what: &str,
+    file: Option<&Path>,
+    variable: Option<&str>,
+) -> anyhow::Result<Option<String>> {
     let secret = read_text(what, file, variable)?;
     let problem = secret.as_deref().and_then(|secret| match file {
         Some(_) => check_secret_file(secret).err(),
@@ -20,7 +24,11 @@ pub fn read(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::
 }
 
 /// For scripts and certificates too.
-pub fn read_text(what: &str, file: Option<&Path>, variable: Option<&str>) -> anyhow::Result<Option<String>> {
+pub(super) fn read_text(
+    what: &str,
+    file: Option<&Path>,
+    variable: Option<&str>,
+) -> anyhow::Result<Option<String>> {
     let text = match (file, variable) {
         (Some(file), _) if file != "-" => std::fs::read_to_string(file)
             .with_context(|| format!("cannot read the {what} from {}", file.display()))?,

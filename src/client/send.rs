@@ -14,7 +14,7 @@ use super::args::{Replay, Selection, SendSample};
 use super::output::confirm;
 use super::results;
 
-pub async fn sample(
+pub(super) async fn sample(
     api: &Api,
     SendSample { endpoint, event_type, body, body_file, result }: SendSample,
 ) -> anyhow::Result<()> {
@@ -31,7 +31,7 @@ pub async fn sample(
     results::print_one(api, sample, &result).await
 }
 
-pub async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
+pub(super) async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
     let Replay { target, to, destination, body_file, signing, again, dry_run, yes, result, selection } = args;
     let id: DeliveryId = target
         .parse()

@@ -32,7 +32,10 @@ struct Tail<'a> {
     is_connected: bool,
 }
 
-pub async fn run(api: &Api, args::Tail { endpoint, lines, selection }: args::Tail) -> anyhow::Result<()> {
+pub(super) async fn run(
+    api: &Api,
+    args::Tail { endpoint, lines, selection }: args::Tail,
+) -> anyhow::Result<()> {
     let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
     let mut tail =
         Tail { api, endpoint, selection, printed: BTreeMap::new(), newest: None, is_connected: false };
@@ -139,11 +142,11 @@ impl Tail<'_> {
         if self.printed.len() > MOST_REMEMBERED {
             self.printed.pop_first();
         }
-        let place = if self.endpoint.is_none() {
+        let of_endpoint = if self.endpoint.is_none() {
             paint(DIM, &format!("  in {}", delivery.endpoint_id))
         } else {
             String::new()
         };
-        self.api.print(delivery, |delivery| views::summary(delivery) + &place)
+        self.api.print(delivery, |delivery| views::summary(delivery) + &of_endpoint)
     }
 }

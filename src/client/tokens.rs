@@ -13,7 +13,7 @@ use super::json::without_nulls;
 use super::output::{escaped, remark, table};
 use super::views::local_time;
 
-pub async fn run(api: &Api, command: TokensCommand) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, command: TokensCommand) -> anyhow::Result<()> {
     match command {
         TokensCommand::Add { name, role, endpoint, expires } => {
             let mut ids = Vec::new();

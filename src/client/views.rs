@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, escaped, escaped_lines, facts, paint, shown};
 
-pub fn style_of(status: Status) -> Style {
+pub(super) fn style_of(status: Status) -> Style {
     match status {
         Status::Delivered => GOOD,
         Status::Pending => WARN,
@@ -21,7 +21,7 @@ pub fn style_of(status: Status) -> Style {
 }
 
 /// To the second, in this machine's time zone, in which `--since` and `--until` are read too.
-pub fn local_time(time: Time) -> String {
+pub(super) fn local_time(time: Time) -> String {
     let zoned = Timestamp::from_millisecond(time.0).unwrap_or_default().to_zoned_datetime(TimeZone::system());
     zoned.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
@@ -49,7 +49,7 @@ fn event_type(delivery: &Summary) -> Option<String> {
     delivery.event_type.clone().or_else(claimed).map(|kind| escaped(&kind))
 }
 
-pub fn summary(delivery: &Summary) -> String {
+pub(super) fn summary(delivery: &Summary) -> String {
     let why = match delivery.reason {
         Some(Reason::VerificationFailed) => delivery.verification.to_string(),
         reason => shown(reason),
@@ -77,7 +77,7 @@ pub fn summary(delivery: &Summary) -> String {
     )
 }
 
-pub fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
+pub(super) fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String {
     let Details { summary, remote_address, headers, replays, attempt_history, .. } = details;
     let replays: Vec<String> = replays.iter().rev().take(5).rev().map(DeliveryId::to_string).collect();
     let mut blocks = vec![facts(&[
@@ -134,7 +134,7 @@ fn attempt(attempt: &Attempt) -> String {
     ])
 }
 
-pub fn endpoint(endpoint: &EndpointView) -> String {
+pub(super) fn endpoint(endpoint: &EndpointView) -> String {
     let (settings, counts) = (&endpoint.settings, json!(endpoint.counts));
     let counts = counts.as_object().into_iter().flatten().filter(|(_, count)| **count != 0);
     let mut lines = vec![
@@ -184,7 +184,7 @@ fn style_of_state(destination: &DestinationView) -> Style {
 }
 
 /// In plain text, with a listener that is offline shown as such.
-pub fn state_name(destination: &DestinationView) -> String {
+pub(super) fn state_name(destination: &DestinationView) -> String {
     match (destination.online, destination.last_seen_at) {
         _ if destination.state == DestinationState::Paused => destination.state.to_string(),
         (Some(false), Some(seen_at)) => format!("offline since {}", local_time(seen_at)),
@@ -197,7 +197,7 @@ fn state(destination: &DestinationView) -> String {
     paint(style_of_state(destination), &state_name(destination))
 }
 
-pub fn destination(destination: &DestinationView) -> String {
+pub(super) fn destination(destination: &DestinationView) -> String {
     let settings = &destination.settings;
     facts(&[
         ("Name", paint(BOLD, &escaped(&destination.name))),
@@ -243,7 +243,7 @@ fn tls(tls: &hookshelf_core::model::Tls) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
+pub(super) fn diagnosis(Diagnosis { result, findings }: &Diagnosis) -> String {
     let mut blocks = vec![match result {
         Verification::Valid => {
             format!(

@@ -15,7 +15,7 @@ use script::Engine;
 use watchdog::Watchdog;
 
 /// Its standard input is a socket. It ends when that closes.
-pub fn run() -> anyhow::Result<()> {
+pub(crate) fn run() -> anyhow::Result<()> {
     crate::heap::keep_some_free_memory();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, watchdog) = (BufReader::new(&socket), Watchdog::start());

@@ -8,12 +8,12 @@ use serde_json::{Number, Value};
 /// No integer with fewer digits is too large for a double.
 const LONG_NUMBER_DIGITS: usize = 16;
 
-pub fn has_long_number(json: &str) -> bool {
+pub(super) fn has_long_number(json: &str) -> bool {
     json.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= LONG_NUMBER_DIGITS)
 }
 
 /// `sent` is the body, `seen` is how JavaScript writes it, and `changed` is the script's version of that.
-pub fn with_numbers_as_sent(changed: String, sent: &str, seen: &str) -> String {
+pub(super) fn with_numbers_as_sent(changed: String, sent: &str, seen: &str) -> String {
     // JavaScript writes an integer as it was sent, and nearly all bodies have nothing else.
     if number_texts(sent).all(|number| !number.contains(['.', 'e', 'E']) && number != "-0") {
         return changed;

@@ -64,7 +64,7 @@ const HINTS_OF_OTHERS: [&str; 22] = [
 ];
 
 /// Makes sandboxes, one at a time. It is kept between runs, since it holds nothing that a script can reach.
-pub struct Engine {
+pub(super) struct Engine {
     runtime: Runtime,
     /// No script runs in it. It keeps the built-ins' names and layouts alive, which makes new contexts a third cheaper.
     _template: Context,
@@ -72,7 +72,7 @@ pub struct Engine {
 }
 
 /// New globals and built-ins, for one run.
-pub struct Sandbox {
+pub(super) struct Sandbox {
     context: Context,
     logs: Rc<RefCell<Vec<String>>>,
     watchdog: Arc<Shared>,
@@ -117,7 +117,7 @@ fn limited_runtime(watchdog: Arc<Shared>) -> rquickjs::Result<Runtime> {
 }
 
 impl Engine {
-    pub fn new(watchdog: &Watchdog) -> rquickjs::Result<Self> {
+    pub(super) fn new(watchdog: &Watchdog) -> rquickjs::Result<Self> {
         let runtime = limited_runtime(watchdog.shared())?;
         Ok(Self {
             _template: Context::custom::<CommonBuiltIns>(&runtime)?,
@@ -126,7 +126,7 @@ impl Engine {
         })
     }
 
-    pub fn sandbox_for(&self, script: &str) -> rquickjs::Result<Sandbox> {
+    pub(super) fn sandbox_for(&self, script: &str) -> rquickjs::Result<Sandbox> {
         let has_any = |hints: &[&str]| hints.iter().any(|hint| script.contains(hint));
         let context = if has_any(&HINTS_OF_OTHERS) {
             // QuickJS gives `DOMException` only to a runtime's first full context.
@@ -143,7 +143,7 @@ impl Engine {
 
     /// Frees a sandbox, and says whether the engine can be used again. It cannot if the script left callbacks
     /// queued, since they would run during the next script.
-    pub fn clear(&self, sandbox: Sandbox) -> bool {
+    pub(super) fn clear(&self, sandbox: Sandbox) -> bool {
         drop(sandbox);
         self.runtime.run_gc();
         !self.runtime.is_job_pending()
@@ -152,7 +152,7 @@ impl Engine {
 
 impl Sandbox {
     /// Gives the script's result, and the new body if it made one.
-    pub fn run(&self, job: &Job, body: &[u8]) -> (Output, Vec<u8>) {
+    pub(super) fn run(&self, job: &Job, body: &[u8]) -> (Output, Vec<u8>) {
         let result =
             self.context.with(|ctx| call_handler(&ctx, job, body).map_err(|error| self.explain(&ctx, error)));
         let (result, body) = match result {

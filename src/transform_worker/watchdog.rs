@@ -16,13 +16,13 @@ const SLOW_PRIORITY: i32 = 10;
 /// How long the engine gets to stop by itself, which also tells the line.
 const GRACE: Duration = Duration::from_millis(100);
 
-pub struct Watchdog {
+pub(super) struct Watchdog {
     shared: Arc<Shared>,
     thread: Thread,
 }
 
 #[derive(Default)]
-pub struct Shared {
+pub(super) struct Shared {
     /// The processor time that had been used when the present script began.
     started_at: Mutex<Option<Duration>>,
     is_slow: AtomicBool,
@@ -34,18 +34,18 @@ fn processor_time() -> Duration {
 }
 
 impl Watchdog {
-    pub fn start() -> Self {
+    pub(super) fn start() -> Self {
         let shared = Arc::new(Shared::default());
         let watched = shared.clone();
         Self { shared, thread: thread::spawn(move || watched.keep_watch()).thread().clone() }
     }
 
-    pub fn shared(&self) -> Arc<Shared> {
+    pub(super) fn shared(&self) -> Arc<Shared> {
         self.shared.clone()
     }
 
     /// It also says whether the work was slow. The priority cannot be raised again, so the worker is then spent.
-    pub fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, bool) {
+    pub(super) fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, bool) {
         *self.shared.started_at() = Some(processor_time());
         self.thread.unpark();
         let result = work();

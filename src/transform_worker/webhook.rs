@@ -16,7 +16,7 @@ use super::numbers::{has_long_number, with_numbers_as_sent};
 const EXACT_PARSE: &str = r"text => JSON.parse(text, (key, value, { source }) =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value)";
 
-pub struct Webhook<'js, 'a> {
+pub(super) struct Webhook<'js, 'a> {
     ctx: Ctx<'js>,
     pub object: Object<'js>,
     request: &'a Edits,
@@ -65,7 +65,7 @@ fn to_json<'js>(ctx: &Ctx<'js>, value: &Value<'js>) -> Result<Option<String>> {
 }
 
 impl<'js, 'a> Webhook<'js, 'a> {
-    pub fn new(ctx: &Ctx<'js>, input: &'a Input, bytes: &'a [u8]) -> Result<Self> {
+    pub(super) fn new(ctx: &Ctx<'js>, input: &'a Input, bytes: &'a [u8]) -> Result<Self> {
         allow_big_integers_in_json(ctx)?;
         let content = Body::read(&Headers::from_iter(&input.request.headers), bytes);
         let text = str::from_utf8(content.bytes()).ok().filter(|_| content.unreadable().is_none());
@@ -94,7 +94,7 @@ impl<'js, 'a> Webhook<'js, 'a> {
     }
 
     /// `None` if it is cancelled. A field that the result lacks counts as unchanged.
-    pub fn changes(&self, returned: Value<'js>) -> Result<Option<(Changes, Vec<u8>)>> {
+    pub(super) fn changes(&self, returned: Value<'js>) -> Result<Option<(Changes, Vec<u8>)>> {
         let Some(returned) = returned.into_object().filter(|it| !it.is_array()) else {
             return self.refuse("handler must return the webhook");
         };

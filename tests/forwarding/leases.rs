@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::harness::*;
 
-pub const SHORT_LEASE: [(&str, &str); 2] = [("FORWARD_TIMEOUT_MS", "1500"), ("LEASE_MS", "2000")];
+pub(super) const SHORT_LEASE: [(&str, &str); 2] = [("FORWARD_TIMEOUT_MS", "1500"), ("LEASE_MS", "2000")];
 
 #[test]
 fn three_forwarders_send_a_thousand_deliveries_once_each() {

@@ -11,39 +11,39 @@ use super::{Message, eventually};
 type Script = dyn Fn(&Message) -> Option<Vec<u8>> + Send + Sync;
 
 #[derive(Clone)]
-pub struct App {
+pub(crate) struct App {
     pub port: u16,
     seen: Arc<Mutex<Vec<Message>>>,
     script: Arc<Mutex<Arc<Script>>>,
 }
 
-pub fn answer(status: u16) -> Option<String> {
+pub(crate) fn answer(status: u16) -> Option<String> {
     answer_with(status, "", "")
 }
 
 /// Each of `headers` ends in CRLF.
-pub fn answer_with(status: u16, headers: &str, body: &str) -> Option<String> {
+pub(crate) fn answer_with(status: u16, headers: &str, body: &str) -> Option<String> {
     Some(format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()))
 }
 
 impl App {
-    pub fn always(status: u16) -> Self {
+    pub(crate) fn always(status: u16) -> Self {
         Self::new(move |_| answer(status))
     }
 
-    pub fn new(script: impl Fn(&Message) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(script: impl Fn(&Message) -> Option<String> + Send + Sync + 'static) -> Self {
         Self::over(|stream| stream, script)
     }
 
     /// Responds with these bytes.
-    pub fn raw(response: Vec<u8>) -> Self {
+    pub(crate) fn raw(response: Vec<u8>) -> Self {
         let app = Self::always(200);
         *app.script.lock().unwrap() = Arc::new(move |_| Some(response.clone()));
         app
     }
 
     /// Holds each request until the gate opens, then accepts it.
-    pub fn behind(gate: &Gate) -> Self {
+    pub(crate) fn behind(gate: &Gate) -> Self {
         let gate = gate.clone();
         Self::new(move |_| {
             gate.wait();
@@ -51,7 +51,7 @@ impl App {
         })
     }
 
-    pub fn over<S: Read + Write + Send + 'static>(
+    pub(crate) fn over<S: Read + Write + Send + 'static>(
         wrap: impl Fn(TcpStream) -> S + Send + 'static,
         script: impl Fn(&Message) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
@@ -80,42 +80,42 @@ impl App {
         }
     }
 
-    pub fn answer_from_now_on(&self, status: u16) {
+    pub(crate) fn answer_from_now_on(&self, status: u16) {
         *self.script.lock().unwrap() = Arc::new(move |_| answer(status).map(String::into_bytes));
     }
 
-    pub fn url(&self, rest: &str) -> String {
+    pub(crate) fn url(&self, rest: &str) -> String {
         format!("http://127.0.0.1:{}{rest}", self.port)
     }
 
-    pub fn seen(&self) -> Vec<Message> {
+    pub(crate) fn seen(&self) -> Vec<Message> {
         self.seen.lock().unwrap().clone()
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.seen.lock().unwrap().len()
     }
 
     /// Waits for at least this many requests.
     #[track_caller]
-    pub fn received(&self, count: usize) -> Vec<Message> {
+    pub(crate) fn received(&self, count: usize) -> Vec<Message> {
         eventually("requests at the app", || (self.count() >= count).then(|| self.seen()))
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
+pub(crate) struct Gate(Arc<(Mutex<bool>, Condvar)>);
 
 impl Gate {
-    pub fn open(&self) {
+    pub(crate) fn open(&self) {
         *self.0.0.lock().unwrap() = true;
         self.0.1.notify_all();
     }
 
-    pub fn wait(&self) {
+    pub(crate) fn wait(&self) {
         drop(self.0.1.wait_while(self.0.0.lock().unwrap(), |is_open| !*is_open));
     }
 }
 
 /// A URL at which nothing listens: only the superuser may take this port.
-pub const NOWHERE: &str = "http://127.0.0.1:1/";
+pub(crate) const NOWHERE: &str = "http://127.0.0.1:1/";

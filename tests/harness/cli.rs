@@ -8,18 +8,18 @@ use super::{Process, Rig, SECRET};
 
 impl Rig {
     /// `line` is split at its spaces. The variable `SECRET` holds [`SECRET`].
-    pub fn client_command(&self, line: &str) -> Command {
+    pub(crate) fn client_command(&self, line: &str) -> Command {
         let mut command = self.scratch.command(&line.split(' ').collect::<Vec<_>>());
         command.env("HOOKSHELF_URL", format!("127.0.0.1:{}", self.port)).env("SECRET", SECRET);
         command
     }
 
-    pub fn client(&self, line: &str) -> Process {
+    pub(crate) fn client(&self, line: &str) -> Process {
         Process::spawn(self.client_command(line))
     }
 
     #[track_caller]
-    pub fn client_json(&self, line: &str) -> Value {
+    pub(crate) fn client_json(&self, line: &str) -> Value {
         serde_json::from_str(&self.client(&format!("{line} --json")).success()).unwrap()
     }
 }

@@ -9,73 +9,73 @@ use super::PATIENCE;
 
 /// A request or a response.
 #[derive(Clone, Debug, Default)]
-pub struct Message {
+pub(crate) struct Message {
     pub first_line: String,
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: Vec<u8>,
 }
 
 impl Message {
-    pub fn request(method: &str, target: &str) -> Self {
+    pub(crate) fn request(method: &str, target: &str) -> Self {
         Self { first_line: format!("{method} {target} HTTP/1.1"), ..Self::default() }
     }
 
-    pub fn with(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn with(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
         self.headers.push((name.into(), value.as_ref().into()));
         self
     }
 
-    pub fn bearer(self, token: &str) -> Self {
+    pub(crate) fn bearer(self, token: &str) -> Self {
         self.with("Authorization", format!("Bearer {token}"))
     }
 
-    pub fn body(self, body: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn body(self, body: impl AsRef<[u8]>) -> Self {
         Self { body: body.as_ref().into(), ..self }
     }
 
-    pub fn all(&self, wanted: &str) -> Vec<String> {
+    pub(crate) fn all(&self, wanted: &str) -> Vec<String> {
         let named = self.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
         named.map(|(_, value)| String::from_utf8_lossy(value).into()).collect()
     }
 
-    pub fn header(&self, name: &str) -> Option<String> {
+    pub(crate) fn header(&self, name: &str) -> Option<String> {
         self.all(name).into_iter().next()
     }
 
-    pub fn target(&self) -> &str {
+    pub(crate) fn target(&self) -> &str {
         self.first_line.split(' ').nth(1).unwrap()
     }
 
-    pub fn status(&self) -> u16 {
+    pub(crate) fn status(&self) -> u16 {
         self.target().parse().unwrap()
     }
 
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into()
     }
 
     /// The delivery that a reply or a forwarded request names.
     #[track_caller]
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         self.header("x-hookshelf-delivery").unwrap_or_else(|| panic!("{}: {}", self.first_line, self.text()))
     }
 
     /// Asserts the status, and gives the JSON if there is any.
     #[track_caller]
-    pub fn expect(&self, status: u16) -> Value {
+    pub(crate) fn expect(&self, status: u16) -> Value {
         assert_eq!(self.status(), status, "{}", self.text());
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
     /// Asserts the status and the error's shape, and gives the error.
     #[track_caller]
-    pub fn error(&self, status: u16) -> Value {
+    pub(crate) fn error(&self, status: u16) -> Value {
         let error = self.expect(status)["error"].clone();
         assert!(error["code"].is_string() && error["message"].is_string(), "{}", self.text());
         error
     }
 
-    pub fn bytes(&self, port: u16) -> Vec<u8> {
+    pub(crate) fn bytes(&self, port: u16) -> Vec<u8> {
         let mut whole = self.clone();
         if self.header("host").is_none() {
             whole = whole.with("Host", format!("127.0.0.1:{port}"));
@@ -90,7 +90,7 @@ impl Message {
         [&bytes, &b"\r\n"[..], &self.body].concat()
     }
 
-    pub fn read_head(reader: &mut impl BufRead) -> Option<Self> {
+    pub(crate) fn read_head(reader: &mut impl BufRead) -> Option<Self> {
         let mut line = || {
             let mut line = Vec::new();
             reader.read_until(b'\n', &mut line).ok()?;
@@ -104,7 +104,7 @@ impl Message {
         }
     }
 
-    pub fn read(reader: &mut impl BufRead) -> Option<Self> {
+    pub(crate) fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut message = Self::read_head(reader)?;
         if message.header("transfer-encoding").is_some() {
             message.body = std::iter::from_fn(|| read_chunk(reader)).flatten().collect();
@@ -126,50 +126,50 @@ fn read_chunk(reader: &mut impl BufRead) -> Option<Vec<u8>> {
     Some(chunk).filter(|chunk| !chunk.is_empty())
 }
 
-pub struct Connection {
+pub(crate) struct Connection {
     pub stream: BufReader<TcpStream>,
     port: u16,
 }
 
 impl Connection {
-    pub fn try_open(port: u16) -> Option<Self> {
+    pub(crate) fn try_open(port: u16) -> Option<Self> {
         let stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_nodelay(true).unwrap();
         Some(Self { stream: BufReader::new(stream), port })
     }
 
-    pub fn open(port: u16) -> Self {
+    pub(crate) fn open(port: u16) -> Self {
         Self::try_open(port).unwrap()
     }
 
     /// A server that answers early may close before all is written, so a failure here is not one.
-    pub fn write(&mut self, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
         let _ = self.stream.get_mut().write_all(bytes);
     }
 
-    pub fn start(&mut self, request: &Message) {
+    pub(crate) fn start(&mut self, request: &Message) {
         self.write(&request.bytes(self.port));
     }
 
-    pub fn answer(&mut self) -> Option<Message> {
+    pub(crate) fn answer(&mut self) -> Option<Message> {
         Message::read(&mut self.stream)
     }
 
-    pub fn send(&mut self, request: &Message) -> Option<Message> {
+    pub(crate) fn send(&mut self, request: &Message) -> Option<Message> {
         self.start(request);
         self.answer()
     }
 }
 
 /// An open event stream.
-pub struct Events {
+pub(crate) struct Events {
     connection: Connection,
     unread: String,
 }
 
 impl Events {
-    pub fn open(port: u16, request: &Message) -> Result<Self, u16> {
+    pub(crate) fn open(port: u16, request: &Message) -> Result<Self, u16> {
         let mut connection = Connection::open(port);
         connection.start(request);
         match Message::read_head(&mut connection.stream).unwrap().status() {
@@ -179,7 +179,7 @@ impl Events {
     }
 
     /// The next frame, heartbeats too; `None` at the end of the stream.
-    pub fn frame(&mut self) -> Option<String> {
+    pub(crate) fn frame(&mut self) -> Option<String> {
         while !self.unread.contains("\n\n") {
             self.unread += str::from_utf8(&read_chunk(&mut self.connection.stream)?).unwrap();
         }
@@ -187,7 +187,7 @@ impl Events {
     }
 
     /// The next event's name and data.
-    pub fn event(&mut self) -> (String, Value) {
+    pub(crate) fn event(&mut self) -> (String, Value) {
         super::eventually("an event", || {
             let frame = self.frame().expect("the stream ended");
             let (name, data) = frame.strip_prefix("event: ")?.split_once("\ndata: ")?;

@@ -11,21 +11,21 @@ mod signing;
 
 use std::time::{Duration, Instant};
 
-pub use app::*;
-pub use http::*;
-pub use process::*;
-pub use rig::*;
-pub use rustix::process::Signal;
-pub use schema::*;
-pub use scratch::*;
-pub use serde_json::{Value, json};
-pub use signing::*;
+pub(crate) use app::*;
+pub(crate) use http::*;
+pub(crate) use process::*;
+pub(crate) use rig::*;
+pub(crate) use rustix::process::Signal;
+pub(crate) use schema::*;
+pub(crate) use scratch::*;
+pub(crate) use serde_json::{Value, json};
+pub(crate) use signing::*;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `look` gives something.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let since = Instant::now();
     loop {
         if let Some(found) = look() {
@@ -37,18 +37,18 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 }
 
 #[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
 /// They do not compress, so they take their full room on the disk.
-pub fn random_bytes(count: usize) -> Vec<u8> {
+pub(crate) fn random_bytes(count: usize) -> Vec<u8> {
     let mut bytes = vec![0; count];
     rand::fill(&mut bytes[..]);
     bytes
 }
 
-pub trait JsonExt {
+pub(crate) trait JsonExt {
     fn text(&self) -> &str;
     fn list(&self) -> &[Value];
     /// One field of each item of a list.
@@ -93,7 +93,7 @@ impl JsonExt for Value {
     }
 }
 
-pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub(crate) fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     std::io::Write::write_all(&mut encoder, bytes.as_ref()).unwrap();
     encoder.finish().unwrap()

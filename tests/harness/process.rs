@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::eventually;
 
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     output: Arc<Mutex<String>>,
     errors: Arc<Mutex<String>>,
@@ -17,7 +17,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(mut command: Command) -> Self {
+    pub(crate) fn spawn(mut command: Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (output, errors) = (Arc::default(), Arc::default());
         let readers = vec![
@@ -27,17 +27,17 @@ impl Process {
         Self { child, output, errors, readers }
     }
 
-    pub fn output(&self) -> String {
+    pub(crate) fn output(&self) -> String {
         self.output.lock().unwrap().clone()
     }
 
-    pub fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         self.errors.lock().unwrap().clone()
     }
 
     /// Waits for a line of output with this start, and gives the rest of it.
     #[track_caller]
-    pub fn line(&mut self, start: &str) -> String {
+    pub(crate) fn line(&mut self, start: &str) -> String {
         eventually(start, || {
             let line = self.output().lines().find_map(|line| Some(line.strip_prefix(start)?.to_owned()));
             assert!(line.is_some() || !self.readers[0].is_finished(), "it ended: {}", self.log());
@@ -47,30 +47,30 @@ impl Process {
 
     /// Waits for a line of the log with these words, and gives it.
     #[track_caller]
-    pub fn logged(&self, words: &str) -> String {
+    pub(crate) fn logged(&self, words: &str) -> String {
         eventually(words, || self.log().lines().find(|line| line.contains(words)).map(Into::into))
     }
 
     #[track_caller]
-    pub fn port(&mut self, start: &str) -> u16 {
+    pub(crate) fn port(&mut self, start: &str) -> u16 {
         self.line(start).rsplit(':').next().unwrap().parse().unwrap()
     }
 
-    pub fn id(&self) -> u32 {
+    pub(crate) fn id(&self) -> u32 {
         self.child.id()
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    pub fn is_running(&mut self) -> bool {
+    pub(crate) fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
 
     /// Waits until it has exited, and until all that shares its output has.
     #[track_caller]
-    pub fn exit(&mut self) -> ExitStatus {
+    pub(crate) fn exit(&mut self) -> ExitStatus {
         let status = eventually("the process to exit", || self.child.try_wait().unwrap());
         super::until("its output to close", || self.readers.iter().all(JoinHandle::is_finished));
         status
@@ -78,14 +78,14 @@ impl Process {
 
     /// Asserts that it fails, and gives its message.
     #[track_caller]
-    pub fn failure(mut self) -> String {
+    pub(crate) fn failure(mut self) -> String {
         assert!(!self.exit().success(), "{}", self.output());
         self.log()
     }
 
     /// Asserts that it succeeds, and gives its output.
     #[track_caller]
-    pub fn success(mut self) -> String {
+    pub(crate) fn success(mut self) -> String {
         assert!(self.exit().success(), "{}", self.log());
         self.output()
     }

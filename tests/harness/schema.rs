@@ -2,17 +2,17 @@
 
 use postgres::{Client, NoTls};
 
-pub struct Schema {
+pub(crate) struct Schema {
     name: String,
     pub url: String,
 }
 
-pub fn postgres_url() -> Option<String> {
+pub(crate) fn postgres_url() -> Option<String> {
     std::env::var("TEST_POSTGRES_URL").ok()
 }
 
 impl Schema {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let server = postgres_url().expect("set TEST_POSTGRES_URL, as checks/postgres/with-server does");
         let name = format!("test_{:016x}", rand::random::<u64>());
         let separator = if server.contains('?') { '&' } else { '?' };
@@ -21,7 +21,7 @@ impl Schema {
         schema
     }
 
-    pub fn connect(&self) -> Client {
+    pub(crate) fn connect(&self) -> Client {
         Client::connect(&self.url, NoTls).unwrap()
     }
 }

@@ -7,19 +7,19 @@ use serde_json::{Value, json};
 
 use super::{App, Message, inbound};
 
-pub const SECRET: &str = "whsec_made-up-for-tests";
+pub(crate) const SECRET: &str = "whsec_made-up-for-tests";
 
-pub fn hex_hmac(secret: &str, parts: &[&[u8]]) -> String {
+pub(crate) fn hex_hmac(secret: &str, parts: &[&[u8]]) -> String {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
     HEXLOWER.encode(&mac.chain_update(parts.concat()).finalize().into_bytes())
 }
 
 /// The fields of an endpoint that verifies with [`SECRET`] and forwards to `app`.
-pub fn verified(provider: &str, app: &App) -> Value {
+pub(crate) fn verified(provider: &str, app: &App) -> Value {
     json!({ "provider": provider, "secret": SECRET, "forwardUrl": app.url("/hook") })
 }
 
-pub fn github(endpoint: &str, secret: &str, event_id: &str, body: impl AsRef<[u8]>) -> Message {
+pub(crate) fn github(endpoint: &str, secret: &str, event_id: &str, body: impl AsRef<[u8]>) -> Message {
     inbound(endpoint)
         .with("X-GitHub-Event", "push")
         .with("X-GitHub-Delivery", event_id)
@@ -27,7 +27,7 @@ pub fn github(endpoint: &str, secret: &str, event_id: &str, body: impl AsRef<[u8
         .body(body)
 }
 
-pub fn slack(endpoint: &str, body: &str) -> Message {
+pub(crate) fn slack(endpoint: &str, body: &str) -> Message {
     let now = clock::now().seconds().to_string();
     inbound(endpoint)
         .with(
@@ -38,13 +38,13 @@ pub fn slack(endpoint: &str, body: &str) -> Message {
         .body(body)
 }
 
-pub fn stripe(endpoint: &str, secret: &str, age_seconds: i64, body: &str) -> Message {
+pub(crate) fn stripe(endpoint: &str, secret: &str, age_seconds: i64, body: &str) -> Message {
     let time = clock::now().seconds() - age_seconds;
     let signature = hex_hmac(secret, &[format!("{time}.{body}").as_bytes()]);
     inbound(endpoint).with("Stripe-Signature", format!("t={time},v1={signature}")).body(body)
 }
 
-pub fn twilio(rest: &str, signed_url: &str) -> Message {
+pub(crate) fn twilio(rest: &str, signed_url: &str) -> Message {
     let mac = Hmac::<sha1::Sha1>::new_from_slice(SECRET.as_bytes()).unwrap();
     let signature = mac.chain_update(format!("{signed_url}Bodyhi there")).finalize().into_bytes();
     inbound(rest)
@@ -54,7 +54,7 @@ pub fn twilio(rest: &str, signed_url: &str) -> Message {
 }
 
 /// Whether an app that checks as Stripe's library does would accept it now.
-pub fn passes_stripe(request: &Message) -> bool {
+pub(crate) fn passes_stripe(request: &Message) -> bool {
     let header = request.header("stripe-signature").unwrap_or_default();
     let Some((time, signature)) = header.strip_prefix("t=").and_then(|rest| rest.split_once(",v1=")) else {
         return false;

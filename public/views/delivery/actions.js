@@ -125,19 +125,19 @@ function remove({ id }) {
 
 /** @param {Summary} delivery @returns {HTMLElement} */
 export function actions(delivery) {
-  const hasSomewhereToGo = may("admin") || findEndpoint(delivery.endpointId)?.destinations.length > 0;
+  const hasSomewhereToGo = may("administer") || findEndpoint(delivery.endpointId)?.destinations.length > 0;
   return h(
     "div.row.actions",
     null,
     delivery.reason !== "body_too_large" && [
-      may("operator") &&
+      may("resend") &&
         hasSomewhereToGo &&
         button("Replay", () => replayAsUsual(delivery), { class: outcome(delivery) !== "refused" && "primary" }),
-      may("admin") && button("Replay to…", () => replayElsewhere(delivery)),
-      may("admin") && button("Edit and resend", () => editAndResend(delivery)),
+      may("administer") && button("Replay to…", () => replayElsewhere(delivery)),
+      may("administer") && button("Edit and resend", () => editAndResend(delivery)),
       copyButton("Copy as curl", async () => (await request(`deliveries/${delivery.id}/curl`)).text()),
     ],
     button("Compare", () => go(href({ compare: "pick" }))),
-    may("admin") && button("Delete", () => remove(delivery), { class: "risky" }),
+    may("administer") && button("Delete", () => remove(delivery), { class: "risky" }),
   );
 }

@@ -45,7 +45,7 @@ function findingView({ code, proven, message, scheme }, endpointId, secret) {
             Object.entries(scheme).map(([name, value]) => [name, h("code", null, JSON.stringify(value))]),
           ),
         ),
-        may("admin") && h("div", null, button("Save this scheme and recover", save, { class: "primary" })),
+        may("administer") && h("div", null, button("Save this scheme and recover", save, { class: "primary" })),
       ),
   );
 }
@@ -94,7 +94,7 @@ export function diagnosis(delivery, life) {
     "section.callout",
     { "aria-label": "Diagnosis", "data-outcome": "refused" },
     found,
-    may("admin") && trying,
+    may("administer") && trying,
   );
   const explain = async () => {
     const { result, findings } = await call("GET", `deliveries/${delivery.id}/diagnosis`);
@@ -110,7 +110,7 @@ export function diagnosis(delivery, life) {
     fill(found, h("strong", null, "It verifies under the endpoint's present settings."));
     // Counting reads every refused delivery, so it is not done for a row that is only passed over.
     await sleep(300);
-    if (!life.aborted && may("operator")) found.append(await recoveryForm(delivery.endpointId));
+    if (!life.aborted && may("resend")) found.append(await recoveryForm(delivery.endpointId));
   };
   const load = coalesced(300, () =>
     explain().catch((error) =>

@@ -25,7 +25,7 @@ function alertView({ kind, endpointId, since, text }) {
   const outcome = kind === "refused" ? "refused" : "dead";
   const link =
     endpointId &&
-    may("viewer") &&
+    may("read") &&
     h("a", { href: href({ endpoint: endpointId, show: SHOWN_BY[kind] }, {}) }, "Show them");
   return h(
     "div.callout",

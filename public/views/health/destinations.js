@@ -83,17 +83,17 @@ function card(destination) {
       null,
       stateBadge(destination),
       h("strong", null, name),
-      may("operator") && canRetry(destination) && button("Retry now", retry, { class: "primary" }),
-      may("operator") && button(paused ? "Resume" : "Pause", toggle),
-      may("admin") &&
+      may("resend") && canRetry(destination) && button("Retry now", retry, { class: "primary" }),
+      may("resend") && button(paused ? "Resume" : "Pause", toggle),
+      may("administer") &&
         button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {
           "aria-label": `Edit ${name}`,
         }),
-      may("admin") &&
+      may("administer") &&
         button("Transform", () => editTransform(findDestination(endpointId, id)), {
           "aria-label": `Transform for ${name}`,
         }),
-      may("admin") &&
+      may("administer") &&
         route.page === "settings" &&
         button("Delete", remove, { class: "risky", "aria-label": `Delete ${name}` }),
     ),
@@ -130,5 +130,5 @@ export function destinationsSection(id, life) {
   // A listener that goes away causes no event.
   const hasListener = () => destinations().some(({ kind }) => kind === "pull");
   keepCurrent({ topics: "resync", rest: 0, interval: 5000, life }, () => hasListener() && loadCatalog());
-  return section("Destinations", may("admin") && button("Add destination", () => editDestination(id)), list, none);
+  return section("Destinations", may("administer") && button("Add destination", () => editDestination(id)), list, none);
 }

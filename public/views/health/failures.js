@@ -45,7 +45,7 @@ function drawRow(row, failure) {
   redraw(
     action,
     [failure.key, isProbed],
-    () => may("operator") && [isProbed && button("Retry now", retry), button("Replay…", replay, { class: "primary" })],
+    () => may("resend") && [isProbed && button("Retry now", retry), button("Replay…", replay, { class: "primary" })],
   );
 }
 

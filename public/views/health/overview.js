@@ -49,7 +49,7 @@ export function overview(id, life) {
     alertList(id, life),
     warnings,
     secret,
-    may("viewer") && failureGroups(id, life),
+    may("read") && failureGroups(id, life),
     id && destinationsSection(id, life),
     stats,
   ];

@@ -36,7 +36,7 @@ export function startToolbar() {
   const recover = button("Recover…", () => recoverSelection(targets()), { class: "primary" });
   const exporting = button("Export…", () => exportSelection(targets()));
   const remove = button("Delete…", () => deleteSelection(targets()), { class: "risky" });
-  const buttons = h("span.row", null, may("operator") && [recover, replay], exporting, may("admin") && remove);
+  const buttons = h("span.row", null, may("resend") && [recover, replay], exporting, may("administer") && remove);
   fill(byId("toolbar"), h("label", null, all), label, buttons);
   on("rows", () => {
     const shown = shownRows();

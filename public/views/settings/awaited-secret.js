@@ -39,7 +39,7 @@ function secretForm(id, hint) {
 
 /** @param {import("../../lib/api.js").Endpoint} endpoint @returns {import("../../lib/dom.js").Child} */
 export function awaitedSecret({ id, provider, awaitingSecret, canRevealSecret }) {
-  if (!may("admin") || !(awaitingSecret || canRevealSecret)) return null;
+  if (!may("administer") || !(awaitingSecret || canRevealSecret)) return null;
   const { name, secretHint, learnsSecret } = findProvider(provider);
   const steps = canRevealSecret
     ? [

@@ -24,7 +24,7 @@ export function sampleButtons({ id, provider }) {
     openDialog({ title: "Write a sample", action: "Send", fields, submit: send });
   };
   return (
-    may("admin") &&
+    may("administer") &&
     findProvider(provider)?.canSample !== false && [
       button("Send a sample", () => send({})),
       button("Write one…", compose),

@@ -14,7 +14,7 @@ function draw() {
   document.title = `hookshelf · ${name}`;
   const link = (label, page) => h("a.button", { href: pageHref(page) }, label);
   redraw(byId("heading"), [name, url, pageHref()], () => [
-    h("div.row", null, h("h1", null, name), link("Health"), id && may("admin") && link("Settings", "settings")),
+    h("div.row", null, h("h1", null, name), link("Health"), id && may("administer") && link("Settings", "settings")),
     url &&
       h(
         "div.row.url",

@@ -34,8 +34,8 @@ function draw() {
   life.abort();
   life = new AbortController();
   const view = () => {
-    if (!delivery || !may("viewer"))
-      return ((may("admin") && ADMIN_PAGES.get(page)) || overview)(endpoint, life.signal);
+    if (!delivery || !may("read"))
+      return ((may("administer") && ADMIN_PAGES.get(page)) || overview)(endpoint, life.signal);
     return compare ? comparison(delivery, compare) : deliveryView(delivery, life.signal);
   };
   const pane = byId("pane");

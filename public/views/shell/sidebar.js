@@ -57,16 +57,16 @@ export function startSidebar() {
   fill(
     byId("sidebar"),
     brand(),
-    may("admin") && button("New endpoint", () => editEndpoint(), { class: "primary" }),
+    may("administer") && button("New endpoint", () => editEndpoint(), { class: "primary" }),
     h("div.scroller", null, all, list),
     h(
       "footer",
       null,
-      may("admin") && h("div.row", null, pageLink("Tokens", "tokens"), pageLink("Activity", "activity")),
+      may("administer") && h("div.row", null, pageLink("Tokens", "tokens"), pageLink("Activity", "activity")),
       serviceStatus(),
       themePicker(),
       h("a", { href: "api/openapi.json" }, "API"),
-      may("viewer") && button("?", showKeys, { "aria-label": "Keyboard shortcuts" }),
+      may("read") && button("?", showKeys, { "aria-label": "Keyboard shortcuts" }),
     ),
   );
   const draw = () => {

@@ -16,7 +16,7 @@ use crate::error::ApiError;
 use crate::state::State;
 
 #[derive(Clone)]
-pub struct Call {
+pub(crate) struct Call {
     pub caller: Arc<Caller>,
     /// This field shadows [`State::db`], so a handler cannot forget to keep within its caller's endpoints.
     pub db: ScopedDb,
@@ -25,20 +25,20 @@ pub struct Call {
 /// The database as one caller sees it: reads find only that caller's endpoints, and mask what its role must not see. Writes
 /// are not filtered, because each one acts on the `{id}` in the request's path, which the gate has already checked.
 #[derive(Clone)]
-pub struct ScopedDb {
+pub(crate) struct ScopedDb {
     state: Data<State>,
     caller: Arc<Caller>,
 }
 
 impl Call {
-    pub fn of(request: &HttpRequest) -> Result<Self, ApiError> {
+    pub(crate) fn of(request: &HttpRequest) -> Result<Self, ApiError> {
         let (caller, state) =
             (request.extensions().get::<Arc<Caller>>().cloned(), request.app_data().cloned());
         let (caller, state) = caller.zip(state).ok_or_else(|| ApiError::unauthorized("Send a token."))?;
         Ok(Self { db: ScopedDb { state, caller: caller.clone() }, caller })
     }
 
-    pub fn role(&self) -> Role {
+    pub(crate) fn role(&self) -> Role {
         self.caller.identity.role
     }
 }
@@ -61,7 +61,7 @@ impl Deref for Call {
 }
 
 impl ScopedDb {
-    pub async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
@@ -69,7 +69,7 @@ impl ScopedDb {
         self.state.db.read(move |reader| read(caller.view_of(reader))).await
     }
 
-    pub async fn scan<T: Send + 'static>(
+    pub(crate) async fn scan<T: Send + 'static>(
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {

@@ -18,13 +18,13 @@ use super::Caller;
 use crate::error::ApiError;
 use crate::state::{State, TokenCache};
 
-pub const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+pub(crate) const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// A session that ends more than this beyond [`SESSION_LIFE`] from now was started under a wrong clock, and is refused.
 const CLOCK_SLACK: Duration = Duration::from_secs(24 * 60 * 60);
 const MOST_COOKIES_TRIED: usize = 4;
 
 /// Who sent a request with these headers.
-pub async fn identify(
+pub(crate) async fn identify(
     state: &Data<State>,
     admin: &Secret,
     headers: &Headers,
@@ -45,7 +45,7 @@ pub async fn identify(
     ))
 }
 
-pub async fn caller_with_token(
+pub(crate) async fn caller_with_token(
     state: &Data<State>,
     admin: &Secret,
     offered: &str,
@@ -82,27 +82,27 @@ fn random_text() -> String {
     HEXLOWER.encode(&rand::random::<[u8; 32]>())
 }
 
-pub fn new_token() -> String {
+pub(crate) fn new_token() -> String {
     format!("{TOKEN_PREFIX}{}", random_text())
 }
 
 /// A named token's session starts with that token's id. The stored hash covers the id too, so it cannot be swapped.
-pub fn new_session(caller: &Caller) -> String {
+pub(crate) fn new_session(caller: &Caller) -> String {
     caller.identity.token_id.map_or_else(random_text, |id| format!("{id}.{}", random_text()))
 }
 
-pub fn bearer(headers: &Headers) -> Option<String> {
+pub(crate) fn bearer(headers: &Headers) -> Option<String> {
     let value = headers.text("authorization")?;
     let (scheme, credentials) = value.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| credentials.to_owned())
 }
 
-pub fn token_hash(token: &str) -> [u8; 32] {
+pub(crate) fn token_hash(token: &str) -> [u8; 32] {
     Sha256::digest(token.trim()).into()
 }
 
 /// The hash under which a session is stored. Its key is the admin token, so changing that token ends every session.
-pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
+pub(crate) fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
     let mac =
         Hmac::<Sha256>::new_from_slice(token.expose().as_bytes()).expect("HMAC takes a key of any length");
     // The first release hashed the session alone. Its cookies went to `/in` too and were stored, so none may count.
@@ -110,7 +110,7 @@ pub fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
 }
 
 /// The sessions that the request's cookies name.
-pub fn sessions(headers: &Headers) -> Vec<String> {
+pub(crate) fn sessions(headers: &Headers) -> Vec<String> {
     let cookies = headers.all("cookie").map(header_text).collect::<Vec<_>>().join(";");
     let ours =
         cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == SESSION_COOKIE);

@@ -37,9 +37,9 @@ impl IdOf {
 }
 
 /// The endpoint's id, where the path has its alias.
-pub struct EndpointInPath(pub EndpointId);
+pub(crate) struct EndpointInPath(pub EndpointId);
 
-pub fn gate(route: Route, path: &str, action: Action) -> Route {
+pub(crate) fn gate(route: Route, path: &str, action: Action) -> Route {
     if action == Action::Open {
         return route;
     }

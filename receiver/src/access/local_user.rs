@@ -19,7 +19,7 @@ const REQUEST_BYTES: u32 = 72;
 const USER_AT: usize = 80;
 const INODE_AT: usize = 84;
 
-pub fn check(settings: &Settings, request: &HttpRequest) -> Result<(), ApiError> {
+pub(super) fn check(settings: &Settings, request: &HttpRequest) -> Result<(), ApiError> {
     let client = Client::of(request);
     if settings.no_auth || !settings.allowed_hosts.is_empty() || client.is_own_user().get() {
         return Ok(());

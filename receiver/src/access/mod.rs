@@ -1,11 +1,11 @@
 //! Who may use the admin side. [`guard`] finds out who is calling, and [`gate`] applies the [`policy`] to each route.
 
 mod call;
-pub mod credentials;
+pub(crate) mod credentials;
 mod gate;
 #[cfg(target_os = "linux")]
 mod local_user;
-pub mod policy;
+pub(crate) mod policy;
 
 use std::net::IpAddr;
 
@@ -23,11 +23,11 @@ use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;
 
-pub use crate::caller::Caller;
-pub use call::Call;
-pub use gate::{EndpointInPath, gate};
+pub(crate) use crate::caller::Caller;
+pub(crate) use call::Call;
+pub(crate) use gate::{EndpointInPath, gate};
 
-pub async fn guard(
+pub(crate) async fn guard(
     state: Data<State>,
     request: ServiceRequest,
     next: Next<impl MessageBody>,

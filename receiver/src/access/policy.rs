@@ -7,13 +7,15 @@ use hookshelf_core::config::Object;
 use hookshelf_core::model::Role::{self, Admin, Listener, Monitor, Operator, Viewer};
 use hookshelf_core::model::{Destination, DestinationSettings, DestinationUrl, EndpointId, Owner};
 use hookshelf_core::rules::masks::Masks;
+use strum::IntoEnumIterator;
 
 use super::Caller;
 use crate::error::ApiError;
 
 /// What a route does, as far as roles are concerned. The table of routes gives each one its action.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Action {
     /// Needs no token.
     Open,
     /// See how things are going, without any request's or response's text.
@@ -51,6 +53,15 @@ const LISTENERS_FIELDS: &[&str] = &[
 ];
 
 impl Action {
+    /// The names of those that the role may do.
+    pub(crate) fn allowed_for(role: Role) -> Vec<String> {
+        Self::iter().filter(|action| action.is_allowed_for(role)).map(|action| action.to_string()).collect()
+    }
+
+    fn is_allowed_for(self, role: Role) -> bool {
+        self.roles().iter().any(|needed| role.includes(*needed))
+    }
+
     /// The lowest roles that may do it. Any role that includes one of them may do it too.
     fn roles(self) -> &'static [Role] {
         match self {
@@ -77,7 +88,7 @@ impl Action {
 
 /// Proof that a role may use a route. The gate puts it in the request, so that the body's fields can be checked later.
 #[derive(Clone, Copy)]
-pub struct Permit {
+pub(crate) struct Permit {
     action: Action,
     role: Role,
 }
@@ -89,16 +100,15 @@ fn forbidden(what: &str, needed: &[Role], role: Role) -> ApiError {
 }
 
 impl Permit {
-    pub fn new(action: Action, role: Role) -> Result<Self, ApiError> {
-        let needed = action.roles();
-        if needed.iter().any(|needed| role.includes(*needed)) {
+    pub(crate) fn new(action: Action, role: Role) -> Result<Self, ApiError> {
+        if action.is_allowed_for(role) {
             Ok(Self { action, role })
         } else {
-            Err(forbidden("This", needed, role))
+            Err(forbidden("This", action.roles(), role))
         }
     }
 
-    pub fn check_fields(self, fields: &Object) -> Result<(), ApiError> {
+    pub(crate) fn check_fields(self, fields: &Object) -> Result<(), ApiError> {
         let Some(allowed) = self.action.fields_for(self.role) else { return Ok(()) };
         // A null clears a setting in an update, so it needs permission there. Elsewhere it means the same as no field.
         let mut given =
@@ -115,12 +125,12 @@ impl Permit {
     }
 
     /// Whether the permit covers only the destinations that the caller owns.
-    pub fn needs_ownership(self) -> bool {
+    pub(crate) fn needs_ownership(self) -> bool {
         self.role == Listener && self.action.roles().contains(&Listener)
     }
 }
 
-pub fn check_owner(caller: &Caller, destination: &Destination) -> Result<(), ApiError> {
+pub(crate) fn check_owner(caller: &Caller, destination: &Destination) -> Result<(), ApiError> {
     match &destination.settings.owner {
         Some(owner) if Some(owner.id) == caller.identity.token_id => Ok(()),
         Some(Owner { id, name }) => {
@@ -132,7 +142,7 @@ pub fn check_owner(caller: &Caller, destination: &Destination) -> Result<(), Api
 
 /// A destination's path, query and script may each hold a key, so only an admin sees them. A monitor sees no text that
 /// could quote a request or a response.
-pub fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut DestinationView) {
+pub(crate) fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut DestinationView) {
     let DestinationView {
         settings: DestinationSettings { url, filter, headers, transform, .. },
         last_error,
@@ -149,7 +159,7 @@ pub fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut De
 }
 
 /// `label` is what a monitor gets in place of the endpoint's id.
-pub fn hide_from(role: Role, label: EndpointId, endpoint: &mut EndpointView) {
+pub(crate) fn hide_from(role: Role, label: EndpointId, endpoint: &mut EndpointView) {
     if role == Monitor {
         (endpoint.settings.scheme, endpoint.settings.response) = (None, None);
         endpoint.warnings.clear();

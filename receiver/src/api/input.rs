@@ -27,21 +27,21 @@ use crate::state::State;
 /// Query parameters that must not be empty, even in a GET. For the others, a GET treats an empty value as absent.
 const NEVER_EMPTY: [&str; 3] = ["search", "failure", "ids"];
 
-pub fn empty_value(name: &str) -> Invalid {
+pub(crate) fn empty_value(name: &str) -> Invalid {
     Invalid::new(name, "is empty; give it a value, or leave it out")
 }
 
 /// The most JSON that is read into a tree, which takes many times its size.
-pub const LARGEST_JSON: usize = 1 << 20;
+pub(crate) const LARGEST_JSON: usize = 1 << 20;
 /// The same along with the largest body in base64.
-pub const LARGEST_WITH_BODY: usize = LARGEST_BODY / 3 * 4 + LARGEST_JSON;
+pub(crate) const LARGEST_WITH_BODY: usize = LARGEST_BODY / 3 * 4 + LARGEST_JSON;
 /// Parsing more than this would hold up the worker's other connections.
 const LARGEST_PARSED_IN_PLACE: usize = 32 << 10;
 
 /// The `{id}` in the path. One that is malformed names nothing, so it is a 404 like any other.
-pub struct Id<T>(pub T);
+pub(super) struct Id<T>(pub T);
 
-pub trait ResourceId: FromStr {
+pub(super) trait ResourceId: FromStr {
     const WHAT: &'static str;
 
     fn unknown() -> ApiError {
@@ -84,7 +84,7 @@ impl<T: ResourceId> FromRequest for Id<T> {
 
 /// The query string. In a GET, a parameter with an empty value counts as absent. A route that changes something refuses
 /// an empty value, since it may come from an unset variable in a script.
-pub struct Query<T>(pub T);
+pub(super) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest for Query<T> {
     type Error = ApiError;
@@ -111,9 +111,9 @@ impl<T: DeserializeOwned> FromRequest for Query<T> {
 }
 
 /// A request's JSON object, whatever its content type. No body counts as `{}`.
-pub struct Json<T>(pub T);
+pub(super) struct Json<T>(pub T);
 
-pub trait Fields: DeserializeOwned + Send + 'static {
+pub(super) trait Fields: DeserializeOwned + Send + 'static {
     /// Fields that a GET returns and a request cannot set. They are ignored, so a response can be edited and sent back.
     const READ_ONLY: &'static [&'static str] = &[];
     const LARGEST: usize = LARGEST_JSON;
@@ -149,7 +149,7 @@ impl<T: Fields> FromRequest for Json<T> {
 }
 
 /// For [`Fields::long_text_bytes`], where the long text is `bodyBase64`.
-pub fn base64_body_bytes(body: &[u8]) -> usize {
+pub(crate) fn base64_body_bytes(body: &[u8]) -> usize {
     #[derive(Deserialize)]
     struct Text<'a> {
         #[serde(borrow, rename = "bodyBase64")]

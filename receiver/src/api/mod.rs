@@ -101,11 +101,11 @@ operations![
 /// The paths that need no access check, apart from `/in`.
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 
-pub fn health_only(config: &mut ServiceConfig) {
+pub(crate) fn health_only(config: &mut ServiceConfig) {
     config.service(resources(|path| path == "/healthz")).default_service(web::to(unknown_route));
 }
 
-pub fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
+pub(crate) fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
     let headers = DefaultHeaders::new()
         .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .add((header::CACHE_CONTROL, "no-store"))

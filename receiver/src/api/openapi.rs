@@ -15,7 +15,7 @@ const DESCRIPTION: &str = "The API of a hookshelf receiver. Providers send webho
     `/in/{endpointId}` or any path under it. In a request, a read-only field is ignored and `***` keeps a hidden \
     value, so what a GET gave can be edited and sent back.";
 
-pub static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| {
+pub(crate) static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(|| {
     let mut document = Operations::openapi();
     document.info = Info::new("hookshelf", env!("CARGO_PKG_VERSION"));
     document.info.description = Some(DESCRIPTION.into());
@@ -92,6 +92,6 @@ fn as_field(name: &str, schema: &Value) -> Value {
 
 /// This document.
 #[utoipa::path(get, path = "/api/openapi.json", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
-pub async fn get_openapi() -> HttpResponse {
+pub(crate) async fn get_openapi() -> HttpResponse {
     HttpResponse::Ok().json(&*PUBLISHED)
 }

@@ -19,7 +19,7 @@ use crate::state::State;
 const EMPTY_BODIES: [&[u8]; 3] = [b"", b"{}", b"null"];
 
 /// What the route takes is read from its description in the OpenAPI document.
-pub fn refusing_other_input(route: Route, operation: &'static Operation) -> Route {
+pub(crate) fn refusing_other_input(route: Route, operation: &'static Operation) -> Route {
     route.wrap(from_fn(move |mut request: ServiceRequest, next: Next<BoxBody>| async move {
         check_query(request.query_string(), operation)?;
         if operation.request_body.is_none() {

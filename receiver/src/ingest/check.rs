@@ -11,13 +11,13 @@ use super::cors;
 const MOST_HOPS: u64 = 8;
 
 /// The provider's key document, or the reason why fetching it failed. `None` if the request needs no fetched key.
-pub type FetchedKey = Option<Result<Arc<str>, String>>;
+pub(crate) type FetchedKey = Option<Result<Arc<str>, String>>;
 
-pub struct Checked {
+pub(crate) struct Checked {
     pub verification: Verification,
     pub event: Event,
     /// Why the request is stored without being forwarded, if it is.
-    pub kept_back: Option<Reason>,
+    pub capture_reason: Option<Reason>,
     /// Whether it was refused although it carries the provider's signature.
     pub awaits_recovery: bool,
     /// Whether its body is left out, since it is large and did not verify.
@@ -33,11 +33,11 @@ pub struct Checked {
 }
 
 impl Checked {
-    pub fn unverified(kept_back: Option<Reason>) -> Self {
+    pub(crate) fn unverified(capture_reason: Option<Reason>) -> Self {
         Self {
             verification: Verification::Skipped,
             event: Event::default(),
-            kept_back,
+            capture_reason,
             awaits_recovery: false,
             is_body_dropped: false,
             single_use_proof: None,
@@ -62,12 +62,12 @@ fn screen(settings: &EndpointSettings, payload: &Payload) -> Option<Checked> {
 }
 
 /// Where to fetch the key that this request needs, if it needs one. This may parse the body.
-pub fn key_source(settings: &EndpointSettings, payload: &Payload, url: &str) -> Option<KeySource> {
+pub(crate) fn key_source(settings: &EndpointSettings, payload: &Payload, url: &str) -> Option<KeySource> {
     let verifier = settings.verifier().filter(|_| screen(settings, payload).is_none())?;
     verifier.key_source(&Request::new(&payload.method, url, &payload.headers, &payload.body))
 }
 
-pub fn check(
+pub(crate) fn check(
     settings: &EndpointSettings,
     payload: &Payload,
     url: &str,
@@ -76,7 +76,7 @@ pub fn check(
 ) -> Checked {
     let checked = judge(settings, payload, url, key, now);
     let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
-    let awaits_recovery = checked.kept_back.is_some_and(Reason::is_recoverable)
+    let awaits_recovery = checked.capture_reason.is_some_and(Reason::is_recoverable)
         && settings.verifier().is_some_and(|verifier| verifier.is_signed(&request));
     Checked { awaits_recovery, ..checked }
 }
@@ -94,7 +94,7 @@ fn judge(settings: &EndpointSettings, payload: &Payload, url: &str, key: &Fetche
     let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
     let result = verifier.verify(&request, now);
     let handshake = verifier.handshake(&request, result.is_ok());
-    let (verification, kept_back) = match (&result, &handshake) {
+    let (verification, capture_reason) = match (&result, &handshake) {
         (Ok(_), None) => (Verification::Valid, None),
         (Ok(_), Some(_)) => (Verification::Valid, Some(Reason::Handshake)),
         (Err(_), Some(Reply { status: 400.., .. })) => {
@@ -105,12 +105,12 @@ fn judge(settings: &EndpointSettings, payload: &Payload, url: &str, key: &Fetche
     };
     Checked {
         verification,
-        own_reply: kept_back.is_none().then(|| verifier.reply_to(&request)).flatten(),
+        own_reply: capture_reason.is_none().then(|| verifier.reply_to(&request)).flatten(),
         confirmation_url: result.is_ok().then(|| verifier.confirmation_url(&request)).flatten(),
         learned_secret: settings.awaiting_secret.then(|| verifier.secret_to_learn(&request)).flatten(),
-        single_use_proof: kept_back.is_none().then(|| verifier.single_use_proof(&request)).flatten(),
+        single_use_proof: capture_reason.is_none().then(|| verifier.single_use_proof(&request)).flatten(),
         event: result.unwrap_or_default(),
         handshake,
-        ..Checked::unverified(kept_back)
+        ..Checked::unverified(capture_reason)
     }
 }

@@ -6,7 +6,10 @@ use hookshelf_core::model::{EndpointSettings, Payload};
 use hookshelf_signature::Reply;
 
 /// The response to a browser's preflight. `None` for any other request, or if the endpoint has no `allowedOrigins`.
-pub fn preflight(settings: &EndpointSettings, Payload { method, headers, .. }: &Payload) -> Option<Reply> {
+pub(super) fn preflight(
+    settings: &EndpointSettings,
+    Payload { method, headers, .. }: &Payload,
+) -> Option<Reply> {
     if settings.allowed_origins.is_empty() || method != "OPTIONS" {
         return None;
     }
@@ -23,12 +26,12 @@ pub fn preflight(settings: &EndpointSettings, Payload { method, headers, .. }: &
 }
 
 /// The value of `Access-Control-Allow-Origin` for this request.
-pub fn allowed_origin(settings: &EndpointSettings, request: &HttpRequest) -> Option<HeaderValue> {
+pub(super) fn allowed_origin(settings: &EndpointSettings, request: &HttpRequest) -> Option<HeaderValue> {
     settings.allowed_origins.first()?;
     settings.allowed_origin(request.headers().get(header::ORIGIN)?.as_bytes())?.try_into().ok()
 }
 
-pub fn allow(response: &mut HttpResponse, origin: HeaderValue) {
+pub(super) fn allow(response: &mut HttpResponse, origin: HeaderValue) {
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("x-hookshelf-delivery"));

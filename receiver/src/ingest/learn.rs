@@ -5,13 +5,13 @@ use hookshelf_core::model::EndpointId;
 use hookshelf_store::{PreparedArrival, Recorded};
 use serde_json::json;
 
-use crate::activity::AuditDraft;
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 use crate::state::State;
 
 /// Stores the handshake and its secret in one transaction. If two handshakes race, the second gets [`Recorded::Stale`],
 /// and is checked again under the secret that the first one brought.
-pub async fn record_and_learn(
+pub(crate) async fn record_and_learn(
     state: &State,
     id: EndpointId,
     handshake: PreparedArrival,
@@ -29,8 +29,8 @@ pub async fn record_and_learn(
         after.endpoint.settings.learn_secret(secret);
         txn.save_routes(&[(Some(&before), &after)])?;
         let provider = after.endpoint.settings.provider.map_or("", |provider| provider.id);
-        let activity = AuditDraft::by(&format!("{provider} handshake"), "endpoint.learn_secret");
-        activity.on_endpoint(&after.endpoint).save(txn, json!({ "secret": MASK }))?;
+        let entry = AuditDraft::by(&format!("{provider} handshake"), "endpoint.learn_secret");
+        entry.on_endpoint(&after.endpoint).save(txn, json!({ "secret": MASK }))?;
         Ok(recorded)
     });
     learned.await

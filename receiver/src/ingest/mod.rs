@@ -25,11 +25,11 @@ use crate::state::{IngestOutcome, State};
 use check::Checked;
 use reply::Acknowledgement;
 
-pub use check::{FetchedKey, check, key_source};
-pub use prepare::prepare;
+pub(crate) use check::{FetchedKey, check, key_source};
+pub(crate) use prepare::prepare;
 
 /// A request that the store has recorded: either saved as a delivery, or dropped for lack of room and only counted.
-pub struct Stored {
+pub(crate) struct Stored {
     /// `None` if it was only counted.
     pub id: Option<DeliveryId>,
     /// The delivery that the usual response names.
@@ -39,7 +39,7 @@ pub struct Stored {
 
 impl Stored {
     /// `None` if nothing was stored, because the endpoint's settings have changed since they were read.
-    pub fn new(recorded: Recorded, checked: Checked) -> Option<Self> {
+    pub(crate) fn new(recorded: Recorded, checked: Checked) -> Option<Self> {
         match recorded {
             Recorded::Stored { id, status } => {
                 log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
@@ -63,7 +63,7 @@ impl Stored {
     }
 
     fn outcome(&self) -> IngestOutcome {
-        match (self.id, self.checked.kept_back, &self.acknowledgement) {
+        match (self.id, self.checked.capture_reason, &self.acknowledgement) {
             (None, ..) => IngestOutcome::Dropped,
             (_, Some(Reason::Handshake), _) => IngestOutcome::Handshake,
             (_, Some(Reason::KeyUnavailable), _) => IngestOutcome::Unavailable,
@@ -119,7 +119,7 @@ impl ResponseWait {
     }
 }
 
-pub async fn receive(state: Data<State>, request: HttpRequest, body: web::Payload) -> HttpResponse {
+pub(crate) async fn receive(state: Data<State>, request: HttpRequest, body: web::Payload) -> HttpResponse {
     let (started, mut allowed_origin) = (Instant::now(), None);
     let result = respond(&state, &request, body, &mut allowed_origin).await;
     let outcome = match &result {
@@ -190,7 +190,7 @@ async fn respond(
             state.provider_calls.confirm(id, url).await.map_err(unconfirmed)?;
         }
         let outcome = stored.outcome();
-        let responder = cached.route.responder().filter(|_| stored.checked.kept_back.is_none());
+        let responder = cached.route.responder().filter(|_| stored.checked.capture_reason.is_none());
         let settings = &endpoint.settings;
         let awaited =
             stored.acknowledgement.as_ref().zip(responder).map(|(acknowledged, (destination, millis))| {

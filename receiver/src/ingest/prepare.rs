@@ -22,7 +22,7 @@ const MOST_CONDITIONS_IN_PLACE: usize = 100;
 const LARGEST_COMPRESSED_FREELY: usize = 4 << 20;
 
 /// `body` is `None` if it was too large.
-pub async fn prepare(
+pub(crate) async fn prepare(
     state: &State,
     cached: &Arc<CachedEndpoint>,
     without_body: Payload,
@@ -95,12 +95,12 @@ fn filter_and_compress(
 ) -> (PreparedArrival, Checked) {
     static COMPRESSING_LARGE: Mutex<()> = Mutex::new(());
     let endpoint = &route.endpoint;
-    let filtered_out = match checked.kept_back {
+    let filtered_out = match checked.capture_reason {
         None => filters.filtered_out(checked.event.kind.as_deref(), &payload),
         Some(_) => Vec::new(),
     };
-    if let Some(verifier) = checked.kept_back.and_then(|_| endpoint.settings.verifier())
-        && (checked.handshake.is_some() || checked.kept_back == Some(Reason::AddressDenied))
+    if let Some(verifier) = checked.capture_reason.and_then(|_| endpoint.settings.verifier())
+        && (checked.handshake.is_some() || checked.capture_reason == Some(Reason::AddressDenied))
         && let Some(body) = verifier.remove_offered_secret(&mut payload.headers, &payload.body)
     {
         payload.body = body.into();
@@ -113,7 +113,11 @@ fn filter_and_compress(
         payload,
         verification: checked.verification,
         event: std::mem::take(&mut checked.event),
-        kept_back: if checked.is_body_dropped { Some(Reason::BodyTooLarge) } else { checked.kept_back },
+        capture_reason: if checked.is_body_dropped {
+            Some(Reason::BodyTooLarge)
+        } else {
+            checked.capture_reason
+        },
         awaits_recovery: checked.awaits_recovery,
         single_use_proof: checked.single_use_proof.take(),
         filtered_out,

@@ -14,17 +14,17 @@ use super::Stored;
 use crate::error::ApiError;
 
 #[derive(Serialize)]
-pub struct Acknowledgement {
+pub(super) struct Acknowledgement {
     pub id: DeliveryId,
     pub status: Status,
 }
 
-pub fn to(
+pub(super) fn to(
     Stored { id, acknowledgement, checked }: Stored,
     endpoint: &Endpoint,
     body_limit: usize,
 ) -> HttpResponse {
-    let refusal = match checked.kept_back {
+    let refusal = match checked.capture_reason {
         Some(Reason::BodyTooLarge) => Some(ApiError::body_too_large(body_limit)),
         Some(Reason::Loop) => Some(ApiError::new(
             StatusCode::LOOP_DETECTED,
@@ -59,7 +59,7 @@ pub fn to(
             None => HttpResponse::Ok().json(acknowledgement),
         },
     };
-    if checked.kept_back == Some(Reason::VerificationFailed)
+    if checked.capture_reason == Some(Reason::VerificationFailed)
         && settings.provider.is_some_and(Provider::uses_basic_authentication)
     {
         response.headers_mut().insert(
@@ -71,7 +71,7 @@ pub fn to(
     response
 }
 
-pub fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppResponse) -> HttpResponse {
+pub(crate) fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppResponse) -> HttpResponse {
     let mut builder = sandboxed(status);
     for (name, value) in headers.iter() {
         if let Ok(value) = HeaderValue::from_bytes(value) {
@@ -84,7 +84,7 @@ pub fn from_app(id: DeliveryId, AppResponse { status, headers, body }: AppRespon
 }
 
 /// For a sender that waited for the app's response in vain. The delivery goes on all the same.
-pub fn without_app(id: DeliveryId) -> HttpResponse {
+pub(crate) fn without_app(id: DeliveryId) -> HttpResponse {
     let mut response = ApiError::unavailable(
         "no_app_response",
         "The request is stored, but the app has not responded to it.",

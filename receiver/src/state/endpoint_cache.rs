@@ -20,7 +20,7 @@ const NO_ENDPOINT: &str = "a sender got 404, and this database has no endpoint a
                            database that was named at the start";
 
 /// An endpoint as ingest needs it.
-pub struct CachedEndpoint {
+pub(crate) struct CachedEndpoint {
     pub route: Route,
     pub filters: Filters,
     /// Keeps one endpoint's large requests from taking every core.
@@ -28,11 +28,11 @@ pub struct CachedEndpoint {
 }
 
 #[derive(Default)]
-pub struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>);
+pub(crate) struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>);
 
 impl EndpointCache {
     /// Fails for an endpoint whose settings cannot be read. Such an endpoint is never cached.
-    pub async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<CachedEndpoint>, ApiError> {
+    pub(crate) async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<CachedEndpoint>, ApiError> {
         if let Some(cached) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
             return Ok(cached.clone());
         }
@@ -62,7 +62,7 @@ impl EndpointCache {
         Ok(cache.entry(id).or_insert(cached).clone())
     }
 
-    pub fn forget(&self, id: EndpointId) {
+    pub(crate) fn forget(&self, id: EndpointId) {
         self.0.write().unwrap_or_else(PoisonError::into_inner).remove(&id);
     }
 }

@@ -21,12 +21,12 @@ pub enum IngestOutcome {
 }
 
 #[derive(Clone)]
-pub struct RequestCounts {
+pub(crate) struct RequestCounts {
     pub by_outcome: BTreeMap<IngestOutcome, i64>,
     pub duration: Histogram,
 }
 
-pub struct IngestTally(Mutex<RequestCounts>);
+pub(crate) struct IngestTally(Mutex<RequestCounts>);
 
 impl Default for IngestTally {
     fn default() -> Self {
@@ -39,14 +39,14 @@ impl Default for IngestTally {
 }
 
 impl IngestTally {
-    pub fn count(&self, outcome: IngestOutcome, duration: Duration) {
+    pub(crate) fn count(&self, outcome: IngestOutcome, duration: Duration) {
         let mut requests = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *requests.by_outcome.entry(outcome).or_default() += 1;
         requests.duration.observe(duration);
     }
 
     /// Counts input that was not valid HTTP. Its path is unknown, so it may not have been meant for `/in`.
-    pub fn count_unreadable(&self) {
+    pub(crate) fn count_unreadable(&self) {
         *self
             .0
             .lock()
@@ -56,7 +56,7 @@ impl IngestTally {
             .or_default() += 1;
     }
 
-    pub fn read(&self) -> RequestCounts {
+    pub(crate) fn read(&self) -> RequestCounts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

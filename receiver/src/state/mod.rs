@@ -24,10 +24,10 @@ use crate::db::Db;
 use crate::error::ApiError;
 use crate::provider_calls::ProviderCalls;
 
-pub use self::endpoint_cache::{CachedEndpoint, EndpointCache};
-pub use self::ingest_tally::{IngestOutcome, IngestTally};
-pub use self::token_cache::TokenCache;
-pub use self::waiting_senders::WaitingSenders;
+pub(crate) use self::endpoint_cache::{CachedEndpoint, EndpointCache};
+pub(crate) use self::ingest_tally::{IngestOutcome, IngestTally};
+pub(crate) use self::token_cache::TokenCache;
+pub(crate) use self::waiting_senders::WaitingSenders;
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
 #[derive(Debug)]
@@ -36,7 +36,7 @@ pub struct Listening {
     pub ingest: Option<Address>,
 }
 
-pub struct State {
+pub(crate) struct State {
     pub settings: Settings,
     /// Set once the ports are open.
     pub listening: OnceLock<Listening>,
@@ -66,7 +66,7 @@ pub struct State {
 
 impl State {
     /// For a receiver with no admin token. It can make no token, so one look that finds none is enough.
-    pub async fn has_named_tokens(&self) -> Result<bool, ApiError> {
+    pub(crate) async fn has_named_tokens(&self) -> Result<bool, ApiError> {
         if self.has_no_tokens.load(Ordering::Relaxed) {
             return Ok(false);
         }
@@ -75,7 +75,7 @@ impl State {
         Ok(has_any)
     }
 
-    pub fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
+    pub(crate) fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
         Ok(Self {
             settings: settings.clone(),
             listening: OnceLock::new(),
@@ -100,7 +100,7 @@ impl State {
     }
 
     /// Waits for a commit. False if the deadline, the client's leaving or the receiver's stop comes first.
-    pub async fn next_commit(
+    pub(crate) async fn next_commit(
         &self,
         commits: &mut watch::Receiver<()>,
         client: &Client,
@@ -116,7 +116,7 @@ impl State {
     }
 
     /// Leaves the database to others for a moment, and ends a long job when the receiver stops.
-    pub async fn between_batches(&self) -> Result<(), ApiError> {
+    pub(crate) async fn between_batches(&self) -> Result<(), ApiError> {
         sleep(Duration::from_millis(1)).await;
         if self.stop.is_requested() { Err(ApiError::stopping()) } else { Ok(()) }
     }
@@ -124,17 +124,17 @@ impl State {
 
 /// Counts the requests that are being handled.
 #[derive(Default)]
-pub struct InFlight(Arc<AtomicUsize>);
+pub(crate) struct InFlight(Arc<AtomicUsize>);
 
-pub struct InFlightGuard(Arc<AtomicUsize>);
+pub(crate) struct InFlightGuard(Arc<AtomicUsize>);
 
 impl InFlight {
-    pub fn enter(&self) -> InFlightGuard {
+    pub(crate) fn enter(&self) -> InFlightGuard {
         self.0.fetch_add(1, Ordering::SeqCst);
         InFlightGuard(self.0.clone())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.load(Ordering::SeqCst) == 0
     }
 }

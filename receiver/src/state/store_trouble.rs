@@ -13,7 +13,7 @@ use crate::error::ApiError;
 const CALM: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct StoreTrouble(Mutex<Option<(Alert, Instant)>>);
+pub(crate) struct StoreTrouble(Mutex<Option<(Alert, Instant)>>);
 
 impl StoreTrouble {
     fn locked(&self) -> MutexGuard<'_, Option<(Alert, Instant)>> {
@@ -21,7 +21,7 @@ impl StoreTrouble {
     }
 
     /// `senders` is how many got this error.
-    pub fn note(&self, error: &ApiError, senders: i64) {
+    pub(crate) fn note(&self, error: &ApiError, senders: i64) {
         if error.is_from_database() {
             let mut trouble = self.locked();
             let (since, count) =
@@ -42,12 +42,12 @@ impl StoreTrouble {
         }
     }
 
-    pub fn alert(&self) -> Option<Alert> {
+    pub(crate) fn alert(&self) -> Option<Alert> {
         self.locked().as_ref().map(|(alert, _)| alert.clone())
     }
 
     /// Call it once a write has worked. Gives the all clear, if it is over.
-    pub fn end(&self) -> Option<Alert> {
+    pub(crate) fn end(&self) -> Option<Alert> {
         let (alert, _) = self.locked().take_if(|(_, failed_at)| failed_at.elapsed() >= CALM)?;
         let text = format!(
             "Webhooks are being stored again. Requests that got 503 since {}: {}.",

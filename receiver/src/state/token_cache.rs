@@ -24,7 +24,7 @@ const BETWEEN_NOTED_USES: Duration = Duration::from_secs(60);
 const PATIENCE_FOR_NOTE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub struct TokenCache(Mutex<HashMap<TokenKey, CachedToken>>);
+pub(crate) struct TokenCache(Mutex<HashMap<TokenKey, CachedToken>>);
 
 struct CachedToken {
     caller: Arc<Caller>,
@@ -43,12 +43,12 @@ impl TokenCache {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         self.known().clear();
     }
 
     /// `None` if there is no such token, or it has expired.
-    pub async fn find(state: &Data<State>, key: TokenKey) -> Result<Option<Arc<Caller>>, ApiError> {
+    pub(crate) async fn find(state: &Data<State>, key: TokenKey) -> Result<Option<Arc<Caller>>, ApiError> {
         if let Some(known) = state.tokens.known().get(&key).filter(|known| known.is_good()) {
             return Ok(Some(known.caller.clone()));
         }
@@ -75,7 +75,7 @@ impl TokenCache {
     }
 
     /// Returns once the token is revoked or has expired.
-    pub async fn ended(state: Data<State>, id: TokenId) {
+    pub(crate) async fn ended(state: Data<State>, id: TokenId) {
         loop {
             sleep(BETWEEN_CHECKS).await;
             if let Ok(None) = Self::find(&state, TokenKey::Id(id)).await {

@@ -20,7 +20,7 @@ const BETWEEN_WAKEUPS: Duration = Duration::from_millis(1);
 const AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct WaitingSenders(Arc<Shared>);
+pub(crate) struct WaitingSenders(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -58,7 +58,7 @@ impl Drop for Wait<'_> {
 
 impl WaitingSenders {
     /// Waits for the app's response to a delivery, or until it is clear that none will come.
-    pub async fn response(&self, id: DeliveryId, from: DestinationId) -> Option<AwaitedResponse> {
+    pub(crate) async fn response(&self, id: DeliveryId, from: DestinationId) -> Option<AwaitedResponse> {
         let mut wait = {
             let mut waits = self.0.waits();
             waits.new.push(id);
@@ -74,7 +74,7 @@ impl WaitingSenders {
     }
 
     /// The task that reads responses for all waiting senders. It does no work until the first sender waits.
-    pub async fn serve(state: Data<State>) {
+    pub(crate) async fn serve(state: Data<State>) {
         let (shared, mut wakeups, mut cursor) = (state.waiting_senders.0.clone(), None, None);
         loop {
             shared.news.notified().await;

@@ -7,7 +7,7 @@ use hookshelf_base::{HeaderPairs, Headers, Invalid, check_range, header_text};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{DeliveryId, DestinationUrl, Report, Target, Verdict};
+use crate::model::{AttemptReport, DeliveryId, DestinationUrl, Target, Verdict};
 use crate::outbound::{Outbound, SendOptions};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
@@ -94,7 +94,7 @@ pub struct PullReport {
 
 impl PullReport {
     /// `report` is `None` for an attempt that was not started.
-    pub fn new(pulled: &Pulled, report: Option<&Report>) -> Self {
+    pub fn new(pulled: &Pulled, report: Option<&AttemptReport>) -> Self {
         let (result, after) = match report.map(|report| report.verdict) {
             Some(Verdict::Delivered) => (PullResult::Delivered, None),
             Some(Verdict::Failed) => (PullResult::Failed, None),
@@ -111,13 +111,14 @@ impl PullReport {
             status_code: report.and_then(|report| report.status_code),
             error: report.and_then(|report| report.error.clone()),
             response_headers: headers.map(|(name, value)| [name.into(), header_text(value)]).collect(),
-            response_body: report
-                .and_then(|it| Some(Report::body_text(&it.response_headers, it.response_body.as_deref()?))),
+            response_body: report.and_then(|it| {
+                Some(AttemptReport::body_text(&it.response_headers, it.response_body.as_deref()?))
+            }),
             whole_response_base64: None,
         }
     }
 
-    pub fn into_report(self) -> Result<Option<Report>, Invalid> {
+    pub fn into_report(self) -> Result<Option<AttemptReport>, Invalid> {
         check_range("retryAfterMs", self.retry_after_ms, 0..=DAY_MS)?;
         check_range("durationMs", self.duration_ms, 0..=2 * DAY_MS)?;
         check_range("statusCode", self.status_code, 100..=999)?;
@@ -139,8 +140,8 @@ impl PullReport {
         };
         let mut response_headers: Headers =
             self.response_headers.into_iter().map(|[name, value]| (name, value)).collect();
-        response_headers.keep_within(Report::KEPT_BODY_BYTES);
-        Ok(Some(Report {
+        response_headers.keep_within(AttemptReport::KEPT_BODY_BYTES);
+        Ok(Some(AttemptReport {
             verdict,
             duration: Duration::from_millis(self.duration_ms.unwrap_or(0)),
             status_code: self.status_code,
@@ -148,7 +149,7 @@ impl PullReport {
             response_headers,
             response_body: self
                 .response_body
-                .map(|body| body.bytes().take(Report::KEPT_BODY_BYTES).collect()),
+                .map(|body| body.bytes().take(AttemptReport::KEPT_BODY_BYTES).collect()),
         }))
     }
 }

@@ -15,45 +15,45 @@ pub(super) struct Certificate {
 }
 
 impl Certificate {
-    pub fn from_der(der: Vec<u8>) -> Option<Self> {
+    pub(crate) fn from_der(der: Vec<u8>) -> Option<Self> {
         Some(Self { fields: x509_cert::Certificate::from_der(&der).ok()?.tbs_certificate, der: der.into() })
     }
 
     /// The first one in the text.
-    pub fn from_pem(text: &str) -> Option<Self> {
+    pub(crate) fn from_pem(text: &str) -> Option<Self> {
         Self::from_der(CertificateDer::from_pem_slice(text.as_bytes()).ok()?.to_vec())
     }
 
-    pub fn der(&self) -> &[u8] {
+    pub(crate) fn der(&self) -> &[u8] {
         &self.der
     }
 
-    pub fn rsa_key(&self) -> Option<Key> {
+    pub(crate) fn rsa_key(&self) -> Option<Key> {
         Key::rsa(&self.fields.subject_public_key_info)
     }
 
-    pub fn elliptic_token_key(&self) -> Key {
+    pub(crate) fn elliptic_token_key(&self) -> Key {
         let point = self.fields.subject_public_key_info.subject_public_key.raw_bytes();
         Key::Jwt(jsonwebtoken::DecodingKey::from_ec_der(point))
     }
 
-    pub fn is_in_date(&self, at: Time) -> bool {
+    pub(crate) fn is_in_date(&self, at: Time) -> bool {
         let validity = self.fields.validity;
         (validity.not_before.to_unix_duration()..=validity.not_after.to_unix_duration())
             .contains(&at.since(Time(0)))
     }
 
-    pub fn common_name(&self) -> Option<&str> {
+    pub(crate) fn common_name(&self) -> Option<&str> {
         let mut attributes = self.fields.subject.0.iter().flat_map(|names| names.0.iter());
         str::from_utf8(attributes.find(|attribute| attribute.oid == COMMON_NAME)?.value.value()).ok()
     }
 
-    pub fn has_extension(&self, id: ObjectIdentifier) -> bool {
+    pub(crate) fn has_extension(&self, id: ObjectIdentifier) -> bool {
         self.fields.extensions.iter().flatten().any(|extension| extension.extn_id == id)
     }
 
     /// Whether `root` issued `intermediate`, and that issued this one, with all three in date.
-    pub fn chains_to(&self, intermediate: &Self, root: &Self, at: Time) -> bool {
+    pub(crate) fn chains_to(&self, intermediate: &Self, root: &Self, at: Time) -> bool {
         let (Ok(leaf), Ok(anchor)) =
             (webpki::EndEntityCert::try_from(&self.der), webpki::anchor_from_trusted_cert(&root.der))
         else {

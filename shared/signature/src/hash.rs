@@ -34,7 +34,7 @@ impl From<Algorithm> for Hash {
 }
 
 impl Hash {
-    pub fn hmac(self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    pub(crate) fn hmac(self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Vec<u8> {
         match self {
             Self::Md5 => mac::<Hmac<md5::Md5>>(key, message),
             Self::Sha1 => mac::<Hmac<sha1::Sha1>>(key, message),
@@ -43,7 +43,7 @@ impl Hash {
         }
     }
 
-    pub fn digest<'m>(self, message: impl Iterator<Item = &'m [u8]>) -> Vec<u8> {
+    pub(crate) fn digest<'m>(self, message: impl Iterator<Item = &'m [u8]>) -> Vec<u8> {
         match self {
             Self::Md5 => digest::<md5::Md5>(message),
             Self::Sha1 => digest::<sha1::Sha1>(message),
@@ -96,7 +96,7 @@ impl From<Encoding> for Alphabet {
 }
 
 impl Alphabet {
-    pub fn encode(self, bytes: &[u8]) -> String {
+    pub(crate) fn encode(self, bytes: &[u8]) -> String {
         match self {
             Self::Hex => HEXLOWER.encode(bytes),
             Self::Base64 => BASE64.encode(bytes),
@@ -104,7 +104,7 @@ impl Alphabet {
         }
     }
 
-    pub fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
         match self {
             Self::Hex => HEXLOWER_PERMISSIVE.decode(text).ok(),
             Self::Base64 => BASE64.decode(text).ok(),

@@ -48,20 +48,20 @@ pub(super) struct Token {
 }
 
 impl Token {
-    pub fn read(text: &[u8]) -> Option<Self> {
+    pub(crate) fn read(text: &[u8]) -> Option<Self> {
         let token = dangerous::insecure_decode(text).ok()?;
         Some(Self { header: token.header, claims: token.claims })
     }
 
-    pub fn text(&self, claim: &str) -> Option<&str> {
+    pub(crate) fn text(&self, claim: &str) -> Option<&str> {
         self.claims.get(claim)?.as_str()
     }
 
-    pub fn time(&self, claim: &str) -> Option<Time> {
+    pub(crate) fn time(&self, claim: &str) -> Option<Time> {
         Some(Time::from_seconds(self.claims.get(claim)?.as_f64()? as i64))
     }
 
-    pub fn is_for(&self, audience: &str) -> bool {
+    pub(crate) fn is_for(&self, audience: &str) -> bool {
         match self.claims.get("aud") {
             Some(Value::Array(audiences)) => audiences.iter().any(|one| one == audience),
             one => one.is_some_and(|one| one == audience),
@@ -70,28 +70,28 @@ impl Token {
 }
 
 impl Jwt {
-    pub const fn signed_with(algorithms: &'static [Algorithm]) -> Self {
+    pub(crate) const fn signed_with(algorithms: &'static [Algorithm]) -> Self {
         Self { algorithms, issuers: &[], body: BodyClaim::None, url: UrlClaim::None }
     }
 
-    pub fn has_shared_secret(&self) -> bool {
+    pub(crate) fn has_shared_secret(&self) -> bool {
         self.algorithms.contains(&Algorithm::HS256)
     }
 
-    pub fn covers_body(&self) -> bool {
+    pub(crate) fn covers_body(&self) -> bool {
         self.body != BodyClaim::None
     }
 
-    pub fn covers_url(&self) -> bool {
+    pub(crate) fn covers_url(&self) -> bool {
         self.url != UrlClaim::None
     }
 
-    pub fn read(&self, text: &[u8]) -> Option<Token> {
+    pub(crate) fn read(&self, text: &[u8]) -> Option<Token> {
         Token::read(text).filter(|token| self.algorithms.contains(&token.header.alg))
     }
 
     /// Whatever the time.
-    pub fn proves(&self, text: &[u8], key: &Key, request: &Request<'_>) -> bool {
+    pub(crate) fn proves(&self, text: &[u8], key: &Key, request: &Request<'_>) -> bool {
         self.read(text).is_some_and(|token| {
             is_signed(text, token.header.alg, key) == Some(true) && self.describes(&token, request)
         })
@@ -124,7 +124,7 @@ impl Jwt {
     }
 
     /// A token for this request. It keeps the other claims of `earlier`, which an app may need.
-    pub fn make(
+    pub(crate) fn make(
         &self,
         key: &[u8],
         request: &Request<'_>,

@@ -58,7 +58,7 @@ pub(super) enum Key {
 
 impl KeyForm {
     /// The keys that a sender may have made of `secret`, the usual one first; or why there is none.
-    pub fn keys(self, secret: &str) -> Result<Vec<Key>, &'static str> {
+    pub(crate) fn keys(self, secret: &str) -> Result<Vec<Key>, &'static str> {
         let trimmed = secret.trim();
         if trimmed.is_empty() {
             return Err("must not be empty");
@@ -98,7 +98,7 @@ impl KeyForm {
     }
 
     /// Whether white space at the secret's ends changes the key.
-    pub fn keeps_white_space(self) -> bool {
+    pub(crate) fn keeps_white_space(self) -> bool {
         matches!(
             self,
             Self::Text
@@ -154,12 +154,12 @@ fn rsa_key(secret: &str) -> Option<Key> {
 }
 
 impl Key {
-    pub fn rsa(info: &SubjectPublicKeyInfoOwned) -> Option<Self> {
+    pub(crate) fn rsa(info: &SubjectPublicKeyInfoOwned) -> Option<Self> {
         (info.algorithm.oid == RSA_ENCRYPTION).then(|| Self::Rsa(info.subject_public_key.raw_bytes().into()))
     }
 
     /// Whether `signature` is this public key's for `message`. Only RSA has a choice of hash.
-    pub fn verifies(&self, hash: Hash, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn verifies(&self, hash: Hash, message: &[u8], signature: &[u8]) -> bool {
         match self {
             Self::Shared(_) | Self::Jwt(_) => false,
             Self::Ed25519(key) => ed25519_dalek::Signature::from_slice(signature)

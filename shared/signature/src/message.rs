@@ -44,7 +44,7 @@ pub(super) enum Part<'a> {
 pub(super) const PLACEHOLDERS: &str = "{body}, {timestamp}, {url}, {method} and {header:Name}";
 
 impl<'a> Message<'a> {
-    pub fn parts(self) -> impl Iterator<Item = Part<'a>> {
+    pub(crate) fn parts(self) -> impl Iterator<Item = Part<'a>> {
         let (mut template, parts) = match self {
             Self::Template(template) => (template, &[][..]),
             Self::Parts(parts) => ("", parts),

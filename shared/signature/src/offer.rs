@@ -23,7 +23,7 @@ pub(super) struct Offer {
 }
 
 impl Offer {
-    pub fn times(&self) -> SignedTimes {
+    pub(crate) fn times(&self) -> SignedTimes {
         SignedTimes { signed_at: self.signed_at, expires_at: self.expires_at }
     }
 }
@@ -34,13 +34,13 @@ pub(super) fn after_word<'v>(value: &'v [u8], word: &str) -> Option<&'v [u8]> {
 }
 
 impl Scheme<'_> {
-    pub fn offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
+    pub(crate) fn offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
         let offer = self.read_offer(request)?;
         if offer.candidates.is_empty() { Err(MalformedSignature) } else { Ok(offer) }
     }
 
     /// Like [`Self::offer`], but it may have no candidate.
-    pub fn read_offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
+    pub(crate) fn read_offer(&self, request: &Request<'_>) -> Result<Offer, Verification> {
         let value = self.signature.read(request).ok_or(MissingSignature)?;
         if self.needed_beside().any(|source| source.read(request).is_none()) {
             return Err(MissingSignature);
@@ -97,12 +97,12 @@ impl Scheme<'_> {
         is_complete.then_some(offer)
     }
 
-    pub fn matches_secret(&self, offer: &Offer, secret: &str, request: &Request<'_>) -> bool {
+    pub(crate) fn matches_secret(&self, offer: &Offer, secret: &str, request: &Request<'_>) -> bool {
         self.matches(offer, &self.key.keys(secret).unwrap_or_default(), request)
     }
 
     /// Whether the offer proves the request under these keys, whatever the time.
-    pub fn matches(&self, offer: &Offer, keys: &[Key], request: &Request<'_>) -> bool {
+    pub(crate) fn matches(&self, offer: &Offer, keys: &[Key], request: &Request<'_>) -> bool {
         if let Proof::Jwt(claims) = self.proof {
             return offer
                 .candidates

@@ -64,7 +64,7 @@ pub(super) enum Proof {
 
 impl<'a> Scheme<'a> {
     /// The commonest scheme, from which the others differ in a field or two.
-    pub const fn hex_hmac_of_body(header: &'a str) -> Self {
+    pub(crate) const fn hex_hmac_of_body(header: &'a str) -> Self {
         Self {
             signature: Source::Header(header),
             layout: Layout::Prefixed(""),
@@ -78,64 +78,64 @@ impl<'a> Scheme<'a> {
         }
     }
 
-    pub const fn token_in(header: &'a str) -> Self {
+    pub(crate) const fn token_in(header: &'a str) -> Self {
         Self { proof: Proof::Token, ..Self::hex_hmac_of_body(header).over(&[]) }
     }
 
-    pub const fn jwt_in(header: &'a str, claims: &'static Jwt) -> Self {
+    pub(crate) const fn jwt_in(header: &'a str, claims: &'static Jwt) -> Self {
         Self { proof: Proof::Jwt(claims), ..Self::token_in(header) }
     }
 
-    pub const fn found_in(self, signature: Source<'a>) -> Self {
+    pub(crate) const fn found_in(self, signature: Source<'a>) -> Self {
         Self { signature, ..self }
     }
 
-    pub const fn laid_out(self, layout: Layout<'a>) -> Self {
+    pub(crate) const fn laid_out(self, layout: Layout<'a>) -> Self {
         Self { layout, ..self }
     }
 
-    pub const fn prefixed(self, prefix: &'a str) -> Self {
+    pub(crate) const fn prefixed(self, prefix: &'a str) -> Self {
         self.laid_out(Layout::Prefixed(prefix))
     }
 
-    pub const fn listed(self, separators: &'a str, prefix: &'a str) -> Self {
+    pub(crate) const fn listed(self, separators: &'a str, prefix: &'a str) -> Self {
         let separator = Separator::AnyOf { read: separators, written: separators };
         self.laid_out(Layout::List { separator, prefix })
     }
 
-    pub const fn base64(self) -> Self {
+    pub(crate) const fn base64(self) -> Self {
         Self { alphabet: Alphabet::Base64, ..self }
     }
 
-    pub const fn hashed_with(self, hash: Hash) -> Self {
+    pub(crate) const fn hashed_with(self, hash: Hash) -> Self {
         Self { proof: Proof::Hmac(hash), ..self }
     }
 
-    pub const fn keyed_with(self, key: KeyForm) -> Self {
+    pub(crate) const fn keyed_with(self, key: KeyForm) -> Self {
         Self { key, ..self }
     }
 
-    pub const fn public_key(self, key: KeyForm) -> Self {
+    pub(crate) const fn public_key(self, key: KeyForm) -> Self {
         Self { proof: Proof::PublicKey(Hash::Sha256), key, ..self }
     }
 
-    pub const fn signing(self, template: &'a str) -> Self {
+    pub(crate) const fn signing(self, template: &'a str) -> Self {
         Self { message: Message::Template(template), ..self }
     }
 
-    pub const fn over(self, parts: &'a [Part<'a>]) -> Self {
+    pub(crate) const fn over(self, parts: &'a [Part<'a>]) -> Self {
         Self { message: Message::Parts(parts), ..self }
     }
 
-    pub const fn timed(self, place: Place<'a>, unit: Unit, window: Window) -> Self {
+    pub(crate) const fn timed(self, place: Place<'a>, unit: Unit, window: Window) -> Self {
         Self { timestamp: Some(Timestamp { place, unit, window }), ..self }
     }
 
-    pub const fn timed_by_header(self, header: &'a str, unit: Unit, window: Window) -> Self {
+    pub(crate) const fn timed_by_header(self, header: &'a str, unit: Unit, window: Window) -> Self {
         self.timed(Place::Apart(Source::Header(header)), unit, window)
     }
 
-    pub fn has_shared_secret(&self) -> bool {
+    pub(crate) fn has_shared_secret(&self) -> bool {
         match self.proof {
             Proof::PublicKey(_) => false,
             Proof::Jwt(claims) => claims.has_shared_secret(),
@@ -143,7 +143,7 @@ impl<'a> Scheme<'a> {
         }
     }
 
-    pub fn covers_body(&self) -> bool {
+    pub(crate) fn covers_body(&self) -> bool {
         match self.proof {
             Proof::Jwt(claims) => claims.covers_body(),
             _ => self.message.parts().any(|part| matches!(part, Part::Body | Part::FromBody(_))),
@@ -151,19 +151,19 @@ impl<'a> Scheme<'a> {
     }
 
     /// Whether whoever reads the proof can send any other body with it.
-    pub fn is_bearer(&self) -> bool {
+    pub(crate) fn is_bearer(&self) -> bool {
         matches!(self.proof, Proof::Token | Proof::Basic | Proof::Jwt(_)) && !self.covers_body()
     }
 
     /// Whether a new signature for the same bytes, with the present time, can be made from the secret.
-    pub fn can_resign(&self) -> bool {
+    pub(crate) fn can_resign(&self) -> bool {
         self.has_shared_secret()
             && self.covers_body()
             && !self.signature.header_names().is_empty()
             && !self.needed_beside().any(|source| matches!(source, Source::Body(_)))
     }
 
-    pub fn signs_url(&self) -> bool {
+    pub(crate) fn signs_url(&self) -> bool {
         match self.proof {
             Proof::Jwt(claims) => claims.covers_url(),
             _ => self.message.parts().any(|part| matches!(part, Part::Url(_) | Part::FromUrl(_))),
@@ -171,7 +171,7 @@ impl<'a> Scheme<'a> {
     }
 
     /// What must be present besides the signature.
-    pub fn needed_beside(&self) -> impl Iterator<Item = Source<'a>> {
+    pub(crate) fn needed_beside(&self) -> impl Iterator<Item = Source<'a>> {
         let values = self
             .message
             .parts()
@@ -181,7 +181,7 @@ impl<'a> Scheme<'a> {
     }
 
     /// The forms of the URL that the sender may have signed, as it was called first.
-    pub fn urls<'r>(&self, called: &'r str) -> Vec<Cow<'r, str>> {
+    pub(crate) fn urls<'r>(&self, called: &'r str) -> Vec<Cow<'r, str>> {
         let mut urls = vec![called.into()];
         for part in self.message.parts() {
             if let Part::Url(other_form) = part {
@@ -192,7 +192,7 @@ impl<'a> Scheme<'a> {
     }
 
     /// The signed bytes, in pieces so that the body is not copied.
-    pub fn signed_bytes<'q: 'r, 'r>(
+    pub(crate) fn signed_bytes<'q: 'r, 'r>(
         &self,
         request: &Request<'q>,
         url: &'r str,
@@ -217,7 +217,7 @@ impl<'a> Scheme<'a> {
     }
 
     /// What a holder of the shared key sends for this message. Basic's base64 is not part of it.
-    pub fn proof_of(&self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+    pub(crate) fn proof_of(&self, key: &[u8], message: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
         let digest = match self.proof {
             Proof::Hmac(hash) => hash.hmac(key, message),
             Proof::HashWithSecret(hash) => hash.digest(message.iter().map(AsRef::as_ref).chain([key])),
@@ -229,7 +229,7 @@ impl<'a> Scheme<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn prefix(&self) -> &'a str {
+    pub(crate) fn prefix(&self) -> &'a str {
         match self {
             Self::Prefixed(prefix) | Self::List { prefix, .. } | Self::Credentials(prefix) => prefix,
             Self::MaybeBearer | Self::NamedPairs => "",
@@ -238,7 +238,7 @@ impl<'a> Layout<'a> {
 }
 
 impl<'a> Separator<'a> {
-    pub fn split<'v>(&self, value: &'v [u8]) -> Vec<&'v [u8]> {
+    pub(crate) fn split<'v>(&self, value: &'v [u8]) -> Vec<&'v [u8]> {
         match self {
             Self::AnyOf { read, .. } => value.split(|byte| read.as_bytes().contains(byte)).collect(),
             Self::Whole(separator) => str::from_utf8(value)
@@ -249,7 +249,7 @@ impl<'a> Separator<'a> {
         }
     }
 
-    pub fn written(&self) -> &'a str {
+    pub(crate) fn written(&self) -> &'a str {
         match self {
             Self::AnyOf { written, .. } | Self::Whole(written) => written,
         }

@@ -32,12 +32,12 @@ pub(super) enum Source<'a> {
 
 impl<'a> Source<'a> {
     /// Where a user's settings say that a value is.
-    pub fn given(header: &'a Option<String>, pointer: &'a Option<String>) -> Option<Self> {
+    pub(crate) fn given(header: &'a Option<String>, pointer: &'a Option<String>) -> Option<Self> {
         header.as_deref().map(Self::Header).or(pointer.as_deref().map(Self::Pointer))
     }
 
     /// An empty value counts as none.
-    pub fn read<'r>(&self, request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
+    pub(crate) fn read<'r>(&self, request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
         let value = match self {
             Self::Nowhere => None,
             Self::Header(name) => request.headers.get(name).map(Cow::Borrowed),
@@ -62,11 +62,11 @@ impl<'a> Source<'a> {
         value.filter(|value| !value.is_empty())
     }
 
-    pub fn text(&self, request: &Request<'_>) -> Option<String> {
+    pub(crate) fn text(&self, request: &Request<'_>) -> Option<String> {
         self.read(request).map(|value| header_text(&value))
     }
 
-    pub fn may_read_body(&self) -> bool {
+    pub(crate) fn may_read_body(&self) -> bool {
         match *self {
             Self::Nowhere | Self::Header(_) | Self::Numbered(_) | Self::Repeated(_) | Self::Query(_) => false,
             Self::Joined(sources, _) | Self::FirstOf(sources) => sources.iter().any(Self::may_read_body),
@@ -76,7 +76,7 @@ impl<'a> Source<'a> {
     }
 
     /// The headers that may hold the value, the usual one last.
-    pub fn header_names(&self) -> Vec<&'a str> {
+    pub(crate) fn header_names(&self) -> Vec<&'a str> {
         match *self {
             Self::Header(name) | Self::Numbered(name) | Self::Repeated(name) => vec![name],
             Self::FirstOf(sources) => sources.iter().flat_map(Self::header_names).collect(),
@@ -86,7 +86,7 @@ impl<'a> Source<'a> {
     }
 
     /// Overwrites each of its headers that is present, or else adds the usual one.
-    pub fn write(&self, headers: &mut Headers, value: &[u8]) {
+    pub(crate) fn write(&self, headers: &mut Headers, value: &[u8]) {
         if let Self::Numbered(first) = self {
             headers.retain(|name| !is_in_series(first, name));
         }

@@ -58,7 +58,7 @@ pub(super) enum Window {
 }
 
 impl Unit {
-    pub fn parse(self, text: &[u8]) -> Option<Time> {
+    pub(crate) fn parse(self, text: &[u8]) -> Option<Time> {
         let text = str::from_utf8(text).ok()?;
         match self {
             Self::Seconds => text.parse().ok().map(Time::from_seconds),
@@ -74,7 +74,7 @@ impl Unit {
         }
     }
 
-    pub fn format(self, time: Time) -> String {
+    pub(crate) fn format(self, time: Time) -> String {
         match self {
             Self::Seconds | Self::SecondsOrMilliseconds => time.seconds().to_string(),
             Self::Milliseconds => time.0.to_string(),
@@ -86,7 +86,7 @@ impl Unit {
 }
 
 #[derive(Clone, Copy)]
-pub struct SignedTimes {
+pub(crate) struct SignedTimes {
     pub signed_at: Option<Time>,
     pub expires_at: Option<Time>,
 }
@@ -97,12 +97,12 @@ const USUAL_WINDOW: u32 = 300;
 impl Timestamp<'_> {
     /// Whether a time that was good on arrival may be too old when the app checks it. The last tenth of the window is
     /// left for the way there, and for the app's clock.
-    pub fn has_aged(&self, times: SignedTimes, arrived_at: Time, now: Time) -> bool {
+    pub(crate) fn has_aged(&self, times: SignedTimes, arrived_at: Time, now: Time) -> bool {
         let soon = now + Duration::from_secs(self.apps_window().div_ceil(10).into());
         !self.is_fresh(times, soon) && self.is_fresh(times, arrived_at)
     }
 
-    pub fn is_fresh(&self, times: SignedTimes, at: Time) -> bool {
+    pub(crate) fn is_fresh(&self, times: SignedTimes, at: Time) -> bool {
         self.exceeded(times, at, Some(self.apps_window())).is_none()
     }
 
@@ -119,7 +119,7 @@ impl Timestamp<'_> {
     }
 
     /// The window in seconds, if the time that a request signs lies outside it.
-    pub fn exceeded(&self, times: SignedTimes, now: Time, tolerance: Option<u32>) -> Option<u32> {
+    pub(crate) fn exceeded(&self, times: SignedTimes, now: Time, tolerance: Option<u32>) -> Option<u32> {
         let signed = times.signed_at?;
         // A sender that counts whole seconds is compared in whole seconds.
         let now = match self.unit {

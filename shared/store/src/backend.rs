@@ -31,7 +31,7 @@ use super::tables::{
 use super::{DatabaseKind, Durability, Result, StoreError};
 
 /// One snapshot or one transaction. `sql` and `tables` add the rest of its methods.
-pub trait Rows {
+pub(crate) trait Rows {
     fn kind(&self) -> DatabaseKind;
 
     /// Runs the statement for each set of values. Gives the indexes of the sets whose rows are damaged.
@@ -125,7 +125,7 @@ pub trait Rows {
     }
 }
 
-pub trait Backend: Debug + Send + Sync + RefUnwindSafe {
+pub(crate) trait Backend: Debug + Send + Sync + RefUnwindSafe {
     fn kind(&self) -> DatabaseKind;
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;
@@ -141,18 +141,18 @@ pub trait Backend: Debug + Send + Sync + RefUnwindSafe {
     fn wait_for_feed(&self) {}
 }
 
-pub trait Snapshots {
+pub(crate) trait Snapshots {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()>;
 }
 
-pub trait Pool: Snapshots + Send + Sync {}
+pub(crate) trait Pool: Snapshots + Send + Sync {}
 
-pub enum Ending {
+pub(crate) enum Ending {
     Commit,
     RollBack,
 }
 
-pub trait WriteConnection: Snapshots + Send {
+pub(crate) trait WriteConnection: Snapshots + Send {
     /// Calls `work` once, with the database's time. Success means that a commit is as durable as was asked.
     fn transaction(&mut self, work: &mut dyn FnMut(&dyn Rows, Time) -> Ending) -> Result<()>;
 
@@ -161,7 +161,7 @@ pub trait WriteConnection: Snapshots + Send {
 }
 
 /// See [`Watcher`](super::Watcher).
-pub trait CommitWatcher: Send {
+pub(crate) trait CommitWatcher: Send {
     fn changed(&mut self) -> Result<bool>;
     fn ring_on_writes(&self, rest: Duration, ring: Box<dyn Fn() -> bool + Send>) -> io::Result<()>;
     /// False if a ring comes before its commit shows, so that the watcher must be asked again and again.

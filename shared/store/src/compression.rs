@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use hookshelf_base::Headers;
-use hookshelf_core::model::Report;
+use hookshelf_core::model::AttemptReport;
 use hookshelf_core::rules::cause::error_line;
 use lz4_flex::block;
 
@@ -64,14 +64,14 @@ pub(super) fn decompress_into<'a>(
 
 /// What an app sent back to one attempt.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct AttemptResponse {
+pub struct AttemptResponse {
     pub headers: Headers,
     /// `None` if there was no response.
     pub body: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum StoredResponse {
+pub enum StoredResponse {
     Plain(AttemptResponse),
     /// `base` is an earlier attempt of the same forward, whose response is this one's dictionary. An
     /// app that fails sends much the same page each time, and that then takes next to no room.
@@ -82,7 +82,7 @@ pub(super) enum StoredResponse {
 }
 
 /// A response that later attempts' responses can use as their dictionary. It was itself compressed without one.
-pub(super) struct BaseResponse {
+pub struct BaseResponse {
     pub attempt: u32,
     pub bytes: Vec<u8>,
 }
@@ -90,20 +90,20 @@ pub(super) struct BaseResponse {
 impl AttemptResponse {
     /// Its body for people to read.
     pub fn text(&self) -> Option<String> {
-        Some(Report::body_text(&self.headers, self.body.as_deref()?))
+        Some(AttemptReport::body_text(&self.headers, self.body.as_deref()?))
     }
 
     pub fn error_line(&self) -> Option<String> {
         error_line(&self.text()?)
     }
 
-    pub fn is_small_in(report: &Report) -> bool {
+    pub(crate) fn is_small_in(report: &AttemptReport) -> bool {
         let body = report.response_body.as_ref().map_or(0, Vec::len);
         report.response_headers.byte_len() + body <= LARGEST_PLAIN_RESPONSE
     }
 
-    pub fn compress(report: &Report, base: Option<&BaseResponse>) -> StoredResponse {
-        let Report { response_headers: headers, response_body: body, .. } = report;
+    pub fn compress(report: &AttemptReport, base: Option<&BaseResponse>) -> StoredResponse {
+        let AttemptReport { response_headers: headers, response_body: body, .. } = report;
         if Self::is_small_in(report) {
             return StoredResponse::Plain(Self { headers: headers.clone(), body: body.clone() });
         }
@@ -164,8 +164,14 @@ mod tests {
     fn compressed(response: &AttemptResponse, base: Option<&BaseResponse>) -> StoredResponse {
         let AttemptResponse { headers: response_headers, body: response_body } = response.clone();
         let (verdict, duration) = (hookshelf_core::model::Verdict::Failed, Default::default());
-        let report =
-            Report { verdict, duration, status_code: None, error: None, response_headers, response_body };
+        let report = AttemptReport {
+            verdict,
+            duration,
+            status_code: None,
+            error: None,
+            response_headers,
+            response_body,
+        };
         AttemptResponse::compress(&report, base)
     }
 

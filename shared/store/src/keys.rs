@@ -74,7 +74,7 @@ impl Key {
 
     /// The nonce is a keyed hash of the input, so equal settings in one row give equal text. That is how the row of
     /// a one-off URL is found again.
-    pub fn encrypt(&self, row: SettingsRow<'_>, settings: &[u8]) -> Result<String> {
+    pub(crate) fn encrypt(&self, row: SettingsRow<'_>, settings: &[u8]) -> Result<String> {
         let label = row.label();
         let hash = hmac(&self.nonce_key, &[&hmac(&self.nonce_key, &[label.as_bytes()]), settings]);
         let nonce = XNonce::from_fn(|at| hash[at]);
@@ -98,20 +98,24 @@ impl fmt::Debug for Key {
 }
 
 impl Keyring {
-    pub const EMPTY: Self = Self { current: None, previous: None, admin_token: None };
+    pub(crate) const EMPTY: Self = Self { current: None, previous: None, admin_token: None };
 
-    pub fn of(settings: &Settings) -> Self {
+    pub(crate) fn of(settings: &Settings) -> Self {
         let [current, previous] = [&settings.encryption_key, &settings.previous_encryption_key]
             .map(|key| key.as_ref().map(Key::new));
         Self { current, previous, admin_token: settings.admin_token.clone() }
     }
 
-    pub fn find(&self, id: &str) -> Option<&Key> {
+    pub(crate) fn find(&self, id: &str) -> Option<&Key> {
         self.current.iter().chain(&self.previous).find(|key| key.id == id)
     }
 
     /// Settings that are not encrypted are given as they are.
-    pub fn decrypt<'s>(&self, row: SettingsRow<'_>, stored: &'s [u8]) -> Result<Cow<'s, [u8]>, Unreadable> {
+    pub(crate) fn decrypt<'s>(
+        &self,
+        row: SettingsRow<'_>,
+        stored: &'s [u8],
+    ) -> Result<Cow<'s, [u8]>, Unreadable> {
         let Some(rest) = stored.strip_prefix(START.as_bytes()) else { return Ok(stored.into()) };
         let parts = str::from_utf8(rest).ok().and_then(|rest| rest.strip_suffix(END)?.split_once(':'));
         let (id, base64) = parts.ok_or(Unreadable::Damaged)?;

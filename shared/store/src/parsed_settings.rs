@@ -27,7 +27,7 @@ impl<K, T> Default for ByRow<K, T> {
 
 impl<K: Ord, T: Clone> ByRow<K, T> {
     /// Calls `parse` unless the row still holds the same bytes, so the result is never out of date.
-    pub fn get_or_parse<E>(
+    pub(crate) fn get_or_parse<E>(
         &self,
         row: K,
         stored: &[u8],

@@ -18,7 +18,7 @@ const BY_CHOICE: &str = "-by-choice";
 /// A destination keeps these in an object of their own.
 const SHORTHAND: [&str; 3] = ["signing", "signingSecret", "holdWhenDown"];
 
-pub trait StoredSettings: Default + Serialize + DeserializeOwned {
+pub(crate) trait StoredSettings: Default + Serialize + DeserializeOwned {
     fn to_stored(&self) -> Object;
     /// Turns what any release has stored into today's JSON.
     fn upgrade(stored: &mut Object);

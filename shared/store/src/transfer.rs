@@ -5,7 +5,7 @@ use super::Result;
 use super::sql::Stored;
 
 /// All that holds what users stored. The rest is made again by whichever database gets it.
-pub const TABLES: [&str; 20] = [
+pub(crate) const TABLES: [&str; 20] = [
     "counter",
     "endpoint",
     "destination",
@@ -37,10 +37,10 @@ pub struct Copied {
 }
 
 /// Gets each row. Text comes as bytes, and a flag as an integer: the target's column says what it is.
-pub type Visit<'v> = &'v mut dyn FnMut(Vec<Stored<'_>>) -> Result<()>;
+pub(crate) type Visit<'v> = &'v mut dyn FnMut(Vec<Stored<'_>>) -> Result<()>;
 
 /// One snapshot of a database.
-pub trait Source {
+pub(crate) trait Source {
     fn read(&self, table: &str, columns: &[String], visit: Visit<'_>) -> Result<()>;
     /// The highest destination id ever given out. That destination may have been deleted, but its id
     /// must not be reused.
@@ -48,7 +48,7 @@ pub trait Source {
 }
 
 /// An empty database. It keeps nothing unless it is finished.
-pub trait Target {
+pub(crate) trait Target {
     /// The columns that both kinds of database have.
     fn columns(&self, table: &str) -> Result<Vec<String>>;
     /// `rows` calls its argument with each row.
@@ -61,7 +61,11 @@ pub trait Target {
     fn finish(self, last_destination_id: i64) -> Result<()>;
 }
 
-pub fn copy(source: &impl Source, target: impl Target, progress: &mut dyn FnMut(Copied)) -> Result<()> {
+pub(crate) fn copy(
+    source: &impl Source,
+    target: impl Target,
+    progress: &mut dyn FnMut(Copied),
+) -> Result<()> {
     for table in TABLES {
         let (columns, mut rows) = (target.columns(table)?, 0);
         target.write(table, &columns, &mut |write| {

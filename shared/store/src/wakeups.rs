@@ -31,7 +31,11 @@ impl Watcher {
 
     /// Calls `ring` from a thread of its own when someone writes, until that gives false. The commit
     /// shows a little later, once it is synced, and writes within `rest` of a call bring none.
-    pub fn ring_on_writes(&self, rest: Duration, ring: impl Fn() -> bool + Send + 'static) -> io::Result<()> {
+    pub(crate) fn ring_on_writes(
+        &self,
+        rest: Duration,
+        ring: impl Fn() -> bool + Send + 'static,
+    ) -> io::Result<()> {
         self.0.ring_on_writes(rest, Box::new(ring))
     }
 }

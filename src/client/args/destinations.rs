@@ -28,7 +28,7 @@ const CLEARABLE: [&str; 13] = [
 ];
 
 #[derive(Subcommand)]
-pub enum DestinationsCommand {
+pub(crate) enum DestinationsCommand {
     /// Send an endpoint's deliveries to one more app
     #[command(
         after_help = "Example:\n  hookshelf destinations add stripe audit --url localhost:5000 --event-type 'invoice.*'"
@@ -85,7 +85,7 @@ pub enum DestinationsCommand {
 }
 
 #[derive(Args)]
-pub struct DestinationName {
+pub(crate) struct DestinationName {
     /// The endpoint's id or name, or the destination's own id
     pub endpoint: String,
     /// The destination's name or id; not needed if the endpoint has only one
@@ -93,7 +93,7 @@ pub struct DestinationName {
 }
 
 #[derive(Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The app's URL
     #[arg(long, value_name = "URL", value_parser = with_scheme)]
     url: Option<String>,
@@ -166,7 +166,7 @@ fn split_at_equals(text: &str) -> Result<(String, String), &'static str> {
 
 impl Options {
     /// The API's fields for the flags that were given.
-    pub fn fields(&self) -> anyhow::Result<Value> {
+    pub(crate) fn fields(&self) -> anyhow::Result<Value> {
         let mut headers = Map::new();
         for (name, variable) in &self.header_env {
             headers

@@ -33,7 +33,7 @@ const CLEARABLE: [&str; 17] = [
 ];
 
 #[derive(Subcommand)]
-pub enum EndpointsCommand {
+pub(crate) enum EndpointsCommand {
     /// Create an endpoint, and print its URL
     #[command(after_help = "Examples:\n  hookshelf endpoints add scratch\n  \
         hookshelf endpoints add github --provider github --secret-env GITHUB_SECRET \
@@ -94,7 +94,7 @@ pub enum EndpointsCommand {
 }
 
 #[derive(Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// Whose signature to check, such as stripe or github; `hookshelf providers` lists them
     #[arg(long)]
     pub provider: Option<String>,
@@ -165,7 +165,7 @@ pub struct Options {
 
 impl Options {
     /// The API's fields for the flags that were given.
-    pub fn fields(&self) -> anyhow::Result<Value> {
+    pub(crate) fn fields(&self) -> anyhow::Result<Value> {
         Ok(without_nulls(json!({
             "provider": self.provider,
             "secret": secrets::read("secret", self.secret_file.as_deref(), self.secret_env.as_deref())?,

@@ -10,7 +10,7 @@ use super::SIGNING;
 use super::values::{one_of, parse_header, parse_timeout, parse_url};
 
 #[derive(Args)]
-pub struct Listen {
+pub(crate) struct Listen {
     /// An id or a name
     pub endpoint: String,
     /// The local app: a URL, or a port of localhost

@@ -15,19 +15,19 @@ use hookshelf_core::model::{DeliveryId, StatsRange};
 
 use values::{one_of, with_scheme};
 
-pub use destinations::{DestinationName, DestinationsCommand};
-pub use endpoints::EndpointsCommand;
-pub use listen::Listen;
-pub use selection::Selection;
-pub use team::{Audit, Erase, TokensCommand};
-pub use values::parse_server;
+pub(crate) use destinations::{DestinationName, DestinationsCommand};
+pub(crate) use endpoints::EndpointsCommand;
+pub(crate) use listen::Listen;
+pub(crate) use selection::Selection;
+pub(crate) use team::{Audit, Erase, TokensCommand};
+pub(crate) use values::parse_server;
 
 const SIGNING: [Signing; 3] = [Signing::Auto, Signing::Original, Signing::Refresh];
 const RANGES: [StatsRange; 4] = [StatsRange::Hour, StatsRange::Day, StatsRange::Week, StatsRange::Month];
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of the client commands")]
-pub struct Connection {
+pub(crate) struct Connection {
     /// The receiver to talk to [default: HOOKSHELF_URL, else http://127.0.0.1:3000]. The token is read from
     /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN
     #[arg(long, global = true, value_name = "URL")]
@@ -42,7 +42,7 @@ pub struct Connection {
 }
 
 #[derive(Subcommand)]
-pub enum ClientCommand {
+pub(crate) enum ClientCommand {
     /// Add, list, show, change, export and remove endpoints
     #[command(subcommand)]
     Endpoints(EndpointsCommand),
@@ -158,7 +158,7 @@ pub enum ClientCommand {
 }
 
 #[derive(Args)]
-pub struct Tail {
+pub(crate) struct Tail {
     /// An id or a name; without it, all endpoints
     pub endpoint: Option<String>,
     /// How many earlier deliveries to print first
@@ -169,7 +169,7 @@ pub struct Tail {
 }
 
 #[derive(Args)]
-pub struct Search {
+pub(crate) struct Search {
     /// An id or a name; without it, all endpoints
     pub endpoint: Option<String>,
     /// The most to print
@@ -180,7 +180,7 @@ pub struct Search {
 }
 
 #[derive(Args)]
-pub struct WaitForApp {
+pub(crate) struct WaitForApp {
     /// Wait for the app's final result, and fail unless it accepted
     #[arg(long)]
     pub wait: bool,
@@ -190,7 +190,7 @@ pub struct WaitForApp {
 }
 
 #[derive(Args)]
-pub struct Show {
+pub(crate) struct Show {
     /// The delivery's id
     pub id: DeliveryId,
     /// Print a shell command that sends the same request to the endpoint
@@ -202,7 +202,7 @@ pub struct Show {
 }
 
 #[derive(Args)]
-pub struct Preview {
+pub(crate) struct Preview {
     /// The delivery's id
     pub id: DeliveryId,
     /// The file that holds the script
@@ -219,7 +219,7 @@ pub struct Preview {
 }
 
 #[derive(Args)]
-pub struct Explain {
+pub(crate) struct Explain {
     /// The delivery's id
     pub id: DeliveryId,
     /// Try this provider in place of the endpoint's
@@ -237,7 +237,7 @@ pub struct Explain {
 }
 
 #[derive(Args)]
-pub struct Wait {
+pub(crate) struct Wait {
     /// An id or a name
     pub endpoint: String,
     /// Seconds to wait
@@ -248,7 +248,7 @@ pub struct Wait {
 }
 
 #[derive(Args)]
-pub struct SendSample {
+pub(crate) struct SendSample {
     /// An id or a name
     pub endpoint: String,
     /// The sample's event type; if the provider puts the type in the body, the one in your own body wins
@@ -265,7 +265,7 @@ pub struct SendSample {
 }
 
 #[derive(Args)]
-pub struct Replay {
+pub(crate) struct Replay {
     /// A delivery's id, or an endpoint's id or name
     pub target: String,
     /// Send one delivery to this URL alone, from the server
@@ -296,7 +296,7 @@ pub struct Replay {
 }
 
 #[derive(Args)]
-pub struct Recover {
+pub(crate) struct Recover {
     /// An id or a name
     pub endpoint: String,
     /// Which signature to send, in place of the destination's setting
@@ -310,7 +310,7 @@ pub struct Recover {
 }
 
 #[derive(Args)]
-pub struct Delete {
+pub(crate) struct Delete {
     /// An id or a name
     pub endpoint: String,
     /// Count, and delete nothing
@@ -324,7 +324,7 @@ pub struct Delete {
 }
 
 #[derive(Args)]
-pub struct Export {
+pub(crate) struct Export {
     /// An id or a name
     pub endpoint: String,
     #[command(flatten)]

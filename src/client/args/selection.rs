@@ -13,7 +13,7 @@ use crate::client::json::without_nulls;
 /// What `--status` takes. `refused` is not a status in the API, but lists show it as one.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ShownStatus {
+pub(crate) enum ShownStatus {
     Refused,
     #[serde(untagged)]
     Stored(Status),
@@ -31,7 +31,7 @@ const STATUSES: [ShownStatus; 7] = [
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Which deliveries")]
-pub struct Selection {
+pub(crate) struct Selection {
     /// All of these terms: a word, a "quoted phrase", /json/pointer=value or header:name=value
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true)]
     pub search: Option<String>,
@@ -68,12 +68,12 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn wants_refused(&self) -> bool {
+    pub(crate) fn wants_refused(&self) -> bool {
         self.refused || self.status == Some(ShownStatus::Refused)
     }
 
     /// The API's fields for the flags that were given.
-    pub fn fields(&self) -> Value {
+    pub(crate) fn fields(&self) -> Value {
         without_nulls(json!({
             "search": self.search,
             "failure": self.failure,

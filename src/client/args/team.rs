@@ -10,7 +10,7 @@ use super::values::{one_of, parse_future_time};
 const ROLES: [Role; 5] = [Role::Monitor, Role::Viewer, Role::Listener, Role::Operator, Role::Admin];
 
 #[derive(Subcommand)]
-pub enum TokensCommand {
+pub(crate) enum TokensCommand {
     /// Create a token, and print it this once
     #[command(after_help = "Roles:\n  \
         monitor   counts, stats, alerts and metrics\n  \
@@ -44,7 +44,7 @@ pub enum TokensCommand {
 }
 
 #[derive(Args)]
-pub struct Audit {
+pub(crate) struct Audit {
     /// An id, even of a deleted endpoint, or a name; without it, everything
     pub endpoint: Option<String>,
     /// The most to print
@@ -53,7 +53,7 @@ pub struct Audit {
 }
 
 #[derive(Args)]
-pub struct Erase {
+pub(crate) struct Erase {
     /// An id or a name; without it, all endpoints
     pub endpoint: Option<String>,
     /// Count, and erase nothing

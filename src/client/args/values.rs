@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 /// Takes one of these values by its name in the API, and has `--help` list the names.
-pub fn one_of<T>(choices: &[T]) -> impl TypedValueParser<Value = T> + use<T>
+pub(super) fn one_of<T>(choices: &[T]) -> impl TypedValueParser<Value = T> + use<T>
 where
     T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static,
 {
@@ -22,13 +22,13 @@ where
 }
 
 /// An age, an exact time, or a date with or without a time of day in this machine's time zone.
-pub fn parse_time(text: &str) -> Result<Time, String> {
+pub(super) fn parse_time(text: &str) -> Result<Time, String> {
     let time = read_time(text, |age| (clock::now() - age).max(Time(0)));
     time.ok_or_else(|| "give a time such as 2026-01-31 or 2026-01-31T12:00:00Z, or an age such as 15m".into())
 }
 
 /// The same, with a span that counts from now on.
-pub fn parse_future_time(text: &str) -> Result<Time, String> {
+pub(super) fn parse_future_time(text: &str) -> Result<Time, String> {
     let time = read_time(text, |span| clock::now() + span);
     time.ok_or_else(|| "give a time such as 2030-01-31 or 2030-01-31T12:00:00Z, or a span such as 90d".into())
 }
@@ -52,12 +52,12 @@ fn read_time(text: &str, from_span: impl Fn(Duration) -> Time) -> Option<Time> {
     span.map(Duration::from_secs).map(from_span).or_else(|| text.parse().ok()).or_else(local)
 }
 
-pub fn parse_json(text: &str) -> serde_json::Result<serde_json::Value> {
+pub(super) fn parse_json(text: &str) -> serde_json::Result<serde_json::Value> {
     serde_json::from_str(text)
 }
 
 /// Takes a URL as people type one: without its scheme, or as a bare port.
-pub fn with_scheme(text: &str) -> Result<String, String> {
+pub(super) fn with_scheme(text: &str) -> Result<String, String> {
     let text = text.trim();
     let url = match text.split('/').next().map(str::parse::<u16>) {
         _ if text.contains("://") => text.to_owned(),
@@ -67,12 +67,12 @@ pub fn with_scheme(text: &str) -> Result<String, String> {
     DestinationUrl::parse(&url).map(|_| url)
 }
 
-pub fn parse_url(text: &str) -> Result<DestinationUrl, String> {
+pub(super) fn parse_url(text: &str) -> Result<DestinationUrl, String> {
     DestinationUrl::parse(&with_scheme(text)?)
 }
 
 /// A public name without a scheme gets HTTPS, since the admin token goes to it.
-pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
+pub(crate) fn parse_server(text: &str) -> Result<DestinationUrl, String> {
     // Refuse an endpoint's URL. It would accept each call as a webhook, and store and forward the token.
     let mut after_in = text.trim().split("/in/").skip(1);
     if after_in
@@ -89,7 +89,7 @@ pub fn parse_server(text: &str) -> Result<DestinationUrl, String> {
 }
 
 /// Seconds, or a span such as 90s or 5m. It gives milliseconds.
-pub fn parse_timeout(text: &str) -> Result<u32, String> {
+pub(super) fn parse_timeout(text: &str) -> Result<u32, String> {
     let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("", 1000)];
     let millis = units
         .iter()
@@ -100,7 +100,7 @@ pub fn parse_timeout(text: &str) -> Result<u32, String> {
 }
 
 /// `Name: value`, as for curl.
-pub fn parse_header(text: &str) -> Result<(String, String), String> {
+pub(super) fn parse_header(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once(':').ok_or("write it as 'Name: value'")?;
     let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
     check_header_name("its name", &name)

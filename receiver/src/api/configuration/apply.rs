@@ -23,7 +23,7 @@ use crate::error::ApiError;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ApplyFields {
+pub(crate) struct ApplyFields {
     /// Each has the fields of a new endpoint, and `destinations`, each with the fields of a new destination.
     #[schema(value_type = Vec<Object>, max_items = 1000)]
     endpoints: Vec<Object>,
@@ -42,7 +42,7 @@ impl Fields for ApplyFields {}
 /// never shows its value.
 #[utoipa::path(post, path = "/api/apply", request_body = ApplyFields,
     responses((status = 200, description = "The difference", body = Applied)))]
-pub async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> ApiResult {
+pub(crate) async fn apply(call: Call, request: HttpRequest, Json(fields): Json<ApplyFields>) -> ApiResult {
     if fields.endpoints.len() > 1000 {
         return Err(Invalid::new("endpoints", "give at most 1,000 at a time").into());
     }
@@ -120,11 +120,11 @@ impl Plan {
     }
 
     fn needs_force(&self) -> impl Iterator<Item = ConfigError> {
-        self.changes.iter().enumerate().flat_map(|(place, change)| {
+        self.changes.iter().enumerate().flat_map(|(index, change)| {
             change.losses().into_iter().map(move |loss| {
                 let message = format!("{loss}. If that is meant, add --force (force: true)");
                 ConfigError { conflict: Some("needs_force"), field: Some(loss.field), message }
-                    .within(&format!("endpoints[{place}]"))
+                    .within(&format!("endpoints[{index}]"))
             })
         })
     }

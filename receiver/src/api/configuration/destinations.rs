@@ -10,9 +10,9 @@ use super::save::save_route;
 use super::views::ViewMaker;
 use super::{endpoints, transforms};
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::input::{Fields, Id, Json, ResourceId};
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 
 impl Fields for DestinationFields {
@@ -33,7 +33,7 @@ impl Fields for DestinationFields {
     ];
 }
 
-pub fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
+pub(crate) fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination, Endpoint), ApiError> {
     let destination = reader.destination(id)?.ok_or_else(DestinationId::unknown)?;
     let endpoint = reader.endpoint_by_key(destination.endpoint)?.ok_or_else(DestinationId::unknown)?;
     Ok((destination, endpoint))
@@ -48,7 +48,7 @@ fn view(reader: Reader<'_>, views: &ViewMaker, id: DestinationId) -> Result<Dest
 #[utoipa::path(post, path = "/api/endpoints/{id}/destinations", params(("id" = EndpointId, Path)),
     request_body = DestinationFields,
     responses((status = 201, description = "The new destination", body = DestinationView)))]
-pub async fn create_destination(
+pub(crate) async fn create_destination(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
@@ -72,7 +72,11 @@ pub async fn create_destination(
 /// Read a destination.
 #[utoipa::path(get, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 200, description = "The destination", body = DestinationView)))]
-pub async fn get_destination(call: Call, request: HttpRequest, Id(id): Id<DestinationId>) -> ApiResult {
+pub(crate) async fn get_destination(
+    call: Call,
+    request: HttpRequest,
+    Id(id): Id<DestinationId>,
+) -> ApiResult {
     let views = ViewMaker::new(&call, &request);
     Ok(HttpResponse::Ok().json(call.db.read(move |reader| view(reader, &views, id)).await?))
 }
@@ -81,7 +85,7 @@ pub async fn get_destination(call: Call, request: HttpRequest, Id(id): Id<Destin
 #[utoipa::path(patch, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     request_body = DestinationFields,
     responses((status = 200, description = "The changed destination", body = DestinationView)))]
-pub async fn update_destination(
+pub(crate) async fn update_destination(
     call: Call,
     request: HttpRequest,
     Id(id): Id<DestinationId>,
@@ -103,13 +107,13 @@ pub async fn update_destination(
 /// Delete a destination. Its waiting forwards fail.
 #[utoipa::path(delete, path = "/api/destinations/{id}", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "destination.delete");
+pub(crate) async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
+    let entry = AuditDraft::new(&call.caller, "destination.delete");
     let deleted = call.db.write_with_retries(move |txn| {
         txn.lock_configuration()?;
         let (destination, endpoint) = find(**txn, id)?;
         txn.delete_destination(&destination)?;
-        activity.clone().on_destination(&endpoint, id, &destination.name.unwrap_or_default()).save(txn, ())
+        entry.clone().on_destination(&endpoint, id, &destination.name.unwrap_or_default()).save(txn, ())
     });
     deleted.await?;
     call.chores.notify_one();
@@ -119,7 +123,7 @@ pub async fn delete_destination(call: Call, Id(id): Id<DestinationId>) -> ApiRes
 /// Retry the destination's waiting forwards and probe its dead letters now, without waiting for their time.
 #[utoipa::path(post, path = "/api/destinations/{id}/retry", params(("id" = DestinationId, Path)),
     responses((status = 204, description = "It is due")))]
-pub async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
+pub(crate) async fn retry_destination(call: Call, Id(id): Id<DestinationId>) -> ApiResult {
     let mut after = None;
     loop {
         after =

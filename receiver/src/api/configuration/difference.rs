@@ -31,18 +31,18 @@ const LEFT_OUT: [&str; 17] = [
 const OF_DEFAULT_DESTINATION: [&str; 3] = ["signing", "hasSigningSecret", "holdWhenDown"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ChangeTarget {
+pub(crate) enum ChangeTarget {
     Endpoint,
     Destination(DestinationId),
     NewDestination,
 }
 
-pub struct Changed {
+pub(crate) struct Changed {
     pub subject: ChangeTarget,
     pub difference: Difference,
 }
 
-pub fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
+pub(crate) fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
     let view = |route: &Route| views.view(route.clone(), Counts::default());
     let (before, after) = (change.before.as_ref().map(view), view(&change.after));
     let secrets = change.changed_secrets();

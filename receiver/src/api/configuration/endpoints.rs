@@ -13,14 +13,14 @@ use utoipa::IntoParams;
 use super::save::save_route;
 use super::views::ViewMaker;
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::input::{Fields, Id, Json, Query, ResourceId};
 use crate::api::{ApiResult, large_json};
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct PageQuery {
+pub(crate) struct PageQuery {
     #[param(minimum = 1, maximum = 1000)]
     limit: Option<usize>,
     /// The `nextAfter` of the previous page, even if that endpoint has been deleted since.
@@ -31,7 +31,7 @@ pub struct PageQuery {
 /// are read-only, look like an attempt to say where deliveries go.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct EndpointRequest {
+pub(crate) struct EndpointRequest {
     fields: EndpointFields,
     #[serde(skip)]
     warnings: Vec<String>,
@@ -69,16 +69,16 @@ impl Fields for EndpointRequest {
     }
 }
 
-pub fn find(reader: Reader<'_>, id: EndpointId) -> Result<Endpoint, ApiError> {
+pub(crate) fn find(reader: Reader<'_>, id: EndpointId) -> Result<Endpoint, ApiError> {
     reader.endpoint(id)?.ok_or_else(EndpointId::unknown)
 }
 
-pub fn find_route(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
+pub(crate) fn find_route(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
     Ok(reader.route_of(find(reader, id)?)?)
 }
 
 /// Finds an endpoint for work that depends on its settings. Fails if it is set aside, meaning that they cannot be read.
-pub fn find_readable(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
+pub(crate) fn find_readable(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiError> {
     let route = find_route(reader, id)?;
     match route.set_aside() {
         Some(reason) => Err(ConfigError::set_aside(reason).into()),
@@ -87,14 +87,14 @@ pub fn find_readable(reader: Reader<'_>, id: EndpointId) -> Result<Route, ApiErr
 }
 
 /// For a request that may be about one endpoint or all.
-pub fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<EndpointKey>, ApiError> {
+pub(crate) fn find_key(reader: Reader<'_>, id: Option<EndpointId>) -> Result<Option<EndpointKey>, ApiError> {
     id.map(|id| reader.endpoint_key(id)?.ok_or_else(EndpointId::unknown)).transpose()
 }
 
 /// Create an endpoint.
 #[utoipa::path(post, path = "/api/endpoints", request_body = EndpointFields,
     responses((status = 201, description = "The new endpoint", body = EndpointView)))]
-pub async fn create_endpoint(
+pub(crate) async fn create_endpoint(
     call: Call,
     request: HttpRequest,
     Json(EndpointRequest { fields, warnings }): Json<EndpointRequest>,
@@ -114,7 +114,7 @@ pub async fn create_endpoint(
 /// List endpoints, oldest first: all of them, or a page.
 #[utoipa::path(get, path = "/api/endpoints", params(PageQuery),
     responses((status = 200, description = "The endpoints", body = EndpointList)))]
-pub async fn list_endpoints(
+pub(crate) async fn list_endpoints(
     call: Call,
     request: HttpRequest,
     Query(PageQuery { limit, after }): Query<PageQuery>,
@@ -136,7 +136,7 @@ pub async fn list_endpoints(
 /// Read an endpoint.
 #[utoipa::path(get, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 200, description = "The endpoint", body = EndpointView)))]
-pub async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointId>) -> ApiResult {
+pub(crate) async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointId>) -> ApiResult {
     let views = ViewMaker::new(&call, &request);
     Ok(HttpResponse::Ok().json(call.db.read(move |reader| views.read(reader, id)).await?))
 }
@@ -144,7 +144,7 @@ pub async fn get_endpoint(call: Call, request: HttpRequest, Id(id): Id<EndpointI
 /// Change an endpoint. The change holds for the very next request.
 #[utoipa::path(patch, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)), request_body = EndpointFields,
     responses((status = 200, description = "The changed endpoint", body = EndpointView)))]
-pub async fn update_endpoint(
+pub(crate) async fn update_endpoint(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
@@ -172,13 +172,13 @@ pub async fn update_endpoint(
 /// Delete an endpoint and all its deliveries.
 #[utoipa::path(delete, path = "/api/endpoints/{id}", params(("id" = EndpointId, Path)),
     responses((status = 204, description = "It is gone; its rows are removed in the background")))]
-pub async fn delete_endpoint(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "endpoint.delete");
+pub(crate) async fn delete_endpoint(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
+    let entry = AuditDraft::new(&call.caller, "endpoint.delete");
     let deleted = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let endpoint = find(**txn, id)?;
         txn.delete_endpoint(endpoint.key)?;
-        activity.on_endpoint(&endpoint).save(txn, ())
+        entry.on_endpoint(&endpoint).save(txn, ())
     });
     deleted.await?;
     call.endpoints.forget(id);

@@ -6,16 +6,16 @@ use hookshelf_core::model::EndpointId;
 
 use super::endpoints;
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::input::Id;
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 
 /// Show the secret that a handshake brought, where it must be pasted back at the provider. It works once.
 #[utoipa::path(post, path = "/api/endpoints/{id}/reveal-secret", params(("id" = EndpointId, Path)),
     responses((status = 200, description = "The secret", body = RevealedSecret)))]
-pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "endpoint.reveal_secret");
+pub(crate) async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
+    let entry = AuditDraft::new(&call.caller, "endpoint.reveal_secret");
     let revealed = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let route = endpoints::find_readable(**txn, id)?;
@@ -29,7 +29,7 @@ pub async fn reveal_secret(call: Call, Id(id): Id<EndpointId>) -> ApiResult {
         let mut after = route.clone();
         after.endpoint.settings.can_reveal_secret = false;
         txn.save_routes(&[(Some(&route), &after)])?;
-        activity.on_endpoint(&route.endpoint).save(txn, ())?;
+        entry.on_endpoint(&route.endpoint).save(txn, ())?;
         Ok(RevealedSecret { secret: secret.expose().into() })
     });
     Ok(HttpResponse::Ok().json(revealed.await?))

@@ -1,10 +1,10 @@
 //! Endpoints and destinations: reading and changing them.
 
-pub mod apply;
-pub mod destinations;
-pub mod difference;
-pub mod endpoints;
-pub mod learned_secret;
-pub mod save;
-pub mod transforms;
-pub mod views;
+pub(super) mod apply;
+pub(super) mod destinations;
+pub(crate) mod difference;
+pub(super) mod endpoints;
+pub(crate) mod learned_secret;
+pub(super) mod save;
+pub(super) mod transforms;
+pub(super) mod views;

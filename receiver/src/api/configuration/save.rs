@@ -7,11 +7,11 @@ use hookshelf_store::Txn;
 use super::difference::{self, ChangeTarget, Changed};
 use super::views::ViewMaker;
 use crate::access::Caller;
-use crate::activity::AuditDraft;
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 
 /// Saves a route, and tells the audit log how it changed. False if it is new and its id is taken.
-pub fn save_route(
+pub(crate) fn save_route(
     txn: &mut Txn<'_>,
     caller: &Caller,
     views: &ViewMaker,
@@ -21,7 +21,7 @@ pub fn save_route(
 }
 
 /// The same for many, each with its differences.
-pub fn save_routes(
+pub(crate) fn save_routes(
     txn: &mut Txn<'_>,
     caller: &Caller,
     changes: &[RouteChange],
@@ -47,12 +47,12 @@ pub fn save_routes(
                     destinations.iter().find(|it| it.name.as_deref() == Some(name)).map(|it| it.id)
                 }
             };
-            let activity = match id {
+            let entry = match id {
                 Some(id) => AuditDraft::new(caller, &format!("destination.{action}"))
                     .on_destination(endpoint, id, name),
                 None => AuditDraft::new(caller, &format!("endpoint.{action}")).on_endpoint(endpoint),
             };
-            entries.push(activity.into_entry(difference.fields.clone()));
+            entries.push(entry.into_entry(difference.fields.clone()));
         }
     }
     txn.audit(&mut entries)?;

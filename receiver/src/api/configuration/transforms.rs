@@ -21,7 +21,7 @@ use crate::error::ApiError;
 /// Give either `transform` or `destinationId`.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct PreviewFields {
+pub(crate) struct PreviewFields {
     #[schema(value_type = Option<String>)]
     transform: Option<Arc<str>>,
     /// Use this destination's script.
@@ -36,7 +36,7 @@ fn unavailable(fault: &Fault) -> ApiError {
 
 /// Checks a script before it is saved. If the request has many destinations, `within` is this one's path for the error,
 /// such as `endpoints[0].destinations[1]`.
-pub async fn check(call: &Call, script: Option<&str>, within: Option<&str>) -> Result<(), ApiError> {
+pub(crate) async fn check(call: &Call, script: Option<&str>, within: Option<&str>) -> Result<(), ApiError> {
     let Some(script) = script else { return Ok(()) };
     let checked = call.transforms.check(script).await.map_err(|fault| unavailable(&fault))?;
     Ok(checked.map_err(|invalid| within.into_iter().fold(ConfigError::from(invalid), ConfigError::within))?)
@@ -49,7 +49,7 @@ pub async fn check(call: &Call, script: Option<&str>, within: Option<&str>) -> R
 #[utoipa::path(post, path = "/api/deliveries/{id}/preview", params(("id" = DeliveryId, Path)),
     request_body = PreviewFields,
     responses((status = 200, description = "The request that would be sent", body = Preview)))]
-pub async fn preview_delivery(
+pub(crate) async fn preview_delivery(
     call: Call,
     Id(id): Id<DeliveryId>,
     Json(fields): Json<PreviewFields>,

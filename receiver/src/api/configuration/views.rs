@@ -18,14 +18,14 @@ use crate::origin::{headers_of, ingest_base_url};
 
 /// What a view needs besides the database.
 #[derive(Clone)]
-pub struct ViewMaker {
+pub(crate) struct ViewMaker {
     base_url: String,
     body_limit: Option<usize>,
     role: Role,
 }
 
 impl ViewMaker {
-    pub fn new(call: &Call, request: &HttpRequest) -> Self {
+    pub(crate) fn new(call: &Call, request: &HttpRequest) -> Self {
         Self {
             base_url: ingest_base_url(call, &headers_of(request)),
             body_limit: call.settings.max_body_bytes,
@@ -33,13 +33,13 @@ impl ViewMaker {
         }
     }
 
-    pub fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
+    pub(crate) fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
         let route = reader.route_of(reader.endpoint(id)?.ok_or_else(EndpointId::unknown)?)?;
         let counts = reader.counts(route.endpoint.key)?;
         Ok(self.view(route, counts))
     }
 
-    pub fn read_all(
+    pub(crate) fn read_all(
         &self,
         reader: Reader<'_>,
         endpoints: Vec<Endpoint>,
@@ -49,7 +49,7 @@ impl ViewMaker {
         Ok(routes.map(|(route, counts)| self.view(route, counts)).collect())
     }
 
-    pub fn view(&self, route: Route, counts: Counts) -> EndpointView {
+    pub(crate) fn view(&self, route: Route, counts: Counts) -> EndpointView {
         let (set_aside, warnings) = (route.set_aside().map(str::to_owned), route.warnings(self.body_limit));
         let (respond_from, label, views) =
             (route.respond_from(), route.endpoint.label(), self.destinations(&route));
@@ -85,7 +85,7 @@ impl ViewMaker {
         view
     }
 
-    pub fn destinations(&self, route: &Route) -> Vec<DestinationView> {
+    pub(crate) fn destinations(&self, route: &Route) -> Vec<DestinationView> {
         let quotes_app =
             self.role != Role::Admin && route.destinations.iter().any(|it| it.last_error.is_some());
         let masks = if quotes_app { Masks::below_admin(None, route) } else { Masks::default() };
@@ -98,7 +98,7 @@ impl ViewMaker {
     }
 
     /// For the audit log, which only admins read.
-    pub fn unmasked(&self) -> Self {
+    pub(crate) fn unmasked(&self) -> Self {
         Self { role: Role::Admin, ..self.clone() }
     }
 }
@@ -106,8 +106,8 @@ impl ViewMaker {
 fn destination_view(destination: Destination, endpoint: &Endpoint) -> DestinationView {
     let state = destination.state();
     let replays_by_itself = destination.settings.replays_by_itself(&endpoint.settings);
-    let Destination { id, name, kind, pending, progress, last_error, settings, set_aside, .. } = destination;
-    let (delivered, attempts) = progress.recent_success();
+    let Destination { id, name, kind, pending, activity, last_error, settings, set_aside, .. } = destination;
+    let (delivered, attempts) = activity.recent_success();
     DestinationView {
         id,
         endpoint_id: endpoint.id,
@@ -116,12 +116,12 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         has_signing_secret: settings.signing_secret.is_some(),
         replays_by_itself,
         state,
-        next_probe_at: (state == DestinationState::Down).then_some(progress.next_probe_at),
+        next_probe_at: (state == DestinationState::Down).then_some(activity.next_probe_at),
         pending,
         recent: RecentAttempts { attempts, delivered },
         last_error,
-        last_seen_at: Some(progress.last_seen_at).filter(|at| *at != Time::default()),
-        online: (kind == DestinationKind::Pull).then(|| progress.online_until > clock::now()),
+        last_seen_at: Some(activity.last_seen_at).filter(|at| *at != Time::default()),
+        online: (kind == DestinationKind::Pull).then(|| activity.online_until > clock::now()),
         owner: settings.owner.clone(),
         settings,
         set_aside,

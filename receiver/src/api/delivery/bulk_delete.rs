@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Id, Query};
+use crate::audit_draft::AuditDraft;
 
 with_selection!(query DeleteQuery {
     /// Count, and delete nothing.
@@ -23,7 +23,7 @@ with_selection!(query DeleteQuery {
     params(("id" = EndpointId, Path), DeleteQuery),
     responses((status = 204, description = "They are gone. `X-Hookshelf-Deleted` says how many"),
               (status = 200, description = "The result of a dry run", body = Matched)))]
-pub async fn clear_deliveries(
+pub(crate) async fn clear_deliveries(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
@@ -32,17 +32,17 @@ pub async fn clear_deliveries(
     let (filter, is_dry_run) = (query.filter()?, query.dry_run == Some(true));
     let is_whole =
         form_urlencoded::parse(request.query_string().as_bytes()).all(|(name, _)| name == "dryRun");
-    let activity = AuditDraft::new(&call.caller, "deliveries.delete").with_selection(&filter);
+    let entry = AuditDraft::new(&call.caller, "deliveries.delete").with_selection(&filter);
     let start = call.db.read(move |reader| {
         let endpoint = endpoints::find(reader, id)?;
         let clearing = if is_whole {
             BulkDelete::new(endpoint.key, reader.last_delivery_id()?)
         } else {
-            BulkDelete::start_within(reader, endpoint.key, filter)?
+            BulkDelete::matching(reader, endpoint.key, filter)?
         };
-        Ok((clearing, activity.on_endpoint(&endpoint)))
+        Ok((clearing, entry.on_endpoint(&endpoint)))
     });
-    let (mut clearing, mut activity) = start.await?;
+    let (mut clearing, mut entry) = start.await?;
     while !clearing.is_done() {
         let batch;
         (batch, clearing) = call.db.scan(move |reader| Ok((clearing.plan(reader)?, clearing))).await?;
@@ -51,9 +51,9 @@ pub async fn clear_deliveries(
         } else {
             let written = call.db.write_with_retries(move |txn| {
                 let rest = clearing.write(txn, &batch)?;
-                Ok((activity.save(txn, json!({ "deleted": rest.count }))?, rest))
+                Ok((entry.save(txn, json!({ "deleted": rest.count }))?, rest))
             });
-            (activity, clearing) = written.await?;
+            (entry, clearing) = written.await?;
         }
         call.between_batches().await?;
     }

@@ -10,10 +10,10 @@ use serde_json::json;
 
 use super::selection::with_selection;
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::input::{Fields, Id, Json};
+use crate::audit_draft::AuditDraft;
 
 with_selection!(body BulkReplayFields {
     /// Replay only to this destination. A delivery then also matches by its result there, whatever happened at the
@@ -35,7 +35,7 @@ impl Fields for BulkReplayFields {}
 /// resumes it, and sends nothing twice. Refused deliveries are never replayed.
 #[utoipa::path(post, path = "/api/endpoints/{id}/replay", params(("id" = EndpointId, Path)),
     request_body = Option<BulkReplayFields>, responses((status = 200, description = "The counts", body = Replayed)))]
-pub async fn replay_endpoint(
+pub(crate) async fn replay_endpoint(
     call: Call,
     Id(id): Id<EndpointId>,
     Json(fields): Json<BulkReplayFields>,
@@ -48,7 +48,7 @@ pub async fn replay_endpoint(
     }
     let selection =
         Selection { status, since, until, destination, signing, again: again == Some(true), missed_by: None };
-    let activity = AuditDraft::new(&call.caller, "deliveries.replay")
+    let entry = AuditDraft::new(&call.caller, "deliveries.replay")
         .with_selection(&fields.filter()?)
         .with_options(json!({
             "destinationId": destination,
@@ -66,12 +66,9 @@ pub async fn replay_endpoint(
                 .filter(|found| found.endpoint == endpoint.key)
                 .ok_or(NotReplayed::UnknownDestination)?;
         }
-        Ok((
-            BulkReplay::start_within(reader, endpoint.key, selection, filter)?,
-            activity.on_endpoint(&endpoint),
-        ))
+        Ok((BulkReplay::start(reader, endpoint.key, selection, filter)?, entry.on_endpoint(&endpoint)))
     });
-    let (mut replay, mut activity) = start.await?;
+    let (mut replay, mut entry) = start.await?;
     while !replay.is_done() {
         if dry_run == Some(true) {
             replay = call
@@ -85,9 +82,9 @@ pub async fn replay_endpoint(
             if let Some(batch) = planned {
                 let written = call.db.write(move |txn| {
                     replay.write(txn, &batch)?;
-                    Ok((activity.save(txn, json!({ "queued": replay.counts.queued }))?, replay))
+                    Ok((entry.save(txn, json!({ "queued": replay.counts.queued }))?, replay))
                 });
-                (activity, replay) = written.await?;
+                (entry, replay) = written.await?;
             }
         }
         call.between_batches().await?;

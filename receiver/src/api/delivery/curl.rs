@@ -23,7 +23,7 @@ const CURLS_OWN: [&str; 3] = ["accept", "content-type", "user-agent"];
 /// Get a POSIX shell command that sends the same request to the endpoint's URL. Secrets in it show as `***`.
 #[utoipa::path(get, path = "/api/deliveries/{id}/curl", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The command", content_type = "text/plain", body = String)))]
-pub async fn get_curl(call: Call, request: HttpRequest, Id(id): Id<DeliveryId>) -> ApiResult {
+pub(crate) async fn get_curl(call: Call, request: HttpRequest, Id(id): Id<DeliveryId>) -> ApiResult {
     let read = call.db.read(move |reader| {
         reader.summary(id)?.zip(reader.shown_payload(id)?).ok_or_else(DeliveryId::unknown)
     });

@@ -12,16 +12,16 @@ use hookshelf_store::StoredDelivery;
 
 use super::delivery_json::DeliveryJson;
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::input::{Id, ResourceId};
 use crate::api::{ApiResult, large_json};
+use crate::audit_draft::AuditDraft;
 use crate::db::blocking;
 use crate::error::ApiError;
 
 /// Read a delivery with its headers, body and attempts.
 #[utoipa::path(get, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The delivery", body = Delivery)))]
-pub async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
+pub(crate) async fn get_delivery(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
     // Handing over to another thread takes longer than writing a small delivery. A large one is written after
     // the read has ended, so that it does not keep a connection.
     let read = call.db.read(move |reader| {
@@ -71,7 +71,7 @@ fn is_quick_to_write(StoredDelivery { details, .. }: &StoredDelivery) -> bool {
 /// Download a delivery's body.
 #[utoipa::path(get, path = "/api/deliveries/{id}/body", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The bytes as they arrived", content_type = "application/octet-stream")))]
-pub async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
+pub(crate) async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
     let payload =
         call.db.read(move |reader| reader.shown_payload(id)?.ok_or_else(DeliveryId::unknown)).await?;
     Ok(HttpResponse::Ok()
@@ -83,19 +83,19 @@ pub async fn get_body(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
 /// Read a delivery without its body.
 #[utoipa::path(get, path = "/api/deliveries/{id}/details", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "All but the body", body = Details)))]
-pub async fn get_details(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
+pub(crate) async fn get_details(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
     large_json(call.db.read(move |reader| reader.details(id)?.ok_or_else(DeliveryId::unknown)).await?).await
 }
 
 /// Delete a delivery, even a pending one. A later request with its event id still counts as a duplicate.
 #[utoipa::path(delete, path = "/api/deliveries/{id}", params(("id" = DeliveryId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn delete_delivery(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "delivery.delete");
+pub(crate) async fn delete_delivery(call: Call, Id(id): Id<DeliveryId>) -> ApiResult {
+    let entry = AuditDraft::new(&call.caller, "delivery.delete");
     let deleted = call.db.write_with_retries(move |txn| {
         let endpoint = txn.endpoint_of(id)?.ok_or_else(DeliveryId::unknown)?;
         txn.delete_delivery(id)?.then_some(()).ok_or_else(DeliveryId::unknown)?;
-        activity.clone().on_part_of(&endpoint, id).save(txn, ())
+        entry.clone().on_part_of(&endpoint, id).save(txn, ())
     });
     deleted.await?;
     Ok(HttpResponse::NoContent().finish())

@@ -15,7 +15,7 @@ const BEFORE_TEXT: &[u8] = br#"","bodyText":"#;
 
 /// The JSON of a [`Delivery`](hookshelf_core::model::Delivery).
 #[derive(Clone)]
-pub struct DeliveryJson {
+pub(crate) struct DeliveryJson {
     /// All up to the opening quote of `bodyBase64`.
     start: Bytes,
     body: Bytes,
@@ -23,7 +23,7 @@ pub struct DeliveryJson {
 
 impl DeliveryJson {
     /// A damaged body is given as empty, with `damaged` set.
-    pub fn new(StoredDelivery { mut details, body }: StoredDelivery) -> serde_json::Result<Self> {
+    pub(crate) fn new(StoredDelivery { mut details, body }: StoredDelivery) -> serde_json::Result<Self> {
         let body = body.map(StoredBody::decompress).and_then(Result::ok);
         details.summary.damaged |= body.is_none();
         let mut start = serde_json::to_vec(&details)?;
@@ -32,11 +32,11 @@ impl DeliveryJson {
         Ok(Self { start: start.into(), body: body.unwrap_or_default() })
     }
 
-    pub fn is_small(&self) -> bool {
+    pub(crate) fn is_small(&self) -> bool {
         self.body.len() <= LARGEST_WRITTEN_AT_ONCE
     }
 
-    pub fn write_whole(&self, into: &mut Vec<u8>) {
+    pub(crate) fn write_whole(&self, into: &mut Vec<u8>) {
         into.extend_from_slice(&self.start);
         BASE64.encode_append(&self.body, into);
         into.extend_from_slice(BEFORE_TEXT);
@@ -47,7 +47,7 @@ impl DeliveryJson {
         into.push(b'}');
     }
 
-    pub fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
+    pub(crate) fn into_pieces(self) -> impl Iterator<Item = Bytes> + Send {
         let Self { start, body } = self;
         let (is_text, mut rest) = (str::from_utf8(&body).is_ok(), body.clone());
         let base64 = (0..body.len())

@@ -31,7 +31,7 @@ const AFTER_RESYNC: Duration = Duration::from_millis(500);
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct EventsQuery {
+pub(crate) struct EventsQuery {
     /// Only this endpoint's events.
     endpoint: Option<EndpointId>,
 }
@@ -42,7 +42,7 @@ struct Subscription {
     cursor: Cursor,
     commits: watch::Receiver<()>,
     not_before: Instant,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// Follow changes as server-sent events.
@@ -53,12 +53,16 @@ struct Subscription {
 /// `resync` tells a client to reload: it has lagged or reconnected, or many deliveries were deleted.
 #[utoipa::path(get, path = "/api/events", params(EventsQuery),
     responses((status = 200, description = "The stream", content_type = "text/event-stream", body = String)))]
-pub async fn stream_events(call: Call, request: HttpRequest, Query(query): Query<EventsQuery>) -> ApiResult {
+pub(crate) async fn stream_events(
+    call: Call,
+    request: HttpRequest,
+    Query(query): Query<EventsQuery>,
+) -> ApiResult {
     // Nothing is ever written for HEAD, so a client's leaving would never be noticed.
     if request.method() == Method::HEAD {
         return Ok(HttpResponse::Ok().content_type("text/event-stream").finish());
     }
-    let place = call.event_streams.clone().try_acquire_owned().map_err(|_| {
+    let permit = call.event_streams.clone().try_acquire_owned().map_err(|_| {
         let cause = "Too many event streams are open; close one, or raise HOOKSHELF_MAX_EVENT_STREAMS.";
         ApiError::unavailable("too_many_streams", cause)
     })?;
@@ -73,7 +77,7 @@ pub async fn stream_events(call: Call, request: HttpRequest, Query(query): Query
         opening += &frame(&Change::Resync);
     }
     let subscription =
-        Subscription { call, endpoint, cursor, commits, not_before: Instant::now(), _place: place };
+        Subscription { call, endpoint, cursor, commits, not_before: Instant::now(), _permit: permit };
     let frames = stream::unfold(subscription, async |mut subscription| {
         let stop = subscription.call.stop.clone();
         let frames = tokio::select! {

@@ -40,7 +40,7 @@ type Pieces = Box<dyn Iterator<Item = Bytes> + Send>;
 #[utoipa::path(get, path = "/api/endpoints/{id}/export", params(("id" = EndpointId, Path), ExportQuery),
     responses((status = 200, description = "One JSON object on each line",
         content(("application/x-ndjson"), (Matched = "application/json")))))]
-pub async fn export_deliveries(
+pub(crate) async fn export_deliveries(
     call: Call,
     Id(id): Id<EndpointId>,
     Query(query): Query<ExportQuery>,

@@ -35,7 +35,7 @@ with_selection!(query ListQuery {
 /// List an endpoint's deliveries, newest first.
 #[utoipa::path(get, path = "/api/endpoints/{id}/deliveries", params(("id" = EndpointId, Path), ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
-pub async fn list_endpoint_deliveries(
+pub(crate) async fn list_endpoint_deliveries(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,
@@ -47,7 +47,11 @@ pub async fn list_endpoint_deliveries(
 /// List the deliveries of all endpoints, newest first.
 #[utoipa::path(get, path = "/api/deliveries", params(ListQuery),
     responses((status = 200, description = "One page", body = Page)))]
-pub async fn list_deliveries(call: Call, request: HttpRequest, Query(query): Query<ListQuery>) -> ApiResult {
+pub(crate) async fn list_deliveries(
+    call: Call,
+    request: HttpRequest,
+    Query(query): Query<ListQuery>,
+) -> ApiResult {
     list(&call, &request, None, query).await
 }
 

@@ -8,7 +8,7 @@ use hookshelf_base::{Invalid, Status, check_range};
 use hookshelf_core::api::{Claimed, Settlement};
 use hookshelf_core::model::{
     AppResponse, Attachments, Destination, DestinationId, DestinationKind, DestinationUrl, Endpoint, Lease,
-    Outcome, Settled,
+    LeaseOutcome, SettledForward,
 };
 use hookshelf_core::outbound::Claim;
 use hookshelf_core::pull::{PullReport, Pulled};
@@ -33,7 +33,7 @@ const BETWEEN_SIGHTINGS: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ClaimFields {
+pub(crate) struct ClaimFields {
     /// The URL that the client sends the request to. It is recorded in the history, and used in a signature that covers
     /// the URL.
     url: DestinationUrl,
@@ -74,8 +74,8 @@ async fn time_until_due(call: &Call, id: DestinationId) -> Result<Option<Duratio
         let now = clock::now();
         Ok((reader.due_at(&destination, now)?.map(|due_at| due_at.since(now)), destination))
     });
-    let ((due_in, Destination { progress, settings, .. }), now) = (read.await?, clock::now());
-    if progress.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&progress.last_seen_at) {
+    let ((due_in, Destination { activity, settings, .. }), now) = (read.await?, clock::now());
+    if activity.online_until <= now || !(now - BETWEEN_SIGHTINGS..=now).contains(&activity.last_seen_at) {
         note_listener(call, id, ONLINE_FOR + settings.timeout(call.settings.forward_timeout)).await?;
     }
     Ok(due_in)
@@ -93,7 +93,7 @@ async fn note_listener(call: &Call, id: DestinationId, online_for: Duration) -> 
 #[utoipa::path(post, path = "/api/destinations/{id}/claim", params(("id" = DestinationId, Path)),
     request_body = ClaimFields,
     responses((status = 200, description = "The claim, or null", body = Claimed)))]
-pub async fn claim_forward(
+pub(crate) async fn claim_forward(
     call: Call,
     request: HttpRequest,
     Id(id): Id<DestinationId>,
@@ -148,7 +148,7 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
     let outbound = match prepared {
         Prepared::Send(outbound) => outbound,
         Prepared::Ended(report) => {
-            return settle(call, lease, Outcome::Attempted(report), attachments).await.map(|_| None);
+            return settle(call, lease, LeaseOutcome::Attempted(report), attachments).await.map(|_| None);
         }
     };
     if !attachments.is_empty() {
@@ -178,13 +178,13 @@ async fn pulled(call: &Call, claim: Claim) -> Result<Option<Pulled>, ApiError> {
 async fn settle(
     call: &Call,
     lease: Lease,
-    outcome: Outcome,
+    outcome: LeaseOutcome,
     attachments: Attachments,
-) -> Result<Settled, ApiError> {
+) -> Result<SettledForward, ApiError> {
     let settled = call.db.write_with_retries(move |txn| {
         find_pull(**txn, lease.destination)?;
         let settled = txn.settle(lease, &outcome, rand::random())?;
-        if settled != Settled::Superseded {
+        if settled != SettledForward::Superseded {
             txn.attach(&[(lease, &attachments)])?;
         }
         Ok(settled)
@@ -197,7 +197,7 @@ async fn settle(
 #[utoipa::path(post, path = "/api/destinations/{id}/settle", params(("id" = DestinationId, Path)),
     request_body = PullReport,
     responses((status = 200, description = "What became of the forward", body = Settlement)))]
-pub async fn settle_forward(
+pub(crate) async fn settle_forward(
     call: Call,
     Id(id): Id<DestinationId>,
     Json(mut report): Json<PullReport>,
@@ -207,12 +207,14 @@ pub async fn settle_forward(
     let whole = whole.map_err(|_| Invalid::new("wholeResponseBase64", "is not base64"))?;
     let report = report.into_report()?;
     let response = report.as_ref().zip(whole).and_then(|(report, body)| AppResponse::of(report, body.into()));
-    let (outcome, attachments) =
-        (report.map_or(Outcome::NotStarted, Outcome::Attempted), Attachments { sent: None, response });
+    let (outcome, attachments) = (
+        report.map_or(LeaseOutcome::NotStarted, LeaseOutcome::Attempted),
+        Attachments { sent: None, response },
+    );
     let (status, next_attempt_at) = match settle(&call, lease, outcome, attachments).await? {
-        Settled::Finished(status) => (Some(status), None),
-        Settled::DueAt(due_at) => (Some(Status::Pending), Some(due_at)),
-        Settled::Superseded => (None, None),
+        SettledForward::Finished(status) => (Some(status), None),
+        SettledForward::DueAt(due_at) => (Some(Status::Pending), Some(due_at)),
+        SettledForward::Superseded => (None, None),
     };
     Ok(HttpResponse::Ok().json(Settlement { status, next_attempt_at }))
 }

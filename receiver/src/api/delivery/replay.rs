@@ -11,9 +11,9 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::input::{Fields, Id, Json, LARGEST_WITH_BODY, ResourceId, base64_body_bytes};
+use crate::audit_draft::AuditDraft;
 use crate::db::blocking;
 use crate::error::ApiError;
 
@@ -21,7 +21,7 @@ use crate::error::ApiError;
 /// goes where a new arrival would.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ReplayFields {
+pub(crate) struct ReplayFields {
     /// Send the copy only to this URL. A failed or dead original stays unresolved, since its destination still has not
     /// got the event.
     forward_url: Option<DestinationUrl>,
@@ -45,12 +45,12 @@ impl Fields for ReplayFields {
 /// Send a delivery again, as a new one: byte for byte, or with an edited body.
 #[utoipa::path(post, path = "/api/deliveries/{id}/replay", params(("id" = DeliveryId, Path)),
     request_body = Option<ReplayFields>, responses((status = 201, description = "The copy", body = Summary)))]
-pub async fn replay_delivery(
+pub(crate) async fn replay_delivery(
     call: Call,
     Id(id): Id<DeliveryId>,
     Json(fields): Json<ReplayFields>,
 ) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "delivery.replay").with_options(json!({
+    let entry = AuditDraft::new(&call.caller, "delivery.replay").with_options(json!({
         "forwardUrl": fields.forward_url.as_ref().map(ToString::to_string),
         "destinationId": fields.destination_id,
         "signing": fields.signing,
@@ -69,7 +69,7 @@ pub async fn replay_delivery(
         None => None,
     };
     loop {
-        let (to, body, activity, caller) = (to.clone(), body.clone(), activity.clone(), call.caller.clone());
+        let (to, body, entry, caller) = (to.clone(), body.clone(), entry.clone(), call.caller.clone());
         let plan = call
             .db
             .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
@@ -85,7 +85,7 @@ pub async fn replay_delivery(
                 .summary(copy)?
                 .zip(txn.endpoint_of(copy)?)
                 .ok_or_else(DeliveryId::unknown)?;
-            activity.clone().on_part_of(&endpoint, id).save(txn, json!({ "copyId": copy.id }))?;
+            entry.clone().on_part_of(&endpoint, id).save(txn, json!({ "copyId": copy.id }))?;
             Ok(Some(copy))
         });
         if let Some(copy) = written.await? {

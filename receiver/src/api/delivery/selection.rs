@@ -26,7 +26,7 @@ macro_rules! with_selection {
         #[derive(serde::Deserialize)]
         $(#[$derive])*
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        pub struct $name {
+        pub(crate) struct $name {
             status: Option<hookshelf_base::Status>,
             /// Those that failed or died, and have not been replayed.
             unresolved: Option<bool>,
@@ -52,7 +52,7 @@ macro_rules! with_selection {
         }
 
         impl $name {
-            pub fn filter(&self) -> Result<hookshelf_core::rules::select::Filter, hookshelf_base::Invalid> {
+            pub(crate) fn filter(&self) -> Result<hookshelf_core::rules::select::Filter, hookshelf_base::Invalid> {
                 use $crate::api::delivery::selection::{check_ids, not_empty, parse_search};
                 Ok(hookshelf_core::rules::select::Filter {
                     status: self.status,
@@ -74,21 +74,21 @@ macro_rules! with_selection {
 }
 pub(in crate::api) use with_selection;
 
-pub fn not_empty(name: &str, text: &Option<String>) -> Result<Option<String>, Invalid> {
+pub(crate) fn not_empty(name: &str, text: &Option<String>) -> Result<Option<String>, Invalid> {
     if text.as_deref() == Some("") { Err(empty_value(name)) } else { Ok(text.clone()) }
 }
 
-pub fn parse_search(text: &str) -> Result<Arc<Search>, Invalid> {
+pub(crate) fn parse_search(text: &str) -> Result<Arc<Search>, Invalid> {
     text.parse().map(Arc::new).map_err(|problem: String| Invalid::new("search", problem))
 }
 
-pub fn split_ids(text: &str) -> Result<Vec<DeliveryId>, Invalid> {
+pub(crate) fn split_ids(text: &str) -> Result<Vec<DeliveryId>, Invalid> {
     let parse =
         |id: &str| id.parse().map_err(|_| Invalid::new("ids", format!("{id:?} is not the id of a delivery")));
     text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(parse).collect()
 }
 
-pub fn check_ids(ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>, Invalid> {
+pub(crate) fn check_ids(ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>, Invalid> {
     if (1..=MOST_IDS).contains(&ids.len()) {
         Ok(ids)
     } else {

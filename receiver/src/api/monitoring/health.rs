@@ -26,7 +26,7 @@ struct Health {
 
 /// Responds while the process runs, without touching the database.
 #[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It runs", body = Health)))]
-pub async fn health() -> HttpResponse {
+pub(crate) async fn health() -> HttpResponse {
     let providers = Provider::all().map(|provider| provider.id).collect();
     HttpResponse::Ok().json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), providers })
 }
@@ -39,7 +39,7 @@ struct Readiness {
 
 /// Responds with 200 if the database takes a write, and 503 if it does not or the receiver is stopping.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
-pub async fn ready(state: Data<State>) -> ApiResult {
+pub(crate) async fn ready(state: Data<State>) -> ApiResult {
     if state.drain.is_requested() {
         return Err(ApiError::stopping());
     }
@@ -67,7 +67,7 @@ struct StatusView {
 
 /// The receivers and forwarders that are alive, and the work that waits.
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
-pub async fn get_status(call: Call) -> ApiResult {
+pub(crate) async fn get_status(call: Call) -> ApiResult {
     let now = clock::now();
     let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
     Ok(HttpResponse::Ok().json(StatusView {

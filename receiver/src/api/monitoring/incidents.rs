@@ -23,7 +23,7 @@ const PATIENCE_FOR_GROUPS: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct EndpointQuery {
+pub(crate) struct EndpointQuery {
     /// Only this endpoint's.
     endpoint: Option<EndpointId>,
 }
@@ -31,7 +31,7 @@ pub struct EndpointQuery {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct StatsQuery {
+pub(crate) struct StatsQuery {
     /// Only this endpoint's.
     endpoint: Option<EndpointId>,
     /// Its buckets are 1 minute, 30 minutes, 6 hours or a day wide, by UTC. The default is `1h`.
@@ -45,7 +45,7 @@ pub struct StatsQuery {
 /// times in the message are ignored.
 #[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
     responses((status = 200, description = "The groups", body = FailureList)))]
-pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> ApiResult {
+pub(crate) async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> ApiResult {
     let deadline = Instant::now() + PATIENCE_FOR_GROUPS;
     loop {
         let read = call.db.read(move |reader| {
@@ -65,7 +65,10 @@ pub async fn list_failures(call: Call, Query(query): Query<EndpointQuery>) -> Ap
 /// The counts outlive the deliveries. Without `endpoint`, only destinations with attempts in the range are listed.
 #[utoipa::path(get, path = "/api/stats", params(StatsQuery),
     responses((status = 200, description = "The buckets, oldest first", body = Stats)))]
-pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<StatsQuery>) -> ApiResult {
+pub(crate) async fn get_stats(
+    call: Call,
+    Query(StatsQuery { endpoint, range }): Query<StatsQuery>,
+) -> ApiResult {
     let stats = call.db.scan(move |reader| {
         Ok(reader.stats(endpoints::find_key(reader, endpoint)?, range.unwrap_or_default(), clock::now())?)
     });
@@ -75,7 +78,10 @@ pub async fn get_stats(call: Call, Query(StatsQuery { endpoint, range }): Query<
 /// List what is wrong now, the most urgent first.
 #[utoipa::path(get, path = "/api/alerts", params(EndpointQuery),
     responses((status = 200, description = "The alerts", body = AlertList)))]
-pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<EndpointQuery>) -> ApiResult {
+pub(crate) async fn list_alerts(
+    call: Call,
+    Query(EndpointQuery { endpoint }): Query<EndpointQuery>,
+) -> ApiResult {
     let read = call.db.read(move |reader| {
         endpoints::find_key(reader, endpoint)?;
         let (label, mut alerts) =
@@ -93,7 +99,7 @@ pub async fn list_alerts(call: Call, Query(EndpointQuery { endpoint }): Query<En
 /// Post a test message to `HOOKSHELF_ALERT_URL`.
 #[utoipa::path(post, path = "/api/alerts/test",
     responses((status = 200, description = "How it went", body = AlertTest)))]
-pub async fn test_alert(call: Call) -> ApiResult {
+pub(crate) async fn test_alert(call: Call) -> ApiResult {
     let advice = "Set HOOKSHELF_ALERT_URL to your chat's incoming webhook, and restart the receiver.";
     let report =
         AlertWebhook::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;

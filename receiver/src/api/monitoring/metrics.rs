@@ -17,7 +17,7 @@ use crate::api::ApiResult;
 /// A token with `endpoints` gets none of the totals, which count the other endpoints too.
 #[utoipa::path(get, path = "/metrics",
     responses((status = 200, description = "The metrics", content_type = "text/plain", body = String)))]
-pub async fn get_metrics(call: Call) -> ApiResult {
+pub(crate) async fn get_metrics(call: Call) -> ApiResult {
     let has_all_endpoints = call.caller.has_all_endpoints();
     let mut page = call
         .db

@@ -1,6 +1,6 @@
 //! How the service and its endpoints are doing.
 
-pub mod health;
-pub mod incidents;
-pub mod metrics;
-pub mod traffic;
+pub(super) mod health;
+pub(super) mod incidents;
+pub(super) mod metrics;
+pub(super) mod traffic;

@@ -14,7 +14,7 @@ use crate::api::input::Query;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct TrafficQuery {
+pub(crate) struct TrafficQuery {
     /// Only this endpoint's deliveries.
     endpoint: Option<EndpointId>,
 }
@@ -27,7 +27,7 @@ struct Traffic {
 /// Count the last hour's deliveries by minute and outcome.
 #[utoipa::path(get, path = "/api/traffic", params(TrafficQuery),
     responses((status = 200, description = "60 minutes, oldest first", body = Traffic)))]
-pub async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> ApiResult {
+pub(crate) async fn get_traffic(call: Call, Query(query): Query<TrafficQuery>) -> ApiResult {
     let stats = call.db.read(move |reader| {
         Ok(reader.stats(endpoints::find_key(reader, query.endpoint)?, StatsRange::Hour, clock::now())?)
     });

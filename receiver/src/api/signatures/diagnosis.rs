@@ -27,7 +27,7 @@ const SEARCH_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct VerifyFields {
+pub(crate) struct VerifyFields {
     #[schema(value_type = String)]
     provider: &'static Provider,
     /// Empty if the provider has none, or has not given it yet.
@@ -76,7 +76,7 @@ struct Verified {
 /// Settings to try in place of the endpoint's own. They are not saved.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct TrialFields {
+pub(crate) struct TrialFields {
     #[schema(value_type = Option<String>)]
     provider: Option<&'static Provider>,
     secret: Option<Secret>,
@@ -88,7 +88,7 @@ impl Fields for TrialFields {}
 /// Check a request that is given here, and store nothing.
 #[utoipa::path(post, path = "/api/verify", request_body = VerifyFields,
     responses((status = 200, description = "The result", body = Verified)))]
-pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> ApiResult {
+pub(crate) async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> ApiResult {
     let VerifyFields {
         provider,
         secret,
@@ -157,14 +157,18 @@ pub async fn verify(call: Call, Json(fields): Json<VerifyFields>) -> ApiResult {
 /// Explain a delivery's signature under the endpoint's present settings, as of its arrival.
 #[utoipa::path(get, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn get_diagnosis(call: Call, id: Id<DeliveryId>) -> ApiResult {
+pub(crate) async fn get_diagnosis(call: Call, id: Id<DeliveryId>) -> ApiResult {
     try_diagnosis(call, id, Json(TrialFields::default())).await
 }
 
 /// Explain a delivery's signature under another secret or provider.
 #[utoipa::path(post, path = "/api/deliveries/{id}/diagnosis", params(("id" = DeliveryId, Path)),
     request_body = Option<TrialFields>, responses((status = 200, description = "The result", body = Diagnosis)))]
-pub async fn try_diagnosis(call: Call, Id(id): Id<DeliveryId>, Json(trial): Json<TrialFields>) -> ApiResult {
+pub(crate) async fn try_diagnosis(
+    call: Call,
+    Id(id): Id<DeliveryId>,
+    Json(trial): Json<TrialFields>,
+) -> ApiResult {
     let stored = call.db.scan(move |reader| {
         let (Some(summary), Some(payload), Some(arrived_at)) =
             (reader.summary(id)?, reader.payload(id)?, reader.arrived_at(id)?)

@@ -1,6 +1,6 @@
 //! Providers, and what to do about a request that did not verify.
 
-pub mod diagnosis;
-pub mod providers;
-pub mod recover;
-pub mod sample;
+pub(super) mod diagnosis;
+pub(super) mod providers;
+pub(super) mod recover;
+pub(super) mod sample;

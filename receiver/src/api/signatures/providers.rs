@@ -7,6 +7,6 @@ use hookshelf_signature::Provider;
 /// List the providers.
 #[utoipa::path(get, path = "/api/providers",
     responses((status = 200, description = "All of them", body = ProviderList)))]
-pub async fn list_providers() -> HttpResponse {
+pub(crate) async fn list_providers() -> HttpResponse {
     HttpResponse::Ok().json(ProviderList { providers: Provider::all().map(ProviderView::from).collect() })
 }

@@ -9,11 +9,11 @@ use hookshelf_store::{Passed, Recovered, Recovery, Refused};
 use serde_json::json;
 
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::delivery::selection::with_selection;
 use crate::api::input::{Fields, Id, Json};
+use crate::audit_draft::AuditDraft;
 use crate::db::blocking;
 use crate::error::ApiError;
 use crate::ingest::{FetchedKey, check, key_source};
@@ -34,16 +34,20 @@ impl Fields for RecoverFields {}
 /// same URL and body are released once. Repeating the call resumes it.
 #[utoipa::path(post, path = "/api/endpoints/{id}/recover", params(("id" = EndpointId, Path)),
     request_body = Option<RecoverFields>, responses((status = 200, description = "The counts", body = Recovered)))]
-pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<RecoverFields>) -> ApiResult {
+pub(crate) async fn recover(
+    call: Call,
+    Id(id): Id<EndpointId>,
+    Json(fields): Json<RecoverFields>,
+) -> ApiResult {
     let (filter, RecoverFields { signing, dry_run, .. }) = (fields.filter()?, fields);
-    let activity = AuditDraft::new(&call.caller, "deliveries.recover")
+    let entry = AuditDraft::new(&call.caller, "deliveries.recover")
         .with_selection(&filter)
         .with_options(json!({ "signing": signing }));
     let start = call.db.read(move |reader| {
         let endpoint = endpoints::find(reader, id)?;
-        Ok((Recovery::start_within(reader, endpoint.key, filter, signing)?, activity.on_endpoint(&endpoint)))
+        Ok((Recovery::start(reader, endpoint.key, filter, signing)?, entry.on_endpoint(&endpoint)))
     });
-    let (recovery, mut activity) = start.await?;
+    let (recovery, mut entry) = start.await?;
     let mut recovery = recovery.with_dedupe_ttl(call.settings.dedupe_ttl);
     loop {
         let read = call.db.scan(move |reader| {
@@ -91,11 +95,11 @@ pub async fn recover(call: Call, Id(id): Id<EndpointId>, Json(fields): Json<Reco
                 let Recovered { released, duplicates, .. } = recovery.counts;
                 Ok((
                     is_applied,
-                    activity.save(txn, json!({ "released": released, "duplicates": duplicates }))?,
+                    entry.save(txn, json!({ "released": released, "duplicates": duplicates }))?,
                     recovery,
                 ))
             });
-            (is_applied, activity, recovery) = written.await?;
+            (is_applied, entry, recovery) = written.await?;
         }
         if is_applied {
             recovery.advance(last, still_failing);
@@ -138,8 +142,8 @@ fn recheck(
     let passes = |(refused, key): (Refused, FetchedKey)| {
         let url = called_url(settings, &refused.payload);
         let checked = check(&route.endpoint.settings, &refused.payload, &url, &key, refused.received_at);
-        let is_handshake = checked.kept_back == Some(Reason::Handshake);
-        if checked.verification != Verification::Valid && checked.kept_back.is_some() {
+        let is_handshake = checked.capture_reason == Some(Reason::Handshake);
+        if checked.verification != Verification::Valid && checked.capture_reason.is_some() {
             return None;
         }
         let passed = Passed::new(refused, checked.event, is_handshake, checked.single_use_proof, &filters);

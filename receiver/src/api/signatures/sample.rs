@@ -22,7 +22,7 @@ const ORIGIN_HEADERS: [&str; 3] = ["host", "x-forwarded-proto", "x-forwarded-hos
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SampleFields {
+pub(crate) struct SampleFields {
     event_type: Option<String>,
     /// A string is sent as it is, and any other value as JSON. If the provider puts the event's id or type in the body,
     /// the ones in this body are used.
@@ -35,7 +35,7 @@ impl Fields for SampleFields {}
 /// Put a sample, signed as the endpoint's provider would sign it, through ingest.
 #[utoipa::path(post, path = "/api/endpoints/{id}/send", params(("id" = EndpointId, Path)),
     request_body = Option<SampleFields>, responses((status = 201, description = "The sample", body = Summary)))]
-pub async fn send_sample(
+pub(crate) async fn send_sample(
     call: Call,
     request: HttpRequest,
     Id(id): Id<EndpointId>,

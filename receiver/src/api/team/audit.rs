@@ -13,7 +13,7 @@ use crate::api::{ApiResult, large_json};
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct AuditQuery {
+pub(crate) struct AuditQuery {
     /// Only the entries about this endpoint, even if it has been deleted.
     endpoint: Option<EndpointId>,
     #[param(minimum = 1, maximum = 500, default = 50)]
@@ -25,7 +25,7 @@ pub struct AuditQuery {
 /// List who changed what, newest first. Entries are kept for 400 days.
 #[utoipa::path(get, path = "/api/audit", params(AuditQuery),
     responses((status = 200, description = "One page", body = AuditPage)))]
-pub async fn list_audit_entries(
+pub(crate) async fn list_audit_entries(
     call: Call,
     Query(AuditQuery { endpoint, limit, before }): Query<AuditQuery>,
 ) -> ApiResult {

@@ -17,11 +17,11 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::access::Call;
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
 use crate::api::delivery::selection::with_selection;
 use crate::api::input::{Fields, Json};
+use crate::audit_draft::AuditDraft;
 use crate::db::blocking;
 use crate::error::ApiError;
 
@@ -33,7 +33,7 @@ with_selection!(body EraseFields {
     /// Count, and change nothing.
     dry_run: Option<bool>,
     /// Respond with a line of JSON each second, and a last one whose `stage` is `done`, or that has an `error`.
-    progress: Option<bool>,
+    activity: Option<bool>,
 });
 
 impl Fields for EraseFields {}
@@ -41,7 +41,7 @@ impl Fields for EraseFields {}
 struct ErasureJob {
     call: Call,
     is_dry_run: bool,
-    progress: Rc<Cell<ErasureProgress>>,
+    activity: Rc<Cell<ErasureProgress>>,
 }
 
 /// Erase the deliveries that match, pending or not, with their replays, duplicates and attempts.
@@ -52,24 +52,24 @@ struct ErasureJob {
 #[utoipa::path(post, path = "/api/erase", request_body = EraseFields,
     responses((status = 200, description = "The counts",
         content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
-pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
-    let (filter, EraseFields { endpoint_id, dry_run, progress, .. }) = (fields.filter()?, fields);
+pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
+    let (filter, EraseFields { endpoint_id, dry_run, activity, .. }) = (fields.filter()?, fields);
     if filter.search.is_none() && filter.text.is_none() && filter.event_id.is_none() && filter.ids.is_none() {
         return Err(
             Invalid::new("search", "give search, q, eventId or ids, to say whose data to erase").into()
         );
     }
-    let activity = AuditDraft::new(&call.caller, "deliveries.erase");
+    let entry = AuditDraft::new(&call.caller, "deliveries.erase");
     let start = call.db.scan(move |reader| {
         let endpoint = endpoint_id.map(|id| endpoints::find(reader, id)).transpose()?;
         let erasure =
             Erasure::start(reader, &Filter { endpoint: endpoint.as_ref().map(|it| it.key), ..filter })?;
-        Ok((erasure, endpoint.iter().fold(activity, AuditDraft::on_endpoint)))
+        Ok((erasure, endpoint.iter().fold(entry, AuditDraft::on_endpoint)))
     });
-    let ((erasure, activity), latest) = (start.await?, Rc::default());
-    let job = ErasureJob { call, is_dry_run: dry_run == Some(true), progress: Rc::clone(&latest) }
-        .run(erasure, activity);
-    if progress != Some(true) {
+    let ((erasure, entry), latest) = (start.await?, Rc::default());
+    let job = ErasureJob { call, is_dry_run: dry_run == Some(true), activity: Rc::clone(&latest) }
+        .run(erasure, entry);
+    if activity != Some(true) {
         return Ok(HttpResponse::Ok().json(job.await?));
     }
     let lines = stream::unfold((Some(Box::pin(job)), latest), async |(job, latest)| {
@@ -88,7 +88,7 @@ pub async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
 }
 
 impl ErasureJob {
-    async fn run(self, mut erasure: Erasure, mut activity: AuditDraft) -> Result<Erased, ApiError> {
+    async fn run(self, mut erasure: Erasure, mut entry: AuditDraft) -> Result<Erased, ApiError> {
         let db = &self.call.db;
         while erasure.is_searching() {
             erasure = db.scan(move |reader| Ok(erasure.search(reader).map(|()| erasure)?)).await?;
@@ -103,10 +103,10 @@ impl ErasureJob {
             let (batch, counts) = (matches.clone(), erasure.counts);
             let written = db.write_with_retries(move |txn| {
                 let removed = txn.erase(&batch)?;
-                Ok((removed, activity.save(txn, Erased { erased: counts.erased + removed, ..counts })?))
+                Ok((removed, entry.save(txn, Erased { erased: counts.erased + removed, ..counts })?))
             });
             let removed;
-            (removed, activity) = written.await?;
+            (removed, entry) = written.await?;
             erasure.counts.erased += removed;
             if removed == 0 {
                 matches = erasure.take_matches().into();
@@ -131,7 +131,7 @@ impl ErasureJob {
     }
 
     async fn report(&self, stage: ErasureStage, counts: Erased) -> Result<(), ApiError> {
-        self.progress.set(ErasureProgress { stage, counts });
+        self.activity.set(ErasureProgress { stage, counts });
         self.call.between_batches().await
     }
 }

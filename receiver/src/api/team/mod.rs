@@ -1,6 +1,6 @@
 //! Tokens, sign-ins, the audit log and erasure.
 
-pub mod audit;
-pub mod erase;
-pub mod session;
-pub mod tokens;
+pub(super) mod audit;
+pub(super) mod erase;
+pub(super) mod session;
+pub(super) mod tokens;

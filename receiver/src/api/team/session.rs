@@ -25,7 +25,7 @@ use crate::state::State;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SignIn {
+pub(crate) struct SignIn {
     /// The admin token or a named one, unless it is in `Authorization`.
     token: Option<Secret>,
 }
@@ -39,7 +39,11 @@ impl Fields for SignIn {
 /// Sign in: trade a token for a cookie that lasts 30 days, or until the token ends.
 #[utoipa::path(post, path = "/api/session", request_body = Option<SignIn>,
     responses((status = 204, description = "The cookie is set")))]
-pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Json<SignIn>) -> ApiResult {
+pub(crate) async fn sign_in(
+    state: Data<State>,
+    request: HttpRequest,
+    Json(fields): Json<SignIn>,
+) -> ApiResult {
     let Some(token) = &state.settings.admin_token else {
         return Err(ApiError::conflict(
             "no_admin_token",
@@ -58,7 +62,7 @@ pub async fn sign_in(state: Data<State>, request: HttpRequest, Json(fields): Jso
 
 /// Say whose token or cookie this request has.
 #[utoipa::path(get, path = "/api/session", responses((status = 200, description = "The caller", body = Identity)))]
-pub async fn get_session(call: Call) -> ApiResult {
+pub(crate) async fn get_session(call: Call) -> ApiResult {
     let mut identity = call.caller.identity.clone();
     if let Some(ids) = identity.endpoints.take_if(|_| identity.role == Role::Monitor) {
         let labels = call.db.read(move |reader| ids.into_iter().map(|id| Ok(reader.label_of(id)?)).collect());
@@ -69,7 +73,7 @@ pub async fn get_session(call: Call) -> ApiResult {
 
 /// Sign out: end the session of this request's cookie.
 #[utoipa::path(delete, path = "/api/session", responses((status = 204, description = "The cookie is void")))]
-pub async fn sign_out(state: Data<State>, request: HttpRequest) -> ApiResult {
+pub(crate) async fn sign_out(state: Data<State>, request: HttpRequest) -> ApiResult {
     if let Some(token) = &state.settings.admin_token {
         let hashes: Vec<_> =
             sessions(&headers_of(&request)).iter().map(|it| session_hash(token, it)).collect();

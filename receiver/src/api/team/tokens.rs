@@ -12,16 +12,16 @@ use utoipa::ToSchema;
 
 use crate::access::Call;
 use crate::access::credentials::{new_token, token_hash};
-use crate::activity::AuditDraft;
 use crate::api::ApiResult;
 use crate::api::input::{Fields, Id, Json, ResourceId};
+use crate::audit_draft::AuditDraft;
 use crate::error::ApiError;
 
 const MOST_TOKENS: usize = 1000;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct TokenFields {
+pub(crate) struct TokenFields {
     /// The audit log shows it as the actor. No two tokens share one.
     #[schema(min_length = 1, max_length = 200)]
     name: String,
@@ -37,7 +37,7 @@ impl Fields for TokenFields {}
 /// Create a named token. Only this response has its secret.
 #[utoipa::path(post, path = "/api/tokens", request_body = TokenFields,
     responses((status = 201, description = "The new token", body = CreatedToken)))]
-pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiResult {
+pub(crate) async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiResult {
     if call.settings.admin_token.is_none() {
         let advice =
             "Without HOOKSHELF_ADMIN_TOKEN everyone is admin, so a token would limit no one. Set it first.";
@@ -53,14 +53,13 @@ pub async fn create_token(call: Call, Json(fields): Json<TokenFields>) -> ApiRes
     let (id, name, created_at) = (TokenId::random(), name.trim().to_owned(), clock::now());
     let details = Token { id, name, role, endpoints, expires_at, created_at, last_used_at: None };
     details.check()?;
-    let activity = AuditDraft::new(&call.caller, "token.create").on_token(&details);
+    let entry = AuditDraft::new(&call.caller, "token.create").on_token(&details);
     let created = call.db.write(move |txn| {
         txn.lock_configuration()?;
         check_against_stored(**txn, &details)?;
         let token = new_token();
         txn.create_token(&details, &token_hash(&token))?;
-        activity
-            .save(txn, json!({ "role": role, "endpoints": details.endpoints, "expiresAt": expires_at }))?;
+        entry.save(txn, json!({ "role": role, "endpoints": details.endpoints, "expiresAt": expires_at }))?;
         Ok(CreatedToken { details, token })
     });
     Ok(HttpResponse::Created().json(created.await?))
@@ -89,20 +88,20 @@ fn check_against_stored(reader: Reader<'_>, new: &Token) -> Result<(), ApiError>
 
 /// List the named tokens, oldest first, expired ones too.
 #[utoipa::path(get, path = "/api/tokens", responses((status = 200, description = "The tokens", body = TokenList)))]
-pub async fn list_tokens(call: Call) -> ApiResult {
+pub(crate) async fn list_tokens(call: Call) -> ApiResult {
     Ok(HttpResponse::Ok().json(TokenList { tokens: call.db.read(|reader| Ok(reader.tokens()?)).await? }))
 }
 
 /// Revoke a token. Its sign-ins, streams and waits end within five seconds, on every receiver.
 #[utoipa::path(delete, path = "/api/tokens/{id}", params(("id" = TokenId, Path)),
     responses((status = 204, description = "It is gone")))]
-pub async fn revoke_token(call: Call, Id(id): Id<TokenId>) -> ApiResult {
-    let activity = AuditDraft::new(&call.caller, "token.revoke");
+pub(crate) async fn revoke_token(call: Call, Id(id): Id<TokenId>) -> ApiResult {
+    let entry = AuditDraft::new(&call.caller, "token.revoke");
     let revoked = call.db.write(move |txn| {
         txn.lock_configuration()?;
         let token = txn.token(TokenKey::Id(id))?.ok_or_else(TokenId::unknown)?;
         txn.revoke_token(id)?;
-        activity.on_token(&token).save(txn, ())
+        entry.on_token(&token).save(txn, ())
     });
     revoked.await?;
     call.tokens.clear();

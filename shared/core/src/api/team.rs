@@ -17,6 +17,9 @@ pub struct Identity {
     pub role: Role,
     /// `null` stands for all.
     pub endpoints: Option<Vec<EndpointId>>,
+    /// What the role allows, such as `read`, `resend` and `administer`.
+    #[serde(default)]
+    pub actions: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use hookshelf_base::{Invalid, Secret};
 use serde_json::Value;
 
-use super::destination::{check_readable, place_of};
+use super::destination::{check_readable, index_of};
 use super::endpoint::{SHORTHAND, blank_route};
 use super::{ConfigError, DestinationFields, EndpointFields, Object};
 use crate::model::{
@@ -88,8 +88,8 @@ pub fn plan_apply(
     };
     let described = described.into_iter().enumerate();
     described
-        .map(|(place, (fields, id))| {
-            plan(fields, id).map_err(|error| error.within(&format!("endpoints[{place}]")))
+        .map(|(index, (fields, id))| {
+            plan(fields, id).map_err(|error| error.within(&format!("endpoints[{index}]")))
         })
         .collect()
 }
@@ -146,9 +146,9 @@ fn match_endpoint(
             || destinations.iter().any(|it| present.name.as_ref() == Some(&it.name))
     });
     route.clear_responder();
-    for DescribedDestination { name, place, fields, .. } in destinations {
-        match_destination(&mut route, &name, fields).map_err(|error| match place {
-            Some(place) => error.within(&format!("destinations[{place}]")),
+    for DescribedDestination { name, index, fields, .. } in destinations {
+        match_destination(&mut route, &name, fields).map_err(|error| match index {
+            Some(index) => error.within(&format!("destinations[{index}]")),
             None => error.renaming("url", "forwardUrl"),
         })?;
     }
@@ -160,16 +160,16 @@ fn match_endpoint(
 /// same file the ids differ, so one that is unknown is no error if the name is known.
 fn rename_destinations(route: &mut Route, described: &[DescribedDestination]) -> Result<(), ConfigError> {
     let mut renamed = Vec::new();
-    for DescribedDestination { id, name, place, .. } in described {
+    for DescribedDestination { id, name, index, .. } in described {
         let Some(id) = id else { continue };
         let invalid =
-            |problem: &str| Invalid::new(format!("destinations[{}].id", place.unwrap_or_default()), problem);
+            |problem: &str| Invalid::new(format!("destinations[{}].id", index.unwrap_or_default()), problem);
         match route.destinations.iter().position(|present| present.id == *id) {
             Some(found) if renamed.iter().any(|(other, _)| *other == found) => {
                 return Err(invalid("is used twice").into());
             }
             Some(found) => renamed.push((found, name)),
-            None if place_of(route, name).is_some() => {}
+            None if index_of(route, name).is_some() => {}
             None => {
                 return Err(
                     invalid("is none of this endpoint's destinations; leave it out to add one").into()
@@ -177,13 +177,13 @@ fn rename_destinations(route: &mut Route, described: &[DescribedDestination]) ->
             }
         }
     }
-    renamed.iter().for_each(|(place, name)| route.destinations[*place].name = Some((*name).clone()));
-    let has_namesake = |(place, name): &&(usize, &String)| {
+    renamed.iter().for_each(|(index, name)| route.destinations[*index].name = Some((*name).clone()));
+    let has_namesake = |(index, name): &&(usize, &String)| {
         route
             .destinations
             .iter()
             .enumerate()
-            .any(|(other, it)| other != *place && it.name.as_ref() == Some(name))
+            .any(|(other, it)| other != *index && it.name.as_ref() == Some(name))
     };
     match renamed.iter().find(has_namesake) {
         Some((_, name)) => {
@@ -198,7 +198,7 @@ struct DescribedDestination {
     id: Option<DestinationId>,
     name: String,
     /// `None` for the one that `forwardUrl` stands for.
-    place: Option<usize>,
+    index: Option<usize>,
     fields: Object,
 }
 
@@ -211,20 +211,20 @@ fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>,
     let listed =
         endpoint.remove("destinations").map_or(Ok(Vec::new()), serde_json::from_value::<Vec<Object>>);
     let (mut all, mut names) = (Vec::new(), HashSet::new());
-    for (place, mut fields) in
+    for (index, mut fields) in
         listed.map_err(|_| Invalid::new("destinations", "must be a list of tables"))?.into_iter().enumerate()
     {
         let name = unique_name(&fields, &mut names)
-            .map_err(|error| ConfigError::from(error).within(&format!("destinations[{place}]")))?;
+            .map_err(|error| ConfigError::from(error).within(&format!("destinations[{index}]")))?;
         let id = fields.remove("id").map(serde_json::from_value).transpose();
-        let id = id.map_err(|error| Invalid::new(format!("destinations[{place}].id"), error.to_string()))?;
-        all.push(DescribedDestination { id, name, place: Some(place), fields });
+        let id = id.map_err(|error| Invalid::new(format!("destinations[{index}].id"), error.to_string()))?;
+        all.push(DescribedDestination { id, name, index: Some(index), fields });
     }
     if endpoint.contains_key("forwardUrl") && !names.contains(DEFAULT_DESTINATION) {
         let fields = Object::from_iter([("name".into(), DEFAULT_DESTINATION.into())]);
         all.insert(
             0,
-            DescribedDestination { id: None, name: DEFAULT_DESTINATION.into(), place: None, fields },
+            DescribedDestination { id: None, name: DEFAULT_DESTINATION.into(), index: None, fields },
         );
     }
     if let Some(default) = all.iter_mut().find(|described| described.name == DEFAULT_DESTINATION) {
@@ -245,15 +245,15 @@ fn take_destinations(endpoint: &mut Object) -> Result<Vec<DescribedDestination>,
 }
 
 fn match_destination(route: &mut Route, name: &str, described: Object) -> Result<(), ConfigError> {
-    let place = place_of(route, name);
-    let present = place.map(|place| &route.destinations[place]);
+    let index = index_of(route, name);
+    let present = index.map(|index| &route.destinations[index]);
 
     // Keep `paused` unless the description sets it, so that a routine `apply` does not undo an operator's pause.
     let paused = present.is_some_and(|present| present.settings.paused);
     let owner = present.and_then(|present| present.settings.owner.clone());
     DestinationFields(described).apply(
         route,
-        place,
+        index,
         DestinationSettings { paused, owner, ..Default::default() },
     )
 }

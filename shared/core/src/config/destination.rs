@@ -59,32 +59,32 @@ pub fn change_destination(
     id: DestinationId,
     fields: DestinationFields,
 ) -> Result<(), ConfigError> {
-    let Some(place) = route.destinations.iter().position(|destination| destination.id == id) else {
+    let Some(index) = route.destinations.iter().position(|destination| destination.id == id) else {
         return Ok(());
     };
-    let Destination { settings, set_aside, .. } = route.destinations[place].clone();
+    let Destination { settings, set_aside, .. } = route.destinations[index].clone();
     check_readable(route.endpoint.set_aside.as_deref().or(set_aside.as_deref()))?;
-    fields.apply(route, Some(place), settings)
+    fields.apply(route, Some(index), settings)
 }
 
 pub(super) fn check_readable(set_aside: Option<&str>) -> Result<(), ConfigError> {
     set_aside.map_or(Ok(()), |reason| Err(ConfigError::set_aside(reason)))
 }
 
-/// Gives the destination at `place` this name and these settings, or adds one, if there is room for it.
+/// Gives the destination at `index` this name and these settings, or adds one, if there is room for it.
 pub(super) fn put_destination(
     route: &mut Route,
-    place: Option<usize>,
+    index: Option<usize>,
     name: String,
     settings: DestinationSettings,
 ) -> Result<(), ConfigError> {
-    if place_of(route, &name).is_some_and(|taken_by| Some(taken_by) != place) {
+    if index_of(route, &name).is_some_and(|taken_by| Some(taken_by) != index) {
         let message = "name: another of this endpoint's destinations has it";
         return Err(ConfigError::conflict("name_taken", Some("name"), message.into()));
     }
-    match place {
-        Some(place) => {
-            (route.destinations[place].name, route.destinations[place].settings) = (Some(name), settings)
+    match index {
+        Some(index) => {
+            (route.destinations[index].name, route.destinations[index].settings) = (Some(name), settings)
         }
         None if route.destinations.len() >= MOST_DESTINATIONS => {
             let message =
@@ -101,7 +101,7 @@ pub(super) fn put_destination(
     Ok(())
 }
 
-pub(super) fn place_of(route: &Route, name: &str) -> Option<usize> {
+pub(super) fn index_of(route: &Route, name: &str) -> Option<usize> {
     route.destinations.iter().position(|destination| destination.name.as_deref() == Some(name))
 }
 
@@ -111,15 +111,15 @@ impl DestinationFields {
         self.0.get("transform")?.as_str()
     }
 
-    /// Changes the destination at `place`, or adds one. What the fields leave out is as in `base`.
+    /// Changes the destination at `index`, or adds one. What the fields leave out is as in `base`.
     pub(super) fn apply(
         mut self,
         route: &mut Route,
-        place: Option<usize>,
+        index: Option<usize>,
         base: DestinationSettings,
     ) -> Result<(), ConfigError> {
         check_names(&self.0, &DESTINATION_FIELDS)?;
-        let present = place.map(|place| &route.destinations[place]);
+        let present = index.map(|index| &route.destinations[index]);
         let kept_name = present.and_then(|it| it.name.clone()).filter(|_| !self.0.contains_key("name"));
         let own: OwnFields = from_object(take_fields(&mut self.0, &schemas_of::<OwnFields>()))?;
         let name = own.name.or(kept_name).unwrap_or_default().trim().to_owned();
@@ -135,7 +135,7 @@ impl DestinationFields {
             }
             _ => settings.check(&name, &route.endpoint.settings),
         }?;
-        put_destination(route, place, name, settings)
+        put_destination(route, index, name, settings)
     }
 }
 

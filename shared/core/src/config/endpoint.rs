@@ -7,7 +7,7 @@ use hookshelf_signature::Provider;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::destination::{self, DESTINATION_FIELDS, check_readable, place_of, put_destination};
+use super::destination::{self, DESTINATION_FIELDS, check_readable, index_of, put_destination};
 use super::fields::{Object, check_names, from_object, patched, schemas_of, take_fields};
 use super::{ConfigError, UNSAVED_ENDPOINT};
 use crate::model::{
@@ -145,14 +145,14 @@ fn choose_responder(route: &mut Route, choice: Option<RespondFrom>) -> Result<()
     check_range("respondFrom.withinMs", within_ms, 1..=30_000)?;
     let problem = "must be the name of one of its destinations. That of forwardUrl is default, and a listener has \
         one once it has run";
-    let place = place_of(route, destination.trim())
+    let index = index_of(route, destination.trim())
         .ok_or_else(|| Invalid::new("respondFrom.destination", problem))?;
-    route.set_responder(place, within_ms);
+    route.set_responder(index, within_ms);
     Ok(())
 }
 
 impl ForDestinations {
-    pub fn apply(self, route: &mut Route) -> Result<(), ConfigError> {
+    pub(super) fn apply(self, route: &mut Route) -> Result<(), ConfigError> {
         self.apply_to_default(route).map_err(|error| error.renaming("url", "forwardUrl"))?;
         Ok(self.respond_from.map_or(Ok(()), |choice| choose_responder(route, choice))?)
     }
@@ -166,14 +166,14 @@ impl ForDestinations {
             };
             other.settings.check_signing(&route.endpoint.settings).map_err(unsuited)?;
         }
-        let place = place_of(route, DEFAULT_DESTINATION);
+        let index = index_of(route, DEFAULT_DESTINATION);
         let kept = std::mem::take(&mut route.endpoint.settings.for_default);
-        let base = place.map_or(&kept, |place| &route.destinations[place].settings);
+        let base = index.map_or(&kept, |index| &route.destinations[index].settings);
         let settings = destination::changed_settings(base, &self.of_default, &route.endpoint.settings)?;
         settings.check_signing(&route.endpoint.settings)?;
         if settings.url.is_some() {
             settings.check(DEFAULT_DESTINATION, &route.endpoint.settings)?;
-            return put_destination(route, place, DEFAULT_DESTINATION.into(), settings);
+            return put_destination(route, index, DEFAULT_DESTINATION.into(), settings);
         }
         route.destinations.retain(|destination| !destination.is_default());
         let DestinationSettings { signing, signing_secret, hold_when_down, .. } = settings;

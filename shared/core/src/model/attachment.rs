@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::response::may_respond_with;
-use super::{Report, Verdict};
+use super::{AttemptReport, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct Attachments {
@@ -57,7 +57,7 @@ impl AppResponse {
 
     /// Builds the response to pass on. Returns `None` unless the result is final (a 2xx, or a 4xx that is not
     /// retried) and the body is within [`Self::LARGEST_BODY`].
-    pub fn of(report: &Report, body: Bytes) -> Option<Self> {
+    pub fn of(report: &AttemptReport, body: Bytes) -> Option<Self> {
         let status = report.status_code?;
         let is_final =
             matches!((report.verdict, status), (Verdict::Delivered, 200..300) | (Verdict::Failed, 400..500));

@@ -40,7 +40,7 @@ impl Verdict {
 
 /// What a forwarder saw of an attempt that it made.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct AttemptReport {
     pub verdict: Verdict,
     pub duration: Duration,
     pub status_code: Option<u16>,
@@ -49,7 +49,7 @@ pub struct Report {
     pub response_body: Option<Vec<u8>>,
 }
 
-impl Report {
+impl AttemptReport {
     /// How much of a response's body, and of its headers, the history keeps.
     pub const KEPT_BODY_BYTES: usize = 8 << 10;
 
@@ -90,15 +90,15 @@ impl Report {
 
 /// What a forwarder did with its lease.
 #[derive(Clone, Debug)]
-pub enum Outcome {
-    Attempted(Report),
+pub enum LeaseOutcome {
+    Attempted(AttemptReport),
     /// Nothing was sent, so the attempt is removed from the history and the forward is due again.
     NotStarted,
 }
 
 /// What became of a forward when its attempt was settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Settled {
+pub enum SettledForward {
     Finished(Status),
     DueAt(Time),
     /// A newer attempt exists, or the delivery is gone. Nothing was changed.

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::endpoint::check_name;
 use super::retry::shortest_number;
 use super::{
-    DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Owner, Progress,
+    Activity, DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Owner,
     RetryPolicy, Tls,
 };
 
@@ -39,7 +39,7 @@ pub struct Destination {
     pub deleted: bool,
     /// How many of its forwards are pending.
     pub pending: i64,
-    pub progress: Progress,
+    pub activity: Activity,
     /// The error of the latest attempt, or `None` if that attempt was accepted.
     pub last_error: Option<String>,
     pub settings: DestinationSettings,
@@ -263,7 +263,7 @@ impl Destination {
         name: Option<String>,
         settings: DestinationSettings,
     ) -> Self {
-        let (kind, progress) = (settings.kind(), Progress::default());
+        let (kind, activity) = (settings.kind(), Activity::default());
         Self {
             id,
             endpoint,
@@ -271,7 +271,7 @@ impl Destination {
             kind,
             deleted: false,
             pending: 0,
-            progress,
+            activity,
             last_error: None,
             settings,
             set_aside: None,
@@ -285,7 +285,7 @@ impl Destination {
     pub fn state(&self) -> DestinationState {
         if self.settings.paused {
             DestinationState::Paused
-        } else if self.progress.is_down() {
+        } else if self.activity.is_down() {
             DestinationState::Down
         } else {
             DestinationState::Active
@@ -294,7 +294,7 @@ impl Destination {
 
     /// The most attempts that may be in flight, over all forwarders.
     pub fn concurrency(&self) -> Option<usize> {
-        if self.settings.ordered || self.progress.is_down() { Some(1) } else { self.settings.max_concurrency }
+        if self.settings.ordered || self.activity.is_down() { Some(1) } else { self.settings.max_concurrency }
     }
 
     /// Its URL for the history, without the password; empty for a pull destination.

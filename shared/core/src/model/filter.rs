@@ -106,7 +106,7 @@ struct BodyCondition {
     /// The index of this condition's filter in `Filters::filters`.
     filter: usize,
     /// The index of this condition among that filter's body conditions.
-    place: usize,
+    index: usize,
     wanted: Value,
 }
 
@@ -116,9 +116,9 @@ impl Filters {
         filters: impl IntoIterator<Item = (DestinationId, &'f DeliveryFilter)>,
     ) -> Self {
         let mut joined = Self::default();
-        for (place, (id, filter)) in filters.into_iter().enumerate() {
+        for (index, (id, filter)) in filters.into_iter().enumerate() {
             for (own, (pointer, wanted)) in filter.body.iter().flatten().enumerate() {
-                let condition = BodyCondition { filter: place, place: own, wanted: wanted.clone() };
+                let condition = BodyCondition { filter: index, index: own, wanted: wanted.clone() };
                 joined.body_conditions.add(pointer, condition);
             }
             joined.filters.push((id, filter.clone()));
@@ -160,7 +160,7 @@ impl Filters {
                 && let Ok(found) = serde_json::from_str::<Value>(text)
             {
                 for condition in conditions.iter().filter(|condition| is_wanted(&found, &condition.wanted)) {
-                    met[condition.filter] |= 1u128.unbounded_shl(condition.place as u32);
+                    met[condition.filter] |= 1u128.unbounded_shl(condition.index as u32);
                 }
             }
         };

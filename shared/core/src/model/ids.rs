@@ -15,8 +15,8 @@ const CROCKFORD: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 fn write_base32(f: &mut fmt::Formatter<'_>, value: u128, digits: usize) -> fmt::Result {
     // Written in one piece, since JSON escapes each piece on its own and a list has many ids.
     let mut text = [0; u128::BITS as usize / 5];
-    for (place, digit) in text[..digits].iter_mut().rev().enumerate() {
-        *digit = CROCKFORD[(value >> (5 * place)) as usize & 31];
+    for (index, digit) in text[..digits].iter_mut().rev().enumerate() {
+        *digit = CROCKFORD[(value >> (5 * index)) as usize & 31];
     }
     f.write_str(str::from_utf8(&text[..digits]).map_err(|_| fmt::Error)?)
 }

@@ -1,5 +1,6 @@
 //! Endpoints, destinations, deliveries, and what belongs to them.
 
+mod activity;
 mod alert;
 mod attachment;
 mod attempt;
@@ -12,7 +13,6 @@ mod filter;
 mod histogram;
 mod ids;
 mod payload;
-mod progress;
 mod response;
 mod retry;
 mod route;
@@ -24,9 +24,10 @@ mod token;
 mod traffic;
 mod verification;
 
+pub use activity::Activity;
 pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
 pub use attachment::{AppResponse, Attachments, SentRequest};
-pub use attempt::{Lease, Outcome, Report, Settled, Verdict};
+pub use attempt::{AttemptReport, Lease, LeaseOutcome, SettledForward, Verdict};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,
@@ -38,16 +39,14 @@ pub use failure::{Failure, FailureKey};
 pub(crate) use filter::glob;
 pub use filter::{DeliveryFilter, Filters, is_same_number};
 pub use histogram::Histogram;
-pub use ids::ForwardKey;
-pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, TokenId};
+pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, ForwardKey, TokenId};
 pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, SAMPLE_HEADER};
-pub use progress::Progress;
 pub use response::{CustomResponse, RespondFrom};
 pub use retry::RetryPolicy;
 pub use route::Route;
-pub use senders::AllowedAddresses;
-pub use senders::{normalized_origins, parse_network};
+pub(crate) use senders::normalized_origins;
+pub use senders::{AllowedAddresses, parse_network};
 pub use stats::{AttemptBucket, AttemptStats, DestinationStats, Stats, StatsRange};
 pub use target::Target;
 pub use tls::Tls;

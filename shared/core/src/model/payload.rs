@@ -11,7 +11,7 @@ use super::Target;
 pub const LARGEST_BODY: usize = 64 << 20;
 
 pub const SAMPLE_HEADER: &str = "x-hookshelf-sample";
-pub const EDITED_HEADER: &str = "x-hookshelf-edited";
+pub(crate) const EDITED_HEADER: &str = "x-hookshelf-edited";
 
 /// Never changed once stored; replays share it.
 #[derive(Clone, Debug)]

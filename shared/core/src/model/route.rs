@@ -52,9 +52,9 @@ impl Route {
         }
     }
 
-    pub(crate) fn set_responder(&mut self, place: usize, within_ms: Option<u32>) {
+    pub(crate) fn set_responder(&mut self, index: usize, within_ms: Option<u32>) {
         let is_wait_chosen = within_ms == Some(UNSET_WAIT_MS) && self.usual_wait_ms() != UNSET_WAIT_MS;
-        let settings = &mut self.destinations[place].settings;
+        let settings = &mut self.destinations[index].settings;
         (settings.responds_within_ms, settings.is_wait_chosen) =
             (within_ms.or(Some(UNSET_WAIT_MS)), is_wait_chosen);
     }

@@ -54,7 +54,7 @@ impl From<AllowedAddresses> for Vec<String> {
 }
 
 /// Checks each entry, and rewrites it in the form that a browser sends in the `Origin` header.
-pub fn normalized_origins(entries: &[String]) -> Result<Vec<String>, Invalid> {
+pub(crate) fn normalized_origins(entries: &[String]) -> Result<Vec<String>, Invalid> {
     if entries.len() > MOST_ORIGINS {
         return Err(Invalid::new("allowedOrigins", format!("give at most {MOST_ORIGINS}")));
     }

@@ -10,12 +10,10 @@ use hookshelf_base::Headers;
 
 use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Payload, SAMPLE_HEADER, Target};
 
-pub use claim::Claim;
-pub use claim::Recipient;
+pub use claim::{Claim, Recipient};
 pub use rewrite::{Edits, Rewritten};
 pub use send_options::SendOptions;
-pub use trust::Trust;
-pub use trust::{Age, Journey, SIGNATURE_REFUSALS};
+pub use trust::{Age, Journey, SIGNATURE_REFUSALS, Trust};
 
 #[derive(Clone, Debug)]
 pub struct Outbound {

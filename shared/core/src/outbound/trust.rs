@@ -183,7 +183,7 @@ impl Trust {
     }
 
     /// Sets the destination's own headers, which may be its credentials, if it earns them.
-    pub fn add_headers(
+    pub(crate) fn add_headers(
         &self,
         headers: &mut Headers,
         endpoint: &EndpointSettings,

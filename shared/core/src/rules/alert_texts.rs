@@ -25,13 +25,13 @@ fn deliveries(count: i64) -> String {
 }
 
 /// Such as `payments`, or `payments → audit`.
-pub fn place(endpoint: &Endpoint, destination: Option<&Destination>) -> String {
+pub fn subject(endpoint: &Endpoint, destination: Option<&Destination>) -> String {
     let named = destination.filter(|destination| !destination.is_default()).and_then(|it| it.name.as_ref());
-    let place = named.map_or_else(
+    let subject = named.map_or_else(
         || endpoint.settings.name.clone(),
         |name| format!("{} → {name}", endpoint.settings.name),
     );
-    without_markup(&place)
+    without_markup(&subject)
 }
 
 /// Replaces the characters that chat programs would turn into a mention, a link or formatting.
@@ -54,7 +54,7 @@ fn quoted(text: &str) -> String {
     format!("`{shown}`")
 }
 
-pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure, are_all_probed: bool) -> Texts {
+pub fn missed(subject: &str, count: i64, causes: usize, largest: &Failure, are_all_probed: bool) -> Texts {
     let advice = match (are_all_probed, count) {
         (true, 1) => "Once the app is fixed, it is replayed by itself.",
         (true, _) => "Once the app is fixed, they are replayed by themselves.",
@@ -69,44 +69,44 @@ pub fn missed(place: &str, count: i64, causes: usize, largest: &Failure, are_all
         _ => format!(", from {causes} causes. The largest is {}{kind} with {result}", largest.count),
     };
     Texts {
-        firing: format!("{place}: {} failed{cause}. {advice}", deliveries(count)),
-        all_clear: format!("{place}: no failed delivery is left."),
+        firing: format!("{subject}: {} failed{cause}. {advice}", deliveries(count)),
+        all_clear: format!("{subject}: no failed delivery is left."),
     }
 }
 
-pub fn refused(place: &str, count: i64) -> Texts {
+pub fn refused(subject: &str, count: i64) -> Texts {
     let requests = counted(count, "request was", "requests were");
     Texts {
-        firing: format!("{place}: {requests} refused in the last 15 minutes. {FIND_CAUSE}"),
-        all_clear: format!("{place}: requests are no longer being refused."),
+        firing: format!("{subject}: {requests} refused in the last 15 minutes. {FIND_CAUSE}"),
+        all_clear: format!("{subject}: requests are no longer being refused."),
     }
 }
 
-pub fn awaiting_recovery(place: &str, count: i64) -> Texts {
+pub fn awaiting_recovery(subject: &str, count: i64) -> Texts {
     let requests = counted(count, "refused request waits", "refused requests wait");
     Texts {
-        firing: format!("{place}: {requests}, and nothing has verified since. {FIND_CAUSE}"),
-        ..refused(place, count)
+        firing: format!("{subject}: {requests}, and nothing has verified since. {FIND_CAUSE}"),
+        ..refused(subject, count)
     }
 }
 
-pub fn failing(place: &str, count: i64) -> Texts {
+pub fn failing(subject: &str, count: i64) -> Texts {
     Texts {
         firing: format!(
-            "{place}: most attempts are failing, with {} waiting. Check the app; hookshelf keeps trying.",
+            "{subject}: most attempts are failing, with {} waiting. Check the app; hookshelf keeps trying.",
             deliveries(count)
         ),
-        all_clear: format!("{place}: attempts are no longer failing."),
+        all_clear: format!("{subject}: attempts are no longer failing."),
     }
 }
 
-pub fn expiring(place: &str, count: i64) -> Texts {
+pub fn expiring(subject: &str, count: i64) -> Texts {
     Texts {
         firing: format!(
-            "{place}: this listener has {} waiting, and the oldest is given up within a day. Start `hookshelf listen`.",
+            "{subject}: this listener has {} waiting, and the oldest is given up within a day. Start `hookshelf listen`.",
             deliveries(count)
         ),
-        all_clear: format!("{place}: no delivery is waiting for its last day any more."),
+        all_clear: format!("{subject}: no delivery is waiting for its last day any more."),
     }
 }
 
@@ -121,24 +121,24 @@ pub fn disk_low(DiskSpace { free, .. }: DiskSpace) -> Texts {
     }
 }
 
-pub fn down(place: &str, count: i64) -> Texts {
+pub fn down(subject: &str, count: i64) -> Texts {
     Texts {
         firing: format!(
-            "{place}: the app is down, with {} waiting. Start it, and they are sent.",
+            "{subject}: the app is down, with {} waiting. Start it, and they are sent.",
             deliveries(count)
         ),
-        all_clear: format!("{place}: the app is responding again."),
+        all_clear: format!("{subject}: the app is responding again."),
     }
 }
 
-pub fn backlog(place: &str, count: i64) -> Texts {
+pub fn backlog(subject: &str, count: i64) -> Texts {
     let advice = "Check the app's speed, the destination's limits and the forwarders.";
     Texts {
         firing: format!(
-            "{place}: a backlog of {}, the oldest due for over 5 minutes. {advice}",
+            "{subject}: a backlog of {}, the oldest due for over 5 minutes. {advice}",
             deliveries(count)
         ),
-        all_clear: format!("{place}: the backlog has caught up."),
+        all_clear: format!("{subject}: the backlog has caught up."),
     }
 }
 
@@ -151,7 +151,7 @@ pub fn no_forwarder() -> Texts {
     }
 }
 
-pub fn silent(place: &str, expected: Duration) -> Texts {
+pub fn silent(subject: &str, expected: Duration) -> Texts {
     let span = match expected.as_secs() as i64 {
         seconds if seconds % 3600 == 0 => counted(seconds / 3600, "hour", "hours"),
         seconds if seconds % 60 == 0 => counted(seconds / 60, "minute", "minutes"),
@@ -159,9 +159,9 @@ pub fn silent(place: &str, expected: Duration) -> Texts {
     };
     Texts {
         firing: format!(
-            "{place}: no verified request for over {span}. Check the webhook's settings at the provider."
+            "{subject}: no verified request for over {span}. Check the webhook's settings at the provider."
         ),
-        all_clear: format!("{place}: requests are arriving again."),
+        all_clear: format!("{subject}: requests are arriving again."),
     }
 }
 

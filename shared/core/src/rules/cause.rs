@@ -107,7 +107,7 @@ fn is_generic(line: &str) -> bool {
 }
 
 /// The line's words, with one `#` in place of each run of ids, numbers, times and email addresses.
-pub fn without_variable_parts(line: &str) -> String {
+pub(crate) fn without_variable_parts(line: &str) -> String {
     let is_in_word = |c: char| c.is_alphanumeric() || "_-@+".contains(c);
     let mut words: Vec<&str> = Vec::new();
     let spaced = line.split(|c: char| !is_in_word(c) && c != '.');

@@ -7,7 +7,7 @@ use super::rows::DeliveryState;
 use crate::model::{DestinationId, FailureKey};
 
 /// Beyond this many, a destination's further causes share one group for each status code.
-pub const MOST_GROUPS: usize = 50;
+pub(crate) const MOST_GROUPS: usize = 50;
 
 pub struct Cause<'a> {
     pub destination: DestinationId,

@@ -13,8 +13,8 @@ use memchr::memmem;
 
 use super::cause::error_line;
 use crate::model::{
-    Attempt, Destination, DestinationSettings, DestinationUrl, Details, Payload, Report, Route, SentRequest,
-    Target,
+    Attempt, AttemptReport, Destination, DestinationSettings, DestinationUrl, Details, Payload, Route,
+    SentRequest, Target,
 };
 
 /// A shorter secret would match ordinary words. The second is for values that may not be secrets at all.
@@ -87,13 +87,13 @@ fn add_path_and_query(known: &mut Vec<String>, path: &str, query: &str) {
 
 /// The report to store, if the app has echoed a credential of the destination's. Once that is changed, no mask would
 /// know it.
-pub fn without_credentials(report: &Report, settings: &DestinationSettings) -> Option<Report> {
+pub fn without_credentials(report: &AttemptReport, settings: &DestinationSettings) -> Option<AttemptReport> {
     let (body, mut known) = (report.response_body.as_ref().filter(|body| !body.is_empty())?, Vec::new());
     add_credentials(&mut known, settings);
     known.iter().find(|secret| memmem::find(body, secret.as_bytes()).is_some())?;
     let mut text = String::from_utf8_lossy(body).into();
     hide(&known, &mut text);
-    Some(Report { response_body: Some(text.into_bytes()), ..report.clone() })
+    Some(AttemptReport { response_body: Some(text.into_bytes()), ..report.clone() })
 }
 
 fn hide(known: &[String], text: &mut String) {

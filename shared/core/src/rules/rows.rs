@@ -80,7 +80,7 @@ impl DeliveryRow {
     }
 
     /// Whether it is known to be an event, and so may be replayed without someone asking for it by its id.
-    pub fn is_event(&self) -> bool {
+    pub(crate) fn is_event(&self) -> bool {
         matches!(self.reason, None | Some(Reason::NoDestination | Reason::Filtered))
             && matches!(self.trust.verification, Verification::Valid | Verification::Skipped)
     }

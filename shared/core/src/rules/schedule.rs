@@ -9,7 +9,7 @@ use std::time::Duration;
 use hookshelf_base::{Status, Time};
 
 use super::rows::ForwardRow;
-use crate::model::{Destination, DestinationId, ForwardKey, Lease, Progress};
+use crate::model::{Activity, Destination, DestinationId, ForwardKey, Lease};
 
 /// After this many lost attempts in a row a forward is dead, so that a delivery which crashes the
 /// forwarder cannot do so for ever.
@@ -115,12 +115,12 @@ pub fn schedule(destination: &Destination, fronts: &QueueFronts, now: Time) -> S
     if is_stopped(destination) {
         return Schedule::default();
     }
-    let Destination { settings, progress, .. } = destination;
-    let probe_at = progress.is_down().then_some(progress.next_probe_at);
+    let Destination { settings, activity, .. } = destination;
+    let probe_at = activity.is_down().then_some(activity.next_probe_at);
     let room_at = destination
         .concurrency()
         .and_then(|most| Some(fronts.leased.get(fronts.leased.len().checked_sub(most)?)?.next_attempt_at));
-    let rate_at = settings.max_per_second.map(|rate| progress.next_start(rate));
+    let rate_at = settings.max_per_second.map(|rate| activity.next_start(rate));
     let limits_end = probe_at.max(room_at).max(rate_at).unwrap_or_default();
     let soonest = fronts.next_in_line(destination).iter().map(|forward| forward.due_at(now)).min();
     let due_at = soonest.map(|soonest| probe_at.unwrap_or(soonest).max(limits_end));
@@ -134,8 +134,8 @@ pub fn due_forwards(
     count: usize,
     now: Time,
 ) -> Vec<QueuedForward> {
-    let is_down = destination.progress.is_down();
-    if is_stopped(destination) || (is_down && destination.progress.next_probe_at > now) {
+    let is_down = destination.activity.is_down();
+    if is_stopped(destination) || (is_down && destination.activity.next_probe_at > now) {
         return Vec::new();
     }
     let running = fronts.leased.iter().filter(|forward| forward.due_at(now) > now).count();
@@ -154,8 +154,8 @@ pub fn due_forwards(
 /// Records a claim on the destination, which moves it to the back of the line. Returns false if its
 /// rate limit allows no start now.
 pub fn take_turn(destination: &mut Destination, now: Time) -> bool {
-    destination.progress.last_claim_at = now;
-    destination.settings.max_per_second.is_none_or(|rate| destination.progress.take_start(rate, now))
+    destination.activity.last_claim_at = now;
+    destination.settings.max_per_second.is_none_or(|rate| destination.activity.take_start(rate, now))
 }
 
 /// Leases a due forward for its next attempt, or ends it as dead if too many in a row were lost.
@@ -173,15 +173,15 @@ pub fn lease(forward: &mut ForwardRow, until: Time) {
 }
 
 /// How far the clock has gone back since the destination's times were written, if it has.
-pub fn clock_step(progress: &Progress, now: Time) -> Option<Duration> {
-    Some(progress.scheduled_at.since(now)).filter(|step| *step >= SMALLEST_CLOCK_STEP)
+pub fn clock_step(activity: &Activity, now: Time) -> Option<Duration> {
+    Some(activity.scheduled_at.since(now)).filter(|step| *step >= SMALLEST_CLOCK_STEP)
 }
 
 /// Moves a destination's times back with the clock, so that no wait is longer than it was meant to be.
-pub fn follow_clock(progress: &mut Progress, step: Duration) {
-    progress.next_probe_at = progress.next_probe_at - step;
-    progress.last_claim_at = progress.last_claim_at - step;
-    progress.scheduled_at = progress.scheduled_at - step;
-    progress.last_start =
-        progress.last_start.saturating_sub(i64::try_from(step.as_micros()).unwrap_or(i64::MAX));
+pub fn follow_clock(activity: &mut Activity, step: Duration) {
+    activity.next_probe_at = activity.next_probe_at - step;
+    activity.last_claim_at = activity.last_claim_at - step;
+    activity.scheduled_at = activity.scheduled_at - step;
+    activity.last_start =
+        activity.last_start.saturating_sub(i64::try_from(step.as_micros()).unwrap_or(i64::MAX));
 }

@@ -3,11 +3,11 @@
 use hookshelf_base::{Status, Time};
 
 use super::rows::ForwardRow;
-use crate::model::{Destination, EndpointSettings, Report, Settled, Verdict};
+use crate::model::{AttemptReport, Destination, EndpointSettings, SettledForward, Verdict};
 use crate::outbound::SIGNATURE_REFUSALS;
 
 pub struct EndedAttempt<'a> {
-    pub report: &'a Report,
+    pub report: &'a AttemptReport,
     /// `None` while its settings or the destination's cannot be read.
     pub endpoint: Option<&'a EndpointSettings>,
     /// False while the destination has other attempts in flight.
@@ -20,19 +20,23 @@ pub struct EndedAttempt<'a> {
 
 /// Whether the result goes to the circuit breaker and does not use up an attempt: the app seems to be down, and the
 /// destination holds. Only then do `is_alone` and `went_to_old_url` matter.
-pub fn is_held(report: &Report, destination: &Destination, endpoint: &EndpointSettings) -> bool {
+pub fn is_held(report: &AttemptReport, destination: &Destination, endpoint: &EndpointSettings) -> bool {
     report.shows_app_down() && destination.settings.holds_when_down(endpoint)
 }
 
 /// A probe that fails changes nothing but the history.
-fn settle_probe(report: &Report, forward: &mut ForwardRow, destination: &mut Destination) -> Settled {
+fn settle_probe(
+    report: &AttemptReport,
+    forward: &mut ForwardRow,
+    destination: &mut Destination,
+) -> SettledForward {
     if report.verdict == Verdict::Delivered {
-        destination.progress.note_attempt(true);
-        destination.progress.faults = 0;
+        destination.activity.note_attempt(true);
+        destination.activity.faults = 0;
         forward.status = Status::Delivered;
     }
     forward.finish(forward.status);
-    Settled::Finished(forward.status)
+    SettledForward::Finished(forward.status)
 }
 
 pub fn settle(
@@ -40,7 +44,7 @@ pub fn settle(
     forward: &mut ForwardRow,
     destination: &mut Destination,
     now: Time,
-) -> Settled {
+) -> SettledForward {
     let &EndedAttempt { report, jitter, .. } = attempt;
     // Only a signature that can be made again for the app's own URL has such a refusal retried unasked.
     let needs_other_signature = matches!(report.verdict, Verdict::Retry { .. })
@@ -49,7 +53,7 @@ pub fn settle(
         });
     if forward.is_probe() && needs_other_signature && !forward.is_replayed {
         (forward.is_leased, forward.next_attempt_at) = (false, Some(now));
-        return Settled::DueAt(now);
+        return SettledForward::DueAt(now);
     }
     if forward.is_probe() {
         return settle_probe(report, forward, destination);
@@ -61,19 +65,19 @@ pub fn settle(
         _ => None,
     };
     let is_held = attempt.endpoint.is_some_and(|endpoint| is_held(report, destination, endpoint));
-    let progress = &mut destination.progress;
+    let activity = &mut destination.activity;
     // A request that a script or a filter stopped never reached the app. It says nothing about the app, so the fault
     // count stays and the next probe may go at once.
     let was_never_sent = report.status_code.is_none() && !report.shows_app_down();
     if !needs_other_signature {
-        progress.note_attempt(report.verdict == Verdict::Delivered);
+        activity.note_attempt(report.verdict == Verdict::Delivered);
     }
     if was_never_sent {
-        progress.next_probe_at = progress.next_probe_at.min(now);
+        activity.next_probe_at = activity.next_probe_at.min(now);
     } else if !is_held {
-        progress.faults = 0;
+        activity.faults = 0;
     } else if !attempt.went_to_old_url {
-        progress.note_fault(attempt.is_alone, &policy, asked_wait, jitter, now);
+        activity.note_fault(attempt.is_alone, &policy, asked_wait, jitter, now);
     }
 
     // Without its policy, no one can say that its attempts have run out.
@@ -81,19 +85,21 @@ pub fn settle(
         !is_held && attempt.endpoint.is_some() && !needs_other_signature && !report.is_own_trouble();
     let failures = forward.failures + u32::from(is_counted);
     let settled = match (report.verdict, asked_wait) {
-        (Verdict::Delivered, _) => Settled::Finished(Status::Delivered),
-        (Verdict::Failed, _) => Settled::Finished(Status::Failed),
-        _ if destination.deleted => Settled::Finished(Status::Failed),
-        _ if is_counted && failures >= policy.max_attempts => Settled::Finished(Status::Dead),
-        _ if needs_other_signature => Settled::DueAt(now),
-        (_, Some(wait)) => Settled::DueAt(now + wait),
+        (Verdict::Delivered, _) => SettledForward::Finished(Status::Delivered),
+        (Verdict::Failed, _) => SettledForward::Finished(Status::Failed),
+        _ if destination.deleted => SettledForward::Finished(Status::Failed),
+        _ if is_counted && failures >= policy.max_attempts => SettledForward::Finished(Status::Dead),
+        _ if needs_other_signature => SettledForward::DueAt(now),
+        (_, Some(wait)) => SettledForward::DueAt(now + wait),
         // The circuit breaker now sets the pace, so the forward needs no wait of its own.
-        _ if progress.is_down() => Settled::DueAt(now),
-        _ => Settled::DueAt(now + policy.wait(if is_counted { failures } else { forward.attempts }, jitter)),
+        _ if activity.is_down() => SettledForward::DueAt(now),
+        _ => SettledForward::DueAt(
+            now + policy.wait(if is_counted { failures } else { forward.attempts }, jitter),
+        ),
     };
     match settled {
-        Settled::Finished(status) => forward.finish(status),
-        Settled::DueAt(due_at) => {
+        SettledForward::Finished(status) => forward.finish(status),
+        SettledForward::DueAt(due_at) => {
             *forward = ForwardRow {
                 is_leased: false,
                 lost_in_a_row: 0,
@@ -102,16 +108,16 @@ pub fn settle(
                 ..*forward
             };
         }
-        Settled::Superseded => {}
+        SettledForward::Superseded => {}
     }
     settled
 }
 
 /// Gives back the lease of an attempt that was never started.
-pub fn cancel(forward: &mut ForwardRow, now: Time) -> Settled {
+pub fn cancel(forward: &mut ForwardRow, now: Time) -> SettledForward {
     (forward.is_leased, forward.next_attempt_at) = (false, Some(now));
     forward.attempts -= 1;
-    Settled::DueAt(now)
+    SettledForward::DueAt(now)
 }
 
 /// Only the newest attempt may settle its forward, and only once.

@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, Outcome, Verdict};
+use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, LeaseOutcome, Verdict};
 use crate::outbound::Claim;
 
 /// This limit and the next two apply only when the user has not set a fixed number of slots.
@@ -168,12 +168,14 @@ impl Slots {
     /// there are no runs, so that number also bounds the leases.
     pub fn plan_runs<'o>(
         &mut self,
-        ended: impl Iterator<Item = (DestinationId, &'o Outcome, Duration, RunSize)>,
+        ended: impl Iterator<Item = (DestinationId, &'o LeaseOutcome, Duration, RunSize)>,
     ) {
         self.run_lengths.clear();
         for (destination, outcome, duration, size) in ended.filter(|_| self.attempts.limits_origins) {
             let length = match outcome {
-                Outcome::Attempted(report) if report.verdict == Verdict::Delivered => size.length(duration),
+                LeaseOutcome::Attempted(report) if report.verdict == Verdict::Delivered => {
+                    size.length(duration)
+                }
                 _ => 1,
             };
             self.run_lengths.insert(destination, length);
@@ -218,15 +220,15 @@ impl Slots {
     pub fn deal(&self, slot_requests: &[(SlotRequest, usize)]) -> Vec<usize> {
         let mut attempts = Attempts { slot_requests: HashMap::new(), ..self.attempts.clone() };
         let mut line: BinaryHeap<_> = (0..slot_requests.len())
-            .map(|place| Reverse((self.held_by(slot_requests[place].0.destination), place)))
+            .map(|index| Reverse((self.held_by(slot_requests[index].0.destination), index)))
             .collect();
         let mut dealt = Vec::new();
-        while let Some(Reverse((held, place))) = line.pop() {
-            let (slot_request, usable) = &slot_requests[place];
+        while let Some(Reverse((held, index))) = line.pop() {
+            let (slot_request, usable) = &slot_requests[index];
             if held - self.held_by(slot_request.destination) < *usable && attempts.admits(slot_request) {
                 attempts.take(slot_request);
-                dealt.push(place);
-                line.push(Reverse((held + 1, place)));
+                dealt.push(index);
+                line.push(Reverse((held + 1, index)));
             }
         }
         dealt

@@ -66,7 +66,7 @@ pub fn check_secret_file(text: &str) -> Result<(), &'static str> {
 pub(super) struct Variables(BTreeMap<String, OsString>);
 
 impl Variables {
-    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub(super) fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let ours =
             |(name, value): (OsString, OsString)| Some((name.to_str()?.strip_prefix(PREFIX)?.into(), value));
         Self(environment.into_iter().filter_map(ours).collect())
@@ -74,7 +74,7 @@ impl Variables {
 
     /// `None` if the variable is unset or empty. White space round a value, such as the carriage
     /// return from an environment file saved on Windows, is dropped.
-    pub fn parsed<T>(
+    pub(super) fn parsed<T>(
         &mut self,
         name: &'static str,
         expected: &str,
@@ -90,7 +90,7 @@ impl Variables {
         }
     }
 
-    pub fn number<T: FromStr + PartialOrd + Display>(
+    pub(super) fn number<T: FromStr + PartialOrd + Display>(
         &mut self,
         name: &'static str,
         range: RangeInclusive<T>,
@@ -99,11 +99,11 @@ impl Variables {
         self.parsed(name, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
     }
 
-    pub fn path(&mut self, name: &'static str) -> Result<Option<PathBuf>, SettingError> {
+    pub(super) fn path(&mut self, name: &'static str) -> Result<Option<PathBuf>, SettingError> {
         self.parsed(name, "a path in UTF-8", |text| Some(text.into()))
     }
 
-    pub fn list<T>(
+    pub(super) fn list<T>(
         &mut self,
         name: &'static str,
         expected: &str,
@@ -115,7 +115,7 @@ impl Variables {
     }
 
     /// From the first variable, or from the file that the second names.
-    pub fn secret(
+    pub(super) fn secret(
         &mut self,
         [name, file_name]: [&'static str; 2],
         expected: &str,
@@ -138,7 +138,7 @@ impl Variables {
 
     /// Kubernetes describes each Service in variables named after it, such as `HOOKSHELF_PORT=tcp://10.0.0.1:3000`
     /// for one named hookshelf. Gives a warning if there were any.
-    pub fn remove_service_links(&mut self) -> Option<String> {
+    pub(crate) fn remove_service_links(&mut self) -> Option<String> {
         let is_address =
             |value: &str| ["tcp://", "udp://", "sctp://"].iter().any(|scheme| value.starts_with(scheme));
         let is_link =
@@ -161,7 +161,7 @@ impl Variables {
         })
     }
 
-    pub fn unread(self) -> impl Iterator<Item = String> {
+    pub(super) fn unread(self) -> impl Iterator<Item = String> {
         self.0.into_keys().map(|name| format!("{PREFIX}{name}"))
     }
 }

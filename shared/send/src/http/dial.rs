@@ -24,7 +24,7 @@ const LONGEST_PROXY_RESPONSE: usize = 16 << 10;
 
 /// Connections of different kinds are never shared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Transport {
+pub(super) enum Transport {
     /// Plain HTTP, straight to the app or through a proxy's tunnel.
     Plain,
     /// Plain HTTP to a proxy, which reads each request's whole URL.
@@ -32,7 +32,7 @@ pub enum Transport {
     Tls,
 }
 
-pub struct Dialer {
+pub(super) struct Dialer {
     pub egress: Egress,
     tls: Tls,
     /// The hosts and ports whose apps have written past the end of a response. Their connections are not used again.
@@ -42,12 +42,12 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(egress: Egress, tls: Tls) -> Self {
+    pub(super) fn new(egress: Egress, tls: Tls) -> Self {
         Self { egress, tls, overrunning: Rc::default(), connector: OnceCell::new() }
     }
 
     /// `socket` is a host and a port.
-    pub async fn dial(&self, socket: &str, transport: Transport) -> Result<Wire, DialError> {
+    pub(crate) async fn dial(&self, socket: &str, transport: Transport) -> Result<Wire, DialError> {
         let stream = match self.egress.proxies.choose(socket, transport == Transport::Tls) {
             None => connect(&self.permitted_addresses(socket).await?).await?,
             Some(proxy) => {

@@ -6,18 +6,18 @@ use std::net::{IpAddr, SocketAddr};
 use rustix::io::Errno;
 use rustls::{AlertDescription, CertificateError};
 
-pub const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user name and a password, or \
+pub(crate) const PROXY_WANTS_PASSWORD: &str = "The proxy responded 407: it wants a user name and a password, or \
                                         others than it got. Put them in its URL, in HOOKSHELF_FORWARD_PROXY \
                                         or --proxy.";
-pub const CLIENT_CERTIFICATE: &str = "The app wants a client certificate, and got none or one that it does \
+pub(crate) const CLIENT_CERTIFICATE: &str = "The app wants a client certificate, and got none or one that it does \
                                       not trust. Set the destination's tls.clientCertificate and \
                                       tls.clientKey.";
 
-pub const ONLY_HTTP_2: &str = "The app speaks only HTTP/2, and hookshelf sends HTTP/1.1. Allow HTTP/1.1 in the app, or \
+pub(crate) const ONLY_HTTP_2: &str = "The app speaks only HTTP/2, and hookshelf sends HTTP/1.1. Allow HTTP/1.1 in the app, or \
                                put a proxy in front of it.";
 
 #[derive(Debug, thiserror::Error)]
-pub enum DialError {
+pub(super) enum DialError {
     #[error(
         "The destination's host name could not be resolved ({0}). Check its spelling, and that the \
          forwarder's machine or container knows it."
@@ -64,13 +64,13 @@ pub enum DialError {
 }
 
 /// Whether it is this process that lacks something, and not the app.
-pub fn is_out_of_resources(error: &io::Error) -> bool {
+pub(crate) fn is_out_of_resources(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
 }
 
 impl DialError {
     /// In a few words, and without advice about destinations.
-    pub fn cause(&self) -> String {
+    pub(super) fn cause(&self) -> String {
         match self {
             Self::Refused(_) => "connection refused".into(),
             Self::Unresolved(_) => "its name does not resolve".into(),

@@ -8,7 +8,7 @@ const MOST_HEADERS: usize = 96;
 const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ResponseHeaders {
+pub(super) struct ResponseHeaders {
     pub length: usize,
     pub status: u16,
     pub is_old_version: bool,
@@ -19,7 +19,7 @@ pub struct ResponseHeaders {
 }
 
 /// The length of the status line and the headers, including the blank line. `None` until that line has arrived.
-pub fn length(bytes: &[u8]) -> Option<usize> {
+pub(super) fn length(bytes: &[u8]) -> Option<usize> {
     memchr::memchr_iter(b'\n', bytes).find_map(|at| match bytes[at + 1..] {
         [b'\n', ..] => Some(at + 2),
         [b'\r', b'\n', ..] => Some(at + 3),
@@ -27,7 +27,7 @@ pub fn length(bytes: &[u8]) -> Option<usize> {
     })
 }
 
-pub fn status(bytes: &[u8]) -> Option<u16> {
+pub(super) fn status(bytes: &[u8]) -> Option<u16> {
     let rest = bytes.strip_prefix(b"HTTP/1.")?.get(1..)?.trim_ascii_start();
     let digits = rest.split(u8::is_ascii_whitespace).next()?;
     str::from_utf8(digits).ok()?.parse().ok().filter(|status| (100..1000).contains(status))
@@ -39,7 +39,7 @@ fn content_length(value: &[u8]) -> Option<u64> {
 
 impl ResponseHeaders {
     /// Returns `None` unless the bytes start with a status line and complete headers that awc accepts without repair.
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut response = httparse::Response::new(&mut headers);
         let httparse::Status::Complete(length) = response.parse(bytes).ok()? else { return None };
@@ -72,7 +72,7 @@ impl ResponseHeaders {
 
 /// Rewrites a status line and its headers in a form that awc accepts. It adds `Connection: close`, since where the body
 /// ends may be in doubt.
-pub fn repair(head: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn repair(head: &[u8]) -> Option<Vec<u8>> {
     let mut repaired = format!("HTTP/1.1 {} \r\nconnection: close\r\n", status(head)?).into_bytes();
     let mut headers: Vec<(String, Vec<u8>)> = Vec::new();
     for line in head.split(|byte| *byte == b'\n').skip(1) {

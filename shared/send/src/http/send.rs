@@ -12,7 +12,7 @@ use awc::http::Method;
 use awc::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use futures_util::{StreamExt, stream};
 use hookshelf_base::{Headers, Time};
-use hookshelf_core::model::{AppResponse, Report, Tls, Verdict};
+use hookshelf_core::model::{AppResponse, AttemptReport, Tls, Verdict};
 use hookshelf_core::outbound::{Outbound, SendOptions};
 use hookshelf_process::clock;
 use hookshelf_process::settings::Egress;
@@ -56,7 +56,7 @@ impl Sender {
         Self { usual: Client::new(egress.clone(), Tls::default()).into(), egress, by_tls: RefCell::default() }
     }
 
-    pub async fn send(&self, outbound: Outbound, timeout: Duration) -> Report {
+    pub async fn send(&self, outbound: Outbound, timeout: Duration) -> AttemptReport {
         self.send_with(outbound, &SendOptions::default(), timeout).await.0
     }
 
@@ -66,7 +66,7 @@ impl Sender {
         outbound: Outbound,
         options: &SendOptions,
         timeout: Duration,
-    ) -> (Report, Option<AppResponse>) {
+    ) -> (AttemptReport, Option<AppResponse>) {
         let (started, is_outdated) = (Instant::now(), outbound.is_outdated);
         let is_https = outbound.url.is_https();
         let is_proxied = self.egress.proxies.choose(&outbound.url.socket(), is_https).is_some();
@@ -75,7 +75,10 @@ impl Sender {
                 Ok(response) => response,
                 Err(SendFailure(verdict, error)) => {
                     return (
-                        Report { duration: started.elapsed(), ..Report::unsent(verdict, Some(error)) },
+                        AttemptReport {
+                            duration: started.elapsed(),
+                            ..AttemptReport::unsent(verdict, Some(error))
+                        },
                         None,
                     );
                 }
@@ -100,9 +103,9 @@ impl Sender {
             }
             _ => {}
         }
-        let response_body = Some(body[..body.len().min(Report::KEPT_BODY_BYTES)].into());
+        let response_body = Some(body[..body.len().min(AttemptReport::KEPT_BODY_BYTES)].into());
         let duration = started.elapsed();
-        let report = Report {
+        let report = AttemptReport {
             verdict,
             duration,
             status_code: Some(status),
@@ -167,7 +170,7 @@ impl Sender {
         let mut headers = Headers::in_wire_order(
             response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );
-        headers.keep_within(Report::KEPT_BODY_BYTES);
+        headers.keep_within(AttemptReport::KEPT_BODY_BYTES);
         Ok(Received { status: response.status().as_u16(), headers, body, is_whole })
     }
 

@@ -55,7 +55,7 @@ impl ResolvesClientCert for ClientIdentity {
     }
 }
 
-pub fn connector(tls: &Tls) -> Result<TlsConnector, Invalid> {
+pub(super) fn connector(tls: &Tls) -> Result<TlsConnector, Invalid> {
     let trusted = [SYSTEM.clone(), Trusted::new(tls.authorities()?)];
     let verifier =
         CertificateVerifier::new(trusted, tls.insecure, PROVIDER.signature_verification_algorithms);
@@ -70,7 +70,11 @@ pub fn connector(tls: &Tls) -> Result<TlsConnector, Invalid> {
     Ok(Arc::new(config).into())
 }
 
-pub async fn shake_hands(connector: &TlsConnector, host: &str, stream: TcpStream) -> Result<Wire, DialError> {
+pub(crate) async fn shake_hands(
+    connector: &TlsConnector,
+    host: &str,
+    stream: TcpStream,
+) -> Result<Wire, DialError> {
     let name =
         ServerName::try_from(host.to_owned()).map_err(|error| DialError::Tls(io::Error::other(error)))?;
     let handshake = async { (connector.connect(name, stream).await, WAS_ASKED.with(Cell::get)) };

@@ -16,7 +16,7 @@ use x509_cert::der::oid::db::rfc5280::ID_CE_SUBJECT_ALT_NAME;
 use x509_cert::{Certificate, TbsCertificate};
 
 #[derive(Debug)]
-pub struct CertificateVerifier {
+pub(super) struct CertificateVerifier {
     /// The system's, and the destination's own.
     trusted: [Arc<Trusted>; 2],
     is_insecure: bool,
@@ -24,13 +24,13 @@ pub struct CertificateVerifier {
 }
 
 #[derive(Debug)]
-pub struct Trusted {
+pub(super) struct Trusted {
     certificates: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
 }
 
 impl Trusted {
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Arc<Self> {
+    pub(super) fn new(certificates: Vec<CertificateDer<'static>>) -> Arc<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
         Arc::new(Self { certificates, roots })
@@ -61,7 +61,11 @@ fn has_name_in_subject(fields: &TbsCertificate, name: &ServerName<'_>) -> bool {
 }
 
 impl CertificateVerifier {
-    pub fn new(trusted: [Arc<Trusted>; 2], is_insecure: bool, algorithms: WebPkiSupportedAlgorithms) -> Self {
+    pub(super) fn new(
+        trusted: [Arc<Trusted>; 2],
+        is_insecure: bool,
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> Self {
         Self { trusted, is_insecure, algorithms }
     }
 }

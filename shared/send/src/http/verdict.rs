@@ -8,7 +8,12 @@ use hookshelf_core::model::Verdict;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The verdict and, unless it is `Delivered`, the attempt's error.
-pub fn judge(status: u16, headers: &Headers, retry_on: &[u16], now: SystemTime) -> (Verdict, Option<String>) {
+pub(super) fn judge(
+    status: u16,
+    headers: &Headers,
+    retry_on: &[u16],
+    now: SystemTime,
+) -> (Verdict, Option<String>) {
     let retry = Verdict::Retry { after: retry_after(headers, now) };
     let redirect;
     let (verdict, advice) = match status {

@@ -27,7 +27,7 @@ const MINOR_VERSION_AT: usize = 7;
 trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
-pub struct Wire {
+pub(super) struct Wire {
     stream: Box<dyn Stream>,
     /// Read from the stream and not yet handed on.
     buffer: Vec<u8>,
@@ -56,7 +56,7 @@ enum State {
 }
 
 impl Wire {
-    pub fn new(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
+    pub(super) fn new(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
         Self {
             stream: Box::new(stream),
             buffer: Vec::new(),
@@ -71,16 +71,16 @@ impl Wire {
     }
 
     /// For a connection on which a proxy reads the requests.
-    pub fn to_proxy(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
+    pub(crate) fn to_proxy(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Self {
         Self { is_to_proxy: true, ..Self::new(stream) }
     }
 
-    pub fn for_app(self, socket: &str, overrunning: Rc<RefCell<HashSet<String>>>) -> Self {
+    pub(crate) fn for_app(self, socket: &str, overrunning: Rc<RefCell<HashSet<String>>>) -> Self {
         Self { socket: socket.into(), overrunning, ..self }
     }
 
     /// For a TLS connection on which the app asked for a client certificate.
-    pub fn awaiting_admission(self) -> Self {
+    pub(crate) fn awaiting_admission(self) -> Self {
         Self { awaits_admission: true, ..self }
     }
 

@@ -9,7 +9,7 @@ mod workers;
 use bytes::Bytes;
 use hookshelf_base::Invalid;
 use hookshelf_core::model::{
-    DeliveryId, DestinationId, EndpointSettings, Payload, Report, SentRequest, Verdict,
+    AttemptReport, DeliveryId, DestinationId, EndpointSettings, Payload, SentRequest, Verdict,
 };
 use hookshelf_core::outbound::{Claim, Edits, Outbound, Rewritten};
 use hookshelf_process::clock;
@@ -40,7 +40,7 @@ pub struct Run {
 pub enum Prepared {
     Send(Outbound),
     /// The script cancelled or failed, so the attempt is over.
-    Ended(Report),
+    Ended(AttemptReport),
 }
 
 impl Workers {
@@ -74,7 +74,7 @@ impl Workers {
                 "Nothing was sent, since the destination's filter cannot read the body: {cause}. Replay the delivery \
                  to send it all the same."
             );
-            return (Prepared::Ended(Report::unsent(Verdict::Failed, Some(error))), None);
+            return (Prepared::Ended(AttemptReport::unsent(Verdict::Failed, Some(error))), None);
         }
         let Some(script) = &claim.settings().transform else {
             let (claim, size) = (claim.clone(), payload.body.len());
@@ -102,12 +102,12 @@ impl Workers {
             }
             Ok(None) => {
                 let cancelled = SentRequest { cancelled: true, ..SentRequest::default() };
-                (Prepared::Ended(Report::unsent(Verdict::Delivered, None)), cancelled)
+                (Prepared::Ended(AttemptReport::unsent(Verdict::Delivered, None)), cancelled)
             }
             Err(fault) => {
                 let verdict =
                     if let Fault::Script(_) = fault { Verdict::Failed } else { Verdict::RETRY_UNSENT };
-                return (Prepared::Ended(Report::unsent(verdict, Some(fault.to_string()))), None);
+                return (Prepared::Ended(AttemptReport::unsent(verdict, Some(fault.to_string()))), None);
             }
         };
         (prepared, Some(SentRequest { logs, ..sent }))

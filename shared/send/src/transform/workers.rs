@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub struct Workers {
     program: PathBuf,
     idle: Mutex<Vec<Worker>>,
-    places: Semaphore,
+    permits: Semaphore,
     shares: Mutex<HashMap<Option<DestinationId>, Weak<Semaphore>>>,
 }
 
@@ -45,7 +45,7 @@ impl Workers {
     /// It starts no process yet.
     pub fn new(settings: &Settings) -> Self {
         let (idle, shares) = Default::default();
-        Self { program: settings.program.clone(), idle, places: Semaphore::new(MOST_WORKERS), shares }
+        Self { program: settings.program.clone(), idle, permits: Semaphore::new(MOST_WORKERS), shares }
     }
 
     fn share_of(&self, destination: Option<DestinationId>) -> Arc<Semaphore> {
@@ -70,7 +70,7 @@ impl Workers {
             return failed(Fault::Script(format!("it must be at most {LONGEST_SCRIPT} bytes long")));
         }
         let share = self.share_of(destination);
-        let _turn = (share.acquire().await, self.places.acquire().await);
+        let _turn = (share.acquire().await, self.permits.acquire().await);
         let idle = locked(&self.idle).pop();
         let was_idle = idle.is_some();
         let mut result = self.ask_one(idle, job, body).await;

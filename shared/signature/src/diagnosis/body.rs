@@ -43,7 +43,7 @@ impl Case<'_> {
     }
 }
 
-pub fn line_endings(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn line_endings(case: &Case<'_>) -> Option<Finding> {
     let mut changes = LINE_ENDINGS.iter().take_while(|_| (case.has_time)());
     let (_, what) =
         changes.find(|(undo, _)| undo(case.request.body).is_some_and(|body| case.matches_body(&body)))?;
@@ -54,7 +54,7 @@ pub fn line_endings(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::BodyLineEndings, message))
 }
 
-pub fn compressed(case: &Case<'_>) -> Option<Finding> {
+pub(super) fn compressed(case: &Case<'_>) -> Option<Finding> {
     let message = if case.matches_body(case.arrived) {
         "The secret is right, but the signature covers the body after its compression. Remove decompress \
          from the scheme."
@@ -70,7 +70,7 @@ pub fn compressed(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::BodyCompressed, message))
 }
 
-pub fn converted(case: &Case<'_>) -> Option<Finding> {
+pub(super) fn converted(case: &Case<'_>) -> Option<Finding> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     /// Libraries differ in which marks they leave as they are.
     const FORMS: [&AsciiSet; 5] = [
@@ -102,7 +102,7 @@ pub fn converted(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::BodyConverted, message))
 }
 
-pub fn reformatted(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn reformatted(case: &Case<'_>) -> Option<Finding> {
     let tokens = Tokens::of(case.request.body)?;
     let sorted = || {
         with_sorted_names(tokens.text(), case.has_time).filter(|sorted| !tokens.eq(Tokens::of_valid(sorted)))

@@ -20,7 +20,7 @@ const FORMS: [(&str, Decoder); 6] = [
     ("hex, and then base64", |text| Alphabet::Hex.decode(&lenient_base64(text)?)),
 ];
 
-pub fn form(case: &Case<'_>) -> Option<Finding> {
+pub(super) fn form(case: &Case<'_>) -> Option<Finding> {
     let value = case.scheme.signature.text(case.request).filter(|_| {
         matches!(case.scheme.proof, Proof::Hmac(_) | Proof::HashWithSecret(_) | Proof::PublicKey(_))
     })?;

@@ -15,14 +15,14 @@ const LARGEST_SORTED: usize = 4 << 20;
 /// With up to this many empty lists or objects, each choice of them is tried. With more, only all at once.
 const MOST_EMPTIES_SINGLY: usize = 4;
 
-pub struct Layout {
+pub(super) struct Layout {
     pub name: &'static str,
     comma: &'static str,
     colon: &'static str,
     indent: Option<&'static str>,
 }
 
-pub const LAYOUTS: [Layout; 5] = [
+pub(crate) const LAYOUTS: [Layout; 5] = [
     Layout { name: "compactly", comma: ",", colon: ":", indent: None },
     Layout { name: "with a space after each comma and colon", comma: ", ", colon: ": ", indent: None },
     Layout { name: "with an indent of two spaces", comma: ",", colon: ": ", indent: Some("  ") },
@@ -31,7 +31,7 @@ pub const LAYOUTS: [Layout; 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Escapes {
+pub(super) enum Escapes {
     AsReceived,
     /// JavaScript's.
     Fewest,
@@ -44,13 +44,13 @@ pub enum Escapes {
 }
 
 impl Escapes {
-    pub fn worth_trying(body: &[u8]) -> Vec<Self> {
+    pub(crate) fn worth_trying(body: &[u8]) -> Vec<Self> {
         let is_plain = |byte: &u8| byte.is_ascii() && !b"\\/<>&".contains(byte);
         let all = [Self::AsReceived, Self::Fewest, Self::Ascii, Self::AsciiAndSlashes, Self::Html];
         all[..if body.iter().all(is_plain) { 1 } else { all.len() }].to_vec()
     }
 
-    pub fn remark(self) -> &'static str {
+    pub(super) fn remark(self) -> &'static str {
         if self == Self::AsReceived { "" } else { ", and with other escapes in its strings" }
     }
 
@@ -76,7 +76,7 @@ impl Escapes {
 
 /// What is left of a valid JSON text.
 #[derive(Clone, Copy)]
-pub struct Tokens<'a>(&'a str);
+pub(super) struct Tokens<'a>(&'a str);
 
 impl<'a> Iterator for Tokens<'a> {
     type Item = &'a str;
@@ -101,21 +101,21 @@ impl<'a> Iterator for Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    pub fn of(body: &'a [u8]) -> Option<Self> {
+    pub(super) fn of(body: &'a [u8]) -> Option<Self> {
         let text = str::from_utf8(body).ok()?;
         serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text))
     }
 
-    pub fn of_valid(text: &'a str) -> Self {
+    pub(crate) fn of_valid(text: &'a str) -> Self {
         Self(text)
     }
 
-    pub fn text(self) -> &'a str {
+    pub(super) fn text(self) -> &'a str {
         self.0
     }
 
     /// The JSON with `{}` for `[]`, or the other way round. PHP and Lua have one value for both.
-    pub fn with_empties_swapped(self) -> impl Iterator<Item = String> {
+    pub(crate) fn with_empties_swapped(self) -> impl Iterator<Item = String> {
         [(("[", "]"), "{}"), (("{", "}"), "[]")].into_iter().flat_map(move |(empty, other)| {
             let count = self.zip(self.skip(1)).filter(|pair| *pair == empty).count();
             let choices =
@@ -137,7 +137,12 @@ impl<'a> Tokens<'a> {
         })
     }
 
-    pub fn write(self, layout: &Layout, escapes: Escapes, has_time: &dyn Fn() -> bool) -> Option<Vec<u8>> {
+    pub(super) fn write(
+        self,
+        layout: &Layout,
+        escapes: Escapes,
+        has_time: &dyn Fn() -> bool,
+    ) -> Option<Vec<u8>> {
         let longest = ALWAYS_ALLOWED_BYTES + (self.0.len() * MOST_GROWTH).min(self.0.len() + (32 << 20));
         let (mut out, mut depth, mut previous) = (String::new(), 0, "");
         for (count, token) in self.enumerate() {
@@ -163,7 +168,7 @@ impl<'a> Tokens<'a> {
 }
 
 /// Valid JSON, with the members of each object in the order of their names.
-pub fn with_sorted_names(json: &str, has_time: &dyn Fn() -> bool) -> Option<String> {
+pub(crate) fn with_sorted_names(json: &str, has_time: &dyn Fn() -> bool) -> Option<String> {
     let mut sorted = String::new();
     (json.len() <= LARGEST_SORTED)
         .then(|| write_sorted(json.trim(), DEEPEST_SORTED, has_time, &mut sorted))??;

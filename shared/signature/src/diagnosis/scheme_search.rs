@@ -25,7 +25,7 @@ const MOST_SIGNATURES: usize = 8;
 const MOST_TIMES: usize = 3;
 const MOST_IDS: usize = 4;
 
-pub fn work_out(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn work_out(case: &Case<'_>) -> Option<Finding> {
     let request = case.request.with_body(case.arrived);
     let hmac = Verifier {
         tolerance_seconds: case.verifier.tolerance_seconds,

@@ -16,7 +16,7 @@ impl Case<'_> {
     }
 }
 
-pub fn white_space(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn white_space(case: &Case<'_>) -> Option<Finding> {
     let saved = case.verifier.secret;
     let is_stray = |c: char| c.is_whitespace() || "\"'`“”‘’\u{feff}\u{200b}".contains(c);
     let bare = saved.trim_matches(is_stray);
@@ -53,7 +53,7 @@ pub fn white_space(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::SecretWhitespace, message))
 }
 
-pub fn encoding(case: &Case<'_>) -> Option<Finding> {
+pub(super) fn encoding(case: &Case<'_>) -> Option<Finding> {
     let secret = case.verifier.secret;
     let prefix = case.verifier.provider.secret_prefix.unwrap_or("whsec_");
     let bare = secret.strip_prefix(prefix);
@@ -88,7 +88,7 @@ pub fn encoding(case: &Case<'_>) -> Option<Finding> {
     Some(Finding::proven(Cause::SecretEncoding, message))
 }
 
-pub fn of_neighbour(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn of_neighbour(case: &Case<'_>) -> Option<Finding> {
     let neighbour = case.neighbours.iter().find(|neighbour| case.matches_secret(neighbour.secret))?;
     let message = format!(
         "It was signed with the secret of the endpoint {}. Give the sender that endpoint's URL, or save \

@@ -36,7 +36,7 @@ struct Rank {
     legacy_signatures: usize,
 }
 
-pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn other_provider(case: &Case<'_>) -> Option<Finding> {
     let request = case.request;
     let mut ranked = Vec::new();
     for provider in Provider::all().filter(|other| other.id != case.verifier.provider.id && (case.has_time)())
@@ -84,7 +84,7 @@ pub fn other_provider(case: &Case<'_>) -> Option<Finding> {
 }
 
 /// Another provider's request, which another endpoint's secret proves: the sender has the wrong URL.
-pub fn other_endpoint(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn other_endpoint(case: &Case<'_>) -> Option<Finding> {
     let fitting: Vec<&'static Provider> =
         Provider::all().filter(|provider| provider.scheme.offer(case.request).is_ok()).collect();
     let proves = |secret: &str| {

@@ -13,7 +13,7 @@ use crate::timestamp::Place;
 /// Fewer names than this are often in order by chance.
 const FEWEST_TELLING_NAMES: usize = 6;
 
-pub fn no_signature(case: &Case<'_>) -> Finding {
+pub(super) fn no_signature(case: &Case<'_>) -> Finding {
     let mut needed = [case.scheme.signature].into_iter().chain(case.scheme.needed_beside());
     let absent = needed.find(|source| source.read(case.request).is_none());
     let (absent, provider) =
@@ -29,7 +29,7 @@ pub fn no_signature(case: &Case<'_>) -> Finding {
     Finding::unproven(Cause::NoSignature, message)
 }
 
-pub fn unknown(case: &Case<'_>, result: Verification) -> Vec<Finding> {
+pub(super) fn unknown(case: &Case<'_>, result: Verification) -> Vec<Finding> {
     let provider = case.verifier.provider;
     if let Some(message) = no_key(case).filter(|_| result == Verification::SignatureMismatch) {
         return vec![Finding::unproven(Cause::Unknown, message)];
@@ -135,7 +135,7 @@ fn has_sorted_names(body: &[u8]) -> bool {
     is_sorted && count >= FEWEST_TELLING_NAMES
 }
 
-pub fn expected_form(Case { scheme, .. }: &Case<'_>) -> String {
+pub(crate) fn expected_form(Case { scheme, .. }: &Case<'_>) -> String {
     let proof = match (scheme.proof, scheme.alphabet) {
         (Proof::Token, _) => "<token>".into(),
         (Proof::Basic, _) => "<base64 of user:password>".into(),

@@ -8,11 +8,11 @@ const COMMON_PORTS: [&str; 9] = ["80", "443", "3000", "4433", "4443", "5000", "8
 const HOST_HEADERS: [&str; 4] = ["host", "x-forwarded-host", "x-original-host", "x-forwarded-server"];
 const MOST_HOSTS: usize = 8;
 
-pub fn without_query(url: &str) -> &str {
+pub(crate) fn without_query(url: &str) -> &str {
     url.split('?').next().unwrap_or_default()
 }
 
-pub fn other_url(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn other_url(case: &Case<'_>) -> Option<Finding> {
     let Request { method, url: assumed, headers, body, .. } = *case.request;
     let shown = without_query(assumed);
     let query = &assumed[shown.len()..];

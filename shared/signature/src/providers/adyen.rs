@@ -29,7 +29,7 @@ const OF_ITEMS: Scheme<'_> = Scheme {
     ..Scheme::hex_hmac_of_body("").found_in(Rule(first_signature)).base64().keyed_with(KeyForm::Hex)
 };
 
-pub const ADYEN: Provider = Provider {
+pub(crate) const ADYEN: Provider = Provider {
     secret_hint: "It is the HMAC key that you generate in the webhook's Security settings, in the Customer Area.",
     event_type: IfHeader(HEADER, &[Body("type"), Rule(only_event_code)]),
     variant: Some(by_form),

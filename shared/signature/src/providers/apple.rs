@@ -20,7 +20,7 @@ const LEAF_MARK: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113635
 const INTERMEDIATE_MARK: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113635.100.6.2.1");
 const CLAIMS: Jwt = Jwt::signed_with(&[Algorithm::ES256]);
 
-pub const APPLE: Provider = Provider {
+pub(crate) const APPLE: Provider = Provider {
     aliases: &["apple", "app-store"],
     secret_hint: "It has no secret. Give the app's bundle id, and choose version 2 notifications.",
     settings: &[

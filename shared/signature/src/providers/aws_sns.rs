@@ -17,7 +17,7 @@ const NOTIFICATION: &[&str] = &["Message", "MessageId", "Subject", "Timestamp", 
 const CONFIRMATION: &[&str] =
     &["Message", "MessageId", "SubscribeURL", "Timestamp", "Token", "TopicArn", "Type"];
 
-pub const AWS_SNS: Provider = Provider {
+pub(crate) const AWS_SNS: Provider = Provider {
     aliases: &["sns", "amazon-sns", "amazon-ses"],
     secret_hint: "It has no secret. Give the topic's ARN, and turn raw message delivery off, since that is not signed.",
     settings: &[Setting::required(

@@ -15,7 +15,7 @@ use crate::{Provider, Reply};
 const ATTIO_HEADERS: Source<'_> =
     FirstOf(&[Header("Attio-Signature"), Header("X-Attio-Signature"), Header("Attio-Signature")]);
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "AfterShip shows it under Settings, Notifications, as the webhook secret.",
         event_id: Body("event_id"),

@@ -17,7 +17,7 @@ const fn signed_in(header: &'static str) -> Provider {
     Provider { variant: Some(only_as_announced), ..Provider::new("box", "Box", timed) }
 }
 
-pub const BOX: Provider = Provider {
+pub(crate) const BOX: Provider = Provider {
     secret_hint: "It is the primary key on the app's Webhooks tab, under Manage signature keys.",
     settings: &[Setting::optional("secondaryKey", "Secondary key", "It is beside the primary key.")
         .of_kind(SettingKind::Secret)],

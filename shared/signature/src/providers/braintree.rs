@@ -28,7 +28,7 @@ const SCHEME: Scheme<'_> = Scheme {
         .over(&[Part::FromBody(payload)])
 };
 
-pub const BRAINTREE: Provider = Provider {
+pub(crate) const BRAINTREE: Provider = Provider {
     secret_hint: "It is the API private key, under Settings, API.",
     settings: &[Setting::required("publicKey", "Public key", "It is beside the private key.")],
     event_type: Rule(kind),

@@ -21,7 +21,7 @@ const ID: Source<'_> = IfHeader(
 const TYPE: Source<'_> =
     IfHeader(BINARY_MODE, &[Rule(|request| request.headers.text("ce-type")), Body("type")]);
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "You choose it, as the access token that the sender puts after Bearer, or in ?access_token=.",
         event_id: ID,

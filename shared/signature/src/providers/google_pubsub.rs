@@ -18,7 +18,7 @@ const CLAIMS: Jwt = Jwt {
     ..Jwt::signed_with(&[Algorithm::RS256])
 };
 
-pub const GOOGLE_PUBSUB: Provider = Provider {
+pub(crate) const GOOGLE_PUBSUB: Provider = Provider {
     aliases: &["pubsub", "gcp"],
     secret_hint: "It has no secret. Turn authentication on for the push subscription, and give its service account.",
     settings: &[

@@ -8,11 +8,11 @@ use crate::provider::Handshake;
 use crate::source::Source::Header;
 use crate::{Reply, Verifier};
 
-pub fn any_get(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn any_get(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     (request.method == "GET").then(|| Reply::empty(200))
 }
 
-pub fn any_head(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn any_head(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     (request.method == "HEAD").then(|| Reply::empty(200))
 }
 
@@ -21,25 +21,27 @@ fn takes_offer(Handshake { request, verifier, .. }: &Handshake<'_>, offered: &st
     verifier.secret_to_learn(request).is_some() || same_secret(offered.as_bytes(), verifier.secret.as_bytes())
 }
 
-pub fn asana(handshake @ &Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn asana(handshake @ &Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
     let offered = verifier.provider.offered_secret.text(request).filter(|_| !verified)?;
     let is_taken = takes_offer(handshake, &offered);
     Some(if is_taken { Reply::empty(200).with_header("x-hook-secret", offered) } else { Reply::empty(403) })
 }
 
 /// It is signed with the very token that it brings, which proves nothing.
-pub fn notion(handshake @ Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn notion(handshake @ Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
     let offered = verifier.provider.offered_secret.text(request)?;
     Some(Reply::empty(if takes_offer(handshake, &offered) { 200 } else { 403 }))
 }
 
-pub fn front(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn front(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge = Header("X-Front-Challenge").text(request).filter(|_| verified)?;
     Some(Reply::json(&json!({ "challenge": challenge })))
 }
 
 /// Before a webhook has a key, Mandrill signs an empty batch with a fixed one.
-pub fn mandrill(handshake @ &Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn mandrill(
+    handshake @ &Handshake { request, verified, verifier }: &Handshake<'_>,
+) -> Option<Reply> {
     let is_empty = || {
         request.form_field("mandrill_events").is_some_and(|events| events == "[]")
             && request.form().count() == 1
@@ -48,18 +50,18 @@ pub fn mandrill(handshake @ &Handshake { request, verified, verifier }: &Handsha
     any_head(handshake).or_else(|| (is_empty() && is_signed()).then(|| Reply::empty(200)))
 }
 
-pub fn monday(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn monday(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge = request.field("challenge").filter(|_| request.json_field("event").is_none())?;
     Some(Reply::json(&json!({ "challenge": challenge })))
 }
 
-pub fn okta(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn okta(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge =
         Header("X-Okta-Verification-Challenge").text(request).filter(|_| request.method == "GET")?;
     Some(Reply::json(&json!({ "verification": challenge })))
 }
 
-pub fn smartsheet(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn smartsheet(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     let challenge = Header("Smartsheet-Hook-Challenge")
         .text(request)
         .filter(|_| request.json_field("events").is_none())?;
@@ -70,7 +72,7 @@ pub fn smartsheet(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
 }
 
 /// The reply is a valid signature for the token's text, so a token must not be able to pass for an event.
-pub fn x_twitter(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn x_twitter(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<Reply> {
     let token = request.query_field("crc_token").filter(|_| request.method == "GET")?;
     if token.contains('{') || verifier.secret.is_empty() {
         return Some(Reply::empty(400));
@@ -79,7 +81,7 @@ pub fn x_twitter(Handshake { request, verifier, .. }: &Handshake<'_>) -> Option<
     Some(Reply::json(&json!({ "response_token": format!("sha256={digest}") })))
 }
 
-pub fn discord(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn discord(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     let reply = match request.field("type")?.as_str() {
         "0" => Reply::empty(204),
         // Among webhook events, 1 is a real one.
@@ -91,15 +93,15 @@ pub fn discord(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<R
     if verified { Some(reply) } else { is_signed.then(|| Reply::empty(401)) }
 }
 
-pub fn echo_challenge(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn echo_challenge(Handshake { request, .. }: &Handshake<'_>) -> Option<Reply> {
     request.query_field("challenge").filter(|_| request.method == "GET").map(Reply::text)
 }
 
-pub fn empty_batch(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn empty_batch(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     (verified && request.has_empty_list("events")).then(|| Reply::empty(200))
 }
 
-pub fn intercom(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn intercom(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     (request.method == "HEAD" || (verified && request.field("topic")? == "ping")).then(|| Reply::empty(200))
 }
 
@@ -120,19 +122,19 @@ fn subscription(
     Some(Reply::empty(403))
 }
 
-pub fn meta(handshake: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn meta(handshake: &Handshake<'_>) -> Option<Reply> {
     subscription(handshake, |challenge| Reply::text(challenge))
 }
 
-pub fn strava(handshake: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn strava(handshake: &Handshake<'_>) -> Option<Reply> {
     subscription(handshake, |challenge| Reply::json(&json!({ "hub.challenge": challenge })))
 }
 
-pub fn microsoft_graph(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn microsoft_graph(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     request.query_field("validationToken").filter(|_| !verified).map(Reply::text)
 }
 
-pub fn twitch(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(crate) fn twitch(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     let kind = request.headers.get("Twitch-Eventsub-Message-Type")?;
     // The header is not signed, so the signed body must agree.
     (verified && kind == b"webhook_callback_verification")
@@ -140,13 +142,13 @@ pub fn twitch(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Re
         .map(Reply::text)
 }
 
-pub fn woocommerce(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn woocommerce(&Handshake { request, verified, .. }: &Handshake<'_>) -> Option<Reply> {
     let number = request.body.strip_prefix(b"webhook_id=")?;
     (!verified && number.iter().all(u8::is_ascii_digit)).then(|| Reply::empty(200))
 }
 
 /// The response is an HMAC under the signing key, so an unverified request could get anything signed.
-pub fn zoom(&Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
+pub(super) fn zoom(&Handshake { request, verified, verifier }: &Handshake<'_>) -> Option<Reply> {
     if !verified || request.field("event")? != "endpoint.url_validation" {
         return None;
     }

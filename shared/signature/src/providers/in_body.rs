@@ -11,7 +11,7 @@ use crate::source::Source::{self, Body, FirstOf, Form, Header, Joined, Rule};
 use crate::timestamp::{Place, Unit, Window};
 use crate::{Provider, Request, Sample, Verifier};
 
-pub const LINEAR: Provider = Provider {
+pub(crate) const LINEAR: Provider = Provider {
     secret_hint: "Linear shows it on the webhook's page under Settings, API, as the signing secret.",
     event_id: Header("Linear-Delivery"),
     event_type: Body("type"),
@@ -34,7 +34,7 @@ pub const LINEAR: Provider = Provider {
 const OWN_AND_PARENTS: Source<'_> =
     Joined(&[Body("signature.signature"), Body("signature.parent-signature")], ",");
 
-pub const MAILGUN: Provider = Provider {
+pub(crate) const MAILGUN: Provider = Provider {
     secret_hint: "It is the HTTP webhook signing key in Mailgun's settings, not an API key.",
     event_id: Body("event-data.id"),
     // An id is unique only within a day, and an opening and a click have been seen to share one.
@@ -70,7 +70,7 @@ fn sign_as_mailgun(sample: &mut Sample, verifier: &Verifier<'_>, now: Time) -> O
     sample.set("signature", json!({ "timestamp": timestamp, "token": token, "signature": signature }))
 }
 
-pub const MICROSOFT_GRAPH: Provider = Provider {
+pub(crate) const MICROSOFT_GRAPH: Provider = Provider {
     secret_hint: "It is the clientState that you gave when you created the subscription.",
     handshake: Some(handshakes::microsoft_graph),
     sample_type: "created",

@@ -20,7 +20,7 @@ const NETLIFY: Jwt =
     Jwt { issuers: &["netlify"], body: BodyClaim::Always("sha256"), ..Jwt::signed_with(&[HS256]) };
 const VONAGE: Jwt = Jwt { body: BodyClaim::WithBodyOrQuery("payload_hash"), ..Jwt::signed_with(&[HS256]) };
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         aliases: &["bird"],
         secret_hint: "It is the signing key, in the developer settings.",

@@ -61,7 +61,7 @@ const TOKEN_SETTINGS: &[Setting] = &[
     EVENT_TYPE_POINTER,
 ];
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "It is the key that the sender signs each body with.",
         settings: HMAC_SETTINGS,

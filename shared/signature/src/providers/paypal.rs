@@ -18,7 +18,7 @@ const HOSTS: &[&str] =
 const CERTIFICATE_URL: &str = "PayPal-Cert-Url";
 const BAR: Part<'_> = Part::Text("|");
 
-pub const PAYPAL: Provider = Provider {
+pub(crate) const PAYPAL: Provider = Provider {
     secret_hint: "It has no secret. Give the webhook's id.",
     settings: &[Setting::required(
         "webhookId",

@@ -19,7 +19,7 @@ const CLAIMS: Jwt =
     Jwt { body: BodyClaim::Always("request_body_sha256"), ..Jwt::signed_with(&[Algorithm::ES256]) };
 const LONGEST_KEY_ID: usize = 200;
 
-pub const PLAID: Provider = Provider {
+pub(crate) const PLAID: Provider = Provider {
     secret_hint: "It is the API secret of that environment, under Developers, Keys. It serves only to fetch \
                   Plaid's key.",
     settings: &[

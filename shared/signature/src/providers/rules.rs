@@ -9,7 +9,7 @@ use crate::hash::{Hash, same_secret, sha256_hex};
 use crate::scheme::{Proof, Scheme};
 use crate::{Request, Sample, Verifier};
 
-pub const BUILDKITE_TOKEN: &str = "X-Buildkite-Token";
+pub(crate) const BUILDKITE_TOKEN: &str = "X-Buildkite-Token";
 const SUMSUB_HASH: &str = "X-Payload-Digest-Alg";
 /// Far more than a provider sends. The fields are sorted before a signature can be checked, so a
 /// stranger must not set their number.
@@ -19,27 +19,27 @@ type Field<'r> = (Cow<'r, str>, Cow<'r, str>);
 type Chosen<'a> = Result<Scheme<'a>, Verification>;
 
 /// By name, and then by value.
-pub fn sorted_fields<'r>(fields: form_urlencoded::Parse<'r>) -> Option<Vec<Field<'r>>> {
+pub(crate) fn sorted_fields<'r>(fields: form_urlencoded::Parse<'r>) -> Option<Vec<Field<'r>>> {
     let mut sorted: Vec<Field<'r>> = fields.take(MOST_FIELDS + 1).collect();
     sorted.sort_unstable();
     (sorted.len() <= MOST_FIELDS).then_some(sorted)
 }
 
 /// `None` if the body is not a form, and so would be covered by nothing.
-pub fn sorted_form<'r>(request: &Request<'r>) -> Option<Vec<(Cow<'r, str>, Cow<'r, str>)>> {
+pub(crate) fn sorted_form<'r>(request: &Request<'r>) -> Option<Vec<(Cow<'r, str>, Cow<'r, str>)>> {
     sorted_fields(request.form()).filter(|_| request.body.is_empty() || request.is_form())
 }
 
-pub fn join_fields(fields: &[Field<'_>]) -> Vec<u8> {
+pub(crate) fn join_fields(fields: &[Field<'_>]) -> Vec<u8> {
     fields.iter().flat_map(|(name, value)| name.bytes().chain(value.bytes())).collect()
 }
 
 /// X's handshake signs any text without a brace, so only a body with one can be an event.
-pub fn x_event<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
+pub(crate) fn x_event<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
     request.body.contains(&b'{').then_some(request.body.into())
 }
 
-pub fn buildkite_token_if_unsigned<'a>(
+pub(crate) fn buildkite_token_if_unsigned<'a>(
     scheme: Scheme<'a>,
     _: &Verifier<'a>,
     request: &Request<'_>,
@@ -51,7 +51,7 @@ pub fn buildkite_token_if_unsigned<'a>(
 
 /// A signing token makes GitLab follow Standard Webhooks. A secret token that merely looks like one is still
 /// sent itself.
-pub fn gitlab_signing_token<'a>(
+pub(crate) fn gitlab_signing_token<'a>(
     scheme: Scheme<'a>,
     verifier: &Verifier<'a>,
     request: &Request<'_>,
@@ -65,12 +65,20 @@ pub fn gitlab_signing_token<'a>(
     Ok(if is_signed { signed } else { scheme })
 }
 
-pub fn with_cloudinary_hash<'a>(scheme: Scheme<'a>, _: &Verifier<'a>, request: &Request<'_>) -> Chosen<'a> {
+pub(crate) fn with_cloudinary_hash<'a>(
+    scheme: Scheme<'a>,
+    _: &Verifier<'a>,
+    request: &Request<'_>,
+) -> Chosen<'a> {
     let is_long = scheme.signature.read(request).is_some_and(|digest| digest.len() == 64);
     Ok(if is_long { Scheme { proof: Proof::HashWithSecret(Hash::Sha256), ..scheme } } else { scheme })
 }
 
-pub fn with_sumsub_hash<'a>(scheme: Scheme<'a>, _: &Verifier<'a>, request: &Request<'_>) -> Chosen<'a> {
+pub(crate) fn with_sumsub_hash<'a>(
+    scheme: Scheme<'a>,
+    _: &Verifier<'a>,
+    request: &Request<'_>,
+) -> Chosen<'a> {
     match request.headers.get(SUMSUB_HASH) {
         None | Some(b"HMAC_SHA256_HEX") => Ok(scheme),
         Some(b"HMAC_SHA512_HEX") => Ok(scheme.hashed_with(Hash::Sha512)),
@@ -79,13 +87,13 @@ pub fn with_sumsub_hash<'a>(scheme: Scheme<'a>, _: &Verifier<'a>, request: &Requ
     }
 }
 
-pub fn complete_sumsub(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
+pub(crate) fn complete_sumsub(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     sample.headers.push(SUMSUB_HASH, b"HMAC_SHA256_HEX");
     Some(())
 }
 
 /// Gitea signs the JSON, wherever it then puts it.
-pub fn gitea_payload<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
+pub(crate) fn gitea_payload<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
     // The signature covers one field, so an app must not be able to read another in its place.
     if request.form().nth(1).is_some() {
         return None;
@@ -96,13 +104,13 @@ pub fn gitea_payload<'r>(request: &Request<'r>) -> Option<Cow<'r, [u8]>> {
 }
 
 /// HubSpot's library signs the URL as it is; its documentation decodes these characters first.
-pub fn hubspot_url(url: &str) -> Option<String> {
+pub(crate) fn hubspot_url(url: &str) -> Option<String> {
     let decode = |url: String, c: char| url.replace(&format!("%{:02X}", u32::from(c)), &c.to_string());
     url.contains('%').then(|| ":/?@!$'()*,;".chars().fold(url.to_owned(), decode))
 }
 
 /// Stripe may add the ends of the body's hash and of the secret to its header, unsigned.
-pub fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> {
+pub(crate) fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> {
     let header = request.headers.text("Stripe-Signature")?;
     let hint = |prefix: &str| header.split(',').find_map(|entry| entry.strip_prefix(prefix));
     if hint("payload=").is_some_and(|end| !sha256_hex(request.body).ends_with(end)) {
@@ -116,13 +124,13 @@ pub fn stripe_clue(request: &Request<'_>, secret: &str) -> Option<&'static str> 
 }
 
 /// Shopify's library refuses a request without these.
-pub fn complete_shopify(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
+pub(crate) fn complete_shopify(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     sample.headers.push("X-Shopify-Shop-Domain", b"sample.myshopify.com");
     sample.headers.push("X-Shopify-API-Version", b"unstable");
     Some(())
 }
 
-pub fn complete_twitch(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
+pub(crate) fn complete_twitch(sample: &mut Sample, _: &Verifier<'_>, _: Time) -> Option<()> {
     sample.headers.push("Twitch-Eventsub-Message-Type", b"notification");
     Some(())
 }

@@ -23,7 +23,7 @@ const CONTENTFUL_TIME: &str = "X-Contentful-Timestamp";
 const MOST_SIGNED_HEADERS: usize = 64;
 const LINE: Part<'_> = Part::Text("\n");
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "It is the signing secret under Settings, Webhooks, once request verification is on.",
         event_type: Header("X-Contentful-Topic"),

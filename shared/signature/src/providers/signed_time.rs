@@ -11,7 +11,7 @@ use crate::timestamp::{Place, Unit, Window};
 const V1_AFTER_COMMA_OR_SPACE: Layout<'_> =
     Layout::List { separator: Separator::AnyOf { read: ", ", written: "," }, prefix: "v1=" };
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "Airwallex shows it under Developer, Webhooks. Each endpoint has its own.",
         event_id: Body("id"),

@@ -9,7 +9,7 @@ use crate::source::Source::{Body, Rule};
 use crate::timestamp::{Unit, Window};
 use crate::{Provider, Reply, Request};
 
-pub const SLACK: Provider = Provider {
+pub(crate) const SLACK: Provider = Provider {
     secret_hint: "Slack shows it on the app's Basic Information page, as the Signing Secret.",
     event_id: Body("event_id"),
     event_type: Rule(event_type),

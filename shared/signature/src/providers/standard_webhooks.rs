@@ -15,7 +15,7 @@ use crate::{Provider, Reply, Request, Sample, Verifier};
 const ID: Source<'_> = FirstOf(&[Header("svix-id"), Header("webhook-id")]);
 const TIMESTAMP: Source<'_> = FirstOf(&[Header("svix-timestamp"), Header("webhook-timestamp")]);
 
-pub const SCHEME: Scheme<'_> = Scheme::hex_hmac_of_body("")
+pub(crate) const SCHEME: Scheme<'_> = Scheme::hex_hmac_of_body("")
     .found_in(FirstOf(&[Header("svix-signature"), Header("webhook-signature")]))
     .keyed_with(KeyForm::StandardWebhooks)
     .listed(" ", "v1,")
@@ -23,7 +23,7 @@ pub const SCHEME: Scheme<'_> = Scheme::hex_hmac_of_body("")
     .over(&[Part::Value(ID), Part::Text("."), Part::Timestamp, Part::Text("."), Part::Body])
     .timed(Place::Apart(TIMESTAMP), Unit::Seconds, Window::EitherWay(300));
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         aliases: &["svix"],
         secret_hint: "The sender shows it on the endpoint's page, as the signing secret (whsec_…) or public \

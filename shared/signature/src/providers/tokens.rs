@@ -10,7 +10,7 @@ use crate::scheme::{Layout, Proof, Scheme};
 use crate::source::Source::{Body, Form, Header, Joined, Query};
 use crate::{Provider, Reply, SchemeSettings, Setting, SettingKind};
 
-pub const BASIC: Scheme<'_> = Scheme {
+pub(crate) const BASIC: Scheme<'_> = Scheme {
     proof: Proof::Basic,
     ..Scheme::token_in("Authorization")
         .laid_out(Layout::Credentials("Basic "))
@@ -23,7 +23,7 @@ const STRAVA_SETTINGS: &[Setting] = &[
         .of_kind(SettingKind::Secret),
 ];
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "You choose it, as user:password, in the webhook's settings under basic authentication.",
         event_id: Body("id"),
@@ -117,7 +117,7 @@ pub const ROWS: &[Provider] = &[
 ];
 
 /// For a provider that has a usual place for its token, which the settings may change.
-pub fn check_parameter(settings: &SchemeSettings) -> Result<(), Invalid> {
+pub(crate) fn check_parameter(settings: &SchemeSettings) -> Result<(), Invalid> {
     if settings.header.is_none() && settings.query_parameter.is_none() {
         Ok(())
     } else {

@@ -12,7 +12,7 @@ use crate::scheme::Scheme;
 use crate::source::Source::{Header, Rule};
 use crate::{Provider, Reply, Request, Verifier};
 
-pub const TWILIO: Provider = Provider {
+pub(crate) const TWILIO: Provider = Provider {
     secret_hint: "It is the account's Auth Token, shown on the Twilio Console's home page; not an API key's secret.",
     variant: Some(with_announced_algorithm),
     event_id: Header("I-Twilio-Idempotency-Token"),

@@ -14,9 +14,9 @@ use crate::{Provider, Reply};
 const HUB_SHA256: Scheme<'_> = Scheme::hex_hmac_of_body("X-Hub-Signature-256").prefixed("sha256=");
 const HUB_SHA1: Scheme<'_> =
     Scheme::hex_hmac_of_body("X-Hub-Signature").prefixed("sha1=").hashed_with(Hash::Sha1);
-pub const GITEA_PAYLOAD: &[Part<'_>] = &[Part::FromBody(rules::gitea_payload)];
+pub(crate) const GITEA_PAYLOAD: &[Part<'_>] = &[Part::FromBody(rules::gitea_payload)];
 /// Gitea and Forgejo send all of these.
-pub const GITEA_FAMILY: &[Scheme<'_>] = &[
+pub(crate) const GITEA_FAMILY: &[Scheme<'_>] = &[
     HUB_SHA256.over(GITEA_PAYLOAD),
     HUB_SHA1.over(GITEA_PAYLOAD),
     Scheme::hex_hmac_of_body("X-Gogs-Signature").over(GITEA_PAYLOAD),
@@ -27,7 +27,7 @@ const TWITCH_ID: Source<'_> = Header("Twitch-Eventsub-Message-Id");
 /// Shopify's Events system sends the same headers without `X-`; its signature header picks the family.
 const SHOPIFY_EVENTS: &str = "Shopify-Hmac-Sha256";
 
-pub const ROWS: &[Provider] = &[
+pub(crate) const ROWS: &[Provider] = &[
     Provider {
         secret_hint: "Stripe shows it in Workbench under Webhooks, as the destination's signing secret \
                       (whsec_…). Each destination, each mode and `stripe listen` has its own.",

@@ -50,7 +50,7 @@ fn github_findings(signed: &[u8], arrived: &[u8]) -> Vec<(Cause, bool)> {
     findings.iter().map(|finding| (finding.code, finding.proven)).collect()
 }
 
-pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

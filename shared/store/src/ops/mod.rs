@@ -1,42 +1,11 @@
-//! The store's operations, written once for every database.
+//! The store's operations, written once for both databases, and grouped as a request meets them.
 
-pub mod alerts;
-pub mod attachments;
-mod audit;
-mod auto_replay;
-pub mod bulk_replay;
-mod claim;
-mod conditions;
 mod config;
-pub mod counts;
-pub mod deliveries;
-mod destinations;
-mod encryption;
-pub mod erase;
-mod events;
-pub mod export;
-mod failures;
-pub mod feed;
-mod forwarding;
-mod history;
-pub mod listing;
-mod masking;
-mod matching;
-pub mod record;
-pub mod recover;
-pub mod remove;
-pub mod replay;
-pub mod retention;
-mod room;
-mod routes;
-mod scope;
-pub mod service;
-mod settle;
-mod stats;
-mod summaries;
-mod sweep;
-mod tokens;
-pub mod upkeep;
+pub(crate) mod history;
+pub(crate) mod ingest;
+pub(crate) mod queue;
+pub(crate) mod team;
+pub(crate) mod upkeep;
 mod workset;
 
 /// The values in order, each once.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use hookshelf_base::{Reason, Status, Time};
 use hookshelf_core::model::{
-    DeliveryId, Destination, DestinationId, DestinationKind, EndpointKey, ForwardKey, Lease, Progress,
+    Activity, DeliveryId, Destination, DestinationId, DestinationKind, EndpointKey, ForwardKey, Lease,
 };
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::{self, Admission, EventHash};
@@ -18,9 +18,9 @@ use hookshelf_core::rules::schedule::{self, QueueDepths, Schedule};
 use hookshelf_core::rules::status;
 use hookshelf_signature::Event;
 
-use super::counts::{self, count_delivery, count_removal};
-use super::distinct;
-use super::routes::destination_from;
+use crate::ops::config::routes::destination_from;
+use crate::ops::distinct;
+use crate::ops::history::counts::{self, count_delivery, count_removal};
 use crate::tables::{
     AttemptChange, BacklogChange, CountChanges, DeliveryChanges, NewDelivery, NoticeKind, Notices,
     SavedSchedule, StoredDestination, StoredRequest,
@@ -30,7 +30,7 @@ use crate::{Reader, Result, Txn};
 /// How soon a forwarder looks again at a destination whose settings it could not read.
 const SET_ASIDE_FOR: Duration = Duration::from_secs(5);
 
-pub(super) struct Workset<'a> {
+pub struct Workset<'a> {
     reader: Reader<'a>,
     now: Time,
     began: Instant,
@@ -56,7 +56,7 @@ struct LockedDelivery {
 }
 
 /// What a new delivery is made of, apart from its admission.
-pub(super) struct Draft<'a> {
+pub struct Draft<'a> {
     pub endpoint: EndpointKey,
     pub source: DraftSource<'a>,
     pub size: i64,
@@ -66,14 +66,14 @@ pub(super) struct Draft<'a> {
     pub owns_event: Option<EventHash>,
 }
 
-pub(super) enum DraftSource<'a> {
+pub enum DraftSource<'a> {
     Arrival { request: &'a StoredRequest, received_at: Time, unverified_bytes: i64 },
     Copy { of: DeliveryId, payload: DeliveryId, bulk_status: Option<Status> },
     Edit { of: DeliveryId, request: &'a StoredRequest },
 }
 
 impl Draft<'_> {
-    pub fn copy_of(original: &DeliveryRow, trust: Trust, bulk_status: Option<Status>) -> Self {
+    pub(crate) fn copy_of(original: &DeliveryRow, trust: Trust, bulk_status: Option<Status>) -> Self {
         let source = DraftSource::Copy { of: original.id, payload: original.payload, bulk_status };
         let (endpoint, size, event) = (original.endpoint, original.size, original.event.clone());
         Self { endpoint, source, size, trust, event, owns_event: None }
@@ -104,17 +104,17 @@ impl<'a> Workset<'a> {
     }
 
     /// For an operation that adds or removes deliveries, or changes configuration.
-    pub fn with_arrival_lock(txn: &Txn<'a>) -> Result<Self> {
+    pub(crate) fn with_arrival_lock(txn: &Txn<'a>) -> Result<Self> {
         Ok(Self { last_id: txn.rows.lock_arrivals()?, ..Self::new(txn) })
     }
 
-    /// Their progress is saved, and their due times are worked out again, at the end.
-    pub fn lock_destinations(&mut self, ids: impl IntoIterator<Item = DestinationId>) -> Result<()> {
+    /// Their activity is saved, and their due times are worked out again, at the end.
+    pub(crate) fn lock_destinations(&mut self, ids: impl IntoIterator<Item = DestinationId>) -> Result<()> {
         self.add_destinations(self.reader.rows.lock_destinations(&distinct(ids))?)
     }
 
     /// The same, but it leaves out those that another transaction holds.
-    pub fn try_lock_destinations(&mut self, ids: &[DestinationId]) -> Result<()> {
+    pub(crate) fn try_lock_destinations(&mut self, ids: &[DestinationId]) -> Result<()> {
         self.add_destinations(self.reader.rows.try_lock_destinations(ids)?)
     }
 
@@ -123,9 +123,9 @@ impl<'a> Workset<'a> {
             let mut destination = destination_from(&self.reader, stored);
             // A stored time after `now` may only mean that another transaction wrote it while this one waited for the
             // lock. The clock has gone back only if the time is still ahead after allowing for that wait.
-            let step_at = |now: Time| schedule::clock_step(&destination.progress, now);
+            let step_at = |now: Time| schedule::clock_step(&destination.activity, now);
             if let Some(step) = step_at(self.now + self.began.elapsed()).and(step_at(self.now)) {
-                schedule::follow_clock(&mut destination.progress, step);
+                schedule::follow_clock(&mut destination.activity, step);
                 self.reader.rows.move_waits_back(destination.id, step)?;
             }
             self.destinations.insert(destination.id, destination);
@@ -133,7 +133,7 @@ impl<'a> Workset<'a> {
         Ok(())
     }
 
-    pub fn lock_deliveries(&mut self, ids: impl IntoIterator<Item = DeliveryId>) -> Result<()> {
+    pub(crate) fn lock_deliveries(&mut self, ids: impl IntoIterator<Item = DeliveryId>) -> Result<()> {
         let ids = distinct(ids);
         self.reader.read_locked_states_ahead(&ids);
         self.reader.rows.lock_deliveries(&ids)?;
@@ -153,7 +153,7 @@ impl<'a> Workset<'a> {
         Some((forward, self.destinations.get_mut(&key.destination)?))
     }
 
-    pub fn notify(&mut self, endpoint: EndpointKey, kind: NoticeKind, delivery: Option<DeliveryId>) {
+    pub(crate) fn notify(&mut self, endpoint: EndpointKey, kind: NoticeKind, delivery: Option<DeliveryId>) {
         self.notices.entry((endpoint, kind)).or_default().extend(delivery);
     }
 
@@ -210,7 +210,7 @@ impl<'a> Workset<'a> {
     }
 
     /// Removes a locked delivery, and gives it as it stood.
-    pub fn remove_delivery(&mut self, id: DeliveryId) -> Option<DeliveryState> {
+    pub(crate) fn remove_delivery(&mut self, id: DeliveryId) -> Option<DeliveryState> {
         let removed = self.deliveries.remove(&id)?.stored;
         count_removal(&mut self.counts, &removed.row);
         if removed.row.is_unresolved {
@@ -281,11 +281,11 @@ impl<'a> Workset<'a> {
                 let later = |time: Option<Time>| time.map(|_| now + SET_ASIDE_FOR);
                 schedule = Schedule { due_at: later(schedule.due_at), open_at: later(schedule.open_at) };
             }
-            let last_claim_at = destination.progress.last_claim_at.min(now);
-            let progress = Progress { scheduled_at: now, last_claim_at, ..destination.progress };
+            let last_claim_at = destination.activity.last_claim_at.min(now);
+            let activity = Activity { scheduled_at: now, last_claim_at, ..destination.activity };
             SavedSchedule {
                 id: destination.id,
-                progress,
+                activity,
                 last_error: destination.last_error.clone(),
                 schedule,
             }

@@ -38,7 +38,7 @@ const VARIABLES: [(&str, &str); 16] = [
 ];
 
 /// Its `Debug` and `Display` leave the password out.
-pub struct Address {
+pub(crate) struct Address {
     /// One for each host.
     pub servers: Vec<Config>,
     pub tls: AssertUnwindSafe<MakeRustlsConnect>,
@@ -143,7 +143,7 @@ impl Parameters {
 }
 
 impl Address {
-    pub fn parse(url: &str) -> Result<Self> {
+    pub(crate) fn parse(url: &str) -> Result<Self> {
         Self::parse_with(url, |name| std::env::var(name).ok())
     }
 
@@ -171,8 +171,8 @@ impl Address {
         // gets a configuration of its own, which is tried under a timeout of ours.
         let config = given.into_config()?;
         let mut servers = vec![config.clone(); hosts.len()];
-        for (place, (server, host)) in servers.iter_mut().zip(hosts).enumerate() {
-            let port = ports.get(place).or(ports.first()).filter(|port| !port.is_empty());
+        for (index, (server, host)) in servers.iter_mut().zip(hosts).enumerate() {
+            let port = ports.get(index).or(ports.first()).filter(|port| !port.is_empty());
             let port =
                 port.map_or(Ok(5432), |port| port.parse()).map_err(|_| invalid("a port must be a number"))?;
             // PostgreSQL offers no TLS on a Unix socket.
@@ -181,7 +181,7 @@ impl Address {
             } else {
                 mode
             });
-            if let Some(address) = addresses.get(place) {
+            if let Some(address) = addresses.get(index) {
                 server.hostaddr(address.parse().map_err(|_| invalid("hostaddr must be an IP address"))?);
             }
         }
@@ -206,7 +206,7 @@ fn tls_mode(mode: Option<&str>, roots: Option<&str>) -> Result<(SslMode, Check)>
     }
 }
 
-pub fn host_and_port(server: &Config) -> String {
+pub(crate) fn host_and_port(server: &Config) -> String {
     match &server.get_hosts()[0] {
         Host::Tcp(name) => format!("{name}:{}", server.get_ports()[0]),
         Host::Unix(path) => path.display().to_string(),

@@ -24,14 +24,14 @@ use super::values::Encoded;
 use crate::{Result, StoreError, sql};
 
 /// After this long without a response, the server counts as gone. It is longer than any wait for a lock.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// The library's buffers never shrink, so a connection that has carried a value this large is not kept.
 const LARGEST_CARRIED: usize = 16 << 20;
 
 /// A statement that has been sent.
-pub type Sent = Pin<Box<dyn Future<Output = Result<Vec<Row>>>>>;
+pub(crate) type Sent = Pin<Box<dyn Future<Output = Result<Vec<Row>>>>>;
 
-pub struct Connection {
+pub(crate) struct Connection {
     pub client: Arc<Client>,
     notifications: RefCell<UnboundedReceiver<Notification>>,
     statements: RefCell<HashMap<sql::Statement, Arc<Prepared>>>,
@@ -43,14 +43,14 @@ pub struct Connection {
 
 impl Connection {
     /// Tries each host, starting with `preferred`, which then names the one that responded.
-    pub fn open(address: &Address, preferred: &AtomicUsize) -> Result<Self> {
+    pub(crate) fn open(address: &Address, preferred: &AtomicUsize) -> Result<Self> {
         let (first, count, mut faults) =
             (preferred.load(Ordering::Relaxed), address.servers.len(), Vec::new());
-        for place in (first..first + count).map(|place| place % count) {
-            let server = &address.servers[place];
+        for index in (first..first + count).map(|index| index % count) {
+            let server = &address.servers[index];
             match Self::open_at(address, server) {
                 Ok(connection) => {
-                    preferred.store(place, Ordering::Relaxed);
+                    preferred.store(index, Ordering::Relaxed);
                     return Ok(connection);
                 }
                 Err(StoreError::Unreachable(cause)) => {
@@ -96,27 +96,27 @@ impl Connection {
     }
 
     /// Whether it must not be used for another transaction.
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.is_spent.get() || self.client.is_closed()
     }
 
     /// The socket is read only while something waits, so a close by the server would otherwise fail the next use.
-    pub fn notice_closing(&self) {
+    pub(crate) fn notice_closing(&self) {
         if let Some(runtime) = &self.runtime {
             // The first turn polls the socket, and the second lets the connection's task see the result.
             runtime.block_on(async { (yield_now().await, yield_now().await) });
         }
     }
 
-    pub fn discard(&self) {
+    pub(crate) fn discard(&self) {
         self.is_spent.set(true);
     }
 
-    pub fn note_carried(&self, bytes: usize) {
+    pub(crate) fn note_carried(&self, bytes: usize) {
         self.is_spent.update(|is_spent| is_spent || bytes > LARGEST_CARRIED);
     }
 
-    pub fn wait<T, E: Into<StoreError>>(
+    pub(crate) fn wait<T, E: Into<StoreError>>(
         &self,
         patience: Duration,
         work: impl Future<Output = Result<T, E>>,
@@ -132,7 +132,7 @@ impl Connection {
     }
 
     /// Runs statements that are not prepared, and gives the columns of the last row as text.
-    pub fn run(&self, patience: Duration, sql: &str) -> Result<Vec<String>> {
+    pub(crate) fn run(&self, patience: Duration, sql: &str) -> Result<Vec<String>> {
         let last_row =
             self.wait(patience, self.client.simple_query(sql))?.into_iter().rev().find_map(|message| {
                 let SimpleQueryMessage::Row(row) = message else { return None };
@@ -141,19 +141,19 @@ impl Connection {
         Ok(last_row.unwrap_or_default())
     }
 
-    pub fn prepared(&self, statement: &sql::Statement) -> Option<Arc<Prepared>> {
+    pub(crate) fn prepared(&self, statement: &sql::Statement) -> Option<Arc<Prepared>> {
         self.statements.borrow().get(statement).cloned()
     }
 
     /// Whatever was sent before must have been waited for.
-    pub fn prepare(&self, statement: &sql::Statement) -> Result<Arc<Prepared>> {
+    pub(crate) fn prepare(&self, statement: &sql::Statement) -> Result<Arc<Prepared>> {
         let prepared = Arc::new(self.wait(PATIENCE, Prepared::new(&self.client, statement))?);
         self.statements.borrow_mut().insert(statement.clone(), prepared.clone());
         Ok(prepared)
     }
 
     /// Queues a statement, which is sent during the next wait. Results must be awaited in the order of these calls.
-    pub fn send(&self, statement: Statement, values: Vec<Encoded>) -> Sent {
+    pub(crate) fn send(&self, statement: Statement, values: Vec<Encoded>) -> Sent {
         self.note_carried(values.iter().map(Encoded::len).sum());
         let client = self.client.clone();
         let mut sent: Sent =
@@ -166,7 +166,7 @@ impl Connection {
     }
 
     /// Those that come within `patience`: none, or the first and all that came with it.
-    pub fn notifications(&self, patience: Duration) -> Result<Vec<Notification>> {
+    pub(crate) fn notifications(&self, patience: Duration) -> Result<Vec<Notification>> {
         let (mut queue, mut received) = (self.notifications.borrow_mut(), Vec::new());
         let runtime = self.runtime.as_ref().ok_or(StoreError::Closed)?;
         match runtime.block_on(async { timeout(patience, queue.recv_many(&mut received, usize::MAX)).await })

@@ -46,7 +46,7 @@ fn from_server(error: &DbError) -> StoreError {
 
 /// Converts an error from connecting. A server that may yet come up gives `Unreachable`, and a wrong setting gives
 /// advice on how to fix it.
-pub fn from_connecting(error: tokio_postgres::Error) -> StoreError {
+pub(crate) fn from_connecting(error: tokio_postgres::Error) -> StoreError {
     let io_error = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
     let advice = match (error.code(), io_error.and_then(|io| io.get_ref()?.downcast_ref::<rustls::Error>())) {
         (Some(&SqlState::INVALID_PASSWORD), _) => "Check the user and the password in the URL",

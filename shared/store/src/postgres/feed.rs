@@ -22,14 +22,14 @@ const BETWEEN_PINGS: Duration = Duration::from_secs(1);
 const BEFORE_RECONNECTING: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
-pub struct HeardNotice {
+pub(crate) struct HeardNotice {
     pub endpoint: EndpointKey,
     pub kind: NoticeKind,
     pub deliveries: Vec<DeliveryId>,
 }
 
 #[derive(Default)]
-pub struct Feed {
+pub(crate) struct Feed {
     heard: Mutex<Heard>,
     rings: Mutex<Vec<Box<dyn Fn() -> bool + Send>>>,
 }
@@ -48,12 +48,12 @@ struct Heard {
     fault: Option<StoreError>,
 }
 
-pub fn channel(schema: i32) -> String {
+pub(crate) fn channel(schema: i32) -> String {
     format!("hookshelf_{schema:08x}")
 }
 
 /// Each is an endpoint's key, a kind and deliveries' ids, with spaces between.
-pub fn payloads(notices: &Notices) -> Vec<String> {
+pub(crate) fn payloads(notices: &Notices) -> Vec<String> {
     let mut payloads = Vec::new();
     for ((endpoint, kind), deliveries) in notices {
         let chunks = deliveries.chunks(IDS_PER_NOTIFICATION).chain(deliveries.is_empty().then_some(&[][..]));
@@ -81,12 +81,12 @@ impl Feed {
         self.heard.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn position(&self) -> i64 {
+    pub(crate) fn position(&self) -> i64 {
         self.heard().position
     }
 
     /// `None` if some of them are no longer kept.
-    pub fn between(
+    pub(crate) fn between(
         &self,
         after: i64,
         through: i64,
@@ -105,7 +105,7 @@ impl Feed {
     }
 
     /// The first call starts the listening, which goes on for as long as the feed lives.
-    pub fn watcher(self: &Arc<Self>, server: &Arc<Server>) -> Result<FeedWatcher> {
+    pub(crate) fn watcher(self: &Arc<Self>, server: &Arc<Server>) -> Result<FeedWatcher> {
         let mut heard = self.heard();
         if !heard.is_listening {
             let listener = NotificationListener { feed: Arc::downgrade(self), server: server.clone() };
@@ -190,7 +190,7 @@ impl NotificationListener {
     }
 }
 
-pub struct FeedWatcher {
+pub(crate) struct FeedWatcher {
     feed: Arc<Feed>,
     commits: Option<u64>,
 }

@@ -1,9 +1,8 @@
-//! Checks that a server has what hookshelf needs, and brings its tables to this release's format.
+//! Brings the tables to this release's format.
 
 use std::time::Duration;
 
 use super::connection::{Connection, PATIENCE};
-use super::server::Server;
 use crate::{Result, StoreError};
 
 struct Migration {
@@ -18,69 +17,18 @@ const MIGRATIONS: &[Migration] = &[
     Migration { sql: include_str!("migrations/1.sql"), oldest_compatible: 1 },
     Migration { sql: include_str!("migrations/2.sql"), oldest_compatible: 1 },
 ];
-const OLDEST_SERVER: u32 = 140_000;
 /// For a migration or a restore, this process's or another's.
-pub const LONG_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
-const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const LONG_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 /// The first key of an advisory lock keeps installations in different schemas apart.
 const LOCK_SCHEMA: &str =
     "SELECT pg_advisory_xact_lock(oid::integer, -1) FROM pg_namespace WHERE nspname = current_schema()";
 
-pub fn check_compatible(oldest_compatible: i64) -> Result<()> {
+pub(crate) fn check_compatible(oldest_compatible: i64) -> Result<()> {
     let (found, known) = (oldest_compatible as usize, MIGRATIONS.len());
     if found > known { Err(StoreError::Newer { found, known }) } else { Ok(()) }
 }
 
-/// Gives a connection, and the number of the schema that holds the tables.
-pub fn check_server(server: &Server) -> Result<(Connection, i32)> {
-    let connection = server.connect_plainly()?;
-    let facts = connection.run(
-        PATIENCE,
-        "SELECT current_setting('server_version_num'), current_setting('server_encoding'), \
-         current_setting('fsync'),
-                current_setting('search_path'), (SELECT oid::integer FROM pg_namespace
-                WHERE nspname = current_schema())",
-    )?;
-    let [version, encoding, fsync, search_path, schema] = &facts[..] else { return Err(StoreError::Foreign) };
-    let refuse = |message: String| Err(StoreError::Other(message));
-    if let Some(version) = version.parse::<u32>().ok().filter(|version| *version < OLDEST_SERVER) {
-        return refuse(format!("it is PostgreSQL {}, and hookshelf needs 14 or later", version / 10_000));
-    }
-    if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
-        return refuse(format!("its encoding is {encoding}. Create the database with ENCODING 'UTF8'"));
-    }
-    let Ok(schema) = schema.parse() else {
-        return refuse(format!(
-            "no schema on the search path ({search_path}) exists and is open to this user. Create one that \
-             the user owns"
-        ));
-    };
-    if fsync == "off" {
-        log::warn!("PostgreSQL has fsync off, so a power cut can lose webhooks that were acknowledged");
-    }
-    check_own_session(server, &connection)?;
-    Ok((connection, schema))
-}
-
-/// Behind a pooler that shares sessions, a connection hears no notification, and its settings and prepared
-/// statements go astray.
-fn check_own_session(server: &Server, connection: &Connection) -> Result<()> {
-    let channel = format!("hookshelf_check_{:016x}", rand::random::<u64>());
-    connection.run(PATIENCE, &format!("LISTEN {channel}"))?;
-    server.connect_plainly()?.run(PATIENCE, &format!("NOTIFY {channel}"))?;
-    let heard = connection.notifications(NOTIFICATION_PATIENCE)?;
-    connection.run(PATIENCE, &format!("UNLISTEN {channel}"))?;
-    if heard.is_empty() && connection.notifications(Duration::ZERO)?.is_empty() {
-        return Err(StoreError::Other(
-            "its connections share their sessions, as behind PgBouncer with pool_mode = transaction. Use \
-             pool_mode = session, or connect to PostgreSQL directly"
-                .into(),
-        ));
-    }
-    Ok(())
-}
-
-pub fn run(connection: &Connection) -> Result<()> {
+pub(crate) fn run(connection: &Connection) -> Result<()> {
     if version(connection)? < MIGRATIONS.len() {
         begin(connection)?;
         connection.run(LONG_PATIENCE, "COMMIT")?;
@@ -89,7 +37,7 @@ pub fn run(connection: &Connection) -> Result<()> {
 }
 
 /// Migrates in a transaction, and leaves that open. Other processes that start wait for its end.
-pub fn begin(connection: &Connection) -> Result<()> {
+pub(crate) fn begin(connection: &Connection) -> Result<()> {
     let start = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL \
                  lock_timeout = 0;
                  SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL synchronous_commit = on;";
@@ -113,7 +61,7 @@ pub fn begin(connection: &Connection) -> Result<()> {
 
 /// Fails unless the database is in exactly this release's format. A copy works from a fixed list of tables, and would
 /// leave out whatever another format adds.
-pub fn check_exact_format(connection: &Connection) -> Result<()> {
+pub(crate) fn check_exact_format(connection: &Connection) -> Result<()> {
     match (version(connection)?, MIGRATIONS.len()) {
         (found, known) if found > known => Err(StoreError::Newer { found, known }),
         (found, known) if found == known => Ok(()),

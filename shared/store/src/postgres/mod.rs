@@ -1,4 +1,4 @@
-//! The store on PostgreSQL, for any number of hosts. `sql` has the row operations.
+//! The store on PostgreSQL, for any number of hosts. `rows` runs the row operations.
 
 mod address;
 mod connection;
@@ -6,10 +6,10 @@ mod error;
 mod feed;
 mod migrate;
 mod prepared;
+mod rows;
 mod server;
-mod sql;
 #[cfg(test)]
-pub mod tests;
+pub(crate) mod tests;
 mod tls;
 mod transfer;
 mod values;
@@ -26,24 +26,24 @@ use super::{DatabaseKind, Durability, Result, StoreError};
 use address::Address;
 use connection::{Connection, PATIENCE};
 use feed::Feed;
+use rows::PostgresRows;
 use server::Server;
-use sql::Sql;
 
-pub use transfer::{EmptyDatabase, Snapshot};
+pub(crate) use transfer::{EmptyDatabase, Snapshot};
 
 #[derive(Clone)]
-pub struct Postgres {
+pub(crate) struct Postgres {
     server: Arc<Server>,
     feed: Arc<Feed>,
 }
 
 /// The hosts and the database of a URL, which may be logged.
-pub fn describe(url: &str) -> Result<String> {
+pub(crate) fn describe(url: &str) -> Result<String> {
     Ok(Address::parse(url)?.to_string())
 }
 
 impl Postgres {
-    pub fn open(url: &str) -> Result<Self> {
+    pub(crate) fn open(url: &str) -> Result<Self> {
         let server = Server::new(Address::parse(url)?);
         match server.prepare() {
             Ok(()) | Err(StoreError::Unreachable(_)) => {
@@ -54,7 +54,7 @@ impl Postgres {
     }
 
     fn snapshot(&self, connection: &Connection, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
-        let sql = Sql::begin_read(self, connection)?;
+        let sql = PostgresRows::begin_read(self, connection)?;
         read(&sql);
         sql.roll_back()
     }
@@ -205,7 +205,7 @@ impl WriteConnection for PostgresWriter {
     fn transaction(&mut self, work: &mut dyn FnMut(&dyn Rows, Time) -> Ending) -> Result<()> {
         self.with_connection(|connection| {
             let now = clock::now();
-            let sql = Sql::begin_write(&self.database, connection, now)?;
+            let sql = PostgresRows::begin_write(&self.database, connection, now)?;
             match work(&sql, now) {
                 Ending::Commit => sql.commit(),
                 Ending::RollBack => sql.roll_back(),

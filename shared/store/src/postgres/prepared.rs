@@ -12,9 +12,9 @@ use crate::Result;
 use crate::sql::{Clauses, Form, Statement, Value, ValueSets};
 
 /// The column that says which set of values found a row, counted from 1.
-pub const SET_NUMBER: &str = "set_number";
+pub(crate) const SET_NUMBER: &str = "set_number";
 
-pub struct Prepared {
+pub(crate) struct Prepared {
     pub statement: tokio_postgres::Statement,
     pub columns: Vec<String>,
     parameters: Vec<String>,
@@ -22,7 +22,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub async fn new(client: &Client, statement: &Statement) -> Result<Self> {
+    pub(crate) async fn new(client: &Client, statement: &Statement) -> Result<Self> {
         let mut parameters = Vec::new();
         let mut prepared = client
             .prepare(&replace_parameters(&statement.text(), &mut parameters, |number| format!("${number}")))
@@ -36,7 +36,7 @@ impl Prepared {
         Ok(Self { statement: prepared, columns, parameters, takes_arrays: for_set.is_some() })
     }
 
-    pub fn encode(&self, sets: &ValueSets<'_>) -> Result<Vec<Encoded>> {
+    pub(crate) fn encode(&self, sets: &ValueSets<'_>) -> Result<Vec<Encoded>> {
         let encode = |(position, kind): (usize, &Type)| {
             let column: Vec<&Value<'_>> = (0..sets.len()).map(|index| &sets.get(index)[position]).collect();
             if self.takes_arrays { Encoded::new(&column, kind) } else { Encoded::new(column[0], kind) }

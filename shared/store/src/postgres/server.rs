@@ -12,6 +12,8 @@ use super::connection::{Connection, PATIENCE};
 use super::migrate;
 use crate::{Result, StoreError};
 
+const OLDEST_SERVER: u32 = 140_000;
+const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(3);
 /// A connection that has been idle this long is tested before it is used.
 const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 const PING_PATIENCE: Duration = Duration::from_secs(2);
@@ -35,11 +37,11 @@ const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s'; SET tcp_
     SET enable_memoize = off; SET enable_material = off; SET enable_sort = off;";
 
 /// The server's clock in milliseconds, and the oldest format of a release that may use the database.
-pub const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch
+pub(crate) const CLOCK_AND_FORMAT: &str = "SELECT (extract(epoch
     FROM clock_timestamp()) * 1000)::bigint AS now, oldest_compatible::bigint FROM hookshelf_format";
 
 #[derive(Debug)]
-pub struct Server {
+pub(crate) struct Server {
     pub address: Address,
     /// The host that responded last.
     preferred: AtomicUsize,
@@ -49,7 +51,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(address: Address) -> Self {
+    pub(crate) fn new(address: Address) -> Self {
         Self {
             address,
             preferred: AtomicUsize::new(0),
@@ -59,14 +61,14 @@ impl Server {
     }
 
     /// The number of the schema that holds the tables. It names this installation's locks and notifications.
-    pub fn schema(&self) -> i32 {
+    pub(crate) fn schema(&self) -> i32 {
         self.schema.get().copied().unwrap_or_default()
     }
 
     /// Checks the server and migrates its tables, unless that has been done.
-    pub fn prepare(&self) -> Result<()> {
+    pub(crate) fn prepare(&self) -> Result<()> {
         if self.schema.get().is_none() {
-            let (connection, schema) = migrate::check_server(self)?;
+            let (connection, schema) = check_server(self)?;
             migrate::run(&connection)?;
             ping(&connection)?;
             let _ = self.schema.set(schema);
@@ -75,12 +77,12 @@ impl Server {
     }
 
     /// A connection with the server's own settings, to a database that may have no tables yet.
-    pub fn connect_plainly(&self) -> Result<Connection> {
+    pub(crate) fn connect_plainly(&self) -> Result<Connection> {
         Connection::open(&self.address, &self.preferred)
     }
 
     /// `setup` holds further statements to run first.
-    pub fn connect(&self, setup: &str) -> Result<Connection> {
+    pub(crate) fn connect(&self, setup: &str) -> Result<Connection> {
         let last_failure = || self.last_failure.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, error)) = last_failure().as_ref().filter(|(at, _)| at.elapsed() < REST_AFTER_FAILURE)
         {
@@ -98,7 +100,7 @@ impl Server {
     }
 
     /// The connection that was kept if it still works, and else a new one.
-    pub fn reuse_or_connect(&self, kept: Option<Connection>, setup: &str) -> Result<Connection> {
+    pub(crate) fn reuse_or_connect(&self, kept: Option<Connection>, setup: &str) -> Result<Connection> {
         let works = |kept: &Connection| {
             kept.notice_closing();
             !kept.is_spent() && (kept.used_at.get().elapsed() < TRUSTED_IDLE || ping(kept).is_ok())
@@ -108,7 +110,7 @@ impl Server {
 }
 
 /// Sets this process's clock by the server's, and fails if the database has become too new.
-pub fn ping(connection: &Connection) -> Result<()> {
+pub(crate) fn ping(connection: &Connection) -> Result<()> {
     let asked_at = Instant::now();
     let columns = connection.run(PING_PATIENCE, CLOCK_AND_FORMAT)?;
     let number =
@@ -118,4 +120,53 @@ pub fn ping(connection: &Connection) -> Result<()> {
         clock::follow_server(time);
     }
     migrate::check_compatible(number(1)?)
+}
+
+/// Gives a connection, and the number of the schema that holds the tables.
+pub(crate) fn check_server(server: &Server) -> Result<(Connection, i32)> {
+    let connection = server.connect_plainly()?;
+    let facts = connection.run(
+        PATIENCE,
+        "SELECT current_setting('server_version_num'), current_setting('server_encoding'), \
+         current_setting('fsync'),
+                current_setting('search_path'), (SELECT oid::integer FROM pg_namespace
+                WHERE nspname = current_schema())",
+    )?;
+    let [version, encoding, fsync, search_path, schema] = &facts[..] else { return Err(StoreError::Foreign) };
+    let refuse = |message: String| Err(StoreError::Other(message));
+    if let Some(version) = version.parse::<u32>().ok().filter(|version| *version < OLDEST_SERVER) {
+        return refuse(format!("it is PostgreSQL {}, and hookshelf needs 14 or later", version / 10_000));
+    }
+    if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
+        return refuse(format!("its encoding is {encoding}. Create the database with ENCODING 'UTF8'"));
+    }
+    let Ok(schema) = schema.parse() else {
+        return refuse(format!(
+            "no schema on the search path ({search_path}) exists and is open to this user. Create one that \
+             the user owns"
+        ));
+    };
+    if fsync == "off" {
+        log::warn!("PostgreSQL has fsync off, so a power cut can lose webhooks that were acknowledged");
+    }
+    check_own_session(server, &connection)?;
+    Ok((connection, schema))
+}
+
+/// Behind a pooler that shares sessions, a connection hears no notification, and its settings and prepared
+/// statements go astray.
+fn check_own_session(server: &Server, connection: &Connection) -> Result<()> {
+    let channel = format!("hookshelf_check_{:016x}", rand::random::<u64>());
+    connection.run(PATIENCE, &format!("LISTEN {channel}"))?;
+    server.connect_plainly()?.run(PATIENCE, &format!("NOTIFY {channel}"))?;
+    let heard = connection.notifications(NOTIFICATION_PATIENCE)?;
+    connection.run(PATIENCE, &format!("UNLISTEN {channel}"))?;
+    if heard.is_empty() && connection.notifications(Duration::ZERO)?.is_empty() {
+        return Err(StoreError::Other(
+            "its connections share their sessions, as behind PgBouncer with pool_mode = transaction. Use \
+             pool_mode = session, or connect to PostgreSQL directly"
+                .into(),
+        ));
+    }
+    Ok(())
 }

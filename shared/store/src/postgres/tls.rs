@@ -15,7 +15,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::{Result, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
+pub(crate) enum Check {
     Nothing,
     Authority,
     AuthorityAndName,
@@ -42,7 +42,7 @@ fn certificates(parameter: &str, path: &str) -> Result<Vec<CertificateDer<'stati
 
 /// The three paths are those of `sslrootcert`, `sslcert` and `sslkey`.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-pub fn connector(
+pub(crate) fn connector(
     check: Check,
     roots: Option<&str>,
     certificate: Option<&str>,

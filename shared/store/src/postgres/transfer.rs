@@ -9,7 +9,7 @@ use tokio_postgres::types::Type;
 use super::address::Address;
 use super::connection::Connection;
 use super::migrate::{self, LONG_PATIENCE};
-use super::server::Server;
+use super::server::{Server, check_server};
 use super::values::Encoded;
 use crate::sql::{Columns, Value};
 use crate::transfer::{Source, TABLES, Target, Visit};
@@ -22,13 +22,13 @@ const NO_TIMEOUTS: &str =
     "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;";
 
 /// A connection in a transaction.
-pub struct Snapshot(Connection);
+pub(crate) struct Snapshot(Connection);
 
 /// A connection in the one transaction of a restore.
-pub struct EmptyDatabase(Connection);
+pub(crate) struct EmptyDatabase(Connection);
 
 impl Snapshot {
-    pub fn open(url: &str) -> Result<Self> {
+    pub(crate) fn open(url: &str) -> Result<Self> {
         let connection = Server::new(Address::parse(url)?).connect_plainly()?;
         connection
             .run(LONG_PATIENCE, &format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NO_TIMEOUTS}"))?;
@@ -57,8 +57,8 @@ impl Source for Snapshot {
 }
 
 impl EmptyDatabase {
-    pub fn open(url: &str) -> Result<Self> {
-        let (connection, _) = migrate::check_server(&Server::new(Address::parse(url)?))?;
+    pub(crate) fn open(url: &str) -> Result<Self> {
+        let (connection, _) = check_server(&Server::new(Address::parse(url)?))?;
         migrate::begin(&connection)?;
         migrate::check_exact_format(&connection)?;
         // Check twice. The lock blocks running receivers and forwarders, so a database that is in use is rejected by

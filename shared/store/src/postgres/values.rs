@@ -13,17 +13,17 @@ type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A value in the form in which it is sent.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Encoded(Option<Bytes>);
+pub(crate) struct Encoded(Option<Bytes>);
 
 impl Encoded {
-    pub fn new(value: &impl ToSql, kind: &Type) -> Result<Self> {
+    pub(crate) fn new(value: &impl ToSql, kind: &Type) -> Result<Self> {
         let mut bytes = BytesMut::new();
         let is_null =
             value.to_sql_checked(kind, &mut bytes).map_err(|error| StoreError::Other(error.to_string()))?;
         Ok(Self(matches!(is_null, IsNull::No).then(|| bytes.freeze())))
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.as_ref().map_or(0, Bytes::len)
     }
 }

@@ -10,13 +10,13 @@ mod value;
 use super::backend::Rows;
 use super::{DatabaseKind, Result};
 
-pub use row::{Columns, FromStored, Row, Stored};
-pub use statement::{Change, Clauses, Dialects, Form, Statement, Table};
+pub(crate) use row::{Columns, FromStored, Row, Stored};
+pub(crate) use statement::{Change, Clauses, Dialects, Form, Statement, Table};
 pub(crate) use value::values;
-pub use value::{Named, Value, ValueSets, by_id};
+pub(crate) use value::{Named, Value, ValueSets, by_id};
 
 /// Gets each row, with the index of the set of values that found it.
-pub type Visit<'v> = &'v mut dyn FnMut(usize, &Row<'_>) -> Result<()>;
+pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, &Row<'_>) -> Result<()>;
 
 impl dyn Rows + '_ {
     fn text(&self, sql: impl Into<Dialects>) -> &'static str {
@@ -40,7 +40,7 @@ impl dyn Rows + '_ {
         Ok(all)
     }
 
-    pub fn all<'v, T>(
+    pub(crate) fn all<'v, T>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -51,7 +51,7 @@ impl dyn Rows + '_ {
     }
 
     /// For a query with one column.
-    pub fn column<'v, T: for<'r> FromStored<'r>>(
+    pub(crate) fn column<'v, T: for<'r> FromStored<'r>>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -61,7 +61,7 @@ impl dyn Rows + '_ {
     }
 
     /// For a query with one column and one row. `None` if there is no row or it is NULL.
-    pub fn value<'v, T: for<'r> FromStored<'r>>(
+    pub(crate) fn value<'v, T: for<'r> FromStored<'r>>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -71,7 +71,7 @@ impl dyn Rows + '_ {
     }
 
     /// Runs a query for each set of values. Gives the indexes of the sets whose rows are damaged.
-    pub fn visit_each(
+    pub(crate) fn visit_each(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -83,7 +83,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each set of values, its rows.
-    pub fn each<'v, T, const N: usize>(
+    pub(crate) fn each<'v, T, const N: usize>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -99,7 +99,7 @@ impl dyn Rows + '_ {
     }
 
     /// The same where a set finds one row at most.
-    pub fn one_each<'v, T, const N: usize>(
+    pub(crate) fn one_each<'v, T, const N: usize>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -115,7 +115,7 @@ impl dyn Rows + '_ {
     }
 
     /// The same, leaving out the sets that find none.
-    pub fn found<'v, T, const N: usize>(
+    pub(crate) fn found<'v, T, const N: usize>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -126,7 +126,7 @@ impl dyn Rows + '_ {
     }
 
     /// On PostgreSQL it does not wait, so an error shows at the next read or at the commit. So does `change`.
-    pub fn execute<'v>(
+    pub(crate) fn execute<'v>(
         &self,
         table: Table,
         sql: impl Into<Dialects>,
@@ -136,7 +136,7 @@ impl dyn Rows + '_ {
     }
 
     /// The one column of a statement that locks or writes.
-    pub fn returning<'v, T: for<'r> FromStored<'r>>(
+    pub(crate) fn returning<'v, T: for<'r> FromStored<'r>>(
         &self,
         table: Table,
         sql: &'static str,
@@ -146,7 +146,7 @@ impl dyn Rows + '_ {
     }
 
     /// Each of `rows` has its values under the names of their columns.
-    pub fn change<'v, const N: usize>(
+    pub(crate) fn change<'v, const N: usize>(
         &self,
         table: Table,
         change: Change,
@@ -157,7 +157,7 @@ impl dyn Rows + '_ {
     }
 
     /// Inserts those rows that clash with none, and reads these `columns` of them.
-    pub fn insert_new<'v, T, const N: usize>(
+    pub(crate) fn insert_new<'v, T, const N: usize>(
         &self,
         table: Table,
         columns: &'static str,

@@ -12,20 +12,20 @@ use crate::{Result, StoreError};
 
 /// What a column holds. A flag is an integer, and text is bytes.
 #[derive(Clone, Copy)]
-pub enum Stored<'r> {
+pub(crate) enum Stored<'r> {
     Null,
     Integer(i64),
     Bytes(&'r [u8]),
 }
 
 /// A row of a database's own library.
-pub trait Columns {
+pub(crate) trait Columns {
     fn at(&self, index: usize) -> Result<Stored<'_>>;
     /// The error for a value that this release cannot have written.
     fn unreadable(&self, name: &str) -> StoreError;
 }
 
-pub struct Row<'r> {
+pub(crate) struct Row<'r> {
     columns: &'r dyn Columns,
     names: &'r [String],
     /// Columns are mostly read in order, so the search for a name starts here.
@@ -33,11 +33,11 @@ pub struct Row<'r> {
 }
 
 impl<'r> Row<'r> {
-    pub fn new(columns: &'r dyn Columns, names: &'r [String]) -> Self {
+    pub(crate) fn new(columns: &'r dyn Columns, names: &'r [String]) -> Self {
         Self { columns, names, next: Cell::new(0) }
     }
 
-    pub fn get<T: FromStored<'r>>(&self, name: &str) -> Result<T> {
+    pub(crate) fn get<T: FromStored<'r>>(&self, name: &str) -> Result<T> {
         let index = (self.next.get()..self.names.len())
             .chain(0..self.next.get())
             .find(|index| self.names[*index] == name);
@@ -49,12 +49,12 @@ impl<'r> Row<'r> {
 
 impl Row<'_> {
     /// For a query with one column.
-    pub fn only<T: for<'r> FromStored<'r>>(row: &Row<'_>) -> Result<T> {
+    pub(crate) fn only<T: for<'r> FromStored<'r>>(row: &Row<'_>) -> Result<T> {
         row.get(row.names.last().map_or("", String::as_str))
     }
 }
 
-pub trait FromStored<'r>: Sized {
+pub(crate) trait FromStored<'r>: Sized {
     fn from_stored(stored: Stored<'r>) -> Option<Self>;
 }
 

@@ -4,7 +4,7 @@
 /// first writes what it has put off for that table.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub enum Table {
+pub(crate) enum Table {
     Attachment,
     Attempt,
     Audit,
@@ -36,7 +36,7 @@ pub enum Table {
 
 impl Table {
     /// The columns that tell its rows apart.
-    pub fn key(self) -> &'static [&'static str] {
+    pub(crate) fn key(self) -> &'static [&'static str] {
         match self {
             Self::Attachment => &["delivery_id", "destination_id", "number", "kind"],
             Self::Attempt | Self::Response => &["delivery_id", "destination_id", "number"],
@@ -58,7 +58,7 @@ impl Table {
 /// A statement whose text differs between the databases, as a rule only to choose an index. SQLite is told the index by
 /// name. PostgreSQL can use an index only for the exact expression that it was built on, such as `id + 0`.
 #[derive(Clone, Copy)]
-pub struct Dialects {
+pub(crate) struct Dialects {
     pub sqlite: &'static str,
     pub postgres: &'static str,
 }
@@ -74,7 +74,7 @@ impl From<&'static str> for Dialects {
 /// An update or a deletion finds its rows by the columns of the table's key that it is given. On PostgreSQL it skips a
 /// row that another transaction changes meanwhile, so it is only for rows that are under one of this one's locks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Change {
+pub(crate) enum Change {
     Insert,
     InsertOrKeep,
     /// Like `InsertOrKeep`, and it gives these columns of the new rows.
@@ -90,7 +90,7 @@ pub enum Change {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Form {
+pub(crate) enum Form {
     Read(&'static str),
     /// For each set of values.
     ReadEach(&'static str),
@@ -102,20 +102,20 @@ pub enum Form {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Statement {
+pub(crate) struct Statement {
     pub table: Table,
     pub form: Form,
 }
 
 /// The pieces of a change's SQL, which each database puts together in its own way.
-pub enum Clauses {
+pub(crate) enum Clauses {
     Insert { columns: String, values: String, ending: String },
     Update { assignments: String, condition: String },
     Delete { condition: String },
 }
 
 impl Change {
-    pub fn clauses(self, table: Table, columns: &[&str]) -> Clauses {
+    pub(crate) fn clauses(self, table: Table, columns: &[&str]) -> Clauses {
         let (keys, others): (Vec<&str>, Vec<&str>) =
             columns.iter().partition(|name| table.key().contains(name));
         let pairs = |names: &[&str], prefix: &str, separator: &str| {
@@ -145,7 +145,7 @@ impl Change {
 
 impl Statement {
     /// Its SQL for one set of values.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let table = self.table;
         match &self.form {
             Form::Read(sql) | Form::ReadEach(sql) | Form::Write(sql) | Form::Returning(sql) => (*sql).into(),

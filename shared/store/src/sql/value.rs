@@ -12,7 +12,7 @@ use crate::tables::{AttachmentKind, EventRole, Note, NoticeKind};
 use crate::{Result, StoreError};
 
 #[derive(Clone, Debug)]
-pub enum Value<'a> {
+pub(crate) enum Value<'a> {
     Null,
     /// A flag too.
     Integer(i64),
@@ -22,7 +22,7 @@ pub enum Value<'a> {
     List(Vec<Value<'a>>),
 }
 
-pub type Named<'a> = (&'static str, Value<'a>);
+pub(crate) type Named<'a> = (&'static str, Value<'a>);
 
 /// Names values as a struct expression names its fields: `values![id, status: row.status]`.
 macro_rules! values {
@@ -35,13 +35,13 @@ macro_rules! values {
 pub(crate) use values;
 
 /// For a query whose one parameter is `:id`.
-pub fn by_id<T: Copy + Into<Value<'static>>>(ids: &[T]) -> impl Iterator<Item = [Named<'static>; 1]> {
+pub(crate) fn by_id<T: Copy + Into<Value<'static>>>(ids: &[T]) -> impl Iterator<Item = [Named<'static>; 1]> {
     ids.iter().map(|id| [("id", (*id).into())])
 }
 
 /// Sets of values that all have the same names.
 #[derive(Default)]
-pub struct ValueSets<'a> {
+pub(crate) struct ValueSets<'a> {
     names: Vec<&'static str>,
     /// One set after another.
     values: Vec<Value<'a>>,
@@ -49,29 +49,29 @@ pub struct ValueSets<'a> {
 }
 
 impl<'a> ValueSets<'a> {
-    pub fn one(set: impl IntoIterator<Item = Named<'a>>) -> Self {
+    pub(crate) fn one(set: impl IntoIterator<Item = Named<'a>>) -> Self {
         let (names, values) = set.into_iter().unzip();
         Self { names, values, count: 1 }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.count
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.count == 0
     }
 
-    pub fn names(&self) -> &[&'static str] {
+    pub(crate) fn names(&self) -> &[&'static str] {
         &self.names
     }
 
-    pub fn get(&self, index: usize) -> &[Value<'a>] {
+    pub(crate) fn get(&self, index: usize) -> &[Value<'a>] {
         &self.values[index * self.names.len()..][..self.names.len()]
     }
 
     /// Where each of a statement's parameters stands in a set.
-    pub fn positions(&self, parameters: &[String]) -> Result<Vec<usize>> {
+    pub(crate) fn positions(&self, parameters: &[String]) -> Result<Vec<usize>> {
         let position = |parameter: &String| {
             let position = self.names.iter().position(|name| name == parameter);
             position.ok_or_else(|| StoreError::Other(format!("no value was given for :{parameter}")))
@@ -96,7 +96,7 @@ impl<'a, const N: usize> FromIterator<[Named<'a>; N]> for ValueSets<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub fn list(items: impl IntoIterator<Item: Into<Self>>) -> Self {
+    pub(crate) fn list(items: impl IntoIterator<Item: Into<Self>>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }
 }

@@ -1,8 +1,8 @@
-//! The store on one SQLite file in WAL mode. `sql` has the row operations, and `file` what it takes for
+//! The store on one SQLite file in WAL mode. `rows` runs the row operations, and `file` what it takes for
 //! several processes to share the file.
 
 mod file;
-mod sql;
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -18,18 +18,18 @@ use rusqlite::{Connection, ErrorCode};
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{DatabaseKind, Durability, Result, StoreError};
 use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
-use sql::{Shared, Sql};
+use rows::{Shared, SqliteRows};
 
-pub use file::{NewFile, Snapshot, back_up};
+pub(crate) use file::{NewFile, Snapshot, back_up};
 
 #[derive(Debug)]
-pub struct Sqlite {
+pub(crate) struct Sqlite {
     file: DatabaseFile,
     shared: Arc<Shared>,
 }
 
 impl Sqlite {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         Ok(Self { file: DatabaseFile::open(path)?, shared: Arc::default() })
     }
 }
@@ -87,7 +87,7 @@ impl Pool for SqlitePool {}
 impl Snapshots for SqlitePool {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
         let connection = self.pool.get().map_err(|_| StoreError::Busy)?;
-        read(&Sql::begin_read(&connection, &self.shared)?);
+        read(&SqliteRows::begin_read(&connection, &self.shared)?);
         Ok(())
     }
 }
@@ -102,7 +102,7 @@ struct SqliteWriter {
 
 impl Snapshots for SqliteWriter {
     fn snapshot(&self, read: &mut dyn FnMut(&dyn Rows)) -> Result<()> {
-        read(&Sql::begin_read(&self.connection, &self.shared)?);
+        read(&SqliteRows::begin_read(&self.connection, &self.shared)?);
         Ok(())
     }
 }
@@ -110,7 +110,7 @@ impl Snapshots for SqliteWriter {
 impl WriteConnection for SqliteWriter {
     fn transaction(&mut self, work: &mut dyn FnMut(&dyn Rows, Time) -> Ending) -> Result<()> {
         self.files.check(&self.connection)?;
-        let sql = self.turnstile.pass(|| Sql::begin_write(&self.connection, &self.shared))?;
+        let sql = self.turnstile.pass(|| SqliteRows::begin_write(&self.connection, &self.shared))?;
         file::format(&self.connection)?;
         let ending = work(&sql, clock::now());
         // Whatever was decided was decided without the damaged row.

@@ -4,8 +4,8 @@ use std::sync::Barrier;
 use rusqlite::{Connection, StatementStatus};
 
 use super::file::DatabaseFile;
-use super::sql::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, UNTRIED};
-use super::sql::{Shared, Sql};
+use super::rows::queue::{LEASED, RETRIES_BY_ARRIVAL, RETRIES_BY_TIME, UNTRIED};
+use super::rows::{Shared, SqliteRows};
 use crate::tests::fixture::*;
 
 fn connect(store: &Fixture) -> Connection {
@@ -90,7 +90,7 @@ fn each_query_of_a_claim_reads_the_front_of_one_index() {
             plan(queue)
         );
     }
-    let turns = plan(crate::tables::TURNS.sqlite);
+    let turns = plan(crate::tables::DUE_DESTINATIONS.sqlite);
     assert!(
         turns.len() == 2 && turns[0].starts_with("SEARCH destination USING INDEX destination_turn"),
         "{turns:?}"
@@ -108,7 +108,7 @@ fn a_claim_reads_no_more_of_the_queues_than_it_leases() {
         let arrival = PreparedArrival::new(store.arrival(&store.reread(&endpoint), None));
         store.write(|txn| txn.record_all(&vec![&arrival; backlog], &SETTINGS));
         let (connection, shared) = (connect(&store), Shared::default());
-        let sql = Sql::begin_write(&connection, &shared).unwrap();
+        let sql = SqliteRows::begin_write(&connection, &shared).unwrap();
         let claims = Txn::new(&sql, &crate::keys::Keyring::EMPTY, store.now)
             .claim(&Slots::new(destinations + 1), LEASE)
             .unwrap();

@@ -13,7 +13,7 @@ pub enum AttachmentKind {
     Response,
 }
 
-pub struct Attachment {
+pub(crate) struct Attachment {
     pub attempt: Lease,
     pub kind: AttachmentKind,
     pub bytes: Vec<u8>,
@@ -21,7 +21,11 @@ pub struct Attachment {
 
 impl dyn Rows + '_ {
     /// For each attempt.
-    pub fn attachments(&self, attempts: &[Lease], kind: AttachmentKind) -> Result<Vec<Option<Vec<u8>>>> {
+    pub(crate) fn attachments(
+        &self,
+        attempts: &[Lease],
+        kind: AttachmentKind,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
         let sql = "SELECT bytes FROM attachment
                    WHERE delivery_id = :delivery_id AND destination_id = :destination_id AND number = :number AND kind = :kind";
         let keys = attempts.iter().map(|it| attempt_values!(it, kind));
@@ -29,13 +33,13 @@ impl dyn Rows + '_ {
     }
 
     /// Each replaces any of its attempt and kind.
-    pub fn write_attachments(&self, attachments: &[Attachment]) -> Result<()> {
+    pub(crate) fn write_attachments(&self, attachments: &[Attachment]) -> Result<()> {
         let rows = attachments.iter().map(|it| attempt_values!(it.attempt, kind: it.kind, bytes: &it.bytes));
         self.change(Table::Attachment, Change::InsertOrReplace, rows)
     }
 
     /// The oldest deliveries before `before` that have a response.
-    pub fn with_responses_before(&self, before: DeliveryId, limit: usize) -> Result<Vec<DeliveryId>> {
+    pub(crate) fn with_responses_before(&self, before: DeliveryId, limit: usize) -> Result<Vec<DeliveryId>> {
         let sql = Dialects {
             sqlite: "SELECT delivery_id FROM attachment INDEXED BY attachment_response
                      WHERE kind = 'response' AND delivery_id < :before ORDER BY delivery_id LIMIT :limit",
@@ -45,7 +49,7 @@ impl dyn Rows + '_ {
         self.column(Table::Attachment, sql, values![before, limit])
     }
 
-    pub fn remove_responses(&self, deliveries: &[DeliveryId]) -> Result<()> {
+    pub(crate) fn remove_responses(&self, deliveries: &[DeliveryId]) -> Result<()> {
         let keys = deliveries.iter().map(|id| values![delivery_id: *id, kind: AttachmentKind::Response]);
         self.change(Table::Attachment, Change::Delete, keys)
     }

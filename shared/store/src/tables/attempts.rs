@@ -10,7 +10,7 @@ use crate::backend::Rows;
 use crate::compression::{AttemptResponse, BaseResponse, StoredResponse};
 use crate::sql::{Change, Named, Row, Table, values};
 
-pub struct AttemptRow {
+pub(crate) struct AttemptRow {
     pub lease: Lease,
     /// The destination's at the time, with its secret masked.
     pub url: String,
@@ -22,7 +22,7 @@ pub struct AttemptRow {
 
 /// What a list shows of a forward's newest attempt.
 #[derive(Default)]
-pub struct LastAttempt {
+pub(crate) struct LastAttempt {
     pub status_code: Option<u16>,
     pub duration_ms: Option<i64>,
 }
@@ -67,7 +67,7 @@ fn forward_key(key: &ForwardKey) -> [Named<'static>; 2] {
 
 impl dyn Rows + '_ {
     /// For each forward the newest `limit`, newest first.
-    pub fn attempts(&self, forwards: &[ForwardKey], limit: usize) -> Result<Vec<Vec<AttemptRow>>> {
+    pub(crate) fn attempts(&self, forwards: &[ForwardKey], limit: usize) -> Result<Vec<Vec<AttemptRow>>> {
         let sql = "SELECT delivery_id, destination_id, number, url, started_at, duration_ms, status_code, error FROM attempt
                    WHERE delivery_id = :delivery_id AND destination_id = :destination_id ORDER BY number DESC LIMIT :limit";
         let keys = forwards
@@ -77,7 +77,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each forward; `None` if it has no attempt.
-    pub fn last_attempts(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<LastAttempt>>> {
+    pub(crate) fn last_attempts(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<LastAttempt>>> {
         let sql = "SELECT status_code, duration_ms FROM attempt
                    WHERE delivery_id = :delivery_id AND destination_id = :destination_id ORDER BY number DESC LIMIT 1";
         self.one_each(Table::Attempt, sql, forwards.iter().map(forward_key), |row| {
@@ -85,7 +85,7 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>> {
+    pub(crate) fn responses(&self, attempts: &[Lease]) -> Result<Vec<Option<StoredResponse>>> {
         let sql = "SELECT response_headers AS headers, response_body AS bytes, NULL AS base FROM attempt
                    WHERE delivery_id = :delivery_id AND destination_id = :destination_id AND number = :number
                        AND response_headers IS NOT NULL
@@ -101,7 +101,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each forward, the newest response that can serve as a compression dictionary.
-    pub fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>> {
+    pub(crate) fn base_responses(&self, forwards: &[ForwardKey]) -> Result<Vec<Option<BaseResponse>>> {
         let sql = "SELECT number, bytes FROM response
                    WHERE delivery_id = :delivery_id AND destination_id = :destination_id AND number = (
                        SELECT coalesce(base, number) FROM response
@@ -112,7 +112,7 @@ impl dyn Rows + '_ {
     }
 
     /// An operation changes each attempt once at most, so the kinds of change can be written apart.
-    pub fn write_attempts(&self, changes: &[(Lease, AttemptChange)], now: Time) -> Result<()> {
+    pub(crate) fn write_attempts(&self, changes: &[(Lease, AttemptChange)], now: Time) -> Result<()> {
         let (mut started, mut lost, mut finished) = (Vec::new(), Vec::new(), Vec::new());
         let (mut large_responses, mut removed) = (Vec::new(), Vec::new());
         for (lease, change) in changes {

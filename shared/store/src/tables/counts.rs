@@ -60,7 +60,7 @@ impl CountChanges {
 }
 
 impl dyn Rows + '_ {
-    pub fn tallies(&self, endpoints: &[EndpointKey]) -> Result<Vec<BTreeMap<Tally, i64>>> {
+    pub(crate) fn tallies(&self, endpoints: &[EndpointKey]) -> Result<Vec<BTreeMap<Tally, i64>>> {
         let sql = "SELECT name, count FROM tally WHERE endpoint_id = :id";
         let all = self.each(Table::Tally, sql, by_id(endpoints), |row| {
             Ok(Tally::from_name(row.get("name")?).zip(row.get("count")?))
@@ -69,7 +69,7 @@ impl dyn Rows + '_ {
     }
 
     /// The live endpoints for which it is not zero.
-    pub fn endpoints_with(&self, tally: Tally) -> Result<Vec<(EndpointKey, i64)>> {
+    pub(crate) fn endpoints_with(&self, tally: Tally) -> Result<Vec<(EndpointKey, i64)>> {
         let sql = "SELECT id, count FROM (
                        SELECT id, (SELECT count FROM tally WHERE endpoint_id = id AND name = :name) AS count
                        FROM endpoint WHERE state = 'live') counted
@@ -79,7 +79,7 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub fn totals(&self) -> Result<BTreeMap<(Total, i64), i64>> {
+    pub(crate) fn totals(&self) -> Result<BTreeMap<(Total, i64), i64>> {
         let rows = self.all(Table::Total, "SELECT name, bucket, value FROM total", [], |row| {
             let total = row.get::<&str>("name")?.parse().ok();
             Ok(total.zip(row.get("bucket")?).zip(row.get("value")?))
@@ -88,7 +88,10 @@ impl dyn Rows + '_ {
     }
 
     /// Each table's rows are taken in the order of their keys, so two transactions never deadlock.
-    pub fn write_counts(&self, CountChanges { tallies, totals, stats, groups }: &CountChanges) -> Result<()> {
+    pub(crate) fn write_counts(
+        &self,
+        CountChanges { tallies, totals, stats, groups }: &CountChanges,
+    ) -> Result<()> {
         let rows = tallies
             .iter()
             .map(|(&(endpoint_id, tally), &count)| values![endpoint_id, name: tally.name(), count]);
@@ -141,7 +144,7 @@ impl Tally {
         }
     }
 
-    pub fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         name.parse()
             .ok()
             .map(Self::Status)

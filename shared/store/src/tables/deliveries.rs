@@ -14,7 +14,7 @@ use crate::sql::{Change, Dialects, Row, Table, by_id, values};
 use crate::{Result, StoredBody};
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
-pub const LARGEST_COPIED_BODY: usize = 1 << 20;
+pub(crate) const LARGEST_COPIED_BODY: usize = 1 << 20;
 
 /// The parts of a request that a list shows: its method, its path and query, and its content type.
 #[derive(Clone, Debug)]
@@ -41,21 +41,21 @@ impl StoredRequest {
     }
 
     /// `body` is as it arrived.
-    pub fn into_payload(self, body: Bytes) -> Payload {
+    pub(crate) fn into_payload(self, body: Bytes) -> Payload {
         let Self { info: RequestInfo { method, target, .. }, remote_address, headers, .. } = self;
         Payload { method, target, remote_address, headers, body }
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Relation {
+pub(crate) enum Relation {
     Replays,
     Duplicates,
     /// The other deliveries that share the request which this one brought.
     Copies,
 }
 
-pub struct NewDelivery<'a> {
+pub(crate) struct NewDelivery<'a> {
     pub row: DeliveryRow,
     /// `None` for a copy.
     pub request: Option<&'a StoredRequest>,
@@ -66,13 +66,13 @@ pub struct NewDelivery<'a> {
 }
 
 impl NewDelivery<'_> {
-    pub fn event_role(&self) -> EventRole {
+    pub(crate) fn event_role(&self) -> EventRole {
         EventRole::new(self.event, self.row.replay_of.is_some())
     }
 }
 
 #[derive(Default)]
-pub struct DeliveryChanges<'a> {
+pub(crate) struct DeliveryChanges<'a> {
     /// In order of id. The last becomes the greatest id given out.
     pub added: Vec<NewDelivery<'a>>,
     /// Only the status, the two flags, `unverified_bytes` and `finished_at` ever change.
@@ -82,7 +82,7 @@ pub struct DeliveryChanges<'a> {
     pub removed: Vec<DeliveryRow>,
 }
 
-pub type VisitBody<'v> = &'v mut dyn FnMut(usize, Target, Headers, &[u8]);
+pub(crate) type VisitBody<'v> = &'v mut dyn FnMut(usize, Target, Headers, &[u8]);
 
 macro_rules! select_request {
     ($body:literal) => {
@@ -159,14 +159,14 @@ fn request_without_body(row: &Row<'_>) -> Result<StoredRequest> {
 
 impl dyn Rows + '_ {
     /// The greatest id given out so far.
-    pub fn last_delivery_id(&self) -> Result<DeliveryId> {
+    pub(crate) fn last_delivery_id(&self) -> Result<DeliveryId> {
         Ok(self
             .value(Table::Counter, "SELECT value FROM counter WHERE name = 'delivery'", [])?
             .unwrap_or_default())
     }
 
     /// Those that exist, in the order asked for.
-    pub fn deliveries(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
+    pub(crate) fn deliveries(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
         let sql = "SELECT id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, unresolved, refused,
                           reason, verification, provider, signing, event_id, event_type, holds_event, replay_of,
                           bulk_status, duplicate_of, finished_at
@@ -175,7 +175,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each delivery, in order of destination.
-    pub fn forwards(&self, ids: &[DeliveryId]) -> Result<Vec<Vec<ForwardRow>>> {
+    pub(crate) fn forwards(&self, ids: &[DeliveryId]) -> Result<Vec<Vec<ForwardRow>>> {
         macro_rules! joined_to {
             ($destination:literal) => {
                 concat!(
@@ -197,7 +197,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each delivery the newest `limit`, newest first.
-    pub fn related(
+    pub(crate) fn related(
         &self,
         ids: &[DeliveryId],
         relation: Relation,
@@ -228,7 +228,7 @@ impl dyn Rows + '_ {
     }
 
     /// Those that finished before `before`, longest ago first. It starts just after this finish time and id.
-    pub fn finished_between(
+    pub(crate) fn finished_between(
         &self,
         (time, id): (Time, DeliveryId),
         before: Time,
@@ -245,7 +245,7 @@ impl dyn Rows + '_ {
     }
 
     /// The first `limit`, oldest first.
-    pub fn arrivals_after(
+    pub(crate) fn arrivals_after(
         &self,
         id: DeliveryId,
         endpoint: Option<EndpointKey>,
@@ -266,17 +266,20 @@ impl dyn Rows + '_ {
         Ok(ids.into_iter().filter(|id| !self.is_damaged(*id)).take(limit).collect())
     }
 
-    pub fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>> {
+    pub(crate) fn request_infos(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<RequestInfo>>> {
         let sql = "SELECT method, target, content_type FROM payload WHERE id = :id";
         self.one_each(Table::Payload, sql, by_id(payloads), request_info)
     }
 
     /// With an empty `body`.
-    pub fn requests_without_body(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
+    pub(crate) fn requests_without_body(
+        &self,
+        payloads: &[DeliveryId],
+    ) -> Result<Vec<Option<StoredRequest>>> {
         self.one_each(Table::Payload, select_request!(""), by_id(payloads), request_without_body)
     }
 
-    pub fn requests(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
+    pub(crate) fn requests(&self, payloads: &[DeliveryId]) -> Result<Vec<Option<StoredRequest>>> {
         let sql = Dialects {
             sqlite: select_request!(", id, iif(length(body) <= :largest, body, NULL) AS body"),
             postgres: select_request!(", id, body"),
@@ -290,7 +293,7 @@ impl dyn Rows + '_ {
     }
 
     /// Lends each one's target, headers and stored body to `visit`, with its index in `payloads`.
-    pub fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()> {
+    pub(crate) fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()> {
         let sql = "SELECT target, headers, body FROM payload WHERE id = :id";
         let visited = self.visit_each(Table::Payload, sql, &by_id(payloads).collect(), &mut |index, row| {
             visit(index, row.get("target")?, row.get("headers")?, row.get("body")?);
@@ -299,7 +302,7 @@ impl dyn Rows + '_ {
         visited.map(drop)
     }
 
-    pub fn write_deliveries(&self, changes: &DeliveryChanges<'_>, now: Time) -> Result<()> {
+    pub(crate) fn write_deliveries(&self, changes: &DeliveryChanges<'_>, now: Time) -> Result<()> {
         self.before_writing(changes)?;
         self.insert_deliveries(&changes.added, now)?;
         let changed = changes.changed.iter().map(|row| {

@@ -11,7 +11,7 @@ use crate::sql::{Change, Named, Row, Table, values};
 use crate::{DatabaseKind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct EventKey<'a> {
+pub(crate) struct EventKey<'a> {
     pub endpoint: EndpointKey,
     pub id: &'a str,
     pub hash: EventHash,
@@ -20,35 +20,35 @@ pub struct EventKey<'a> {
 /// How a delivery relates to its event id: as the owner, as a replay, or as neither. It is one number, so that an
 /// index can hold it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct EventRole(pub i64);
+pub(crate) struct EventRole(pub i64);
 
 impl EventRole {
     /// A duplicate, or a delivery with no event id.
-    pub const NONE: Self = Self(-2);
-    pub const REPLAY: Self = Self(-1);
+    pub(crate) const NONE: Self = Self(-2);
+    pub(crate) const REPLAY: Self = Self(-1);
     /// An owner whose role says nothing of its URL, which only its request tells. Only SQLite has such rows.
-    pub const OWNER_AT_UNKNOWN_URL: Self = Self(1);
-    pub const OWNERS: RangeInclusive<Self> = Self::OWNER_AT_UNKNOWN_URL..=Self(i64::MAX);
+    pub(crate) const OWNER_AT_UNKNOWN_URL: Self = Self(1);
+    pub(crate) const OWNERS: RangeInclusive<Self> = Self::OWNER_AT_UNKNOWN_URL..=Self(i64::MAX);
 
     /// `owned` is the event that the delivery owns, if any.
-    pub fn new(owned: Option<EventHash>, is_replay: bool) -> Self {
+    pub(crate) fn new(owned: Option<EventHash>, is_replay: bool) -> Self {
         owned.map_or(if is_replay { Self::REPLAY } else { Self::NONE }, Self::owner)
     }
 
     /// The role of an event's owner. It is derived from the event's hash, so owners of one id at
     /// different URLs differ.
-    pub fn owner(hash: EventHash) -> Self {
+    pub(crate) fn owner(hash: EventHash) -> Self {
         Self(((u128::from_be_bytes(hash.0) >> 65) as i64).max(2))
     }
 
-    pub fn is_owner(self) -> bool {
+    pub(crate) fn is_owner(self) -> bool {
         Self::OWNERS.contains(&self)
     }
 }
 
 /// What is kept of an event after its deliveries are deleted, so that a repeat is still seen as a duplicate. It holds
 /// a hash of the event id, and not the id itself.
-pub struct RememberedEvent {
+pub(crate) struct RememberedEvent {
     pub endpoint: EndpointKey,
     pub hash: EventHash,
     pub history: EventHistory,
@@ -74,12 +74,12 @@ fn remembered(row: &Row<'_>) -> Result<EventHistory> {
 
 impl dyn Rows + '_ {
     /// For each event, the newest stored delivery that owns it.
-    pub fn event_owners(&self, events: &[EventKey<'_>]) -> Result<Vec<Option<DeliveryId>>> {
+    pub(crate) fn event_owners(&self, events: &[EventKey<'_>]) -> Result<Vec<Option<DeliveryId>>> {
         Ok(self.owners(events, 1)?.into_iter().map(|mut owners| owners.pop()).collect())
     }
 
     /// For each event, its owners and its replays.
-    pub fn event_deliveries(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
+    pub(crate) fn event_deliveries(&self, events: &[EventKey<'_>]) -> Result<Vec<Vec<DeliveryId>>> {
         let mut all = self.owners(events, usize::MAX)?;
         for ((event, replays), deliveries) in events.iter().zip(self.replays_with_id(events)?).zip(&mut all) {
             deliveries.extend(self.of_event(event, &replays)?);
@@ -88,7 +88,7 @@ impl dyn Rows + '_ {
     }
 
     /// Those of these deliveries that exist, and have the event's endpoint, id and URL.
-    pub fn of_event(&self, event: &EventKey<'_>, ids: &[DeliveryId]) -> Result<Vec<DeliveryId>> {
+    pub(crate) fn of_event(&self, event: &EventKey<'_>, ids: &[DeliveryId]) -> Result<Vec<DeliveryId>> {
         let mut rows = self.deliveries(ids)?;
         rows.retain(|row| row.endpoint == event.endpoint && row.event.id.as_deref() == Some(event.id));
         let infos = self.request_infos(&rows.iter().map(|row| row.payload).collect::<Vec<_>>())?;
@@ -99,7 +99,7 @@ impl dyn Rows + '_ {
     }
 
     /// A row has the event's hash as its key, or `id:` and the event id if its URL is not known.
-    pub fn remembered_events(&self, events: &[EventKey<'_>]) -> Result<Vec<EventHistory>> {
+    pub(crate) fn remembered_events(&self, events: &[EventKey<'_>]) -> Result<Vec<EventHistory>> {
         // Most databases have never deleted a delivery. Finding that out would cost PostgreSQL a round trip.
         let sql = "SELECT 1 FROM remembered_event LIMIT 1";
         if self.kind() == DatabaseKind::Sqlite
@@ -121,13 +121,13 @@ impl dyn Rows + '_ {
         Ok(all.into_iter().map(|parts| parts.into_iter().fold(EventHistory::default(), join)).collect())
     }
 
-    pub fn remembers_events_before(&self, time: Time) -> Result<bool> {
+    pub(crate) fn remembers_events_before(&self, time: Time) -> Result<bool> {
         let oldest: Option<Time> =
             self.value(Table::RememberedEvent, "SELECT min(received_at) FROM remembered_event", [])?;
         Ok(oldest.is_some_and(|oldest| oldest < time))
     }
 
-    pub fn remember_events(&self, events: &[RememberedEvent]) -> Result<()> {
+    pub(crate) fn remember_events(&self, events: &[RememberedEvent]) -> Result<()> {
         let update = Change::InsertOrUpdate(
             "received_at = greatest(remembered_event.received_at, excluded.received_at), owner_id = excluded.owner_id,
              owner_first_received_at = excluded.owner_first_received_at, owner_received_at = excluded.owner_received_at,
@@ -150,12 +150,12 @@ impl dyn Rows + '_ {
 
     /// Removes `limit` remembered events at most, and returns how many. So does `forget_events_of`. Both need the
     /// arrival lock.
-    pub fn forget_events_before(&self, time: Time, limit: usize) -> Result<usize> {
+    pub(crate) fn forget_events_before(&self, time: Time, limit: usize) -> Result<usize> {
         let sql = "SELECT endpoint_id, hash FROM remembered_event WHERE received_at < :time ORDER BY received_at LIMIT :limit";
         self.forget_events(sql, values![time, limit])
     }
 
-    pub fn forget_events_of(&self, endpoint: EndpointKey, limit: usize) -> Result<usize> {
+    pub(crate) fn forget_events_of(&self, endpoint: EndpointKey, limit: usize) -> Result<usize> {
         let sql = "SELECT endpoint_id, hash FROM remembered_event WHERE endpoint_id = :endpoint LIMIT :limit";
         self.forget_events(sql, values![endpoint, limit])
     }
@@ -170,10 +170,10 @@ impl dyn Rows + '_ {
 }
 
 /// Ids in one column, 8 bytes each.
-pub fn pack_ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
+pub(crate) fn pack_ids(ids: impl IntoIterator<Item = i64>) -> Vec<u8> {
     ids.into_iter().flat_map(i64::to_be_bytes).collect()
 }
 
-pub fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = i64> {
+pub(crate) fn unpack_ids(bytes: &[u8]) -> impl Iterator<Item = i64> {
     bytes.as_chunks().0.iter().copied().map(i64::from_be_bytes)
 }

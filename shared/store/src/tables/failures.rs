@@ -18,7 +18,7 @@ pub struct FailureGroup {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Miss {
+pub(crate) struct Miss {
     pub delivery: DeliveryId,
     pub destination: DestinationId,
     pub group: FailureKey,
@@ -28,7 +28,7 @@ pub struct Miss {
 
 /// A group that has replayable misses.
 #[derive(Clone, Copy)]
-pub struct ReplayableGroup {
+pub(crate) struct ReplayableGroup {
     pub group: FailureGroup,
     pub probing: Probing,
     /// Of the newest of them.
@@ -46,14 +46,14 @@ fn group(row: &Row<'_>) -> Result<FailureGroup> {
 /// A group's count changes through [`CountChanges`](super::CountChanges), and it goes when that is zero.
 impl dyn Rows + '_ {
     /// With their counts. Without an endpoint, those of deleted endpoints may be among them.
-    pub fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
+    pub(crate) fn groups(&self, endpoint: Option<EndpointKey>) -> Result<Vec<(FailureGroup, i64)>> {
         let sql = "SELECT key, endpoint_id, destination_id, count FROM failure
                    WHERE endpoint_id = :endpoint OR :endpoint IS NULL ORDER BY key";
         self.all(Table::Failure, sql, values![endpoint], |row| Ok((group(row)?, row.get("count")?)))
     }
 
     /// For each destination.
-    pub fn groups_at(&self, destinations: &[DestinationId]) -> Result<Vec<Vec<FailureKey>>> {
+    pub(crate) fn groups_at(&self, destinations: &[DestinationId]) -> Result<Vec<Vec<FailureKey>>> {
         self.each(
             Table::Failure,
             "SELECT key FROM failure WHERE destination_id = :id",
@@ -63,7 +63,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each group, its oldest and its newest delivery.
-    pub fn group_ends(&self, groups: &[FailureKey]) -> Result<Vec<Option<(DeliveryId, DeliveryId)>>> {
+    pub(crate) fn group_ends(&self, groups: &[FailureKey]) -> Result<Vec<Option<(DeliveryId, DeliveryId)>>> {
         let sql = Dialects {
             sqlite: "SELECT (SELECT min(delivery_id) FROM miss WHERE failure_key = :id) AS oldest,
                             (SELECT max(delivery_id) FROM miss WHERE failure_key = :id) AS newest",
@@ -76,7 +76,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each delivery.
-    pub fn misses(&self, deliveries: &[DeliveryId]) -> Result<Vec<Vec<Miss>>> {
+    pub(crate) fn misses(&self, deliveries: &[DeliveryId]) -> Result<Vec<Vec<Miss>>> {
         let sql =
             "SELECT delivery_id, destination_id, failure_key, missed_at FROM miss WHERE delivery_id = :id";
         self.each(Table::Miss, sql, by_id(deliveries), |row| {
@@ -90,7 +90,7 @@ impl dyn Rows + '_ {
     }
 
     /// Those with a replayable miss after `since`: at one destination, or at all.
-    pub fn replayable_groups(
+    pub(crate) fn replayable_groups(
         &self,
         destination: Option<DestinationId>,
         since: Time,
@@ -125,7 +125,7 @@ impl dyn Rows + '_ {
     }
 
     /// The first `limit` of a group's deliveries that have a replayable miss after `since`.
-    pub fn replayable_members(
+    pub(crate) fn replayable_members(
         &self,
         group: FailureKey,
         Range { start, end }: Range<DeliveryId>,
@@ -144,7 +144,7 @@ impl dyn Rows + '_ {
     }
 
     /// It needs the lock of the group's destination.
-    pub fn save_probing(
+    pub(crate) fn save_probing(
         &self,
         group: FailureKey,
         Probing { next_at, probes, probed, replay_until }: Probing,
@@ -155,7 +155,7 @@ impl dyn Rows + '_ {
     }
 
     /// It needs the deliveries' locks.
-    pub fn write_misses(&self, added: &[Miss], removed: &[Miss]) -> Result<()> {
+    pub(crate) fn write_misses(&self, added: &[Miss], removed: &[Miss]) -> Result<()> {
         let rows = added.iter().map(|it| {
             values![delivery_id: it.delivery, destination_id: it.destination, failure_key: it.group, missed_at: it.at]
         });

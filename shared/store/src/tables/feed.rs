@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hookshelf_core::model::{DeliveryId, EndpointId, EndpointKey};
 
 /// A reader that falls further behind than about this many has to reload.
-pub const NOTICES_KEPT: usize = 2000;
+pub(crate) const NOTICES_KEPT: usize = 2000;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString,
@@ -23,9 +23,9 @@ pub enum NoticeKind {
 }
 
 /// What one operation has to tell, with the deliveries concerned.
-pub type Notices = BTreeMap<(EndpointKey, NoticeKind), Vec<DeliveryId>>;
+pub(crate) type Notices = BTreeMap<(EndpointKey, NoticeKind), Vec<DeliveryId>>;
 
-pub struct Notice {
+pub(crate) struct Notice {
     pub endpoint: EndpointId,
     pub kind: NoticeKind,
     pub deliveries: Vec<DeliveryId>,

@@ -12,23 +12,23 @@ use crate::sql::{Dialects, Table, values};
 /// An id encodes a time, which is normally its delivery's `received_at`. Deliveries whose id is ahead of that by this
 /// much or more are in the index `delivery_late`, so that a search by time still finds them.
 const LATE_ID_MARGIN: Duration = Duration::from_millis(1001);
-pub const STATUSES: [Status; 6] =
+pub(crate) const STATUSES: [Status; 6] =
     [Status::Captured, Status::Duplicate, Status::Pending, Status::Delivered, Status::Failed, Status::Dead];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Order {
+pub(crate) enum Order {
     NewestFirst,
     OldestFirst,
 }
 
-pub trait Walk {
+pub(crate) trait Walk {
     /// The next `count` ids. Fewer mean that it is at its end.
     fn take(&mut self, count: usize) -> Result<Vec<DeliveryId>>;
 }
 
 impl dyn Rows + '_ {
     /// An id above that of every delivery that arrived before `time`, and not far above.
-    pub fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
+    pub(crate) fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
         let sql = Dialects {
             sqlite: "SELECT id + 1 FROM delivery INDEXED BY delivery_late
                      WHERE (id >> 10) > received_at + 1000 AND id >= :ceiling AND received_at < :time ORDER BY id DESC LIMIT 1",

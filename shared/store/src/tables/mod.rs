@@ -21,21 +21,23 @@ mod service;
 mod stats;
 mod team;
 
-pub use attachments::{Attachment, AttachmentKind};
-pub use attempts::{AttemptChange, AttemptRow, LastAttempt};
-pub use counts::{CountChanges, Tally, Total};
-pub use deliveries::{
-    DeliveryChanges, LARGEST_COPIED_BODY, NewDelivery, Relation, RequestInfo, StoredRequest,
-};
-pub use events::{EventKey, EventRole, RememberedEvent, pack_ids, unpack_ids};
-pub use failures::{FailureGroup, Miss, ReplayableGroup};
-pub use feed::{NOTICES_KEPT, Notice, NoticeKind, Notices};
-pub use listing::{Order, STATUSES, Walk};
-pub use queue::{BacklogChange, SavedSchedule, Turn};
-pub use routes::{EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
-pub use service::Note;
-pub use stats::{Measure, Refusals, Stat};
-pub use team::{StoredEntry, StoredToken, TokenKey};
+pub(crate) use attachments::{Attachment, AttachmentKind};
+pub(crate) use attempts::{AttemptChange, AttemptRow, LastAttempt};
+pub(crate) use counts::{CountChanges, Tally, Total};
+pub(crate) use deliveries::LARGEST_COPIED_BODY;
+pub(crate) use deliveries::{DeliveryChanges, NewDelivery, Relation, RequestInfo, StoredRequest};
+pub(crate) use events::{EventKey, EventRole, RememberedEvent};
+pub(crate) use events::{pack_ids, unpack_ids};
+pub(crate) use failures::{FailureGroup, Miss, ReplayableGroup};
+pub(crate) use feed::NOTICES_KEPT;
+pub(crate) use feed::{Notice, NoticeKind, Notices};
+pub(crate) use listing::{Order, STATUSES, Walk};
+pub(crate) use queue::{BacklogChange, DueDestination, SavedSchedule};
+pub(crate) use routes::{EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
+pub(crate) use service::Note;
+pub(crate) use stats::{Measure, Refusals, Stat};
+pub use team::TokenKey;
+pub(crate) use team::{StoredEntry, StoredToken};
 
 #[cfg(test)]
-pub use queue::TURNS;
+pub(crate) use queue::DUE_DESTINATIONS;

@@ -1,7 +1,7 @@
 //! Destinations as queues.
 
 use hookshelf_base::Time;
-use hookshelf_core::model::{DestinationId, Progress};
+use hookshelf_core::model::{Activity, DestinationId};
 use hookshelf_core::rules::schedule::{SMALLEST_CLOCK_STEP, Schedule};
 
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::sql::{Dialects, Named, Table, values};
 
 /// A destination's place in the line for a forwarder.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub(crate) struct DueDestination {
     pub destination: DestinationId,
     /// When it is due or was last claimed from, whichever is later. So an old backlog does not keep
     /// its destination at the front.
@@ -20,7 +20,7 @@ pub struct Turn {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct BacklogChange {
+pub(crate) struct BacklogChange {
     /// New forwards. They lower the destination's `due_at` to its `open_at`, or to now if that is later.
     pub added: i64,
     /// Pending forwards that have ended or were removed.
@@ -31,35 +31,35 @@ pub struct BacklogChange {
 
 /// What the holder of a destination's lock writes.
 #[derive(Clone)]
-pub struct SavedSchedule {
+pub(crate) struct SavedSchedule {
     pub id: DestinationId,
-    pub progress: Progress,
+    pub activity: Activity,
     pub last_error: Option<String>,
     pub schedule: Schedule,
 }
 
 impl SavedSchedule {
-    pub fn values(&self) -> [Named<'_>; 13] {
-        let Self { id, progress, last_error, schedule } = self;
+    pub(crate) fn values(&self) -> [Named<'_>; 13] {
+        let Self { id, activity, last_error, schedule } = self;
         values![
             id: *id,
             due_at: schedule.due_at,
             open_at: schedule.open_at,
-            faults: progress.faults,
-            next_probe_at: progress.next_probe_at,
-            last_start: progress.last_start,
-            last_claim_at: progress.last_claim_at,
-            recent: progress.recent,
-            scheduled_at: progress.scheduled_at,
-            last_seen_at: progress.last_seen_at,
-            online_until: progress.online_until,
+            faults: activity.faults,
+            next_probe_at: activity.next_probe_at,
+            last_start: activity.last_start,
+            last_claim_at: activity.last_claim_at,
+            recent: activity.recent,
+            scheduled_at: activity.scheduled_at,
+            last_seen_at: activity.last_seen_at,
+            online_until: activity.online_until,
             lowered_at: Time(0),
             last_error
         ]
     }
 }
 
-pub const TURNS: Dialects = Dialects {
+pub(crate) const DUE_DESTINATIONS: Dialects = Dialects {
     sqlite: "SELECT destination.id, max(due_at, last_claim_at) AS at, revision
              FROM destination INDEXED BY destination_turn CROSS JOIN endpoint ON endpoint.id = endpoint_id
              WHERE due_at IS NOT NULL AND max(due_at, last_claim_at) <= :until
@@ -71,13 +71,17 @@ pub const TURNS: Dialects = Dialects {
 
 impl dyn Rows + '_ {
     /// The first `limit` of those whose turn comes by `until`.
-    pub fn turns(&self, until: Time, limit: usize) -> Result<Vec<Turn>> {
-        self.all(Table::Destination, TURNS, values![until, limit], |row| {
-            Ok(Turn { destination: row.get("id")?, at: row.get("at")?, revision: row.get("revision")? })
+    pub(crate) fn due_destinations(&self, until: Time, limit: usize) -> Result<Vec<DueDestination>> {
+        self.all(Table::Destination, DUE_DESTINATIONS, values![until, limit], |row| {
+            Ok(DueDestination {
+                destination: row.get("id")?,
+                at: row.get("at")?,
+                revision: row.get("revision")?,
+            })
         })
     }
 
-    pub fn oldest_due_at(&self, now: Time) -> Result<Option<Time>> {
+    pub(crate) fn oldest_due_at(&self, now: Time) -> Result<Option<Time>> {
         let sql = Dialects {
             sqlite: "SELECT min(due_at) FROM destination INDEXED BY destination_turn WHERE due_at <= :now",
             postgres: "SELECT min(due_at) FROM destination WHERE has_work AND due_at <= :now",
@@ -87,7 +91,7 @@ impl dyn Rows + '_ {
 
     /// The destinations whose turn is after `now` and was written after `written_after`. With a `written_after` in
     /// the future, these are the ones that were scheduled before the clock went back.
-    pub fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>> {
+    pub(crate) fn scheduled_in_future(&self, now: Time, written_after: Time) -> Result<Vec<DestinationId>> {
         let sql = Dialects {
             sqlite: "SELECT id FROM destination INDEXED BY destination_turn
                      WHERE due_at IS NOT NULL AND max(due_at, last_claim_at) > :now AND max(scheduled_at, lowered_at) > :written_after",
@@ -98,28 +102,28 @@ impl dyn Rows + '_ {
     }
 
     /// Deleted destinations that still have pending forwards.
-    pub fn abandoned_destinations(&self) -> Result<Vec<DestinationId>> {
+    pub(crate) fn abandoned_destinations(&self) -> Result<Vec<DestinationId>> {
         self.column(Table::Destination, "SELECT id FROM destination WHERE deleted AND pending > 0", [])
     }
 
-    pub fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>> {
+    pub(crate) fn pull_destinations_with_backlog(&self) -> Result<Vec<DestinationId>> {
         self.column(Table::Destination, "SELECT id FROM destination WHERE pull AND pending > 0", [])
     }
 
     /// The named push destinations that are not deleted, and have pending forwards or faults.
-    pub fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
+    pub(crate) fn busy_destinations(&self) -> Result<Vec<DestinationId>> {
         let sql = "SELECT id FROM destination WHERE (pending > 0 OR faults > 0) AND NOT pull AND NOT deleted AND name IS NOT NULL";
         self.column(Table::Destination, sql, [])
     }
 
     /// Whether there is a named push destination that is neither deleted nor paused.
-    pub fn has_open_destination(&self) -> Result<bool> {
+    pub(crate) fn has_open_destination(&self) -> Result<bool> {
         let sql = "SELECT true FROM destination WHERE open_at IS NOT NULL AND name IS NOT NULL AND NOT deleted LIMIT 1";
         Ok(self.value(Table::Destination, sql, [])? == Some(true))
     }
 
     /// It needs no lock on the destination, because it only adds to its counts and only ever lowers `due_at`.
-    pub fn write_backlog(&self, id: DestinationId, change: BacklogChange, now: Time) -> Result<()> {
+    pub(crate) fn write_backlog(&self, id: DestinationId, change: BacklogChange, now: Time) -> Result<()> {
         macro_rules! count {
             ($more:literal) => {
                 concat!(

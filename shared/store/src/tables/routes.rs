@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hookshelf_base::Time;
-use hookshelf_core::model::{DestinationId, DestinationKind, EndpointId, EndpointKey, Progress};
+use hookshelf_core::model::{Activity, DestinationId, DestinationKind, EndpointId, EndpointKey};
 
 use crate::backend::Rows;
 use crate::sql::{Change, Dialects, Row, Table, by_id, values};
@@ -11,7 +11,7 @@ use crate::{Result, StoreError};
 
 /// Live endpoints only.
 #[derive(Clone, Copy)]
-pub enum EndpointSet<'a> {
+pub(crate) enum EndpointSet<'a> {
     Id(EndpointId),
     Keys(&'a [EndpointKey]),
     /// Oldest first.
@@ -22,10 +22,10 @@ pub enum EndpointSet<'a> {
 }
 
 impl EndpointSet<'_> {
-    pub const ALL: Self = Self::Page { after: None, limit: usize::MAX };
+    pub(crate) const ALL: Self = Self::Page { after: None, limit: usize::MAX };
 }
 
-pub struct StoredEndpoint {
+pub(crate) struct StoredEndpoint {
     pub key: EndpointKey,
     pub id: EndpointId,
     pub revision: i64,
@@ -33,19 +33,19 @@ pub struct StoredEndpoint {
     pub settings: Vec<u8>,
 }
 
-pub struct StoredDestination {
+pub(crate) struct StoredDestination {
     pub id: DestinationId,
     pub endpoint: EndpointKey,
     pub name: Option<String>,
     pub kind: DestinationKind,
     pub is_deleted: bool,
     pub pending: i64,
-    pub progress: Progress,
+    pub activity: Activity,
     pub last_error: Option<String>,
     pub settings: Vec<u8>,
 }
 
-pub struct NewDestination<'a> {
+pub(crate) struct NewDestination<'a> {
     pub endpoint: EndpointKey,
     /// `None` for the URL of a one-off replay.
     pub name: Option<&'a str>,
@@ -78,7 +78,7 @@ fn destination(row: &Row<'_>) -> Result<StoredDestination> {
         kind: if row.get("pull")? { DestinationKind::Pull } else { DestinationKind::Push },
         is_deleted: row.get("deleted")?,
         pending: row.get("pending")?,
-        progress: Progress {
+        activity: Activity {
             faults: row.get("faults")?,
             next_probe_at: row.get("next_probe_at")?,
             last_start: row.get("last_start")?,
@@ -94,7 +94,7 @@ fn destination(row: &Row<'_>) -> Result<StoredDestination> {
 }
 
 impl dyn Rows + '_ {
-    pub fn endpoints(&self, set: EndpointSet<'_>) -> Result<Vec<StoredEndpoint>> {
+    pub(crate) fn endpoints(&self, set: EndpointSet<'_>) -> Result<Vec<StoredEndpoint>> {
         match set {
             EndpointSet::Id(id) => {
                 let sql = select_endpoint!("state = 'live' AND public_id = :id");
@@ -116,7 +116,7 @@ impl dyn Rows + '_ {
         }
     }
 
-    pub fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
+    pub(crate) fn endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
         self.value(
             Table::Endpoint,
             "SELECT id FROM endpoint WHERE state = 'live' AND public_id = :id",
@@ -125,7 +125,7 @@ impl dyn Rows + '_ {
     }
 
     /// The newest endpoint that had this id, even if it is deleted.
-    pub fn former_endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
+    pub(crate) fn former_endpoint_key(&self, id: EndpointId) -> Result<Option<EndpointKey>> {
         match self.endpoint_key(id)? {
             None => {
                 self.value(Table::Endpoint, "SELECT max(id) FROM endpoint WHERE public_id = :id", values![id])
@@ -135,13 +135,13 @@ impl dyn Rows + '_ {
     }
 
     /// Maps keys to public ids, leaving out deleted endpoints.
-    pub fn endpoint_ids(&self, keys: &[EndpointKey]) -> Result<Vec<(EndpointKey, EndpointId)>> {
+    pub(crate) fn endpoint_ids(&self, keys: &[EndpointKey]) -> Result<Vec<(EndpointKey, EndpointId)>> {
         let sql = "SELECT id, public_id FROM endpoint WHERE state || '' = 'live' AND id = :id";
         self.found(Table::Endpoint, sql, by_id(keys), |row| Ok((row.get("id")?, row.get("public_id")?)))
     }
 
     /// Deleted and one-off ones too, in the order asked for.
-    pub fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
+    pub(crate) fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         let sql = "SELECT id, endpoint_id, name, pull, deleted, pending, faults, next_probe_at, last_start, last_claim_at,
                           recent, scheduled_at, last_seen_at, online_until, last_error, settings
                    FROM destination WHERE id = :id";
@@ -149,7 +149,7 @@ impl dyn Rows + '_ {
     }
 
     /// For each endpoint, its named destinations that are not deleted, oldest first.
-    pub fn destination_ids(&self, endpoints: &[EndpointKey]) -> Result<Vec<Vec<DestinationId>>> {
+    pub(crate) fn destination_ids(&self, endpoints: &[EndpointKey]) -> Result<Vec<Vec<DestinationId>>> {
         let sql =
             "SELECT id FROM destination WHERE endpoint_id = :id AND deleted = false AND name IS NOT NULL";
         let mut all: Vec<Vec<DestinationId>> =
@@ -159,11 +159,15 @@ impl dyn Rows + '_ {
     }
 
     /// Deleted and one-off ones too, by id.
-    pub fn all_destination_ids(&self) -> Result<Vec<DestinationId>> {
+    pub(crate) fn all_destination_ids(&self) -> Result<Vec<DestinationId>> {
         self.column(Table::Destination, "SELECT id FROM destination ORDER BY id", [])
     }
 
-    pub fn find_one_off(&self, endpoint: EndpointKey, settings: &str) -> Result<Option<DestinationId>> {
+    pub(crate) fn find_one_off(
+        &self,
+        endpoint: EndpointKey,
+        settings: &str,
+    ) -> Result<Option<DestinationId>> {
         let sql = Dialects {
             sqlite: "SELECT id FROM destination INDEXED BY destination_one_off
                      WHERE endpoint_id = :endpoint AND name IS NULL AND settings = :settings",
@@ -173,7 +177,7 @@ impl dyn Rows + '_ {
     }
 
     /// Goes up with each `raise_revision`, of any endpoint.
-    pub fn configuration_revision(&self) -> Result<i64> {
+    pub(crate) fn configuration_revision(&self) -> Result<i64> {
         Ok(self
             .value(Table::Counter, "SELECT value FROM counter WHERE name = 'configuration'", [])?
             .unwrap_or(0))
@@ -181,7 +185,7 @@ impl dyn Rows + '_ {
 
     /// Inserts endpoints from their ids and encoded settings. Returns each one's key, or `None` if a live endpoint
     /// already has that id. It needs the arrival lock.
-    pub fn insert_endpoints(
+    pub(crate) fn insert_endpoints(
         &self,
         new: &[(EndpointId, String)],
         now: Time,
@@ -196,12 +200,12 @@ impl dyn Rows + '_ {
         Ok(new.iter().map(|(id, _)| keys.remove(id)).collect())
     }
 
-    pub fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()> {
+    pub(crate) fn update_endpoint(&self, key: EndpointKey, settings: &str) -> Result<()> {
         let sql = "UPDATE endpoint SET settings = :settings WHERE id = :key AND state || '' = 'live'";
         self.execute(Table::Endpoint, sql, values![key, settings])
     }
 
-    pub fn raise_revision(&self, key: EndpointKey) -> Result<()> {
+    pub(crate) fn raise_revision(&self, key: EndpointKey) -> Result<()> {
         self.execute(
             Table::Endpoint,
             "UPDATE endpoint SET revision = revision + 1 WHERE id = :key",
@@ -212,7 +216,7 @@ impl dyn Rows + '_ {
     }
 
     /// Hides it, and removes its settings and its destinations, whose locks it waits for.
-    pub fn mark_endpoint_deleted(&self, key: EndpointKey) -> Result<()> {
+    pub(crate) fn mark_endpoint_deleted(&self, key: EndpointKey) -> Result<()> {
         let sql = "SELECT id FROM destination WHERE endpoint_id = :key";
         self.lock_destinations(&self.column(Table::Destination, sql, values![key])?)?;
         self.change(Table::Endpoint, Change::Update, [values![id: key, state: "deleted", settings: "{}"]])?;
@@ -220,19 +224,19 @@ impl dyn Rows + '_ {
     }
 
     /// One that is deleted and not yet purged.
-    pub fn deleted_endpoint(&self) -> Result<Option<EndpointKey>> {
+    pub(crate) fn deleted_endpoint(&self) -> Result<Option<EndpointKey>> {
         self.value(Table::Endpoint, "SELECT id FROM endpoint WHERE state = 'deleted' LIMIT 1", [])
     }
 
     /// Removes its counts and stats too.
-    pub fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()> {
+    pub(crate) fn mark_endpoint_purged(&self, key: EndpointKey) -> Result<()> {
         self.execute(Table::Tally, "DELETE FROM tally WHERE endpoint_id = :key", values![key])?;
         self.execute(Table::Stat, "DELETE FROM stat WHERE endpoint_id = :key", values![key])?;
         self.change(Table::Endpoint, Change::Update, [values![id: key, state: "purged"]])
     }
 
     /// Their ids rise in this order. Their names must be free.
-    pub fn insert_destinations(&self, new: &[NewDestination<'_>]) -> Result<Vec<DestinationId>> {
+    pub(crate) fn insert_destinations(&self, new: &[NewDestination<'_>]) -> Result<Vec<DestinationId>> {
         let rows = new.iter().map(|it| {
             let pull = it.kind == DestinationKind::Pull;
             let open_at = (!pull).then_some(Time(0));
@@ -243,7 +247,7 @@ impl dyn Rows + '_ {
     }
 
     /// The caller must hold the destination's lock, here and for `mark_destination_deleted`.
-    pub fn update_destination(
+    pub(crate) fn update_destination(
         &self,
         id: DestinationId,
         name: Option<&str>,
@@ -258,7 +262,7 @@ impl dyn Rows + '_ {
         )
     }
 
-    pub fn mark_destination_deleted(&self, id: DestinationId, settings: &str) -> Result<()> {
+    pub(crate) fn mark_destination_deleted(&self, id: DestinationId, settings: &str) -> Result<()> {
         let sql = "UPDATE destination SET deleted = true, settings = :settings WHERE id = :id";
         self.execute(Table::Destination, sql, values![id, settings])
     }

@@ -27,7 +27,7 @@ pub enum Note {
 
 impl dyn Rows + '_ {
     /// By id.
-    pub fn forwarders_seen(&self, Range { start, end }: Range<Time>) -> Result<Vec<ForwarderStatus>> {
+    pub(crate) fn forwarders_seen(&self, Range { start, end }: Range<Time>) -> Result<Vec<ForwarderStatus>> {
         let sql = "SELECT id, last_seen_at, in_flight FROM forwarder WHERE last_seen_at >= :start AND last_seen_at < :end ORDER BY id";
         self.all(Table::Forwarder, sql, values![start, end], |row| {
             Ok(ForwarderStatus {
@@ -38,12 +38,12 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub fn save_forwarder(&self, it: &ForwarderStatus) -> Result<()> {
+    pub(crate) fn save_forwarder(&self, it: &ForwarderStatus) -> Result<()> {
         let row = values![id: &it.id, last_seen_at: it.last_seen_at, in_flight: it.in_flight];
         self.change(Table::Forwarder, Change::InsertOrReplace, [row])
     }
 
-    pub fn receivers_seen(&self, Range { start, end }: Range<Time>) -> Result<Vec<ReceiverStatus>> {
+    pub(crate) fn receivers_seen(&self, Range { start, end }: Range<Time>) -> Result<Vec<ReceiverStatus>> {
         let sql = "SELECT id, last_seen_at, version, settings FROM receiver
                    WHERE last_seen_at >= :start AND last_seen_at < :end ORDER BY id";
         self.all(Table::Receiver, sql, values![start, end], |row| {
@@ -56,19 +56,19 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub fn save_receiver(&self, it: &ReceiverStatus) -> Result<()> {
+    pub(crate) fn save_receiver(&self, it: &ReceiverStatus) -> Result<()> {
         let row =
             values![id: &it.id, last_seen_at: it.last_seen_at, version: &it.version, settings: &it.settings];
         self.change(Table::Receiver, Change::InsertOrReplace, [row])
     }
 
     /// Removes a forwarder or a receiver. `keep_only_processes_seen` covers both roles too.
-    pub fn remove_process(&self, id: &str) -> Result<()> {
+    pub(crate) fn remove_process(&self, id: &str) -> Result<()> {
         self.change(Table::Forwarder, Change::Delete, [values![id]])?;
         self.change(Table::Receiver, Change::Delete, [values![id]])
     }
 
-    pub fn keep_only_processes_seen(&self, Range { start, end }: Range<Time>) -> Result<()> {
+    pub(crate) fn keep_only_processes_seen(&self, Range { start, end }: Range<Time>) -> Result<()> {
         macro_rules! remove_silent {
             ($table:literal) => {
                 Dialects {
@@ -91,36 +91,36 @@ impl dyn Rows + '_ {
         self.execute(Table::Receiver, remove_silent!("receiver"), values![start, end])
     }
 
-    pub fn session_end(&self, hash: &[u8]) -> Result<Option<Time>> {
+    pub(crate) fn session_end(&self, hash: &[u8]) -> Result<Option<Time>> {
         self.value(Table::Session, "SELECT expires_at FROM session WHERE hash = :hash", values![hash])
     }
 
-    pub fn insert_session(&self, hash: &[u8], expires_at: Time) -> Result<()> {
+    pub(crate) fn insert_session(&self, hash: &[u8], expires_at: Time) -> Result<()> {
         self.change(Table::Session, Change::Insert, [values![hash, expires_at]])
     }
 
-    pub fn remove_session(&self, hash: &[u8]) -> Result<()> {
+    pub(crate) fn remove_session(&self, hash: &[u8]) -> Result<()> {
         self.change(Table::Session, Change::Delete, [values![hash]])
     }
 
-    pub fn remove_sessions_ended_by(&self, time: Time) -> Result<()> {
+    pub(crate) fn remove_sessions_ended_by(&self, time: Time) -> Result<()> {
         self.execute(Table::Session, "DELETE FROM session WHERE expires_at <= :time", values![time])
     }
 
-    pub fn note(&self, note: Note) -> Result<Option<String>> {
+    pub(crate) fn note(&self, note: Note) -> Result<Option<String>> {
         self.value(Table::Note, "SELECT text FROM note WHERE name = :note", values![note])
     }
 
     /// Compare-and-swap: sets the note to `new` if its text is still `old`, and returns whether it did. A note that
     /// does not exist is always created.
-    pub fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool> {
+    pub(crate) fn replace_note(&self, note: Note, old: &str, new: &str) -> Result<bool> {
         let sql = "INSERT INTO note (name, text) VALUES (:note, :new)
                    ON CONFLICT (name) DO UPDATE SET text = :new WHERE note.text = :old RETURNING true";
         Ok(!self.returning::<bool>(Table::Note, sql, values![note, old, new])?.is_empty())
     }
 
     /// SQLite's file without its log, or PostgreSQL's tables and indexes.
-    pub fn database_bytes(&self) -> Result<i64> {
+    pub(crate) fn database_bytes(&self) -> Result<i64> {
         let sql = Dialects {
             sqlite: "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
             postgres: "SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(:tables::text[]) name",
@@ -128,7 +128,7 @@ impl dyn Rows + '_ {
         Ok(self.value(Table::None, sql, values![tables: Value::list(TABLES)])?.unwrap_or(0))
     }
 
-    pub fn write_probe(&self, bytes: u32) -> Result<()> {
+    pub(crate) fn write_probe(&self, bytes: u32) -> Result<()> {
         // Random, since SQLite skips the pages that an update leaves as they are.
         let bytes: Vec<u8> = rand::random_iter().take(bytes as usize).collect();
         self.change(Table::Probe, Change::InsertOrReplace, [values![id: 1_i64, bytes]])

@@ -17,7 +17,7 @@ pub enum Measure {
     Duration(DestinationId, u8),
 }
 
-pub struct Stat {
+pub(crate) struct Stat {
     /// The first minute of its bucket.
     pub start: i64,
     pub measure: Measure,
@@ -25,7 +25,7 @@ pub struct Stat {
 }
 
 /// An endpoint's refused requests over a span of time.
-pub struct Refusals {
+pub(crate) struct Refusals {
     pub endpoint: EndpointKey,
     /// The first minute that has one.
     pub first_minute: i64,
@@ -34,7 +34,12 @@ pub struct Refusals {
 
 impl dyn Rows + '_ {
     /// From `first_minute` on, added up in buckets of this many minutes, over one endpoint or all live ones.
-    pub fn stats(&self, endpoint: Option<EndpointKey>, first_minute: i64, width: i64) -> Result<Vec<Stat>> {
+    pub(crate) fn stats(
+        &self,
+        endpoint: Option<EndpointKey>,
+        first_minute: i64,
+        width: i64,
+    ) -> Result<Vec<Stat>> {
         macro_rules! of_each_endpoint {
             ($stats:literal) => {
                 concat!(
@@ -61,7 +66,7 @@ impl dyn Rows + '_ {
     }
 
     /// Leaves out the endpoints that have none.
-    pub fn refusals_since(&self, minute: i64) -> Result<Vec<Refusals>> {
+    pub(crate) fn refusals_since(&self, minute: i64) -> Result<Vec<Refusals>> {
         let sql = Dialects {
             sqlite: "SELECT endpoint_id, min(start) AS start, sum(count) AS count FROM stat INDEXED BY stat_refused
                      WHERE name = 'refused' AND start >= :minute AND count > 0 GROUP BY 1",
@@ -78,7 +83,7 @@ impl dyn Rows + '_ {
     }
 
     /// The start of the oldest bucket of this width.
-    pub fn oldest_stat(&self, width: i64) -> Result<Option<i64>> {
+    pub(crate) fn oldest_stat(&self, width: i64) -> Result<Option<i64>> {
         let sql = Dialects {
             sqlite: "SELECT min(start) FROM stat WHERE width = :width",
             postgres: "SELECT start FROM stat WHERE width + 0 = :width ORDER BY start + 0 LIMIT 1",
@@ -88,7 +93,7 @@ impl dyn Rows + '_ {
 
     /// Adds one bucket to the wider one that holds it, if there is one, and removes it. A row that another transaction
     /// is adding to is left for the next call.
-    pub fn merge_stats(&self, width: i64, start: i64, into_width: Option<i64>) -> Result<()> {
+    pub(crate) fn merge_stats(&self, width: i64, start: i64, into_width: Option<i64>) -> Result<()> {
         let sql = Dialects {
             sqlite: "SELECT endpoint_id, destination_id, name, count FROM stat WHERE width = :width AND start = :start",
             postgres: "SELECT endpoint_id, destination_id, name, count FROM stat
@@ -111,14 +116,14 @@ impl dyn Rows + '_ {
     }
 
     /// For endpoints that expect events: when the last one came, or when they began to expect them.
-    pub fn last_events(&self) -> Result<Vec<(EndpointKey, Time)>> {
+    pub(crate) fn last_events(&self) -> Result<Vec<(EndpointKey, Time)>> {
         let sql = "SELECT endpoint_id, at FROM last_event ORDER BY endpoint_id";
         self.all(Table::LastEvent, sql, [], |row| Ok((row.get("endpoint_id")?, row.get("at")?)))
     }
 
     /// Starts or stops tracking the last event of these endpoints, for the `silent` alert. An endpoint that is
     /// already tracked keeps its time. The caller must hold the arrival lock, here and for `note_events`.
-    pub fn expect_events(
+    pub(crate) fn expect_events(
         &self,
         expecting: &[EndpointKey],
         not_expecting: &[EndpointKey],
@@ -133,7 +138,7 @@ impl dyn Rows + '_ {
         )
     }
 
-    pub fn note_events(&self, endpoints: &[EndpointKey], now: Time) -> Result<()> {
+    pub(crate) fn note_events(&self, endpoints: &[EndpointKey], now: Time) -> Result<()> {
         self.change(
             Table::LastEvent,
             Change::Update,
@@ -144,7 +149,7 @@ impl dyn Rows + '_ {
 
 impl Measure {
     /// How it is stored: a destination or zero, and a name.
-    pub fn columns(self) -> (DestinationId, String) {
+    pub(crate) fn columns(self) -> (DestinationId, String) {
         match self {
             Self::Outcome(outcome) => (DestinationId(0), outcome.name().into()),
             Self::Accepted(destination) => (destination, "accepted".into()),
@@ -152,7 +157,7 @@ impl Measure {
         }
     }
 
-    pub fn from_columns(destination: DestinationId, name: &str) -> Option<Self> {
+    pub(crate) fn from_columns(destination: DestinationId, name: &str) -> Option<Self> {
         match (destination, name) {
             (DestinationId(0), _) => Tally::from_name(name).map(Self::Outcome),
             (_, "accepted") => Some(Self::Accepted(destination)),

@@ -15,12 +15,12 @@ pub enum TokenKey {
     Hash([u8; 32]),
 }
 
-pub struct StoredToken {
+pub(crate) struct StoredToken {
     pub last_used_at: Option<Time>,
     pub details: String,
 }
 
-pub struct StoredEntry {
+pub(crate) struct StoredEntry {
     pub id: AuditId,
     pub endpoint: Option<EndpointId>,
     pub entry: String,
@@ -28,7 +28,7 @@ pub struct StoredEntry {
 
 impl dyn Rows + '_ {
     /// With no key, all of them.
-    pub fn tokens(&self, key: Option<TokenKey>) -> Result<Vec<StoredToken>> {
+    pub(crate) fn tokens(&self, key: Option<TokenKey>) -> Result<Vec<StoredToken>> {
         let (sql, key): (&str, Value<'_>) = match &key {
             None => ("SELECT last_used_at, details FROM token", Value::Null),
             Some(TokenKey::Id(id)) => {
@@ -43,11 +43,11 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub fn insert_token(&self, id: TokenId, hash: &[u8], details: &str) -> Result<()> {
+    pub(crate) fn insert_token(&self, id: TokenId, hash: &[u8], details: &str) -> Result<()> {
         self.change(Table::Token, Change::Insert, [values![id, hash, details]])
     }
 
-    pub fn touch_token(&self, id: TokenId, used_at: Time) -> Result<()> {
+    pub(crate) fn touch_token(&self, id: TokenId, used_at: Time) -> Result<()> {
         self.execute(
             Table::Token,
             "UPDATE token SET last_used_at = :used_at WHERE id = :id",
@@ -55,12 +55,12 @@ impl dyn Rows + '_ {
         )
     }
 
-    pub fn remove_token(&self, id: TokenId) -> Result<()> {
+    pub(crate) fn remove_token(&self, id: TokenId) -> Result<()> {
         self.execute(Table::Token, "DELETE FROM token WHERE id = :id", values![id])
     }
 
     /// Newest first.
-    pub fn audit_entries(
+    pub(crate) fn audit_entries(
         &self,
         endpoint: Option<EndpointId>,
         before: AuditId,
@@ -76,17 +76,17 @@ impl dyn Rows + '_ {
         self.column(Table::Audit, sql, values![endpoint, before, limit])
     }
 
-    pub fn last_audit_id(&self) -> Result<Option<AuditId>> {
+    pub(crate) fn last_audit_id(&self) -> Result<Option<AuditId>> {
         self.value(Table::Audit, "SELECT id FROM audit ORDER BY id DESC LIMIT 1", [])
     }
 
     /// Each replaces any entry with its id.
-    pub fn write_audit_entries(&self, entries: &[StoredEntry]) -> Result<()> {
+    pub(crate) fn write_audit_entries(&self, entries: &[StoredEntry]) -> Result<()> {
         let rows = entries.iter().map(|it| values![id: it.id, endpoint: it.endpoint, entry: &it.entry]);
         self.change(Table::Audit, Change::InsertOrReplace, rows)
     }
 
-    pub fn remove_audit_entries_before(&self, id: AuditId, limit: usize) -> Result<()> {
+    pub(crate) fn remove_audit_entries_before(&self, id: AuditId, limit: usize) -> Result<()> {
         let sql =
             "DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE id < :id ORDER BY id LIMIT :limit)";
         self.execute(Table::Audit, sql, values![id, limit])

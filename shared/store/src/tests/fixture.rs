@@ -1,7 +1,3 @@
-pub use hookshelf_base::*;
-pub use hookshelf_core::outbound::Claim;
-pub use hookshelf_core::rules::select::{Filter, Selection};
-pub use hookshelf_core::rules::slots::Slots;
 use std::time::Duration;
 
 use hookshelf_core::rules::select::Subset;
@@ -10,20 +6,24 @@ use hookshelf_signature::Event;
 use crate::postgres::tests::Schema;
 use crate::tables::Order;
 
-pub use crate::*;
-pub use hookshelf_core::model::*;
-pub use hookshelf_core::rules::rows::DeliveryState;
+pub(crate) use crate::*;
+pub(crate) use hookshelf_base::*;
+pub(crate) use hookshelf_core::model::*;
+pub(crate) use hookshelf_core::outbound::Claim;
+pub(crate) use hookshelf_core::rules::rows::DeliveryState;
+pub(crate) use hookshelf_core::rules::select::{Filter, Selection};
+pub(crate) use hookshelf_core::rules::slots::Slots;
 
-pub const LEASE: Duration = Duration::from_secs(60);
-pub const TTL: Duration = Duration::from_secs(3600);
-pub static SETTINGS: std::sync::LazyLock<hookshelf_process::settings::Settings> =
+pub(crate) const LEASE: Duration = Duration::from_secs(60);
+pub(crate) const TTL: Duration = Duration::from_secs(3600);
+pub(crate) static SETTINGS: std::sync::LazyLock<hookshelf_process::settings::Settings> =
     std::sync::LazyLock::new(|| hookshelf_process::settings::Settings {
         dedupe_ttl: TTL,
         ..Default::default()
     });
-pub const RETRY: Verdict = Verdict::Retry { after: None };
+pub(crate) const RETRY: Verdict = Verdict::Retry { after: None };
 
-pub struct Fixture {
+pub(crate) struct Fixture {
     pub writer: Writer,
     pub now: Time,
     pub database: Database,
@@ -32,11 +32,11 @@ pub struct Fixture {
     pub schema: Option<Schema>,
 }
 
-pub fn url(text: &str) -> DestinationUrl {
+pub(crate) fn url(text: &str) -> DestinationUrl {
     DestinationUrl::parse(text).unwrap()
 }
 
-pub fn until(mut holds: impl FnMut() -> bool) {
+pub(crate) fn until(mut holds: impl FnMut() -> bool) {
     let since = std::time::Instant::now();
     while !holds() {
         assert!(since.elapsed() < Duration::from_secs(60), "gave up waiting");
@@ -44,8 +44,8 @@ pub fn until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-pub fn outcome(verdict: Verdict) -> Outcome {
-    Outcome::Attempted(Report {
+pub(crate) fn outcome(verdict: Verdict) -> LeaseOutcome {
+    LeaseOutcome::Attempted(AttemptReport {
         verdict,
         duration: Duration::ZERO,
         status_code: None,
@@ -55,7 +55,7 @@ pub fn outcome(verdict: Verdict) -> Outcome {
     })
 }
 
-pub fn record(
+pub(crate) fn record(
     txn: &mut Txn<'_>,
     arrival: &Arrival,
     settings: &hookshelf_process::settings::Settings,
@@ -64,8 +64,8 @@ pub fn record(
 }
 
 /// Replays the first batch of an endpoint's dead letters, and gives how many that has queued.
-pub fn replay_missed(txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<u64> {
-    let mut replay = BulkReplay::start_within(**txn, endpoint, Selection::default(), Filter::default())?;
+pub(crate) fn replay_missed(txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<u64> {
+    let mut replay = BulkReplay::start(**txn, endpoint, Selection::default(), Filter::default())?;
     if let Some(batch) = replay.plan(**txn, txn.now)? {
         replay.write(txn, &batch)?;
     }
@@ -74,15 +74,15 @@ pub fn replay_missed(txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<u64> {
 
 impl Fixture {
     /// On PostgreSQL if `TEST_POSTGRES_URL` is set.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         if std::env::var_os("TEST_POSTGRES_URL").is_some() { Self::on_postgres() } else { Self::on_sqlite() }
     }
 
-    pub fn on_sqlite() -> Self {
+    pub(crate) fn on_sqlite() -> Self {
         Self::on(None)
     }
 
-    pub fn on_postgres() -> Self {
+    pub(crate) fn on_postgres() -> Self {
         Self::on(Some(Schema::new()))
     }
 
@@ -95,17 +95,17 @@ impl Fixture {
     }
 
     /// Reads once the feed has all that was committed so far.
-    pub fn read_feed<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
+    pub(crate) fn read_feed<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
         Watcher::open(&self.database).unwrap();
         self.database.backend.wait_for_feed();
         self.read(read)
     }
 
-    pub fn pass(&mut self, duration: Duration) {
+    pub(crate) fn pass(&mut self, duration: Duration) {
         self.now = self.now + duration;
     }
 
-    pub fn write<T>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> T {
+    pub(crate) fn write<T>(&mut self, work: impl FnOnce(&mut Txn<'_>) -> Result<T>) -> T {
         let now = self.now;
         let at_now = |txn: &mut Txn<'_>| {
             txn.now = now;
@@ -114,11 +114,11 @@ impl Fixture {
         self.writer.write(at_now).unwrap()
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
+    pub(crate) fn read<T>(&self, read: impl FnOnce(Reader<'_>) -> Result<T>) -> T {
         self.writer.read(read).unwrap()
     }
 
-    pub fn endpoint(&mut self, settings: EndpointSettings) -> Endpoint {
+    pub(crate) fn endpoint(&mut self, settings: EndpointSettings) -> Endpoint {
         let (id, created_at) = (EndpointId::random().unwrap(), self.now);
         let endpoint =
             Endpoint { key: EndpointKey(0), id, revision: 0, created_at, settings, set_aside: None };
@@ -136,13 +136,13 @@ impl Fixture {
     }
 
     /// Gives it another name, and so a new revision.
-    pub fn rename(&mut self, endpoint: &Endpoint) {
+    pub(crate) fn rename(&mut self, endpoint: &Endpoint) {
         self.change_route(endpoint.key, |route| {
             route.endpoint.settings.name = rand::random::<u64>().to_string()
         });
     }
 
-    pub fn save(&mut self, destination: &Destination) {
+    pub(crate) fn save(&mut self, destination: &Destination) {
         self.change_route(destination.endpoint, |route| {
             route
                 .destinations
@@ -152,7 +152,7 @@ impl Fixture {
         });
     }
 
-    pub fn destination(
+    pub(crate) fn destination(
         &mut self,
         endpoint: &Endpoint,
         name: &str,
@@ -169,13 +169,13 @@ impl Fixture {
     }
 
     /// An endpoint with one destination.
-    pub fn relay(&mut self, settings: EndpointSettings) -> (Endpoint, Destination) {
+    pub(crate) fn relay(&mut self, settings: EndpointSettings) -> (Endpoint, Destination) {
         let endpoint = self.endpoint(settings);
         let destination = self.destination(&endpoint, "default", DestinationSettings::new(url("http://app")));
         (self.read(|reader| reader.endpoint(endpoint.id)).unwrap(), destination)
     }
 
-    pub fn arrival(&self, endpoint: &Endpoint, event_id: Option<&str>) -> Arrival {
+    pub(crate) fn arrival(&self, endpoint: &Endpoint, event_id: Option<&str>) -> Arrival {
         Arrival {
             endpoint: endpoint.key,
             revision: endpoint.revision,
@@ -189,58 +189,58 @@ impl Fixture {
             },
             verification: Verification::Valid,
             event: Event { id: event_id.map(Into::into), kind: None },
-            kept_back: None,
+            capture_reason: None,
             filtered_out: Vec::new(),
             awaits_recovery: false,
             single_use_proof: None,
         }
     }
 
-    pub fn record(&mut self, arrival: &Arrival) -> DeliveryId {
+    pub(crate) fn record(&mut self, arrival: &Arrival) -> DeliveryId {
         match self.write(|txn| record(txn, arrival, &SETTINGS)) {
             Recorded::Stored { id, .. } => id,
             other => panic!("{other:?}"),
         }
     }
 
-    pub fn receive(&mut self, endpoint: &Endpoint, event_id: Option<&str>) -> DeliveryId {
+    pub(crate) fn receive(&mut self, endpoint: &Endpoint, event_id: Option<&str>) -> DeliveryId {
         self.record(&self.arrival(endpoint, event_id))
     }
 
-    pub fn claim_into(&mut self, slots: &mut Slots) -> Vec<Claim> {
+    pub(crate) fn claim_into(&mut self, slots: &mut Slots) -> Vec<Claim> {
         let claims = self.write(|txn| txn.claim(slots, LEASE));
         claims.iter().for_each(|claim| _ = slots.take(claim));
         claims
     }
 
     /// Claims as a forwarder with ten free slots would.
-    pub fn claim(&mut self) -> Vec<Lease> {
+    pub(crate) fn claim(&mut self) -> Vec<Lease> {
         self.claim_into(&mut Slots::new(10)).iter().map(|claim| claim.lease).collect()
     }
 
-    pub fn settle(&mut self, lease: Lease, verdict: Verdict) -> Settled {
+    pub(crate) fn settle(&mut self, lease: Lease, verdict: Verdict) -> SettledForward {
         self.write(|txn| txn.settle(lease, &outcome(verdict), 1.0))
     }
 
-    pub fn summary(&self, id: DeliveryId) -> Summary {
+    pub(crate) fn summary(&self, id: DeliveryId) -> Summary {
         self.read(|reader| reader.summary(id)).unwrap()
     }
 
-    pub fn counts(&self, endpoint: &Endpoint) -> Counts {
+    pub(crate) fn counts(&self, endpoint: &Endpoint) -> Counts {
         self.read(|reader| reader.counts(endpoint.key))
     }
 
     /// With its present revision.
-    pub fn reread(&self, endpoint: &Endpoint) -> Endpoint {
+    pub(crate) fn reread(&self, endpoint: &Endpoint) -> Endpoint {
         self.read(|reader| reader.endpoint(endpoint.id)).unwrap()
     }
 
-    pub fn delete(&mut self, id: DeliveryId) {
+    pub(crate) fn delete(&mut self, id: DeliveryId) {
         assert!(self.write(|txn| txn.delete_delivery(id)));
     }
 
     /// Works until no chore is left that can be done, and gives the number of batches.
-    pub fn do_chores(&mut self, settings: &hookshelf_process::settings::Settings) -> usize {
+    pub(crate) fn do_chores(&mut self, settings: &hookshelf_process::settings::Settings) -> usize {
         let (mut batches, mut retention) = (0, Retention::default());
         loop {
             let expired = self.read(|reader| retention.find_expired(reader, settings, self.now));
@@ -256,11 +256,11 @@ impl Fixture {
     }
 
     /// Recovers every refused delivery, as if each verified and had the event id that is its body.
-    pub fn recover(&mut self, endpoint: &Endpoint, ttl: Duration, is_dry_run: bool) -> Recovered {
+    pub(crate) fn recover(&mut self, endpoint: &Endpoint, ttl: Duration, is_dry_run: bool) -> Recovered {
         self.write(|txn| {
             let route = txn.route_of(txn.endpoint(endpoint.id)?.unwrap())?;
             let mut recovery =
-                Recovery::start_within(**txn, endpoint.key, Filter::default(), None)?.with_dedupe_ttl(ttl);
+                Recovery::start(**txn, endpoint.key, Filter::default(), None)?.with_dedupe_ttl(ttl);
             loop {
                 let passes = |refused: Refused| {
                     let event =
@@ -281,18 +281,18 @@ impl Fixture {
     }
 
     /// A request that failed verification, and that [`Self::recover`] finds to have this event id.
-    pub fn refused(&self, endpoint: &Endpoint, event_id: &str) -> Arrival {
+    pub(crate) fn refused(&self, endpoint: &Endpoint, event_id: &str) -> Arrival {
         let mut arrival = self.arrival(endpoint, None);
         arrival.payload.body = event_id.to_owned().into();
         Arrival {
             verification: Verification::SignatureMismatch,
-            kept_back: Some(Reason::VerificationFailed),
+            capture_reason: Some(Reason::VerificationFailed),
             ..arrival
         }
     }
 
     /// Every delivery, oldest first.
-    pub fn states(&self) -> Vec<DeliveryState> {
+    pub(crate) fn states(&self) -> Vec<DeliveryState> {
         self.read(|Reader { rows, .. }| {
             let all = DeliveryId(0)..DeliveryId(i64::MAX);
             let ids = rows.walk(None, &[Subset::All], all, Order::OldestFirst)?.take(usize::MAX)?;
@@ -301,7 +301,7 @@ impl Fixture {
         })
     }
 
-    pub fn rows(&self, table: &str) -> i64 {
+    pub(crate) fn rows(&self, table: &str) -> i64 {
         let sql = format!("SELECT count(*) FROM {table}").leak();
         self.read(|reader| reader.rows.value(crate::sql::Table::None, &*sql, [])).unwrap()
     }

@@ -11,9 +11,10 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 fn attempt(store: &mut Fixture, endpoint: &Endpoint, verdict: Verdict, millis: u64, response: &str) {
     store.receive(endpoint, None);
-    let Outcome::Attempted(report) = outcome(verdict) else { unreachable!() };
+    let LeaseOutcome::Attempted(report) = outcome(verdict) else { unreachable!() };
     let (duration, response_body) = (Duration::from_millis(millis), Some(response.into()));
-    let report = Outcome::Attempted(Report { duration, response_body, status_code: Some(400), ..report });
+    let report =
+        LeaseOutcome::Attempted(AttemptReport { duration, response_body, status_code: Some(400), ..report });
     let lease = store.claim()[0];
     store.write(|txn| txn.settle(lease, &report, 1.0));
 }
@@ -192,4 +193,21 @@ fn probes_come_at_growing_gaps_for_three_days() {
     assert_eq!(minutes, [1, 3, 7, 15, 30, 45, 60]);
     assert!(is_probed(&mut store, MINUTE * 60 * 70) && !is_probed(&mut store, MINUTE * 60 * 2));
     assert_eq!((store.counts(&endpoint).unresolved, store.rows("delivery")), (1, 1));
+}
+
+#[test]
+fn a_delivery_that_no_listener_took_in_time_can_be_probed() {
+    let mut store = Fixture::new();
+    let endpoint = store.endpoint(EndpointSettings::default());
+    let listener = store.destination(&endpoint, "pc", DestinationSettings::default()).id;
+    let id = store.receive(&store.reread(&endpoint), None);
+    store.pass(Duration::from_secs(8 * 24 * 3600));
+    store.do_chores(&SETTINGS);
+    assert_eq!(store.summary(id).status, Status::Dead);
+
+    store.pass(Duration::from_secs(3600));
+    store.write(|txn| txn.listener_seen(listener, txn.now + LEASE));
+    store.do_chores(&SETTINGS);
+    let probe = store.write(|txn| txn.claim_pulled(listener, url("http://app"), LEASE)).unwrap();
+    assert_eq!(store.settle(probe.lease, Verdict::Delivered), SettledForward::Finished(Status::Delivered));
 }

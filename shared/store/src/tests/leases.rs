@@ -20,9 +20,9 @@ fn a_claim_hides_its_row_until_the_lease_ends() {
     let second = store.claim()[0];
     assert_eq!((first.attempt, second.attempt), (1, 2));
 
-    assert_eq!(store.settle(first, Verdict::Failed), Settled::Superseded);
-    assert_eq!(store.settle(second, Verdict::Delivered), Settled::Finished(Status::Delivered));
-    assert_eq!(store.settle(second, Verdict::Failed), Settled::Superseded);
+    assert_eq!(store.settle(first, Verdict::Failed), SettledForward::Superseded);
+    assert_eq!(store.settle(second, Verdict::Delivered), SettledForward::Finished(Status::Delivered));
+    assert_eq!(store.settle(second, Verdict::Failed), SettledForward::Superseded);
     let history = store.read(|reader| reader.details(id)).unwrap().attempt_history;
     assert!(history[0].error.as_ref().unwrap().contains("lost") && history[1].error.is_none());
     assert_eq!(store.counts(&endpoint), Counts { delivered: 1, ..Default::default() });
@@ -35,12 +35,12 @@ fn retries_back_off_and_end_dead() {
     store.receive(&endpoint, None);
     for wait in [1, 5].map(Duration::from_secs) {
         let lease = store.claim()[0];
-        assert_eq!(store.settle(lease, RETRY), Settled::DueAt(store.now + wait));
+        assert_eq!(store.settle(lease, RETRY), SettledForward::DueAt(store.now + wait));
         assert_eq!(store.read(|reader| reader.next_due(&Slots::new(1))), Some(store.now + wait));
         store.pass(wait);
     }
     let lease = store.claim()[0];
-    assert_eq!(store.settle(lease, RETRY), Settled::Finished(Status::Dead));
+    assert_eq!(store.settle(lease, RETRY), SettledForward::Finished(Status::Dead));
     assert_eq!(store.counts(&endpoint), Counts { dead: 1, unresolved: 1, ..Default::default() });
     assert_eq!(store.read(|reader| reader.next_due(&Slots::new(1))), None);
 }
@@ -58,7 +58,7 @@ fn lost_attempts_spend_nothing_but_three_in_a_row_are_the_end() {
     };
     lose(&mut store, 2);
     let lease = store.claim()[0];
-    assert!(matches!(store.settle(lease, RETRY), Settled::DueAt(_)));
+    assert!(matches!(store.settle(lease, RETRY), SettledForward::DueAt(_)));
     store.pass(LEASE);
     lose(&mut store, 3);
     assert_eq!(store.claim(), []);
@@ -71,7 +71,7 @@ fn an_attempt_that_never_started_leaves_no_trace() {
     let (endpoint, _) = store.relay(Default::default());
     store.receive(&endpoint, None);
     let lease = store.claim()[0];
-    store.write(|txn| txn.settle(lease, &Outcome::NotStarted, 0.0));
+    store.write(|txn| txn.settle(lease, &LeaseOutcome::NotStarted, 0.0));
     assert_eq!(store.rows("attempt"), 0);
     assert_eq!(store.claim(), [lease]);
 }
@@ -125,8 +125,8 @@ fn deleting_a_destination_fails_what_waits_and_lets_attempts_end() {
     assert_eq!(store.counts(&endpoint).pending, 3);
     assert_eq!(store.claim(), []);
 
-    assert_eq!(store.settle(leases[0], Verdict::Delivered), Settled::Finished(Status::Delivered));
-    assert_eq!(store.settle(leases[1], RETRY), Settled::Finished(Status::Failed));
+    assert_eq!(store.settle(leases[0], Verdict::Delivered), SettledForward::Finished(Status::Delivered));
+    assert_eq!(store.settle(leases[1], RETRY), SettledForward::Finished(Status::Failed));
     store.pass(LEASE);
     assert_eq!(store.do_chores(&SETTINGS), 1);
     assert_eq!(

@@ -31,9 +31,13 @@ fn a_down_destination_is_probed_one_at_a_time_and_at_most_a_minute_apart() {
     assert_eq!((probed.len(), store.counts(&endpoint).pending), (6, 6));
     store.pass(Duration::from_secs(60));
     let probe = store.claim()[0];
-    let Outcome::Attempted(failed) = outcome(Verdict::Failed) else { panic!() };
+    let LeaseOutcome::Attempted(failed) = outcome(Verdict::Failed) else { panic!() };
     store.write(|txn| {
-        txn.settle(probe, &Outcome::Attempted(Report { status_code: Some(400), ..failed.clone() }), 1.0)
+        txn.settle(
+            probe,
+            &LeaseOutcome::Attempted(AttemptReport { status_code: Some(400), ..failed.clone() }),
+            1.0,
+        )
     });
     assert_eq!(store.claim().len(), 5);
 }

@@ -4,7 +4,7 @@
 mod clock;
 mod events;
 mod feed;
-pub mod fixture;
+pub(crate) mod fixture;
 mod incidents;
 mod leases;
 mod limits;

@@ -54,7 +54,7 @@ fn a_deleted_endpoint_is_gone_at_once_and_leaves_no_row() {
     store.write(|txn| txn.delete_endpoint(endpoint.key));
     assert!(store.read(|reader| reader.summary(ids[0])).is_none());
     assert_eq!(store.claim(), []);
-    assert_eq!(store.settle(in_flight, RETRY), Settled::Superseded);
+    assert_eq!(store.settle(in_flight, RETRY), SettledForward::Superseded);
 
     assert!(store.do_chores(&SETTINGS) >= 3);
     for table in ["destination", "payload", "delivery", "forward", "attempt", "remembered_event", "tally"] {
@@ -105,9 +105,8 @@ fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
     let lease = store.claim()[0];
     store.settle(lease, Verdict::Failed);
     let single = store.read(|reader| reader.plan_replay(id, &ReplayTo::Destinations, None)).unwrap();
-    let mut bulk = store.read(|reader| {
-        BulkReplay::start_within(reader, endpoint.key, Selection::default(), Filter::default())
-    });
+    let mut bulk =
+        store.read(|reader| BulkReplay::start(reader, endpoint.key, Selection::default(), Filter::default()));
     let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
     store.rename(&endpoint);
     assert_eq!(store.write(|txn| txn.replay_as_planned(&single)), PlannedReplay::Outdated);

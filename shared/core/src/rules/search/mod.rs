@@ -153,14 +153,14 @@ impl TermMatches<'_> {
 
     /// True if all terms now hold.
     fn look_at_pointers(&mut self, body: &Body<'_>) -> bool {
-        self.search.pointers.find_in_body(body, &mut |text, places| {
+        self.search.pointers.find_in_body(body, &mut |text, indexes| {
             let text = json::scalar(text)
                 .unwrap_or_else(|| text[..text.floor_char_boundary(json::LONGEST_VALUE)].into());
-            for &place in places {
-                if let Term::Value { pointer, value } = &self.search.terms[place]
+            for &index in indexes {
+                if let Term::Value { pointer, value } = &self.search.terms[index]
                     && *value == text
                 {
-                    self.found[place] = Some(Snippet::whole(&format!("{pointer}="), value));
+                    self.found[index] = Some(Snippet::whole(&format!("{pointer}="), value));
                 }
             }
         });

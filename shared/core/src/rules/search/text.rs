@@ -4,7 +4,7 @@ use percent_encoding::percent_decode;
 
 /// Writes it in lower case, with each byte in its place, so that a match there is one in the text. The few
 /// letters whose lower case has another length stay as they are.
-pub fn fold_case(text: &[u8], folded: &mut Vec<u8>) {
+pub(crate) fn fold_case(text: &[u8], folded: &mut Vec<u8>) {
     fold_ascii_case(text, folded);
     const BLOCK: usize = 64;
     for (number, block) in text.chunks(BLOCK).enumerate().filter(|(_, block)| !block.is_ascii()) {
@@ -21,18 +21,18 @@ pub fn fold_case(text: &[u8], folded: &mut Vec<u8>) {
 }
 
 /// Quicker than [`fold_case`], and enough to find a term that is all ASCII.
-pub fn fold_ascii_case(text: &[u8], folded: &mut Vec<u8>) {
+pub(crate) fn fold_ascii_case(text: &[u8], folded: &mut Vec<u8>) {
     folded.clear();
     folded.extend(text.iter().map(u8::to_ascii_lowercase));
 }
 
-pub fn decode_form(text: &[u8]) -> Vec<u8> {
+pub(crate) fn decode_form(text: &[u8]) -> Vec<u8> {
     let spaced: Vec<u8> = text.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
     percent_decode(&spaced).collect()
 }
 
 /// Undoes JSON's escapes wherever they stand.
-pub fn unescape_json(mut text: &[u8]) -> Vec<u8> {
+pub(crate) fn unescape_json(mut text: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(text.len());
     while let Some(at) = memchr::memchr(b'\\', text) {
         let (character, length) = read_escape(&text[at..]).unwrap_or(('\\', 1));

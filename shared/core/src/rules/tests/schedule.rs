@@ -54,10 +54,10 @@ fn the_third_lost_attempt_in_a_row_is_the_last() {
 
 #[test]
 fn only_a_real_step_back_moves_the_times() {
-    let mut progress = Progress { scheduled_at: NOW, next_probe_at: NOW + SECOND, ..Default::default() };
-    assert_eq!([NOW + SECOND, NOW - SECOND / 2].map(|now| clock_step(&progress, now)), [None; 2]);
+    let mut activity = Activity { scheduled_at: NOW, next_probe_at: NOW + SECOND, ..Default::default() };
+    assert_eq!([NOW + SECOND, NOW - SECOND / 2].map(|now| clock_step(&activity, now)), [None; 2]);
     let now = NOW - SECOND * 3600;
-    let step = clock_step(&progress, now).unwrap();
-    follow_clock(&mut progress, step);
-    assert_eq!((progress.next_probe_at, clock_step(&progress, now)), (now + SECOND, None));
+    let step = clock_step(&activity, now).unwrap();
+    follow_clock(&mut activity, step);
+    assert_eq!((activity.next_probe_at, clock_step(&activity, now)), (now + SECOND, None));
 }

@@ -10,9 +10,9 @@ fn fail<const N: usize>(
     policy: Option<RetryPolicy>,
     status: u16,
     after: Option<Duration>,
-) -> [Settled; N] {
+) -> [SettledForward; N] {
     let (response_headers, verdict) = (Headers::default(), Verdict::Retry { after });
-    let report = Report {
+    let report = AttemptReport {
         verdict,
         duration: SECOND,
         status_code: Some(status),
@@ -36,13 +36,13 @@ fn fail<const N: usize>(
     })
 }
 
-fn after(seconds: u32) -> Settled {
-    Settled::DueAt(NOW + SECOND * seconds)
+fn after(seconds: u32) -> SettledForward {
+    SettledForward::DueAt(NOW + SECOND * seconds)
 }
 
 #[test]
 fn the_apps_wait_wins_unless_it_is_zero() {
-    let (dead, mut to) = (Settled::Finished(Status::Dead), destination(A, |_| {}));
+    let (dead, mut to) = (SettledForward::Finished(Status::Dead), destination(A, |_| {}));
     assert_eq!(fail(&mut to, POLICY, 503, Some(SECOND * 7)), [after(7), after(7), dead]);
     assert_eq!(fail(&mut to, POLICY, 503, Some(Duration::ZERO)), [after(1), after(2), dead]);
     assert_eq!(fail(&mut to, POLICY, 503, None), [after(1), after(2), dead]);
@@ -59,16 +59,20 @@ fn a_held_destination_spends_no_attempts_and_goes_down_at_the_fifth_fault() {
 
 #[test]
 fn nothing_dies_while_its_policy_cannot_be_read() {
-    let settled: [Settled; 20] = fail(&mut destination(A, |_| {}), None, 500, None);
+    let settled: [SettledForward; 20] = fail(&mut destination(A, |_| {}), None, 500, None);
     assert_eq!(settled[19], after(300));
 }
 
 #[test]
 fn a_transform_that_cannot_be_run_does_not_count_as_an_outage() {
     let held = destination(A, |it| it.hold_when_down = true);
-    assert!(!is_held(&Report::unsent(Verdict::RETRY_UNSENT, None), &held, &EndpointSettings::default()));
+    assert!(!is_held(
+        &AttemptReport::unsent(Verdict::RETRY_UNSENT, None),
+        &held,
+        &EndpointSettings::default()
+    ));
     assert!(is_held(
-        &Report::unsent(Verdict::Retry { after: None }, None),
+        &AttemptReport::unsent(Verdict::Retry { after: None }, None),
         &held,
         &EndpointSettings::default()
     ));

@@ -3,13 +3,13 @@ use crate::rules::slots::*;
 
 /// How many slots each gets, when each is an origin and a `maxConcurrency`, and has a long backlog.
 fn shares(slots: &Slots, wanted: &[(usize, Option<usize>)]) -> Vec<usize> {
-    let slot_request = |(place, &(origin, limit)): (usize, &(usize, Option<usize>))| {
-        let url = DestinationUrl::parse(&format!("http://app:{}/{place}", origin + 1)).unwrap();
-        let destination = destination(DestinationId(place as i64), |it| it.max_concurrency = limit);
+    let slot_request = |(index, &(origin, limit)): (usize, &(usize, Option<usize>))| {
+        let url = DestinationUrl::parse(&format!("http://app:{}/{index}", origin + 1)).unwrap();
+        let destination = destination(DestinationId(index as i64), |it| it.max_concurrency = limit);
         (SlotRequest::new(&destination, &url, 1), limit.unwrap_or(usize::MAX))
     };
     let dealt = slots.deal(&wanted.iter().enumerate().map(slot_request).collect::<Vec<_>>());
-    (0..wanted.len()).map(|place| dealt.iter().filter(|it| **it == place).count()).collect()
+    (0..wanted.len()).map(|index| dealt.iter().filter(|it| **it == index).count()).collect()
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_shared_body_counts_once_and_a_large_one_must_leave_room() {
 fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
     let length = |mut slots: Slots, size, verdict, ms, edit: fn(&mut DestinationSettings)| {
         let (duration, response_headers) = (Duration::from_millis(ms), Default::default());
-        let report = Report {
+        let report = AttemptReport {
             verdict,
             duration,
             status_code: None,
@@ -62,7 +62,7 @@ fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
             response_headers,
             response_body: None,
         };
-        slots.plan_runs([(DestinationId(1), &Outcome::Attempted(report), duration, size)].into_iter());
+        slots.plan_runs([(DestinationId(1), &LeaseOutcome::Attempted(report), duration, size)].into_iter());
         slots.run_length(&destination(DestinationId(1), edit))
     };
     let lengths =

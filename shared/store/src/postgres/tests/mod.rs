@@ -13,14 +13,14 @@ use super::{Postgres, feed};
 use crate::Location;
 use crate::tests::fixture::until;
 
-pub struct Schema {
+pub(crate) struct Schema {
     name: String,
     url: String,
     connection: Connection,
 }
 
 impl Schema {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let server = std::env::var("TEST_POSTGRES_URL")
             .expect("set TEST_POSTGRES_URL, as checks/postgres/with-server does");
         let name = format!("test_{:016x}", rand::random::<u64>());
@@ -32,7 +32,7 @@ impl Schema {
         schema
     }
 
-    pub fn location(&self) -> Location {
+    pub(crate) fn location(&self) -> Location {
         Location::Server(Secret::new(&self.url))
     }
 

@@ -3,7 +3,7 @@
 use hookshelf_process::clock;
 
 use super::super::connection::{Connection, PATIENCE};
-use super::super::{Postgres, Sql};
+use super::super::{Postgres, PostgresRows};
 use crate::tests::fixture::*;
 
 const STORED: usize = 3000;
@@ -61,7 +61,7 @@ fn the_usual_work_reads_few_rows_whenever_it_was_planned() {
     let connection = database.server.connect("").unwrap();
     let rows_read = |store: &Fixture| -> usize {
         wait_for_open_transactions(&connection);
-        let sql = Sql::begin_write(&database, &connection, clock::now()).unwrap();
+        let sql = PostgresRows::begin_write(&database, &connection, clock::now()).unwrap();
         let read = || {
             // This waits for all that was sent.
             sql.last_delivery_id().unwrap();

@@ -89,7 +89,7 @@ fn claim(txn: &mut Txn<'_>) -> Result<Vec<Lease>> {
     Ok(txn.claim(&Slots::new(10), LEASE)?.iter().map(|claim| claim.lease).collect())
 }
 
-fn settle(lease: Lease, verdict: Verdict) -> impl Fn(&mut Txn<'_>) -> Result<Settled> {
+fn settle(lease: Lease, verdict: Verdict) -> impl Fn(&mut Txn<'_>) -> Result<SettledForward> {
     move |txn| txn.settle(lease, &outcome(verdict), 1.0)
 }
 
@@ -152,7 +152,7 @@ fn an_arrival_does_not_rewind_a_rate_or_a_destinations_faults() {
     assert_eq!((leases.len(), hosts.store.claim().len()), (1, 0));
     hosts.race(record(&arrival), settle(leases[0], RETRY));
     let destination = hosts.store.read(|reader| reader.destination(hosts.destination.id)).unwrap();
-    assert_eq!((destination.progress.faults, destination.pending), (1, 3));
+    assert_eq!((destination.activity.faults, destination.pending), (1, 3));
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn a_late_settle_does_not_overwrite_a_takeover() {
     let late = hosts.store.claim()[0];
     hosts.store.pass(LEASE);
     let (taken_over, settled) = hosts.race(claim, settle(late, Verdict::Failed));
-    assert_eq!((taken_over[0].attempt, settled), (2, Settled::Superseded));
+    assert_eq!((taken_over[0].attempt, settled), (2, SettledForward::Superseded));
 }
 
 #[test]

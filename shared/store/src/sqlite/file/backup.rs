@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{DatabaseFile, migrate};
 use crate::{Result, StoreError};
 
-pub fn back_up(path: &Path, copy: &Path) -> Result<()> {
+pub(crate) fn back_up(path: &Path, copy: &Path) -> Result<()> {
     let connection = DatabaseFile { path: std::path::absolute(path)? }.connect()?;
     if migrate::is_new(&connection)? {
         return Err(StoreError::Foreign);

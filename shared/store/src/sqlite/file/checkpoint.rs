@@ -10,20 +10,20 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use super::DatabaseFile;
-use super::connection::wait_for_lock;
 use super::turnstile::Turnstile;
+use super::waiting::wait_for_lock;
 use crate::Result;
 
 /// 16 MiB. A longer log is no faster, and its checkpoints hold writers up for longer.
 const LONG_LOG_PAGES: i64 = 4096;
 const REST: Duration = Duration::from_millis(5);
 
-pub struct Checkpointer {
+pub(crate) struct Checkpointer {
     running: Option<(SyncSender<()>, JoinHandle<()>)>,
 }
 
 impl Checkpointer {
-    pub fn start(database: &DatabaseFile) -> Result<Self> {
+    pub(crate) fn start(database: &DatabaseFile) -> Result<Self> {
         let mut connection = database.connect()?;
         // Writers wait while a restart waits for readers, so it soon gives up.
         connection.busy_handler(Some(wait_for_lock::<50>))?;
@@ -33,7 +33,7 @@ impl Checkpointer {
         Ok(Self { running: Some((sender, thread)) })
     }
 
-    pub fn note_write(&self) {
+    pub(crate) fn note_write(&self) {
         if let Some((sender, _)) = &self.running {
             let _ = sender.try_send(());
         }

@@ -1,14 +1,11 @@
 //! Creates the database's files and opens connections to them.
 
-use std::cell::Cell;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use hookshelf_core::model::EndpointKey;
 use r2d2_sqlite::SqliteConnectionManager;
@@ -20,21 +17,22 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use super::migrate;
+use super::waiting::wait_for_lock;
 use crate::Result;
-use crate::sqlite::sql::key_of;
+use crate::sqlite::rows::key_of;
 
 pub(super) const OWNER_ONLY: u32 = 0o600;
 const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 /// A database that exists and is in this release's format.
 #[derive(Clone, Debug)]
-pub struct DatabaseFile {
+pub(crate) struct DatabaseFile {
     pub(super) path: PathBuf,
 }
 
 impl DatabaseFile {
     /// Creates or migrates the database as needed. Any number of processes may do so at once.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         // Absolute, so that SQLite cannot take a name such as `file:x` for a URI.
         let database = Self { path: std::path::absolute(path)? };
         database.create_private_file()?;
@@ -68,8 +66,8 @@ impl DatabaseFile {
         let metadata = fs::metadata(&self.path)?;
         match OPEN.lock().unwrap_or_else(PoisonError::into_inner).entry((metadata.dev(), metadata.ino())) {
             Entry::Occupied(open) => Ok(open.get()),
-            Entry::Vacant(place) => {
-                Ok(place.insert(Box::leak(File::options().read(true).write(true).open(&self.path)?.into())))
+            Entry::Vacant(entry) => {
+                Ok(entry.insert(Box::leak(File::options().read(true).write(true).open(&self.path)?.into())))
             }
         }
     }
@@ -100,14 +98,14 @@ impl DatabaseFile {
         name.into()
     }
 
-    pub fn read_only_manager(&self) -> SqliteConnectionManager {
+    pub(crate) fn read_only_manager(&self) -> SqliteConnectionManager {
         SqliteConnectionManager::file(&self.path).with_flags(FLAGS).with_init(|connection| {
             configure(connection)?;
             connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1000")
         })
     }
 
-    pub fn connect(&self) -> Result<Connection> {
+    pub(crate) fn connect(&self) -> Result<Connection> {
         let mut connection = Connection::open_with_flags(&self.path, FLAGS)?;
         configure(&mut connection)?;
         Ok(connection)
@@ -162,22 +160,4 @@ fn add_functions(connection: &Connection) -> rusqlite::Result<()> {
     connection.create_scalar_function("event_key", 2, pure, |it| {
         Ok(key_of(EndpointKey(it.get(0)?), &it.get::<String>(1)?))
     })
-}
-
-/// SQLite's own handler soon sleeps 100 ms at a time, and so starves beside a busy writer.
-pub(super) fn wait_for_lock<const PATIENCE_MS: u64>(tries: i32) -> bool {
-    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
-    if tries == 0 {
-        SINCE.set(Instant::now());
-    }
-    pause(SINCE.get(), Duration::from_millis(PATIENCE_MS))
-}
-
-/// Sleeps briefly, for longer as the wait grows. False once patience has run out.
-pub(super) fn pause(since: Instant, patience: Duration) -> bool {
-    let waited = since.elapsed();
-    if waited < patience {
-        sleep((waited / 32).clamp(Duration::from_micros(30), Duration::from_millis(5)));
-    }
-    waited < patience
 }

@@ -10,7 +10,7 @@ use super::DatabaseFile;
 const READ_LOCKS: std::ops::RangeInclusive<u64> = 123..=127;
 
 /// For example `litestream (process 412)`. Only Linux tells, and only of processes in the same container.
-pub fn readers(database: &DatabaseFile) -> String {
+pub(crate) fn readers(database: &DatabaseFile) -> String {
     let inode = fs::metadata(database.sibling("-shm")).map_or(0, |index| index.ino());
     let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
     let holders: BTreeSet<u32> = locks.lines().filter_map(|lock| reader_in(lock, inode)).collect();

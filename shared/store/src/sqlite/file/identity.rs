@@ -12,7 +12,7 @@ use super::checkpoint::{Mode, checkpoint};
 use super::format;
 use crate::{Result, StoreError};
 
-pub struct OpenFiles {
+pub(crate) struct OpenFiles {
     database: OpenFile,
     log: OpenFile,
     is_replaced: bool,
@@ -48,7 +48,7 @@ impl OpenFile {
 }
 
 impl OpenFiles {
-    pub fn of(connection: &Connection) -> Result<Self> {
+    pub(crate) fn of(connection: &Connection) -> Result<Self> {
         // The first read opens the log.
         format(connection)?;
         let path = connection.path().unwrap_or_default();
@@ -60,7 +60,7 @@ impl OpenFiles {
     }
 
     /// Once it has failed, it fails for good. The connection must not be in a transaction.
-    pub fn check(&mut self, connection: &Connection) -> Result<()> {
+    pub(crate) fn check(&mut self, connection: &Connection) -> Result<()> {
         if !self.is_replaced {
             let (database, log) = (self.database.at_path()?, self.log.at_path()?);
             self.is_replaced = database != AtPath::Same || log != AtPath::Same;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::connection::pause;
+use super::waiting::pause;
 use crate::{Result, StoreError};
 
 /// A released migration is never edited; a change of format is a new one at the end.
@@ -69,7 +69,7 @@ fn try_run(connection: &Connection) -> Result<()> {
 }
 
 /// The database's format, unless it is newer than this release.
-pub fn format(connection: &Connection) -> Result<usize> {
+pub(crate) fn format(connection: &Connection) -> Result<usize> {
     let found: u32 = connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
     let (found, known) = (found as usize, MIGRATIONS.len());
     if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found) }

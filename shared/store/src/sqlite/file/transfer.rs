@@ -11,27 +11,27 @@ use tempfile::{TempDir, TempPath};
 
 use super::{DatabaseFile, migrate};
 use crate::sql::{Columns, Stored};
-use crate::sqlite::sql::index_all_events;
+use crate::sqlite::rows::index_all_events;
 use crate::tables::EventRole;
 use crate::transfer::{Source, Target, Visit};
 use crate::{Result, StoreError};
 
 /// A connection in a transaction. The file itself is never changed.
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     connection: Connection,
     /// It holds a migrated copy, if the file is in an older format.
     _folder: Option<TempDir>,
 }
 
 /// It is written under another name, and takes its own only when it is whole.
-pub struct NewFile {
+pub(crate) struct NewFile {
     connection: Connection,
     partial: TempPath,
     path: PathBuf,
 }
 
 impl Snapshot {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let mut connection =
             Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         if migrate::is_new(&connection)? {
@@ -83,7 +83,7 @@ impl Source for Snapshot {
 
 impl NewFile {
     /// A database that is at `path` must be empty, and is replaced.
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let folder = DatabaseFile::create_folder(&path)?;
         clear_the_way(&path)?;

@@ -9,17 +9,18 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
 use super::DatabaseFile;
-use super::connection::{OWNER_ONLY, pause};
+use super::connection::OWNER_ONLY;
+use super::waiting::pause;
 use crate::Result;
 
 /// How long a writer waits for the file lock. If a frozen process holds it, every write is delayed by this much.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// Empty if the file is another user's alone.
-pub struct Turnstile(Option<File>);
+pub(crate) struct Turnstile(Option<File>);
 
 impl Turnstile {
-    pub fn open(database: &DatabaseFile) -> Result<Self> {
+    pub(crate) fn open(database: &DatabaseFile) -> Result<Self> {
         // Whoever may use the database may lock this, whatever the umask of the process that made it.
         let (path, mode) = (database.sibling("-turn"), fs::metadata(&database.path)?.permissions());
         match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(&path) {
@@ -28,7 +29,7 @@ impl Turnstile {
         }
     }
 
-    pub fn pass<T>(&self, take_write_lock: impl FnOnce() -> T) -> T {
+    pub(crate) fn pass<T>(&self, take_write_lock: impl FnOnce() -> T) -> T {
         let Some(file) = &self.0 else { return take_write_lock() };
         let since = Instant::now();
         while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && pause(since, PATIENCE) {}

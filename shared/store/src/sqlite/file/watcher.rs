@@ -12,7 +12,7 @@ use crate::backend::CommitWatcher;
 const BETWEEN_FILE_CHECKS: Duration = Duration::from_millis(250);
 
 /// A look takes a few microseconds.
-pub struct FileWatcher {
+pub(crate) struct FileWatcher {
     connection: Connection,
     version: Option<i64>,
     files: OpenFiles,
@@ -20,7 +20,7 @@ pub struct FileWatcher {
 }
 
 impl FileWatcher {
-    pub fn open(database: &DatabaseFile) -> Result<Self> {
+    pub(crate) fn open(database: &DatabaseFile) -> Result<Self> {
         let connection = database.connect()?;
         Ok(Self {
             files: OpenFiles::of(&connection)?,

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::checkpoint::{Mode, checkpoint};
-use super::connection::{pause, wait_for_lock};
+use super::waiting::{pause, wait_for_lock};
 use super::{Checkpointer, DatabaseFile, Turnstile, holders};
 use crate::{Result, StoreError};
 
@@ -41,7 +41,7 @@ struct Wiper<'w> {
     is_wanted: &'w dyn Fn() -> bool,
 }
 
-pub fn wipe(file: &DatabaseFile, is_wanted: &dyn Fn() -> bool) -> Result<()> {
+pub(crate) fn wipe(file: &DatabaseFile, is_wanted: &dyn Fn() -> bool) -> Result<()> {
     let (turnstile, checkpointer) = (Turnstile::open(file)?, Checkpointer::start(file)?);
     let mut wiper = Wiper {
         file,

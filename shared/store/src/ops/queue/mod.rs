@@ -1,0 +1,10 @@
+//! Takes deliveries to their destinations: claiming, settling and replaying.
+
+pub(crate) mod attachments;
+pub(crate) mod auto_replay;
+pub(crate) mod bulk_replay;
+pub(crate) mod claim;
+pub(crate) mod destinations;
+pub(crate) mod forwarding;
+pub(crate) mod replay;
+pub(crate) mod settle;
