@@ -1,4 +1,4 @@
-"""Fills a database with the last release, kills its migration halfway, and compares. It needs `wrk`.
+"""Fills a database with an earlier release, kills its migration halfway, and compares. It needs `wrk` and `cargo build --release`.
 
 `RELEASED_BINARY` is a release build of that commit. `UPGRADE_DELIVERIES` is a million unless it is set.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness import BINARY, Server, free_port, until
 
+PRESENT = BINARY.parent.parent / "release/hookshelf"
 DELIVERIES = int(os.environ.get("UPGRADE_DELIVERIES", 1_000_000))
 LOAD = """
 local number = 0
@@ -50,12 +51,13 @@ def query(file, statement):
 def kill_halfway(folder, file):
     """A kill counts if the migration has written to the log, and has not committed."""
     log, env = Path(f"{file}-wal"), {"HOOKSHELF_PORT": "0"}
-    with subprocess.Popen([BINARY, "receiver"], cwd=folder, env=env) as process:
+    released_format = query(file, "PRAGMA user_version")
+    with subprocess.Popen([PRESENT, "receiver"], cwd=folder, env=env) as process:
         while not (log.exists() and log.stat().st_size > 0):
             assert process.poll() is None
             time.sleep(0.001)
         process.kill()
-    assert query(file, "PRAGMA user_version") == [(1,)]
+    assert query(file, "PRAGMA user_version") == released_format
 
 
 def assert_same_rows(file, before):
@@ -64,6 +66,8 @@ def assert_same_rows(file, before):
         assert database.execute("PRAGMA main.integrity_check").fetchall() == [("ok",)]
         for table in ["endpoint", "payload", "delivery", "forward", "attempt"]:
             columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA before.table_info({table})"))
+            # The migration tells format 1's replays from its duplicates.
+            columns = columns.replace('"holds_event"', "max(holds_event, 0)")
             changed = f"SELECT count(*) FROM (SELECT {columns} FROM before.{table} EXCEPT SELECT {columns} FROM main.{table})"
             added = f"SELECT (SELECT count(*) FROM main.{table}) - (SELECT count(*) FROM before.{table})"
             assert [database.execute(it).fetchone() for it in [changed, added]] == [(0,), (0,)], table
@@ -89,10 +93,15 @@ def test_an_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
     shutil.copy(file, tmp_path / "before.sqlite")
 
     kill_halfway(tmp_path, file)
-    with Server(tmp_path) as new:
+    started = time.monotonic()
+    with Server(tmp_path, PRESENT) as new:
+        first = new.get(f"/api/deliveries/{ids[0]}")
+        assert new.open("/readyz").status == 200
+        gap = time.monotonic() - started
+        assert new.get(f"/api/deliveries?eventId={first['eventId']}")["deliveries"][0]["id"] == first["id"]
         assert is_kept(counted, counts(new))
         assert all(is_kept(delivery, new.get(f"/api/deliveries/{id}")) for id, delivery in shown.items())
         until(lambda: sum(it["count"] for it in new.get("/api/failures")["failures"]) == counted["dead"]["dead"], patience=300)
     assert_same_rows(file, tmp_path / "before.sqlite")
     shutil.rmtree(tmp_path)
-    print(f"{len(ids)} deliveries, {counted['dead']['dead']} of them dead: all unchanged")
+    print(f"{len(ids)} deliveries, {counted['dead']['dead']} of them dead: all unchanged, and back after {gap:.1f} s")
