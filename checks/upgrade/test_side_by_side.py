@@ -19,6 +19,7 @@ SETTINGS = {
     "scheme": {"header": "X-Hub-Signature-256", "prefix": "sha256=", "eventIdHeader": "X-GitHub-Delivery"},
     "response": {"status": 200, "headers": {"X-Made-Up": "1"}},
     "holdWhenDown": True,
+    "dedupe": "unless-failed",
     "retentionSeconds": 1,
 }
 
@@ -74,7 +75,7 @@ def test_no_request_fails_while_both_releases_run(released, tmp_path, app):
                     is_over.set()
                     [sender.result() for sender in senders]
                     until(lambda: new.get("/api/status")["pending"] == 0)
-                    for field in ["scheme", "response", "holdWhenDown", "maxBodyBytes", "setAside"]:
+                    for field in ["scheme", "response", "holdWhenDown", "dedupe", "maxBodyBytes", "setAside"]:
                         shown = [[it[field] for it in host.get("/api/endpoints")["endpoints"]] for host in hosts]
                         assert shown[0] == shown[1], field
             finally:

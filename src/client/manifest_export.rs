@@ -138,9 +138,10 @@ impl Variables {
         );
         // A routine `apply` must not undo a pause, or make one.
         options.shift_remove("paused");
-        if let Some(Value::String(url)) = options.get_mut("url").filter(|url| url.to_string().contains(MASK))
-        {
-            *url = url.replace(MASK, &self.add(owner, "password"));
+        let has_password =
+            destination.settings.url.as_ref().is_some_and(|url| url.basic_authorization().is_some());
+        if let Some(Value::String(url)) = options.get_mut("url").filter(|_| has_password) {
+            *url = url.replacen(MASK, &self.add(owner, "password"), 1);
         }
         let kind = Some(destination.kind).filter(|kind| *kind != DestinationKind::default());
         merged(

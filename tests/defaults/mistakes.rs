@@ -143,3 +143,11 @@ fn replaying_a_request_from_a_denied_address_needs_a_yes() {
     rig.client(&format!("replay {id} --yes")).success();
     assert_eq!(app.count(), 1);
 }
+
+#[test]
+fn a_rate_beyond_any_number_is_refused_and_lifts_no_limit() {
+    let rig = Rig::with(0, &[]);
+    let path = rig.destination(&rig.endpoint(json!({})), &App::always(200), json!({ "maxPerSecond": 5 }));
+    rig.send(&Message::request("PATCH", &path).body(r#"{"maxPerSecond":1e999}"#)).error(400);
+    assert_eq!(rig.get(&path).expect(200)["maxPerSecond"], 5);
+}

@@ -71,7 +71,8 @@ impl StoredSettings for EndpointSettings {
 fn chosen_fields<T: Default + Serialize>(settings: &T) -> Object {
     let (mut fields, usual) = (exposed_json(settings), exposed_json(&T::default()));
     let mut fields = fields.as_object_mut().map(std::mem::take).unwrap_or_default();
-    fields.retain(|name, value| usual[name] != *value);
+    // The release before has another default for `dedupe`.
+    fields.retain(|name, value| usual[name] != *value || name == "dedupe");
     for (name, former) in FORMER_DEFAULTS {
         if let Some(value) = fields.get_mut(name).filter(|value| **value == former) {
             *value = json!(format!("{former}{BY_CHOICE}"));

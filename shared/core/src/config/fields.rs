@@ -61,7 +61,11 @@ pub(super) fn patched<T: Serialize + DeserializeOwned>(
     for (name, value) in changes {
         let limit = |which: &str| schemas.get(name)?[which].as_f64();
         if let (Some(least), Some(most)) = (limit("minimum"), limit("maximum")) {
-            check_range(name, value.as_f64(), least..=most)?;
+            check_range(
+                name,
+                value.as_number().map(|it| it.as_f64().unwrap_or(f64::INFINITY)),
+                least..=most,
+            )?;
         }
     }
     Ok(changed)

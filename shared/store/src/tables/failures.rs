@@ -52,10 +52,10 @@ impl dyn Rows + '_ {
         self.all(Table::Failure, sql, values![endpoint], |row| Ok((group(row)?, row.get("count")?)))
     }
 
-    /// For each destination.
+    /// For each destination. It names no table, so that on PostgreSQL the counts' rows stay free until the commit.
     pub(crate) fn groups_at(&self, destinations: &[DestinationId]) -> Result<Vec<Vec<FailureKey>>> {
         self.each(
-            Table::Failure,
+            Table::None,
             "SELECT key FROM failure WHERE destination_id = :id",
             by_id(destinations),
             Row::only,
