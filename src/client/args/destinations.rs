@@ -4,28 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use hookshelf_base::Signing;
+use hookshelf_core::config::DESTINATION_FIELDS;
 use serde_json::{Map, Value, json};
 
 use super::SIGNING;
-use super::values::{one_of, parse_json, with_scheme};
+use super::values::{clearable, one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
-
-const CLEARABLE: [&str; 13] = [
-    "auto-replay",
-    "filter",
-    "headers",
-    "retry",
-    "signing",
-    "signing-secret",
-    "max-concurrency",
-    "max-per-second",
-    "host",
-    "timeout-ms",
-    "retry-on",
-    "tls",
-    "transform",
-];
 
 #[derive(Subcommand)]
 pub(crate) enum DestinationsCommand {
@@ -59,7 +44,7 @@ pub(crate) enum DestinationsCommand {
         #[arg(long)]
         name: Option<String>,
         /// Clear an option
-        #[arg(long, value_name = "OPTION", value_parser = CLEARABLE)]
+        #[arg(long, value_name = "OPTION", value_parser = clearable(&DESTINATION_FIELDS))]
         unset: Vec<String>,
         #[command(flatten)]
         options: Box<Options>,

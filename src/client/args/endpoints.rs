@@ -4,33 +4,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use hookshelf_base::Signing;
+use hookshelf_core::config::ENDPOINT_FIELDS;
 use hookshelf_core::model::Dedupe;
 use serde_json::{Value, json};
 
 use super::SIGNING;
-use super::values::{one_of, parse_json, with_scheme};
+use super::values::{clearable, one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
-
-const CLEARABLE: [&str; 17] = [
-    "provider",
-    "secret",
-    "scheme",
-    "allowed-addresses",
-    "allowed-origins",
-    "forward-url",
-    "previous-secret",
-    "verify-token",
-    "signing-secret",
-    "retry",
-    "response",
-    "max-body-bytes",
-    "tolerance-seconds",
-    "signing",
-    "expect-every-seconds",
-    "retention-seconds",
-    "respond-from",
-];
 
 #[derive(Subcommand)]
 pub(crate) enum EndpointsCommand {
@@ -68,7 +49,7 @@ pub(crate) enum EndpointsCommand {
         #[arg(long)]
         name: Option<String>,
         /// Clear an option
-        #[arg(long, value_name = "OPTION", value_parser = CLEARABLE)]
+        #[arg(long, value_name = "OPTION", value_parser = clearable(&ENDPOINT_FIELDS))]
         unset: Vec<String>,
         #[command(flatten)]
         options: Box<Options>,

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use heck::ToKebabCase;
 use hookshelf_base::{Time, check_header_name, check_header_value, is_relayed};
+use hookshelf_core::config::Object;
 use hookshelf_core::model::{DestinationUrl, EndpointId};
 use hookshelf_process::clock;
 use jiff::civil::DateTime;
@@ -111,4 +113,10 @@ pub(super) fn parse_header(text: &str) -> Result<(String, String), String> {
     } else {
         Err("hookshelf sets that header; for Host, use --host".into())
     }
+}
+
+/// The names that `--unset` takes, for the API's fields.
+pub(super) fn clearable(fields: &Object) -> Vec<String> {
+    let is_needed = |name: &&String| ["id", "name", "kind", "url"].contains(&name.as_str());
+    fields.keys().filter(|name| !is_needed(name)).map(|name| name.to_kebab_case()).collect()
 }
