@@ -33,7 +33,7 @@ with_selection!(body EraseFields {
     /// Count, and change nothing.
     dry_run: Option<bool>,
     /// Respond with a line of JSON each second, and a last one whose `stage` is `done`, or that has an `error`.
-    activity: Option<bool>,
+    progress: Option<bool>,
 });
 
 impl Fields for EraseFields {}
@@ -41,7 +41,7 @@ impl Fields for EraseFields {}
 struct ErasureJob {
     call: Call,
     is_dry_run: bool,
-    activity: Rc<Cell<ErasureProgress>>,
+    progress: Rc<Cell<ErasureProgress>>,
 }
 
 /// Erase the deliveries that match, pending or not, with their replays, duplicates and attempts.
@@ -53,7 +53,7 @@ struct ErasureJob {
     responses((status = 200, description = "The counts",
         content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
 pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
-    let (filter, EraseFields { endpoint_id, dry_run, activity, .. }) = (fields.filter()?, fields);
+    let (filter, EraseFields { endpoint_id, dry_run, progress, .. }) = (fields.filter()?, fields);
     if filter.search.is_none() && filter.text.is_none() && filter.event_id.is_none() && filter.ids.is_none() {
         return Err(
             Invalid::new("search", "give search, q, eventId or ids, to say whose data to erase").into()
@@ -67,9 +67,9 @@ pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiRes
         Ok((erasure, endpoint.iter().fold(entry, AuditDraft::on_endpoint)))
     });
     let ((erasure, entry), latest) = (start.await?, Rc::default());
-    let job = ErasureJob { call, is_dry_run: dry_run == Some(true), activity: Rc::clone(&latest) }
+    let job = ErasureJob { call, is_dry_run: dry_run == Some(true), progress: Rc::clone(&latest) }
         .run(erasure, entry);
-    if activity != Some(true) {
+    if progress != Some(true) {
         return Ok(HttpResponse::Ok().json(job.await?));
     }
     let lines = stream::unfold((Some(Box::pin(job)), latest), async |(job, latest)| {
@@ -131,7 +131,7 @@ impl ErasureJob {
     }
 
     async fn report(&self, stage: ErasureStage, counts: Erased) -> Result<(), ApiError> {
-        self.activity.set(ErasureProgress { stage, counts });
+        self.progress.set(ErasureProgress { stage, counts });
         self.call.between_batches().await
     }
 }
