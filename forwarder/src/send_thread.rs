@@ -92,10 +92,8 @@ impl SendThread {
                     attempt.await
                 }
             };
-            let is_accepted = matches!(
-                outcome.outcome,
-                LeaseOutcome::Attempted(AttemptReport { verdict: Verdict::Delivered, .. })
-            );
+            let is_accepted =
+                matches!(&outcome.outcome, LeaseOutcome::Attempted(report) if report.verdict.is_success());
             let is_awaited = outcome.attachments.response.is_some();
             ended.push((job.claim, outcome));
             if !is_accepted || is_awaited {

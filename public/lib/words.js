@@ -17,6 +17,7 @@ const STATUSES = {
 const REASONS = {
   no_destination: "It was kept and not forwarded, because the endpoint had no destination.",
   filtered: "It was kept and not forwarded, because no destination's filter matched it.",
+  cancelled: "It was cancelled, by an operator or by a transform, before an app accepted it. A replay sends it.",
   handshake: "The provider was testing the URL. It got the response that it needs, and nothing was forwarded.",
   body_too_large: "Its body was over the limit, so the sender got an error and only the headers were kept.",
   address_denied: "Its address is not among the endpoint's allowed ones, so the sender got 403. Allow it, and recover.",
@@ -31,13 +32,16 @@ const REJECTIONS = {
   timestamp_out_of_tolerance: "the time that it signs is too far from the clock",
 };
 
+/** @param {Summary} delivery @returns {boolean} Also if it has been dismissed since. */
+export const wasRefused = ({ reason, recovered }) => REFUSALS.includes(reason) && !recovered;
+
 /** @param {Summary} delivery @returns {string} One of `OUTCOMES`. */
-export const outcome = ({ status, reason, recovered }) =>
-  REFUSALS.includes(reason) && !recovered ? "refused" : status;
+export const outcome = (delivery) => (wasRefused(delivery) && !delivery.dismissed ? "refused" : delivery.status);
 
 /** @param {Summary} delivery @returns {string} */
-export function explanation({ status, reason, verification, unresolved, recovered, damaged }) {
+export function explanation({ status, reason, verification, unresolved, recovered, dismissed, damaged }) {
   if (damaged) return "Its request lies in a damaged part of the database, so it cannot be shown or sent.";
+  if (dismissed) return "It did not reach the app, and was dismissed. It stays stored, and a replay sends it.";
   if (recovered) return "It was refused on arrival, and has since been found to verify. Its event was taken in once.";
   if (reason === "handshake" && REJECTIONS[verification])
     return "It looked like the provider's test of the URL, but had a wrong token or offered an unwanted secret, so it was refused.";

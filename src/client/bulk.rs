@@ -1,5 +1,8 @@
-//! `hookshelf replay`, `recover` and `delete` on many deliveries.
+//! `hookshelf replay`, `recover`, `cancel`, `dismiss` and `delete` on many deliveries.
 
+use super::args::Withdraw;
+use hookshelf_core::api::{Cancelled, Dismissed};
+use serde::de::DeserializeOwned;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -78,6 +81,36 @@ async fn recover_with(api: &Api, id: EndpointId, fields: Value, dry_run: bool) -
         ];
         report(&counts, &[(it.stale_signatures, STALE)], dry_run)
     })
+}
+
+pub(super) async fn cancel(api: &Api, args: Withdraw) -> anyhow::Result<()> {
+    let counts: Cancelled = withdraw(api, "cancel", &args, |counts| counts.pending).await?;
+    api.print(&counts, |it| {
+        report(&[("Matched", it.matched), ("Cancelled", it.cancelled)], &[], args.dry_run)
+    })
+}
+
+pub(super) async fn dismiss(api: &Api, args: Withdraw) -> anyhow::Result<()> {
+    let counts: Dismissed =
+        withdraw(api, "dismiss", &args, |counts| counts.unresolved + counts.refused).await?;
+    api.print(&counts, |it| {
+        report(&[("Matched", it.matched), ("Dismissed", it.dismissed)], &[], args.dry_run)
+    })
+}
+
+async fn withdraw<T: DeserializeOwned>(
+    api: &Api,
+    action: &str,
+    Withdraw { endpoint, destination, dry_run, selection }: &Withdraw,
+    left: fn(Counts) -> i64,
+) -> anyhow::Result<T> {
+    let endpoint = api.endpoint(endpoint).await?;
+    let destination =
+        destination.as_ref().map(|wanted| destination_of(&endpoint, wanted).map(|it| it.id)).transpose()?;
+    let fields = merged(selection.fields(), json!({ "destinationId": destination, "dryRun": dry_run }));
+    let path = format!("endpoints/{}/{action}", endpoint.id);
+    let work = api.call(Method::POST, &path, Some(&fields), LONGEST_JOB);
+    with_progress(api, endpoint.id, work, |counts| format!("{} left", left(counts))).await
 }
 
 pub(super) async fn delete(

@@ -57,6 +57,8 @@ pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Re
                 None => send::replay(api, args).await,
             },
             ClientCommand::Recover(args) => bulk::recover(api, args).await,
+            ClientCommand::Cancel(args) => bulk::cancel(api, args).await,
+            ClientCommand::Dismiss(args) => bulk::dismiss(api, args).await,
             ClientCommand::Delete(args) => bulk::delete(api, args).await,
             ClientCommand::Listen(args) => listen::run(api, args).await,
             ClientCommand::Tokens(command) => tokens::run(api, command).await,

@@ -53,7 +53,7 @@ pub(super) async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) ->
         Status::Failed | Status::Dead => {
             bail!("it was not delivered; `hookshelf show {}` says why", ended.id)
         }
-        Status::Captured | Status::Duplicate => bail!("it went to no app"),
+        Status::Captured | Status::Duplicate | Status::Skipped => bail!("it went to no app"),
     }
 }
 
@@ -88,7 +88,10 @@ pub(super) async fn follow_replays(
         missed += count_copies(api, endpoint, replayed, status, total).await?;
     }
     ensure!(missed == 0, "{missed} of {total} failed again; `hookshelf failures` says why");
-    remark(&format!("The app accepted all {total}."));
+    match count_copies(api, endpoint, replayed, Status::Captured, total).await? {
+        0 => remark(&format!("The app accepted all {total}.")),
+        skipped => remark(&format!("{skipped} of {total} were skipped, and the app accepted the rest.")),
+    }
     Ok(())
 }
 

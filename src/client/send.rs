@@ -44,7 +44,7 @@ pub(super) async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
     let original: Summary = api.get(&format!("deliveries/{id}/details")).await?;
     let is_trusted = match original.verification {
         Verification::Valid => true,
-        Verification::Skipped => !original.is_refused(),
+        Verification::Skipped => !original.was_refused(),
         _ => false,
     };
     if !yes && !is_trusted {

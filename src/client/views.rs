@@ -16,7 +16,7 @@ pub(super) fn style_of(status: Status) -> Style {
         Status::Delivered => GOOD,
         Status::Pending => WARN,
         Status::Failed | Status::Dead => BAD,
-        Status::Captured | Status::Duplicate => Style::new(),
+        Status::Captured | Status::Duplicate | Status::Skipped => Style::new(),
     }
 }
 
@@ -28,7 +28,7 @@ pub(super) fn local_time(time: Time) -> String {
 
 /// `refused` says more than `captured`.
 fn outcome(delivery: &Summary, width: usize) -> String {
-    let (style, word) = if delivery.is_refused() {
+    let (style, word) = if delivery.was_refused() && !delivery.dismissed {
         (BAD, "refused")
     } else {
         (style_of(delivery.status), delivery.status.into())
@@ -57,11 +57,12 @@ pub(super) fn summary(delivery: &Summary) -> String {
     // Without a status code, the request may never have been sent: a transform can fail or cancel it.
     let result = delivery.duration_ms.map(|ms| match delivery.status_code {
         Some(code) => format!("{code} in {ms} ms"),
-        None if delivery.status == Status::Delivered => "not sent".into(),
+        None if matches!(delivery.status, Status::Delivered | Status::Captured) => "not sent".into(),
         None => format!("no response after {ms} ms"),
     });
     let mut remarks =
         vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];
+    remarks.extend(delivery.dismissed.then(|| "dismissed".into()));
     remarks.retain(|remark| !remark.is_empty());
     let snippet = delivery.snippet.as_ref().zip(delivery.match_text.as_ref()).map(|(snippet, matched)| {
         format!("\n    {}", escaped(snippet).replacen(&escaped(matched), &paint(BOLD, &escaped(matched)), 1))
@@ -84,6 +85,7 @@ pub(super) fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String
         ("Delivery", summary.id.to_string()),
         ("Status", outcome(summary, 0)),
         ("Reason", shown(summary.reason)),
+        ("Dismissed", shown(summary.dismissed.then_some("yes; a replay sends it all the same"))),
         ("Signature", summary.verification.to_string()),
         ("Endpoint", summary.endpoint_id.to_string()),
         ("Received", local_time(summary.received_at)),

@@ -187,8 +187,10 @@ fn forwarders_and_listeners_send_what_it_makes_and_the_history_shows_that() {
     let cancelled = rig.finished(&skipped);
     assert_eq!(
         (&cancelled["status"], cancelled["attemptHistory"].each("sent").each("cancelled")),
-        (&json!("delivered"), json!([true, true]))
+        (&json!("captured"), json!([true, true]))
     );
+    assert_eq!(cancelled["reason"], "cancelled");
+    assert_eq!(cancelled["forwards"].each("status"), json!(["skipped", "skipped"]));
     rig.post("/api/erase", json!({ "ids": [id, skipped] })).expect(200);
     assert_eq!(rig.rows("attachment"), 0);
 }

@@ -4,3 +4,4 @@ mod alerts;
 mod bulk_replay;
 mod failures;
 mod replay;
+mod withdraw;

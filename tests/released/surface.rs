@@ -27,6 +27,8 @@ impl Documents {
             }
             (Value::Object(fields), _) => {
                 fields.iter().all(|(name, value)| match (name.as_str(), &present[name]) {
+                    // A response may promise more than it did.
+                    ("minimum", higher) if !is_request => higher.as_f64() >= value.as_f64(),
                     ("pattern", Value::String(wider)) => wider.contains(value.text().trim_start_matches('^')),
                     (_, present) => self.keeps(value, present, is_request || name == "requestBody"),
                 })

@@ -34,6 +34,8 @@ const TABLE: &str = "
     GET /api/endpoints/{id}/export vloa
     POST /api/endpoints/{id}/replay oa
     POST /api/endpoints/{id}/recover oa
+    POST /api/endpoints/{id}/cancel oa
+    POST /api/endpoints/{id}/dismiss oa
     POST /api/endpoints/{id}/send a
     POST /api/endpoints/{id}/reveal-secret a
     GET /api/destinations/{id} vloa

@@ -7,11 +7,12 @@ import { emit } from "../../lib/bus.js";
 import { findEndpoint, findProvider } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { deliveryHref, go, href } from "../../lib/route.js";
-import { outcome } from "../../lib/words.js";
+import { outcome, wasRefused } from "../../lib/words.js";
 import { button, copyButton } from "../../ui/controls.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { checkbox, field, select, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { toast } from "../../ui/toast.js";
+import { withdrawSelection } from "../list/withdraw.js";
 
 /** @typedef {import("../../lib/api.js").Summary} Summary */
 
@@ -66,7 +67,7 @@ async function replayAsUsual(delivery) {
   const { destinations = [] } = findEndpoint(delivery.endpointId) ?? {};
   if (!destinations.length) return replayElsewhere(delivery);
   const isVerified =
-    delivery.verification === "valid" || (delivery.verification === "skipped" && outcome(delivery) !== "refused");
+    delivery.verification === "valid" || (delivery.verification === "skipped" && !wasRefused(delivery));
   if (isVerified && destinations.length === 1 && !agingField(delivery))
     return replay(delivery, { destinationId: destinations[0].id });
 
@@ -125,6 +126,8 @@ function remove({ id }) {
 
 /** @param {Summary} delivery @returns {HTMLElement} */
 export function actions(delivery) {
+  const withdraw = (action) => () =>
+    withdrawSelection(action, [{ endpoint: delivery.endpointId, selection: { ids: [delivery.id] } }]);
   const hasSomewhereToGo = may("administer") || findEndpoint(delivery.endpointId)?.destinations.length > 0;
   return h(
     "div.row.actions",
@@ -132,10 +135,14 @@ export function actions(delivery) {
     delivery.reason !== "body_too_large" && [
       may("resend") &&
         hasSomewhereToGo &&
-        button("Replay", () => replayAsUsual(delivery), { class: outcome(delivery) !== "refused" && "primary" }),
+        button("Replay", () => replayAsUsual(delivery), { class: !wasRefused(delivery) && "primary" }),
       may("administer") && button("Replay to…", () => replayElsewhere(delivery)),
       may("administer") && button("Edit and resend", () => editAndResend(delivery)),
       copyButton("Copy as curl", async () => (await request(`deliveries/${delivery.id}/curl`)).text()),
+    ],
+    may("resend") && [
+      delivery.status === "pending" && button("Cancel…", withdraw("cancel")),
+      (delivery.unresolved || outcome(delivery) === "refused") && button("Dismiss…", withdraw("dismiss")),
     ],
     button("Compare", () => go(href({ compare: "pick" }))),
     may("administer") && button("Delete", () => remove(delivery), { class: "risky" }),

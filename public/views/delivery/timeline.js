@@ -16,6 +16,7 @@ import { deciding } from "./story.js";
 
 /** Of each forward's attempts. The earlier ones are folded. */
 const SHOWN_ATTEMPTS = 2;
+const ENDINGS = { cancelled: "Cancelled", dismissed: "Dismissed" };
 
 /** @param {string} due @returns {string} */
 function countdown(due) {
@@ -68,7 +69,7 @@ function attemptView(attempt, key, target) {
 }
 
 /** @param {Details} delivery @param {Record<string, any>} forward @returns {Child} */
-function forwardSteps({ id, endpointId, attemptHistory }, { destinationId, url, nextAttemptAt }) {
+function forwardSteps({ id, endpointId, attemptHistory }, { destinationId, url, nextAttemptAt, reason }) {
   const name = findDestination(endpointId, destinationId)?.name ?? "default";
   const [target, key] = [name === "default" ? url?.slice(0, 200) : name, `${id} ${destinationId}`];
   const own = attemptHistory.filter((attempt) => attempt.destinationId === destinationId);
@@ -80,13 +81,26 @@ function forwardSteps({ id, endpointId, attemptHistory }, { destinationId, url, 
     paged(earlier.length, 10, drawEarlier),
   ];
   const step = (attempt) => {
-    const result = isRunning(attempt) ? "pending" : attempt.error ? "dead" : "delivered";
+    const result = isRunning(attempt)
+      ? "pending"
+      : attempt.error
+        ? "dead"
+        : attempt.sent?.cancelled
+          ? "captured"
+          : "delivered";
     return h("li", { "data-outcome": result }, attemptView(attempt, key, target));
   };
   const next = [h("span", { "data-due": nextAttemptAt }, countdown(nextAttemptAt)), h("span.muted", null, target)];
   return [
     earlier.length > 0 && h("li", { "data-outcome": "dead" }, h("details", { "data-key": key }, folded)),
     own.slice(-SHOWN_ATTEMPTS).map(step),
+    reason &&
+      !own.at(-1)?.sent?.cancelled &&
+      h(
+        "li",
+        { "data-outcome": "captured" },
+        h("div.row", null, h("strong", null, ENDINGS[reason]), h("span.muted", null, target)),
+      ),
     nextAttemptAt && !own.some(isRunning) && h("li", { "data-outcome": "pending" }, h("div.row", null, next)),
   ];
 }
@@ -96,7 +110,8 @@ function happening({ replayOf, status, reason, verification, edited }, source) {
   if (status === "duplicate") return "Arrived again, and was not forwarded";
   if (RECOVERABLE.includes(reason))
     return `Refused: ${spaced(reason === "verification_failed" ? verification : reason)}`;
-  if (!replayOf) return reason && reason !== "no_destination" ? `Received: ${spaced(reason)}` : "Received";
+  if (!replayOf)
+    return reason && reason !== "no_destination" && !ENDINGS[reason] ? `Received: ${spaced(reason)}` : "Received";
   if (edited) return "Edited and resent";
   return RECOVERABLE.includes(source?.reason) && verification === "valid" ? "Recovered" : "Replayed";
 }

@@ -37,15 +37,21 @@ export const signingFor = ({ endpoint }, isWanted) =>
 const pathOf = ({ endpoint, selection }, action, dryRun) =>
   `endpoints/${endpoint}/${action}${query({ ...selection, dryRun })}`;
 
-/** @param {Target[]} targets @returns {Promise<void>} */
-export async function deleteSelection(targets) {
-  // What arrives while the user reads the count is not deleted with it.
+/** What arrives while the user reads a count is then left alone. @param {Target[]} targets @returns {Promise<Target[]>} */
+export async function withoutLaterArrivals(targets) {
   const newest = await call("GET", "deliveries?limit=1");
   const limit = new Date(Date.parse(newest.deliveries[0]?.receivedAt) + 1).toJSON();
-  const fixed = targets.map(({ endpoint, selection }) => ({ endpoint, selection: { until: limit, ...selection } }));
+  return targets.map(({ endpoint, selection }) => ({
+    endpoint,
+    selection: { ...selection, until: selection.until ?? limit },
+  }));
+}
+
+/** @param {Target[]} targets @returns {Promise<void>} */
+export async function deleteSelection(targets) {
+  const fixed = await withoutLaterArrivals(targets);
   const { matched } = await sumOver(fixed, (target) => call("DELETE", pathOf(target, "deliveries", true)));
-  if (!matched)
-    return openMessage("Nothing to delete", h("p", null, "Pending deliveries are deleted only one by one."));
+  if (!matched) return openMessage("Nothing to delete", h("p", null, "Pending deliveries stay. Cancel them first."));
   confirmDeletion(
     `Delete ${deliveries(matched)}?`,
     "Their bytes and their history go. Pending ones stay.",

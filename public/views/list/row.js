@@ -18,6 +18,7 @@ function remark(delivery) {
     isTitleUnverified(delivery) && "unverified",
     !route.endpoint && findEndpoint(endpointId)?.name,
     recovered ? "recovered" : why && spaced(why),
+    delivery.dismissed && "dismissed",
     replayOf && (edited ? "edited" : "replay"),
     attempts > 1 && counted(attempts, "attempt"),
   ];

@@ -12,6 +12,7 @@ import { shownRows } from "./list.js";
 import { recoverSelection } from "./recover.js";
 import { replaySelection } from "./replay.js";
 import { setTicks, ticked } from "./ticks.js";
+import { withdrawSelection } from "./withdraw.js";
 
 /** @returns {import("./bulk.js").Target[]} */
 function targets() {
@@ -34,9 +35,17 @@ export function startToolbar() {
   const label = h("span.muted.grow");
   const replay = button("Replay…", () => replaySelection(targets()));
   const recover = button("Recover…", () => recoverSelection(targets()), { class: "primary" });
+  const cancel = button("Cancel…", () => withdrawSelection("cancel", targets()));
+  const dismiss = button("Dismiss…", () => withdrawSelection("dismiss", targets()));
   const exporting = button("Export…", () => exportSelection(targets()));
   const remove = button("Delete…", () => deleteSelection(targets()), { class: "risky" });
-  const buttons = h("span.row", null, may("resend") && [recover, replay], exporting, may("administer") && remove);
+  const buttons = h(
+    "span.row",
+    null,
+    may("resend") && [recover, replay, cancel, dismiss],
+    exporting,
+    may("administer") && remove,
+  );
   fill(byId("toolbar"), h("label", null, all), label, buttons);
   on("rows", () => {
     const shown = shownRows();
@@ -47,6 +56,8 @@ export function startToolbar() {
     byId("toolbar").hidden = !shown.deliveries.length && !isFiltered();
     buttons.hidden = !chosen.length || !(ticked.size || (route.endpoint && isFiltered()));
     recover.hidden = !chosen.some((delivery) => outcome(delivery) === "refused");
+    cancel.hidden = !chosen.some(({ status }) => status === "pending");
+    dismiss.hidden = recover.hidden && !chosen.some(({ unresolved }) => unresolved);
     replay.hidden = route.show === "refused" || ["pending", "duplicate"].includes(route.show);
   });
 }

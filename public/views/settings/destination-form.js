@@ -31,10 +31,13 @@ function readFilter(values) {
     eventTypes: eventTypes.length ? eventTypes : undefined,
     headers: readHeaders(values, "filter.headers"),
   };
-  try {
-    filter.body = values["filter.body"].trim() ? JSON.parse(values["filter.body"], keepDigits) : undefined;
-  } catch (error) {
-    throw new ApiError(400, { field: "filter.body", message: `this is not JSON: ${error.message}` });
+  for (const part of ["body", "not"]) {
+    const name = `filter.${part}`;
+    try {
+      filter[part] = values[name].trim() ? JSON.parse(values[name], keepDigits) : undefined;
+    } catch (error) {
+      throw new ApiError(400, { field: name, message: `this is not JSON: ${error.message}` });
+    }
   }
   return Object.values(filter).some(Boolean) ? filter : null;
 }
@@ -59,6 +62,10 @@ function fields(destination) {
       field(
         "Fields that must match",
         area("filter.body", filter?.body && JSON.stringify(filter.body), '{"/livemode": true}'),
+      ),
+      field(
+        "Except those that match",
+        area("filter.not", filter?.not && JSON.stringify(filter.not), '{"eventTypes": ["invoice.upcoming"]}'),
       ),
     ),
     h(

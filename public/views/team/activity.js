@@ -21,6 +21,8 @@ const DEEDS = {
   "delivery.delete": "deleted a delivery of",
   "deliveries.replay": "replayed deliveries of",
   "deliveries.recover": "recovered deliveries of",
+  "deliveries.cancel": "cancelled deliveries of",
+  "deliveries.dismiss": "dismissed deliveries of",
   "deliveries.delete": "deleted deliveries of",
   "deliveries.erase": "erased deliveries of",
 };

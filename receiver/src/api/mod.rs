@@ -15,7 +15,9 @@ use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
 use self::configuration::{apply, destinations, endpoints, learned_secret, transforms};
-use self::delivery::{bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay};
+use self::delivery::{
+    bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay, withdraw,
+};
 use self::monitoring::{health, incidents, metrics, traffic};
 use self::signatures::{diagnosis, providers, recover, sample};
 use self::team::{audit, erase, session, tokens};
@@ -76,6 +78,8 @@ operations![
     transforms::preview_delivery => Administer,
     replay::replay_delivery => ReplayOne,
     bulk_replay::replay_endpoint => Resend,
+    withdraw::cancel_deliveries => Resend,
+    withdraw::dismiss_deliveries => Resend,
     providers::list_providers => Watch,
     diagnosis::verify => Administer,
     diagnosis::get_diagnosis => Read,

@@ -16,11 +16,13 @@ macro_rules! named_enum {
 }
 
 named_enum! {
-    /// The status of a delivery. A forward has one of `delivered`, `failed`, `dead` and `pending`.
+    /// The status of a delivery. A forward has one of `delivered`, `failed`, `dead` and `pending`, or is `skipped`
+    /// if it was not sent on purpose. A delivery whose forwards were all skipped is `captured`.
     Status {
         Captured,
         Duplicate,
-        // A delivery has the greatest status among its forwards, so the order of these four matters.
+        // A delivery has the greatest status among its forwards, so the order of these five matters.
+        Skipped,
         Delivered,
         Failed,
         Dead,
@@ -36,8 +38,9 @@ impl Status {
 }
 
 named_enum! {
-    /// Why a delivery was captured rather than forwarded.
-    Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop, AddressDenied, KeyUnavailable }
+    /// Why a delivery was captured rather than forwarded, or why a forward was given up on purpose.
+    Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop, AddressDenied, KeyUnavailable,
+        Cancelled, Dismissed }
 }
 
 impl Reason {

@@ -96,7 +96,7 @@ impl PullReport {
     /// `report` is `None` for an attempt that was not started.
     pub fn new(pulled: &Pulled, report: Option<&AttemptReport>) -> Self {
         let (result, after) = match report.map(|report| report.verdict) {
-            Some(Verdict::Delivered) => (PullResult::Delivered, None),
+            Some(Verdict::Delivered | Verdict::Cancelled) => (PullResult::Delivered, None),
             Some(Verdict::Failed) => (PullResult::Failed, None),
             Some(Verdict::Retry { after }) => (PullResult::Retry, after),
             None => (PullResult::NotStarted, None),

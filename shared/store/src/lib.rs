@@ -35,6 +35,7 @@ pub use ops::ingest::recover::{Passed, Recovered, Recovery, Refused};
 pub use ops::queue::attachments::AwaitedResponse;
 pub use ops::queue::bulk_replay::{BulkReplay, ReplayBatch, Replayed};
 pub use ops::queue::replay::{NotReplayed, PlannedReplay, ReplayPlan, ReplayTo};
+pub use ops::queue::withdraw::{BulkWithdrawal, WithdrawalBatch};
 pub use ops::team::erase::Erasure;
 pub use ops::upkeep::alerts::{AlertRound, QueuedMessage};
 pub use ops::upkeep::chores::Chore;

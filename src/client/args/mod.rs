@@ -136,6 +136,12 @@ pub(crate) enum ClientCommand {
     /// Check refused deliveries again, and release those that now verify
     #[command(after_help = "Example:\n  hookshelf recover stripe --signing refresh")]
     Recover(Recover),
+    /// Cancel an endpoint's waiting deliveries; they stay stored
+    #[command(after_help = "Example:\n  hookshelf cancel shopify --event-type 'products/*' --dry-run")]
+    Cancel(Withdraw),
+    /// Give up on an endpoint's dead letters and refused requests; they stay stored
+    #[command(after_help = "Example:\n  hookshelf dismiss stripe --failure 6f1c09a2b7d43e58")]
+    Dismiss(Withdraw),
     /// Delete an endpoint's deliveries, except those that are pending
     #[command(after_help = "Example:\n  hookshelf delete stripe --refused --until 7d --dry-run")]
     Delete(Delete),
@@ -280,7 +286,7 @@ pub(crate) struct Replay {
     /// Which signature to send, in place of the destination's setting
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,
-    /// With --status delivered or captured, also take those that were replayed this way before
+    /// With --status delivered or captured, also take those that were skipped, or replayed this way before
     #[arg(long)]
     pub again: bool,
     /// Count, and change nothing
@@ -302,6 +308,20 @@ pub(crate) struct Recover {
     /// Which signature to send, in place of the destination's setting
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,
+    /// Count, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub(crate) struct Withdraw {
+    /// An id or a name
+    pub endpoint: String,
+    /// Only at this destination, by id or name
+    #[arg(long)]
+    pub destination: Option<String>,
     /// Count, and change nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -5,10 +5,10 @@ use hookshelf_base::{Invalid, Signing, Status};
 use hookshelf_core::model::{DestinationId, EndpointId};
 use hookshelf_core::rules::select::{Filter, Selection};
 use hookshelf_process::clock;
-use hookshelf_store::{BulkReplay, NotReplayed, Replayed};
+use hookshelf_store::{BulkReplay, Replayed};
 use serde_json::json;
 
-use super::selection::with_selection;
+use super::selection::{check_destination, with_selection};
 use crate::access::Call;
 use crate::api::ApiResult;
 use crate::api::configuration::endpoints;
@@ -21,7 +21,7 @@ with_selection!(body BulkReplayFields {
     destination_id: Option<DestinationId>,
     /// Overrides each destination's own `signing` setting.
     signing: Option<Signing>,
-    /// Also take delivered or captured deliveries that an earlier bulk replay has sent.
+    /// Also take delivered or captured deliveries that an earlier bulk replay has sent, or that were skipped.
     again: Option<bool>,
     /// Count, and change nothing.
     dry_run: Option<bool>,
@@ -60,12 +60,7 @@ pub(crate) async fn replay_endpoint(
     let start = call.db.read(move |reader| {
         let endpoint = endpoints::find_readable(reader, id)?.endpoint;
         endpoint.settings.check_signing(signing)?;
-        if let Some(id) = destination {
-            reader
-                .destination(id)?
-                .filter(|found| found.endpoint == endpoint.key)
-                .ok_or(NotReplayed::UnknownDestination)?;
-        }
+        check_destination(reader, endpoint.key, destination)?;
         Ok((BulkReplay::start(reader, endpoint.key, selection, filter)?, entry.on_endpoint(&endpoint)))
     });
     let (mut replay, mut entry) = start.await?;

@@ -11,3 +11,4 @@ pub(super) mod listing;
 pub(super) mod pull;
 pub(super) mod replay;
 pub(super) mod selection;
+pub(super) mod withdraw;

@@ -70,10 +70,8 @@ pub(crate) async fn replay_delivery(
     };
     loop {
         let (to, body, entry, caller) = (to.clone(), body.clone(), entry.clone(), call.caller.clone());
-        let plan = call
-            .db
-            .scan(move |reader| Ok(reader.plan_edited_replay(id, &to, fields.signing, body)??))
-            .await?;
+        let plan =
+            call.db.scan(move |reader| Ok(reader.plan_replay(id, &to, fields.signing, body)??)).await?;
         let written = call.db.write_with_retries(move |txn| {
             let copy = match txn.replay_as_planned(&plan)? {
                 PlannedReplay::Done(copy) => copy,

@@ -1,5 +1,9 @@
 //! The one selection that lists, exports, replays, recoveries and deletions all take.
 
+use crate::api::ApiError;
+use hookshelf_base::Status;
+use hookshelf_core::model::{DestinationId, EndpointKey};
+use hookshelf_store::{NotReplayed, Reader};
 use std::sync::Arc;
 
 use hookshelf_base::Invalid;
@@ -53,9 +57,9 @@ macro_rules! with_selection {
 
         impl $name {
             pub(crate) fn filter(&self) -> Result<hookshelf_core::rules::select::Filter, hookshelf_base::Invalid> {
-                use $crate::api::delivery::selection::{check_ids, not_empty, parse_search};
+                use $crate::api::delivery::selection::{check_ids, check_status, not_empty, parse_search};
                 Ok(hookshelf_core::rules::select::Filter {
-                    status: self.status,
+                    status: check_status(self.status)?,
                     unresolved: self.unresolved,
                     refused: self.refused,
                     event_type: not_empty("eventType", &self.event_type)?,
@@ -78,6 +82,13 @@ pub(crate) fn not_empty(name: &str, text: &Option<String>) -> Result<Option<Stri
     if text.as_deref() == Some("") { Err(empty_value(name)) } else { Ok(text.clone()) }
 }
 
+pub(crate) fn check_status(status: Option<Status>) -> Result<Option<Status>, Invalid> {
+    if status == Some(Status::Skipped) {
+        return Err(Invalid::new("status", "only a forward is skipped; its delivery is then captured"));
+    }
+    Ok(status)
+}
+
 pub(crate) fn parse_search(text: &str) -> Result<Arc<Search>, Invalid> {
     text.parse().map(Arc::new).map_err(|problem: String| Invalid::new("search", problem))
 }
@@ -94,4 +105,19 @@ pub(crate) fn check_ids(ids: Vec<DeliveryId>) -> Result<Vec<DeliveryId>, Invalid
     } else {
         Err(Invalid::new("ids", format!("give 1 to {MOST_IDS} of them")))
     }
+}
+
+/// A `destinationId` beside a selection must be one of the endpoint's own.
+pub(super) fn check_destination(
+    reader: Reader<'_>,
+    endpoint: EndpointKey,
+    destination: Option<DestinationId>,
+) -> Result<(), ApiError> {
+    if let Some(id) = destination {
+        reader
+            .destination(id)?
+            .filter(|found| found.endpoint == endpoint)
+            .ok_or(NotReplayed::UnknownDestination)?;
+    }
+    Ok(())
 }

@@ -74,3 +74,19 @@ pub struct Preview {
 pub struct RevealedSecret {
     pub secret: String,
 }
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Cancelled {
+    /// Deliveries that were waiting for a destination, or in an attempt.
+    pub matched: u64,
+    /// None in a dry run.
+    pub cancelled: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Dismissed {
+    /// Deliveries that were refused, or dead letters at a destination.
+    pub matched: u64,
+    /// None in a dry run.
+    pub dismissed: u64,
+}

@@ -25,6 +25,8 @@ impl Lease {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Delivered,
+    /// The destination's transform chose to send nothing.
+    Cancelled,
     Failed,
     /// `after` is the wait that the destination asked for.
     Retry {
@@ -36,6 +38,10 @@ impl Verdict {
     /// For a fault of hookshelf's own that kept the request from being sent. It uses up no attempt, and is no sign
     /// that the app is down.
     pub const RETRY_UNSENT: Self = Self::Retry { after: Some(Duration::ZERO) };
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Delivered | Self::Cancelled)
+    }
 }
 
 /// What a forwarder saw of an attempt that it made.

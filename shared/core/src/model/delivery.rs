@@ -38,6 +38,8 @@ pub struct Summary {
     pub unresolved: bool,
     /// Refused on arrival, and found to verify since.
     pub recovered: bool,
+    /// Refused or unresolved until an operator dismissed it.
+    pub dismissed: bool,
     /// Its request lies in a damaged part of the database, so `method`, `path` and `query` are empty.
     pub damaged: bool,
     /// This and `durationMs` are of the last attempt at the destination that decides its status.
@@ -57,7 +59,7 @@ pub struct Summary {
 
 impl Summary {
     /// Whether its sender got an error, and it has not been recovered.
-    pub fn is_refused(&self) -> bool {
+    pub fn was_refused(&self) -> bool {
         self.reason.is_some_and(Reason::is_refusal) && !self.recovered
     }
 }
@@ -112,6 +114,8 @@ pub struct Forward {
     pub status: Status,
     pub attempts: u32,
     pub next_attempt_at: Option<Time>,
+    /// Why it was skipped, or `dismissed`. A pending one is `cancelled` while its last attempt is in flight.
+    pub reason: Option<Reason>,
     /// The newest attempt's error.
     pub error: Option<String>,
 }

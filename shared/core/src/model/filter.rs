@@ -14,6 +14,8 @@ use utoipa::ToSchema;
 use super::{DestinationId, EndpointSettings, Payload};
 
 const MOST_CONDITIONS: usize = 100;
+/// A filter, its `not`, and an exception to that.
+const MOST_LEVELS: usize = 3;
 /// Of the different event types in one batch.
 const MOST_TYPES: usize = 1000;
 
@@ -32,10 +34,23 @@ pub struct DeliveryFilter {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub body: Option<BTreeMap<String, Value>>,
+    /// A filter that must not match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(no_recursion)]
+    pub not: Option<Box<DeliveryFilter>>,
 }
 
 impl DeliveryFilter {
+    /// Itself, its `not`, and so on.
+    fn levels(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |level| level.not.as_deref())
+    }
+
     fn conditions(&self) -> usize {
+        self.levels().map(Self::own_conditions).sum()
+    }
+
+    fn own_conditions(&self) -> usize {
         self.event_types.as_ref().map_or(0, Vec::len)
             + self.headers.as_ref().map_or(0, BTreeMap::len)
             + self.body.as_ref().map_or(0, BTreeMap::len)
@@ -45,41 +60,80 @@ impl DeliveryFilter {
         if self.conditions() > MOST_CONDITIONS {
             return Err(Invalid::new("filter", format!("must have at most {MOST_CONDITIONS} conditions")));
         }
+        if self.levels().count() > MOST_LEVELS {
+            return Err(Invalid::new("filter.not", "may have a `not` of its own, but no deeper one"));
+        }
+        for (depth, level) in self.levels().enumerate() {
+            let field = format!("filter{}", ".not".repeat(depth));
+            level.check_own(&field)?;
+            if depth > 0 && level.own_conditions() == 0 {
+                return Err(Invalid::new(
+                    field,
+                    "needs eventTypes, headers or body; without any it would exclude all",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_own(&self, field: &str) -> Result<(), Invalid> {
         if self
             .event_types
             .as_ref()
             .is_some_and(|kinds| kinds.is_empty() || kinds.iter().any(|kind| kind.trim().is_empty()))
         {
             return Err(Invalid::new(
-                "filter.eventTypes",
-                "give one or more types, such as invoice.*; leave it out to take all",
+                format!("{field}.eventTypes"),
+                "give one or more types, such as invoice.*, or leave it out",
             ));
         }
-        self.headers.iter().flatten().try_for_each(|(name, _)| check_header_name("filter.headers", name))?;
+        self.headers
+            .iter()
+            .flatten()
+            .try_for_each(|(name, _)| check_header_name(&format!("{field}.headers"), name))?;
         if !self.body.iter().flatten().all(|(pointer, _)| is_pointer(pointer)) {
             let problem = format!(
                 "each key must be a JSON pointer of at most {MOST_POINTER_STEPS} steps, such as /data/status"
             );
-            return Err(Invalid::new("filter.body", problem));
+            return Err(Invalid::new(format!("{field}.body"), problem));
         }
         Ok(())
     }
 
     /// Refuses a filter that could match no delivery of this endpoint's.
     pub(crate) fn check_can_match(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
-        if self.event_types.is_some() && !endpoint.verifier().as_ref().is_some_and(Verifier::has_event_types)
+        if let Some(depth) = self.levels().position(|level| level.event_types.is_some())
+            && !endpoint.verifier().as_ref().is_some_and(Verifier::has_event_types)
         {
             let problem = "can never match, since this endpoint's deliveries have no event type. Give the endpoint a \
                            provider that names one, or filter on body or headers";
-            return Err(Invalid::new("filter.eventTypes", problem));
+            return Err(Invalid::new(format!("filter{}.eventTypes", ".not".repeat(depth)), problem));
         }
         Ok(())
     }
 
     /// Why it cannot tell whether it takes this request, if it cannot.
     pub(crate) fn cannot_judge(&self, payload: &Payload) -> Option<Unreadable> {
-        self.body.as_ref().filter(|conditions| !conditions.is_empty())?;
+        self.levels().find(|level| level.body.iter().flatten().next().is_some())?;
         payload.read_body().unparsable()
+    }
+
+    /// `met` has a bit for each body condition that holds, level after level. The result is `None` if it depends on a
+    /// body that cannot be read.
+    fn matches(
+        &self,
+        types: &BTreeSet<String>,
+        headers: &Headers,
+        met: u128,
+        is_unreadable: &dyn Fn() -> bool,
+    ) -> Option<bool> {
+        let own = self.body.as_ref().map_or(0, BTreeMap::len) as u32;
+        let body = if met.trailing_ones() >= own { Some(true) } else { (!is_unreadable()).then_some(false) };
+        if body == Some(false) || !self.matches_all_but_body(types, headers) {
+            return Some(false);
+        }
+        let Some(not) = &self.not else { return body };
+        if not.matches(types, headers, met.unbounded_shr(own), is_unreadable)? { Some(false) } else { body }
     }
 
     fn matches_all_but_body(&self, event_types: &BTreeSet<String>, headers: &Headers) -> bool {
@@ -117,13 +171,20 @@ impl Filters {
     ) -> Self {
         let mut joined = Self::default();
         for (index, (id, filter)) in filters.into_iter().enumerate() {
-            for (own, (pointer, wanted)) in filter.body.iter().flatten().enumerate() {
+            for (own, (pointer, wanted)) in
+                filter.levels().flat_map(|level| level.body.iter().flatten()).enumerate()
+            {
                 let condition = BodyCondition { filter: index, index: own, wanted: wanted.clone() };
                 joined.body_conditions.add(pointer, condition);
             }
             joined.filters.push((id, filter.clone()));
         }
-        if joined.filters.iter().any(|(_, filter)| filter.event_types.is_some()) {
+        if joined
+            .filters
+            .iter()
+            .flat_map(|(_, filter)| filter.levels())
+            .any(|level| level.event_types.is_some())
+        {
             let pointers = endpoint.provider.iter().flat_map(|provider| provider.item_types);
             pointers.for_each(|pointer| joined.item_types.add(pointer, ()));
         }
@@ -139,7 +200,7 @@ impl Filters {
         self.filters.iter().map(|(_, filter)| filter.conditions()).sum()
     }
 
-    /// The destinations whose filter does not take this request. A body that cannot be read meets every condition here,
+    /// The destinations whose filter does not take this request. One that needs a body that cannot be read takes it,
     /// and its attempt then fails with the cause, so that it is not dropped in silence.
     pub fn filtered_out(&self, event_type: Option<&str>, payload: &Payload) -> Vec<DestinationId> {
         if self.filters.is_empty() {
@@ -168,9 +229,7 @@ impl Filters {
             self.body_conditions.find_in_body(&body, &mut note_met);
         }
         let takes = |filter: &DeliveryFilter, met: u128| {
-            filter.matches_all_but_body(&types, &payload.headers)
-                && (met.count_ones() as usize == filter.body.as_ref().map_or(0, BTreeMap::len)
-                    || *is_unreadable)
+            filter.matches(&types, &payload.headers, met, &|| *is_unreadable) != Some(false)
         };
         self.filters
             .iter()
@@ -271,6 +330,43 @@ mod tests {
         assert!(
             matches(form, json!({ "/n": "5" })) && !matches(form, json!({ "/n": "5", "/action": "closed" }))
         );
+    }
+
+    #[test]
+    fn not_excludes_what_it_matches_and_may_have_an_exception() {
+        let filter = json!({ "body": { "/live": true }, "not": {
+            "eventTypes": ["customer.*"], "body": { "/plan": "free" }, "not": { "body": { "/vip": 1 } },
+        } });
+        for (kind, body, expected) in [
+            ("customer.created", r#"{"live":true,"plan":"free"}"#, false),
+            ("customer.created", r#"{"live":true,"plan":"free","vip":1}"#, true),
+            ("customer.created", r#"{"live":true,"plan":"paid"}"#, true),
+            ("invoice.paid", r#"{"live":true,"plan":"free"}"#, true),
+            ("invoice.paid", r#"{"live":false,"plan":"free","vip":1}"#, false),
+        ] {
+            let (method, target, headers) = ("POST".into(), Target("/in/ID".into()), Headers::default());
+            let mut payload = Payload { method, target, remote_address: None, headers, body: body.into() };
+            assert_eq!(takes(filter.clone(), Some(kind), &payload), expected, "{kind} {body}");
+            payload.headers = Headers::from_iter([("content-encoding", "compress")]);
+            assert!(takes(filter.clone(), Some(kind), &payload), "one that cannot be read is dropped");
+        }
+    }
+
+    #[test]
+    fn a_bad_not_is_refused_by_name() {
+        let types = json!(["a"]);
+        for (not, field) in [
+            (json!({}), "filter.not"),
+            (json!({ "eventTypes": [] }), "filter.not.eventTypes"),
+            (json!({ "eventTypes": types, "not": { "body": { "a": 1 } } }), "filter.not.not.body"),
+            (
+                json!({ "eventTypes": types, "not": { "eventTypes": types, "not": { "eventTypes": types } } }),
+                "filter.not",
+            ),
+        ] {
+            let filter: DeliveryFilter = serde_json::from_value(json!({ "not": not })).unwrap();
+            assert_eq!(filter.check().unwrap_err().field, field);
+        }
     }
 
     #[test]

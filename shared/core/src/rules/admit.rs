@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookshelf_base::{Reason, Status, Time};
+use hookshelf_base::{Reason, Time};
 use sha2::{Digest, Sha256};
 
 use super::rows::{DeliveryState, ForwardRow};
@@ -92,7 +92,7 @@ impl EventOwner {
 pub struct EventHistory {
     /// The event's newest owner.
     pub owner: Option<EventOwner>,
-    /// The destinations that have accepted it, or are still to get it.
+    /// The destinations that have accepted or skipped it, or are still to get it.
     pub served: Vec<DestinationId>,
     /// Its stored deliveries that are dead letters at any destination.
     pub missed: Vec<DeliveryId>,
@@ -112,9 +112,8 @@ impl EventHistory {
     /// Takes in one of the event's stored deliveries.
     pub fn add_delivery(&mut self, DeliveryState { row, forwards }: &DeliveryState) {
         // A probe that has not started gives way to a repeat.
-        let is_served = |it: &&ForwardRow| {
-            (matches!(it.status, Status::Delivered | Status::Pending) || it.is_leased) && !it.role.is_one_off
-        };
+        let is_served =
+            |it: &&ForwardRow| it.is_served() || ((it.is_pending() || it.is_leased) && !it.role.is_one_off);
         self.add_served(forwards.iter().filter(is_served).map(|forward| forward.key.destination));
         self.missed.extend(forwards.iter().any(ForwardRow::is_dead_letter).then_some(row.id));
     }

@@ -71,7 +71,7 @@ impl Probing {
         match probe {
             _ if self.replay_until != DeliveryId::default() => Some(Step::Replay),
             Some(probe) if probe.is_queued() => None,
-            Some(probe) if probe.status == Status::Delivered => Some(Step::Replay),
+            Some(probe) if !probe.status.is_missed() => Some(Step::Replay),
             _ if self.is_new_incident(missed_at) => Some(Step::Start),
             // A wait beyond the longest was set before the clock went back.
             _ => (self.next_at <= now || self.next_at.since(now) > LONGEST_WAIT).then_some(Step::Probe),

@@ -16,6 +16,7 @@ pub mod settle;
 pub mod slots;
 pub mod stats;
 pub mod status;
+pub mod withdraw;
 
 #[cfg(test)]
 mod tests;

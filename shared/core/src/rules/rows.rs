@@ -47,8 +47,10 @@ pub struct ForwardRow {
     /// The attempts that count toward `maxAttempts`.
     pub failures: u32,
     pub lost_in_a_row: u32,
-    /// Whether this forward failed or died, and a replay or a resend by the provider has since taken its place.
+    /// Whether it failed or died, and has since been dismissed, or replaced by a replay or by the provider's resend.
     pub is_replayed: bool,
+    /// Why it was skipped or dismissed. On a pending one, it means that the attempt in flight is the last.
+    pub reason: Option<Reason>,
     pub role: DestinationRole,
 }
 
@@ -77,6 +79,10 @@ impl DeliveryRow {
     /// Whether it was refused although it carries the provider's signature, and so is likely a real event.
     pub fn awaits_recovery(&self) -> bool {
         self.is_refused && self.trust.provider.is_some()
+    }
+
+    pub fn is_recovered(&self) -> bool {
+        self.reason.is_some_and(Reason::is_recoverable) && !self.is_refused && self.unverified_bytes == 0
     }
 
     /// Whether it is known to be an event, and so may be replayed without someone asking for it by its id.
@@ -110,7 +116,32 @@ impl ForwardRow {
         Lease { delivery: self.key.delivery, destination: self.key.destination, attempt: self.attempts }
     }
 
-    pub fn finish(&mut self, status: Status) {
+    /// Whether it was cancelled during its present attempt.
+    pub(crate) fn is_in_last_attempt(&self) -> bool {
+        self.is_pending() && self.reason.is_some()
+    }
+
+    /// Whether its destination accepted it, or was meant not to get it.
+    pub fn is_served(&self) -> bool {
+        matches!(self.status, Status::Delivered | Status::Skipped) && !self.role.is_one_off
+    }
+
+    /// Ends a dead letter's time as one.
+    pub(crate) fn resolve(&mut self) {
+        self.is_replayed = true;
+        if !self.is_leased {
+            // It may have been waiting to go as a probe.
+            self.finish(self.status);
+        }
+    }
+
+    /// One that was cancelled ends as skipped, unless the app accepted it.
+    pub fn finish(&mut self, mut status: Status) {
+        if status == Status::Delivered {
+            self.reason = None;
+        } else if self.is_in_last_attempt() {
+            status = Status::Skipped;
+        }
         (self.status, self.next_attempt_at, self.is_leased) = (status, None, false);
     }
 }
@@ -125,6 +156,20 @@ impl DeliveryState {
     pub fn deciding_forwards(&self) -> impl Iterator<Item = &ForwardRow> {
         let has_push = self.forwards.iter().any(|forward| !forward.role.is_pull);
         self.forwards.iter().filter(move |forward| !(has_push && forward.role.is_pull))
+    }
+
+    /// Why it is captured: either it was never forwarded, or its forwards were all skipped.
+    pub fn reason(&self) -> Option<Reason> {
+        let skipped = self.deciding_forwards().filter(|_| self.row.status == Status::Captured);
+        self.row.reason.or(skipped.filter_map(|forward| forward.reason).next())
+    }
+
+    /// Whether it would be refused or unresolved, had an operator not dismissed it.
+    pub fn is_dismissed(&self) -> bool {
+        let Self { row, forwards } = self;
+        let was_refused =
+            row.reason.is_some_and(Reason::is_refusal) && !row.is_refused && !row.is_recovered();
+        was_refused || (!row.is_unresolved && forwards.iter().any(|it| it.reason == Some(Reason::Dismissed)))
     }
 
     pub fn has_pending_forward(&self) -> bool {

@@ -158,12 +158,15 @@ pub fn take_turn(destination: &mut Destination, now: Time) -> bool {
     destination.settings.max_per_second.is_none_or(|rate| destination.activity.take_start(rate, now))
 }
 
-/// Leases a due forward for its next attempt, or ends it as dead if too many in a row were lost.
+/// Leases a due forward for its next attempt, or ends it if it was cancelled or too many in a row were lost.
 pub fn lease(forward: &mut ForwardRow, until: Time) {
     forward.lost_in_a_row += u32::from(forward.is_leased);
     if forward.is_probe() && forward.is_leased {
         // It may be what crashed the forwarder, and its group has other probes coming.
         return forward.finish(forward.status);
+    }
+    if forward.is_in_last_attempt() {
+        return forward.finish(Status::Skipped);
     }
     if forward.is_pending() && forward.lost_in_a_row >= MOST_LOST_IN_A_ROW {
         return forward.finish(Status::Dead);

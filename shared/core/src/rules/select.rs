@@ -108,7 +108,7 @@ pub struct Selection {
     /// wanted status, whatever the status of the delivery as a whole.
     pub destination: Option<DestinationId>,
     pub signing: Option<Signing>,
-    /// Take delivered or captured ones that a bulk replay has sent before.
+    /// Take delivered or captured ones that a bulk replay has sent before, or that were skipped.
     pub again: bool,
     /// Take only what this destination missed.
     pub missed_by: Option<DestinationId>,
@@ -216,18 +216,20 @@ it.is_dead_letter() && !it.is_leased && (takes_all || is_asked_for(it)))
     }
 
     /// Chooses where a delivered or captured delivery is replayed to: every destination whose filter takes it, except
-    /// those to which an earlier bulk replay of this status has sent the event.
+    /// those that skipped the event, and those to which an earlier bulk replay of this status has sent it.
     pub fn targets_of_backfill(
         &self,
         route: &Route,
         filtered_out: &[DestinationId],
         family: &[DeliveryState],
     ) -> ReplayTargets {
-        let earlier_copies = family.iter().filter(|copy| !self.again && copy.row.bulk_status == self.status);
-        let sent: Vec<DestinationId> =
-            earlier_copies.flat_map(|copy| &copy.forwards).map(|forward| forward.key.destination).collect();
+        let is_done = |copy: &DeliveryState, id: &DestinationId| {
+            let mut own = copy.forwards.iter().filter(|forward| forward.key.destination == *id);
+            own.any(|forward| copy.row.bulk_status == self.status || forward.status == Status::Skipped)
+        };
         let mut to = recipients(&route.destination_ids(), filtered_out);
-        to.retain(|id| self.destination.is_none_or(|only| only == *id) && !sent.contains(id));
+        to.retain(|id| self.destination.is_none_or(|only| only == *id));
+        to.retain(|id| self.again || !family.iter().any(|copy| is_done(copy, id)));
         ReplayTargets { to, makes_up_for: Vec::new() }
     }
 }

@@ -1,5 +1,6 @@
 //! What the end of an attempt means for its forward and its destination.
 
+use hookshelf_base::Reason;
 use hookshelf_base::{Status, Time};
 
 use super::rows::ForwardRow;
@@ -46,6 +47,13 @@ pub fn settle(
     now: Time,
 ) -> SettledForward {
     let &EndedAttempt { report, jitter, .. } = attempt;
+    if report.verdict == Verdict::Cancelled {
+        // The app was not asked, so if it is down, the next probe may go at once.
+        destination.activity.next_probe_at = destination.activity.next_probe_at.min(now);
+        forward.reason = Some(Reason::Cancelled);
+        forward.finish(Status::Skipped);
+        return SettledForward::Finished(Status::Skipped);
+    }
     // Only a signature that can be made again for the app's own URL has such a refusal retried unasked.
     let needs_other_signature = matches!(report.verdict, Verdict::Retry { .. })
         && report.status_code.is_some_and(|code| {
@@ -86,6 +94,7 @@ pub fn settle(
     let failures = forward.failures + u32::from(is_counted);
     let settled = match (report.verdict, asked_wait) {
         (Verdict::Delivered, _) => SettledForward::Finished(Status::Delivered),
+        _ if forward.is_in_last_attempt() => SettledForward::Finished(Status::Skipped),
         (Verdict::Failed, _) => SettledForward::Finished(Status::Failed),
         _ if destination.deleted => SettledForward::Finished(Status::Failed),
         _ if is_counted && failures >= policy.max_attempts => SettledForward::Finished(Status::Dead),
@@ -114,9 +123,13 @@ pub fn settle(
 }
 
 /// Gives back the lease of an attempt that was never started.
-pub fn cancel(forward: &mut ForwardRow, now: Time) -> SettledForward {
+pub fn give_back(forward: &mut ForwardRow, now: Time) -> SettledForward {
     (forward.is_leased, forward.next_attempt_at) = (false, Some(now));
     forward.attempts -= 1;
+    if forward.is_in_last_attempt() {
+        forward.finish(Status::Skipped);
+        return SettledForward::Finished(Status::Skipped);
+    }
     SettledForward::DueAt(now)
 }
 

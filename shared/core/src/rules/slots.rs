@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, LeaseOutcome, Verdict};
+use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, LeaseOutcome};
 use crate::outbound::Claim;
 
 /// This limit and the next two apply only when the user has not set a fixed number of slots.
@@ -173,9 +173,7 @@ impl Slots {
         self.run_lengths.clear();
         for (destination, outcome, duration, size) in ended.filter(|_| self.attempts.limits_origins) {
             let length = match outcome {
-                LeaseOutcome::Attempted(report) if report.verdict == Verdict::Delivered => {
-                    size.length(duration)
-                }
+                LeaseOutcome::Attempted(report) if report.verdict.is_success() => size.length(duration),
                 _ => 1,
             };
             self.run_lengths.insert(destination, length);

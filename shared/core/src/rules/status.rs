@@ -1,5 +1,6 @@
 //! What a delivery's forwards make of its status, and what makes up for a miss.
 
+use hookshelf_base::Status;
 use hookshelf_base::Time;
 
 use super::rows::{DeliveryState, ForwardRow};
@@ -11,7 +12,8 @@ pub fn refresh(delivery: &mut DeliveryState, now: Time) {
         delivery.deciding_forwards().map(|forward| forward.status).max().unwrap_or(delivery.row.status);
     let is_unresolved = status.is_missed() && delivery.deciding_forwards().any(ForwardRow::is_dead_letter);
     delivery.row.finished_at = (!delivery.has_pending_forward() && !is_unresolved).then_some(now);
-    (delivery.row.status, delivery.row.is_unresolved) = (status, is_unresolved);
+    delivery.row.status = if status == Status::Skipped { Status::Captured } else { status };
+    delivery.row.is_unresolved = is_unresolved;
 }
 
 /// Which of a delivery's misses a new copy of it makes up for.
@@ -25,16 +27,17 @@ pub enum MakesUpFor<'a> {
 }
 
 pub fn mark_replayed(delivery: &mut DeliveryState, copy: MakesUpFor<'_>) {
-    for forward in delivery.forwards.iter_mut().filter(|forward| forward.is_dead_letter()) {
-        forward.is_replayed = match copy {
+    for forward in delivery.forwards.iter_mut().filter(|it| it.status.is_missed() && !it.role.is_one_off) {
+        let is_made_up_for = match copy {
             MakesUpFor::Only(sent_to) => sent_to.contains(&forward.key.destination),
             MakesUpFor::Everywhere(sent_to) => {
                 sent_to.contains(&forward.key.destination) || forward.role.is_deleted
             }
         };
-        if forward.is_replayed && !forward.is_leased {
-            // It may have been waiting to go as a probe.
-            forward.finish(forward.status);
+        if is_made_up_for {
+            // If it was dismissed, the replay undoes that.
+            forward.reason = None;
+            forward.resolve();
         }
     }
 }

@@ -102,7 +102,7 @@ impl Workers {
             }
             Ok(None) => {
                 let cancelled = SentRequest { cancelled: true, ..SentRequest::default() };
-                (Prepared::Ended(AttemptReport::unsent(Verdict::Delivered, None)), cancelled)
+                (Prepared::Ended(AttemptReport::unsent(Verdict::Cancelled, None)), cancelled)
             }
             Err(fault) => {
                 let verdict =

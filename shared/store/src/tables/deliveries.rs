@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use hookshelf_base::{Headers, Time};
+use hookshelf_base::{Reason, Status};
 use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey, ForwardKey, Payload, Target};
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::EventHash;
@@ -15,6 +16,8 @@ use crate::{Result, StoredBody};
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
 pub(crate) const LARGEST_COPIED_BODY: usize = 1 << 20;
+/// With a reason, this stands for `skipped`. A host that is not yet upgraded can read it, and leaves it alone.
+const STORED_AS_SKIPPED: Status = Status::Delivered;
 
 /// The parts of a request that a list shows: its method, its path and query, and its content type.
 #[derive(Clone, Debug)]
@@ -122,9 +125,11 @@ fn delivery(row: &Row<'_>) -> Result<DeliveryRow> {
 
 fn forward(row: &Row<'_>) -> Result<ForwardRow> {
     let flag = |name: &str| row.get::<Option<bool>>(name).map(Option::unwrap_or_default);
+    let (status, reason): (Status, Option<Reason>) = (row.get("status")?, row.get("reason")?);
     Ok(ForwardRow {
         key: ForwardKey { delivery: row.get("delivery_id")?, destination: row.get("destination_id")? },
-        status: row.get("status")?,
+        status: if status == STORED_AS_SKIPPED && reason.is_some() { Status::Skipped } else { status },
+        reason,
         next_attempt_at: row.get("next_attempt_at")?,
         is_leased: row.get("leased")?,
         attempts: row.get("attempts")?,
@@ -180,7 +185,7 @@ impl dyn Rows + '_ {
             ($destination:literal) => {
                 concat!(
                     "SELECT delivery_id, destination_id, status, next_attempt_at, leased, attempts, failures, lost_in_a_row,
-                            replayed, id IS NOT NULL AND name IS NULL AS one_off, pull, deleted
+                       replayed, reason, id IS NOT NULL AND name IS NULL AS one_off, pull, deleted
                      FROM forward LEFT JOIN ",
                     $destination,
                     " WHERE delivery_id = :id ORDER BY destination_id"
@@ -320,7 +325,8 @@ impl dyn Rows + '_ {
             values![
                 delivery_id: forward.key.delivery,
                 destination_id: forward.key.destination,
-                status: forward.status,
+                status: if forward.status == Status::Skipped { STORED_AS_SKIPPED } else { forward.status },
+                reason: forward.reason,
                 next_attempt_at: forward.next_attempt_at,
                 leased: forward.is_leased,
                 attempts: forward.attempts,

@@ -98,7 +98,7 @@ fn who_has_had_an_event_is_remembered_in_whatever_order_its_deliveries_go() {
             );
         }
         if is_replayed {
-            ids.push(store.write(|txn| txn.replay(ids[0], &ReplayTo::Destination(failing), None)).unwrap());
+            ids.push(store.write(|txn| replay(txn, ids[0], &ReplayTo::Destination(failing))).unwrap());
             let lease = store.claim()[0];
             store.settle(lease, Verdict::Delivered);
         }

@@ -64,6 +64,20 @@ pub(crate) fn record(
 }
 
 /// Replays the first batch of an endpoint's dead letters, and gives how many that has queued.
+/// Plans and writes in one go.
+pub(crate) fn replay(
+    txn: &mut Txn<'_>,
+    id: DeliveryId,
+    to: &ReplayTo,
+) -> Result<Result<DeliveryId, NotReplayed>> {
+    txn.lock_configuration()?;
+    Ok(match txn.plan_replay(id, to, None, None)?.map(|plan| txn.replay_as_planned(&plan).unwrap()) {
+        Ok(PlannedReplay::Done(copy)) => Ok(copy),
+        Ok(PlannedReplay::Refused(refusal)) | Err(refusal) => Err(refusal),
+        Ok(PlannedReplay::Outdated) => Err(NotReplayed::UnknownDelivery),
+    })
+}
+
 pub(crate) fn replay_missed(txn: &mut Txn<'_>, endpoint: EndpointKey) -> Result<u64> {
     let mut replay = BulkReplay::start(**txn, endpoint, Selection::default(), Filter::default())?;
     if let Some(batch) = replay.plan(**txn, txn.now)? {

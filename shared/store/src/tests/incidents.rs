@@ -94,7 +94,7 @@ fn a_group_keeps_its_first_time_when_a_replay_fails_again() {
     attempt(&mut store, &endpoint, Verdict::Failed, 1, "bug");
     let before = store.read(|reader| reader.failures(None, clock::now())).remove(0);
     store.pass(MINUTE);
-    let copy = store.write(|txn| txn.replay(before.sample_id, &ReplayTo::Destinations, None)).unwrap();
+    let copy = store.write(|txn| replay(txn, before.sample_id, &ReplayTo::Destinations)).unwrap();
     let lease = store.claim()[0];
     store.settle(lease, Verdict::Failed);
     let after = store.read(|reader| reader.failures(None, clock::now())).remove(0);

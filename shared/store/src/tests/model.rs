@@ -1,6 +1,7 @@
 //! Random histories, with the store's promises checked after each step: several endpoints, event ids,
-//! listeners, replays, `autoReplay`, recovery, deletion, retention, and a clock that sometimes goes back.
+//! listeners, replays, `autoReplay`, cancelling, dismissing, recovery, deletion, retention, and a clock that sometimes goes back.
 
+use hookshelf_core::rules::withdraw::Withdrawal;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -18,6 +19,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// The default policy's longest wait, which is longer than a lease, a probe's and the rate's.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const DEDUPES: [Dedupe; 3] = [Dedupe::Always, Dedupe::UnlessFailed, Dedupe::Off];
+
+const VERDICTS: [Verdict; 9] = {
+    use Verdict::{Cancelled, Delivered, Failed};
+    [Delivered, Delivered, Delivered, Cancelled, Failed, Failed, RETRY, RETRY, RETRY]
+};
 
 /// An endpoint, an event id and a query.
 type EventName = (EndpointKey, String, String);
@@ -129,13 +135,12 @@ impl World {
                 let before = self.store.now - LEASE * 3;
                 return Box::new(move |gone| gone.row.finished_at.is_some_and(|at| at < before));
             }
-            (22..27, Some(id), _) => {
-                _ = self.store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None))
-            }
+            (22..27, Some(id), _) => _ = self.store.write(|txn| replay(txn, id, &ReplayTo::Destinations)),
             (27..29, ..) => drop(self.store.write(|txn| replay_missed(txn, endpoint.key))),
             (29..32 | 187..190, ..) => self.store.pass(LEASE),
             (32, ..) => self.step_clock_back(),
             (33..50, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
+            (184..187, id, Some(destination)) => self.withdraw(&destination, id),
             (50..80, ..) => self.arrive(&endpoint, false),
             (80..84, ..) => self.arrive(&endpoint, true),
             (84..110, ..) => drop(self.claim()),
@@ -143,9 +148,7 @@ impl World {
             _ if self.started.is_empty() => {}
             _ => {
                 let claim = self.started.swap_remove(self.random.random_range(0..self.started.len()));
-                let verdict = *[Verdict::Delivered, Verdict::Delivered, Verdict::Failed, RETRY, RETRY]
-                    .choose(&mut self.random)
-                    .unwrap();
+                let verdict = *VERDICTS.choose(&mut self.random).unwrap();
                 self.store.settle(claim.lease, verdict);
             }
         }
@@ -168,6 +171,43 @@ impl World {
             assert!(self.auto_replayed.insert((original, id)), "it was replayed twice");
             let settings = &destinations.iter().find(|it| it.id == id).unwrap().settings;
             assert!(settings.auto_replay != Some(false) && !settings.ordered);
+        }
+    }
+
+    /// Cancels or dismisses at one destination or all, one delivery or all.
+    fn withdraw(&mut self, destination: &Destination, id: Option<DeliveryId>) {
+        let kind = *[Withdrawal::Cancel, Withdrawal::Dismiss].choose(&mut self.random).unwrap();
+        let only = self.random.random_bool(0.7).then_some(destination.id);
+        let ids = id.filter(|_| self.random.random_bool(0.3)).map(|id| vec![id]);
+        let filter = Filter { ids: ids.clone(), ..Filter::default() };
+        let mut job =
+            self.store.read(|reader| BulkWithdrawal::start(reader, kind, destination.endpoint, only, filter));
+        while !job.is_done() {
+            let batch = self.store.read(|reader| job.plan(reader, self.store.now));
+            job = self.store.write(|txn| job.write(txn, &batch));
+        }
+        for after in self.store.states() {
+            let DeliveryState { row, forwards } = &self.stored[&after.row.id];
+            let is_selected =
+                row.endpoint == destination.endpoint && ids.as_ref().is_none_or(|ids| ids.contains(&row.id));
+            for (old, new) in forwards.iter().zip(&after.forwards) {
+                let is_asked = is_selected && only.is_none_or(|only| only == old.key.destination);
+                match kind {
+                    Withdrawal::Cancel if is_asked && old.is_pending() => {
+                        assert!(
+                            new.reason == Some(Reason::Cancelled)
+                                && (new.status == Status::Skipped || new.is_leased)
+                        )
+                    }
+                    Withdrawal::Dismiss if is_asked && old.is_dead_letter() => {
+                        assert!(!new.is_dead_letter() || (old.role.is_pull && !row.is_unresolved))
+                    }
+                    _ => assert_eq!(
+                        (old.status, old.reason, old.is_replayed),
+                        (new.status, new.reason, new.is_replayed)
+                    ),
+                }
+            }
         }
     }
 
@@ -198,7 +238,7 @@ impl World {
                 let accepted = live
                     .chain(deleted)
                     .flat_map(|it| &it.forwards)
-                    .filter(|it| it.status == Status::Delivered);
+                    .filter(|it| matches!(it.status, Status::Delivered | Status::Skipped));
                 let served: BTreeSet<DestinationId> =
                     awaited.chain(accepted).map(|it| it.key.destination).collect();
                 Some(all.filter(|id| !served.contains(id)).collect::<Vec<_>>())
@@ -278,6 +318,8 @@ impl World {
             self.started.iter().filter(|it| it.lease.destination == id && it.until > now).collect();
         assert!(!destination.settings.paused && destination.kind == kind);
         assert!(running.iter().all(|other| other.lease.delivery != delivery));
+        let stored = self.stored[&delivery].forwards.iter().find(|it| it.key.destination == id).unwrap();
+        assert_eq!(stored.reason, None, "it was cancelled or dismissed");
         assert!(running.len() < destination.concurrency().unwrap_or(usize::MAX));
         assert!(
             !destination.settings.ordered || self.pending_at(id).next().unwrap().key.delivery == delivery
@@ -380,7 +422,7 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
     let worst = [Status::Pending, Status::Dead, Status::Failed, Status::Delivered]
         .into_iter()
         .find(|status| deciding.iter().any(|forward| forward.status == *status));
-    assert!(worst.is_none_or(|worst| row.status == worst), "{row:?}");
+    assert!(forwards.is_empty() || row.status == worst.unwrap_or(Status::Captured), "{row:?}");
     let is_dead_letter = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
     assert_eq!(row.is_unresolved, row.status.is_missed() && is_dead_letter);
     assert!(

@@ -36,7 +36,7 @@ fn a_payload_goes_with_the_last_delivery_that_shares_it() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
     let first = store.receive(&endpoint, None);
-    let copy = store.write(|txn| txn.replay(first, &ReplayTo::Destinations, None)).unwrap();
+    let copy = store.write(|txn| replay(txn, first, &ReplayTo::Destinations)).unwrap();
     store.delete(first);
     assert_eq!(store.read(|reader| reader.payload(copy)).unwrap().body, "{}");
     store.delete(copy);
@@ -67,7 +67,7 @@ fn a_one_off_url_goes_with_its_last_delivery() {
     let mut store = Fixture::new();
     let endpoint = store.endpoint(Default::default());
     let (id, to) = (store.receive(&endpoint, None), ReplayTo::Url(url("http://user:password@app")));
-    let copies = [(); 2].map(|()| store.write(|txn| txn.replay(id, &to, None)).unwrap());
+    let copies = [(); 2].map(|()| store.write(|txn| replay(txn, id, &to)).unwrap());
     for (copy, left) in copies.into_iter().zip([1, 0]) {
         store.delete(copy);
         assert_eq!(store.rows("destination"), left);
@@ -104,7 +104,7 @@ fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
     let id = store.receive(&endpoint, None);
     let lease = store.claim()[0];
     store.settle(lease, Verdict::Failed);
-    let single = store.read(|reader| reader.plan_replay(id, &ReplayTo::Destinations, None)).unwrap();
+    let single = store.read(|reader| reader.plan_replay(id, &ReplayTo::Destinations, None, None)).unwrap();
     let mut bulk =
         store.read(|reader| BulkReplay::start(reader, endpoint.key, Selection::default(), Filter::default()));
     let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
@@ -115,7 +115,7 @@ fn a_plan_that_was_made_under_old_settings_is_not_carried_out() {
 
     // Another call does the work between this one's plan and its write.
     let batch = store.read(|reader| bulk.plan(reader, store.now)).unwrap();
-    store.write(|txn| txn.replay(id, &ReplayTo::Destinations, None)).unwrap();
+    store.write(|txn| replay(txn, id, &ReplayTo::Destinations)).unwrap();
     store.write(|txn| bulk.write(txn, &batch));
     assert_eq!((bulk.is_done(), bulk.counts.queued, store.rows("delivery")), (true, 0, 2));
 }

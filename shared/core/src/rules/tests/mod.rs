@@ -38,6 +38,7 @@ fn forward(destination: DestinationId, status: Status) -> ForwardRow {
         failures: 0,
         lost_in_a_row: 0,
         is_replayed: false,
+        reason: None,
         role: DestinationRole::default(),
     }
 }

@@ -51,6 +51,7 @@ impl Reader<'_> {
                     destination_id: shown_id(forward),
                     url: urls.get(&forward.key.destination).map(|url| url.shown(target)),
                     status: forward.status,
+                    reason: forward.reason,
                     attempts: forward.attempts,
                     next_attempt_at: forward.next_attempt_at,
                     error: own.first().and_then(|newest| newest.error.clone()),

@@ -73,6 +73,12 @@ pub(crate) fn count_attempt(
     since_arrival: Duration,
     now: Time,
 ) {
+    let (result, latency) = match report.verdict {
+        Verdict::Cancelled => return,
+        Verdict::Delivered => (Total::Delivered, Some((Total::Latency, since_arrival))),
+        Verdict::Failed => (Total::Failed, None),
+        Verdict::Retry { .. } => (Total::Retryable, None),
+    };
     if destination.name.is_some() {
         let (endpoint, id, is_accepted) =
             (destination.endpoint, destination.id, report.verdict == Verdict::Delivered);
@@ -81,11 +87,6 @@ pub(crate) fn count_attempt(
     }
     let mut add =
         |total: Total, bucket: i64, amount: i64| *counts.totals.entry((total, bucket)).or_default() += amount;
-    let (result, latency) = match report.verdict {
-        Verdict::Delivered => (Total::Delivered, Some((Total::Latency, since_arrival))),
-        Verdict::Failed => (Total::Failed, None),
-        Verdict::Retry { .. } => (Total::Retryable, None),
-    };
     add(result, 0, 1);
     for (histogram, duration) in [(Total::Duration, report.duration)].into_iter().chain(latency) {
         add(histogram, Histogram::bucket(duration) as i64, 1);

@@ -112,10 +112,13 @@ impl SummaryFacts {
     pub(crate) fn summary(
         &self,
         index: usize,
-        DeliveryState { row, forwards }: DeliveryState,
+        delivery: DeliveryState,
         info: Option<RequestInfo>,
         last: Option<LastAttempt>,
     ) -> Option<Summary> {
+        let (reason, dismissed, recovered) =
+            (delivery.reason(), delivery.is_dismissed(), delivery.row.is_recovered());
+        let DeliveryState { row, forwards } = delivery;
         let next_attempt_at = forwards.iter().filter_map(|forward| forward.next_attempt_at).min();
         let (damaged, LastAttempt { status_code, duration_ms }) = (info.is_none(), last.unwrap_or_default());
         let RequestInfo { method, target, content_type } = info.unwrap_or(RequestInfo {
@@ -134,7 +137,7 @@ impl SummaryFacts {
             content_type,
             size: row.size,
             status: row.status,
-            reason: row.reason,
+            reason,
             verification: row.trust.verification,
             event_id: row.event.id,
             event_type: row.event.kind,
@@ -143,7 +146,8 @@ impl SummaryFacts {
             replay_of: row.replay_of,
             duplicate_of: row.duplicate_of,
             unresolved: row.is_unresolved,
-            recovered: row.reason.is_some_and(Reason::is_recoverable) && !row.is_refused,
+            recovered,
+            dismissed,
             damaged,
             status_code,
             duration_ms,

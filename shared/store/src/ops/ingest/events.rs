@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hookshelf_base::{Status, Time};
+use hookshelf_base::Time;
 use hookshelf_core::model::{Dedupe, DeliveryId, DestinationId, EndpointKey, Target};
 use hookshelf_core::rules::admit::{EventHash, EventHistory, EventOwner, SingleUseProof};
 use hookshelf_core::rules::rows::{DeliveryRow, DeliveryState};
@@ -159,10 +159,7 @@ impl Txn<'_> {
                 received_at: row.received_at,
             });
             event.received_at = event.received_at.max(row.received_at);
-            let accepted = deliveries[index]
-                .forwards
-                .iter()
-                .filter(|it| it.status == Status::Delivered && !it.role.is_one_off);
+            let accepted = deliveries[index].forwards.iter().filter(|it| it.is_served());
             event.history.add_served(accepted.map(|forward| forward.key.destination));
             if row.owns_event {
                 event

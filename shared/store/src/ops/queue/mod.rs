@@ -1,4 +1,4 @@
-//! Takes deliveries to their destinations: claiming, settling and replaying.
+//! Takes deliveries to their destinations: claiming, settling, replaying and withdrawing.
 
 pub(crate) mod attachments;
 pub(crate) mod auto_replay;
@@ -8,3 +8,4 @@ pub(crate) mod destinations;
 pub(crate) mod forwarding;
 pub(crate) mod replay;
 pub(crate) mod settle;
+pub(crate) mod withdraw;

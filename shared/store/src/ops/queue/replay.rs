@@ -1,6 +1,7 @@
 //! Sends a stored delivery again, as a new one that shares its payload or has an edited copy of it.
 
 use bytes::Bytes;
+use hookshelf_base::Status;
 use hookshelf_base::{Reason, Signing};
 use hookshelf_core::model::{Dedupe, DeliveryId, DestinationId, DestinationUrl, Route};
 use hookshelf_core::outbound::Trust;
@@ -16,7 +17,7 @@ use crate::{Reader, Result, Txn};
 
 #[derive(Clone, Debug)]
 pub enum ReplayTo {
-    /// Wherever it was missed. If that is nowhere, wherever a new arrival would go.
+    /// Wherever it was missed or skipped. If that is nowhere, wherever a new arrival would go.
     Destinations,
     Destination(DestinationId),
     Url(DestinationUrl),
@@ -59,18 +60,9 @@ struct Edit {
 }
 
 impl Reader<'_> {
-    pub(crate) fn plan_replay(
-        &self,
-        id: DeliveryId,
-        to: &ReplayTo,
-        signing: Option<Signing>,
-    ) -> Result<Result<ReplayPlan, NotReplayed>> {
-        self.plan_edited_replay(id, to, signing, None)
-    }
-
-    /// Like [`Self::plan_replay`], but `body`, if given, replaces the original's. An edited replay counts as a
-    /// different event, so it does not clear the original's dead letters.
-    pub fn plan_edited_replay(
+    /// `body`, if given, replaces the original's. An edited replay counts as a different event, so it does not clear
+    /// the original's dead letters.
+    pub fn plan_replay(
         &self,
         id: DeliveryId,
         to: &ReplayTo,
@@ -123,26 +115,6 @@ impl Reader<'_> {
 }
 
 impl Txn<'_> {
-    /// Plans and writes in one go. [`Reader::plan_replay`] keeps the planning out of the transaction.
-    pub fn replay(
-        &mut self,
-        id: DeliveryId,
-        to: &ReplayTo,
-        signing: Option<Signing>,
-    ) -> Result<Result<DeliveryId, NotReplayed>> {
-        self.lock_configuration()?;
-        let plan = match self.plan_replay(id, to, signing)? {
-            Ok(plan) => plan,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        Ok(match self.replay_as_planned(&plan)? {
-            PlannedReplay::Done(copy) => Ok(copy),
-            PlannedReplay::Refused(refusal) => Err(refusal),
-            // The lock keeps the settings as they were, so this takes a deleted endpoint.
-            PlannedReplay::Outdated => Err(NotReplayed::UnknownDelivery),
-        })
-    }
-
     pub fn replay_as_planned(&mut self, plan: &ReplayPlan) -> Result<PlannedReplay> {
         let mut work = Workset::with_arrival_lock(self)?;
         if !self.is_current(&plan.route.endpoint)? {
@@ -164,10 +136,10 @@ impl Txn<'_> {
                         .filter(|id| all.contains(id))
                         .collect()
                 };
-                // Those that still lack it come first, and then those that an earlier replay was for.
+                // Those that still lack it come first, and then those that skipped it or that an earlier replay was for.
                 let choices = [
                     missed(ForwardRow::is_dead_letter),
-                    missed(|it| it.status.is_missed()),
+                    missed(|it| it.status.is_missed() || it.status == Status::Skipped),
                     admit::recipients(&all, &plan.filtered_out),
                 ];
                 let to = choices.into_iter().find(|to| !to.is_empty()).unwrap_or_default();

@@ -113,7 +113,7 @@ impl Context {
             *count
         });
         let LeaseOutcome::Attempted(report) = outcome else {
-            let settled = settle::cancel(forward, self.now);
+            let settled = settle::give_back(forward, self.now);
             work.attempts.push((lease, AttemptChange::Remove));
             return Some(settled);
         };
@@ -126,7 +126,9 @@ impl Context {
         let (was_down, was_probe) = (destination.activity.is_down(), forward.is_probe());
         let settled = settle::settle(&attempt, forward, destination, self.now);
         let since_arrival = self.now.since(lease.delivery.time());
-        destination.last_error = error_of(report);
+        if report.verdict != Verdict::Cancelled {
+            destination.last_error = error_of(report);
+        }
         let destination = &work.destinations[&lease.destination];
         count_attempt(&mut work.counts, destination, report, since_arrival, self.now);
         if destination.activity.is_down() != was_down {

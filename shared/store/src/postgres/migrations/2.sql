@@ -21,3 +21,5 @@ ALTER TABLE failure
 
 -- That release starts afresh whenever its note has a kind of alert that it does not know, so each keeps its own.
 INSERT INTO note SELECT 'alerts-2', text FROM note WHERE name = 'alerts';
+
+ALTER TABLE forward ADD COLUMN reason text;

@@ -249,10 +249,10 @@ fn two_bulk_replays_send_a_delivery_once() {
 fn a_payload_stays_for_a_new_replay_and_goes_with_its_last_two_sharers() {
     let mut hosts = Hosts::new(app());
     let original = hosts.failed_delivery();
-    let replay = |id| move |txn: &mut Txn<'_>| Ok(txn.replay(id, &ReplayTo::Destinations, None)?.unwrap());
-    let (copy, _) = hosts.race(replay(original), |txn| txn.delete_delivery(original));
+    let replay_one = |id| move |txn: &mut Txn<'_>| Ok(replay(txn, id, &ReplayTo::Destinations)?.unwrap());
+    let (copy, _) = hosts.race(replay_one(original), |txn| txn.delete_delivery(original));
     assert!(hosts.store.read(|reader| reader.payload(copy)).is_some());
-    let second = hosts.store.write(replay(copy));
+    let second = hosts.store.write(replay_one(copy));
     hosts.race(|txn| txn.delete_delivery(copy), |txn| txn.delete_delivery(second));
     assert_eq!((hosts.store.rows("payload"), hosts.store.counts(&hosts.endpoint)), (0, Counts::default()));
 }

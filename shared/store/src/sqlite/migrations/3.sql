@@ -36,3 +36,6 @@ INSERT INTO remembered_event
 SELECT endpoint_id, CAST('id:' || event_id AS BLOB), seen_at, delivery_id, seen_at, seen_at, status IN ('failed', 'dead'), x''
 FROM seen;
 DROP TABLE seen;
+
+-- Why a forward was skipped or dismissed. A skipped one has the status 'delivered', which earlier releases can read.
+ALTER TABLE forward ADD COLUMN reason TEXT;
