@@ -77,6 +77,8 @@ impl AuditDraft {
             "failure": filter.failure,
             "ids": filter.ids,
             "eventId": filter.event_id.as_ref().map(|_| MASK),
+            "account": filter.account.as_ref().map(|_| MASK),
+            "subject": filter.subject.as_ref().map(|_| MASK),
             "q": filter.text.as_ref().map(|_| MASK),
             "search": filter.search.as_ref().map(|_| MASK),
         }))

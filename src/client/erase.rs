@@ -18,10 +18,12 @@ const UNSEARCHED: &str = "could not be searched to the end, since they are damag
 pub(super) async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
     ensure!(
         selection.search.is_some()
+            || selection.account.is_some()
+            || selection.subject.is_some()
             || selection.contains.is_some()
             || selection.event_id.is_some()
             || !selection.ids.is_empty(),
-        "give --search, --contains, --event-id or --ids, to say whose data to erase"
+        "give --search, --contains, --event-id, --account, --subject or --ids, to say whose data to erase"
     );
     let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
     let fields = |dry_run: bool| {

@@ -2,6 +2,7 @@
 
 use anyhow::{bail, ensure};
 use hookshelf_core::api::{AlertList, AlertTest, EndpointView, FailureList};
+use hookshelf_core::model::Blocked;
 use hookshelf_core::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
 use hookshelf_store::ServiceStatus;
 use serde::Serialize;
@@ -82,42 +83,68 @@ pub(super) async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Resul
     let list: FailureList =
         api.get(&with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }))).await?;
     let endpoints = api.endpoints().await?;
-    api.print(&list, |FailureList { failures }| {
-        let Some(largest) = failures.first() else {
-            return "There are no failed or dead deliveries left to replay.".into();
-        };
-        let mut rows =
-            vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
-        for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures
-        {
-            let name = destination_name(&endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
-            rows.push([
-                key.to_string(),
-                count.to_string(),
-                name,
-                shown(event_type.as_ref()),
-                shown(*status_code),
-                local_time(*first_at),
-                escaped(message),
-            ]);
-        }
-        let Failure { sample_id, endpoint_id, key, destination_id, next_probe_at, .. } = largest;
-        let mut replay = format!("hookshelf replay {endpoint_id} --failure {key} --wait");
-        if destination_name(&endpoints, *destination_id).is_none() {
-            // Their own destination is gone, so the command must name another.
-            let others = endpoints.iter().filter(|it| it.id == *endpoint_id).flat_map(|it| &it.destinations);
-            let other = others.map(|it| it.id.to_string()).next();
-            replay += &format!(" --destination {}", other.as_deref().unwrap_or("NAME"));
-        }
-        let probe = next_probe_at.map(|at| {
+    api.print(&list, |FailureList { failures, blocked }| {
+        let parts = [failure_groups(failures, &endpoints), blocked_subjects(blocked, &endpoints)];
+        let text = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        if text.is_empty() { "There are no failed or dead deliveries left to replay.".into() } else { text }
+    })
+}
+
+fn blocked_subjects(blocked: &[Blocked], endpoints: &[EndpointView]) -> Option<String> {
+    let Blocked { endpoint_id, destination_id, delivery_id, .. } = blocked.first()?;
+    let mut rows =
+        vec![["BLOCKED", "WAITING", "WHERE", "BY", "EVENT TYPE", "STATUS", "NEXT ATTEMPT"].map(String::from)];
+    rows.extend(blocked.iter().map(|it| {
+        [
+            escaped(&it.account.iter().chain(&it.subject).cloned().collect::<Vec<_>>().join(" ")),
+            it.waiting.to_string(),
+            shown(destination_name(endpoints, it.destination_id)),
+            it.delivery_id.to_string(),
+            shown(it.event_type.as_ref()),
+            shown(it.status_code),
+            local_time(it.next_attempt_at),
+        ]
+    }));
+    Some(format!(
+        "{}\n\nTo retry now:            hookshelf destinations retry {destination_id}\n\
+         To let the first row go: hookshelf cancel {endpoint_id} --destination {destination_id} --ids {delivery_id}",
+        table(&rows)
+    ))
+}
+
+fn failure_groups(failures: &[Failure], endpoints: &[EndpointView]) -> Option<String> {
+    let largest = failures.first()?;
+    let mut rows =
+        vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
+    for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures {
+        let name =
+            destination_name(endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
+        rows.push([
+            key.to_string(),
+            count.to_string(),
+            name,
+            shown(event_type.as_ref()),
+            shown(*status_code),
+            local_time(*first_at),
+            escaped(message),
+        ]);
+    }
+    let Failure { sample_id, endpoint_id, key, destination_id, next_probe_at, .. } = largest;
+    let mut replay = format!("hookshelf replay {endpoint_id} --failure {key} --wait");
+    if destination_name(endpoints, *destination_id).is_none() {
+        // Their own destination is gone, so the command must name another.
+        let others = endpoints.iter().filter(|it| it.id == *endpoint_id).flat_map(|it| &it.destinations);
+        let other = others.map(|it| it.id.to_string()).next();
+        replay += &format!(" --destination {}", other.as_deref().unwrap_or("NAME"));
+    }
+    let probe = next_probe_at.map(|at| {
             format!("\nOr just wait: hookshelf tries one of that row at {}, and replays the rest once the app accepts it.", local_time(at))
         });
-        format!(
-            "{}\n\nTo see one of the first row: hookshelf show {sample_id}\nOnce that cause is fixed:    {replay}{}",
-            table(&rows),
-            probe.unwrap_or_default(),
-        )
-    })
+    Some(format!(
+        "{}\n\nTo see one of the first row: hookshelf show {sample_id}\nOnce that cause is fixed:    {replay}{}",
+        table(&rows),
+        probe.unwrap_or_default(),
+    ))
 }
 
 pub(super) async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) -> anyhow::Result<()> {

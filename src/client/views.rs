@@ -4,6 +4,7 @@ use anstyle::Style;
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
 use hookshelf_core::api::{DestinationView, EndpointView};
 use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
+use hookshelf_core::model::{Ordered, OrderedBy};
 use hookshelf_signature::Diagnosis;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -99,6 +100,8 @@ pub(super) fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String
         ("From", shown(remote_address.as_ref())),
         ("Event type", event_type(summary).unwrap_or_default()),
         ("Event id", shown(summary.event_id.as_ref())),
+        ("Account", shown(summary.account.as_ref())),
+        ("Subject", shown(summary.subject.as_ref())),
         (if summary.edited { "Edited from" } else { "Replay of" }, shown(summary.replay_of)),
         ("Replayed as", replays.join(", ")),
         ("Duplicate of", shown(summary.duplicate_of)),
@@ -156,6 +159,9 @@ pub(super) fn endpoint(endpoint: &EndpointView) -> String {
             },
         ),
         ("Dedupe", as_json(settings.dedupe)),
+        ("Account", as_json(&settings.account)),
+        ("Subject", as_json(&settings.subject)),
+        ("Event time", as_json(&settings.event_time)),
         ("Retry", as_json(settings.retry)),
         ("Largest body", shown(settings.max_body_bytes)),
         ("Tolerance", shown(settings.tolerance_seconds)),
@@ -201,6 +207,12 @@ fn state(destination: &DestinationView) -> String {
 
 pub(super) fn destination(destination: &DestinationView) -> String {
     let settings = &destination.settings;
+    let order = match settings.ordered {
+        Ordered::All(false) => "",
+        Ordered::All(true) => "one at a time, as they arrived",
+        Ordered::By(OrderedBy::Subject) => "one at a time for each subject",
+        Ordered::By(OrderedBy::Account) => "one at a time for each account",
+    };
     facts(&[
         ("Name", paint(BOLD, &escaped(&destination.name))),
         ("Id", destination.id.to_string()),
@@ -222,7 +234,10 @@ pub(super) fn destination(destination: &DestinationView) -> String {
             }
             .into(),
         ),
-        ("Order", shown(settings.ordered.then_some("one at a time, as they arrived"))),
+        ("Order", order.into()),
+        ("Fair", shown(settings.fair.then_some("accounts take turns"))),
+        ("Delay", shown(settings.delay_ms.map(|millis| format!("{millis} ms")))),
+        ("Debounce", as_json(settings.debounce)),
         ("Host", shown(settings.host.as_ref())),
         ("Timeout", shown(settings.timeout_ms.map(|millis| format!("{millis} ms")))),
         ("Also retries", as_json(Some(&settings.retry_on).filter(|statuses| !statuses.is_empty()))),

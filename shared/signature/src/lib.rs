@@ -22,6 +22,7 @@ mod secrets;
 mod settings;
 mod sign;
 mod source;
+mod subjects;
 mod timestamp;
 mod verify;
 
@@ -32,7 +33,8 @@ pub use remote::KeySource;
 pub use reply::Reply;
 pub use request::Request;
 pub use sample::Sample;
-pub use settings::{KeyEncoding, SchemeSettings, Setting, SettingKind, TimestampUnit};
+pub use settings::{KeyEncoding, OneOrMore, SchemeSettings, Setting, SettingKind, TimestampUnit};
+pub use subjects::UsualSelectors;
 pub use verify::{Event, Verifier};
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ pub(crate) trait Rows {
     fn change_backlogs(&self, changes: &BTreeMap<DestinationId, BacklogChange>, now: Time) -> Result<()>;
     fn save_schedules(&self, schedules: Vec<SavedSchedule>) -> Result<()>;
 
-    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>>;
+    fn queue_fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>>;
     /// Moves the ends of a locked destination's leases and the times of its retries earlier.
     fn move_waits_back(&self, destination: DestinationId, by: Duration) -> Result<()>;
     /// Makes a locked destination's first `limit` retries of deliveries after this one due by `now`, and gives those

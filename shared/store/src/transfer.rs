@@ -5,13 +5,14 @@ use super::Result;
 use super::sql::Stored;
 
 /// All that holds what users stored. The rest is made again by whichever database gets it.
-pub(crate) const TABLES: [&str; 20] = [
+pub(crate) const TABLES: [&str; 21] = [
     "counter",
     "endpoint",
     "destination",
     "payload",
     "delivery",
     "forward",
+    "place",
     "attempt",
     "response",
     "attachment",

@@ -1,5 +1,6 @@
 //! The arguments of `hookshelf destinations`, and the API's fields that they stand for.
 
+use hookshelf_core::model::{Ordered, OrderedBy};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -69,6 +70,13 @@ pub(crate) enum DestinationsCommand {
     },
 }
 
+const ORDERS: [Ordered; 4] = [
+    Ordered::All(true),
+    Ordered::All(false),
+    Ordered::By(OrderedBy::Subject),
+    Ordered::By(OrderedBy::Account),
+];
+
 #[derive(Args)]
 pub(crate) struct DestinationName {
     /// The endpoint's id or name, or the destination's own id
@@ -98,9 +106,18 @@ pub(crate) struct Options {
     /// Replay dead letters once the app works again [default: on, unless there is a retry policy of your own]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     auto_replay: Option<bool>,
-    /// Send one at a time, in order of arrival
+    /// Send one at a time, in order of arrival. With =subject or =account, one at a time for each of those
+    #[arg(long, value_name = "BY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = one_of(&ORDERS))]
+    ordered: Option<Ordered>,
+    /// Let accounts take turns, so that one's flood does not delay the others
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    ordered: Option<bool>,
+    fair: Option<bool>,
+    /// Send each delivery this long after it arrived
+    #[arg(long, value_name = "MS")]
+    delay_ms: Option<u32>,
+    /// Send only the newest of a subject's deliveries of one type, such as '{"waitMs":5000}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    debounce: Option<Value>,
     /// The most attempts at once
     #[arg(long, value_name = "N")]
     max_concurrency: Option<u32>,
@@ -176,7 +193,11 @@ impl Options {
             "filter": by_type.as_ref().or(self.filter.as_ref()),
             "headers": Some(headers).filter(|headers| !headers.is_empty()),
             "holdWhenDown": self.hold_when_down,
-            "autoReplay": self.auto_replay, "ordered": self.ordered,
+            "autoReplay": self.auto_replay,
+            "ordered": self.ordered,
+            "fair": self.fair,
+            "delayMs": self.delay_ms,
+            "debounce": self.debounce,
             "maxConcurrency": self.max_concurrency,
             "maxPerSecond": self.max_per_second,
             "retry": self.retry,

@@ -106,6 +106,15 @@ pub(crate) struct Options {
     /// When to treat a repeated event as a duplicate, and not forward it
     #[arg(long, value_parser = one_of(&[Dedupe::Always, Dedupe::UnlessFailed, Dedupe::Off]))]
     dedupe: Option<Dedupe>,
+    /// Whose event it is: /json/pointer or header:Name. Repeat it, and the first with a value counts
+    #[arg(long, value_name = "SELECTOR")]
+    account: Option<Vec<String>>,
+    /// What the event is about, in the same form
+    #[arg(long, value_name = "SELECTOR")]
+    subject: Option<Vec<String>>,
+    /// When it happened, in the same form
+    #[arg(long, value_name = "SELECTOR")]
+    event_time: Option<Vec<String>>,
     /// The largest body to take
     #[arg(long, value_name = "BYTES")]
     max_body_bytes: Option<u64>,
@@ -160,6 +169,9 @@ impl Options {
             "holdWhenDown": self.hold_when_down,
             "signing": self.signing,
             "dedupe": self.dedupe,
+            "account": self.account,
+            "subject": self.subject,
+            "eventTime": self.event_time,
             "maxBodyBytes": self.max_body_bytes,
             "toleranceSeconds": self.tolerance_seconds,
             "expectEverySeconds": self.expect_every_seconds,

@@ -53,6 +53,12 @@ pub(crate) struct Selection {
     /// Those with this id from the provider
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub event_id: Option<String>,
+    /// Those of this account, such as a shop
+    #[arg(long, value_name = "VALUE", value_parser = NonEmptyStringValueParser::new())]
+    pub account: Option<String>,
+    /// Those about this subject, such as a customer
+    #[arg(long, value_name = "VALUE", value_parser = NonEmptyStringValueParser::new())]
+    pub subject: Option<String>,
     /// Those with exactly this text in the body or the path
     #[arg(long, alias = "q", value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     pub contains: Option<String>,
@@ -82,6 +88,8 @@ impl Selection {
             "refused": self.wants_refused().then_some(true),
             "eventType": self.event_type,
             "eventId": self.event_id,
+            "account": self.account,
+            "subject": self.subject,
             "q": self.contains,
             "ids": Some(&self.ids).filter(|ids| !ids.is_empty()),
             "since": self.since,

@@ -19,8 +19,9 @@ pub(super) fn one_of<T>(choices: &[T]) -> impl TypedValueParser<Value = T> + use
 where
     T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static,
 {
-    let names = choices.iter().filter_map(|choice| Some(json!(choice).as_str()?.to_owned()));
-    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+    let name_of = |choice: &T| json!(choice).to_string().trim_matches('"').to_owned();
+    PossibleValuesParser::new(choices.iter().map(name_of))
+        .try_map(|name| serde_json::from_value(name.parse().unwrap_or(name.into())))
 }
 
 /// An age, an exact time, or a date with or without a time of day in this machine's time zone.

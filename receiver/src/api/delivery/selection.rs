@@ -39,6 +39,10 @@ macro_rules! with_selection {
             /// `*` stands for any text. With `refused=true`, it is the type that the request claims.
             event_type: Option<String>,
             event_id: Option<String>,
+            /// Exactly this value of the endpoint's `account`.
+            account: Option<String>,
+            /// Exactly this value of the endpoint's `subject`.
+            subject: Option<String>,
             /// Inclusive.
             since: Option<hookshelf_base::Time>,
             /// Exclusive.
@@ -64,6 +68,8 @@ macro_rules! with_selection {
                     refused: self.refused,
                     event_type: not_empty("eventType", &self.event_type)?,
                     event_id: not_empty("eventId", &self.event_id)?,
+                    account: not_empty("account", &self.account)?,
+                    subject: not_empty("subject", &self.subject)?,
                     since: self.since,
                     until: self.until,
                     text: not_empty("q", &self.q)?,

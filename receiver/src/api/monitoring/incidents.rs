@@ -39,7 +39,7 @@ pub(crate) struct StatsQuery {
     range: Option<StatsRange>,
 }
 
-/// List the 200 largest groups of unresolved deliveries, largest first.
+/// List the 200 largest groups of unresolved deliveries, largest first, and the subjects that are blocked.
 ///
 /// The deliveries in a group have the same destination, event type, status code and error message. Ids, numbers and
 /// times in the message are ignored.
@@ -51,10 +51,16 @@ pub(crate) async fn list_failures(call: Call, Query(query): Query<EndpointQuery>
         let read = call.db.read(move |reader| {
             let endpoint = endpoints::find_key(reader, query.endpoint)?;
             let is_ready = !reader.is_grouping()? || Instant::now() > deadline;
-            Ok(is_ready.then(|| reader.failures(endpoint, clock::now())).transpose()?)
+            if !is_ready {
+                return Ok(None);
+            }
+            Ok(Some(FailureList {
+                failures: reader.failures(endpoint, clock::now())?,
+                blocked: reader.blocked(endpoint)?,
+            }))
         });
         match read.await? {
-            Some(failures) => return Ok(HttpResponse::Ok().json(FailureList { failures })),
+            Some(list) => return Ok(HttpResponse::Ok().json(list)),
             None => sleep(Duration::from_millis(20)).await,
         }
     }

@@ -54,10 +54,17 @@ struct ErasureJob {
         content((Erased = "application/json"), (ErasureProgress = "application/x-ndjson")))))]
 pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiResult {
     let (filter, EraseFields { endpoint_id, dry_run, progress, .. }) = (fields.filter()?, fields);
-    if filter.search.is_none() && filter.text.is_none() && filter.event_id.is_none() && filter.ids.is_none() {
-        return Err(
-            Invalid::new("search", "give search, q, eventId or ids, to say whose data to erase").into()
-        );
+    if filter.search.is_none()
+        && filter.text.is_none()
+        && filter.event_id.is_none()
+        && filter.ids.is_none()
+        && !filter.reads_labels()
+    {
+        return Err(Invalid::new(
+            "search",
+            "give search, q, eventId, account, subject or ids, to say whose data to erase",
+        )
+        .into());
     }
     let entry = AuditDraft::new(&call.caller, "deliveries.erase");
     let start = call.db.scan(move |reader| {

@@ -4,6 +4,7 @@ mod configuration;
 mod providers;
 mod team;
 
+use crate::model::Blocked;
 use hookshelf_base::{Status, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -25,6 +26,8 @@ pub const DELETED_HEADER: &str = "x-hookshelf-deleted";
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FailureList {
     pub failures: Vec<Failure>,
+    /// Up to 200, those with the most waiting first.
+    pub blocked: Vec<Blocked>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

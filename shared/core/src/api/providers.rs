@@ -1,5 +1,6 @@
 //! The providers as the API shows them.
 
+use hookshelf_signature::UsualSelectors;
 use hookshelf_signature::{Provider, Setting, SettingKind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -40,6 +41,10 @@ pub struct ProviderView {
     pub signs_body: bool,
     /// The fields of `scheme` that it takes.
     pub settings: Vec<SettingView>,
+    /// This and the next two are the selectors of an endpoint that sets none.
+    pub account: Vec<String>,
+    pub subject: Vec<String>,
+    pub event_time: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -80,7 +85,11 @@ impl From<&Setting> for SettingView {
 
 impl From<&Provider> for ProviderView {
     fn from(provider: &Provider) -> Self {
+        let UsualSelectors { account, subject, event_time } = provider.usual_selectors();
         Self {
+            account: owned(account),
+            subject: owned(subject),
+            event_time: owned(event_time),
             id: provider.id.into(),
             name: provider.name.into(),
             secret_hint: provider.secret_hint.into(),

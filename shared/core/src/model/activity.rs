@@ -1,6 +1,7 @@
 //! A destination's running state: its circuit breaker, its rate limiter, its recent results, and when a
 //! listener was last seen.
 
+use crate::rules::lines::Lining;
 use std::time::Duration;
 
 use hookshelf_base::Time;
@@ -30,6 +31,7 @@ pub struct Activity {
     /// if none has.
     pub last_seen_at: Time,
     pub online_until: Time,
+    pub lining: Lining,
 }
 
 impl Default for Activity {
@@ -44,6 +46,7 @@ impl Default for Activity {
             scheduled_at: never,
             last_seen_at: never,
             online_until: never,
+            lining: Lining::Unused,
         }
     }
 }

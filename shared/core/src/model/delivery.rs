@@ -28,6 +28,10 @@ pub struct Summary {
     pub verification: Verification,
     pub event_id: Option<String>,
     pub event_type: Option<String>,
+    /// Whose event it is, by the endpoint's present `account`.
+    pub account: Option<String>,
+    /// What it is about, by the endpoint's present `subject`.
+    pub subject: Option<String>,
     /// Attempts started, over all destinations.
     pub attempts: u32,
     /// When the next attempt falls due; during an attempt, when its lease ends.

@@ -1,5 +1,6 @@
 //! A destination: an app that an endpoint's deliveries go to.
 
+use super::{Debounce, Ordered};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,7 +74,14 @@ pub struct DestinationSettings {
     #[serde(serialize_with = "shortest_number")]
     #[schema(minimum = 0.001, maximum = 100_000)]
     pub max_per_second: Option<f64>,
-    pub ordered: bool,
+    #[schema(inline)]
+    pub ordered: Ordered,
+    /// Accounts take turns, so that one's flood does not delay another's next event.
+    pub fair: bool,
+    /// Each delivery waits this long after it arrived.
+    #[schema(minimum = 0, maximum = 3_600_000)]
+    pub delay_ms: Option<u32>,
+    pub debounce: Option<Debounce>,
     /// Probe dead letters, and replay them once the app accepts one. `null` is on, unless the destination is `ordered`
     /// or has a `retry` policy other than the default.
     pub auto_replay: Option<bool>,
@@ -173,12 +181,12 @@ impl DestinationSettings {
 
     /// Whether its dead letters are probed, and replayed once the app accepts one. A replay would break `ordered`.
     pub fn replays_by_itself(&self, endpoint: &EndpointSettings) -> bool {
-        !self.ordered && self.auto_replay.unwrap_or_else(|| self.has_usual_retries(endpoint))
+        !self.ordered.is_on() && self.auto_replay.unwrap_or_else(|| self.has_usual_retries(endpoint))
     }
 
     /// An ordered destination is never replayed by itself, so it waits out an outage instead.
     pub(crate) fn holds_when_down(&self, endpoint: &EndpointSettings) -> bool {
-        self.hold_when_down || (self.ordered && self.has_usual_retries(endpoint))
+        self.hold_when_down || (self.ordered.is_on() && self.has_usual_retries(endpoint))
     }
 
     /// The scheme and key that re-sign this destination's requests. A destination that a listener created has none
@@ -202,10 +210,7 @@ impl DestinationSettings {
         self.tls.as_ref().map_or(Ok(()), Tls::check)?;
         self.retry_on.iter().try_for_each(|status| check_range("retryOn", Some(*status), 400..=499))?;
         self.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
-        if self.ordered && self.auto_replay == Some(true) {
-            let problem = "cannot be set with ordered, since a replay would overtake; use holdWhenDown";
-            return Err(Invalid::new("autoReplay", problem));
-        }
+        self.check_ordering()?;
         if self.tls.is_some() && self.url.is_none() {
             return Err(Invalid::new(
                 "tls",
@@ -294,7 +299,11 @@ impl Destination {
 
     /// The most attempts that may be in flight, over all forwarders.
     pub fn concurrency(&self) -> Option<usize> {
-        if self.settings.ordered || self.activity.is_down() { Some(1) } else { self.settings.max_concurrency }
+        if self.settings.ordered.is_one_at_a_time() || self.activity.is_down() {
+            Some(1)
+        } else {
+            self.settings.max_concurrency
+        }
     }
 
     /// Its URL for the history, without the password; empty for a pull destination.

@@ -1,6 +1,7 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
 use hookshelf_base::{Invalid, Secret, Time, is_hidden};
+use hookshelf_signature::OneOrMore;
 use hookshelf_signature::{Provider, Reply, SchemeSettings};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -60,6 +61,16 @@ pub struct EndpointSettings {
     /// `null` follows the provider.
     pub tolerance_seconds: Option<u32>,
     pub dedupe: Dedupe,
+    /// Whose event it is: `/json/pointer` or `header:Name`, or a list, of which the first with a value counts. `null`
+    /// follows the provider.
+    #[schema(inline)]
+    pub account: Option<OneOrMore>,
+    /// What the event is about, in the same form.
+    #[schema(inline)]
+    pub subject: Option<OneOrMore>,
+    /// When it happened, in the same form. The value is RFC 3339, or Unix seconds or milliseconds.
+    #[schema(inline)]
+    pub event_time: Option<OneOrMore>,
     /// The alert `silent` fires when no verified request has come for this long.
     #[schema(minimum = 1, maximum = 31_622_400)]
     pub expect_every_seconds: Option<u32>,
@@ -151,6 +162,7 @@ impl EndpointSettings {
 
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
 
+        self.check_selectors()?;
         self.check_verification()
     }
 

@@ -88,9 +88,17 @@ impl Route {
             let invalid = it.settings.filter.as_ref()?.check_can_match(settings).err()?;
             Some(format!("The destination {} gets nothing: {invalid}.", it.name.as_deref()?))
         });
+        let selectors = settings.selectors();
+        let of_ordering = self.destinations.iter().flat_map(|it| {
+            let name = it.name.as_deref().unwrap_or_default();
+            it.settings
+                .ordering_problems(&selectors)
+                .map(move |problem| format!("The destination {name} {problem}."))
+        });
         settings
             .warnings(server_body_limit)
             .into_iter()
+            .chain(of_ordering)
             .chain(aging)
             .chain(of_tls)
             .chain(of_filters)

@@ -7,6 +7,7 @@ pub mod alerts;
 pub mod auto_replay;
 pub mod cause;
 pub mod failures;
+pub mod lines;
 pub mod masks;
 pub mod rows;
 pub mod schedule;

@@ -39,7 +39,8 @@ pub struct DeliveryRow {
 pub struct ForwardRow {
     pub key: ForwardKey,
     pub status: Status,
-    /// Set while it is pending, or is a dead letter that serves as its group's probe. During an attempt, it is when the lease ends.
+    /// Set while it is pending and not [parked](super::lines), or is a dead letter that serves as its group's probe.
+    /// During an attempt, it is when the lease ends.
     pub next_attempt_at: Option<Time>,
     /// Whether its newest attempt is not settled.
     pub is_leased: bool,
@@ -86,7 +87,7 @@ impl DeliveryRow {
     }
 
     /// Whether it is known to be an event, and so may be replayed without someone asking for it by its id.
-    pub(crate) fn is_event(&self) -> bool {
+    pub fn is_event(&self) -> bool {
         matches!(self.reason, None | Some(Reason::NoDestination | Reason::Filtered))
             && matches!(self.trust.verification, Verification::Valid | Verification::Skipped)
     }
@@ -116,7 +117,7 @@ impl ForwardRow {
         Lease { delivery: self.key.delivery, destination: self.key.destination, attempt: self.attempts }
     }
 
-    /// Whether it was cancelled during its present attempt.
+    /// Whether it was cancelled or superseded during its present attempt.
     pub(crate) fn is_in_last_attempt(&self) -> bool {
         self.is_pending() && self.reason.is_some()
     }
@@ -124,6 +125,19 @@ impl ForwardRow {
     /// Whether its destination accepted it, or was meant not to get it.
     pub fn is_served(&self) -> bool {
         matches!(self.status, Status::Delivered | Status::Skipped) && !self.role.is_one_off
+    }
+
+    /// Whether it waits at its place in line, and in none of the destination's queues.
+    pub fn is_parked(&self) -> bool {
+        self.is_pending() && !self.is_queued()
+    }
+
+    /// An attempt in flight may yet be accepted, so it is left to end. The reason then keeps it from being retried.
+    pub fn skip(&mut self, reason: Reason, now: Time) {
+        self.reason = Some(reason);
+        if !self.is_leased || self.next_attempt_at <= Some(now) {
+            self.finish(Status::Skipped);
+        }
     }
 
     /// Ends a dead letter's time as one.

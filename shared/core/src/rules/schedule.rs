@@ -2,8 +2,10 @@
 //! state. They are judged while the destination is locked, so they hold across forwarders and crashes.
 //!
 //! A pending forward is in one of three queues: never tried, in an attempt, or waiting for a retry.
-//! Only their fronts are ever read, so a backlog adds nothing to the cost of a claim.
+//! Or it is parked at its [place in line](super::lines). Only the fronts are ever read, so a backlog adds nothing to
+//! the cost of a claim.
 
+use super::lines::Lining;
 use std::time::Duration;
 
 use hookshelf_base::{Status, Time};
@@ -26,6 +28,10 @@ pub struct QueueDepths {
     pub retries: usize,
     /// Read the retries in order of arrival, not by when they are due.
     pub retries_by_arrival: bool,
+    /// Places that are ready, in turn.
+    pub ready: usize,
+    /// Parked forwards, in order of arrival.
+    pub parked: usize,
 }
 
 /// What a queue's index holds of a pending forward. The fields are those of its [`ForwardRow`].
@@ -44,6 +50,10 @@ pub struct QueueFronts {
     /// The lease that ends soonest comes first.
     pub leased: Vec<QueuedForward>,
     pub retries: Vec<QueuedForward>,
+    /// Those that were asked for as `ready` or as `parked`. They count as due, and their attempts are not known.
+    pub parked: Vec<QueuedForward>,
+    /// When the next timed place is ready. It is read along with `ready`.
+    pub next_timed_at: Option<Time>,
 }
 
 /// What the store keeps on a destination, so that a claim finds work without reading any queue.
@@ -62,28 +72,49 @@ impl QueueDepths {
     pub fn to_start(destination: &Destination, count: usize) -> Self {
         let count = count.min(destination.concurrency().unwrap_or(count));
         let leased = if destination.concurrency().is_some() { usize::MAX } else { count };
-        let retries_by_arrival = destination.settings.ordered;
-        Self { destination: destination.id, untried: count, leased, retries: count, retries_by_arrival }
+        let retries_by_arrival = goes_by_arrival(destination);
+        let ready = if destination.activity.lining == Lining::InUse { count } else { 0 };
+        Self {
+            untried: count,
+            retries: count,
+            retries_by_arrival,
+            ready,
+            ..Self::leases(destination.id, leased)
+        }
     }
 
     pub fn leases(destination: DestinationId, count: usize) -> Self {
-        Self { destination, untried: 0, leased: count, retries: 0, retries_by_arrival: false }
+        Self {
+            destination,
+            untried: 0,
+            leased: count,
+            retries: 0,
+            retries_by_arrival: false,
+            ready: 0,
+            parked: 0,
+        }
     }
 
     /// The oldest forwards of each queue, for [`QueueFronts::idle`].
     pub fn oldest(destination: DestinationId, count: usize) -> Self {
-        Self { destination, untried: count, leased: count, retries: count, retries_by_arrival: true }
+        Self {
+            untried: count,
+            retries: count,
+            retries_by_arrival: true,
+            parked: count,
+            ..Self::leases(destination, count)
+        }
     }
 }
 
 impl QueueFronts {
     pub fn all(&self) -> impl Iterator<Item = QueuedForward> {
-        self.leased.iter().chain(&self.untried).chain(&self.retries).copied()
+        self.leased.iter().chain(&self.untried).chain(&self.parked).chain(&self.retries).copied()
     }
 
     /// Those that are next in line: for an ordered destination, only the one that arrived first.
     fn next_in_line(&self, destination: &Destination) -> Vec<QueuedForward> {
-        if destination.settings.ordered {
+        if goes_by_arrival(destination) {
             Vec::from_iter(self.all().min_by_key(|forward| forward.key.delivery))
         } else {
             self.all().collect()
@@ -102,9 +133,14 @@ impl QueuedForward {
     }
 
     /// An untried forward is always due, even if the clock has gone back since it arrived.
-    fn due_at(&self, now: Time) -> Time {
+    pub fn due_at(&self, now: Time) -> Time {
         if self.attempts == 0 { self.next_attempt_at.min(now) } else { self.next_attempt_at }
     }
+}
+
+/// Whether the queues alone keep its order. With places, they do.
+fn goes_by_arrival(destination: &Destination) -> bool {
+    destination.settings.ordered.is_one_at_a_time() && destination.activity.lining == Lining::Unused
 }
 
 fn is_stopped(destination: &Destination) -> bool {
@@ -116,6 +152,12 @@ pub fn schedule(destination: &Destination, fronts: &QueueFronts, now: Time) -> S
         return Schedule::default();
     }
     let Destination { settings, activity, .. } = destination;
+    if activity.lining.is_changing() {
+        // Attempts in flight must end before the retries can get their places.
+        let lease_ends = fronts.leased.first().filter(|_| activity.lining != Lining::Clearing);
+        let due_at = Some(lease_ends.map_or(now, |forward| forward.next_attempt_at));
+        return Schedule { due_at, open_at: due_at };
+    }
     let probe_at = activity.is_down().then_some(activity.next_probe_at);
     let room_at = destination
         .concurrency()
@@ -124,7 +166,8 @@ pub fn schedule(destination: &Destination, fronts: &QueueFronts, now: Time) -> S
     let limits_end = probe_at.max(room_at).max(rate_at).unwrap_or_default();
     let soonest = fronts.next_in_line(destination).iter().map(|forward| forward.due_at(now)).min();
     let due_at = soonest.map(|soonest| probe_at.unwrap_or(soonest).max(limits_end));
-    Schedule { due_at, open_at: Some(due_at.filter(|_| settings.ordered).unwrap_or(limits_end)) }
+    let due_at = due_at.into_iter().chain(fronts.next_timed_at.map(|at| at.max(limits_end))).min();
+    Schedule { due_at, open_at: Some(due_at.filter(|_| goes_by_arrival(destination)).unwrap_or(limits_end)) }
 }
 
 /// Up to `count` forwards that may start now, in order, as far as anything but the rate goes.
@@ -141,6 +184,10 @@ pub fn due_forwards(
     let running = fronts.leased.iter().filter(|forward| forward.due_at(now) > now).count();
     let room = destination.concurrency().map_or(count, |most| count.min(most.saturating_sub(running)));
     let mut due = fronts.next_in_line(destination);
+    if destination.activity.lining != Lining::Unused {
+        // These have no place yet.
+        due.retain(|forward| fronts.untried.iter().all(|untried| untried.key != forward.key));
+    }
     // While the destination is down, any forward that is not in an attempt can serve as the probe, even before its
     // retry is due. Untried ones go first, so that one delivery which always fails cannot keep the destination down.
     due.retain(|forward| forward.due_at(now) <= now || (is_down && !forward.is_leased));
@@ -185,6 +232,7 @@ pub fn follow_clock(activity: &mut Activity, step: Duration) {
     activity.next_probe_at = activity.next_probe_at - step;
     activity.last_claim_at = activity.last_claim_at - step;
     activity.scheduled_at = activity.scheduled_at - step;
+    activity.lining.start_over();
     activity.last_start =
         activity.last_start.saturating_sub(i64::try_from(step.as_micros()).unwrap_or(i64::MAX));
 }

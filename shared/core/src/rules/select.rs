@@ -1,5 +1,6 @@
 //! Which deliveries a list shows, and which a bulk replay takes and where it sends them.
 
+use crate::model::Labels;
 use std::sync::Arc;
 
 use hookshelf_base::{Signing, Status, Time};
@@ -33,6 +34,8 @@ pub struct Filter {
     /// `*` stands for any text. Beside `refused`, it is the type that the request claims.
     pub event_type: Option<String>,
     pub event_id: Option<String>,
+    pub account: Option<String>,
+    pub subject: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Literal text in the body or the sub-path.
@@ -65,7 +68,16 @@ impl Filter {
 
     /// Whether it takes reading requests, and so may be slow.
     pub fn reads_content(&self) -> bool {
-        self.text.is_some() || self.search.is_some() || self.claimed_type().is_some()
+        self.text.is_some() || self.search.is_some() || self.claimed_type().is_some() || self.reads_labels()
+    }
+
+    pub fn reads_labels(&self) -> bool {
+        self.account.is_some() || self.subject.is_some()
+    }
+
+    pub fn has_labels(&self, labels: &Labels) -> bool {
+        (self.account.is_none() || self.account == labels.account)
+            && (self.subject.is_none() || self.subject == labels.subject)
     }
 
     /// The event type to compare with what refused requests claim. A claimed type may be forged, so it is used only

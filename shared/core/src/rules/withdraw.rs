@@ -1,6 +1,6 @@
 //! What an operator can take back: cancelling what waits, and dismissing what failed or was refused.
 
-use hookshelf_base::{Reason, Status, Time};
+use hookshelf_base::{Reason, Time};
 
 use super::rows::{DeliveryState, ForwardRow};
 use crate::model::DestinationId;
@@ -18,7 +18,7 @@ impl Withdrawal {
         let DeliveryState { row, forwards } = delivery;
         for forward in forwards.iter_mut().filter(|it| only.is_none_or(|only| only == it.key.destination)) {
             match self {
-                Self::Cancel if forward.is_pending() => cancel(forward, now),
+                Self::Cancel if forward.is_pending() => forward.skip(Reason::Cancelled, now),
                 Self::Dismiss if forward.is_dead_letter() => dismiss(forward),
                 _ => {}
             }
@@ -29,14 +29,6 @@ impl Withdrawal {
                 (false, row.unverified_bytes.max(1), Some(now));
         }
         *delivery != before
-    }
-}
-
-/// An attempt in flight may yet be accepted, so it is left to end. The reason then keeps it from being retried.
-fn cancel(forward: &mut ForwardRow, now: Time) {
-    forward.reason = Some(Reason::Cancelled);
-    if !forward.is_leased || forward.next_attempt_at <= Some(now) {
-        forward.finish(Status::Skipped);
     }
 }
 

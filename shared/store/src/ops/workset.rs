@@ -1,9 +1,11 @@
 //! The rows that one operation has locked, and what it has decided for them.
 //!
 //! An operation changes them in memory. [`Workset::write`] then works out everything that follows
-//! from the difference (statuses, counts, failure groups, backlogs, due times and notices) and writes it all, so no
+//! from the difference (statuses, counts, failure groups, backlogs, places, due times and notices) and writes it all, so no
 //! operation can forget a part.
 
+use crate::ops::queue::places::{Line, Moves};
+use hookshelf_core::rules::lines::Lining;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -45,6 +47,8 @@ pub struct Workset<'a> {
     /// When their new misses happened. `None` keeps those from being replayed by themselves.
     pub missed_at: Option<Time>,
     backlogs: BTreeMap<DestinationId, BacklogChange>,
+    /// Only for destinations that have places.
+    moves: BTreeMap<DestinationId, Moves>,
     pub attempts: Vec<(Lease, AttemptChange)>,
     pub counts: CountChanges,
     notices: Notices,
@@ -96,6 +100,7 @@ impl<'a> Workset<'a> {
             changes,
             regrouped: Vec::new(),
             missed_at: Some(now),
+            moves: BTreeMap::new(),
             backlogs,
             attempts,
             counts,
@@ -217,6 +222,7 @@ impl<'a> Workset<'a> {
             self.regrouped.push(DeliveryState { row: removed.row.clone(), forwards: Vec::new() });
         }
         for forward in &removed.forwards {
+            self.note_move(forward, None);
             let backlog = self.backlogs.entry(forward.key.destination).or_default();
             backlog.ended += i64::from(forward.is_pending());
             backlog.removed_from_one_off += i64::from(forward.role.is_one_off);
@@ -231,12 +237,24 @@ impl<'a> Workset<'a> {
         }
         let (rows, now) = (self.reader.rows, self.now);
         rows.write_deliveries(&self.changes, now)?;
+        for (&destination, moves) in &self.moves {
+            Line { rows, destination, now }.follow(moves)?;
+        }
         rows.write_attempts(&self.attempts, now)?;
         self.reader.regroup(&self.regrouped, self.missed_at, &mut self.counts)?;
         rows.change_backlogs(&self.backlogs, now)?;
         rows.save_schedules(self.schedules()?)?;
         counts::write(rows, self.counts, now)?;
         rows.publish(&self.notices)
+    }
+
+    fn note_move(&mut self, old: &ForwardRow, new: Option<&ForwardRow>) {
+        let id = old.key.destination;
+        if old.is_pending()
+            && self.destinations.get(&id).is_some_and(|it| it.activity.lining != Lining::Unused)
+        {
+            self.moves.entry(id).or_default().note(old, new);
+        }
     }
 
     fn note_difference(&mut self, LockedDelivery { stored, mut changed }: LockedDelivery) {
@@ -249,6 +267,7 @@ impl<'a> Workset<'a> {
             if old.is_pending() && !new.is_pending() {
                 self.backlogs.entry(new.key.destination).or_default().ended += 1;
             }
+            self.note_move(old, Some(new));
             self.changes.changed_forwards.push(*new);
         }
         if is_status_affected {

@@ -1,5 +1,6 @@
 //! Reads a row's columns by name.
 
+use hookshelf_core::rules::lines::{Lining, PlaceState};
 use std::cell::Cell;
 
 use hookshelf_base::{Headers, Reason, Signing, Status, Time, Verification};
@@ -78,6 +79,13 @@ read_from!(Integer: i64 => |it| Some(it));
 read_from!(Integer: u16, u32, usize => |it| it.try_into().ok());
 read_from!(Integer: bool => |it| Some(it != 0));
 read_from!(Integer: Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey, TokenId, AuditId => |it| Some(Self(it)));
+read_from!(Integer: PlaceState => |it| Self::from_repr(it.try_into().ok()?));
+read_from!(Integer: Lining => |it| Some(match it {
+    ..-1 => Self::Clearing,
+    -1 => Self::InUse,
+    0 => Self::Unused,
+    1.. => Self::Adopting(DeliveryId(it - 1)),
+}));
 read_from!(Bytes: &'r [u8] => |it| Some(it));
 read_from!(Bytes: Vec<u8> => |it| Some(it.into()));
 read_from!(Bytes: Headers => |it| Some(Self(it.into())));

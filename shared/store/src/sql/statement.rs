@@ -21,6 +21,7 @@ pub(crate) enum Table {
     Note,
     Notice,
     Payload,
+    Place,
     Probe,
     Receiver,
     RememberedEvent,
@@ -40,7 +41,7 @@ impl Table {
         match self {
             Self::Attachment => &["delivery_id", "destination_id", "number", "kind"],
             Self::Attempt | Self::Response => &["delivery_id", "destination_id", "number"],
-            Self::Forward | Self::Miss => &["delivery_id", "destination_id"],
+            Self::Forward | Self::Miss | Self::Place => &["delivery_id", "destination_id"],
             Self::Counter | Self::Note => &["name"],
             Self::EventIndex => &["key", "role", "delivery_id"],
             Self::Failure => &["key"],

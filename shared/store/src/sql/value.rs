@@ -1,5 +1,6 @@
 //! Values on their way to the database.
 
+use hookshelf_core::rules::lines::{Lining, PlaceState};
 use std::borrow::Cow;
 
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
@@ -125,6 +126,13 @@ written_as!(&'a Option<String> => |it| it.as_deref().into());
 written_as!(&'a [u8], &'a Vec<u8>, Vec<u8> => |it| Self::Bytes(it.into()));
 written_as!(Time, EndpointKey, DeliveryId, DestinationId, EventRole, FailureKey, TokenId, AuditId => |it| Self::Integer(it.0));
 written_as!(Signing, Status, Reason, Verification, AttachmentKind, Note, NoticeKind => |it| <&str>::from(it).into());
+written_as!(PlaceState => |it| Self::Integer(it as i64));
+written_as!(Lining => |it| Self::Integer(match it {
+    Lining::Clearing => -2,
+    Lining::InUse => -1,
+    Lining::Unused => 0,
+    Lining::Adopting(after) => after.0 + 1,
+}));
 written_as!(EndpointId => |it| it.to_string().into());
 
 written_as!(Stored<'a> => |it| match it {

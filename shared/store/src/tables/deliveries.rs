@@ -262,7 +262,7 @@ impl dyn Rows + '_ {
     }
 
     /// The first `limit` ids that `find` gives, without those of deliveries that cannot be worked on.
-    fn undamaged(
+    pub(super) fn undamaged(
         &self,
         limit: usize,
         find: impl FnOnce(usize) -> Result<Vec<DeliveryId>>,

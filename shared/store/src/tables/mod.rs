@@ -15,6 +15,7 @@ mod events;
 mod failures;
 mod feed;
 mod listing;
+mod places;
 mod queue;
 mod routes;
 mod service;

@@ -39,7 +39,7 @@ pub(crate) struct SavedSchedule {
 }
 
 impl SavedSchedule {
-    pub(crate) fn values(&self) -> [Named<'_>; 13] {
+    pub(crate) fn values(&self) -> [Named<'_>; 14] {
         let Self { id, activity, last_error, schedule } = self;
         values![
             id: *id,
@@ -53,6 +53,7 @@ impl SavedSchedule {
             scheduled_at: activity.scheduled_at,
             last_seen_at: activity.last_seen_at,
             online_until: activity.online_until,
+            lining: activity.lining,
             lowered_at: Time(0),
             last_error
         ]

@@ -87,6 +87,7 @@ fn destination(row: &Row<'_>) -> Result<StoredDestination> {
             scheduled_at: row.get("scheduled_at")?,
             last_seen_at: row.get("last_seen_at")?,
             online_until: row.get("online_until")?,
+            lining: row.get("lining")?,
         },
         last_error: row.get("last_error")?,
         settings: row.get("settings")?,
@@ -143,7 +144,7 @@ impl dyn Rows + '_ {
     /// Deleted and one-off ones too, in the order asked for.
     pub(crate) fn destinations(&self, ids: &[DestinationId]) -> Result<Vec<StoredDestination>> {
         let sql = "SELECT id, endpoint_id, name, pull, deleted, pending, faults, next_probe_at, last_start, last_claim_at,
-                          recent, scheduled_at, last_seen_at, online_until, last_error, settings
+                          recent, scheduled_at, last_seen_at, online_until, lining, last_error, settings
                    FROM destination WHERE id = :id";
         self.found(Table::Destination, sql, by_id(ids), destination)
     }

@@ -1,7 +1,10 @@
 //! Random histories, with the store's promises checked after each step: several endpoints, event ids,
-//! listeners, replays, `autoReplay`, cancelling, dismissing, recovery, deletion, retention, and a clock that sometimes goes back.
+//! subjects, turns, delays, debouncing, listeners,
+//! replays, `autoReplay`, cancelling, dismissing, recovery, deletion, retention, and a clock that sometimes goes back.
 
+use hookshelf_core::rules::lines::Lining;
 use hookshelf_core::rules::withdraw::Withdrawal;
+use hookshelf_signature::OneOrMore;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -39,6 +42,8 @@ struct World {
     deleted: Vec<DeliveryState>,
     /// By payload.
     queries: HashMap<DeliveryId, String>,
+    /// By payload: its two subject headers, its account and its event's time.
+    labels: HashMap<DeliveryId, ([Option<u8>; 2], Option<u8>, i64)>,
     /// Attempts that were started and not settled, the lost ones too.
     started: Vec<Claim>,
     last_start: HashMap<DestinationId, Time>,
@@ -47,11 +52,25 @@ struct World {
     auto_replayed: BTreeSet<(DeliveryId, DestinationId)>,
 }
 
+fn header_selector(name: &str) -> Option<OneOrMore> {
+    Some(OneOrMore::One(format!("header:{name}")))
+}
+
 impl World {
     fn new(seed: u64) -> Self {
         let mut store = Fixture::new();
-        let endpoints =
-            DEDUPES.map(|dedupe| store.endpoint(EndpointSettings { dedupe, ..Default::default() })).into();
+        let endpoints = DEDUPES
+            .map(|dedupe| {
+                let [account, subject, event_time] = ["account", "subject0", "time"].map(header_selector);
+                store.endpoint(EndpointSettings {
+                    dedupe,
+                    account,
+                    subject,
+                    event_time,
+                    ..Default::default()
+                })
+            })
+            .into();
         let settings =
             Settings { dedupe_ttl: HOUR * 100_000, retention: Some(LEASE * 3), ..Default::default() };
         let (stored, deleted, queries, started, last_start, has_clock_stepped) = Default::default();
@@ -68,6 +87,7 @@ impl World {
             last_start,
             has_clock_stepped,
             auto_replayed: BTreeSet::new(),
+            labels: HashMap::new(),
         }
     }
 
@@ -85,10 +105,19 @@ impl World {
 
     fn random_settings(&mut self, kind: DestinationKind) -> DestinationSettings {
         let random = &mut self.random;
+        let by = [OrderedBy::Subject, OrderedBy::Subject, OrderedBy::Account].map(Ordered::By);
+        let ordered = if random.random_bool(0.35) {
+            *by.choose(random).unwrap()
+        } else {
+            Ordered::All(random.random_bool(0.25))
+        };
         DestinationSettings {
+            fair: !ordered.is_one_at_a_time() && random.random_bool(0.25),
+            delay_ms: random.random_bool(0.2).then_some(1500),
+            debounce: random.random_bool(0.25).then_some(Debounce { wait_ms: 1000, max_wait_ms: Some(3000) }),
             url: (kind == DestinationKind::Push).then(|| url("http://app")),
             paused: random.random_bool(0.15),
-            ordered: random.random_bool(0.3),
+            ordered,
             max_concurrency: random.random_bool(0.4).then(|| random.random_range(1..4)),
             max_per_second: random.random_bool(0.3).then_some(2.0),
             auto_replay: Some(random.random_bool(0.7)),
@@ -140,6 +169,13 @@ impl World {
             (29..32 | 187..190, ..) => self.store.pass(LEASE),
             (32, ..) => self.step_clock_back(),
             (33..50, ..) => self.store.pass(Duration::from_millis(self.random.random_range(0..2000))),
+            (183, ..) => {
+                let mut after = self.store.read(|reader| reader.usable_route(endpoint.key)).unwrap();
+                let before = after.clone();
+                after.endpoint.settings.subject =
+                    header_selector(&format!("subject{}", self.random.random_range(0..2)));
+                self.store.write(|txn| txn.save_routes(&[(Some(&before), &after)]));
+            }
             (184..187, id, Some(destination)) => self.withdraw(&destination, id),
             (50..80, ..) => self.arrive(&endpoint, false),
             (80..84, ..) => self.arrive(&endpoint, true),
@@ -170,7 +206,7 @@ impl World {
             assert!(before.is_dead_letter() && before.status == Status::Dead, "{before:?}");
             assert!(self.auto_replayed.insert((original, id)), "it was replayed twice");
             let settings = &destinations.iter().find(|it| it.id == id).unwrap().settings;
-            assert!(settings.auto_replay != Some(false) && !settings.ordered);
+            assert!(settings.auto_replay != Some(false) && !settings.ordered.is_on());
         }
     }
 
@@ -259,11 +295,22 @@ impl World {
             self.store.arrival(endpoint, Some(&id))
         };
         arrival.payload.target.0 += &format!("?{query}");
+        let [first, second, account] =
+            [(); 3].map(|()| self.random.random_bool(0.85).then(|| self.random.random_range(0..2u8)));
+        let time = self.random.random_range(0..50);
+        for (name, value) in
+            [("subject0", first), ("subject1", second), ("account", account), ("time", Some(time))]
+        {
+            value
+                .into_iter()
+                .for_each(|value| arrival.payload.headers.set(name, value.to_string().as_bytes()));
+        }
         let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings))
         else {
             panic!()
         };
         self.queries.insert(id, query);
+        self.labels.insert(id, ([first, second], account, time.into()));
         if is_recovered {
             self.store.recover(endpoint, self.settings.dedupe_ttl, false);
         }
@@ -288,8 +335,17 @@ impl World {
             was_due || destinations.iter().find(could_go).is_none(),
             "a forwarder would sleep through due work"
         );
+        let places = |world: &Self| {
+            let of = |it: &Destination| {
+                world
+                    .store
+                    .read(|reader| reader.rows.places(it.id, &Vec::from_iter(world.stored.keys().copied())))
+            };
+            Vec::from_iter(world.destinations().iter().map(|it| (it.activity.lining, of(it))))
+        };
+        let before = places(self);
         let claims = self.store.claim_into(&mut Slots::new(10));
-        let has_worked = !self.store.states().iter().eq(self.stored.values());
+        let has_worked = !self.store.states().iter().eq(self.stored.values()) || places(self) != before;
         assert!(was_due || !has_worked);
         // After a step of the clock, one claim may be needed just to put a due time right.
         assert!(
@@ -321,9 +377,7 @@ impl World {
         let stored = self.stored[&delivery].forwards.iter().find(|it| it.key.destination == id).unwrap();
         assert_eq!(stored.reason, None, "it was cancelled or dismissed");
         assert!(running.len() < destination.concurrency().unwrap_or(usize::MAX));
-        assert!(
-            !destination.settings.ordered || self.pending_at(id).next().unwrap().key.delivery == delivery
-        );
+        self.check_order(destination, delivery, &Vec::from_iter(running.iter().map(|it| it.lease.delivery)));
         if destination.settings.max_per_second.is_some() {
             assert!(
                 self.last_start
@@ -334,10 +388,115 @@ impl World {
         self.started.push(claim.clone());
     }
 
+    /// A delivery's account and subject by its endpoint's present settings, and its rank among those of its subject.
+    fn about(&self, id: DeliveryId) -> (Option<u8>, Option<u8>, (i64, DeliveryId)) {
+        let row = &self.stored[&id].row;
+        let (subjects, account, time) = self.labels[&row.payload];
+        let endpoint = self.endpoints.iter().find(|it| it.key == row.endpoint).unwrap();
+        let is_ordered_by_second = endpoint.settings.subject == header_selector("subject1");
+        (account, subjects[usize::from(is_ordered_by_second)], (time, id))
+    }
+
+    /// One subject's deliveries never overlap or overtake.
+    fn check_order(&self, destination: &Destination, starting: DeliveryId, running: &[DeliveryId]) {
+        let lane = |id: DeliveryId| match (destination.settings.ordered, self.about(id)) {
+            (Ordered::All(true), _) => Some(((None, None), (0, id))),
+            (Ordered::By(OrderedBy::Subject), (account, subject @ Some(_), rank)) => {
+                Some(((account, subject), rank))
+            }
+            (Ordered::By(OrderedBy::Account), (account @ Some(_), _, rank)) => Some(((account, None), rank)),
+            _ => None,
+        };
+        let (before, after) = (&self.stored[&starting], self.store.states());
+        let is_first_attempt =
+            before.forwards.iter().any(|it| it.key.destination == destination.id && it.attempts == 0);
+        if let Some(delay) =
+            destination.settings.delay_ms.filter(|_| is_first_attempt && !self.has_clock_stepped)
+        {
+            assert!(
+                self.store.now.since(before.row.received_at).as_millis() >= delay.into(),
+                "it went early"
+            );
+        }
+        let Some((own, rank)) = lane(starting) else { return };
+        assert!(running.iter().all(|other| lane(*other).is_none_or(|(lane, _)| lane != own)), "two overlap");
+        // A lost attempt is made again at once, whatever has arrived since.
+        if before.forwards.iter().any(|it| it.key.destination == destination.id && it.is_leased) {
+            return;
+        }
+        let waiting = after
+            .iter()
+            .flat_map(|it| &it.forwards)
+            .filter(|it| it.key.destination == destination.id && it.is_pending());
+        for (lane, other) in waiting.filter_map(|it| lane(it.key.delivery)) {
+            assert!(lane != own || rank <= other, "{starting:?} overtook {other:?}");
+        }
+    }
+
+    /// Only a newer delivery of its subject, which was itself still to be sent, supersedes one.
+    fn check_superseded(&self, before: &BTreeMap<DeliveryId, DeliveryState>) {
+        let forwards = || self.stored.values().flat_map(|it| &it.forwards);
+        let was = |forward: &ForwardRow| {
+            before[&forward.key.delivery].forwards.iter().find(|it| it.key == forward.key).copied().unwrap()
+        };
+        for older in forwards().filter(|it| it.reason == Some(Reason::Superseded) && was(it).reason.is_none())
+        {
+            let (account, subject, rank) = self.about(older.key.delivery);
+            assert!(subject.is_some() && self.stored[&older.key.delivery].row.replay_of.is_none());
+            let destination =
+                self.destinations().into_iter().find(|it| it.id == older.key.destination).unwrap();
+            let is_newer = |it: &ForwardRow| {
+                let other = self.about(it.key.delivery);
+                let is_later = if destination.settings.ordered.is_one_at_a_time() {
+                    other.2.1 > rank.1
+                } else {
+                    other.2 > rank
+                };
+                (other.0, other.1) == (account, subject) && is_later && it.is_pending() && it.reason.is_none()
+            };
+            assert!(
+                forwards().any(|it| it.key.destination == destination.id && is_newer(it)),
+                "the newest was dropped: {older:?}"
+            );
+        }
+    }
+
+    /// No waiting delivery is forgotten: each parked one has a place, and each lane has one place that is not blocked.
+    fn check_places(&self, destination: &Destination) {
+        use hookshelf_core::rules::lines::PlaceState::{Blocked, Retrying, Sending};
+        let places = self.store.read(|reader| {
+            reader.rows.places(destination.id, &reader.rows.placed(destination.id, usize::MAX)?)
+        });
+        let pending: Vec<&ForwardRow> = self.pending_at(destination.id).collect();
+        assert!(places.iter().all(|place| pending.iter().any(|it| it.key.delivery == place.delivery)));
+        assert!(destination.activity.lining != Lining::Unused || places.is_empty());
+        for forward in pending {
+            match places.iter().find(|place| place.delivery == forward.key.delivery).map(|place| place.state)
+            {
+                None => assert!(
+                    forward.is_queued()
+                        && (forward.attempts == 0 || destination.activity.lining != Lining::InUse)
+                ),
+                Some(Sending) => assert!(forward.is_leased),
+                Some(Retrying) => assert!(forward.is_queued() && !forward.is_leased),
+                Some(_) => assert!(forward.is_parked()),
+            }
+        }
+        for place in &places {
+            let free = places.iter().filter(|it| {
+                it.state != Blocked
+                    && (it.delivery == place.delivery || (it.lane.is_some() && it.lane == place.lane))
+            });
+            assert_eq!(free.count(), 1, "{place:?}");
+        }
+    }
+
     fn check(&mut self, may_be_gone: &dyn Fn(&DeliveryState) -> bool) {
         self.endpoints = self.store.read(|reader| reader.endpoints());
         let present = self.store.states().into_iter().map(|delivery| (delivery.row.id, delivery)).collect();
-        for (id, before) in std::mem::replace(&mut self.stored, present) {
+        let earlier = std::mem::replace(&mut self.stored, present);
+        self.check_superseded(&earlier);
+        for (id, before) in earlier {
             match self.stored.get(&id) {
                 Some(after) => assert!(
                     after.forwards.iter().map(|it| it.key).eq(before.forwards.iter().map(|it| it.key))
@@ -358,8 +517,11 @@ impl World {
             assert_eq!(destination.pending, self.pending_at(destination.id).count() as i64);
             let due_at = self.store.read(|reader| reader.due_at(&destination, self.store.now));
             let forwards = self.stored.values().flat_map(|delivery| &delivery.forwards);
-            let has_queue =
-                forwards.into_iter().any(|it| it.key.destination == destination.id && it.is_queued());
+            let has_queue = forwards
+                .into_iter()
+                .any(|it| it.key.destination == destination.id && (it.is_queued() || it.is_parked()));
+            let has_queue = has_queue || destination.activity.lining.is_changing();
+            self.check_places(&destination);
             assert_eq!(due_at.is_some(), has_queue && !destination.settings.paused);
             assert!(due_at <= Some(self.store.now + LONGEST_WAIT), "it waits too long: {destination:?}");
         }
@@ -425,11 +587,7 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
     assert!(forwards.is_empty() || row.status == worst.unwrap_or(Status::Captured), "{row:?}");
     let is_dead_letter = deciding.iter().any(|forward| forward.status.is_missed() && !forward.is_replayed);
     assert_eq!(row.is_unresolved, row.status.is_missed() && is_dead_letter);
-    assert!(
-        forwards
-            .iter()
-            .all(|it| it.is_pending() == it.is_queued() || (it.is_probe() && it.status.is_missed()))
-    );
+    assert!(forwards.iter().all(|it| !it.is_probe() || it.status.is_missed()));
     assert_eq!(row.finished_at.is_none(), row.is_unresolved || forwards.iter().any(ForwardRow::is_pending));
 }
 
@@ -438,7 +596,7 @@ fn check_status(DeliveryState { row, forwards }: &DeliveryState) {
 fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
     // Each step takes many round trips on a server.
     let usual = if Fixture::new().schema.is_some() { 3 } else { 10 };
-    let mut auto_replayed = 0;
+    let (mut auto_replayed, mut superseded) = (0, 0);
     for seed in 0..std::env::var("MODEL_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut world = World::new(seed);
@@ -448,6 +606,9 @@ fn nothing_is_lost_or_repeated_no_limit_is_broken_and_the_counts_are_true() {
         }
         world.drain();
         auto_replayed += world.auto_replayed.len();
+        let forwards = world.stored.values().chain(&world.deleted).flat_map(|it| &it.forwards);
+        superseded += forwards.filter(|it| it.reason == Some(Reason::Superseded)).count();
     }
+    assert!(superseded > 0, "no history came to debouncing");
     assert!(auto_replayed > 0, "no history came to an automatic replay");
 }

@@ -12,6 +12,7 @@ fn fronts() -> QueueFronts {
         retries: vec![waiting(1, 1, false, NOW + SECOND * 5)],
         leased: vec![waiting(2, 1, true, NOW + SECOND * 60)],
         untried: vec![waiting(3, 0, false, NOW), waiting(4, 0, false, NOW + SECOND * 3600)],
+        ..QueueFronts::default()
     }
 }
 
@@ -29,7 +30,7 @@ fn each_limit_holds_back_what_it_should() {
     assert_eq!(judge(&destination(A, |it| it.paused = true)), (vec![], None, None));
     assert_eq!(judge(&destination(A, |it| it.max_concurrency = Some(2))), (vec![3], Some(0), Some(0)));
     assert_eq!(judge(&destination(A, |it| it.max_concurrency = Some(1))), (vec![], Some(60), Some(60)));
-    assert_eq!(judge(&destination(A, |it| it.ordered = true)), (vec![], Some(60), Some(60)));
+    assert_eq!(judge(&destination(A, |it| it.ordered = Ordered::All(true))), (vec![], Some(60), Some(60)));
 }
 
 #[test]

@@ -72,7 +72,10 @@ fn only_an_app_that_accepts_quickly_and_has_no_limits_gets_runs() {
     for size in [RunSize::Short, RunSize::Long] {
         assert_eq!(length(Slots::automatic(), size, Verdict::Failed, 1, |_| {}), 1);
         assert_eq!(length(Slots::new(10), size, Verdict::Delivered, 1, |_| {}), 1);
-        assert_eq!(length(Slots::automatic(), size, Verdict::Delivered, 1, |it| it.ordered = true), 1);
+        assert_eq!(
+            length(Slots::automatic(), size, Verdict::Delivered, 1, |it| it.ordered = Ordered::All(true)),
+            1
+        );
         assert_eq!(
             length(Slots::automatic(), size, Verdict::Delivered, 1, |it| it.max_per_second = Some(5.0)),
             1

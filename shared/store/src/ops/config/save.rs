@@ -4,6 +4,7 @@ use hookshelf_core::config::UNSAVED_DESTINATION;
 use hookshelf_core::model::{
     Destination, DestinationId, DestinationSettings, DestinationUrl, EndpointId, EndpointKey, Route,
 };
+use hookshelf_core::rules::lines::LineRules;
 
 use super::encryption::Encoder;
 use crate::keys::SettingsRow;
@@ -36,6 +37,8 @@ struct Edits<'r> {
     added: Vec<NewDestination<'r>>,
     changed: Vec<&'r Destination>,
     removed: Vec<&'r Destination>,
+    /// Those whose places were made under settings that no longer hold.
+    to_line_up: Vec<DestinationId>,
     /// The endpoints that are new, or that any of this is about.
     touched: Vec<EndpointKey>,
 }
@@ -55,7 +58,12 @@ impl<'r> Edits<'r> {
                 self.endpoints.push((key, encoder.encode(SettingsRow::Endpoint(endpoint.id), settings)?));
             }
             for old in destinations {
-                match after.destinations.iter().find(|new| new.id == old.id) {
+                let new = after.destinations.iter().find(|new| new.id == old.id);
+                let rules = LineRules::of(&endpoint.settings, &old.settings);
+                if new.is_some_and(|new| LineRules::of(settings, &new.settings) != rules) {
+                    self.to_line_up.push(old.id);
+                }
+                match new {
                     None => self.removed.push(old),
                     Some(new)
                         if new.name == old.name && new.settings.to_stored() == old.settings.to_stored() => {}
@@ -111,7 +119,11 @@ impl Txn<'_> {
         for ((before, after), key) in routes.iter().zip(&keys) {
             edits.add(encoder, *key, *before, after)?;
         }
-        work.lock_destinations(edits.removed.iter().chain(&edits.changed).map(|destination| destination.id))?;
+        let affected = edits.removed.iter().chain(&edits.changed).map(|destination| destination.id);
+        work.lock_destinations(affected.chain(edits.to_line_up.iter().copied()))?;
+        for id in &edits.to_line_up {
+            work.destinations.entry(*id).and_modify(|locked| locked.activity.lining.start_over());
+        }
         edits.endpoints.iter().try_for_each(|(key, settings)| self.rows.update_endpoint(*key, settings))?;
         edits
             .removed
@@ -155,7 +167,7 @@ impl Txn<'_> {
         let Destination { id, name, settings, .. } = destination;
         let Some(locked) = work.destinations.get_mut(id) else { return Ok(()) };
         check_readable(locked.set_aside.take())?;
-        if locked.settings.url != settings.url || !(settings.hold_when_down || settings.ordered) {
+        if locked.settings.url != settings.url || !(settings.hold_when_down || settings.ordered.is_on()) {
             locked.activity.faults = 0;
         }
         (locked.kind, locked.settings) = (settings.kind(), settings.clone());

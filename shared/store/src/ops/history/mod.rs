@@ -7,6 +7,7 @@ pub(crate) mod details;
 pub(crate) mod export;
 pub(crate) mod failures;
 pub(crate) mod feed;
+pub(crate) mod labels;
 pub(crate) mod listing;
 pub(crate) mod masking;
 pub(crate) mod matching;

@@ -1,5 +1,6 @@
 //! Makes the rows of a list.
 
+use hookshelf_core::model::Labels;
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
@@ -16,6 +17,8 @@ use crate::{Reader, Result};
 /// A refused body above this is not read for the event type that it claims. A stranger chose its size.
 const LARGEST_READ_FOR_TYPE: i64 = 128 << 10;
 const READ_AT_ONCE: usize = 50;
+/// One list reads about this much for accounts and subjects. Its later rows then show none.
+const MOST_READ_FOR_LABELS: i64 = 64 << 20;
 
 /// What the summaries of some deliveries take, besides their own rows.
 pub(crate) struct SummaryFacts {
@@ -24,6 +27,7 @@ pub(crate) struct SummaryFacts {
     /// The ids of the payloads whose body was edited.
     edited: HashSet<DeliveryId>,
     claimed_types: HashMap<DeliveryId, String>,
+    labels: Vec<Labels>,
 }
 
 /// The forward whose result the delivery shows.
@@ -71,7 +75,13 @@ impl Reader<'_> {
         let requests = of_replays.iter().zip(self.rows.requests_without_body(&of_replays)?);
         let edited = requests
             .filter_map(|(id, request)| request?.into_payload(Bytes::new()).is_edited().then_some(*id));
+        let mut bytes = 0;
+        let within_budget = rows().take_while(|row| {
+            bytes += row.size;
+            bytes <= MOST_READ_FOR_LABELS
+        });
         Ok(SummaryFacts {
+            labels: self.shown_labels(&within_budget.collect::<Vec<_>>())?,
             endpoints: self.live_endpoints(rows())?,
             first_times: self.first_received_times(rows())?,
             edited: edited.collect(),
@@ -126,8 +136,11 @@ impl SummaryFacts {
             target: Target(String::new()),
             content_type: None,
         });
+        let Labels { account, subject, .. } = self.labels.get(index).cloned().unwrap_or_default();
         Some(Summary {
             id: row.id,
+            account,
+            subject,
             endpoint_id: *self.endpoints.get(&row.endpoint)?,
             received_at: row.received_at,
             first_received_at: self.first_times[index],

@@ -1,5 +1,6 @@
 //! Leases due forwards to a forwarder or a listener.
 
+use super::line_up::{LineEdits, LineUp};
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -155,8 +156,18 @@ impl Txn<'_> {
         lease: Duration,
     ) -> Result<Vec<Claim>> {
         let endpoints = self.endpoints_by_key(&distinct(work.destinations.values().map(|it| it.endpoint)))?;
-        let recipients: Vec<Arc<Recipient>> =
-            ids.iter().filter_map(|id| recipient(&mut work, *id, url.as_ref(), &endpoints)).collect();
+        let (mut recipients, mut edits) = (Vec::new(), LineEdits::default());
+        for id in ids {
+            let Some(mut recipient) = recipient(&mut work, *id, url.as_ref(), &endpoints) else { continue };
+            let Some(locked) = work.destinations.get_mut(id) else { continue };
+            if LineUp::step(**self, locked, &recipient.endpoint.settings, &mut edits, self.now)? {
+                recipient.destination.activity.lining = locked.activity.lining;
+                recipients.push(Arc::new(recipient));
+            } else {
+                // It has had its turn, so that a long backlog's places hold up no other destination.
+                locked.activity.last_claim_at = self.now;
+            }
+        }
 
         // Slots are dealt before the queues are read, so that no more is read than can be leased.
         let slot_requests: Vec<(SlotRequest, usize)> =
@@ -169,7 +180,10 @@ impl Txn<'_> {
             .flat_map(|step| dealt.iter().enumerate().map(move |(run, &index)| Opening { run, step, index }));
         let openings: Vec<Opening> = openings.filter(|it| it.step < length(it.index)).collect();
         let mut due = self.due_forwards(&recipients, openings.iter().map(|it| it.index))?;
-        work.lock_deliveries(due.iter().flatten().map(|forward| forward.key.delivery))?;
+        work.lock_deliveries(
+            due.iter().flatten().map(|forward| forward.key.delivery).chain(edits.deliveries()),
+        )?;
+        edits.apply(&mut work, self.now);
 
         let refused = self.refused_for_their_url(&mut work, &recipients, &due)?;
         let mut memory = slots.memory.clone();
@@ -212,13 +226,12 @@ impl Txn<'_> {
     ) -> Result<Vec<ForwardKey>> {
         let mut tried = Vec::new();
         for (Recipient { endpoint, destination, .. }, due) in recipients.iter().map(Arc::as_ref).zip(due) {
-            tried.extend(
-                due.iter().filter(|forward| forward.attempts > 0).map(|forward| forward.key).filter(|key| {
-                    work.delivery(key.delivery).is_some_and(|it| {
-                        it.row.trust.can_sign_for_other_url(&endpoint.settings, &destination.settings)
-                    })
-                }),
-            );
+            tried.extend(due.iter().map(|forward| forward.key).filter(|key| {
+                work.delivery(key.delivery).is_some_and(|it| {
+                    it.forward_to(key.destination).is_some_and(|forward| forward.attempts > 0)
+                        && it.row.trust.can_sign_for_other_url(&endpoint.settings, &destination.settings)
+                })
+            }));
         }
         let attempts = self.rows.attempts(&tried, ATTEMPTS_LOOKED_AT)?.into_iter().flatten();
         let refused = attempts
@@ -251,18 +264,14 @@ fn recipient(
     id: DestinationId,
     url: Option<&DestinationUrl>,
     endpoints: &HashMap<EndpointKey, Endpoint>,
-) -> Option<Arc<Recipient>> {
+) -> Option<Recipient> {
     let destination = work.destinations.get(&id)?.clone();
     let endpoint = endpoints.get(&destination.endpoint)?.clone();
     if endpoint.set_aside.is_some() || destination.set_aside.is_some() {
         work.set_aside.insert(id);
         return None;
     }
-    Some(Arc::new(Recipient {
-        url: url.or(destination.settings.url.as_ref())?.clone(),
-        endpoint,
-        destination,
-    }))
+    Some(Recipient { url: url.or(destination.settings.url.as_ref())?.clone(), endpoint, destination })
 }
 
 /// The recipient's request for slots, and the most slots that it could use.
@@ -283,8 +292,10 @@ fn start_attempt(
     until: Time,
 ) -> Option<Lease> {
     // A replay may have taken a probe's place since the queue was read.
-    let (forward, destination) = work.forward(due.key).filter(|(forward, _)| forward.is_queued())?;
-    if forward.is_probe() && (destination.settings.ordered || destination.settings.auto_replay == Some(false))
+    let (forward, destination) =
+        work.forward(due.key).filter(|(forward, _)| forward.is_queued() || forward.is_parked())?;
+    if forward.is_probe()
+        && (destination.settings.ordered.is_on() || destination.settings.auto_replay == Some(false))
     {
         // The destination has changed since the probe was queued.
         forward.finish(forward.status);

@@ -187,7 +187,7 @@ impl Txn<'_> {
                 continue;
             }
             forward.finish(status);
-            let (url, newest) = (destination.shown_url(), stored.newest_attempt());
+            let (url, newest) = (destination.shown_url(), forward.newest_attempt());
             if stored.is_leased {
                 work.attempts.push((newest, AttemptChange::Lose { error: LOST }));
             }

@@ -125,8 +125,9 @@ impl Txn<'_> {
         let may_be_quoted = |it: &ForwardRow| {
             removal == Removal::Erasure && it.attempts > 0 && it.status != Status::Delivered
         };
-        let affected =
-            forwards.clone().filter(|it| it.is_queued() || it.role.is_one_off || may_be_quoted(it));
+        let affected = forwards
+            .clone()
+            .filter(|it| it.is_queued() || it.is_parked() || it.role.is_one_off || may_be_quoted(it));
         work.lock_destinations(affected.map(|forward| forward.key.destination))?;
         for forward in forwards.filter(|it| may_be_quoted(it)) {
             work.destinations.entry(forward.key.destination).and_modify(|locked| locked.last_error = None);

@@ -23,3 +23,24 @@ ALTER TABLE failure
 INSERT INTO note SELECT 'alerts-2', text FROM note WHERE name = 'alerts';
 
 ALTER TABLE forward ADD COLUMN reason text;
+
+-- Each index starts with an expression of its own, by which a query chooses it.
+CREATE TABLE place (
+    destination_id bigint NOT NULL,
+    delivery_id bigint NOT NULL,
+    state bigint NOT NULL,
+    due_at bigint NOT NULL,
+    lane bigint,
+    position bigint NOT NULL,
+    burst bigint,
+    burst_began_at bigint NOT NULL,
+    account bigint,
+    turn bigint,
+    PRIMARY KEY (destination_id, delivery_id)
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX place_ready ON place ((destination_id + 1), turn, (delivery_id + 0)) WHERE state = 2;
+CREATE INDEX place_timed ON place ((destination_id + 2), due_at) WHERE state = 3;
+CREATE INDEX place_lane ON place ((destination_id + 3), lane, state, position, (delivery_id + 0)) WHERE lane IS NOT NULL;
+CREATE INDEX place_burst ON place ((destination_id + 4), burst) WHERE burst IS NOT NULL;
+CREATE INDEX place_account ON place ((destination_id + 5), account, turn) WHERE state = 2 AND account IS NOT NULL;
+ALTER TABLE destination ADD COLUMN lining bigint NOT NULL DEFAULT 0;

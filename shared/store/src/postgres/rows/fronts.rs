@@ -124,7 +124,7 @@ impl PostgresRows<'_> {
             let queue = |wanted: i64| {
                 forwards.iter().filter(|(queue, _)| *queue == wanted).map(|(_, it)| *it).collect()
             };
-            QueueFronts { untried: queue(0), leased: queue(1), retries: queue(2) }
+            QueueFronts { untried: queue(0), leased: queue(1), retries: queue(2), ..QueueFronts::default() }
         });
         let all: Vec<QueueFronts> = all.collect();
         for (fronts, depths) in all.iter().zip(depths).filter(|_| !self.pipeline.is_reading_ahead()) {

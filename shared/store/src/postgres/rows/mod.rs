@@ -237,7 +237,7 @@ impl Rows for PostgresRows<'_> {
         Ok(())
     }
 
-    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
+    fn queue_fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
         self.read_fronts(depths)
     }
 

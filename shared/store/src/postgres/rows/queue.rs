@@ -109,7 +109,7 @@ impl PostgresRows<'_> {
                                      ELSE least(:due_at, greatest(:open_at, :scheduled_at)) END,
                        open_at = :open_at, faults = :faults, next_probe_at = :next_probe_at, last_start = :last_start,
                        last_claim_at = :last_claim_at, recent = :recent, scheduled_at = :scheduled_at, lowered_at = :lowered_at,
-                       last_seen_at = :last_seen_at, online_until = :online_until, last_error = :last_error,
+                       last_seen_at = :last_seen_at, online_until = :online_until, last_error = :last_error, lining = :lining,
                        untried_from = :untried, leased_from = :leased, retries_from = :retries, retried_from = :retried
                    WHERE id = :id";
         let Locked { arrivals, floors } =

@@ -159,7 +159,8 @@ fn an_arrival_does_not_rewind_a_rate_or_a_destinations_faults() {
 #[ignore = "needs PostgreSQL"]
 fn two_forwarders_share_no_lease_and_break_no_limit() {
     let limited = DestinationSettings { max_concurrency: Some(2), ..app() };
-    for (settings, allowed) in [(app(), 3), (limited, 2), (DestinationSettings { ordered: true, ..app() }, 1)]
+    for (settings, allowed) in
+        [(app(), 3), (limited, 2), (DestinationSettings { ordered: Ordered::All(true), ..app() }, 1)]
     {
         let mut hosts = Hosts::new(settings);
         (0..3).for_each(|_| _ = hosts.receive());

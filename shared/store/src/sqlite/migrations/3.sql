@@ -39,3 +39,26 @@ DROP TABLE seen;
 
 -- Why a forward was skipped or dismissed. A skipped one has the status 'delivered', which earlier releases can read.
 ALTER TABLE forward ADD COLUMN reason TEXT;
+
+-- A pending forward's place in line, at a destination that orders by subject, takes turns, delays or debounces.
+-- It holds hashes and times, and no text of a payload.
+CREATE TABLE place (
+    destination_id INTEGER NOT NULL,
+    delivery_id INTEGER NOT NULL,
+    state INTEGER NOT NULL, -- 0 sending, 1 retrying, 2 ready, 3 timed, 4 blocked
+    due_at INTEGER NOT NULL,
+    lane INTEGER,
+    position INTEGER NOT NULL,
+    burst INTEGER,
+    burst_began_at INTEGER NOT NULL,
+    account INTEGER,
+    turn INTEGER,
+    PRIMARY KEY (destination_id, delivery_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX place_ready ON place (destination_id, turn, delivery_id) WHERE state = 2;
+CREATE INDEX place_timed ON place (destination_id, due_at) WHERE state = 3;
+CREATE INDEX place_lane ON place (destination_id, lane, state, position, delivery_id) WHERE lane IS NOT NULL;
+CREATE INDEX place_burst ON place (destination_id, burst) WHERE burst IS NOT NULL;
+CREATE INDEX place_account ON place (destination_id, account, turn) WHERE state = 2 AND account IS NOT NULL;
+-- 0 if it has no places. The other values are those of `Lining`.
+ALTER TABLE destination ADD COLUMN lining INTEGER NOT NULL DEFAULT 0;

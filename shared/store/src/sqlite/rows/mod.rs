@@ -141,7 +141,7 @@ impl Rows for SqliteRows<'_> {
         self.change(Table::Destination, Change::Update, schedules.iter().map(SavedSchedule::values))
     }
 
-    fn fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
+    fn queue_fronts(&self, depths: &[QueueDepths]) -> Result<Vec<QueueFronts>> {
         depths.iter().map(|depths| self.read_fronts(depths)).collect()
     }
 

@@ -33,12 +33,13 @@ pub(crate) const RETRIES_BY_ARRIVAL: &str =
 
 impl SqliteRows<'_> {
     pub(super) fn read_fronts(&self, depths: &QueueDepths) -> Result<QueueFronts> {
-        let QueueDepths { destination, untried, leased, retries, retries_by_arrival } = *depths;
+        let QueueDepths { destination, untried, leased, retries, retries_by_arrival, .. } = *depths;
         let retry_order = if retries_by_arrival { RETRIES_BY_ARRIVAL } else { RETRIES_BY_TIME };
         Ok(QueueFronts {
             untried: self.front(UNTRIED, destination, untried)?,
             leased: self.front(LEASED, destination, leased)?,
             retries: self.front(retry_order, destination, retries)?,
+            ..QueueFronts::default()
         })
     }
 

@@ -1,0 +1,191 @@
+//! Reads whose event a request is, what it is about, and when it happened.
+
+use hookshelf_base::json::{MOST_POINTER_STEPS, Pointers, is_pointer, scalar};
+use hookshelf_base::{Invalid, check_header_name};
+use hookshelf_signature::{OneOrMore, UsualSelectors};
+use jiff::Timestamp;
+
+use super::{EndpointSettings, Payload};
+
+const MOST_SELECTORS: usize = 8;
+const LONGEST_SELECTOR: usize = 500;
+/// A longer value counts as none.
+const LONGEST_LABEL: usize = 200;
+const HEADER_PREFIX: &str = "header:";
+/// As seconds this is in the year 5138, and as milliseconds in 1973.
+const FIRST_MILLISECONDS: f64 = 1e11;
+
+/// An endpoint's selectors: its own, or else its provider's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selectors {
+    pub account: Vec<String>,
+    pub subject: Vec<String>,
+    pub event_time: Vec<String>,
+    is_subject_usual: bool,
+}
+
+/// What the selectors found in one request.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels {
+    pub account: Option<String>,
+    pub subject: Option<String>,
+    /// Where the provider's usual subject is a customer, the event's own object, such as one of their invoices.
+    pub object: Option<String>,
+    /// In microseconds since the Unix epoch.
+    pub event_time: Option<i64>,
+}
+
+/// Made once for many requests.
+pub struct LabelReader {
+    selectors: Selectors,
+    /// Each has its index in [`Selectors::all`].
+    pointers: Pointers<usize>,
+}
+
+fn listed(given: &OneOrMore) -> Vec<String> {
+    let texts = match given {
+        OneOrMore::One(text) => std::slice::from_ref(text),
+        OneOrMore::More(texts) => texts,
+    };
+    texts.iter().map(|text| text.trim().into()).collect()
+}
+
+fn header_of(selector: &str) -> Option<&str> {
+    let (prefix, name) = selector.split_at_checked(HEADER_PREFIX.len())?;
+    prefix.eq_ignore_ascii_case(HEADER_PREFIX).then(|| name.trim())
+}
+
+impl EndpointSettings {
+    pub fn selectors(&self) -> Selectors {
+        let UsualSelectors { account, subject, event_time } =
+            self.provider.map(|provider| provider.usual_selectors()).unwrap_or_default();
+        let chosen = |own: &Option<OneOrMore>, usual: &[&str]| {
+            own.as_ref().map_or_else(|| usual.iter().map(|it| (*it).into()).collect(), listed)
+        };
+        Selectors {
+            account: chosen(&self.account, account),
+            subject: chosen(&self.subject, subject),
+            event_time: chosen(&self.event_time, event_time),
+            is_subject_usual: self.subject.is_none(),
+        }
+    }
+
+    pub(super) fn check_selectors(&self) -> Result<(), Invalid> {
+        let Selectors { account, subject, event_time, .. } = self.selectors();
+        for (field, selectors) in [("account", account), ("subject", subject), ("eventTime", event_time)] {
+            if selectors.len() > MOST_SELECTORS || selectors.iter().any(|it| it.len() > LONGEST_SELECTOR) {
+                let problem = format!(
+                    "give at most {MOST_SELECTORS} selectors, of up to {LONGEST_SELECTOR} bytes each"
+                );
+                return Err(Invalid::new(field, problem));
+            }
+            for selector in selectors.iter().filter(|selector| !is_pointer(selector)) {
+                let problem = format!(
+                    "{selector:?} is no selector. Give a JSON pointer of at most {MOST_POINTER_STEPS} steps, such as \
+                     /data/id, or header:Name"
+                );
+                check_header_name(field, header_of(selector).ok_or_else(|| Invalid::new(field, problem))?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Selectors {
+    fn all(&self) -> impl Iterator<Item = &String> {
+        self.account.iter().chain(&self.subject).chain(&self.event_time)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all().next().is_none()
+    }
+
+    pub fn reader(self) -> LabelReader {
+        let mut pointers = Pointers::default();
+        for (index, pointer) in self.all().enumerate().filter(|(_, selector)| is_pointer(selector)) {
+            pointers.add(pointer, index);
+        }
+        LabelReader { selectors: self, pointers }
+    }
+}
+
+impl LabelReader {
+    pub fn read(&self, payload: &Payload) -> Labels {
+        let usable = |value: Option<String>| value.filter(|value| (1..=LONGEST_LABEL).contains(&value.len()));
+        let of_header = |selector: &String| usable(payload.headers.text(header_of(selector)?));
+        let mut values: Vec<Option<String>> = self.selectors.all().map(of_header).collect();
+        if !self.pointers.is_empty() {
+            self.pointers.find_in_body(&payload.read_body(), &mut |text, indexes| {
+                for index in indexes {
+                    values[*index] = values[*index].take().or_else(|| usable(scalar(text)));
+                }
+            });
+        }
+        let (accounts, rest) = values.split_at(self.selectors.account.len());
+        let (subjects, times) = rest.split_at(self.selectors.subject.len());
+        Labels {
+            account: accounts.iter().flatten().next().cloned(),
+            subject: subjects.iter().flatten().next().cloned(),
+            object: subjects.iter().flatten().last().filter(|_| self.selectors.is_subject_usual).cloned(),
+            event_time: times.iter().flatten().find_map(|text| microseconds(text)),
+        }
+    }
+}
+
+/// From RFC 3339, or from Unix seconds or milliseconds.
+fn microseconds(text: &str) -> Option<i64> {
+    match text.parse::<f64>() {
+        Ok(number) if !number.is_finite() => None,
+        Ok(seconds) if seconds < FIRST_MILLISECONDS => Some((seconds * 1e6).round() as i64),
+        Ok(milliseconds) => Some((milliseconds * 1e3).round() as i64),
+        Err(_) => text.parse().ok().map(Timestamp::as_microsecond),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hookshelf_base::Headers;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::Target;
+
+    fn labels(settings: Value, headers: &[(&str, &str)], body: &str) -> Labels {
+        let settings: EndpointSettings = serde_json::from_value(settings).unwrap();
+        settings.check_selectors().unwrap();
+        let (method, target, headers) =
+            ("POST".into(), Target("/in/ID".into()), headers.iter().copied().collect::<Headers>());
+        let body = body.to_owned().into();
+        settings.selectors().reader().read(&Payload { method, target, remote_address: None, headers, body })
+    }
+
+    #[test]
+    fn the_first_selector_with_a_value_counts_and_numbers_stay_exact() {
+        let settings = json!({ "account": [" Header: X-Shop", "/shop"], "subject": ["/a", "/b"] });
+        let subject = |body: &str| labels(settings.clone(), &[], body).subject;
+        assert_eq!(subject(r#"{"b":2,"a":820982911946154508}"#).unwrap(), "820982911946154508");
+        for unusable in ["null", "true", "{}", "\"\"", &format!("\"{}\"", "x".repeat(201))] {
+            assert_eq!(subject(&format!(r#"{{"a":{unusable},"b":"é"}}"#)).unwrap(), "é");
+        }
+        assert_eq!((subject("b=a+b").unwrap(), subject("{broken")), ("a b".into(), None));
+        assert_eq!(labels(settings, &[("x-shop", "one")], r#"{"shop":"two"}"#).account.unwrap(), "one");
+    }
+
+    #[test]
+    fn a_provider_has_selectors_until_the_endpoint_has_its_own() {
+        let body = r#"{"account":"acct_1","created":5,"data":{"object":{"id":"in_1","customer":"cus_1"}}}"#;
+        let [account, subject, object] = ["acct_1", "cus_1", "in_1"].map(|text| Some(text.into()));
+        let expected = Labels { account, subject, object, event_time: Some(5_000_000) };
+        assert_eq!(labels(json!({ "provider": "stripe" }), &[], body), expected);
+        let own = json!({ "provider": "stripe", "account": [], "subject": "/data/object/customer" });
+        assert_eq!(labels(own, &[], body), Labels { account: None, object: None, ..expected });
+    }
+
+    #[test]
+    fn times_come_in_three_forms() {
+        for text in ["1700000000.25", "1700000000250", "2023-11-14T23:13:20.250000001+01:00"] {
+            assert_eq!(microseconds(text), Some(1_700_000_000_250_000), "{text}");
+        }
+        assert_eq!(["NaN", "yesterday"].map(microseconds), [None; 2]);
+    }
+}
