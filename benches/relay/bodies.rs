@@ -37,6 +37,10 @@ const WORDS: [&str; 24] = [
 pub(crate) enum Bodies {
     /// JSON of 2 to 25 KB that compresses about as well as GitHub's example payloads.
     Realistic,
+    /// JSON of about 1 KiB, about one of this many of GitHub's issues in one repository.
+    Issues(usize),
+    /// An array of this many items of 1 KiB.
+    Batches(usize),
     /// JSON of this length, mostly hexadecimal digits.
     Json(usize),
     /// This many bytes that do not compress.
@@ -48,12 +52,20 @@ impl Bodies {
 
     pub(crate) fn make(self) -> Vec<Vec<u8>> {
         let mut random = StdRng::seed_from_u64(1);
-        let body = |_| match self {
+        let body = |number: usize| match self {
+            Self::Issues(_) => {
+                let about = format!(r#"{{"issue":{{"id":{number}}},"repository":{{"id":1}},"#);
+                flat_json(&mut random, 1024 - about.len()).replacen('{', &about, 1).into()
+            }
+            Self::Batches(items) => {
+                format!("[{}]", Vec::from_iter((0..items).map(|_| flat_json(&mut random, 1024))).join(","))
+                    .into()
+            }
             Self::Realistic => realistic(&mut random).into(),
             Self::Json(size) => flat_json(&mut random, size).into(),
             Self::Random(size) => (0..size).map(|_| random.random::<u8>()).collect(),
         };
-        (0..VARIANTS).map(body).collect()
+        (0..if let Self::Issues(count) = self { count } else { VARIANTS }).map(body).collect()
     }
 
     pub(crate) fn description(self) -> String {

@@ -22,6 +22,7 @@ mod sink;
 mod soak;
 mod subject;
 mod team;
+mod tenants;
 mod usage;
 mod wire;
 
@@ -31,7 +32,7 @@ use clap::Parser;
 
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
@@ -41,6 +42,7 @@ const SECTIONS: [(&str, fn()); 10] = [
     ("isolation", isolation::latency_beside_trouble),
     ("memory", isolation::memory_for_huge_input),
     ("team", team::costs),
+    ("tenants", tenants::costs),
     ("responses", responses::costs),
 ];
 

@@ -1,4 +1,4 @@
-//! A destination that accepts everything, and notes when each delivery came.
+//! A destination that accepts all but [`POISON`], and notes when each delivery came.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -12,6 +12,9 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::wire::{read_message, runtime};
 
 type Arrivals = Arc<Mutex<HashMap<DeliveryId, Instant>>>;
+
+/// A body that ends so is refused, with a wait of an hour.
+pub(crate) const POISON: &str = r#""poison"}"#;
 
 pub(crate) struct Sink {
     pub url: String,
@@ -57,6 +60,13 @@ async fn serve(mut stream: TcpStream, arrivals: Arrivals, delay: Duration) -> Op
     let mut buffer = Vec::new();
     loop {
         let id = read_message(&mut stream, &mut buffer).await??;
+        if buffer.ends_with(POISON.as_bytes()) {
+            stream
+                .write_all(b"HTTP/1.1 500 No\r\nretry-after: 3600\r\ncontent-length: 0\r\n\r\n")
+                .await
+                .ok()?;
+            continue;
+        }
         arrivals.lock().unwrap().insert(id, Instant::now());
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;

@@ -3,6 +3,7 @@
 `deploy/checks` runs those of the guide to production, and `tests/forwarding/transforms.rs` the scripts.
 """
 
+import base64
 import hashlib
 import hmac
 import json
@@ -172,3 +173,28 @@ def test_several_hosts(follow, tmp_path):
         with Server(tmp_path, DATABASE_URL=url) as moved:
             assert moved.get("/api/status")["database"] == "postgresql"
             assert moved.get(f"/api/deliveries/{delivery}")["bodyText"] == "kept"
+
+
+
+def test_a_multi_tenant_app(follow, server, app):
+    endpoint = server.endpoint(name="shopify", provider="shopify", secret=SECRET, forwardUrl=app.url)
+
+    def send(shop, topic, fields):
+        body = json.dumps(fields).encode()
+        signature = base64.b64encode(hmac.digest(SECRET.encode(), body, "sha256")).decode()
+        headers = {"X-Shopify-Hmac-Sha256": signature, "X-Shopify-Topic": topic, "X-Shopify-Shop-Domain": f"{shop}.myshopify.com"}
+        return server.deliver(endpoint, body, headers)
+
+    app.answer = lambda request: 200 if b"order" in request.body else 500
+    products = [send("busy", "products/update", {"id": number}) for number in range(30)]
+    guide = follow("multi-tenant", server)
+    guide.run()
+    assert server.finished(send("quiet", "orders/create", {"id": "order"}))["status"] == "delivered"
+    guide.run()
+    assert "Cancelled" in guide.run()
+    assert {server.finished(it)["reason"] for it in products} == {"cancelled"}
+    guide.run()
+    for topic in ["customers/create", "customers/update"]:
+        send("quiet", topic, {"id": 42})
+    until(lambda: server.get("/api/failures")["blocked"])
+    assert "quiet.myshopify.com 42" in guide.run()

@@ -3,7 +3,18 @@
 import { query } from "./api.js";
 import { emit } from "./bus.js";
 
-export const FILTERS = ["show", "search", "q", "failure", "eventType", "eventId", "since", "until"];
+export const FILTERS = [
+  "show",
+  "search",
+  "q",
+  "failure",
+  "eventType",
+  "eventId",
+  "account",
+  "subject",
+  "since",
+  "until",
+];
 
 /**
  * @typedef {Record<string, string | undefined>} Route Beside the filters: endpoint, delivery, before, compare, view,

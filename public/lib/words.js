@@ -18,6 +18,8 @@ const REASONS = {
   no_destination: "It was kept and not forwarded, because the endpoint had no destination.",
   filtered: "It was kept and not forwarded, because no destination's filter matched it.",
   cancelled: "It was cancelled, by an operator or by a transform, before an app accepted it. A replay sends it.",
+  superseded: "A newer event of the same subject and type took its place. A replay sends it.",
+  split: "It is a batch. Each of its items became a delivery of its own.",
   handshake: "The provider was testing the URL. It got the response that it needs, and nothing was forwarded.",
   body_too_large: "Its body was over the limit, so the sender got an error and only the headers were kept.",
   address_denied: "Its address is not among the endpoint's allowed ones, so the sender got 403. Allow it, and recover.",

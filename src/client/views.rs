@@ -105,6 +105,8 @@ pub(super) fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String
         (if summary.edited { "Edited from" } else { "Replay of" }, shown(summary.replay_of)),
         ("Replayed as", replays.join(", ")),
         ("Duplicate of", shown(summary.duplicate_of)),
+        ("Item of", shown(summary.split_of)),
+        ("Not split", shown(summary.not_split.as_ref())),
         ("Next attempt", shown(summary.next_attempt_at.map(local_time))),
     ])];
     let headers = headers
@@ -162,6 +164,7 @@ pub(super) fn endpoint(endpoint: &EndpointView) -> String {
         ("Account", as_json(&settings.account)),
         ("Subject", as_json(&settings.subject)),
         ("Event time", as_json(&settings.event_time)),
+        ("Split", shown(settings.splits().then(|| json!(settings.split)))),
         ("Retry", as_json(settings.retry)),
         ("Largest body", shown(settings.max_body_bytes)),
         ("Tolerance", shown(settings.tolerance_seconds)),

@@ -8,4 +8,6 @@ mod destinations;
 mod leases;
 mod listen;
 mod responses;
+mod split;
+mod subjects;
 mod transforms;

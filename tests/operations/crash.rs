@@ -158,3 +158,65 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
         seen.len()
     );
 }
+
+#[test]
+fn each_subject_keeps_its_order_and_its_newest_event_is_sent() {
+    let (kills, seed) = (setting("CRASH_KILLS", 25), setting("CRASH_SEED", 1));
+    let mut rig = Rig::with(3, &[("LEASE_MS", "1000"), ("FORWARD_TIMEOUT_MS", "500")]);
+    let (in_order, debounced, port) = (unreliable_app(seed), unreliable_app(seed + 1), rig.port);
+    rig.scratch.set("PORT", &port.to_string());
+    let retry = json!({ "maxAttempts": 100, "baseMs": 5, "maxDelayMs": 50 });
+    let endpoint =
+        rig.endpoint(json!({ "split": "", "account": "/sender", "subject": "/subject", "retry": retry }));
+    rig.destination(
+        &endpoint,
+        &in_order,
+        json!({ "name": "a", "ordered": "subject", "fair": true, "delayMs": 20 }),
+    );
+    rig.destination(&endpoint, &debounced, json!({ "name": "b", "debounce": { "waitMs": 50 } }));
+
+    let is_over = AtomicBool::new(false);
+    let send = |sender: usize| {
+        let acknowledged = (0u64..).take_while(|_| !is_over.load(SeqCst)).filter(|number| {
+            sleep(Duration::from_millis(50));
+            let batch = json!(
+                [0, 1].map(|subject| json!({ "sender": sender, "subject": subject, "number": number }))
+            );
+            let request = inbound(&endpoint).body(batch.to_string());
+            Connection::try_open(port)
+                .and_then(|mut it| it.send(&request))
+                .is_some_and(|reply| reply.status() == 200)
+        });
+        acknowledged.collect::<Vec<u64>>()
+    };
+    let acknowledged: Vec<Vec<u64>> = scope(|scope| {
+        let senders: Vec<_> = (0..SENDERS).map(|sender| scope.spawn(move || send(sender))).collect();
+        let havoc = scope.spawn(|| wreak_havoc(&mut rig, kills, &mut StdRng::seed_from_u64(seed))).join();
+        is_over.store(true, SeqCst);
+        havoc.unwrap();
+        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+    });
+    // An attempt that a frozen forwarder makes late is a repeat, so only the first sight of each counts.
+    let first_seen = |app: &App, sender: usize, subject: usize| {
+        let items = app.seen().into_iter().map(|request| request.text().parse::<Value>().unwrap()[0].clone());
+        let (own, mut known) =
+            (items.filter(|it| it["sender"] == sender && it["subject"] == subject), HashSet::new());
+        own.map(|item| item["number"].as_u64().unwrap())
+            .filter(|number| known.insert(*number))
+            .collect::<Vec<_>>()
+    };
+    let subjects = || (0..SENDERS).flat_map(|sender| [(sender, 0), (sender, 1)]);
+    rig.drained(&endpoint);
+    for (sender, subject) in subjects() {
+        assert!(first_seen(&in_order, sender, subject).is_sorted(), "one overtook another");
+    }
+    // Three attempts lost in a row make a delivery dead, by design; a replay then brings it in.
+    rig.post(&format!("/api/endpoints/{endpoint}/replay"), json!({})).expect(200);
+    rig.drained(&endpoint);
+    for (sender, subject) in subjects() {
+        let (sent, all) = (&acknowledged[sender], first_seen(&in_order, sender, subject));
+        assert!(!sent.is_empty() && sent.iter().all(|number| all.contains(number)), "one never arrived");
+        assert_eq!(first_seen(&debounced, sender, subject).iter().max(), all.iter().max());
+    }
+    assert_eq!(rig.rows("place"), 0);
+}

@@ -35,6 +35,7 @@ const TABLE: &str = "
     POST /api/endpoints/{id}/replay oa
     POST /api/endpoints/{id}/recover oa
     POST /api/endpoints/{id}/cancel oa
+    POST /api/endpoints/{id}/preview a
     POST /api/endpoints/{id}/dismiss oa
     POST /api/endpoints/{id}/send a
     POST /api/endpoints/{id}/reveal-secret a

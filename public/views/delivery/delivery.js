@@ -6,6 +6,7 @@ import { coalesced, on } from "../../lib/bus.js";
 import { findEndpoint } from "../../lib/catalog.js";
 import { fill, h, redraw } from "../../lib/dom.js";
 import { exact, size } from "../../lib/format.js";
+import { href } from "../../lib/route.js";
 import { explanation, isTitleUnverified, outcome, spaced, title } from "../../lib/words.js";
 import { badge, factList, pairs, section } from "../../ui/controls.js";
 import { longText } from "../../ui/paged.js";
@@ -41,7 +42,9 @@ function standing(delivery) {
 
 /** @param {Details} delivery @returns {Child} */
 function facts(delivery) {
-  const { method, path, query, verification, eventId } = delivery;
+  const { method, path, query, verification, eventId, endpointId: endpoint, account, subject, splitOf } = delivery;
+  const link = (filters, text) =>
+    h("a.mono", { href: href({ endpoint, delivery: delivery.id, ...filters }, {}) }, text);
   return factList({
     Received: [exact(delivery.receivedAt), delivery.remoteAddress && ` from ${delivery.remoteAddress}`],
     "First received": delivery.firstReceivedAt !== delivery.receivedAt && exact(delivery.firstReceivedAt),
@@ -49,6 +52,10 @@ function facts(delivery) {
     Request: h("code", null, longText(`${method} ${path || "/"}${query && `?${query}`}`)),
     Signature: verification === "skipped" ? "not checked" : spaced(verification),
     "Event id": eventId && h("code", null, eventId),
+    Account: account && link({ account }, account),
+    Subject: subject && link({ account: account ?? undefined, subject }, subject),
+    "Item of": splitOf && link({ delivery: splitOf }, splitOf),
+    "Not split": delivery.notSplit,
     "Delivery id": h("code", null, delivery.id),
   });
 }

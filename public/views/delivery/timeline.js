@@ -16,7 +16,7 @@ import { deciding } from "./story.js";
 
 /** Of each forward's attempts. The earlier ones are folded. */
 const SHOWN_ATTEMPTS = 2;
-const ENDINGS = { cancelled: "Cancelled", dismissed: "Dismissed" };
+const ENDINGS = { cancelled: "Cancelled", superseded: "Superseded by a newer event", dismissed: "Dismissed" };
 
 /** @param {string} due @returns {string} */
 function countdown(due) {

@@ -32,19 +32,34 @@ function stateBadge({ setAside, state, online, lastError }) {
 
 /** @param {Record<string, any> | null} filter @returns {string[]} */
 function conditions(filter) {
-  const { eventTypes, headers, body } = filter ?? {};
+  const { eventTypes, headers, body, not } = filter ?? {};
   return [
     eventTypes?.join(", "),
     ...Object.entries(headers ?? {}).map(([name, value]) => `${name}: ${value}`),
     ...Object.entries(body ?? {}).map(([pointer, value]) => `${pointer} = ${JSON.stringify(value)}`),
+    not && `not (${conditions(not).join(" and ")})`,
   ].filter(Boolean);
 }
 
 /** @param {Destination} destination @returns {string} */
-function rules({ filter, ordered, maxConcurrency, maxPerSecond, holdWhenDown, signing, transform }) {
+function rules({
+  filter,
+  ordered,
+  fair,
+  delayMs,
+  debounce,
+  maxConcurrency,
+  maxPerSecond,
+  holdWhenDown,
+  signing,
+  transform,
+}) {
   return [
     filter && `only ${conditions(filter).join(" and ").slice(0, 500)}`,
-    ordered && "in order",
+    ordered && (ordered === true ? "in order" : `in order for each ${ordered}`),
+    fair && "accounts take turns",
+    delayMs && `delayed ${delayMs} ms`,
+    debounce && `debounced ${debounce.waitMs} ms`,
     maxConcurrency && `${maxConcurrency} at once`,
     maxPerSecond && `${maxPerSecond} a second`,
     holdWhenDown && "holds when down",

@@ -9,6 +9,7 @@ import { href, route } from "../../lib/route.js";
 import { badge, button, section, timeLabel } from "../../ui/controls.js";
 import { toast } from "../../ui/toast.js";
 import { replaySelection } from "../list/replay.js";
+import { drawBlocked } from "./blocked.js";
 import { placeName } from "./destinations.js";
 
 /** @typedef {Record<string, any>} Failure */
@@ -49,16 +50,27 @@ function drawRow(row, failure) {
   );
 }
 
-/** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */
+/** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement[]} */
 export function failureGroups(endpoint, life) {
-  const list = h("div.failures");
-  const root = section("Failures, by cause", null, list);
-  root.hidden = true;
+  const [list, blockedList] = [h("div.failures"), h("div.failures")];
+  const [groups, subjects] = [section("Failures, by cause", null, list), section("Blocked", null, blockedList)];
+  const newRow = () => h("div.failure", null, h("strong"), h("div"), h("div"));
+  [groups.hidden, subjects.hidden] = [true, true];
   keepCurrent({ topics: "endpoints reload", rest: 1000, interval: 20_000, life }, async () => {
-    const { failures } = await get("failures", { endpoint });
-    root.hidden = !failures.length;
-    const rows = failures.map((failure) => ({ ...failure, id: failure.key }));
-    syncList(list, rows, () => h("div.failure", null, h("strong"), h("div"), h("div")), drawRow);
+    const { failures, blocked } = await get("failures", { endpoint });
+    [groups.hidden, subjects.hidden] = [!failures.length, !blocked.length];
+    syncList(
+      list,
+      failures.map((failure) => ({ ...failure, id: failure.key })),
+      newRow,
+      drawRow,
+    );
+    syncList(
+      blockedList,
+      blocked.map((one) => ({ ...one, id: one.deliveryId + one.destinationId })),
+      newRow,
+      drawBlocked,
+    );
   });
-  return root;
+  return [subjects, groups];
 }

@@ -48,9 +48,9 @@ export const isFiltered = () => FILTERS.some((name) => route[name]);
 
 /** @returns {Record<string, unknown>} The API's parameters for the present filters. */
 export function filterParameters() {
-  const { show, search, q, failure, eventType, eventId, since, until } = route;
+  const { show, search, q, failure, eventType, eventId, account, subject, since, until } = route;
   const which = show === "unresolved" || show === "refused" ? { [show]: true } : { status: show };
-  const given = Object.entries({ ...which, search, q, failure, eventType, eventId, since, until });
+  const given = Object.entries({ ...which, search, q, failure, eventType, eventId, account, subject, since, until });
   return Object.fromEntries(given.filter(([, value]) => value));
 }
 
@@ -121,7 +121,9 @@ export function startFilters() {
   const draw = () => {
     if (suggestingFor !== route.endpoint) fill(eventTypes);
     suggestingFor = route.endpoint;
-    redraw(chips, [route.failure, route.q], () => [
+    redraw(chips, [route.failure, route.q, route.account, route.subject], () => [
+      route.account && chip("account", `Account ${route.account}`),
+      route.subject && chip("subject", `Subject ${route.subject}`),
       route.failure && chip("failure", "One failure group"),
       route.q && chip("q", `Contains ${route.q}`),
     ]);

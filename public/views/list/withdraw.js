@@ -30,7 +30,8 @@ const WORDS = {
 /** @param {Target[]} targets @returns {HTMLElement | false} */
 function destinationField([{ endpoint, selection }, ...others]) {
   const names = findEndpoint(endpoint)?.destinations.map(({ id, name }) => [id, name]) ?? [];
-  const hasChoice = names.length > 1 && !others.length && !selection.failure && !selection.refused;
+  const hasChoice =
+    names.length > 1 && !others.length && !selection.failure && !selection.refused && !selection.destinationId;
   return hasChoice && field("Destination", select("destinationId", { "": "All", ...Object.fromEntries(names) }));
 }
 
@@ -40,7 +41,7 @@ export async function withdrawSelection(action, targets) {
   const fixed = await withoutLaterArrivals(targets);
   const send = (fields) =>
     sumOver(fixed, ({ endpoint, selection }) =>
-      call("POST", `endpoints/${endpoint}/${action}`, { ...selection, ...fields }),
+      call("POST", `endpoints/${endpoint}/${action}`, { ...fields, ...selection }),
     );
   const { matched } = await send({ dryRun: true });
   if (!matched) return openMessage(`Nothing to ${action}`, h("p", null, nothing));

@@ -12,6 +12,13 @@ import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
 /** @typedef {import("../../lib/api.js").Destination} Destination */
 
+const ORDERS = {
+  "": "None: several go at once",
+  true: "One at a time, in order of arrival",
+  subject: "One at a time for each subject",
+  account: "One at a time for each account",
+};
+
 const AUTO_REPLAY = {
   "": "Replay dead letters, unless the retry policy is your own",
   true: "Replay dead letters",
@@ -42,6 +49,10 @@ function readFilter(values) {
   return Object.values(filter).some(Boolean) ? filter : null;
 }
 
+/** @param {Record<string, string>} values @returns {object | null} */
+const readDebounce = ({ "debounce.waitMs": wait, "debounce.maxWaitMs": longest }) =>
+  wait || longest ? { waitMs: numberOf(wait), maxWaitMs: numberOf(longest) } : null;
+
 /** @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
 function fields(destination) {
   const { name, url, kind, filter } = destination;
@@ -71,8 +82,28 @@ function fields(destination) {
     h(
       "details",
       null,
+      h("summary", null, "Order and timing"),
+      field("Order", select("ordered", ORDERS, destination.ordered || "")),
+      field("Accounts take turns", checkbox("fair", destination.fair), "One account's flood then delays no other."),
+      field("Delay each by (ms)", numberInput("delayMs", destination.delayMs)),
+      h(
+        "div.columns",
+        null,
+        field(
+          "Debounce (ms)",
+          numberInput("debounce.waitMs", destination.debounce?.waitMs),
+          "Only a subject's newest of each type is sent.",
+        ),
+        field(
+          "But wait at most (ms)",
+          numberInput("debounce.maxWaitMs", destination.debounce?.maxWaitMs, { placeholder: "10 times that" }),
+        ),
+      ),
+    ),
+    h(
+      "details",
+      null,
       h("summary", null, "Limits and retries"),
-      field("One at a time, in order of arrival", checkbox("ordered", destination.ordered)),
       h(
         "div.columns",
         null,
@@ -116,7 +147,10 @@ export function editDestination(endpointId, destination = {}) {
       headers: readHeaders(values, "headers") ?? null,
       retry: readRetry(values),
       autoReplay: values.autoReplay ? values.autoReplay === "true" : null,
-      ordered: Boolean(values.ordered),
+      ordered: values.ordered === "true" || values.ordered || false,
+      fair: Boolean(values.fair),
+      delayMs: numberOf(values.delayMs),
+      debounce: readDebounce(values),
       maxConcurrency: numberOf(values.maxConcurrency),
       maxPerSecond: numberOf(values.maxPerSecond),
       ...readShorthand(values),

@@ -11,6 +11,7 @@ import { headerLines, readHeaders } from "./header-lines.js";
 import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
 import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
+import { readSubjects, subjectFields } from "./subject-fields.js";
 
 /** @typedef {import("../../lib/api.js").Endpoint} Endpoint */
 
@@ -58,6 +59,7 @@ function moreFields(endpoint) {
       "Keep finished deliveries for (seconds)",
       numberInput("retentionSeconds", endpoint.retentionSeconds, { placeholder: "As long as the server does" }),
     ),
+    subjectFields(endpoint),
     respondFromFields(endpoint),
     retryFields(endpoint.retry),
     signingFields(endpoint),
@@ -131,6 +133,7 @@ export function endpointForm(endpoint = {}) {
       ...readProvider(values, endpoint),
       forwardUrl: urlOf(values.forwardUrl) || (endpoint.forwardUrl ? null : undefined),
       dedupe: values.dedupe,
+      ...readSubjects(values),
       ...readShorthand(values),
       response: readResponse(values),
       allowedAddresses: readList(values.allowedAddresses),

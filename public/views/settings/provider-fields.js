@@ -139,6 +139,10 @@ export function readProvider(values, endpoint) {
   const { provider, secret } = values;
   if (!provider) return { provider: null, secret: null };
   const { settings, needsSecret } = findProvider(provider);
+  // Any provider can be told where an event's id and type are, though the form has fields for that only with some.
+  const kept = Object.entries((provider === endpoint.provider && endpoint.scheme) || {}).filter(([name]) =>
+    name.startsWith("event"),
+  );
   const scheme = settings.map((setting) => [setting.name, readSetting(setting, values[`scheme.${setting.name}`])]);
   return {
     provider,
@@ -147,6 +151,6 @@ export function readProvider(values, endpoint) {
     previousSecret: readOptionalSecret(values, "previousSecret"),
     verifyToken:
       provider === "meta" ? readOptionalSecret(values, "verifyToken") : provider === "strava" ? undefined : null,
-    scheme: settings.length ? Object.fromEntries(scheme) : null,
+    scheme: Object.fromEntries([...kept, ...scheme]),
   };
 }

@@ -14,7 +14,7 @@ use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
-use self::configuration::{apply, destinations, endpoints, learned_secret, transforms};
+use self::configuration::{apply, destinations, endpoints, learned_secret, selectors, transforms};
 use self::delivery::{
     bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay, withdraw,
 };
@@ -52,6 +52,7 @@ operations![
     endpoints::get_endpoint => Watch,
     endpoints::update_endpoint => Administer,
     endpoints::delete_endpoint => Administer,
+    selectors::preview_selectors => Administer,
     learned_secret::reveal_secret => Administer,
     destinations::create_destination => CreateDestination,
     destinations::get_destination => Read,

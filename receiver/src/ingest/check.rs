@@ -85,13 +85,16 @@ fn judge(settings: &EndpointSettings, payload: &Payload, url: &str, key: &Fetche
     if let Some(checked) = screen(settings, payload) {
         return checked;
     }
-    let Some(verifier) = settings.verifier() else { return Checked::unverified(None) };
+    let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
+    let Some(verifier) = settings.verifier() else {
+        let event = settings.scheme.as_ref().map(|scheme| scheme.event_of(&request)).unwrap_or_default();
+        return Checked { event, ..Checked::unverified(None) };
+    };
     let verifier = match key {
         Some(Ok(document)) => Verifier { fetched: Some(document), ..verifier },
         Some(Err(_)) => return Checked::unverified(Some(Reason::KeyUnavailable)),
         None => verifier,
     };
-    let request = Request::new(&payload.method, url, &payload.headers, &payload.body);
     let result = verifier.verify(&request, now);
     let handshake = verifier.handshake(&request, result.is_ok());
     let (verification, capture_reason) = match (&result, &handshake) {

@@ -79,6 +79,7 @@ async fn in_place_if_light<T: Send + 'static>(
 ) -> Result<T, ApiError> {
     let is_light = payload.body.len() + payload.headers.byte_len() <= LARGEST_PREPARED_IN_PLACE
         && cached.filters.conditions() <= MOST_CONDITIONS_IN_PLACE
+        && !cached.route.endpoint.settings.splits()
         && !Body::is_packed(&payload.headers, &payload.body);
     if is_light {
         return Ok(work(cached, payload));
@@ -95,10 +96,14 @@ fn filter_and_compress(
 ) -> (PreparedArrival, Checked) {
     static COMPRESSING_LARGE: Mutex<()> = Mutex::new(());
     let endpoint = &route.endpoint;
-    let filtered_out = match checked.capture_reason {
-        None => filters.filtered_out(checked.event.kind.as_deref(), &payload),
-        Some(_) => Vec::new(),
-    };
+    let (mut items, mut filtered_out) = Default::default();
+    if checked.capture_reason.is_none() && !checked.is_body_dropped {
+        match route.split(&payload, &checked.event, received_at, filters) {
+            Ok(found) => items = found,
+            Err(why) => payload.target.set_why_whole(&why),
+        }
+        filtered_out = filters.filtered_out(checked.event.kind.as_deref(), &payload);
+    }
     if let Some(verifier) = checked.capture_reason.and_then(|_| endpoint.settings.verifier())
         && (checked.handshake.is_some() || checked.capture_reason == Some(Reason::AddressDenied))
         && let Some(body) = verifier.remove_offered_secret(&mut payload.headers, &payload.body)
@@ -121,6 +126,7 @@ fn filter_and_compress(
         awaits_recovery: checked.awaits_recovery,
         single_use_proof: checked.single_use_proof.take(),
         filtered_out,
+        items,
     };
     (PreparedArrival::new(arrival), checked)
 }

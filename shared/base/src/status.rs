@@ -40,7 +40,7 @@ impl Status {
 named_enum! {
     /// Why a delivery was captured rather than forwarded, or why a forward was given up on purpose.
     Reason { NoDestination, Filtered, VerificationFailed, Handshake, BodyTooLarge, Loop, AddressDenied, KeyUnavailable,
-        Cancelled, Superseded, Dismissed }
+        Split, Cancelled, Superseded, Dismissed }
 }
 
 impl Reason {

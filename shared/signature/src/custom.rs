@@ -109,7 +109,8 @@ impl SchemeSettings {
         }
     }
 
-    pub(super) fn check_labels(&self, proof_header: &str) -> Result<(), Invalid> {
+    /// Checks the fields for the event's id and type. Those are shown, so they must not come from `proof_header`.
+    pub fn check_labels(&self, proof_header: &str) -> Result<(), Invalid> {
         for (name, header, pointer) in [
             ("eventId", &self.event_id_header, &self.event_id_pointer),
             ("eventType", &self.event_type_header, &self.event_type_pointer),

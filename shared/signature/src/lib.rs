@@ -3,6 +3,7 @@
 //! A [`Provider`] is a row of data in `providers`. Its [`Scheme`] says where the signature is and
 //! which bytes it covers; verifying and signing both read that one description.
 
+mod batches;
 mod certificate;
 mod custom;
 mod diagnosis;
@@ -26,6 +27,7 @@ mod subjects;
 mod timestamp;
 mod verify;
 
+pub use batches::Batch;
 pub use diagnosis::{Cause, Diagnosis, Finding, Neighbour};
 pub use hash::{Algorithm, Encoding, same_secret};
 pub use provider::Provider;
@@ -35,7 +37,7 @@ pub use request::Request;
 pub use sample::Sample;
 pub use settings::{KeyEncoding, OneOrMore, SchemeSettings, Setting, SettingKind, TimestampUnit};
 pub use subjects::UsualSelectors;
-pub use verify::{Event, Verifier};
+pub use verify::{Event, MAX_LABEL_BYTES, Verifier};
 
 #[cfg(test)]
 mod tests;

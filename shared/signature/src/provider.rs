@@ -189,6 +189,11 @@ impl Provider {
         self.scheme.covers_body() || is_signed_within
     }
 
+    /// Whether leaving out any part of the body fails its check.
+    pub fn signs_whole_body(&self) -> bool {
+        self.scheme.covers_body()
+    }
+
     pub fn signs_time(&self) -> bool {
         self.scheme.timestamp.is_some()
     }

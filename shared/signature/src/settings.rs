@@ -164,6 +164,11 @@ impl SchemeSettings {
         Self { event_id_header, event_id_pointer, event_type_header, event_type_pointer, ..self }
     }
 
+    /// Whether it says nothing but where the event's id and type are, as it may for any provider or none.
+    pub fn has_only_event_fields(&self) -> bool {
+        self.clone().with_event_fields_of(Self::default()) == Self::default()
+    }
+
     /// Without the white space that pasting leaves round an id.
     pub fn trim(&mut self) {
         let ids = [
@@ -183,6 +188,11 @@ impl SchemeSettings {
 
 impl Provider {
     pub fn check_settings(&self, given: Option<&SchemeSettings>) -> Result<(), Invalid> {
+        for header in
+            self.scheme.signature.header_names().iter().chain(self.secret_headers).chain(&["Authorization"])
+        {
+            given.map_or(Ok(()), |given| given.check_labels(header))?;
+        }
         let Some(given) = given else {
             let required = self.settings.iter().filter(|setting| setting.required);
             let names: Vec<&str> = required.map(|setting| setting.name).collect();
@@ -195,10 +205,13 @@ impl Provider {
             };
             return Err(Invalid::new("scheme", problem));
         };
-        let fields = hookshelf_base::exposed_json(given);
+        let fields =
+            hookshelf_base::exposed_json(&given.clone().with_event_fields_of(SchemeSettings::default()));
         let takes = |name: &str| self.settings.iter().any(|setting| setting.name == name);
-        if self.settings.is_empty() {
-            return Err(Invalid::new("scheme", format!("is not used by the provider {}; clear it", self.id)));
+        if self.settings.is_empty() && !given.has_only_event_fields() {
+            let problem =
+                format!("can only say where the event's id and type are, with the provider {}", self.id);
+            return Err(Invalid::new("scheme", problem));
         }
         if let Some(name) = fields.as_object().and_then(|fields| fields.keys().find(|name| !takes(name))) {
             let names: Vec<&str> = self.settings.iter().map(|setting| setting.name).collect();

@@ -14,7 +14,17 @@ pub struct UsualSelectors {
 type List = &'static [&'static str];
 
 /// The provider's id, and then its account, subject and time.
-const KNOWN: [(&str, List, List, List); 12] = [
+const KNOWN: [(&str, List, List, List); 20] = [
+    // Senders of batches. These lead into an item.
+    ("asana", &[], &[], &["/created_at"]),
+    ("azure-event-grid", &[], &[], &["/eventTime", "/time"]),
+    ("gocardless", &[], &[], &["/created_at"]),
+    ("hubspot", &[], &[], &["/occurredAt"]),
+    ("line", &[], &[], &["/timestamp"]),
+    ("quickbooks", &[], &[], &["/time"]),
+    ("sendgrid", &[], &[], &["/timestamp"]),
+    ("xero", &[], &[], &["/eventDateUtc"]),
+    // Senders of single events.
     ("chargebee", &[], &["/content/customer/id", "/content/subscription/id"], &["/occurred_at"]),
     ("clerk", &[], &["/data/user_id", "/data/id"], &["/timestamp"]),
     (

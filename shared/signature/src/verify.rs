@@ -13,7 +13,7 @@ use super::timestamp::Window;
 use super::{Provider, Request, SchemeSettings};
 
 /// A longer id or type is taken as absent, so a sender cannot bloat the indexes.
-const MAX_LABEL_BYTES: usize = 1024;
+pub const MAX_LABEL_BYTES: usize = 1024;
 /// A small body can unpack to a thousand times its size, before anything shows who sent it.
 pub(super) const LARGEST_UNPACKED: usize = 16 << 20;
 
@@ -66,17 +66,9 @@ impl<'a> Verifier<'a> {
                     .unwrap_or(Err(rejection))
             })
         });
-        verified.unwrap_or(Err(Verification::SignatureMismatch)).map(|()| self.event_of(request))
-    }
-
-    /// Only for a request that has verified, since it may unpack the body.
-    fn event_of(&self, request: &Request<'_>) -> Event {
-        let (id, kind) = (self.event_id_source(), self.event_type_source());
-        let read = |request: &Request<'_>| Event { id: label(id, request), kind: label(kind, request) };
-        let body =
-            (id.may_read_body() || kind.may_read_body()).then(|| Body::read(request.headers, request.body));
-        body.filter(Body::is_converted)
-            .map_or_else(|| read(request), |body| read(&request.with_body(body.bytes())))
+        verified
+            .unwrap_or(Err(Verification::SignatureMismatch))
+            .map(|()| read_event(self.event_id_source(), self.event_type_source(), request))
     }
 
     pub fn has_event_types(&self) -> bool {
@@ -202,6 +194,25 @@ impl<'a> Verifier<'a> {
     pub fn check_secret(&self, secret: &str) -> Result<(), &'static str> {
         self.configured_scheme().key.keys(secret).map(drop)
     }
+}
+
+impl SchemeSettings {
+    /// What a request to an endpoint without a provider says of itself.
+    pub fn event_of(&self, request: &Request<'_>) -> Event {
+        let id = Source::given(&self.event_id_header, &self.event_id_pointer).unwrap_or(Source::Nowhere);
+        let kind =
+            Source::given(&self.event_type_header, &self.event_type_pointer).unwrap_or(Source::Nowhere);
+        read_event(id, kind, request)
+    }
+}
+
+/// Only for a request that has been accepted, since it may unpack the body.
+fn read_event(id: Source<'_>, kind: Source<'_>, request: &Request<'_>) -> Event {
+    let read = |request: &Request<'_>| Event { id: label(id, request), kind: label(kind, request) };
+    let body =
+        (id.may_read_body() || kind.may_read_body()).then(|| Body::read(request.headers, request.body));
+    body.filter(Body::is_converted)
+        .map_or_else(|| read(request), |body| read(&request.with_body(body.bytes())))
 }
 
 fn label(source: Source<'_>, request: &Request<'_>) -> Option<String> {

@@ -115,6 +115,10 @@ pub(crate) struct Options {
     /// When it happened, in the same form
     #[arg(long, value_name = "SELECTOR")]
     event_time: Option<Vec<String>>,
+    /// Make each item of a batch a delivery. For a sender whose batches are not known: =/json/pointer, = for the
+    /// whole body, or =lines
+    #[arg(long, value_name = "ARRAY", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    split: Option<String>,
     /// The largest body to take
     #[arg(long, value_name = "BYTES")]
     max_body_bytes: Option<u64>,
@@ -172,6 +176,7 @@ impl Options {
             "account": self.account,
             "subject": self.subject,
             "eventTime": self.event_time,
+            "split": self.split.as_ref().map(|text| text.parse().map_or(json!(text), Value::Bool)),
             "maxBodyBytes": self.max_body_bytes,
             "toleranceSeconds": self.tolerance_seconds,
             "expectEverySeconds": self.expect_every_seconds,

@@ -8,3 +8,5 @@ pub(crate) mod learned_secret;
 pub(super) mod save;
 pub(super) mod transforms;
 pub(super) mod views;
+
+pub(super) mod selectors;

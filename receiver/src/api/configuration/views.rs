@@ -36,7 +36,17 @@ impl ViewMaker {
     pub(crate) fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
         let route = reader.route_of(reader.endpoint(id)?.ok_or_else(EndpointId::unknown)?)?;
         let counts = reader.counts(route.endpoint.key)?;
-        Ok(self.view(route, counts))
+        // Only here, since a list would have to read bodies of every endpoint.
+        let settings = &route.endpoint.settings;
+        let recent = if settings.has_own_selectors() && self.role == Role::Admin {
+            reader.preview_selectors(&route.endpoint)?
+        } else {
+            Vec::new()
+        };
+        let warnings = settings.selector_warnings(&recent);
+        let mut view = self.view(route, counts);
+        view.warnings.extend(warnings);
+        Ok(view)
     }
 
     pub(crate) fn read_all(

@@ -146,7 +146,8 @@ fn recheck(
         if checked.verification != Verification::Valid && checked.capture_reason.is_some() {
             return None;
         }
-        let passed = Passed::new(refused, checked.event, is_handshake, checked.single_use_proof, &filters);
+        let passed =
+            Passed::new(refused, checked.event, is_handshake, checked.single_use_proof, route, &filters);
         Some((passed, checked.confirmation_url))
     };
     batch.into_iter().filter_map(passes).collect()

@@ -45,6 +45,8 @@ pub struct ProviderView {
     pub account: Vec<String>,
     pub subject: Vec<String>,
     pub event_time: Vec<String>,
+    /// The pointer that `split: true` stands for; `null` if no batches of it are known.
+    pub split: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -90,6 +92,7 @@ impl From<&Provider> for ProviderView {
             account: owned(account),
             subject: owned(subject),
             event_time: owned(event_time),
+            split: provider.batch().map(|batch| batch.array.into()),
             id: provider.id.into(),
             name: provider.name.into(),
             secret_hint: provider.secret_hint.into(),

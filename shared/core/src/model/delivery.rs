@@ -38,6 +38,10 @@ pub struct Summary {
     pub next_attempt_at: Option<Time>,
     pub replay_of: Option<DeliveryId>,
     pub duplicate_of: Option<DeliveryId>,
+    /// The batch that it is an item of.
+    pub split_of: Option<DeliveryId>,
+    /// Why it went whole, although its endpoint splits batches.
+    pub not_split: Option<String>,
     /// Failed or dead, and not yet replayed to the destinations that missed it.
     pub unresolved: bool,
     /// Refused on arrival, and found to verify since.

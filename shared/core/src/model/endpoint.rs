@@ -1,5 +1,6 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
+use super::Split;
 use hookshelf_base::{Invalid, Secret, Time, is_hidden};
 use hookshelf_signature::OneOrMore;
 use hookshelf_signature::{Provider, Reply, SchemeSettings};
@@ -71,6 +72,8 @@ pub struct EndpointSettings {
     /// When it happened, in the same form. The value is RFC 3339, or Unix seconds or milliseconds.
     #[schema(inline)]
     pub event_time: Option<OneOrMore>,
+    #[schema(inline)]
+    pub split: Split,
     /// The alert `silent` fires when no verified request has come for this long.
     #[schema(minimum = 1, maximum = 31_622_400)]
     pub expect_every_seconds: Option<u32>,
@@ -163,6 +166,7 @@ impl EndpointSettings {
         self.response.as_ref().map_or(Ok(()), CustomResponse::check)?;
 
         self.check_selectors()?;
+        self.check_split()?;
         self.check_verification()
     }
 
@@ -181,6 +185,7 @@ impl EndpointSettings {
             }
         }
         warnings.extend(self.verification_warnings());
+        warnings.extend(self.split_warning());
         if let Some(response) = self.response.as_ref().filter(|response| response.status >= 300) {
             warnings.push(format!(
                 "Senders get {} for requests that were accepted; clear response to end that.",

@@ -103,10 +103,10 @@ impl DeliveryFilter {
     /// Refuses a filter that could match no delivery of this endpoint's.
     pub(crate) fn check_can_match(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
         if let Some(depth) = self.levels().position(|level| level.event_types.is_some())
-            && !endpoint.verifier().as_ref().is_some_and(Verifier::has_event_types)
+            && !endpoint.has_event_types()
         {
             let problem = "can never match, since this endpoint's deliveries have no event type. Give the endpoint a \
-                           provider that names one, or filter on body or headers";
+                           provider that names one or a scheme.eventTypePointer, or filter on body or headers";
             return Err(Invalid::new(format!("filter{}.eventTypes", ".not".repeat(depth)), problem));
         }
         Ok(())
@@ -174,8 +174,11 @@ impl Filters {
             for (own, (pointer, wanted)) in
                 filter.levels().flat_map(|level| level.body.iter().flatten()).enumerate()
             {
-                let condition = BodyCondition { filter: index, index: own, wanted: wanted.clone() };
-                joined.body_conditions.add(pointer, condition);
+                // Where batches are split, a pointer may start at the item.
+                for prefix in [String::new()].into_iter().chain(endpoint.item_prefix()) {
+                    let condition = BodyCondition { filter: index, index: own, wanted: wanted.clone() };
+                    joined.body_conditions.add(&(prefix + pointer), condition);
+                }
             }
             joined.filters.push((id, filter.clone()));
         }
@@ -209,7 +212,7 @@ impl Filters {
         let body = LazyCell::new(|| payload.read_body());
         let is_unreadable = LazyCell::new(|| body.unparsable().is_some());
         let mut types = BTreeSet::from_iter(event_type.map(String::from));
-        if types.is_empty() && !self.item_types.is_empty() {
+        if !self.item_types.is_empty() && (types.is_empty() || payload.is_item()) {
             self.item_types.find_in_body(&body, &mut |text, _| {
                 types.extend(scalar(text).filter(|_| types.len() < MOST_TYPES));
             });

@@ -31,6 +31,11 @@ impl Payload {
         self.remote_address.is_none() && self.headers.get(EDITED_HEADER).is_some()
     }
 
+    /// Whether it was split from a batch.
+    pub(crate) fn is_item(&self) -> bool {
+        self.target.batch_arrival().is_some()
+    }
+
     pub fn is_sample(&self) -> bool {
         self.remote_address.is_none() && self.headers.get(SAMPLE_HEADER).is_some()
     }

@@ -1,9 +1,13 @@
 //! Reads whose event a request is, what it is about, and when it happened.
 
+use super::DeliveryId;
+use hookshelf_base::Time;
 use hookshelf_base::json::{MOST_POINTER_STEPS, Pointers, is_pointer, scalar};
 use hookshelf_base::{Invalid, check_header_name};
 use hookshelf_signature::{OneOrMore, UsualSelectors};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{EndpointSettings, Payload};
 
@@ -14,6 +18,7 @@ const LONGEST_LABEL: usize = 200;
 const HEADER_PREFIX: &str = "header:";
 /// As seconds this is in the year 5138, and as milliseconds in 1973.
 const FIRST_MILLISECONDS: f64 = 1e11;
+const LAST_MILLISECONDS: f64 = FIRST_MILLISECONDS * 1000.0;
 
 /// An endpoint's selectors: its own, or else its provider's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +27,8 @@ pub struct Selectors {
     pub subject: Vec<String>,
     pub event_time: Vec<String>,
     is_subject_usual: bool,
+    /// Where batches are split, a pointer is tried on the item first.
+    item_prefix: Option<String>,
 }
 
 /// What the selectors found in one request.
@@ -35,11 +42,22 @@ pub struct Labels {
     pub event_time: Option<i64>,
 }
 
+/// What the selectors find in a stored event.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Previewed {
+    pub id: DeliveryId,
+    pub event_type: Option<String>,
+    pub account: Option<String>,
+    pub subject: Option<String>,
+    pub event_time: Option<Time>,
+}
+
 /// Made once for many requests.
 pub struct LabelReader {
     selectors: Selectors,
-    /// Each has its index in [`Selectors::all`].
-    pointers: Pointers<usize>,
+    /// Each has its index in [`Selectors::all`], and whether it starts at an item.
+    pointers: Pointers<(usize, bool)>,
 }
 
 fn listed(given: &OneOrMore) -> Vec<String> {
@@ -55,7 +73,39 @@ fn header_of(selector: &str) -> Option<&str> {
     prefix.eq_ignore_ascii_case(HEADER_PREFIX).then(|| name.trim())
 }
 
+impl Previewed {
+    pub fn new(
+        id: DeliveryId,
+        event_type: Option<String>,
+        Labels { account, subject, event_time, .. }: Labels,
+    ) -> Self {
+        Self { id, event_type, account, subject, event_time: event_time.map(|micros| Time(micros / 1000)) }
+    }
+}
+
 impl EndpointSettings {
+    /// A provider's own selectors need no check, and rightly find nothing in some of its events.
+    pub fn has_own_selectors(&self) -> bool {
+        self.account.is_some() || self.subject.is_some() || self.event_time.is_some()
+    }
+
+    /// One for each of the endpoint's own options that finds nothing in any of these events.
+    pub fn selector_warnings(&self, recent: &[Previewed]) -> Vec<String> {
+        let options = [
+            ("account", &self.account, recent.iter().any(|it| it.account.is_some())),
+            ("subject", &self.subject, recent.iter().any(|it| it.subject.is_some())),
+            ("eventTime", &self.event_time, recent.iter().any(|it| it.event_time.is_some())),
+        ];
+        let in_vain = options.into_iter().filter(|(_, own, has_found)| {
+            !has_found && !recent.is_empty() && own.as_ref().is_some_and(|own| !listed(own).is_empty())
+        });
+        in_vain
+            .map(|(name, ..)| {
+                format!("{name} finds nothing in recent deliveries. Check its selectors against one.")
+            })
+            .collect()
+    }
+
     pub fn selectors(&self) -> Selectors {
         let UsualSelectors { account, subject, event_time } =
             self.provider.map(|provider| provider.usual_selectors()).unwrap_or_default();
@@ -67,10 +117,11 @@ impl EndpointSettings {
             subject: chosen(&self.subject, subject),
             event_time: chosen(&self.event_time, event_time),
             is_subject_usual: self.subject.is_none(),
+            item_prefix: self.item_prefix(),
         }
     }
 
-    pub(super) fn check_selectors(&self) -> Result<(), Invalid> {
+    pub fn check_selectors(&self) -> Result<(), Invalid> {
         let Selectors { account, subject, event_time, .. } = self.selectors();
         for (field, selectors) in [("account", account), ("subject", subject), ("eventTime", event_time)] {
             if selectors.len() > MOST_SELECTORS || selectors.iter().any(|it| it.len() > LONGEST_SELECTOR) {
@@ -100,10 +151,18 @@ impl Selectors {
         self.all().next().is_none()
     }
 
+    /// Whether they can find an account or a subject.
+    pub fn can_label(&self) -> bool {
+        !(self.account.is_empty() && self.subject.is_empty())
+    }
+
     pub fn reader(self) -> LabelReader {
         let mut pointers = Pointers::default();
         for (index, pointer) in self.all().enumerate().filter(|(_, selector)| is_pointer(selector)) {
-            pointers.add(pointer, index);
+            pointers.add(pointer, (index, false));
+            self.item_prefix
+                .iter()
+                .for_each(|prefix| pointers.add(&format!("{prefix}{pointer}"), (index, true)));
         }
         LabelReader { selectors: self, pointers }
     }
@@ -116,8 +175,10 @@ impl LabelReader {
         let mut values: Vec<Option<String>> = self.selectors.all().map(of_header).collect();
         if !self.pointers.is_empty() {
             self.pointers.find_in_body(&payload.read_body(), &mut |text, indexes| {
-                for index in indexes {
-                    values[*index] = values[*index].take().or_else(|| usable(scalar(text)));
+                for &(index, is_of_item) in indexes {
+                    let (earlier, found) = (values[index].take(), usable(scalar(text)));
+                    values[index] =
+                        if is_of_item && payload.is_item() { found.or(earlier) } else { earlier.or(found) };
                 }
             });
         }
@@ -135,7 +196,7 @@ impl LabelReader {
 /// From RFC 3339, or from Unix seconds or milliseconds.
 fn microseconds(text: &str) -> Option<i64> {
     match text.parse::<f64>() {
-        Ok(number) if !number.is_finite() => None,
+        Ok(number) if !(0.0..LAST_MILLISECONDS).contains(&number) => None,
         Ok(seconds) if seconds < FIRST_MILLISECONDS => Some((seconds * 1e6).round() as i64),
         Ok(milliseconds) => Some((milliseconds * 1e3).round() as i64),
         Err(_) => text.parse().ok().map(Timestamp::as_microsecond),

@@ -1,6 +1,7 @@
 //! Where on an endpoint a request arrived.
 
 use hookshelf_base::MASK;
+use hookshelf_base::Time;
 
 /// A sender must not be able to make masking its query slow.
 const MOST_MARKED: usize = 64;
@@ -12,6 +13,7 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 /// For some providers hookshelf appends notes, each after a `#`, which no real request can contain. `secret=NAME`
 /// names a query parameter that must never be shown. `scope=TEXT` is text that must match, as well as the event id,
 /// for a request to count as a duplicate. `base=URL` is what stood before the path in the URL that was signed.
+/// `batch=TIME` marks an item, and says when its batch arrived. `whole=TEXT` says why a batch was not split.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);
 
@@ -90,6 +92,22 @@ impl Target {
 
     pub(crate) fn event_scope(&self) -> Option<&str> {
         self.notes("scope").next()
+    }
+
+    pub(super) fn set_batch_arrival(&mut self, time: Time) {
+        self.0.extend(["#batch=", &time.0.to_string()]);
+    }
+
+    pub(crate) fn batch_arrival(&self) -> Option<Time> {
+        self.notes("batch").next()?.parse().ok().map(Time)
+    }
+
+    pub fn set_why_whole(&mut self, why: &super::Whole) {
+        self.0.extend(["#whole=", &why.to_string()]);
+    }
+
+    pub fn why_whole(&self) -> Option<&str> {
+        self.notes("whole").next()
     }
 
     /// Another path and query, with the same notes.

@@ -20,6 +20,15 @@ impl EndpointSettings {
         })
     }
 
+    pub(super) fn has_event_types(&self) -> bool {
+        let is_given = |scheme: &SchemeSettings| {
+            scheme.event_type_header.is_some() || scheme.event_type_pointer.is_some()
+        };
+        self.verifier().is_some_and(|verifier| verifier.has_event_types())
+            || self.scheme.as_deref().is_some_and(is_given)
+            || self.known_batch().is_some()
+    }
+
     /// Those that are set, each with its field.
     pub fn secrets_mut(&mut self) -> Vec<(String, &mut Secret)> {
         let own = [
@@ -46,7 +55,7 @@ impl EndpointSettings {
 
     pub(crate) fn tidy_scheme(&mut self) {
         self.scheme.iter_mut().for_each(|scheme| scheme.trim());
-        let is_needed = self.provider.is_none_or(Provider::is_custom);
+        let is_needed = self.provider.is_some_and(Provider::is_custom);
         self.scheme.take_if(|scheme| !is_needed && **scheme == SchemeSettings::default());
     }
 
@@ -115,11 +124,13 @@ impl EndpointSettings {
             (_, None) if self.previous_secret.is_some() => {
                 refuse("previousSecret", "needs a provider and a secret")
             }
-            (None, None) if scheme.is_some() => refuse("scheme", "needs a provider, such as hmac or token"),
+            (None, None) if scheme.is_some_and(|scheme| !scheme.has_only_event_fields()) => {
+                refuse("scheme", "needs a provider, such as hmac or token")
+            }
             (provider, None) if self.awaiting_secret && !provider.is_some_and(Provider::needs_secret) => {
                 refuse("awaitingSecret", "needs a provider that has a secret")
             }
-            (None, None) => Ok(()),
+            (None, None) => scheme.map_or(Ok(()), |scheme| scheme.check_labels("Authorization")),
             (Some(provider), None) if provider.needs_secret() && !self.awaiting_secret => {
                 let problem = format!(
                     "is needed with a provider. If you do not have it yet, set awaitingSecret. To turn \

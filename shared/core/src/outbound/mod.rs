@@ -11,6 +11,7 @@ use hookshelf_base::Headers;
 use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Payload, SAMPLE_HEADER, Target};
 
 pub use claim::{Claim, Recipient};
+pub(crate) use rewrite::OF_THE_BODY;
 pub use rewrite::{Edits, Rewritten};
 pub use send_options::SendOptions;
 pub use trust::{Age, Journey, SIGNATURE_REFUSALS, Trust};

@@ -16,7 +16,7 @@ const LONGEST_TARGET: usize = 16 << 10;
 const ESCAPED_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED_IN_QUERY.add(b'?').add(b'`').add(b'{').add(b'}');
 /// Headers that describe the body as it arrived. They are dropped if a script changes the body and leaves them alone.
-const OF_THE_BODY: [&str; 4] = ["content-encoding", "content-md5", "content-digest", "digest"];
+pub(crate) const OF_THE_BODY: [&str; 4] = ["content-encoding", "content-md5", "content-digest", "digest"];
 
 /// The parts of a request, apart from its body, that a script sees and may change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,6 +96,7 @@ impl Trust {
     pub fn age(&self, payload: &Payload, endpoint: &EndpointSettings, arrived_at: Time, now: Time) -> Age {
         let request =
             Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
+        let arrived_at = payload.target.batch_arrival().unwrap_or(arrived_at);
         match self.verifier(endpoint).filter(|verifier| verifier.is_stale(&request, now)) {
             Some(verifier) if verifier.is_stale(&request, arrived_at) => Age::StaleOnArrival,
             Some(_) => Age::Stale,
@@ -129,10 +130,32 @@ impl Trust {
             && destination.signer(endpoint).is_some()
     }
 
+    /// Gives the payload the signature that it is to go with. An item of a batch that gets no new one goes without.
+    pub(super) fn sign(
+        &self,
+        payload: &mut Payload,
+        recipient: &Recipient,
+        journey: Journey,
+        now: Time,
+    ) -> SignatureState {
+        let state = self.renew(payload, recipient, journey, now);
+        let is_void = payload.is_item() && state != SignatureState::Renewed;
+        let Some(verifier) =
+            recipient.endpoint.settings.verifier().filter(|it| is_void && it.provider.signs_whole_body())
+        else {
+            return state;
+        };
+        let request = Request::new(&payload.method, "", &payload.headers, &payload.body);
+        let void: Vec<String> =
+            verifier.signature_headers(&request).iter().map(|name| name.to_ascii_lowercase()).collect();
+        payload.headers.retain(|name| !void.iter().any(|void| void == name));
+        SignatureState::Kept
+    }
+
     /// Re-signs the payload for `url`, if the delivery verified and `signing` calls for it.
     ///
     /// It signs the headers as they were verified: a sender can have some dropped by naming them in `Connection`.
-    pub(super) fn sign(
+    fn renew(
         &self,
         payload: &mut Payload,
         Recipient { endpoint, destination, url }: &Recipient,
@@ -145,20 +168,27 @@ impl Trust {
         };
         let arrived =
             Request::new(&payload.method, payload.target.as_sent(), &payload.headers, &payload.body);
+        let arrived_at = payload.target.batch_arrival().unwrap_or(arrived_at);
         let own_url = || Some(url_to_sign(url, destination, &payload.target));
         let signed_url = match self.signing(destination) {
             Signing::Refresh => own_url(),
             // The signature that arrived does not fit an edited body.
             _ if payload.is_edited() && self.signing != Some(Signing::Original) => own_url(),
-            Signing::Original => None,
+            // The one that arrived was the whole batch's.
+            _ if payload.is_item() && !(has_new_body || was_refused) => payload
+                .target
+                .signed_url()
+                .or_else(own_url)
+                .filter(|_| verifier.was_fresh(&arrived, arrived_at)),
+            Signing::Original if !payload.is_item() => None,
             // The app would have refused a request that was stale already, and must not get it made fresh.
-            Signing::Auto if has_new_body || was_refused => {
+            _ if has_new_body || was_refused => {
                 own_url().filter(|_| verifier.was_fresh(&arrived, arrived_at))
             }
             Signing::Auto if verifier.has_aged(&arrived, arrived_at, now) => {
                 payload.target.signed_url().or_else(own_url)
             }
-            Signing::Auto => None,
+            _ => None,
         };
         let renew = |url: &String| {
             let request = Request::new(&payload.method, url, &payload.headers, &payload.body);

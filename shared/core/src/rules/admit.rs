@@ -124,6 +124,12 @@ impl EventHistory {
     }
 }
 
+impl Admission {
+    pub fn duplicate_of(&self) -> Option<DeliveryId> {
+        if let Self::DuplicateOf(owner) = self { Some(*owner) } else { None }
+    }
+}
+
 /// A verified event, or a request to an endpoint that verifies nothing.
 pub struct Candidate<'a> {
     pub arrived_at: Time,

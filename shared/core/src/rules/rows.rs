@@ -30,6 +30,7 @@ pub struct DeliveryRow {
     /// The status that was asked for by the bulk replay that made it.
     pub bulk_status: Option<Status>,
     pub duplicate_of: Option<DeliveryId>,
+    pub split_of: Option<DeliveryId>,
     /// `None` while it is unresolved or has a pending forward. Retention counts from it, so it lies ahead for a request
     /// that awaits recovery.
     pub finished_at: Option<Time>,

@@ -71,9 +71,21 @@ pub struct Draft<'a> {
 }
 
 pub enum DraftSource<'a> {
-    Arrival { request: &'a StoredRequest, received_at: Time, unverified_bytes: i64 },
-    Copy { of: DeliveryId, payload: DeliveryId, bulk_status: Option<Status> },
-    Edit { of: DeliveryId, request: &'a StoredRequest },
+    Arrival {
+        request: &'a StoredRequest,
+        received_at: Time,
+        unverified_bytes: i64,
+        split_of: Option<DeliveryId>,
+    },
+    Copy {
+        of: DeliveryId,
+        payload: DeliveryId,
+        bulk_status: Option<Status>,
+    },
+    Edit {
+        of: DeliveryId,
+        request: &'a StoredRequest,
+    },
 }
 
 impl Draft<'_> {
@@ -190,14 +202,15 @@ impl<'a> Workset<'a> {
             replay_of: None,
             bulk_status: None,
             duplicate_of,
+            split_of: None,
             finished_at: destinations.is_empty().then_some(self.now),
         };
         if row.awaits_recovery() {
             row.finished_at = Some(received_at + admit::SPARED_FOR);
         }
         let request = match source {
-            DraftSource::Arrival { request, unverified_bytes, .. } => {
-                row.unverified_bytes = unverified_bytes;
+            DraftSource::Arrival { request, unverified_bytes, split_of, .. } => {
+                (row.unverified_bytes, row.split_of) = (unverified_bytes, split_of);
                 Some(request)
             }
             DraftSource::Copy { of, payload, bulk_status } => {

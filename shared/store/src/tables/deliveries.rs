@@ -119,6 +119,7 @@ fn delivery(row: &Row<'_>) -> Result<DeliveryRow> {
         replay_of: row.get("replay_of")?,
         bulk_status: row.get("bulk_status")?,
         duplicate_of: row.get("duplicate_of")?,
+        split_of: row.get("split_of")?,
         finished_at: row.get("finished_at")?,
     })
 }
@@ -174,7 +175,7 @@ impl dyn Rows + '_ {
     pub(crate) fn deliveries(&self, ids: &[DeliveryId]) -> Result<Vec<DeliveryRow>> {
         let sql = "SELECT id, endpoint_id, payload_id, received_at, size, unverified_bytes, status, unresolved, refused,
                           reason, verification, provider, signing, event_id, event_type, holds_event, replay_of,
-                          bulk_status, duplicate_of, finished_at
+                          bulk_status, duplicate_of, split_of, finished_at
                    FROM delivery WHERE id = :id";
         self.found(Table::Delivery, sql, by_id(ids), delivery)
     }
@@ -374,6 +375,7 @@ impl dyn Rows + '_ {
                 replay_of: row.replay_of,
                 bulk_status: row.bulk_status,
                 duplicate_of: row.duplicate_of,
+                split_of: row.split_of,
                 finished_at: row.finished_at
             ]
         });

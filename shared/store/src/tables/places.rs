@@ -1,5 +1,7 @@
 //! Forwards' places in line. Only the holder of their destination's lock changes them.
 
+use hookshelf_core::rules::lines::PlaceState;
+use hookshelf_core::rules::rows::DeliveryState;
 use std::collections::HashMap;
 
 use hookshelf_base::Time;
@@ -107,6 +109,28 @@ impl dyn Rows + '_ {
         self.found(Table::Place, sql, ids.iter().map(|id| values![destination, id: *id]), place)
     }
 
+    /// When each of their parked forwards is due, unless it is blocked.
+    pub(crate) fn timed<'d>(
+        &self,
+        deliveries: impl IntoIterator<Item = &'d DeliveryState>,
+    ) -> Result<HashMap<ForwardKey, Time>> {
+        let sql = "SELECT destination_id, delivery_id, due_at FROM place
+                   WHERE destination_id = :destination AND delivery_id = :id AND state < 4";
+        let parked = deliveries.into_iter().flat_map(|it| &it.forwards).filter(|it| it.is_parked());
+        let found = self.found(
+            Table::Place,
+            sql,
+            parked.map(|it| values![destination: it.key.destination, id: it.key.delivery]),
+            |row| {
+                Ok((
+                    ForwardKey { delivery: row.get("delivery_id")?, destination: row.get("destination_id")? },
+                    row.get("due_at")?,
+                ))
+            },
+        );
+        Ok(found?.into_iter().collect())
+    }
+
     /// The oldest `limit`, in any state.
     pub(crate) fn placed(&self, destination: DestinationId, limit: usize) -> Result<Vec<DeliveryId>> {
         let sql = "SELECT delivery_id FROM place WHERE destination_id = :destination ORDER BY delivery_id LIMIT :limit";
@@ -207,7 +231,7 @@ impl dyn Rows + '_ {
     }
 
     pub(crate) fn mark_sending(&self, destination: DestinationId, ids: &[DeliveryId]) -> Result<()> {
-        let (state, turn) = (hookshelf_core::rules::lines::PlaceState::Sending, None::<i64>);
+        let (state, turn) = (PlaceState::Sending, None::<i64>);
         self.change(
             Table::Place,
             Change::Update,

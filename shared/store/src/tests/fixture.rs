@@ -205,6 +205,7 @@ impl Fixture {
             event: Event { id: event_id.map(Into::into), kind: None },
             capture_reason: None,
             filtered_out: Vec::new(),
+            items: Vec::new(),
             awaits_recovery: false,
             single_use_proof: None,
         }
@@ -279,7 +280,7 @@ impl Fixture {
                 let passes = |refused: Refused| {
                     let event =
                         Event { id: String::from_utf8(refused.payload.body.to_vec()).ok(), kind: None };
-                    Passed::new(refused, event, false, None, &route.filters())
+                    Passed::new(refused, event, false, None, &route, &route.filters())
                 };
                 let batch = recovery.batch(**txn)?;
                 let Some(last) = batch.last().map(|refused| refused.id) else { return Ok(recovery.counts) };

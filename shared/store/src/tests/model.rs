@@ -452,7 +452,10 @@ impl World {
                 } else {
                     other.2 > rank
                 };
-                (other.0, other.1) == (account, subject) && is_later && it.is_pending() && it.reason.is_none()
+                (other.0, other.1) == (account, subject)
+                    && is_later
+                    && was(it).is_pending()
+                    && it.reason != Some(Reason::Superseded)
             };
             assert!(
                 forwards().any(|it| it.key.destination == destination.id && is_newer(it)),

@@ -62,6 +62,7 @@ fn delivery(id: i64, forwards: &[ForwardRow]) -> DeliveryState {
         replay_of: None,
         bulk_status: None,
         duplicate_of: None,
+        split_of: None,
         finished_at: None,
     };
     let mut delivery = DeliveryState { row, forwards: forwards.into() };

@@ -41,6 +41,7 @@ impl Reader<'_> {
         let destinations = self.any_destinations(&distinct(keys.iter().map(|key| key.destination)))?;
         let urls: HashMap<DestinationId, DestinationUrl> =
             destinations.into_iter().filter_map(|it| Some((it.id, it.settings.url?))).collect();
+        let timed = self.rows.timed(deliveries.iter().map(|(delivery, _)| *delivery))?;
         let mut attempts_by_forward = self.rows.attempts(&keys, MOST_LISTED)?.into_iter();
 
         let (mut all_forwards, mut all_attempts) = (Vec::new(), Vec::new());
@@ -53,7 +54,7 @@ impl Reader<'_> {
                     status: forward.status,
                     reason: forward.reason,
                     attempts: forward.attempts,
-                    next_attempt_at: forward.next_attempt_at,
+                    next_attempt_at: forward.next_attempt_at.or(timed.get(&forward.key).copied()),
                     error: own.first().and_then(|newest| newest.error.clone()),
                 });
                 attempts.extend(own.into_iter().map(|attempt| (shown_id(forward), attempt)));

@@ -1,12 +1,16 @@
 //! Deliveries' accounts and subjects, which are read from their requests when they are asked for.
 
+use crate::tables::Order;
 use bytes::Bytes;
+use hookshelf_base::Status;
 use hookshelf_core::model::{
     Blocked, DeliveryId, EndpointKey, Labels, Ordered, OrderedBy, Payload, Selectors,
 };
+use hookshelf_core::model::{Endpoint, Previewed};
 use hookshelf_core::rules::lines::Lining;
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::schedule::QueueDepths;
+use hookshelf_core::rules::select::{Filter, Subset};
 
 use super::deliveries::payload_ids;
 use crate::compression::decompress_into;
@@ -16,6 +20,10 @@ use crate::{Reader, Result};
 /// Of one destination's retries, so many are looked at for what they block.
 const RETRIES_LOOKED_AT: usize = 1000;
 const MOST_BLOCKED: usize = 200;
+/// A preview takes this many of the newest events, from among so many deliveries, and stops early at this size.
+const MOST_PREVIEWED: usize = 20;
+const LOOKED_AT_FOR_PREVIEW: usize = 200;
+const BYTES_PREVIEWED: i64 = 4 << 20;
 
 impl Reader<'_> {
     /// For each row, what the selectors find in its request once `hide` has seen it. A damaged one has none.
@@ -46,7 +54,7 @@ impl Reader<'_> {
         let endpoints = self.endpoints_by_key(&distinct(rows.iter().map(|row| row.endpoint)))?;
         let mut selectors: Vec<(EndpointKey, Selectors)> =
             endpoints.values().map(|it| (it.key, it.settings.selectors())).collect();
-        selectors.retain(|(_, selectors)| !selectors.is_empty());
+        selectors.retain(|(_, selectors)| selectors.can_label());
         let sources = self.mask_sources(selectors.iter().map(|(endpoint, _)| *endpoint))?;
         let masks = sources.masks();
         for (endpoint, selectors) in selectors {
@@ -58,6 +66,28 @@ impl Reader<'_> {
             indexes.into_iter().zip(found).for_each(|(index, found)| labels[index] = found);
         }
         Ok(labels)
+    }
+
+    /// What the endpoint's selectors find in its newest events, unmasked. They need not have been saved.
+    pub fn preview_selectors(&self, endpoint: &Endpoint) -> Result<Vec<Previewed>> {
+        let filter = Filter { endpoint: Some(endpoint.key), ..Filter::default() };
+        let mut newest =
+            self.walk(&filter, &[Subset::All], DeliveryId(0)..DeliveryId(i64::MAX), Order::NewestFirst)?;
+        let (rows, mut bytes) = (self.rows.deliveries(&newest.take(LOOKED_AT_FOR_PREVIEW)?)?, 0);
+        let events = rows
+            .into_iter()
+            .filter(|row| row.is_event() && row.status != Status::Duplicate)
+            .take(MOST_PREVIEWED);
+        let events = Vec::from_iter(events.take_while(|row| {
+            bytes += row.size;
+            bytes - row.size < BYTES_PREVIEWED
+        }));
+        let labels = self.labels_by(&endpoint.settings.selectors(), &events, |_| {})?;
+        Ok(events
+            .into_iter()
+            .zip(labels)
+            .map(|(row, labels)| Previewed::new(row.id, row.event.kind, labels))
+            .collect())
     }
 
     /// The subjects and accounts that wait behind a retry, those with the most waiting first.

@@ -28,6 +28,7 @@ pub(crate) struct SummaryFacts {
     edited: HashSet<DeliveryId>,
     claimed_types: HashMap<DeliveryId, String>,
     labels: Vec<Labels>,
+    timed: HashMap<ForwardKey, Time>,
 }
 
 /// The forward whose result the delivery shows.
@@ -85,6 +86,7 @@ impl Reader<'_> {
             endpoints: self.live_endpoints(rows())?,
             first_times: self.first_received_times(rows())?,
             edited: edited.collect(),
+            timed: self.rows.timed(deliveries)?,
             claimed_types: self.claimed_types(rows())?,
         })
     }
@@ -129,7 +131,8 @@ impl SummaryFacts {
         let (reason, dismissed, recovered) =
             (delivery.reason(), delivery.is_dismissed(), delivery.row.is_recovered());
         let DeliveryState { row, forwards } = delivery;
-        let next_attempt_at = forwards.iter().filter_map(|forward| forward.next_attempt_at).min();
+        let next_attempt_at =
+            forwards.iter().filter_map(|it| it.next_attempt_at.or(self.timed.get(&it.key).copied())).min();
         let (damaged, LastAttempt { status_code, duration_ms }) = (info.is_none(), last.unwrap_or_default());
         let RequestInfo { method, target, content_type } = info.unwrap_or(RequestInfo {
             method: String::new(),
@@ -158,6 +161,8 @@ impl SummaryFacts {
             next_attempt_at: next_attempt_at.filter(|_| row.status == Status::Pending),
             replay_of: row.replay_of,
             duplicate_of: row.duplicate_of,
+            split_of: row.split_of,
+            not_split: target.why_whole().map(String::from),
             unresolved: row.is_unresolved,
             recovered,
             dismissed,

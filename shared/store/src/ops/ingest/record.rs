@@ -1,5 +1,6 @@
 //! Stores what arrives, and takes its event id in the same transaction.
 
+use hookshelf_core::model::Item;
 use std::collections::{BTreeMap, HashMap};
 
 use hookshelf_base::{Reason, Status, Time, Verification};
@@ -36,6 +37,8 @@ pub struct Arrival {
     pub single_use_proof: Option<Vec<u8>>,
     /// From [`Route::filtered_out`](hookshelf_core::model::Route::filtered_out).
     pub filtered_out: Vec<DestinationId>,
+    /// If it is a batch that is split: what goes on in its place.
+    pub items: Vec<Item>,
 }
 
 /// An arrival with all the work done on it that needs no lock, such as compressing its body.
@@ -56,6 +59,7 @@ pub struct PreparedArrival {
     is_sample: bool,
     proof: Option<SingleUseProof>,
     filtered_out: Vec<DestinationId>,
+    items: Vec<PreparedArrival>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +93,24 @@ impl PreparedArrival {
             awaits_recovery,
             single_use_proof,
             filtered_out,
+            items,
         } = arrival;
+        let prepared = |Item { payload, event, filtered_out }: Item| {
+            Self::new(Arrival {
+                endpoint,
+                revision,
+                received_at,
+                payload,
+                verification,
+                event,
+                filtered_out,
+                capture_reason: None,
+                awaits_recovery: false,
+                single_use_proof: None,
+                items: Vec::new(),
+            })
+        };
+        let items: Vec<Self> = items.into_iter().map(prepared).collect();
         let (size, unverified_bytes) = (payload.body.len() as i64, admit::unverified_bytes(&payload));
         let is_sample = payload.is_sample();
         let proof =
@@ -98,7 +119,7 @@ impl PreparedArrival {
         let event_hash = event
             .id
             .as_ref()
-            .filter(|_| capture_reason.is_none() && !is_sample)
+            .filter(|_| capture_reason.is_none() && !is_sample && items.is_empty())
             .map(|id| EventHash::new(id, &payload.target));
         let request = StoredRequest::compress(payload);
         Self {
@@ -116,19 +137,25 @@ impl PreparedArrival {
             is_sample,
             proof,
             filtered_out,
+            items,
         }
+    }
+
+    /// Itself, and then its items.
+    fn with_items(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.items)
     }
 
     /// About how much it takes to write.
     pub fn stored_bytes(&self) -> usize {
-        self.request.headers.byte_len() + self.request.body.len()
+        self.with_items().map(|it| it.request.headers.byte_len() + it.request.body.len()).sum()
     }
 
     fn event_key(&self) -> Option<EventKey<'_>> {
         Some(EventKey { endpoint: self.endpoint, id: self.event.id.as_deref()?, hash: self.event_hash? })
     }
 
-    fn draft(&self, endpoint: &Endpoint, is_new_event: bool) -> Draft<'_> {
+    fn draft(&self, endpoint: &Endpoint, is_new_event: bool, split_of: Option<DeliveryId>) -> Draft<'_> {
         let provider = endpoint
             .settings
             .provider
@@ -140,6 +167,7 @@ impl PreparedArrival {
                 request: &self.request,
                 received_at: self.received_at,
                 unverified_bytes,
+                split_of,
             },
             size: self.size,
             trust: Trust {
@@ -180,8 +208,10 @@ impl Txn<'_> {
             intake = self.intake(arrivals)?;
         }
         work.lock_deliveries(intake.histories.values().flat_map(|history| history.missed.iter().copied()))?;
-        let recorded =
-            arrivals.iter().map(|arrival| intake.record(arrival, &mut work, settings, self.now)).collect();
+        let recorded = arrivals
+            .iter()
+            .map(|arrival| intake.record(arrival, None, &mut work, settings, self.now))
+            .collect();
         self.rows.note_events(&distinct(intake.heard_from), self.now)?;
         intake.proofs.save(self)?;
         work.write().map(|()| recorded)
@@ -213,7 +243,8 @@ impl Txn<'_> {
     /// All that [`Self::intake`] reads if every event is new.
     fn read_intake_ahead(&self, arrivals: &[&PreparedArrival]) -> Result<()> {
         let keys = distinct(arrivals.iter().map(|arrival| arrival.endpoint));
-        let events: Vec<EventKey<'_>> = arrivals.iter().filter_map(|arrival| arrival.event_key()).collect();
+        let events: Vec<EventKey<'_>> =
+            arrivals.iter().flat_map(|it| it.with_items()).filter_map(|it| it.event_key()).collect();
         self.endpoints_by_key(&keys).and(self.rows.destination_ids(&keys)).and(self.rows.tallies(&keys))?;
         self.rows.event_owners(&events).and(self.rows.remembered_events(&events)).map(drop)
     }
@@ -232,6 +263,7 @@ impl Txn<'_> {
         let histories = self.event_histories(
             arrivals
                 .iter()
+                .flat_map(|it| it.with_items())
                 .filter_map(|it| Some((it.event_key()?, endpoints.get(&it.endpoint)?.settings.dedupe))),
         )?;
         let (mut proofs, used) =
@@ -261,9 +293,27 @@ impl Intake {
         *work.counts.tallies.entry((endpoint, Tally::FirstRefused)).or_default() += id.0 - old.unwrap_or(0);
     }
 
+    fn admit(
+        &self,
+        arrival: &PreparedArrival,
+        endpoint: &Endpoint,
+        settings: &Settings,
+        now: Time,
+    ) -> Decision {
+        let candidate = Candidate {
+            arrived_at: arrival.received_at,
+            dedupe: endpoint.settings.dedupe,
+            destinations: self.destinations.get(&endpoint.key).map_or(&[], Vec::as_slice),
+            filtered_out: &arrival.filtered_out,
+        };
+        let history = arrival.event_hash.and_then(|hash| self.histories.get(&(endpoint.key, hash)));
+        admit::admit(&candidate, history, settings.dedupe_ttl, now)
+    }
+
     fn record<'a>(
         &mut self,
         arrival: &'a PreparedArrival,
+        split_of: Option<DeliveryId>,
         work: &mut Workset<'a>,
         settings: &Settings,
         now: Time,
@@ -287,21 +337,21 @@ impl Intake {
             (None, Some(first)) => {
                 Decision { admission: Admission::DuplicateOf(first.id), resolves: Vec::new() }
             }
-            (None, None) => {
-                let candidate = Candidate {
-                    arrived_at: arrival.received_at,
-                    dedupe: endpoint.settings.dedupe,
-                    destinations: self.destinations.get(&key).map_or(&[], Vec::as_slice),
-                    filtered_out: &arrival.filtered_out,
-                };
-                let history = arrival.event_hash.and_then(|hash| self.histories.get(&(key, hash)));
-                admit::admit(&candidate, history, settings.dedupe_ttl, now)
-            }
+            (None, None) if arrival.items.is_empty() => self.admit(arrival, endpoint, settings, now),
+            (None, None) => Decision { admission: Admission::Captured(Reason::Split), resolves: Vec::new() },
         };
-        let duplicate_of =
-            if let Admission::DuplicateOf(owner) = decision.admission { Some(owner) } else { None };
+        let is_split = matches!(decision.admission, Admission::Captured(Reason::Split));
+        let mut duplicate_of = decision.admission.duplicate_of();
+        if is_split {
+            // A batch that brings nothing new counts against the room for duplicates, as a single repeat would.
+            let owners = arrival
+                .items
+                .iter()
+                .map(|item| self.admit(item, endpoint, settings, now).admission.duplicate_of());
+            duplicate_of = owners.collect::<Option<Vec<_>>>().and_then(|owners| owners.first().copied());
+        }
         let is_new_event = capture_reason.is_none() && duplicate_of.is_none();
-        let mut draft = arrival.draft(endpoint, is_new_event);
+        let mut draft = arrival.draft(endpoint, is_new_event, split_of);
         let is_refusing = self.tally(key, Tally::FirstRefused) != 0;
         if is_refusing && capture_reason.is_none() && !arrival.is_sample {
             self.set_first_refused(work, key, DeliveryId(0));
@@ -341,6 +391,9 @@ impl Intake {
             .filter(|_| first_use.is_none())
         {
             self.proofs.add(key, hash, owner);
+        }
+        for item in arrival.items.iter().filter(|_| is_split) {
+            self.record(item, Some(owner.id), work, settings, now);
         }
         Recorded::Stored { id: owner.id, status }
     }

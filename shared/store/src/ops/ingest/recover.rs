@@ -1,6 +1,9 @@
 //! Releases refused deliveries that verify after all. They are checked between a read and a write,
 //! so no lock is held while bodies are hashed.
 
+use crate::ops::workset::DraftSource;
+use crate::tables::StoredRequest;
+use hookshelf_core::model::Item;
 use std::time::Duration;
 
 use hookshelf_base::{Reason, Signing, Time, Verification};
@@ -37,13 +40,15 @@ pub struct Passed {
     /// Set if it has no event id. The provider's retries then differ only in their headers.
     request_hash: Option<EventHash>,
     proof: Option<SingleUseProof>,
+    /// If it is a batch that is split: each item, with its request as it is stored.
+    items: Vec<(Passed, StoredRequest)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Recovered {
     pub checked: u64,
-    /// Those that became a new, verified delivery.
+    /// Those that became a new, verified delivery. Here and in `duplicates`, each item of a split batch counts.
     pub released: u64,
     /// Those that verify, and whose event has arrived by another way.
     pub duplicates: u64,
@@ -74,10 +79,33 @@ impl Passed {
         event: Event,
         is_handshake: bool,
         single_use_proof: Option<Vec<u8>>,
+        route: &Route,
         filters: &Filters,
     ) -> Self {
-        let payload = &refused.payload;
+        let Refused { id, received_at, ref payload } = refused;
+        let item = |Item { payload, event, filtered_out }: Item| {
+            let (request, refused) =
+                (StoredRequest::compress(payload.clone()), Refused { id, received_at, payload });
+            (
+                Self {
+                    refused,
+                    event,
+                    is_handshake,
+                    filtered_out,
+                    request_hash: None,
+                    proof: None,
+                    items: Vec::new(),
+                },
+                request,
+            )
+        };
+        let items = if is_handshake {
+            Vec::new()
+        } else {
+            route.split(payload, &event, received_at, filters).unwrap_or_default()
+        };
         Self {
+            items: items.into_iter().map(item).collect(),
             filtered_out: filters.filtered_out(event.kind.as_deref(), payload),
             request_hash: event.id.is_none().then(|| EventHash::of_request(payload)),
             proof: single_use_proof.map(|signed| SingleUseProof::new(&signed, &payload.body)),
@@ -91,8 +119,14 @@ impl Passed {
         self.proof.into_iter().flat_map(|proof| [proof.alone, proof.with_body]).chain(self.request_hash)
     }
 
+    /// Itself, and then its items.
+    fn with_items(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.items.iter().map(|(item, _)| item))
+    }
+
+    /// A batch that is split leaves the ids to its items.
     fn event_key(&self, endpoint: EndpointKey) -> Option<EventKey<'_>> {
-        let id = self.event.id.as_deref()?;
+        let id = self.event.id.as_deref().filter(|_| self.items.is_empty())?;
         Some(EventKey { endpoint, id, hash: EventHash::new(id, &self.refused.payload.target) })
     }
 }
@@ -170,17 +204,23 @@ impl Recovery {
         let mut marks = std::mem::take(&mut self.previewed_marks);
         marks.load(reader, passed.iter().flat_map(Passed::marks).map(|hash| (endpoint, hash)))?;
         for one in passed {
-            let event = one.event_key(endpoint).map(|key| (key.endpoint, key.hash));
-            histories.extend(event.and_then(|event| Some((event, self.previewed.get(&event)?.clone()))));
-            if self.is_forged(endpoint, one, &marks)
-                || self.decide(route, one, &histories, &marks, now).is_none()
-            {
+            if self.is_forged(endpoint, one, &marks) {
                 continue;
             }
-            let (id, first_received_at) = (one.refused.id, one.refused.received_at);
-            let owner = EventOwner { id, first_received_at, received_at: now, is_open: false };
-            event.into_iter().for_each(|event| self.previewed.entry(event).or_default().add_owner(owner));
-            one.marks().for_each(|hash| marks.add(endpoint, hash, owner));
+            self.counts.checked += 1;
+            for (index, part) in one.with_items().enumerate() {
+                let event = part.event_key(endpoint).map(|key| (key.endpoint, key.hash));
+                histories.extend(event.and_then(|event| Some((event, self.previewed.get(&event)?.clone()))));
+                match self.decide(route, part, &histories, &marks, now) {
+                    None if index == 0 => break,
+                    None => continue,
+                    Some(_) => {}
+                }
+                let (id, first_received_at) = (one.refused.id, one.refused.received_at);
+                let owner = EventOwner { id, first_received_at, received_at: now, is_open: false };
+                event.into_iter().for_each(|event| self.previewed.entry(event).or_default().add_owner(owner));
+                part.marks().for_each(|hash| marks.add(endpoint, hash, owner));
+            }
         }
         self.previewed_marks = marks;
         Ok(())
@@ -212,10 +252,29 @@ impl Recovery {
                 owns_event: one.event_key(checked.endpoint.key).map(|key| key.hash),
                 ..Draft::copy_of(&original.row, self.trust(checked), None)
             };
-            if let Some(decision) = self.decide(checked, one, &histories, &marks, txn.now) {
-                let (owner, _) =
-                    add_admitted(&mut work, draft, decision, one.refused.received_at, &mut histories);
-                one.marks().for_each(|hash| marks.add(endpoint, hash, owner));
+            self.counts.checked += 1;
+            let Some(decision) = self.decide(checked, one, &histories, &marks, txn.now) else { continue };
+            let received_at = one.refused.received_at;
+            let (owner, _) = add_admitted(&mut work, draft, decision, received_at, &mut histories);
+            one.marks().for_each(|hash| marks.add(endpoint, hash, owner));
+            for (item, request) in &one.items {
+                let Some(decision) = self.decide(checked, item, &histories, &marks, txn.now) else {
+                    continue;
+                };
+                let draft = Draft {
+                    endpoint,
+                    source: DraftSource::Arrival {
+                        request,
+                        received_at: txn.now,
+                        unverified_bytes: 0,
+                        split_of: Some(owner.id),
+                    },
+                    size: item.refused.payload.body.len() as i64,
+                    trust: self.trust(checked),
+                    event: item.event.clone(),
+                    owns_event: item.event_key(endpoint).map(|key| key.hash),
+                };
+                add_admitted(&mut work, draft, decision, received_at, &mut histories);
             }
         }
         marks.save(txn)?;
@@ -234,7 +293,8 @@ impl Recovery {
         if let Some(reason) = route.set_aside() {
             return Err(StoreError::SetAside(reason.into()));
         }
-        let events = passed.iter().filter_map(|one| one.event_key(route.endpoint.key));
+        let events =
+            passed.iter().flat_map(Passed::with_items).filter_map(|one| one.event_key(route.endpoint.key));
         reader.event_histories(events.map(|event| (event, route.endpoint.settings.dedupe)))
     }
 
@@ -254,7 +314,6 @@ impl Recovery {
         marks: &Marks,
         now: Time,
     ) -> Option<Decision> {
-        self.counts.checked += 1;
         if passed.is_handshake {
             self.counts.handshakes += 1;
             return None;
@@ -267,6 +326,9 @@ impl Recovery {
         {
             self.counts.duplicates += 1;
             return None;
+        }
+        if !passed.items.is_empty() {
+            return Some(Decision { admission: Admission::Captured(Reason::Split), resolves: Vec::new() });
         }
         let candidate = Candidate {
             arrived_at: passed.refused.received_at,

@@ -1,5 +1,6 @@
 //! Erases deliveries along with all that was made from them.
 
+use hookshelf_base::Reason;
 use std::collections::HashSet;
 
 use hookshelf_core::api::Erased;
@@ -68,7 +69,14 @@ impl Reader<'_> {
             originals.into_iter().chain(rows.iter().map(|row| row.id)).collect();
         let (mut known, mut order) = (generation.iter().copied().collect::<HashSet<_>>(), generation.clone());
         while !generation.is_empty() {
-            let (mut next, mut is_cut_short) = (Vec::new(), false);
+            // A batch holds the text of each of its items. Its other items are other people's, and stay.
+            let rows = self.rows.deliveries(&generation)?;
+            let sources = rows.iter().flat_map(|row| {
+                row.split_of.into_iter().chain((row.reason == Some(Reason::Split)).then_some(row.payload))
+            });
+            let sources = self.rows.deliveries(&distinct(sources))?.into_iter().map(|row| row.id);
+            let (mut next, mut is_cut_short) =
+                (Vec::from_iter(sources.filter(|id| known.insert(*id))), false);
             for relation in [Relation::Replays, Relation::Duplicates, Relation::Copies] {
                 // With this limit, a list that is cut short still holds more than a batch of ids that
                 // are not yet known.

@@ -44,3 +44,5 @@ CREATE INDEX place_lane ON place ((destination_id + 3), lane, state, position, (
 CREATE INDEX place_burst ON place ((destination_id + 4), burst) WHERE burst IS NOT NULL;
 CREATE INDEX place_account ON place ((destination_id + 5), account, turn) WHERE state = 2 AND account IS NOT NULL;
 ALTER TABLE destination ADD COLUMN lining bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE delivery ADD COLUMN split_of bigint;

@@ -62,3 +62,6 @@ CREATE INDEX place_burst ON place (destination_id, burst) WHERE burst IS NOT NUL
 CREATE INDEX place_account ON place (destination_id, account, turn) WHERE state = 2 AND account IS NOT NULL;
 -- 0 if it has no places. The other values are those of `Lining`.
 ALTER TABLE destination ADD COLUMN lining INTEGER NOT NULL DEFAULT 0;
+
+-- The batch that it is an item of.
+ALTER TABLE delivery ADD COLUMN split_of INTEGER;

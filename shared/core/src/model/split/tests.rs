@@ -1,0 +1,100 @@
+use hookshelf_base::Headers;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{Endpoint, EndpointKey, Target};
+
+fn split(
+    settings: Value,
+    content_type: &str,
+    body: &str,
+    batch_id: Option<&str>,
+) -> Result<Vec<Item>, Whole> {
+    let settings: EndpointSettings = serde_json::from_value(settings).unwrap();
+    settings.check_split().unwrap();
+    let id = "0".repeat(26).parse().unwrap();
+    let endpoint =
+        Endpoint { key: EndpointKey(1), id, revision: 1, created_at: Time(0), settings, set_aside: None };
+    let (route, headers) =
+        (Route { endpoint, destinations: Vec::new() }, Headers::from_iter([("content-type", content_type)]));
+    let (method, target, body) = ("POST".into(), Target("/in/ID".into()), body.to_owned().into());
+    let event = Event { id: batch_id.map(String::from), kind: None };
+    route.split(
+        &Payload { method, target, remote_address: None, headers, body },
+        &event,
+        Time(5),
+        &route.filters(),
+    )
+}
+
+fn bodies(split_by: Value, body: &str) -> Result<Vec<String>, Whole> {
+    let items = split(json!({ "split": split_by }), "application/json", body, None)?;
+    Ok(items.iter().map(|item| String::from_utf8(item.payload.body.to_vec()).unwrap()).collect())
+}
+
+fn events(settings: Value, body: &str, batch_id: Option<&str>) -> Value {
+    let items = split(settings, "application/json", body, batch_id).unwrap();
+    items.iter().map(|item| json!([item.event.id, item.event.kind])).collect()
+}
+
+#[test]
+fn an_item_keeps_its_bytes_and_the_envelope() {
+    let body =
+        "{ \"a\": {\"list\" : [ {\"n\": 1.50, \"s\":\"\\u00e9]\"} ,\n 12345678901234567890 ] }, \"z\":[1]}\n";
+    let [first, second] = ["{\"n\": 1.50, \"s\":\"\\u00e9]\"}", "12345678901234567890"];
+    let expected = [first, second].map(|item| format!("{{ \"a\": {{\"list\" : [{item}] }}, \"z\":[1]}}\n"));
+    assert_eq!(bodies(json!("/a/list"), body).unwrap(), expected);
+    assert_eq!(bodies(json!(""), "\u{feff} [1,[2]]").unwrap(), [" [1]", " [[2]]"]);
+    assert_eq!(bodies(json!("lines"), "{\"a\":1}\r\n\r\n2").unwrap(), ["{\"a\":1}\r\n", "2"]);
+}
+
+#[test]
+fn a_form_keeps_its_other_fields() {
+    let settings = json!({ "provider": "mandrill", "split": true });
+    let body = "a=b+c&mandrill_events=%5B%7B%22event%22%3A%22send%22%7D%2C2%5D";
+    let items = split(settings, "application/x-www-form-urlencoded", body, None).unwrap();
+    assert_eq!(
+        (items[0].event.kind.as_deref(), &items[1].payload.body[..]),
+        (Some("send"), &b"a=b+c&mandrill_events=%5B2%5D"[..])
+    );
+}
+
+#[test]
+fn what_cannot_be_split_says_why() {
+    let many = |count: usize| vec!["0"; count].join(",");
+    for (by, body, why) in [
+        ("/a", "{\"a\":{}}".into(), Whole::NoArray),
+        ("/a", "{\"a\":[1],".into(), Whole::NoArray),
+        ("", "[1,".into(), Unreadable::BrokenJson.into()),
+        ("", "[ ]".into(), Whole::Empty),
+        ("lines", "{\n}".into(), Whole::BrokenLine),
+        ("", format!("[{}]", many(10_001)), Whole::TooMany),
+        ("/a", format!("{{\"b\":\"{}\",\"a\":[{}]}}", "x".repeat(14_000), many(10_000)), Whole::TooLarge),
+    ] {
+        assert_eq!(bodies(json!(by), &body), Err(why));
+    }
+    assert_eq!(bodies(json!(""), &format!("[{}]", many(10_000))).unwrap().len(), 10_000);
+}
+
+#[test]
+fn an_item_has_an_id_only_where_one_can_be_trusted() {
+    let of = |provider: &str| json!({ "provider": provider, "split": true });
+    let sendgrid = r#"[{"sg_event_id":"a","event":"open"},{"event":"click"}]"#;
+    assert_eq!(events(of("sendgrid"), sendgrid, None), json!([["a", "open"], [null, "click"]]));
+    assert_eq!(
+        events(of("hubspot"), r#"[{"eventId":1,"subscriptionType":"a.b"}]"#, None),
+        json!([[null, "a.b"]])
+    );
+    let xero = r#"{"events":[{"eventCategory":"INVOICE","eventType":"CREATE"}]}"#;
+    assert_eq!(events(of("xero"), xero, None), json!([[null, "INVOICE.CREATE"]]));
+
+    let body = r#"{"batch":"b","list":[{"id":1},{"id":2},{}]}"#;
+    let ids = |pointer: &str, batch_id: Option<&str>| {
+        let all =
+            events(json!({ "split": "/list", "scheme": { "eventIdPointer": pointer } }), body, batch_id);
+        Value::from_iter(all.as_array().unwrap().iter().map(|event| event[0].clone()))
+    };
+    assert_eq!(ids("/id", None), json!(["1", "2", null]));
+    assert_eq!(ids("/list/0/id", Some("1")), json!(["1", "2", null]));
+    assert_eq!(ids("/batch", Some("b")), json!(["b#0", "b#1", "b#2"]));
+}
