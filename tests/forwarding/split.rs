@@ -35,7 +35,7 @@ fn each_item_is_signed_anew_and_fails_or_repeats_alone() {
     rig.drained(&endpoint).has(json!({ "captured": 1, "delivered": 1, "failed": 1 }));
     rig.delivery(&batch).has(json!({ "status": "captured", "reason": "split", "bodyText": BATCH }));
     assert_eq!(app.seen()[0].text(), r#"{"v":1,"events":[{"id":"a","who":"ann"}]}"#);
-    let failed = rig.list(&endpoint, "subject=bad")["deliveries"][0].clone();
+    let failed = rig.list(&endpoint, "subject=bad")[0].clone();
     failed.has(json!({ "splitOf": batch, "eventId": "b", "statusCode": 422 }));
 
     rig.send(&github(&endpoint, SECRET, "2", BATCH)).expect(200);
@@ -54,7 +54,7 @@ fn erasing_an_item_takes_its_batch_and_leaves_the_other_items() {
     rig.send(&github(&endpoint, SECRET, "1", BATCH)).expect(200);
     rig.drained(&endpoint);
     assert_eq!(rig.post("/api/erase", json!({ "subject": "ann" })).expect(200)["erased"], 2);
-    assert_eq!(rig.list(&endpoint, "")["deliveries"].each("subject"), json!(["bad"]));
+    assert_eq!(rig.list(&endpoint, "").each("subject"), json!(["bad"]));
 }
 
 #[test]
@@ -111,6 +111,6 @@ fn a_signature_that_cannot_be_made_anew_is_left_out_with_a_warning() {
     rig.send(&request.body(data_encoding::BASE64.decode(vector["bodyBase64"].text().as_bytes()).unwrap()))
         .expect(200);
     assert_eq!(app.received(1)[0].header("x-twilio-email-event-webhook-signature"), None);
-    let item = rig.list(&endpoint, "")["deliveries"][0].clone();
+    let item = rig.list(&endpoint, "")[0].clone();
     assert!(item["eventId"].is_string() && item["eventType"].is_string(), "{item}");
 }

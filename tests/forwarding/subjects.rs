@@ -31,7 +31,7 @@ fn a_failing_customer_holds_up_only_their_own_until_it_is_cancelled() {
         eventually("a blocked subject", || rig.get("/api/failures").expect(200)["blocked"].get(0).cloned());
     blocked.has(json!({ "subject": "a", "deliveryId": poison, "waiting": 2, "statusCode": 500 }));
     assert!(rig.client("failures").success().contains(&format!("--ids {poison}")));
-    assert_eq!(rig.list(&endpoint, "subject=a")["deliveries"].each("id"), json!([third, second, poison]));
+    assert_eq!(rig.list(&endpoint, "subject=a").each("id"), json!([third, second, poison]));
     assert_eq!(rig.delivery(&second)["attempts"], 0);
 
     rig.client(&format!("cancel {endpoint} --ids {poison}")).success();
@@ -71,7 +71,7 @@ fn a_quiet_account_takes_its_turn_beside_a_flood() {
     rig.patch(&destination, json!({ "paused": false })).expect(200);
     rig.drained(&endpoint);
     assert_eq!(seen(&app, "shop").list()[..5], ["busy", "quiet", "busy", "quiet", "busy"]);
-    assert_eq!(rig.client_json(&format!("search {endpoint} --account quiet"))["deliveries"].list().len(), 2);
+    assert_eq!(rig.client(&format!("search {endpoint} --account quiet")).success().lines().count(), 2);
 }
 
 #[test]
@@ -121,6 +121,27 @@ fn two_invoices_of_one_customer_are_both_sent() {
     rig.patch(&destination, json!({ "paused": false })).expect(200);
     rig.drained(&endpoint);
     assert_eq!(seen(&app, "id"), json!(["1", "3"]));
+}
+
+#[test]
+fn debouncing_drops_no_batch_and_goes_by_event_time_in_any_order() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.endpoint(json!({ "subject": ["/customer", "/*/customer"], "eventTime": "/at" }));
+    let destination = rig.destination(
+        &endpoint,
+        &app,
+        json!({ "paused": true, "ordered": true, "debounce": { "waitMs": 1 } }),
+    );
+    for other in ["b", "c"] {
+        send(&rig, &endpoint, json!([{ "customer": "a" }, { "customer": other }]));
+    }
+    let [_, older] = [10, 5].map(|at| send(&rig, &endpoint, json!({ "customer": "z", "at": at })));
+    rig.change(&endpoint, json!({ "split": "" }));
+    rig.patch(&destination, json!({ "paused": false })).expect(200);
+    assert_eq!(
+        (rig.drained(&endpoint)["delivered"].clone(), rig.delivery(&older)["reason"].clone()),
+        (json!(3), json!("superseded"))
+    );
 }
 
 #[test]

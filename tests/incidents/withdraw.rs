@@ -88,6 +88,21 @@ fn one_destination_can_be_cancelled_alone_and_a_replay_goes_to_it() {
 }
 
 #[test]
+fn what_a_script_cancelled_does_not_keep_a_replay_from_the_others() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let endpoint = rig.relay(&app);
+    rig.destination(
+        &endpoint,
+        &app,
+        json!({ "transform": "function handler() { return { cancel: true } }" }),
+    );
+    let id = rig.deliver(&endpoint, "a");
+    rig.finished(&id);
+    rig.finished(rig.replay(&id, json!({})).expect(201)["id"].text());
+    assert_eq!(app.count(), 2);
+}
+
+#[test]
 fn dismissed_ones_stay_stored_and_only_a_replay_by_id_sends_them() {
     let (rig, app) = (Rig::new(), App::always(404));
     let endpoint = rig.endpoint(verified("github", &app));

@@ -21,7 +21,8 @@ impl Documents {
                 if fields.len() == 1 && fields.contains_key("type") && present["oneOf"].is_array() =>
             {
                 fields["type"]
-                    .list()
+                    .as_array()
+                    .map_or(std::slice::from_ref(&fields["type"]), Vec::as_slice)
                     .iter()
                     .all(|kind| present.to_string().contains(&format!("\"type\":{kind}")))
             }

@@ -86,6 +86,12 @@ fn as_field(name: &str, schema: &Value) -> Value {
             nullable
         }
         (_, Value::String(_)) => json!({ "oneOf": [{ "type": "null" }, schema] }),
+        _ if schema["oneOf"]
+            .as_array()
+            .is_some_and(|kinds| kinds.iter().all(|kind| kind["type"] != "null")) =>
+        {
+            json!({ "oneOf": [{ "type": "null" }, schema] })
+        }
         _ => schema,
     }
 }

@@ -1,5 +1,6 @@
 //! All that comes before the write: fetching a key, verifying, filtering and compressing.
 
+use hookshelf_core::model::Whole;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -98,7 +99,13 @@ fn filter_and_compress(
     let endpoint = &route.endpoint;
     let (mut items, mut filtered_out) = Default::default();
     if checked.capture_reason.is_none() && !checked.is_body_dropped {
-        match route.split(&payload, &checked.event, received_at, filters) {
+        let is_awaited = endpoint.settings.splits() && route.responder().is_some();
+        let split = if is_awaited {
+            Err(Whole::Awaited)
+        } else {
+            route.split(&payload, &checked.event, received_at, filters)
+        };
+        match split {
             Ok(found) => items = found,
             Err(why) => payload.target.set_why_whole(&why),
         }

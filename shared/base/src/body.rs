@@ -26,6 +26,7 @@ pub struct Body<'a> {
     bytes: Cow<'a, [u8]>,
     shape: Shape,
     charset: &'static Encoding,
+    has_other_charset: bool,
     unreadable: Option<Unreadable>,
 }
 
@@ -110,9 +111,10 @@ impl<'a> Body<'a> {
         let mut body = Self::unpacked(headers, bytes);
         body.unreadable = unreadable.or(body.unreadable);
         // JSON is UTF-8 by its standard, though some libraries put their own default in the header.
-        if body.is_json() && body.charset.is_single_byte() && str::from_utf8(&body.bytes).is_ok() {
+        if body.is_json() && body.charset.is_ascii_compatible() && str::from_utf8(&body.bytes).is_ok() {
             body.charset = UTF_8;
         }
+        body.has_other_charset = body.charset != UTF_8;
         if body.charset != UTF_8 && !body.is_form() {
             body.bytes = body.charset.decode(&body.bytes).0.into_owned().into_bytes().into();
             body.shape = if looks_like_json(&body.bytes) { Shape::Json } else { Shape::Other };
@@ -135,7 +137,7 @@ impl<'a> Body<'a> {
         let lacks_boundary =
             shape == Shape::Other && declared.to_ascii_lowercase().starts_with(b"multipart/form-data");
         let unreadable = lacks_boundary.then_some(Unreadable::BrokenMultipart);
-        let mut body = Self { bytes, shape, charset: UTF_8, unreadable };
+        let mut body = Self { bytes, shape, charset: UTF_8, has_other_charset: false, unreadable };
         let own_charset = || {
             let names_one = body.is_form() && memmem::find(&body.bytes, b"charset").is_some();
             let (_, value) =
@@ -158,6 +160,11 @@ impl<'a> Body<'a> {
     /// Whether [`Self::bytes`] differs from what arrived.
     pub fn is_converted(&self) -> bool {
         matches!(self.bytes, Cow::Owned(_))
+    }
+
+    /// Whether [`Self::read`] took its text for something other than UTF-8.
+    pub fn has_other_charset(&self) -> bool {
+        self.has_other_charset
     }
 
     pub fn is_json(&self) -> bool {

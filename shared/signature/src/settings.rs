@@ -51,7 +51,7 @@ pub struct SchemeSettings {
     pub root_certificate: Option<String>,
     pub client_id: Option<String>,
     pub public_key: Option<String>,
-    /// One id, or a list of them.
+    /// One id, or several: in a list, or separated by commas.
     #[schema(value_type = Option<OneOrMore>, inline)]
     pub subscription_id: Option<OneOrMore>,
 
@@ -73,7 +73,6 @@ pub enum TimestampUnit {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "expected text, or a list of texts")]
 pub enum OneOrMore {
-    /// Several may be separated by commas.
     One(String),
     More(Vec<String>),
 }

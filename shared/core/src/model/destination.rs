@@ -4,6 +4,7 @@ use super::{Debounce, Ordered};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use utoipa::PartialSchema;
 
 use hookshelf_base::{
     Invalid, Secret, Signing, check_header_name, check_header_value, check_range, is_hidden, is_relayed,
@@ -74,7 +75,7 @@ pub struct DestinationSettings {
     #[serde(serialize_with = "shortest_number")]
     #[schema(minimum = 0.001, maximum = 100_000)]
     pub max_per_second: Option<f64>,
-    #[schema(inline)]
+    #[schema(schema_with = Ordered::schema)]
     pub ordered: Ordered,
     /// Accounts take turns, so that one's flood does not delay another's next event.
     pub fair: bool,

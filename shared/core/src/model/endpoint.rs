@@ -5,6 +5,7 @@ use hookshelf_base::{Invalid, Secret, Time, is_hidden};
 use hookshelf_signature::OneOrMore;
 use hookshelf_signature::{Provider, Reply, SchemeSettings};
 use serde::{Deserialize, Serialize};
+use utoipa::PartialSchema;
 use utoipa::ToSchema;
 
 use super::{AllowedAddresses, CustomResponse, DestinationSettings, EndpointId, EndpointKey, RetryPolicy};
@@ -72,7 +73,7 @@ pub struct EndpointSettings {
     /// When it happened, in the same form. The value is RFC 3339, or Unix seconds or milliseconds.
     #[schema(inline)]
     pub event_time: Option<OneOrMore>,
-    #[schema(inline)]
+    #[schema(schema_with = Split::schema)]
     pub split: Split,
     /// The alert `silent` fires when no verified request has come for this long.
     #[schema(minimum = 1, maximum = 31_622_400)]

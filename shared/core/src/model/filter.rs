@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use hookshelf_base::body::Unreadable;
 use hookshelf_base::json::{LONGEST_VALUE, MOST_POINTER_STEPS, Pointers, is_pointer, scalar};
 use hookshelf_base::{Headers, Invalid, check_header_name};
-use hookshelf_signature::Verifier;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

@@ -7,6 +7,7 @@ use hookshelf_base::{Invalid, check_header_name};
 use hookshelf_signature::{OneOrMore, UsualSelectors};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use utoipa::ToSchema;
 
 use super::{EndpointSettings, Payload};
@@ -40,6 +41,8 @@ pub struct Labels {
     pub object: Option<String>,
     /// In microseconds since the Unix epoch.
     pub event_time: Option<i64>,
+    /// For an item, when its batch arrived.
+    pub batch_arrival: Option<Time>,
 }
 
 /// What the selectors find in a stored event.
@@ -169,18 +172,28 @@ impl Selectors {
 }
 
 impl LabelReader {
-    pub fn read(&self, payload: &Payload) -> Labels {
+    /// It adds the length of the body, as unpacked, to `bytes_read`.
+    pub fn read(&self, payload: &Payload, bytes_read: &mut usize) -> Labels {
         let usable = |value: Option<String>| value.filter(|value| (1..=LONGEST_LABEL).contains(&value.len()));
         let of_header = |selector: &String| usable(payload.headers.text(header_of(selector)?));
         let mut values: Vec<Option<String>> = self.selectors.all().map(of_header).collect();
         if !self.pointers.is_empty() {
-            self.pointers.find_in_body(&payload.read_body(), &mut |text, indexes| {
-                for &(index, is_of_item) in indexes {
-                    let (earlier, found) = (values[index].take(), usable(scalar(text)));
-                    values[index] =
-                        if is_of_item && payload.is_item() { found.or(earlier) } else { earlier.or(found) };
+            let (body, mut found) = (payload.read_body(), HashMap::new());
+            *bytes_read += body.bytes().len();
+            self.pointers.find_in_body(&body, &mut |text, labels| {
+                let value = usable(scalar(text));
+                for label in labels {
+                    // A batch about several customers is no one customer's, and another must not take its place.
+                    found
+                        .entry(*label)
+                        .or_insert_with(|| value.clone())
+                        .take_if(|first| Some(&*first) != value.as_ref());
                 }
             });
+            for (index, value) in values.iter_mut().enumerate() {
+                let of_item = found.remove(&(index, true)).flatten().filter(|_| payload.is_item());
+                *value = value.take().or(of_item).or(found.remove(&(index, false)).flatten());
+            }
         }
         let (accounts, rest) = values.split_at(self.selectors.account.len());
         let (subjects, times) = rest.split_at(self.selectors.subject.len());
@@ -189,6 +202,7 @@ impl LabelReader {
             subject: subjects.iter().flatten().next().cloned(),
             object: subjects.iter().flatten().last().filter(|_| self.selectors.is_subject_usual).cloned(),
             event_time: times.iter().flatten().find_map(|text| microseconds(text)),
+            batch_arrival: payload.target.batch_arrival(),
         }
     }
 }
@@ -217,7 +231,10 @@ mod tests {
         let (method, target, headers) =
             ("POST".into(), Target("/in/ID".into()), headers.iter().copied().collect::<Headers>());
         let body = body.to_owned().into();
-        settings.selectors().reader().read(&Payload { method, target, remote_address: None, headers, body })
+        settings
+            .selectors()
+            .reader()
+            .read(&Payload { method, target, remote_address: None, headers, body }, &mut 0)
     }
 
     #[test]
@@ -236,7 +253,7 @@ mod tests {
     fn a_provider_has_selectors_until_the_endpoint_has_its_own() {
         let body = r#"{"account":"acct_1","created":5,"data":{"object":{"id":"in_1","customer":"cus_1"}}}"#;
         let [account, subject, object] = ["acct_1", "cus_1", "in_1"].map(|text| Some(text.into()));
-        let expected = Labels { account, subject, object, event_time: Some(5_000_000) };
+        let expected = Labels { account, subject, object, event_time: Some(5_000_000), batch_arrival: None };
         assert_eq!(labels(json!({ "provider": "stripe" }), &[], body), expected);
         let own = json!({ "provider": "stripe", "account": [], "subject": "/data/object/customer" });
         assert_eq!(labels(own, &[], body), Labels { account: None, object: None, ..expected });

@@ -50,6 +50,8 @@ pub enum Whole {
     TooLarge,
     #[error("its sender waits for the app's response")]
     Awaited,
+    #[error("its charset is not UTF-8")]
+    OtherCharset,
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
 }
@@ -175,11 +177,13 @@ impl Route {
         if !settings.splits() {
             return Ok(Vec::new());
         }
-        if self.responder().is_some() {
-            return Err(Whole::Awaited);
-        }
+
         let body = payload.read_body();
         body.unreadable().map_or(Ok(()), Err)?;
+        // No signature covers the charset, so text that was converted from one must not be signed anew.
+        if body.has_other_charset() {
+            return Err(Whole::OtherCharset);
+        }
         let mut steps = settings.split_array().map(pointer_steps);
         // In a form, the pointer's first step names the field that holds the JSON.
         let field = steps
@@ -193,12 +197,17 @@ impl Route {
         };
         let Cut { before, items, after } =
             steps.map_or_else(|| cut_lines(&text), |steps| cut_array(&text, steps))?;
-        let own: usize = items.iter().map(|item| item.len()).sum();
-        let around = if field.is_some() {
-            body.bytes().len() - own.min(body.bytes().len())
-        } else {
-            before.len() + after.len()
+        let encode = |json: &str| {
+            if field.is_some() {
+                form_urlencoded::byte_serialize(json.as_bytes()).collect()
+            } else {
+                json.to_owned()
+            }
         };
+        let (first_fields, last_fields) =
+            field.as_ref().map(|field| fields_around(&body, field)).unwrap_or_default();
+        let (before, after) = (first_fields + &encode(before), encode(after) + &last_fields);
+        let (own, around) = (body.bytes().len(), before.len() + after.len());
         match items.len() {
             0 => return Err(Whole::Empty),
             count if count > MOST_ITEMS => return Err(Whole::TooMany),
@@ -212,9 +221,8 @@ impl Route {
         }
         let head = head_of_items(payload, &body, arrived_at);
         let item = |(index, item): (usize, &str)| {
-            let json = [before, item, after].concat();
-            let bytes = field.as_ref().map_or_else(|| json.clone(), |field| form_with(&body, field, &json));
-            let mut payload = Payload { body: bytes.into(), ..head.clone() };
+            let mut payload =
+                Payload { body: [&*before, &encode(item), &after].concat().into(), ..head.clone() };
             if payload.headers.get("content-length").is_some() {
                 payload.headers.set("content-length", payload.body.len().to_string().as_bytes());
             }
@@ -247,26 +255,27 @@ fn cut_lines(text: &str) -> Result<Cut<'_>, Whole> {
     if are_json { Ok(Cut { before: "", items, after: "" }) } else { Err(Whole::BrokenLine) }
 }
 
-/// The batch's request without its body, or the headers that held only for those bytes. Items are plain UTF-8.
+/// The batch's request without its body, or the headers that held only for those bytes. Items are not compressed.
 fn head_of_items(batch: &Payload, body: &Body<'_>, arrived_at: Time) -> Payload {
     let mut head = Payload { body: Bytes::new(), ..batch.clone() };
     head.headers.retain(|name| !OF_THE_BODY.contains(&name));
-    let declared = head.headers.text("content-type").unwrap_or_default();
     if body.is_form() {
+        // It may have come as a multipart one.
         head.headers.set("content-type", b"application/x-www-form-urlencoded");
-    } else if let Some((media_type, _)) = declared.split_once(';').filter(|_| body.is_converted()) {
-        head.headers.set("content-type", format!("{media_type}; charset=utf-8").as_bytes());
     }
     head.target.set_batch_arrival(arrived_at);
     head
 }
 
-fn form_with(form: &Body<'_>, field: &str, json: &str) -> String {
-    let fields = form.fields().map(|(name, value)| {
-        let value = if name == field { json.into() } else { value };
-        (name, value)
-    });
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+/// A form's text up to the value of this field, and after it.
+fn fields_around(form: &Body<'_>, field: &str) -> (String, String) {
+    let (mut fields, new) = (form.fields(), || form_urlencoded::Serializer::new(String::new()));
+    let before = new()
+        .extend_pairs(fields.by_ref().take_while(|(name, _)| name != field))
+        .append_pair(field, "")
+        .finish();
+    let after = new().extend_pairs(fields.filter(|(name, _)| name != field)).finish();
+    (before, if after.is_empty() { after } else { format!("&{after}") })
 }
 
 #[cfg(test)]

@@ -103,16 +103,18 @@ impl LineRules {
 
     /// A new place, which is blocked until [`arrange`] has seen it.
     pub fn place(&self, row: &DeliveryRow, labels: &Labels, now: Time) -> Place {
-        let Labels { account, subject, object, event_time } = labels;
+        let Labels { account, subject, object, event_time, batch_arrival } = labels;
         let lane = match self.ordered {
             Ordered::All(is_ordered) => is_ordered.then_some(0),
             Ordered::By(OrderedBy::Subject) => subject.is_some().then(|| hash(&[account, subject])),
             Ordered::By(OrderedBy::Account) => account.is_some().then(|| hash(&[account])),
         };
-        let debounce = self.debounce.filter(|_| subject.is_some() && row.replay_of.is_none());
+        // What is replayed or recovered may be old, however late it comes.
+        let is_copy = row.replay_of.is_some() || batch_arrival.is_some_and(|at| at != row.received_at);
+        let debounce = self.debounce.filter(|_| subject.is_some() && !is_copy);
         // The clock may have gone back since.
         let arrived_at = row.received_at.min(now);
-        let event_time = event_time.filter(|_| !self.ordered.is_one_at_a_time());
+        let event_time = event_time.filter(|_| !self.ordered.is_one_at_a_time() || self.debounce.is_some());
         Place {
             delivery: row.id,
             state: PlaceState::Blocked,

@@ -400,6 +400,9 @@ impl World {
     /// One subject's deliveries never overlap or overtake.
     fn check_order(&self, destination: &Destination, starting: DeliveryId, running: &[DeliveryId]) {
         let lane = |id: DeliveryId| match (destination.settings.ordered, self.about(id)) {
+            (Ordered::All(true), (.., rank)) if destination.settings.debounce.is_some() => {
+                Some(((None, None), rank))
+            }
             (Ordered::All(true), _) => Some(((None, None), (0, id))),
             (Ordered::By(OrderedBy::Subject), (account, subject @ Some(_), rank)) => {
                 Some(((account, subject), rank))
@@ -443,22 +446,17 @@ impl World {
         {
             let (account, subject, rank) = self.about(older.key.delivery);
             assert!(subject.is_some() && self.stored[&older.key.delivery].row.replay_of.is_none());
-            let destination =
-                self.destinations().into_iter().find(|it| it.id == older.key.destination).unwrap();
+
             let is_newer = |it: &ForwardRow| {
                 let other = self.about(it.key.delivery);
-                let is_later = if destination.settings.ordered.is_one_at_a_time() {
-                    other.2.1 > rank.1
-                } else {
-                    other.2 > rank
-                };
+                let is_later = other.2 > rank;
                 (other.0, other.1) == (account, subject)
                     && is_later
                     && was(it).is_pending()
                     && it.reason != Some(Reason::Superseded)
             };
             assert!(
-                forwards().any(|it| it.key.destination == destination.id && is_newer(it)),
+                forwards().any(|it| it.key.destination == older.key.destination && is_newer(it)),
                 "the newest was dropped: {older:?}"
             );
         }

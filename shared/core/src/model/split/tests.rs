@@ -12,7 +12,7 @@ fn split(
 ) -> Result<Vec<Item>, Whole> {
     let settings: EndpointSettings = serde_json::from_value(settings).unwrap();
     settings.check_split().unwrap();
-    let id = "0".repeat(26).parse().unwrap();
+    let id = "0".repeat(16).parse().unwrap();
     let endpoint =
         Endpoint { key: EndpointKey(1), id, revision: 1, created_at: Time(0), settings, set_aside: None };
     let (route, headers) =
@@ -57,6 +57,18 @@ fn a_form_keeps_its_other_fields() {
         (items[0].event.kind.as_deref(), &items[1].payload.body[..]),
         (Some("send"), &b"a=b+c&mandrill_events=%5B2%5D"[..])
     );
+}
+
+#[test]
+fn a_large_form_is_split_and_one_in_another_charset_is_not() {
+    let settings = json!({ "provider": "mandrill", "split": true });
+    let body = format!("mandrill_events=[{}]", vec![format!("%22{}%22", "%2F".repeat(500)); 1000].join(","));
+    assert_eq!(
+        split(settings.clone(), "application/x-www-form-urlencoded", &body, None).unwrap().len(),
+        1000
+    );
+    let other = split(settings, "application/x-www-form-urlencoded; charset=shift_jis", &body, None);
+    assert_eq!(other.unwrap_err(), Whole::OtherCharset);
 }
 
 #[test]

@@ -27,29 +27,37 @@ const BYTES_PREVIEWED: i64 = 4 << 20;
 
 impl Reader<'_> {
     /// For each row, what the selectors find in its request once `hide` has seen it. A damaged one has none.
+    /// Bodies may unpack to far more than their size, so it ends early once it has read what `budget` allows.
     pub(crate) fn labels_by(
         &self,
         selectors: &Selectors,
         rows: &[DeliveryRow],
         hide: impl Fn(&mut Payload),
+        budget: &mut usize,
     ) -> Result<Vec<Labels>> {
         let mut labels = vec![Labels::default(); rows.len()];
         if selectors.is_empty() {
             return Ok(labels);
         }
-        let (reader, mut buffer) = (selectors.clone().reader(), Vec::new());
+        let (reader, mut buffer, mut count) = (selectors.clone().reader(), Vec::new(), rows.len());
         self.rows.visit_bodies(&payload_ids(rows), &mut |index, target, headers, stored| {
+            if *budget == 0 {
+                return count = count.min(index);
+            }
             let Ok(body) = decompress_into(stored, rows[index].size as usize, &mut buffer) else { return };
             let (method, body) = (String::new(), Bytes::copy_from_slice(body));
             let mut payload = Payload { method, target, remote_address: None, headers, body };
             hide(&mut payload);
-            labels[index] = reader.read(&payload);
+            let mut bytes_read = 0;
+            labels[index] = reader.read(&payload, &mut bytes_read);
+            *budget = budget.saturating_sub(bytes_read);
         })?;
+        labels.truncate(count);
         Ok(labels)
     }
 
     /// For each row, as this reader may see them. What was refused has none, since anyone may have written it.
-    pub(crate) fn shown_labels(&self, rows: &[&DeliveryRow]) -> Result<Vec<Labels>> {
+    pub(crate) fn shown_labels(&self, rows: &[&DeliveryRow], mut budget: usize) -> Result<Vec<Labels>> {
         let mut labels = vec![Labels::default(); rows.len()];
         let endpoints = self.endpoints_by_key(&distinct(rows.iter().map(|row| row.endpoint)))?;
         let mut selectors: Vec<(EndpointKey, Selectors)> =
@@ -61,8 +69,12 @@ impl Reader<'_> {
             let own = rows.iter().enumerate().filter(|(_, row)| row.endpoint == endpoint && row.is_event());
             let (indexes, own): (Vec<usize>, Vec<DeliveryRow>) =
                 own.map(|(index, row)| (index, (*row).clone())).unzip();
-            let found =
-                self.labels_by(&selectors, &own, |payload| masks.of(endpoint).hide_in_payload(payload))?;
+            let found = self.labels_by(
+                &selectors,
+                &own,
+                |payload| masks.of(endpoint).hide_in_payload(payload),
+                &mut budget,
+            )?;
             indexes.into_iter().zip(found).for_each(|(index, found)| labels[index] = found);
         }
         Ok(labels)
@@ -82,7 +94,8 @@ impl Reader<'_> {
             bytes += row.size;
             bytes - row.size < BYTES_PREVIEWED
         }));
-        let labels = self.labels_by(&endpoint.settings.selectors(), &events, |_| {})?;
+        let labels =
+            self.labels_by(&endpoint.settings.selectors(), &events, |_| {}, &mut (BYTES_PREVIEWED as usize))?;
         Ok(events
             .into_iter()
             .zip(labels)

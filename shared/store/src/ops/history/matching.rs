@@ -83,7 +83,7 @@ impl<'c> Reader<'c> {
             rows.retain(|row| filter.has_type(types.get(&row.id).map(String::as_str)));
         }
         if filter.reads_labels() {
-            let mut labels = self.shown_labels(&Vec::from_iter(&rows))?.into_iter();
+            let mut labels = self.shown_labels(&Vec::from_iter(&rows), usize::MAX)?.into_iter();
             rows.retain(|_| labels.next().is_some_and(|labels| filter.has_labels(&labels)));
         }
         if filter.text.is_none() && filter.search.is_none() {

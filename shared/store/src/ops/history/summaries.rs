@@ -82,7 +82,7 @@ impl Reader<'_> {
             bytes <= MOST_READ_FOR_LABELS
         });
         Ok(SummaryFacts {
-            labels: self.shown_labels(&within_budget.collect::<Vec<_>>())?,
+            labels: self.shown_labels(&within_budget.collect::<Vec<_>>(), MOST_READ_FOR_LABELS as usize)?,
             endpoints: self.live_endpoints(rows())?,
             first_times: self.first_received_times(rows())?,
             edited: edited.collect(),

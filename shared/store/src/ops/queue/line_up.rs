@@ -159,10 +159,12 @@ impl<'a> LineUp<'a> {
             bytes += row.size;
             bytes - row.size < BYTES_AT_ONCE
         });
-        let left_over = rows.split_off(fitting.count());
+        let fitting = &rows[..fitting.count()];
+        let labels =
+            self.reader.labels_by(&rules.selectors, fitting, |_| {}, &mut (BYTES_AT_ONCE as usize))?;
+        let left_over = rows.split_off(labels.len());
         let last =
             rows.last().map(|row| row.id).filter(|_| ids.len() == ROWS_AT_ONCE || !left_over.is_empty());
-        let labels = self.reader.labels_by(&rules.selectors, &rows, |_| {})?;
         Ok((
             rows.iter().zip(labels).map(|(row, labels)| rules.place(row, &labels, self.line.now)).collect(),
             last,

@@ -128,7 +128,14 @@ impl Txn<'_> {
         let destinations = match &plan.to {
             ReplayTo::Destinations => {
                 let (all, forwards) = (plan.route.destination_ids(), &original.forwards);
-                let missed = |is_wanted: fn(&ForwardRow) -> bool| -> Vec<DestinationId> {
+                // A script decides again each time, so its cancelling leaves nothing to make up for.
+                let skipped = forwards.iter().filter(|it| it.status == Status::Skipped);
+                let attempts = Vec::from_iter(skipped.clone().map(ForwardRow::newest_attempt));
+                let withheld = skipped
+                    .zip(self.sent_requests(&attempts)?)
+                    .filter(|(_, sent)| !sent.as_ref().is_some_and(|it| it.cancelled));
+                let withheld = Vec::from_iter(withheld.map(|(forward, _)| forward.key));
+                let missed = |is_wanted: &dyn Fn(&ForwardRow) -> bool| -> Vec<DestinationId> {
                     forwards
                         .iter()
                         .filter(|it| is_wanted(it))
@@ -138,8 +145,8 @@ impl Txn<'_> {
                 };
                 // Those that still lack it come first, and then those that skipped it or that an earlier replay was for.
                 let choices = [
-                    missed(ForwardRow::is_dead_letter),
-                    missed(|it| it.status.is_missed() || it.status == Status::Skipped),
+                    missed(&ForwardRow::is_dead_letter),
+                    missed(&|it| it.status.is_missed() || withheld.contains(&it.key)),
                     admit::recipients(&all, &plan.filtered_out),
                 ];
                 let to = choices.into_iter().find(|to| !to.is_empty()).unwrap_or_default();
