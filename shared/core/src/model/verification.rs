@@ -63,7 +63,7 @@ impl EndpointSettings {
     pub fn set_provider(&mut self, provider: Option<&'static Provider>) {
         let shares_scheme =
             |(old, new): (&Provider, &Provider)| old.id == new.id || (old.is_custom() && new.is_custom());
-        if !self.provider.zip(provider).is_some_and(shares_scheme) {
+        if self.provider.or(provider).is_some() && !self.provider.zip(provider).is_some_and(shares_scheme) {
             self.scheme = None;
         }
         self.provider = provider;
