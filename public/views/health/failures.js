@@ -54,7 +54,7 @@ function drawRow(row, failure) {
 export function failureGroups(endpoint, life) {
   const [list, blockedList] = [h("div.failures"), h("div.failures")];
   const [groups, subjects] = [section("Failures, by cause", null, list), section("Blocked", null, blockedList)];
-  const newRow = () => h("div.failure", null, h("strong"), h("div"), h("div"));
+  const newRow = () => h("div.failure", null, h("strong"), h("div"), h("div.row"));
   [groups.hidden, subjects.hidden] = [true, true];
   keepCurrent({ topics: "endpoints reload", rest: 1000, interval: 20_000, life }, async () => {
     const { failures, blocked } = await get("failures", { endpoint });

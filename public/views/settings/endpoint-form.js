@@ -59,7 +59,6 @@ function moreFields(endpoint) {
       "Keep finished deliveries for (seconds)",
       numberInput("retentionSeconds", endpoint.retentionSeconds, { placeholder: "As long as the server does" }),
     ),
-    subjectFields(endpoint),
     respondFromFields(endpoint),
     retryFields(endpoint.retry),
     signingFields(endpoint),
@@ -104,6 +103,7 @@ function moreFields(endpoint) {
         numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" }),
       ),
     ),
+    subjectFields(endpoint),
   );
 }
 

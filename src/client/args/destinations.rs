@@ -107,7 +107,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     auto_replay: Option<bool>,
     /// Send one at a time, in order of arrival. With =subject or =account, one at a time for each of those
-    #[arg(long, value_name = "BY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = one_of(&ORDERS))]
+    #[arg(long, value_name = "BY", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = one_of(&ORDERS))]
     ordered: Option<Ordered>,
     /// Let accounts take turns, so that one's flood does not delay the others
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]

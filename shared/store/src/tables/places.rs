@@ -224,8 +224,19 @@ impl dyn Rows + '_ {
     }
 
     pub(crate) fn write_places(&self, destination: DestinationId, places: &[Place]) -> Result<()> {
-        let rows = places.iter().map(|&Place { delivery, state, due_at, lane, position, burst, burst_began_at, account, turn }| {
-            values![destination_id: destination, delivery_id: delivery, state, due_at, lane, position, burst, burst_began_at, account, turn]
+        let rows = places.iter().map(|it| {
+            values![
+                destination_id: destination,
+                delivery_id: it.delivery,
+                state: it.state,
+                due_at: it.due_at,
+                lane: it.lane,
+                position: it.position,
+                burst: it.burst,
+                burst_began_at: it.burst_began_at,
+                account: it.account,
+                turn: it.turn
+            ]
         });
         self.change(Table::Place, Change::InsertOrReplace, rows)
     }

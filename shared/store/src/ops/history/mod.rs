@@ -1,6 +1,7 @@
 //! Reads what is stored: deliveries, their attempts, and the counts of both.
 
 pub(crate) mod attempts;
+pub(crate) mod blocked;
 pub(crate) mod counts;
 pub(crate) mod deliveries;
 pub(crate) mod details;

@@ -1,5 +1,6 @@
 //! Takes requests in: as they arrive, or later, once a refused one verifies.
 
+pub(crate) mod arrival;
 pub(crate) mod events;
 pub(crate) mod record;
 pub(crate) mod recover;
