@@ -177,10 +177,16 @@ impl World {
                 while self.store.write(|txn| txn.erase(&[id])) > 0 {}
                 let left = Vec::from_iter(self.store.states().iter().map(|it| it.row.id));
                 self.erased.extend(self.stored.keys().filter(|id| !left.contains(id)));
-                let erased = self.stored[&id].row.clone();
-                return Box::new(move |gone| {
-                    (gone.row.endpoint, &gone.row.event.id) == (erased.endpoint, &erased.event.id)
+                // A refused request has no event id, and shares its payload with what was recovered of it.
+                let rows = || self.stored.values().map(|it| &it.row);
+                let erased = &self.stored[&id].row;
+                let event =
+                    rows().find_map(|it| it.event.id.as_ref().filter(|_| it.payload == erased.payload));
+                let of_event = rows().filter(|it| {
+                    it.endpoint == erased.endpoint && event.is_some() && it.event.id.as_ref() == event
                 });
+                let payloads = Vec::from_iter(of_event.chain([erased]).map(|it| it.payload));
+                return Box::new(move |gone| payloads.contains(&gone.row.payload));
             }
             (183, ..) => {
                 let mut after = self.store.read(|reader| reader.usable_route(endpoint.key)).unwrap();
