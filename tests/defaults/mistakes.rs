@@ -140,7 +140,7 @@ fn replaying_a_request_from_a_denied_address_needs_a_yes() {
     let endpoint = rig.endpoint(json!({ "allowedAddresses": ["192.0.2.1"], "forwardUrl": app.url("/") }));
     let id = rig.deliver(&endpoint, "x");
     assert!(rig.client(&format!("replay {id}")).failure().contains("forged"));
-    rig.client(&format!("replay {id} --yes")).success();
+    rig.client(&format!("replay {id} --yes --wait")).success();
     assert_eq!(app.count(), 1);
 }
 

@@ -118,7 +118,8 @@ macro_rules! written_as {
     )*};
 }
 
-written_as!(bool, u16, u32, i64 => |it| Self::Integer(it.into()));
+written_as!(i64 => |it| Self::Integer(it));
+written_as!(bool, u16, u32 => |it| Self::Integer(it.into()));
 // `usize::MAX` stands for no limit.
 written_as!(usize => |it| Self::Integer(it.try_into().unwrap_or(i64::MAX)));
 written_as!(&'a str, &'a String, String => |it| Self::Text(it.into()));

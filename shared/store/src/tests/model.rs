@@ -33,6 +33,9 @@ const VERDICTS: [Verdict; 9] = {
 /// An endpoint, an event id and a query.
 type EventName = (EndpointKey, String, String);
 
+/// A request's two subject headers, its account and its event's time.
+type SentLabels = ([Option<u8>; 2], Option<u8>, i64);
+
 struct World {
     store: Fixture,
     settings: Settings,
@@ -45,8 +48,8 @@ struct World {
     erased: BTreeSet<DeliveryId>,
     /// By payload.
     queries: HashMap<DeliveryId, String>,
-    /// By payload: its two subject headers, its account and its event's time.
-    labels: HashMap<DeliveryId, ([Option<u8>; 2], Option<u8>, i64)>,
+    /// By payload.
+    labels: HashMap<DeliveryId, SentLabels>,
     /// Attempts that were started and not settled, the lost ones too.
     started: Vec<Claim>,
     last_start: HashMap<DestinationId, Time>,

@@ -74,7 +74,7 @@ impl SqliteRows<'_> {
         let names = (1..=prepared.parameter_count()).filter_map(|number| prepared.parameter_name(number));
         let description = Rc::new(Description {
             parameters: names.map(|name| name.trim_start_matches(':').into()).collect(),
-            columns: prepared.column_names().into_iter().map(Into::into).collect(),
+            columns: prepared.column_names().map(Into::into).collect(),
             text,
         });
         DESCRIPTIONS.with_borrow_mut(|all| all.insert(statement.clone(), description.clone()));
