@@ -1,7 +1,5 @@
 //! Which failure group a missed forward belongs to.
 
-use sha2::{Digest, Sha256};
-
 use super::cause::without_variable_parts;
 use super::rows::DeliveryState;
 use crate::model::{DestinationId, FailureKey};
@@ -45,5 +43,5 @@ pub fn mixed_group(destination: DestinationId, status_code: Option<u16>) -> Fail
 }
 
 fn key_of(description: &str) -> FailureKey {
-    FailureKey(Sha256::digest(description).iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte)))
+    FailureKey(super::short_hash(description))
 }

@@ -11,7 +11,6 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use hookshelf_base::Time;
-use sha2::{Digest, Sha256};
 
 use super::rows::DeliveryRow;
 use crate::model::{
@@ -72,8 +71,7 @@ pub struct LineRules {
 }
 
 fn hash(parts: &[&Option<String>]) -> i64 {
-    let digest = Sha256::digest(format!("{parts:?}"));
-    digest.iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte))
+    super::short_hash(&format!("{parts:?}"))
 }
 
 impl Lining {

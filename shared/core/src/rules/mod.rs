@@ -19,5 +19,12 @@ pub mod stats;
 pub mod status;
 pub mod withdraw;
 
+use sha2::{Digest, Sha256};
+
+/// The first 8 bytes of the text's SHA-256. These are stored, so it must never change.
+fn short_hash(text: &str) -> i64 {
+    Sha256::digest(text).iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte))
+}
+
 #[cfg(test)]
 mod tests;

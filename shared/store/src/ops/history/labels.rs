@@ -16,12 +16,28 @@ use crate::{Reader, Result};
 /// A preview takes this many of the newest events, from among so many deliveries, and stops early at this size.
 const MOST_PREVIEWED: usize = 20;
 const LOOKED_AT_FOR_PREVIEW: usize = 200;
-const BYTES_PREVIEWED: i64 = 4 << 20;
+const BYTES_PREVIEWED: usize = 4 << 20;
 
 impl Reader<'_> {
+    /// The unmasked labels of as many rows from the front as `bytes` allows, and of at least one.
+    pub(crate) fn first_labels(
+        &self,
+        selectors: &Selectors,
+        rows: &[DeliveryRow],
+        mut bytes: usize,
+    ) -> Result<Vec<Labels>> {
+        let mut taken = 0;
+        let fitting = rows.iter().take_while(|row| {
+            let has_room = taken < bytes;
+            taken += row.size as usize;
+            has_room
+        });
+        self.labels_by(selectors, &rows[..fitting.count()], |_| {}, &mut bytes)
+    }
+
     /// For each row, what the selectors find in its request once `hide` has seen it. A damaged one has none.
     /// Bodies may unpack to far more than their size, so it ends early once it has read what `budget` allows.
-    pub(crate) fn labels_by(
+    fn labels_by(
         &self,
         selectors: &Selectors,
         rows: &[DeliveryRow],
@@ -78,17 +94,13 @@ impl Reader<'_> {
         let filter = Filter { endpoint: Some(endpoint.key), ..Filter::default() };
         let mut newest =
             self.walk(&filter, &[Subset::All], DeliveryId(0)..DeliveryId(i64::MAX), Order::NewestFirst)?;
-        let (rows, mut bytes) = (self.rows.deliveries(&newest.take(LOOKED_AT_FOR_PREVIEW)?)?, 0);
+        let rows = self.rows.deliveries(&newest.take(LOOKED_AT_FOR_PREVIEW)?)?;
         let events = rows
             .into_iter()
             .filter(|row| row.is_event() && row.status != Status::Duplicate)
             .take(MOST_PREVIEWED);
-        let events = Vec::from_iter(events.take_while(|row| {
-            bytes += row.size;
-            bytes - row.size < BYTES_PREVIEWED
-        }));
-        let labels =
-            self.labels_by(&endpoint.settings.selectors(), &events, |_| {}, &mut (BYTES_PREVIEWED as usize))?;
+        let events = Vec::from_iter(events);
+        let labels = self.first_labels(&endpoint.settings.selectors(), &events, BYTES_PREVIEWED)?;
         Ok(events
             .into_iter()
             .zip(labels)

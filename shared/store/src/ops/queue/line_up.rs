@@ -17,7 +17,7 @@ use crate::{Reader, Result};
 
 /// Bodies are read under the write lock, so a step is kept short. It must still outrun a batch of arrivals.
 const ROWS_AT_ONCE: usize = 500;
-const BYTES_AT_ONCE: i64 = 4 << 20;
+const BYTES_AT_ONCE: usize = 4 << 20;
 
 /// The changes to forwards that need their deliveries' locks. A claim takes all its locks in one go, or two claims
 /// could wait for each other.
@@ -154,14 +154,8 @@ impl<'a> LineUp<'a> {
 
     /// Places for as many of these as one step takes. If more may be waiting, it also gives the last that it took.
     fn new_places(&self, rules: &LineRules, ids: &[DeliveryId]) -> Result<(Vec<Place>, Option<DeliveryId>)> {
-        let (mut rows, mut bytes) = (self.line.rows.deliveries(ids)?, 0);
-        let fitting = rows.iter().take_while(|row| {
-            bytes += row.size;
-            bytes - row.size < BYTES_AT_ONCE
-        });
-        let fitting = &rows[..fitting.count()];
-        let labels =
-            self.reader.labels_by(&rules.selectors, fitting, |_| {}, &mut (BYTES_AT_ONCE as usize))?;
+        let mut rows = self.line.rows.deliveries(ids)?;
+        let labels = self.reader.first_labels(&rules.selectors, &rows, BYTES_AT_ONCE)?;
         let left_over = rows.split_off(labels.len());
         let last =
             rows.last().map(|row| row.id).filter(|_| ids.len() == ROWS_AT_ONCE || !left_over.is_empty());
