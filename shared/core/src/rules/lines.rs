@@ -39,7 +39,7 @@ pub enum PlaceState {
     Ready = 2,
     /// It will be ready at `due_at`.
     Timed = 3,
-    /// Another of its lane goes first. This is the greatest, so that a lane's index starts with that other.
+    /// Another of its lane goes first.
     Blocked = 4,
 }
 

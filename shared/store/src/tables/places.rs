@@ -143,7 +143,7 @@ impl dyn Rows + '_ {
             "place_lane",
             3,
             columns!(),
-            "lane = :lane ORDER BY state, position, ",
+            "lane = :lane ORDER BY blocked, position, ",
             "delivery_id",
             " LIMIT 2"
         );
@@ -154,9 +154,9 @@ impl dyn Rows + '_ {
 
     /// For each lane.
     pub(crate) fn count_blocked(&self, destination: DestinationId, lanes: &[i64]) -> Result<Vec<i64>> {
-        let sql = by_index!("place_lane", 3, "count(*) AS blocked", "lane = :lane AND state = 4");
+        let sql = by_index!("place_lane", 3, "count(*) AS waiting", "lane = :lane AND blocked = true");
         self.found(Table::Place, sql, lanes.iter().map(|lane| values![destination, lane: *lane]), |row| {
-            row.get("blocked")
+            row.get("waiting")
         })
     }
 
@@ -228,7 +228,7 @@ impl dyn Rows + '_ {
             values![
                 destination_id: destination,
                 delivery_id: it.delivery,
-                state: it.state,
+                state: it.state, blocked: it.state == PlaceState::Blocked,
                 due_at: it.due_at,
                 lane: it.lane,
                 position: it.position,

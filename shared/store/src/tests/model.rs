@@ -1,5 +1,5 @@
 //! Random histories, with the store's promises checked after each step: several endpoints, event ids,
-//! subjects, turns, delays, debouncing, listeners, replays, `autoReplay`, cancelling, dismissing, recovery,
+//! subjects, turns, delays, debouncing, batches, listeners, replays, `autoReplay`, cancelling, dismissing, recovery,
 //! deletion, erasure, retention, and a clock that sometimes goes back.
 
 mod lines;
@@ -188,7 +188,9 @@ impl World {
                 let of_event = rows().filter(|it| {
                     it.endpoint == erased.endpoint && event.is_some() && it.event.id.as_ref() == event
                 });
-                let payloads = Vec::from_iter(of_event.chain([erased]).map(|it| it.payload));
+                let payloads = of_event.chain([erased]).flat_map(|it| [Some(it.payload), it.split_of]);
+                let mut payloads = Vec::from_iter(payloads.flatten());
+                payloads.extend(rows().filter(|it| it.id == erased.payload).filter_map(|it| it.split_of));
                 return Box::new(move |gone| payloads.contains(&gone.row.payload));
             }
             (183, ..) => {
@@ -199,7 +201,8 @@ impl World {
                 self.store.write(|txn| txn.save_routes(&[(Some(&before), &after)]));
             }
             (184..187, id, Some(destination)) => self.withdraw(&destination, id),
-            (50..80, ..) => self.arrive(&endpoint, false),
+            (50..75, ..) => self.arrive(&endpoint, false),
+            (75..80, ..) => self.arrive_in_batch(&endpoint),
             (80..84, ..) => self.arrive(&endpoint, true),
             (84..110, ..) => drop(self.claim()),
             (110..125, _, Some(destination)) => drop(self.pull(&destination)),
@@ -306,40 +309,58 @@ impl World {
         }
     }
 
-    /// An event arrives, or is refused and then recovered. Either way the same rule must admit it.
-    fn arrive(&mut self, endpoint: &Endpoint, is_recovered: bool) {
-        let (id, query) =
-            (self.random.random_range(0..8).to_string(), self.random.random_range(0..2).to_string());
-        let expected = self.expected_recipients(endpoint, &(endpoint.key, id.clone(), query.clone()));
-        let mut arrival = if is_recovered {
-            self.store.refused(endpoint, &id)
-        } else {
-            self.store.arrival(endpoint, Some(&id))
-        };
-        arrival.payload.target.0 += &format!("?{query}");
+    /// Gives the request a query and labels at random.
+    fn vary(&mut self, payload: &mut Payload) -> (String, SentLabels) {
+        let query = self.random.random_range(0..2).to_string();
+        payload.target.0 += &format!("?{query}");
         let [first, second, account] =
             [(); 3].map(|()| self.random.random_bool(0.85).then(|| self.random.random_range(0..2u8)));
         let time = self.random.random_range(0..50);
-        for (name, value) in
-            [("subject0", first), ("subject1", second), ("account", account), ("time", Some(time))]
-        {
-            value
-                .into_iter()
-                .for_each(|value| arrival.payload.headers.set(name, value.to_string().as_bytes()));
+        for (name, value) in [("subject0", first), ("subject1", second), ("account", account), ("time", Some(time))] {
+            value.into_iter().for_each(|value| payload.headers.set(name, value.to_string().as_bytes()));
         }
-        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings))
-        else {
-            panic!()
-        };
+        (query, ([first, second], account, time.into()))
+    }
+
+    fn note_sent(&mut self, id: DeliveryId, (query, labels): (String, SentLabels)) {
         self.queries.insert(id, query);
-        self.labels.insert(id, ([first, second], account, time.into()));
+        self.labels.insert(id, labels);
+    }
+
+    /// An event arrives, or is refused and then recovered. Either way the same rule must admit it.
+    fn arrive(&mut self, endpoint: &Endpoint, is_recovered: bool) {
+        let id = self.random.random_range(0..8).to_string();
+        let mut arrival =
+            if is_recovered { self.store.refused(endpoint, &id) } else { self.store.arrival(endpoint, Some(&id)) };
+        let sent = self.vary(&mut arrival.payload);
+        let expected = self.expected_recipients(endpoint, &(endpoint.key, id, sent.0.clone()));
+        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings)) else { panic!() };
+        self.note_sent(id, sent);
         if is_recovered {
             self.store.recover(endpoint, self.settings.dedupe_ttl, false);
         }
-        let newest = self.store.states().pop().unwrap();
-        let recipients =
-            newest.row.owns_event.then(|| newest.forwards.iter().map(|it| it.key.destination).collect());
-        assert_eq!(recipients, expected, "{:?}", endpoint.settings.dedupe);
+        assert_eq!(recipients(&self.store.states().pop().unwrap()), expected, "{:?}", endpoint.settings.dedupe);
+    }
+
+    /// Each item must be admitted as if it had come alone.
+    fn arrive_in_batch(&mut self, endpoint: &Endpoint) {
+        let (mut batch, mut expected) = (self.store.arrival(endpoint, None), Vec::new());
+        let first = self.random.random_range(0..6);
+        for id in (first..first + 3).map(|id| id.to_string()) {
+            let Arrival { mut payload, event, .. } = self.store.arrival(endpoint, Some(&id));
+            let sent = self.vary(&mut payload);
+            expected.push((self.expected_recipients(endpoint, &(endpoint.key, id, sent.0.clone())), sent));
+            batch.items.push(Item { payload, event, filtered_out: Vec::new() });
+        }
+        let sent = self.vary(&mut batch.payload);
+        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &batch, &self.settings)) else { panic!() };
+        self.note_sent(id, sent);
+        let items = Vec::from_iter(self.store.states().into_iter().filter(|it| it.row.split_of == Some(id)));
+        assert_eq!(items.len(), expected.len());
+        for (item, (expected, sent)) in items.iter().zip(expected) {
+            assert_eq!(recipients(item), expected);
+            self.note_sent(item.row.id, sent);
+        }
     }
 
     /// Claims as one more forwarder would.
@@ -494,6 +515,11 @@ impl World {
         }
         panic!("something stays pending");
     }
+}
+
+/// `None` for a duplicate.
+fn recipients(DeliveryState { row, forwards }: &DeliveryState) -> Option<Vec<DestinationId>> {
+    row.owns_event.then(|| forwards.iter().map(|it| it.key.destination).collect())
 }
 
 fn check_status(DeliveryState { row, forwards }: &DeliveryState) {

@@ -29,6 +29,7 @@ CREATE TABLE place (
     destination_id bigint NOT NULL,
     delivery_id bigint NOT NULL,
     state bigint NOT NULL,
+    blocked boolean NOT NULL,
     due_at bigint NOT NULL,
     lane bigint,
     position bigint NOT NULL,
@@ -40,7 +41,7 @@ CREATE TABLE place (
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX place_ready ON place ((destination_id + 1), turn, (delivery_id + 0)) WHERE state = 2;
 CREATE INDEX place_timed ON place ((destination_id + 2), due_at) WHERE state = 3;
-CREATE INDEX place_lane ON place ((destination_id + 3), lane, state, position, (delivery_id + 0)) WHERE lane IS NOT NULL;
+CREATE INDEX place_lane ON place ((destination_id + 3), lane, blocked, position, (delivery_id + 0)) WHERE lane IS NOT NULL;
 CREATE INDEX place_burst ON place ((destination_id + 4), burst) WHERE burst IS NOT NULL;
 CREATE INDEX place_account ON place ((destination_id + 5), account, turn) WHERE state = 2 AND account IS NOT NULL;
 ALTER TABLE destination ADD COLUMN lining bigint NOT NULL DEFAULT 0;

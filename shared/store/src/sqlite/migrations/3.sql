@@ -46,6 +46,7 @@ CREATE TABLE place (
     destination_id INTEGER NOT NULL,
     delivery_id INTEGER NOT NULL,
     state INTEGER NOT NULL, -- 0 sending, 1 retrying, 2 ready, 3 timed, 4 blocked
+    blocked INTEGER NOT NULL, -- repeats state = 4, so that other changes of state leave place_lane's pages alone
     due_at INTEGER NOT NULL,
     lane INTEGER,
     position INTEGER NOT NULL,
@@ -57,7 +58,7 @@ CREATE TABLE place (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX place_ready ON place (destination_id, turn, delivery_id) WHERE state = 2;
 CREATE INDEX place_timed ON place (destination_id, due_at) WHERE state = 3;
-CREATE INDEX place_lane ON place (destination_id, lane, state, position, delivery_id) WHERE lane IS NOT NULL;
+CREATE INDEX place_lane ON place (destination_id, lane, blocked, position, delivery_id) WHERE lane IS NOT NULL;
 CREATE INDEX place_burst ON place (destination_id, burst) WHERE burst IS NOT NULL;
 CREATE INDEX place_account ON place (destination_id, account, turn) WHERE state = 2 AND account IS NOT NULL;
 -- 0 if it has no places. The other values are those of `Lining`.
