@@ -81,7 +81,7 @@ class Cluster:
         ip(f"link set hs{os.getpid()} up")
         names = "primary standby balancer receiver-1 receiver-2 forwarder-1 forwarder-2 forwarder-3".split()
         hosts = [Host(name, number, switch, cleanup) for number, name in enumerate(names, 10)]
-        self.balancer, self.receivers, self.forwarders = hosts[2], hosts[3:5], hosts[5:]
+        self.primary, self.balancer, self.receivers, self.forwarders = hosts[0], hosts[2], hosts[3:5], hosts[5:]
         self.database, self.standby = (cleanup.enter_context(Postgres(it.address, 5432, it.prefix)) for it in hosts[:2])
         self.standby.follow(self.database.create())
 
@@ -109,7 +109,14 @@ class Cluster:
         until(is_whole)
         until(lambda: self.standby is None or self.database.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
 
-    def freeze_with_a_lock(self, host: Host) -> None:
+    def give_spools(self, folder: Path) -> None:
+        for host in self.receivers:
+            host.stop(signal.SIGTERM)
+            host.command.insert(host.command.index(BINARY), f"HOOKSHELF_SPOOL_PATH={folder / host.name}")
+            host.start()
+            self.wait_until_whole()
+
+def freeze_with_a_lock(self, host: Host) -> None:
         """Stops it in mid-transaction, while it holds a lock that the others need."""
         holds_lock = f"""SELECT 1 FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE client_addr = '{host.address}'
             AND state = 'idle in transaction' AND (locktype = 'advisory' OR relation = 'counter'::regclass AND mode = 'RowShareLock')"""

@@ -20,6 +20,7 @@ mod scale;
 mod search;
 mod sink;
 mod soak;
+mod spool;
 mod subject;
 mod team;
 mod tenants;
@@ -32,7 +33,7 @@ use clap::Parser;
 
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
@@ -43,6 +44,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("memory", isolation::memory_for_huge_input),
     ("team", team::costs),
     ("tenants", tenants::costs),
+    ("spool", spool::costs),
     ("responses", responses::costs),
 ];
 

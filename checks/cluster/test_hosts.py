@@ -133,19 +133,30 @@ def test_restarting_every_role_in_turn_fails_no_request(cluster, load):
     assert len(load.app.seen) == len({request.body for request in load.app.seen})
 
 
-def test_a_crash_and_then_a_failover_lose_nothing_and_need_no_restart(cluster, load):
-    for comes_back in [True] * ROUNDS + [False]:
+def test_a_crash_of_the_database_loses_nothing_and_needs_no_restart(cluster, load):
+    for _ in range(ROUNDS):
         cluster.database.crash()
         load.wait_for(503, cluster.receivers)
-        if comes_back:
-            cluster.database.start()
-        else:
-            cluster.standby.run("pg_ctl", "promote", "-D", "data")
-            cluster.database, cluster.standby = cluster.standby, None
+        cluster.database.start()
         cluster.wait_until_whole()
         load.wait_for(200, [cluster.balancer, *cluster.receivers])
     refused = [it.seconds for it in load.sent if it.status == 503]
     print(f"{len(refused)} got 503, the slowest in {max(refused):.2f} s")
     assert all(host.process.poll() is None for host in cluster.receivers + cluster.forwarders)
     # A forwarder's commits are not synced, so the record of an attempt can be lost with the server.
+    load.check(repeats_are_recorded=False)
+
+
+def test_with_spools_a_failover_gives_no_sender_an_error_or_a_long_wait(cluster, load, tmp_path):
+    cluster.give_spools(tmp_path)
+    everywhere, start = [cluster.balancer, *cluster.receivers], len(load.sent)
+    with load.failing_none_at(everywhere):
+        # The receivers are not told, and their commits in flight may have reached the standby.
+        cluster.primary.plug(False)
+        until(lambda: sum(it.delivery is None for it in load.sent[start:]) > 300)
+        cluster.standby.run("pg_ctl", "promote", "-D", "data")
+        cluster.database, cluster.standby = cluster.standby, None
+        until(lambda: all(it.delivery for it in load.sent[-50:]), 60)
+    assert max(it.seconds for it in load.sent[start:]) < 3
+    cluster.wait_until_whole()
     load.check(repeats_are_recorded=False)

@@ -64,6 +64,28 @@ def test_a_full_disk_gives_503_and_heals_by_itself(tmp_path, app):
         subprocess.run(["umount", tmp_path], check=True)
 
 
+def test_a_spool_whose_disk_is_full_gives_503_and_still_drains(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "none", disk], check=True)
+    try:
+        with Server(tmp_path, SPOOL_PATH=str(disk / "spool")) as server:
+            endpoint, body, statuses = server.endpoint(), os.urandom(100_000), []
+            with closing(sqlite3.connect(tmp_path / "data/hookshelf.sqlite")) as lock:
+                lock.execute("BEGIN IMMEDIATE")
+                until(lambda: statuses.append(status_of(server, endpoint, body)) or statuses.count(503) == 5)
+                assert statuses.count(200) > 90 and "its disk is full" in server.get("/api/alerts")["alerts"][0]["text"]
+                # Another program takes what the spool has left.
+                with suppress(OSError):
+                    (disk / "ballast").write_bytes(bytes(12 << 20))
+            until(lambda: server.get(f"/api/endpoints/{endpoint}")["counts"]["captured"] == statuses.count(200))
+            until(lambda: server.deliver(endpoint, b"x"))
+            (disk / "ballast").unlink()
+            until(lambda: sum(file.stat().st_size for file in disk.iterdir()) < 200_000)
+    finally:
+        subprocess.run(["umount", disk], check=True)
+
+
 def test_a_forwarder_frozen_in_the_write_lock_gives_503_until_it_is_gone(server, app):
     endpoint = server.endpoint(forwardUrl=app.url, retry={"maxAttempts": 1_000_000, "baseMs": 0})
     app.answer = lambda request: 500

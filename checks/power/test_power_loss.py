@@ -1,6 +1,6 @@
 """Cuts the power under a receiver that is taking requests. It runs as root; `POWER_CUTS` sets how often.
 
-The database is on ext4 on a loop device. At each cut the processes are killed and the file system is shut down without
+The database, or else the spool, is on ext4 on a loop device. At each cut the processes are killed and the file system is shut down without
 flushing its journal, so whatever was not synced is gone when it is mounted again.
 """
 
@@ -13,13 +13,15 @@ import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, suppress
 from http.client import HTTPException
 from itertools import count
 from pathlib import Path
 
 import pytest
 from harness import BINARY, Client, free_port, github, until
+from postgres_server import Postgres
 
 CUTS = int(os.environ.get("POWER_CUTS", 10))
 EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
@@ -117,3 +119,58 @@ def test_the_same_check_fails_with_syncing_off(machine, app):
     else:
         print(f"without syncing: {len(acknowledged - stored)} of {len(acknowledged)} lost")
         assert acknowledged - stored
+
+
+def send_through_everything(machine, endpoint, name, acknowledged, is_over):
+    """The requests have no event id, so nothing would hide one that is stored twice."""
+    for number in count():
+        if is_over:
+            return
+        with suppress(OSError, HTTPException):
+            with machine.open(f"/in/{endpoint}", "POST", f"{name} {number} {'x' * (number * 97 % 9000)}".encode()) as response:
+                assert response.status == 200
+                acknowledged[name, number] = json.load(response)["status"]
+                continue
+        time.sleep(0.01)
+
+
+def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine):
+    with Postgres("127.0.0.1", free_port()) as postgres, ThreadPoolExecutor(8) as pool:
+        env = {"HOOKSHELF_DATABASE_URL": postgres.create().url(), "HOOKSHELF_SPOOL_PATH": str(machine.disk / "spool")}
+        machine.boot(**env)
+        endpoint = machine.endpoint()
+        machine.cut_power()
+        machine.boot(**env)
+        acknowledged, is_over, choices = {}, [], random.Random(2)
+        senders = [pool.submit(send_through_everything, machine, endpoint, name, acknowledged, is_over) for name in range(8)]
+
+        def interrupt(longest_pause):
+            before = len(acknowledged)
+            until(lambda: len(acknowledged) > before)
+            time.sleep(choices.uniform(0, longest_pause))
+            choices.choice([machine.kill, machine.cut_power, postgres.crash])()
+            if not machine.processes:
+                machine.boot(**env)
+
+        try:
+            for _ in range(CUTS):
+                postgres.crash()
+                interrupt(0.6)
+                postgres.start()
+                interrupt(0.4)
+            postgres.crash()
+            postgres.start()
+        finally:
+            is_over.append(True)
+        for sender in senders:
+            sender.result()
+        until(lambda: b"hookshelf_spooled_requests 0\n" in machine.open("/metrics").read())
+        until(lambda: machine.open("/api/status").status == 200)
+        with machine.open(f"/api/endpoints/{endpoint}/export") as export:
+            stored = [tuple(map(int, json.loads(line)["bodyText"].split()[:2])) for line in export]
+    assert len(stored) == len(set(stored)) and set(acknowledged) <= set(stored)
+    in_order = [it for it in stored if it in acknowledged]
+    assert sorted(in_order, key=lambda it: it[0]) == sorted(in_order)
+    told = Counter(acknowledged.values())
+    assert told["spooled"] > 0
+    print(f"{2 * CUTS} faults: {len(acknowledged)} acknowledged, {told['spooled']} of them spooled, each stored once")

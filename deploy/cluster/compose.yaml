@@ -13,7 +13,7 @@ x-role: &role
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
+  environment: &settings
     HOOKSHELF_DATABASE_URL: postgres://hookshelf:${POSTGRES_PASSWORD:?set it in .env}@postgres/hookshelf
     HOOKSHELF_ADMIN_TOKEN: ${HOOKSHELF_ADMIN_TOKEN:?set it in .env}
     HOOKSHELF_INGEST_PORT: 3001
@@ -33,6 +33,9 @@ x-role: &role
 x-receiver: &receiver
   <<: *role
   command: [receiver]
+  environment:
+    <<: *settings
+    HOOKSHELF_SPOOL_PATH: /data/spool
   healthcheck:
     test: [CMD, hookshelf, health]
     interval: 5s
@@ -64,10 +67,12 @@ services:
       context: ../..
       dockerfile: deploy/Dockerfile
     pull_policy: build
+    volumes: [spool-1:/data]
 
   receiver-2:
     <<: *receiver
     depends_on: [receiver-1]
+    volumes: [spool-2:/data]
 
   forwarder:
     <<: *role
@@ -78,3 +83,5 @@ services:
 
 volumes:
   data:
+  spool-1:
+  spool-2:

@@ -16,14 +16,21 @@ data:
   HOOKSHELF_RETENTION_SECONDS: "2592000"
   HOOKSHELF_LOG_FORMAT: json
 ---
+# Each receiver keeps its volume, and so its spool. Before you lower `replicas`, see that nothing is spooled.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: hookshelf-receiver
 spec:
   replicas: 2
-  strategy:
-    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  serviceName: hookshelf
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata: { name: spool }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: { storage: 2Gi }
   selector:
     matchLabels: { app: hookshelf, role: receiver }
   template:
@@ -34,6 +41,7 @@ spec:
       automountServiceAccountToken: false
       # The draining, and then up to 15 seconds for requests in flight.
       terminationGracePeriodSeconds: 30
+      securityContext: { fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch }
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -44,6 +52,10 @@ spec:
         - name: receiver
           image: hookshelf:local
           args: [receiver]
+          env:
+            - { name: HOOKSHELF_SPOOL_PATH, value: /data/spool }
+          volumeMounts:
+            - { name: spool, mountPath: /data }
           envFrom:
             - configMapRef: { name: hookshelf }
             - secretRef: { name: hookshelf }

@@ -27,6 +27,8 @@ tests:
       - { series: 'hookshelf_forwarders{instance="2"}', values: 1x10 0x30 }
       - { series: 'hookshelf_requests_total{instance="1",outcome="unavailable"}', values: 0x10 0+1x30 }
       - { series: 'hookshelf_requests_total{instance="2",outcome="unavailable"}', values: 0x10 0+1x30 }
+      - { series: 'hookshelf_spooled_requests{instance="1"}', values: 0x10 5x30 }
+      - { series: 'hookshelf_ingest_duration_seconds_count{instance="1"}', values: 1x40 }
       - { series: 'up{job="hookshelf",instance="3"}', values: 1x10 0x30 }
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
@@ -37,6 +39,7 @@ tests:
         exp_samples:
           - { labels: '{alertname="HookshelfReceiverDown"}', value: 1 }
           - { labels: '{alertname="HookshelfCannotStore"}', value: 1 }
+          - { labels: '{alertname="HookshelfSpooling"}', value: 1 }
           - { labels: '{alertname="HookshelfRefusingRequests"}', value: 1 }
           - { labels: '{alertname="HookshelfNoForwarder"}', value: 1 }
           - { labels: '{alertname="HookshelfDestinationDown"}', value: 1 }
@@ -46,7 +49,7 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: hookshelf_forwarders, values: 1x10 stale }
+      - { series: hookshelf_ingest_duration_seconds_count, values: 1x10 stale }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 14m

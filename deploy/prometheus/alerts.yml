@@ -11,7 +11,7 @@ groups:
           summary: "The receiver {{ $labels.instance }} is down, or cannot reach its database."
 
       - alert: HookshelfNoReceiver
-        expr: absent(hookshelf_forwarders)
+        expr: absent(hookshelf_ingest_duration_seconds_count)
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -23,7 +23,14 @@ groups:
         annotations:
           summary: Senders are getting 503. Check the database, its disk and the receiver's log.
 
-      - alert: HookshelfRefusingRequests
+      - alert: HookshelfSpooling
+        expr: hookshelf_spooled_requests > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} requests wait in the spool of {{ $labels.instance }}. Check the database."
+
+- alert: HookshelfRefusingRequests
         expr: max by (job, endpoint, name) (hookshelf_refused_deliveries - min_over_time(hookshelf_refused_deliveries[1h])) > 0
         for: 10m
         labels: { severity: warning }

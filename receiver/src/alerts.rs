@@ -55,7 +55,7 @@ pub(crate) async fn watch_store(state: Data<State>) {
     let (chat, mut is_firing, mut unsent) = (AlertWebhook::of(&state), false, VecDeque::new());
     while !state.stop.is_requested() {
         sleep(ROUND).await;
-        let change = match state.store_trouble.alert() {
+        let change = match state.cannot_store() {
             Some(alert) if !is_firing => Some(AlertMessage { alert, state: AlertState::Firing }),
             Some(_) => {
                 let ended = state.db.probe().await.ok().and_then(|()| state.store_trouble.end());

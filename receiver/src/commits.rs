@@ -37,7 +37,7 @@ impl Commits {
                 Err(error @ (StoreError::Replaced | StoreError::Unreachable(_)))
                     if previous.as_ref() != Some(&error) =>
                 {
-                    log::error!("senders get 503: {error}");
+                    log::error!("cannot store deliveries: {error}");
                 }
                 Err(_) => {}
             }

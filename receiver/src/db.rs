@@ -1,8 +1,10 @@
 //! The database as handlers use it: reads on a pool, writes through the one writer thread.
 
+use crate::writer::Ticket;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use tokio::sync::Notify;
 
 use hookshelf_process::settings::Settings;
 use hookshelf_store::{Database, PreparedArrival, ReadPool, Reader, Recorded, StoreError, Txn, Writer};
@@ -21,6 +23,8 @@ const UNREADY_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Db {
     pub commits: Commits,
+    /// Rung after each of this receiver's writes that is not an arrival, such as a change of settings.
+    pub written: Notify,
     pool: Arc<ReadPool>,
     /// Readers queue here, where waiting takes no thread.
     readers: Arc<Semaphore>,
@@ -57,6 +61,7 @@ impl Db {
             scanners: Semaphore::new(ReadPool::SIZE / 2),
             writer: WriterThread::start(database, settings)?,
             commits: Commits::watch(database)?,
+            written: Notify::new(),
             has_failed: AtomicBool::new(false),
             damaged_at: Mutex::default(),
         })
@@ -125,6 +130,7 @@ impl Db {
             Err(_) if is_decided.swap(true, Ordering::SeqCst) => result.await,
             Err(_) => return Err(StoreError::Busy.into()),
         };
+        self.written.notify_one();
         result.map_err(|_| dropped_job())?
     }
 
@@ -134,9 +140,15 @@ impl Db {
         &self,
         arrival: PreparedArrival,
         memory: Option<Arc<Reservation>>,
+        ticket: Option<Arc<Ticket>>,
     ) -> Result<Recorded, ApiError> {
         let (reply, result) = oneshot::channel();
-        self.writer.submit(WriterJob::Record(Box::new(Record { arrival, reply, _memory: memory })))?;
+        self.writer.submit(WriterJob::Record(Box::new(Record {
+            arrival,
+            reply,
+            _memory: memory,
+            ticket,
+        })))?;
         let (result, _freed_here) =
             timeout(PATIENCE, result).await.map_err(|_| StoreError::Busy)?.map_err(|_| dropped_job())?;
         *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner) =

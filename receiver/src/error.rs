@@ -81,9 +81,20 @@ impl ApiError {
         Self::unavailable("set_aside", "The endpoint is set aside, because its settings cannot be read.")
     }
 
-    /// Whether the database could not do what was asked.
+    /// Whether the database, or the spool in its place, could not do what was asked.
     pub(crate) fn is_from_database(&self) -> bool {
-        self.code.starts_with("database_") || matches!(self.code, "disk_full" | "internal_error")
+        self.code.starts_with("database_")
+            || self.code.starts_with("spool_")
+            || matches!(self.code, "disk_full" | "internal_error")
+    }
+
+    /// Whether another request may well be stored where this one could not.
+    pub(crate) fn may_be_of_one_request(&self) -> bool {
+        matches!(self.code, "set_aside" | "database_damaged" | "internal_error")
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
     }
 
     /// The message without the advice to try again.

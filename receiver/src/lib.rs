@@ -19,6 +19,7 @@ mod presence;
 mod provider_calls;
 mod server;
 mod shutdown;
+mod spool;
 mod state;
 mod writer;
 

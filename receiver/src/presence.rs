@@ -1,6 +1,7 @@
 //! Tells the database that this receiver is alive, and warns of another whose settings differ.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use actix_web::web::Data;
@@ -52,16 +53,23 @@ fn differences<'a>(ours: &'a str, theirs: &str) -> Vec<&'a str> {
     pairs(ours).filter(differs).map(|(name, _)| name).collect()
 }
 
+pub(crate) fn own_status(state: &State) -> ReceiverStatus {
+    // It has a random part, because receivers in containers all have the same process id.
+    static ID: LazyLock<String> =
+        LazyLock::new(|| format!("{}-{:08x}", std::process::id(), rand::random::<u32>()));
+    ReceiverStatus {
+        id: ID.clone(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        last_seen_at: clock::now(),
+        spooled: state.spool.as_ref().map_or(0, |spool| spool.status().usage.requests),
+        settings: shared_settings(&state.settings),
+    }
+}
+
 impl Presence {
-    /// Registers this receiver. Its id has a random part, because receivers in containers all have the same process id.
+    /// Registers this receiver.
     pub(crate) async fn start(state: &Data<State>) -> Self {
-        let status = ReceiverStatus {
-            id: format!("{}-{:08x}", std::process::id(), rand::random::<u32>()),
-            version: env!("CARGO_PKG_VERSION").into(),
-            last_seen_at: clock::now(),
-            settings: shared_settings(&state.settings),
-        };
-        let presence = Self { state: state.clone(), status };
+        let presence = Self { state: state.clone(), status: own_status(state) };
         let _ = timeout(PATIENCE, presence.report()).await;
         presence
     }
@@ -85,17 +93,35 @@ impl Presence {
     }
 
     /// Removes this receiver from the list. If that fails, its entry expires, as that of a killed receiver does.
-    pub(crate) async fn leave(self) {
-        let id = self.status.id;
+    pub(crate) async fn leave(&self) {
+        let id = self.status.id.clone();
         let _ = timeout(PATIENCE, self.state.db.write(move |txn| Ok(txn.receiver_gone(&id)?))).await;
+    }
+
+    /// Call it once no more requests can come. An erasure then knows that the spool holds none.
+    pub(crate) async fn close_spool(&self) {
+        let Some(spool) = &self.state.spool else { return };
+        match (spool.status().usage.requests, spool.id.clone()) {
+            (0, id) => {
+                drop(timeout(PATIENCE, self.state.db.write(move |txn| Ok(txn.spool_closed(&id)?))).await)
+            }
+            (count, _) => {
+                log::warn!("{count} requests stay in the spool until a receiver starts with it again")
+            }
+        }
     }
 
     /// Sends a heartbeat, and returns all the receivers that are alive.
     async fn report(&self) -> Result<Vec<ReceiverStatus>, ApiError> {
-        let status = self.status.clone();
-        self.state
-            .db
-            .write(move |txn| Ok(txn.receiver_seen(&status).and_then(|()| txn.receivers(txn.now))?))
-            .await
+        let state = self.state.clone();
+        let write = self.state.db.write(move |txn| {
+            let status = own_status(&state);
+            txn.receiver_seen(&status)?;
+            if let Some(spool) = &state.spool {
+                txn.spool_seen(&spool.id, &status.id, status.spooled)?;
+            }
+            Ok(txn.receivers(txn.now)?)
+        });
+        write.await
     }
 }

@@ -1,7 +1,10 @@
 //! Opens the listeners, and serves until it is told to stop.
 
+use crate::spool::{Drain, Spool};
+use futures_util::future::OptionFuture;
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -47,6 +50,13 @@ pub enum Error {
         "the database has named tokens, and without a token everyone would be admin. Set HOOKSHELF_ADMIN_TOKEN"
     )]
     TokensWithoutAdmin,
+    #[error("cannot open the spool {} (HOOKSHELF_SPOOL_PATH): {cause}", .path.display())]
+    Spool { path: PathBuf, cause: StoreError },
+    #[error(
+        "the spool (HOOKSHELF_SPOOL_PATH) holds requests for another database. Start with that database, so that they \
+         are stored, or name another file"
+    )]
+    ForeignSpool,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -64,7 +74,10 @@ pub fn run(
     ready: impl FnOnce(&Listening),
 ) -> Result<(), Error> {
     let dashboard = Dashboard::choose(settings, public).ok_or(Error::NoDashboard)?;
-    let state = Data::new(State::open(settings, database, stop)?);
+    let spool = settings.spool_path.clone().map(|path| {
+        Spool::open(&path, settings.spool_max_bytes, database).map_err(|cause| Error::Spool { path, cause })
+    });
+    let state = Data::new(State::open(settings, database, spool.transpose()?, stop)?);
     let mut sockets = sockets.into_iter().map(Socket::Inherited);
     let main_socket = sockets.next().unwrap_or(Socket::At(settings.listen.clone()));
     let ingest_socket = sockets.next().or(settings.ingest_listen.clone().map(Socket::At));
@@ -74,6 +87,10 @@ pub fn run(
     let result = rt::System::new().block_on(async {
         if settings.admin_token.is_none() {
             check_no_tokens(&state, stop).await?;
+        }
+        let mut spool_drain = state.spool.as_ref().map(|spool| Drain::new(&state, spool));
+        if let Some(drain) = &mut spool_drain {
+            drain.check().await.map_err(|_| Error::ForeignSpool)?;
         }
         let (main, listener) =
             listen(&state, main_socket, "", move |config| api::admin_and_open(config, &dashboard))?;
@@ -97,10 +114,12 @@ pub fn run(
         let result = tokio::select! {
             () = drained => Ok(()),
             error = state.db.commits.fatal_error() => Err(error.into()),
+            Some(_) = OptionFuture::from(spool_drain.map(Drain::run)) => Err(Error::ForeignSpool),
             never = presence.keep_reporting() => match never {},
         };
         stop.request();
         tokio::join!(shutdown::finish_requests(&state, &listeners), presence.leave());
+        presence.close_spool().await;
         result
     });
     state.db.close();

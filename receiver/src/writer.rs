@@ -1,6 +1,7 @@
 //! The receiver's one writer. Arrivals that wait while a commit is being synced share the next
 //! one, so a slow disk costs latency and not throughput.
 
+use hookshelf_core::model::DeliveryId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -31,9 +32,41 @@ pub(crate) struct Record {
     pub reply: oneshot::Sender<(Result<Recorded>, PreparedArrival)>,
     /// The body counts against the budget until it is written, even if its sender has gone.
     pub _memory: Option<Arc<Reservation>>,
+    /// Set if there is a spool.
+    pub ticket: Option<Arc<Ticket>>,
+}
+
+/// Lets a request that has waited too long go to the spool without being stored twice.
+pub(crate) struct Ticket {
+    pub number: i64,
+    /// Whether it has gone, and the id that it had in the last transaction that came to its commit.
+    fate: Mutex<(bool, Option<DeliveryId>)>,
+}
+
+impl Ticket {
+    pub(crate) fn new() -> Self {
+        Self { number: rand::random(), fate: Mutex::default() }
+    }
+
+    /// After this no commit of it begins. Gives the id that it has if one that began before has worked.
+    pub(crate) fn withdraw(&self) -> Option<DeliveryId> {
+        let (is_withdrawn, id) = &mut *self.fate.lock().unwrap_or_else(PoisonError::into_inner);
+        *is_withdrawn = true;
+        *id
+    }
 }
 
 impl Record {
+    /// Fails if it has gone to the spool. The rest of its batch then follows it there, which keeps their order.
+    fn before_commit(&self, recorded: Recorded) -> Result<Recorded> {
+        if let Some(ticket) = &self.ticket {
+            match &mut *ticket.fate.lock().unwrap_or_else(PoisonError::into_inner) {
+                (true, _) => return Err(StoreError::Busy),
+                (false, id) => *id = recorded.id(),
+            }
+        }
+        Ok(recorded)
+    }
     fn finish(self, result: Result<Recorded>) {
         let _ = self.reply.send((result, self.arrival));
     }
@@ -112,13 +145,14 @@ impl Worker {
                 let unwritten: Vec<&PreparedArrival> =
                     batch[recorded.len()..].iter().map(|it| &it.arrival).collect();
                 if unwritten.is_empty() {
-                    return Ok(recorded);
+                    break;
                 }
                 recorded.extend(txn.record_all(&unwritten, settings)?);
                 if !txn.is_local() {
-                    return Ok(recorded);
+                    break;
                 }
             }
+            batch.iter().zip(recorded).map(|(record, one)| record.before_commit(one)).collect()
         });
         self.log_change(result.as_ref().err().filter(|error| **error != StoreError::Conflict));
         match result {
@@ -136,15 +170,16 @@ impl Worker {
     }
 
     fn record_alone(&mut self, record: Record) {
-        let result =
-            self.writer.write_with_retries(|txn| Ok(txn.record_all(&[&record.arrival], &self.settings)?[0]));
+        let result = self.writer.write_with_retries(|txn| {
+            record.before_commit(txn.record_all(&[&record.arrival], &self.settings)?[0])
+        });
         record.finish(result);
     }
 
     fn log_change(&mut self, error: Option<&StoreError>) {
         if error != self.last_error.as_ref() {
             match error {
-                Some(error) => log::error!("cannot store deliveries, so senders get 503: {error}"),
+                Some(error) => log::error!("cannot store deliveries: {error}"),
                 None => log::info!("deliveries are being stored again"),
             }
             self.last_error = error.cloned();

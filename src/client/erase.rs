@@ -15,6 +15,9 @@ use super::output::{check_can_ask, confirm, remark};
 const UNFINISHED: &str = "the erasure is not finished; run the command again";
 const UNSEARCHED: &str = "could not be searched to the end, since they are damaged, too large when unpacked, or in an unknown encoding.";
 
+const SPOOLS: &str = "of the receivers' spools could not be searched. Erase again once every receiver is running and \
+                      `hookshelf status` shows nothing spooled.";
+
 pub(super) async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: Erase) -> anyhow::Result<()> {
     ensure!(
         selection.search.is_some()
@@ -38,7 +41,11 @@ pub(super) async fn run(api: &Api, Erase { endpoint, dry_run, yes, selection }: 
         ))?;
     }
     api.print(&follow(api, &fields(dry_run)).await?, |it| {
-        report(&[("Matched", it.matched), ("Erased", it.erased)], &[(it.unsearched, UNSEARCHED)], dry_run)
+        report(
+            &[("Matched", it.matched), ("Erased", it.erased)],
+            &[(it.unsearched, UNSEARCHED), (it.unsearched_spools, SPOOLS)],
+            dry_run,
+        )
     })
 }
 

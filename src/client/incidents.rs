@@ -27,7 +27,13 @@ pub(super) async fn status(api: &Api) -> anyhow::Result<()> {
     api.print(&health, |Health { status, alerts }| {
         let mut lines = vec![facts(&[
             ("Database", format!("{}, {:.1} MB", status.database, status.database_bytes as f64 / 1e6)),
-            ("Receivers", status.receivers.len().to_string()),
+            (
+                "Receivers",
+                match status.receivers.iter().map(|receiver| receiver.spooled).sum::<usize>() {
+                    0 => status.receivers.len().to_string(),
+                    spooled => format!("{}, with {spooled} spooled", status.receivers.len()),
+                },
+            ),
             ("Forwarders", status.forwarders.len().to_string()),
             ("Pending", status.pending.to_string()),
             ("Due since", shown(status.oldest_due_at.map(local_time))),

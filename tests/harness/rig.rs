@@ -51,6 +51,11 @@ impl Rig {
     pub(crate) fn restart_receiver(&mut self, signal: Signal) {
         self.receiver.signal(signal);
         self.receiver.exit();
+        self.start_receiver();
+    }
+
+    /// The one before must have ended.
+    pub(crate) fn start_receiver(&mut self) {
         self.receiver = self.scratch.run(&["receiver"]);
         self.port = self.receiver.port(LISTENING);
     }

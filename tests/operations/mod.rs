@@ -8,3 +8,4 @@ mod isolation;
 mod limits;
 mod processes;
 mod restarts;
+mod spool;

@@ -2,35 +2,34 @@
 
 mod check;
 mod cors;
+mod incoming;
 mod learn;
 mod prepare;
 mod reply;
 
+use self::incoming::Incoming;
+use hookshelf_core::model::Route;
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderValue;
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use hookshelf_base::{Reason, Status, Verification};
-use hookshelf_core::model::{DeliveryId, DestinationId, EndpointId, Payload, Target};
-use hookshelf_process::clock;
+use hookshelf_core::model::{DeliveryId, DestinationId, EndpointId, Target};
 use hookshelf_store::{AwaitedResponse, Recorded};
 use tokio::time::timeout_at;
 
-use crate::body::BodyReader;
-use crate::budget::Account;
 use crate::error::ApiError;
-use crate::origin::{headers_of, sender_address};
 use crate::state::{IngestOutcome, State};
 use check::Checked;
 use reply::Acknowledgement;
 
 pub(crate) use check::{FetchedKey, check, key_source};
-pub(crate) use prepare::prepare;
+pub(crate) use prepare::{Received, prepare};
 
-/// A request that the store has recorded: either saved as a delivery, or dropped for lack of room and only counted.
+/// A request that has been saved as a delivery, spooled, or dropped for lack of room and only counted.
 pub(crate) struct Stored {
-    /// `None` if it was only counted.
+    /// `None` unless it is a delivery.
     pub id: Option<DeliveryId>,
     /// The delivery that the usual response names.
     acknowledgement: Option<Acknowledgement>,
@@ -43,11 +42,15 @@ impl Stored {
         match recorded {
             Recorded::Stored { id, status } => {
                 log::debug!("delivery {id} stored as {status}, verification {}", checked.verification);
-                Some(Self { id: Some(id), acknowledgement: Some(Acknowledgement { id, status }), checked })
+                Some(Self {
+                    id: Some(id),
+                    acknowledgement: Some(Acknowledgement::Stored { id, status }),
+                    checked,
+                })
             }
             Recorded::Dropped { duplicate_of } => {
                 let acknowledgement =
-                    duplicate_of.map(|id| Acknowledgement { id, status: Status::Duplicate });
+                    duplicate_of.map(|id| Acknowledgement::Stored { id, status: Status::Duplicate });
                 Some(Self { id: None, acknowledgement, checked })
             }
             Recorded::Forged { id } => {
@@ -64,11 +67,14 @@ impl Stored {
 
     fn outcome(&self) -> IngestOutcome {
         match (self.id, self.checked.capture_reason, &self.acknowledgement) {
-            (None, ..) => IngestOutcome::Dropped,
+            (_, None, Some(Acknowledgement::Spooled { .. })) => IngestOutcome::Spooled,
+            (None, _, None | Some(Acknowledgement::Stored { .. })) => IngestOutcome::Dropped,
             (_, Some(Reason::Handshake), _) => IngestOutcome::Handshake,
             (_, Some(Reason::KeyUnavailable), _) => IngestOutcome::Unavailable,
             (_, Some(_), _) => IngestOutcome::Refused,
-            (_, _, Some(Acknowledgement { status: Status::Duplicate, .. })) => IngestOutcome::Duplicate,
+            (_, _, Some(Acknowledgement::Stored { status: Status::Duplicate, .. })) => {
+                IngestOutcome::Duplicate
+            }
             _ => IngestOutcome::Accepted,
         }
     }
@@ -101,7 +107,7 @@ impl ResponseWait {
             Some(AwaitedResponse::Response(response)) => reply::from_app(self.id, response),
             Some(AwaitedResponse::NotAsked) => usual,
             _ if self.has_stand_in => usual,
-            _ => reply::without_app(self.id),
+            _ => reply::without_app(Some(self.id)),
         }
     }
 
@@ -151,57 +157,37 @@ async fn respond(
     body: web::Payload,
     allowed_origin: &mut Option<HeaderValue>,
 ) -> Result<Handled, ApiError> {
-    let received_at = clock::now();
-    let target = Target(request.uri().path_and_query().map(ToString::to_string).unwrap_or_default());
-    let id = target.endpoint_id().parse().ok().filter(|id: &EndpointId| !id.is_alias());
-    let id = id.ok_or_else(|| ApiError::not_found("endpoint"))?;
-    let mut reader = BodyReader::new(request, body, state, Account::Endpoint(id));
-    loop {
-        let cached = state.endpoints.get(&state.db, id).await?;
-        let endpoint = &cached.route.endpoint;
-        *allowed_origin = cors::allowed_origin(&endpoint.settings, request);
-        let limit = endpoint.settings.body_limit(state.settings.max_body_bytes).verified;
-        let body = reader.read(state, limit).await?;
-        let headers = headers_of(request);
-        let without_body = Payload {
-            method: request.method().to_string(),
-            target: target.clone(),
-            remote_address: sender_address(&state.settings, request, &headers)
-                .map(|address| address.to_string()),
-            headers,
-            body: Default::default(),
-        };
-        let memory = body.as_ref().and_then(|body| body.memory.clone());
-        let (arrival, mut checked) =
-            prepare(state, &cached, without_body, body.map(|body| body.bytes), received_at).await?;
-        let recorded = match checked.learned_secret.take() {
-            Some(secret) => learn::record_and_learn(state, id, arrival, secret).await?,
-            None => state.db.record(arrival, memory).await?,
-        };
-        let Some(stored) = Stored::new(recorded, checked) else {
-            state.endpoints.forget(id);
-            continue;
-        };
-        if let Some(url) = &stored.checked.confirmation_url {
-            // After a 503 the provider sends the request again, and confirming is tried again even though it is a
-            // duplicate.
-            let unconfirmed =
-                |_| ApiError::unavailable("not_confirmed", "The subscription could not be confirmed.");
-            state.provider_calls.confirm(id, url).await.map_err(unconfirmed)?;
-        }
-        let outcome = stored.outcome();
-        let responder = cached.route.responder().filter(|_| stored.checked.capture_reason.is_none());
-        let settings = &endpoint.settings;
-        let awaited =
-            stored.acknowledgement.as_ref().zip(responder).map(|(acknowledged, (destination, millis))| {
-                ResponseWait {
-                    id: acknowledged.id,
-                    destination: destination.id,
-                    within: Duration::from_millis(millis.into()),
-                    has_stand_in: settings.response.is_some()
-                        || settings.provider.is_some_and(|it| it.reply_says_nothing),
-                }
-            });
-        return Ok(Handled { outcome, awaited, response: reply::to(stored, endpoint, limit) });
+    let mut incoming = Incoming::new(state, request, body, allowed_origin)?;
+    let (stored, cached, has_responder) = incoming.keep().await?;
+    let Route { endpoint, .. } = &cached.route;
+    if let Some(url) = &stored.checked.confirmation_url {
+        // After a 503 the provider sends the request again, and confirming is tried again even though it is a
+        // duplicate.
+        let unconfirmed =
+            |_| ApiError::unavailable("not_confirmed", "The subscription could not be confirmed.");
+        state.provider_calls.confirm(endpoint.id, url).await.map_err(unconfirmed)?;
     }
+    let (outcome, settings) = (stored.outcome(), &endpoint.settings);
+    let has_stand_in =
+        settings.response.is_some() || settings.provider.is_some_and(|it| it.reply_says_nothing);
+    let awaited = match (&stored.acknowledgement, cached.route.responder()) {
+        _ if stored.checked.capture_reason.is_some() => None,
+        (Some(Acknowledgement::Stored { id, .. }), Some((destination, millis))) => Some(ResponseWait {
+            id: *id,
+            destination: destination.id,
+            within: Duration::from_millis(millis.into()),
+            has_stand_in,
+        }),
+        (Some(Acknowledgement::Spooled { .. }), _) if has_responder && !has_stand_in => {
+            return Ok(Handled { outcome, awaited: None, response: reply::without_app(None) });
+        }
+        _ => None,
+    };
+    let limit = settings.body_limit(state.settings.max_body_bytes).verified;
+    Ok(Handled { outcome, awaited, response: reply::to(stored, endpoint, limit) })
+}
+
+pub(crate) fn endpoint_id(target: &Target) -> Result<EndpointId, ApiError> {
+    let id = target.endpoint_id().parse().ok().filter(|id: &EndpointId| !id.is_alias());
+    id.ok_or_else(|| ApiError::not_found("endpoint"))
 }

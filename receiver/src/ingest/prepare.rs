@@ -1,6 +1,8 @@
 //! All that comes before the write: fetching a key, verifying, filtering and compressing.
 
+use hookshelf_core::model::Target;
 use hookshelf_core::model::Whole;
+use hookshelf_store::{Reception, SpooledRequest};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -22,16 +24,72 @@ const MOST_CONDITIONS_IN_PLACE: usize = 100;
 /// Compressing holds a body twice for a moment, so those above this take turns.
 const LARGEST_COMPRESSED_FREELY: usize = 4 << 20;
 
-/// `body` is `None` if it was too large.
+/// A request that has been read.
+pub(crate) struct Received {
+    pub payload: Payload,
+    pub at: Time,
+    /// Its body is then left out.
+    pub is_too_large: bool,
+    /// Whether it comes from the spool, and its sender was told that it is safe.
+    pub was_acknowledged: bool,
+}
+
+impl Received {
+    /// `body` is `None` if it was too large.
+    pub(crate) fn new(without_body: Payload, body: Option<Bytes>, at: Time) -> Self {
+        let is_too_large = body.is_none();
+        Self {
+            payload: Payload { body: body.unwrap_or_default(), ..without_body },
+            at,
+            is_too_large,
+            was_acknowledged: false,
+        }
+    }
+}
+
 pub(crate) async fn prepare(
     state: &State,
     cached: &Arc<CachedEndpoint>,
-    without_body: Payload,
-    body: Option<Bytes>,
-    received_at: Time,
+    received: Received,
 ) -> Result<(PreparedArrival, Checked), ApiError> {
-    let is_too_large = body.is_none();
-    let payload = Payload { body: body.unwrap_or_default(), ..without_body };
+    let Received { at, was_acknowledged, .. } = received;
+    verify_then(state, cached, received, move |cached, payload, checked| {
+        let (mut arrival, checked) = filter_and_compress(cached, payload, checked, at);
+        if was_acknowledged {
+            arrival.keep_if_refused();
+        }
+        (arrival, checked)
+    })
+    .await
+}
+
+/// The spool keeps it as it came, since it is judged anew when it is stored.
+pub(super) async fn prepare_for_spool(
+    state: &State,
+    cached: &Arc<CachedEndpoint>,
+    received: Received,
+    ticket: i64,
+) -> Result<(SpooledRequest, Checked), ApiError> {
+    let at = received.at;
+    verify_then(state, cached, received, move |_, mut payload, checked| {
+        payload.target = Target(payload.target.as_sent().into());
+        let reception = match checked.capture_reason {
+            Some(Reason::BodyTooLarge) => Reception::TooLarge,
+            _ if checked.is_body_dropped => Reception::TooLarge,
+            Some(_) => Reception::Refused,
+            None => Reception::Acknowledged,
+        };
+        (SpooledRequest::new(payload, ticket, at, reception), checked)
+    })
+    .await
+}
+
+async fn verify_then<T: Send + 'static>(
+    state: &State,
+    cached: &Arc<CachedEndpoint>,
+    Received { payload, at, is_too_large, was_acknowledged }: Received,
+    finish: impl FnOnce(&CachedEndpoint, Payload, Checked) -> T + Send + 'static,
+) -> Result<T, ApiError> {
     let url = called_url(&state.settings, &payload);
     let key = fetch_key(state, cached, &payload, &url).await?;
     let admin_token = state.settings.admin_token.clone();
@@ -42,13 +100,16 @@ pub(crate) async fn prepare(
         let mut checked = if is_too_large {
             Checked::unverified(Some(Reason::BodyTooLarge))
         } else {
-            check(settings, &payload, &url, &key, received_at)
+            check(settings, &payload, &url, &key, at)
         };
         payload.remove_own_credentials(admin_token.as_ref());
-        if payload.body.len() > limit.unverified && checked.verification != Verification::Valid {
+        if payload.body.len() > limit.unverified
+            && checked.verification != Verification::Valid
+            && !was_acknowledged
+        {
             (payload.body, checked.is_body_dropped, checked.awaits_recovery) = (Bytes::new(), true, false);
         }
-        filter_and_compress(cached, payload, checked, received_at)
+        finish(cached, payload, checked)
     };
     in_place_if_light(cached, payload, work).await
 }

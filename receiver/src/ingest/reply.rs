@@ -14,9 +14,16 @@ use super::Stored;
 use crate::error::ApiError;
 
 #[derive(Serialize)]
-pub(super) struct Acknowledgement {
-    pub id: DeliveryId,
-    pub status: Status,
+#[serde(untagged)]
+pub(super) enum Acknowledgement {
+    Stored {
+        id: DeliveryId,
+        status: Status,
+    },
+    /// It gets its id when it is stored.
+    Spooled {
+        status: &'static str,
+    },
 }
 
 pub(super) fn to(
@@ -84,13 +91,13 @@ pub(crate) fn from_app(id: DeliveryId, AppResponse { status, headers, body }: Ap
 }
 
 /// For a sender that waited for the app's response in vain. The delivery goes on all the same.
-pub(crate) fn without_app(id: DeliveryId) -> HttpResponse {
+pub(crate) fn without_app(id: Option<DeliveryId>) -> HttpResponse {
     let mut response = ApiError::unavailable(
         "no_app_response",
         "The request is stored, but the app has not responded to it.",
     )
     .error_response();
-    name_delivery(&mut response, id);
+    id.into_iter().for_each(|id| name_delivery(&mut response, id));
     response
 }
 

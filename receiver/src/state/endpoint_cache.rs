@@ -27,6 +27,12 @@ pub(crate) struct CachedEndpoint {
     pub heavy_work: Semaphore,
 }
 
+impl CachedEndpoint {
+    pub(crate) fn new(route: Route) -> Arc<Self> {
+        Arc::new(Self { filters: route.filters(), route, heavy_work: Semaphore::new(HEAVY_REQUESTS_AT_ONCE) })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>);
 
@@ -50,13 +56,9 @@ impl EndpointCache {
             if route.set_aside().is_some() {
                 return Err(ApiError::set_aside());
             }
-            Ok(CachedEndpoint {
-                filters: route.filters(),
-                route,
-                heavy_work: Semaphore::new(HEAVY_REQUESTS_AT_ONCE),
-            })
+            Ok(CachedEndpoint::new(route))
         });
-        let cached = Arc::new(timeout(PATIENCE, cached).await.map_err(|_| StoreError::Busy)??);
+        let cached = timeout(PATIENCE, cached).await.map_err(|_| StoreError::Busy)??;
         let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
         // Requests that missed the cache at the same time must share one entry, and with it one limit on heavy work.
         Ok(cache.entry(id).or_insert(cached).clone())

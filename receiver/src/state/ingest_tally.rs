@@ -17,6 +17,7 @@ pub enum IngestOutcome {
     Handshake,
     Invalid,
     Refused,
+    Spooled,
     Unavailable,
 }
 

@@ -6,6 +6,8 @@ mod store_trouble;
 mod token_cache;
 mod waiting_senders;
 
+use crate::spool::Spool;
+use hookshelf_core::model::Alert;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -42,6 +44,7 @@ pub(crate) struct State {
     pub listening: OnceLock<Listening>,
     pub db: Db,
     pub database: Database,
+    pub spool: Option<Spool>,
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
     /// Set once a receiver with no admin token has seen that the database has no named tokens either.
@@ -75,12 +78,18 @@ impl State {
         Ok(has_any)
     }
 
-    pub(crate) fn open(settings: &Settings, database: &Database, stop: &Stop) -> Result<Self, StoreError> {
+    pub(crate) fn open(
+        settings: &Settings,
+        database: &Database,
+        spool: Option<Spool>,
+        stop: &Stop,
+    ) -> Result<Self, StoreError> {
         Ok(Self {
             settings: settings.clone(),
             listening: OnceLock::new(),
             db: Db::open(database, settings)?,
             database: database.clone(),
+            spool,
             endpoints: EndpointCache::default(),
             tokens: TokenCache::default(),
             has_no_tokens: AtomicBool::new(false),
@@ -97,6 +106,11 @@ impl State {
             drain: stop.clone(),
             stop: Stop::default(),
         })
+    }
+
+    /// The alert `cannot_store`, if it is firing.
+    pub(crate) fn cannot_store(&self) -> Option<Alert> {
+        self.store_trouble.alert(self.spool.as_ref().map(Spool::status))
     }
 
     /// Waits for a commit. False if the deadline, the client's leaving or the receiver's stop comes first.

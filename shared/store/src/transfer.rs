@@ -5,7 +5,7 @@ use super::Result;
 use super::sql::Stored;
 
 /// All that holds what users stored. The rest is made again by whichever database gets it.
-pub(crate) const TABLES: [&str; 21] = [
+pub(crate) const TABLES: [&str; 22] = [
     "counter",
     "endpoint",
     "destination",
@@ -27,6 +27,7 @@ pub(crate) const TABLES: [&str; 21] = [
     "note",
     "token",
     "audit",
+    "spool",
 ];
 
 /// How far a copy has come.

@@ -1,5 +1,7 @@
 //! Whether the receiver is up, can store, and has forwarders.
 
+use crate::presence::own_status;
+use crate::spool::Spool;
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_base::Time;
@@ -37,11 +39,14 @@ struct Readiness {
     status: &'static str,
 }
 
-/// Responds with 200 if the database takes a write, and 503 if it does not or the receiver is stopping.
+/// Responds with 200 if the database takes a write or the spool has room, and else with 503, as when the receiver stops.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, description = "It can store", body = Readiness)))]
 pub(crate) async fn ready(state: Data<State>) -> ApiResult {
     if state.drain.is_requested() {
         return Err(ApiError::stopping());
+    }
+    if state.spool.as_ref().is_some_and(Spool::is_ready) {
+        return Ok(HttpResponse::Ok().json(Readiness { status: "ok" }));
     }
     let asked_at = Instant::now();
     // This route needs no token and each probe costs a disk sync, so requests that wait together share one probe.
@@ -69,7 +74,13 @@ struct StatusView {
 #[utoipa::path(get, path = "/api/status", responses((status = 200, description = "The status", body = StatusView)))]
 pub(crate) async fn get_status(call: Call) -> ApiResult {
     let now = clock::now();
-    let service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
+    let mut service = call.db.read(move |reader| Ok(reader.status(now)?)).await?;
+    if call.spool.is_some() && call.caller.has_all_endpoints() {
+        // It can write no heartbeat while it spools.
+        let own = own_status(&call);
+        service.receivers.retain(|receiver| receiver.id != own.id);
+        service.receivers.insert(service.receivers.partition_point(|receiver| receiver.id < own.id), own);
+    }
     Ok(HttpResponse::Ok().json(StatusView {
         service,
         now,

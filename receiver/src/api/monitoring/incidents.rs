@@ -95,7 +95,7 @@ pub(crate) async fn list_alerts(
         alerts.retain(|alert| label.is_none() || alert.endpoint_id.is_none() || alert.endpoint_id == label);
         Ok(alerts)
     });
-    let (mut alerts, cannot_store) = (read.await, call.store_trouble.alert());
+    let (mut alerts, cannot_store) = (read.await, call.cannot_store());
     if cannot_store.is_some() && alerts.as_ref().is_err_and(ApiError::is_from_database) {
         alerts = Ok(Vec::new());
     }

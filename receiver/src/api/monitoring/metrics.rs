@@ -1,5 +1,6 @@
 //! Figures for Prometheus.
 
+use crate::spool::Spool;
 use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
@@ -19,18 +20,23 @@ use crate::api::ApiResult;
     responses((status = 200, description = "The metrics", content_type = "text/plain", body = String)))]
 pub(crate) async fn get_metrics(call: Call) -> ApiResult {
     let has_all_endpoints = call.caller.has_all_endpoints();
-    let mut page = call
-        .db
-        .scan(move |reader| {
-            let mut page = MetricsText::default();
-            page.endpoints(reader)?;
-            page.service(reader)?;
-            if has_all_endpoints {
-                page.totals(reader)?;
-            }
-            Ok(page)
-        })
-        .await?;
+    let spool = call.spool.as_ref().map(Spool::status).filter(|_| has_all_endpoints);
+    let read = call.db.scan(move |reader| {
+        let mut page = MetricsText::default();
+        page.endpoints(reader)?;
+        page.service(reader)?;
+        if has_all_endpoints {
+            page.totals(reader)?;
+        }
+        Ok(page)
+    });
+    // The spool's figures matter most when the database gives none.
+    let mut page = read.await.or_else(|error| spool.map(|_| MetricsText::default()).ok_or(error))?;
+    if let Some(spool) = spool {
+        page.gauge("spooled_requests", "Requests in this receiver's spool.", spool.usage.requests);
+        let help = "Spooled requests whose endpoints were deleted before they could be stored.";
+        page.family("spool_dropped_total", "counter", help, [(String::new(), spool.dropped)]);
+    }
     if has_all_endpoints {
         let requests = call.ingest_tally.read();
         let outcomes = requests

@@ -66,8 +66,8 @@ pub(crate) async fn send_sample(
             body: Default::default(),
         };
         let fits = sample.body.len() <= endpoint.settings.body_limit(call.settings.max_body_bytes).verified;
-        let (arrival, checked) =
-            ingest::prepare(&call, &cached, without_body, fits.then(|| sample.body.into()), now).await?;
+        let received = ingest::Received::new(without_body, fits.then(|| sample.body.into()), now);
+        let (arrival, checked) = ingest::prepare(&call, &cached, received).await?;
         let shared = call.clone();
         let recorded =
             call.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;

@@ -1,9 +1,12 @@
 //! Erasing someone's data.
 
+use hookshelf_process::clock;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use std::time::Instant;
+use tokio::time::sleep;
 
 use actix_web::HttpResponse;
 use bytes::Bytes;
@@ -26,6 +29,9 @@ use crate::db::blocking;
 use crate::error::ApiError;
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+
+/// It is longer than two heartbeats, by which other receivers say that their spools are empty.
+const PATIENCE_FOR_SPOOLS: Duration = Duration::from_secs(10);
 
 with_selection!(body EraseFields {
     /// Only on this endpoint.
@@ -67,10 +73,12 @@ pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiRes
         .into());
     }
     let entry = AuditDraft::new(&call.caller, "deliveries.erase");
+    let unsearched_spools = wait_for_spools(&call).await?;
     let start = call.db.scan(move |reader| {
         let endpoint = endpoint_id.map(|id| endpoints::find(reader, id)).transpose()?;
-        let erasure =
+        let mut erasure =
             Erasure::start(reader, &Filter { endpoint: endpoint.as_ref().map(|it| it.key), ..filter })?;
+        erasure.counts.unsearched_spools = unsearched_spools;
         Ok((erasure, endpoint.iter().fold(entry, AuditDraft::on_endpoint)))
     });
     let ((erasure, entry), latest) = (start.await?, Rc::default());
@@ -92,6 +100,23 @@ pub(crate) async fn erase(call: Call, Json(fields): Json<EraseFields>) -> ApiRes
         .content_type("application/x-ndjson")
         .insert_header(("x-accel-buffering", "no"))
         .streaming(lines))
+}
+
+/// What is spooled can be erased only once it is stored. Gives how many spools may still hold what has arrived so far.
+async fn wait_for_spools(call: &Call) -> Result<u64, ApiError> {
+    let (asked_at, started) = (clock::now(), Instant::now());
+    loop {
+        let own = call.spool.as_ref();
+        let is_own_behind = own.is_some_and(|spool| spool.status().usage.requests > 0);
+        let mut others =
+            call.db.read(move |reader| Ok(reader.spools_behind(asked_at, clock::now())?)).await?;
+        others.retain(|other| own.is_none_or(|own| own.id != other.id));
+        let may_catch_up = is_own_behind || others.iter().any(|other| other.is_alive(clock::now()));
+        if !may_catch_up || started.elapsed() > PATIENCE_FOR_SPOOLS {
+            return Ok(others.len() as u64 + u64::from(is_own_behind));
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
 }
 
 impl ErasureJob {
@@ -127,6 +152,9 @@ impl ErasureJob {
 
     async fn wipe(&self, counts: Erased) -> Result<Erased, ApiError> {
         self.report(ErasureStage::Wiping, counts).await?;
+        if let Some(spool) = &self.call.spool {
+            spool.wipe().await?;
+        }
         let (database, stop) = (self.call.database.clone(), self.call.stop.clone());
         match blocking(move || database.wipe_free_space(|| !stop.is_requested())).await? {
             Err(held @ StoreError::Held(_)) => Err(ApiError::unavailable(

@@ -62,12 +62,16 @@ pub struct AuditPage {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Erased {
     pub matched: u64,
     /// The matches with their replays and duplicates. It is 0 in a dry run.
     pub erased: u64,
     /// Bodies that could not be read to their end, such as damaged gzip, and that did not match so far.
     pub unsearched: u64,
+    /// Spools that may still hold requests, since their receivers are stopped, cut off or not done draining.
+    #[serde(default)]
+    pub unsearched_spools: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]

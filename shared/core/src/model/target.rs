@@ -14,6 +14,7 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 /// names a query parameter that must never be shown. `scope=TEXT` is text that must match, as well as the event id,
 /// for a request to count as a duplicate. `base=URL` is what stood before the path in the URL that was signed.
 /// `batch=TIME` marks an item, and says when its batch arrived. `whole=TEXT` says why a batch was not split.
+/// `ticket=NUMBER` tells a receiver with a spool whether a commit of unknown result has stored the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);
 
@@ -100,6 +101,19 @@ impl Target {
 
     pub(crate) fn batch_arrival(&self) -> Option<Time> {
         self.notes("batch").next()?.parse().ok().map(Time)
+    }
+
+    pub fn set_ticket(&mut self, ticket: i64) {
+        self.0.extend(["#ticket=", &ticket.to_string()]);
+    }
+
+    pub fn ticket(&self) -> Option<i64> {
+        self.notes("ticket").next()?.parse().ok()
+    }
+
+    /// All of it that came from the request. A search for a number must not match one of hookshelf's own.
+    pub fn senders_text(&self) -> String {
+        self.notes("base").chain([self.as_sent()]).chain(self.event_scope()).collect()
     }
 
     pub fn set_why_whole(&mut self, why: &super::Whole) {

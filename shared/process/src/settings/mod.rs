@@ -31,6 +31,9 @@ pub struct Settings {
     pub db_path: PathBuf,
     /// A `postgres://` URL. It wins over `db_path`.
     pub database_url: Option<Secret>,
+    /// Where a receiver keeps requests while the database cannot take them.
+    pub spool_path: Option<PathBuf>,
+    pub spool_max_bytes: u64,
     /// How long a receiver that was told to stop still takes requests.
     pub drain: Duration,
     pub keep_alive: Duration,
@@ -114,6 +117,11 @@ impl Settings {
         if ingest_host.is_some() && ingest_port.is_none() {
             warnings.push("HOOKSHELF_INGEST_HOST has no effect without HOOKSHELF_INGEST_PORT".into());
         }
+        let (spool_path, spool_max_bytes) =
+            (variables.path("SPOOL_PATH")?, variables.number("SPOOL_MAX_BYTES", 1..=1 << 50)?);
+        if spool_max_bytes.is_some() && spool_path.is_none() {
+            warnings.push("HOOKSHELF_SPOOL_MAX_BYTES has no effect without HOOKSHELF_SPOOL_PATH".into());
+        }
         let mut millis = |name: &'static str, default: u64| -> Result<Duration, SettingError> {
             Ok(Duration::from_millis(variables.number(name, 1..=DAY_MS)?.unwrap_or(default)))
         };
@@ -126,6 +134,8 @@ impl Settings {
             listen: Address { host, port: variables.number("PORT", 0..=u16::MAX)?.unwrap_or(3000) },
             db_path: db_path.unwrap_or_else(|| "./data/hookshelf.sqlite".into()),
             database_url,
+            spool_path,
+            spool_max_bytes: spool_max_bytes.unwrap_or(1 << 30),
             drain: Duration::from_millis(variables.number("DRAIN_MS", 0..=DAY_MS)?.unwrap_or(0)),
             keep_alive: Duration::from_secs(
                 variables.number("KEEP_ALIVE_SECONDS", 1..=DAY_MS / 1000)?.unwrap_or(75),

@@ -1,6 +1,6 @@
 //! The store's operations, written once for both databases, and grouped as a request meets them.
 
-mod config;
+pub(crate) mod config;
 pub(crate) mod history;
 pub(crate) mod ingest;
 pub(crate) mod queue;

@@ -27,6 +27,7 @@ pub(crate) enum Table {
     RememberedEvent,
     Response,
     Session,
+    Spool,
     Stat,
     Tally,
     Token,

@@ -17,10 +17,10 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{DatabaseKind, Durability, Result, StoreError};
-use file::{Checkpointer, DatabaseFile, FileWatcher, OpenFiles, Turnstile};
+use file::{Checkpointer, DatabaseFile, FileWatcher, Turnstile};
 use rows::{Shared, SqliteRows};
 
-pub(crate) use file::{NewFile, Snapshot, back_up};
+pub(crate) use file::{FLAGS, NewFile, OpenFiles, Snapshot, back_up, create_private_file, disk_space};
 
 #[derive(Debug)]
 pub(crate) struct Sqlite {

@@ -1,5 +1,7 @@
 //! The row operations, written once for both databases. They take sets of rows, and decide nothing.
 
+pub use spools::SpoolReport;
+
 /// The values that name an attempt, and any others.
 macro_rules! attempt_values {
     ($lease:expr $(, $($more:tt)+)?) => {
@@ -19,6 +21,7 @@ mod places;
 mod queue;
 mod routes;
 mod service;
+mod spools;
 mod stats;
 mod team;
 

@@ -51,6 +51,7 @@ impl dyn Rows + '_ {
                 id: row.get("id")?,
                 last_seen_at: row.get("last_seen_at")?,
                 version: row.get("version")?,
+                spooled: 0,
                 settings: row.get("settings")?,
             })
         })

@@ -10,3 +10,4 @@ mod leases;
 mod limits;
 mod model;
 mod records;
+mod spool;

@@ -316,7 +316,9 @@ impl World {
         let [first, second, account] =
             [(); 3].map(|()| self.random.random_bool(0.85).then(|| self.random.random_range(0..2u8)));
         let time = self.random.random_range(0..50);
-        for (name, value) in [("subject0", first), ("subject1", second), ("account", account), ("time", Some(time))] {
+        for (name, value) in
+            [("subject0", first), ("subject1", second), ("account", account), ("time", Some(time))]
+        {
             value.into_iter().for_each(|value| payload.headers.set(name, value.to_string().as_bytes()));
         }
         (query, ([first, second], account, time.into()))
@@ -330,16 +332,27 @@ impl World {
     /// An event arrives, or is refused and then recovered. Either way the same rule must admit it.
     fn arrive(&mut self, endpoint: &Endpoint, is_recovered: bool) {
         let id = self.random.random_range(0..8).to_string();
-        let mut arrival =
-            if is_recovered { self.store.refused(endpoint, &id) } else { self.store.arrival(endpoint, Some(&id)) };
+        let mut arrival = if is_recovered {
+            self.store.refused(endpoint, &id)
+        } else {
+            self.store.arrival(endpoint, Some(&id))
+        };
         let sent = self.vary(&mut arrival.payload);
         let expected = self.expected_recipients(endpoint, &(endpoint.key, id, sent.0.clone()));
-        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings)) else { panic!() };
+        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &arrival, &self.settings))
+        else {
+            panic!()
+        };
         self.note_sent(id, sent);
         if is_recovered {
             self.store.recover(endpoint, self.settings.dedupe_ttl, false);
         }
-        assert_eq!(recipients(&self.store.states().pop().unwrap()), expected, "{:?}", endpoint.settings.dedupe);
+        assert_eq!(
+            recipients(&self.store.states().pop().unwrap()),
+            expected,
+            "{:?}",
+            endpoint.settings.dedupe
+        );
     }
 
     /// Each item must be admitted as if it had come alone.
@@ -353,7 +366,9 @@ impl World {
             batch.items.push(Item { payload, event, filtered_out: Vec::new() });
         }
         let sent = self.vary(&mut batch.payload);
-        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &batch, &self.settings)) else { panic!() };
+        let Recorded::Stored { id, .. } = self.store.write(|txn| record(txn, &batch, &self.settings)) else {
+            panic!()
+        };
         self.note_sent(id, sent);
         let items = Vec::from_iter(self.store.states().into_iter().filter(|it| it.row.split_of == Some(id)));
         assert_eq!(items.len(), expected.len());

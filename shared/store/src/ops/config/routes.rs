@@ -1,5 +1,6 @@
 //! Reads endpoints and destinations. One whose settings cannot be read is set aside, and stops nothing else.
 
+use crate::parsed_settings::ParsedSettings;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, PoisonError};
 
@@ -61,8 +62,9 @@ fn set_aside(what: &str, fault: Fault) -> String {
     reason
 }
 
-fn endpoint_from(
-    Reader { keys, parsed, .. }: &Reader<'_>,
+pub(crate) fn parsed_endpoint(
+    keys: &Keyring,
+    parsed: Option<&ParsedSettings>,
     StoredEndpoint { key, id, revision, created_at, settings: stored }: StoredEndpoint,
 ) -> Endpoint {
     let parse = || parse_settings(keys, SettingsRow::Endpoint(id), &stored);
@@ -159,7 +161,7 @@ impl Reader<'_> {
 
     pub(crate) fn endpoints_in(&self, set: EndpointSet<'_>) -> Result<Vec<Endpoint>> {
         let visible = self.rows.endpoints(set)?.into_iter().filter(|stored| self.can_see(stored.key));
-        Ok(visible.map(|stored| endpoint_from(self, stored)).collect())
+        Ok(visible.map(|stored| parsed_endpoint(self.keys, self.parsed, stored)).collect())
     }
 
     /// Those that are live.

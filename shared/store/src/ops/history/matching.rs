@@ -139,7 +139,7 @@ impl<'c> Reader<'c> {
             let mut own = vec![row.event.kind.clone().unwrap_or_default().into_bytes()];
             if let Some(request) = request {
                 own.extend([
-                    request.info.target.0.into(),
+                    request.info.target.senders_text().into(),
                     request.remote_address.unwrap_or_default().into(),
                     request.headers.0,
                 ]);

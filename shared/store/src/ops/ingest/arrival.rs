@@ -112,6 +112,14 @@ impl PreparedArrival {
         }
     }
 
+    /// For a request whose sender was told that it is safe. It is kept even if it is refused now, whatever room the
+    /// endpoint has for those.
+    pub fn keep_if_refused(&mut self) {
+        if self.capture_reason.is_some_and(Reason::is_refusal) {
+            self.unverified_bytes = 0;
+        }
+    }
+
     /// Itself, and then its items.
     pub(super) fn with_items(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(&self.items)

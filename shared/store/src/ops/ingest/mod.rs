@@ -5,3 +5,4 @@ pub(crate) mod events;
 pub(crate) mod record;
 pub(crate) mod recover;
 pub(crate) mod room;
+pub(crate) mod spooled;

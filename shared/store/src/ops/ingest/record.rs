@@ -36,6 +36,15 @@ pub enum Recorded {
     Stale,
 }
 
+impl Recorded {
+    pub fn id(self) -> Option<DeliveryId> {
+        match self {
+            Self::Stored { id, .. } | Self::Forged { id: Some(id) } => Some(id),
+            _ => None,
+        }
+    }
+}
+
 /// What a batch of arrivals is decided on.
 struct Intake {
     /// Those that are live and can be read.
@@ -211,7 +220,7 @@ impl Intake {
         if is_refusing && capture_reason.is_none() && !arrival.is_sample {
             self.set_first_refused(work, key, DeliveryId(0));
         }
-        if !is_new_event {
+        if !is_new_event && arrival.unverified_bytes > 0 {
             let used = self.tallies.entry(key).or_default().entry(Tally::UnverifiedBytes).or_default();
             if *used + arrival.unverified_bytes > settings.max_unverified_bytes {
                 *work.counts.tallies.entry((key, Tally::Dropped)).or_default() += 1;

@@ -29,6 +29,9 @@ pub struct ReceiverStatus {
     pub id: String,
     pub version: String,
     pub last_seen_at: Time,
+    /// How many requests wait in its spool.
+    #[serde(default)]
+    pub spooled: usize,
     /// What it says of its settings, for the others to compare with theirs.
     #[serde(skip)]
     pub settings: String,
@@ -61,12 +64,14 @@ impl Reader<'_> {
     pub fn status(&self, now: Time) -> Result<ServiceStatus> {
         let (mut forwarders, is_whole) =
             (self.rows.forwarders_seen(heartbeat_window(now))?, self.scope.is_none());
+        let mut receivers = self.receivers(now)?;
         if !is_whole {
+            receivers.iter_mut().for_each(|receiver| receiver.spooled = 0);
             forwarders.iter_mut().for_each(|forwarder| forwarder.in_flight = 0);
         }
         Ok(ServiceStatus {
             database: self.rows.kind(),
-            receivers: self.receivers(now)?,
+            receivers,
             forwarders,
             pending: self.pending_deliveries()?,
             oldest_due_at: self.oldest_due_at(now)?,
@@ -86,7 +91,14 @@ impl Reader<'_> {
 
     /// Those that are alive.
     pub fn receivers(&self, now: Time) -> Result<Vec<ReceiverStatus>> {
-        self.rows.receivers_seen(heartbeat_window(now))
+        let mut receivers = self.rows.receivers_seen(heartbeat_window(now))?;
+        for spool in self.rows.spools_seen_since(heartbeat_window(now).start)? {
+            receivers
+                .iter_mut()
+                .filter(|it| it.id == spool.receiver)
+                .for_each(|it| it.spooled = spool.waiting);
+        }
+        Ok(receivers)
     }
 
     /// `hash` is a keyed hash of the session's cookie, which is never stored itself.

@@ -47,3 +47,12 @@ CREATE INDEX place_account ON place ((destination_id + 5), account, turn) WHERE 
 ALTER TABLE destination ADD COLUMN lining bigint NOT NULL DEFAULT 0;
 
 ALTER TABLE delivery ADD COLUMN split_of bigint;
+
+CREATE TABLE spool (
+    id text PRIMARY KEY,
+    receiver_id text NOT NULL DEFAULT '',
+    seen_at bigint NOT NULL DEFAULT 0,
+    waiting bigint NOT NULL DEFAULT 0,
+    stored_number bigint NOT NULL DEFAULT 0,
+    stored_ticket bigint NOT NULL DEFAULT 0
+);

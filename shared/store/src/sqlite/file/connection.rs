@@ -1,5 +1,6 @@
 //! Creates the database's files and opens connections to them.
 
+use hookshelf_core::rules::alerts::DiskSpace;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
@@ -22,7 +23,7 @@ use crate::Result;
 use crate::sqlite::rows::key_of;
 
 pub(super) const OWNER_ONLY: u32 = 0o600;
-const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
+pub(crate) const FLAGS: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 /// A database that exists and is in this release's format.
 #[derive(Clone, Debug)]
@@ -35,7 +36,9 @@ impl DatabaseFile {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         // Absolute, so that SQLite cannot take a name such as `file:x` for a URI.
         let database = Self { path: std::path::absolute(path)? };
-        database.create_private_file()?;
+        if create_private_file(&database.path)? {
+            log::info!("created a new, empty database at {}", database.path.display());
+        }
         let is_ours = database.check_access()?;
         migrate::run(&database.connect()?)?;
         // One that was copied or restored may have come with wider permissions. One that belongs to another user is
@@ -78,20 +81,6 @@ impl DatabaseFile {
         DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
     }
 
-    /// SQLite gives the log and its index the permissions of this file.
-    fn create_private_file(&self) -> io::Result<()> {
-        let folder = Self::create_folder(&self.path)?;
-        match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(&self.path) {
-            Err(_) if self.path.is_dir() => Err(io::Error::other("it is a folder; name a file inside it")),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            Err(error) => check_writable(folder).and(Err(error)),
-            Ok(_) => {
-                log::info!("created a new, empty database at {}", self.path.display());
-                Ok(())
-            }
-        }
-    }
-
     pub(super) fn sibling(&self, suffix: &str) -> PathBuf {
         let mut name = self.path.clone().into_os_string();
         name.push(suffix);
@@ -110,6 +99,26 @@ impl DatabaseFile {
         configure(&mut connection)?;
         Ok(connection)
     }
+}
+
+/// False if it is there already. SQLite gives the log and its index the permissions of this file.
+pub(crate) fn create_private_file(path: &Path) -> io::Result<bool> {
+    let folder = DatabaseFile::create_folder(path)?;
+    match OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(path) {
+        Err(_) if path.is_dir() => Err(io::Error::other("it is a folder; name a file inside it")),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => check_writable(folder).and(Err(error)),
+        Ok(_) => Ok(true),
+    }
+}
+
+/// `None` if the file is gone, which its writer reports.
+pub(crate) fn disk_space(connection: &Connection) -> Option<DiskSpace> {
+    let disk = rustix::fs::statvfs(connection.path()?).ok()?;
+    Some(DiskSpace {
+        free: disk.f_bavail.saturating_mul(disk.f_frsize),
+        total: disk.f_blocks.saturating_mul(disk.f_frsize),
+    })
 }
 
 fn is_own(metadata: &fs::Metadata) -> bool {

@@ -14,7 +14,7 @@ mod wipe;
 
 pub(crate) use backup::back_up;
 pub(crate) use checkpoint::Checkpointer;
-pub(crate) use connection::DatabaseFile;
+pub(crate) use connection::{DatabaseFile, FLAGS, create_private_file, disk_space};
 pub(crate) use identity::OpenFiles;
 pub(crate) use migrate::format;
 pub(crate) use transfer::{NewFile, Snapshot};

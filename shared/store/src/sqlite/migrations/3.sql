@@ -66,3 +66,14 @@ ALTER TABLE destination ADD COLUMN lining INTEGER NOT NULL DEFAULT 0;
 
 -- The batch that it is an item of.
 ALTER TABLE delivery ADD COLUMN split_of INTEGER;
+
+-- A receiver's spool, as of that receiver's last heartbeat.
+CREATE TABLE spool (
+    id TEXT PRIMARY KEY,
+    receiver_id TEXT NOT NULL DEFAULT '',
+    seen_at INTEGER NOT NULL DEFAULT 0,
+    waiting INTEGER NOT NULL DEFAULT 0,
+    -- The last of its requests that was stored here. It is written in the same transaction.
+    stored_number INTEGER NOT NULL DEFAULT 0,
+    stored_ticket INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;

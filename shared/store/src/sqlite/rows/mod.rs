@@ -210,12 +210,7 @@ impl Rows for SqliteRows<'_> {
     }
 
     fn disk_space(&self) -> Option<DiskSpace> {
-        // A file that is gone is reported by the writer.
-        let disk = rustix::fs::statvfs(self.connection.path()?).ok()?;
-        Some(DiskSpace {
-            free: disk.f_bavail.saturating_mul(disk.f_frsize),
-            total: disk.f_blocks.saturating_mul(disk.f_frsize),
-        })
+        super::disk_space(self.connection)
     }
 
     fn wants_shrinking(&self) -> Result<bool> {
