@@ -121,6 +121,11 @@ class Server(Client):
             finally:
                 process.terminate()
 
+    def command(self, *words: str | Path, **env: str) -> subprocess.CompletedProcess:
+        """Runs a client command."""
+        env |= {"HOOKSHELF_URL": self.url, "HOOKSHELF_TOKEN": self.token or ""}
+        return subprocess.run([self.binary, *words], env=env, capture_output=True, text=True)
+
     def attempt(self, body: bytes = b"x", **destination: Any) -> dict:
         """Makes one attempt at a new destination."""
         endpoint = self.endpoint(retry={"maxAttempts": 1})
@@ -148,7 +153,7 @@ class Request:
 
 
 class App(ThreadingHTTPServer):
-    """A destination. `answer` gives the status for a request, or the status and a body."""
+    """A destination. `answer` gives the status for a request, or a tuple: the status, a body, and any headers."""
 
     request_queue_size = 128
 
@@ -158,7 +163,7 @@ class App(ThreadingHTTPServer):
         self.port = self.server_address[1]
         self.url = f"http://{host}:{self.port}"
         self.seen: list[Request] = []
-        self.answer: Callable[[Request], int | tuple[int, bytes]] = lambda request: 200
+        self.answer: Callable[[Request], int | tuple] = lambda request: 200
 
 
 class AppHandler(BaseHTTPRequestHandler):
@@ -169,13 +174,15 @@ class AppHandler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, self.headers, body)
         self.server.seen.append(request)
         answer = self.server.answer(request)
-        status, body = answer if isinstance(answer, tuple) else (answer, b"")
+        status, body, *headers = answer if isinstance(answer, tuple) else (answer, b"")
         self.send_response(status)
+        for name, value in headers[0].items() if headers else []:
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_PUT = do_POST
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 
     def log_message(self, *_: object) -> None:
         pass

@@ -20,7 +20,8 @@ def database(request):
 
 @pytest.mark.parametrize("with_stored_ids", [True, False])
 def test_no_response_is_a_server_error_or_departs_from_the_document(tmp_path, database, with_stored_ids):
-    server = Server(tmp_path, **database).start(forwarders=0)
+    # Nothing listens at the proxy, so a generated token reaches no provider.
+    server = Server(tmp_path, FORWARD_PROXY="http://127.0.0.1:1", **database).start(forwarders=0)
     try:
         endpoint = server.endpoint(provider="github", secret="s", forwardUrl="http://127.0.0.1:1")
         server.deliver(endpoint, b"refused")
@@ -36,7 +37,7 @@ def test_no_response_is_a_server_error_or_departs_from_the_document(tmp_path, da
         config += '[[operations]]\ninclude-path-regex = "/claim$"\nparameters = { "path.id" = "dst_999999" }\n'
         excluded = []
         if with_stored_ids:
-            excluded += ["--exclude-method", "DELETE", "--exclude-path-regex", "/claim$"]
+            excluded += ["--exclude-method", "DELETE", "--exclude-path-regex", "/(claim|connect|catch-up)$"]
             for kind, stored in ids.items():
                 config += f'[[operations]]\ninclude-path-regex = "^/api/{kind}/"\n'
                 config += f'parameters = {{ "path.id" = "{stored}", "query.wait" = 0 }}\n'

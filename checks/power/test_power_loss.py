@@ -153,13 +153,15 @@ def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine):
                 machine.boot(**env)
 
         try:
-            for _ in range(CUTS):
+            for round in range(CUTS):
+                # Every other crash meets commits in flight, whose results are then unknown.
+                until(lambda: round % 2 or list(acknowledged.values())[-1:] == ["captured"])
                 postgres.crash()
                 interrupt(0.6)
                 postgres.start()
                 interrupt(0.4)
-            postgres.crash()
-            postgres.start()
+                postgres.crash()
+                postgres.start()
         finally:
             is_over.append(True)
         for sender in senders:
@@ -172,5 +174,5 @@ def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine):
     in_order = [it for it in stored if it in acknowledged]
     assert sorted(in_order, key=lambda it: it[0]) == sorted(in_order)
     told = Counter(acknowledged.values())
-    assert told["spooled"] > 0
-    print(f"{2 * CUTS} faults: {len(acknowledged)} acknowledged, {told['spooled']} of them spooled, each stored once")
+    assert told["spooled"] and told["captured"]
+    print(f"{CUTS} rounds: {len(acknowledged)} acknowledged, {told['spooled']} of them spooled, each stored once")

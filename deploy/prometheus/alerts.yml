@@ -30,7 +30,7 @@ groups:
         annotations:
           summary: "{{ $value }} requests wait in the spool of {{ $labels.instance }}. Check the database."
 
-- alert: HookshelfRefusingRequests
+      - alert: HookshelfRefusingRequests
         expr: max by (job, endpoint, name) (hookshelf_refused_deliveries - min_over_time(hookshelf_refused_deliveries[1h])) > 0
         for: 10m
         labels: { severity: warning }

@@ -105,6 +105,7 @@ pub fn run(
         rt::spawn(WaitingSenders::serve(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
+        rt::spawn(crate::catch_up::keep_up(state.clone()));
         ready(listening);
 
         let drained = async {

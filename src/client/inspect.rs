@@ -1,5 +1,6 @@
 //! `hookshelf search`, `show`, `explain` and `wait`.
 
+use super::args::Selection;
 use std::io::{IsTerminal, Write, stdout};
 use std::time::{Duration, Instant};
 
@@ -77,14 +78,24 @@ pub(super) async fn explain(
     bulk::recover_all(api, endpoint.id).await
 }
 
-/// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a
-/// test expects.
 pub(super) async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait) -> anyhow::Result<()> {
     let found = api.endpoint(&endpoint).await?;
     if selection.event_type.is_some() && found.settings.provider.is_none() {
         bail!("{endpoint} has no provider, so its deliveries have no event type; use --search");
     }
-    let path = deliveries_path(Some(found.id));
+    let delivery = wait_for(api, &found, timeout, &selection).await?;
+    api.print(&api.get(&format!("deliveries/{}", delivery.id)).await?, views::delivery)
+}
+
+/// Unless they are asked for, a refused request and a handshake are no match: neither is the webhook that a
+/// test expects.
+pub(super) async fn wait_for(
+    api: &Api,
+    endpoint: &EndpointView,
+    timeout: u32,
+    selection: &Selection,
+) -> anyhow::Result<Summary> {
+    let (path, endpoint) = (deliveries_path(Some(endpoint.id)), &endpoint.settings.name);
     let is_wanted = |it: &&Summary| {
         selection.wants_refused()
             || matches!(it.reason, None | Some(Reason::NoDestination | Reason::Filtered))
@@ -97,7 +108,7 @@ pub(super) async fn wait(api: &Api, Wait { endpoint, timeout, selection }: Wait)
         query["wait"] = if query["before"].is_null() { left.min(LONGEST_HOLD_SECONDS) } else { 0 }.into();
         let page: Page = api.call(Method::GET, &with_query(&path, query.clone()), None, PATIENCE * 2).await?;
         if let Some(found) = page.deliveries.iter().find(is_wanted) {
-            return api.print(&api.get(&format!("deliveries/{}", found.id)).await?, views::delivery);
+            return Ok(found.clone());
         }
         // The server responds at once if it has matches that are not wanted here, such as handshakes, so pause between
         // calls.

@@ -5,6 +5,7 @@ mod apply;
 pub(crate) mod args;
 mod audit;
 mod bulk;
+mod connect;
 mod destinations;
 mod endpoints;
 mod enrol;
@@ -44,6 +45,8 @@ pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Re
             ClientCommand::Stats { endpoint, range } => {
                 incidents::stats(api, endpoint.as_deref(), range).await
             }
+            ClientCommand::Connect(args) => connect::connect(api, args).await,
+            ClientCommand::CatchUp(args) => connect::catch_up(api, args).await,
             ClientCommand::Tail(args) => tail::run(api, args).await,
             ClientCommand::Search(args) => inspect::search(api, args).await,
             ClientCommand::Show(args) => inspect::show(api, args).await,

@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
+use hookshelf_core::api::CatchUpView;
 use hookshelf_core::api::{DestinationView, EndpointView};
 use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
 use hookshelf_core::model::{Ordered, OrderedBy};
@@ -61,8 +62,13 @@ pub(super) fn summary(delivery: &Summary) -> String {
         None if matches!(delivery.status, Status::Delivered | Status::Captured) => "not sent".into(),
         None => format!("no response after {ms} ms"),
     });
-    let mut remarks =
-        vec![format!("{} B", delivery.size), why, shown(result), shown(delivery.edited.then_some("edited"))];
+    let mut remarks = vec![
+        format!("{} B", delivery.size),
+        why,
+        shown(result),
+        shown(delivery.edited.then_some("edited")),
+        shown(delivery.fetched.then_some("fetched")),
+    ];
     remarks.extend(delivery.dismissed.then(|| "dismissed".into()));
     remarks.retain(|remark| !remark.is_empty());
     let snippet = delivery.snippet.as_ref().zip(delivery.match_text.as_ref()).map(|(snippet, matched)| {
@@ -97,7 +103,7 @@ pub(super) fn delivery(Delivery { details, body_text, .. }: &Delivery) -> String
             ),
         ),
         ("Damaged", shown(summary.damaged.then_some("its request cannot be read"))),
-        ("From", shown(remote_address.as_ref())),
+        ("From", shown(remote_address.as_deref().or(summary.fetched.then_some("the provider's API")))),
         ("Event type", event_type(summary).unwrap_or_default()),
         ("Event id", shown(summary.event_id.as_ref())),
         ("Account", shown(summary.account.as_ref())),
@@ -155,11 +161,13 @@ pub(super) fn endpoint(endpoint: &EndpointView) -> String {
         (
             "Secret",
             if endpoint.can_reveal_secret {
-                "learned; `hookshelf endpoints reveal-secret` shows it once".into()
+                "`hookshelf endpoints reveal-secret` shows it once".into()
             } else {
                 String::new()
             },
         ),
+        ("Provider's API", as_json(&settings.provider_api)),
+        ("Catching up", endpoint.catch_up.as_ref().map(catch_up).unwrap_or_default()),
         ("Dedupe", as_json(settings.dedupe)),
         ("Account", as_json(&settings.account)),
         ("Subject", as_json(&settings.subject)),
@@ -183,6 +191,14 @@ pub(super) fn endpoint(endpoint: &EndpointView) -> String {
     }
     lines.extend(endpoint.warnings.iter().map(|warning| ("Warning", paint(WARN, &escaped(warning)))));
     facts(&lines)
+}
+
+fn catch_up(CatchUpView { last_at, recovered, given_up, error }: &CatchUpView) -> String {
+    let mut line = last_at
+        .map_or("not yet".into(), |at| format!("last at {}, {recovered} recovered in all", local_time(at)));
+    line.extend((*given_up > 0).then(|| paint(BAD, &format!(", {given_up} given up"))));
+    line.extend(error.as_ref().map(|error| format!(". {}", paint(BAD, &escaped(error)))));
+    line
 }
 
 fn style_of_state(destination: &DestinationView) -> Style {

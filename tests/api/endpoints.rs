@@ -3,6 +3,37 @@
 use crate::harness::*;
 
 #[test]
+fn a_provider_api_is_checked_and_its_token_is_never_shown_or_sent_elsewhere() {
+    let rig = Rig::with(0, &[]);
+    let api = json!({ "token": "made-up-token", "target": "acme/shop", "url": NOWHERE });
+    let create = |provider: &str, api: Value| {
+        rig.post("/api/endpoints", json!({ "name": "a", "provider": provider, "providerApi": api }))
+    };
+    for (provider, api, field) in [
+        ("slack", api.clone(), "providerApi"),
+        ("stripe", api.clone(), "providerApi.target"),
+        ("github", json!({ "token": "t" }), "providerApi.target"),
+        ("github", json!({ "token": "t", "target": "acme/../user" }), "providerApi.target"),
+        ("github", json!({ "token": "two words", "target": "acme" }), "providerApi.token"),
+        ("github", json!({ "appId": 1, "privateKey": "none" }), "providerApi.privateKey"),
+        ("gitea", json!({ "token": "t", "target": "acme" }), "providerApi.url"),
+        ("shopify", json!({ "token": "t", "target": "evil.example/x" }), "providerApi.target"),
+    ] {
+        create(provider, api).error(400).has(json!({ "field": field }));
+    }
+    let created = create("github", api).expect(201);
+    created["providerApi"].has(json!({ "token": "***" }));
+    created.has(json!({ "awaitingSecret": true }));
+    let (id, path) = (created["id"].text(), format!("/api/endpoints/{}", created["id"].text()));
+    rig.patch(&path, created.clone()).expect(200);
+    let moved =
+        json!({ "providerApi": { "token": "***", "target": "acme/shop", "url": "http://127.0.0.1:2" } });
+    rig.patch(&path, moved).error(400).has(json!({ "field": "providerApi.token" }));
+    rig.change(id, json!({ "provider": "gitlab" })).has(json!({ "providerApi": null, "catchUp": null }));
+    rig.post(&format!("{path}/connect"), json!({})).error(400).has(json!({ "field": "providerApi" }));
+}
+
+#[test]
 fn what_a_get_gave_can_be_edited_and_sent_back() {
     let rig = Rig::with(0, &[]);
     let fields = json!({

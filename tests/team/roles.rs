@@ -38,6 +38,8 @@ const TABLE: &str = "
     POST /api/endpoints/{id}/preview a
     POST /api/endpoints/{id}/dismiss oa
     POST /api/endpoints/{id}/send a
+    POST /api/endpoints/{id}/connect a
+    POST /api/endpoints/{id}/catch-up oa
     POST /api/endpoints/{id}/reveal-secret a
     GET /api/destinations/{id} vloa
     PATCH /api/destinations/{id} loa

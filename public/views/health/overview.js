@@ -7,6 +7,7 @@ import { h, redraw } from "../../lib/dom.js";
 import { short } from "../../lib/format.js";
 import { href } from "../../lib/route.js";
 import { awaitedSecret } from "../settings/awaited-secret.js";
+import { catchUpWarnings } from "../settings/connect.js";
 import { alertList } from "./alerts.js";
 import { destinationsSection } from "./destinations.js";
 import { failureGroups } from "./failures.js";
@@ -36,7 +37,7 @@ export function overview(id, life) {
   const draw = () => {
     const shown = endpoints.filter((endpoint) => !id || endpoint.id === id);
     const totals = TILES.map(({ count }) => shown.reduce((sum, { counts }) => sum + counts[count], 0));
-    const texts = findEndpoint(id)?.warnings ?? [];
+    const texts = findEndpoint(id) ? [...findEndpoint(id).warnings, ...catchUpWarnings(findEndpoint(id))] : [];
     const { provider, awaitingSecret, canRevealSecret } = findEndpoint(id) ?? {};
     redraw(secret, [provider, awaitingSecret, canRevealSecret], () => provider && awaitedSecret(findEndpoint(id)));
     redraw(counts, totals, () => tiles(id, totals));

@@ -19,6 +19,7 @@ function remark(delivery) {
     !route.endpoint && findEndpoint(endpointId)?.name,
     recovered ? "recovered" : why && spaced(why),
     delivery.dismissed && "dismissed",
+    delivery.fetched && "fetched",
     replayOf && (edited ? "edited" : "replay"),
     attempts > 1 && counted(attempts, "attempt"),
   ];

@@ -89,14 +89,10 @@ function settingFields(settings, scheme) {
 /** @param {Endpoint} endpoint @returns {import("../../lib/dom.js").Child} */
 export function providerFields(endpoint) {
   const provider = providerSelect(endpoint.provider, { "": "None: accept every request" });
-  const [hint, remark, settings] = [h("span"), h("span"), h("div.form")];
+  const [hint, remark, laterHint, settings] = [h("span"), h("span"), h("span"), h("div.form")];
   const secret = field("Secret", secretInput("secret", endpoint.hasSecret), hint);
   const later = checkbox("awaitingSecret", endpoint.awaitingSecret);
-  const laterField = field(
-    "I do not have the secret yet",
-    later,
-    "You get the URL now. Requests are refused and kept until the secret is set, and can be recovered then.",
-  );
+  const laterField = field("I do not have the secret yet", later, laterHint);
   const verifyToken = optionalSecret(
     "verifyToken",
     "Verify token",
@@ -111,6 +107,12 @@ export function providerFields(endpoint) {
     later.checked = isSame ? endpoint.awaitingSecret : Boolean(known?.secretComesLater);
     verifyToken.hidden = provider.value !== "meta";
     fill(hint, known?.secretHint);
+    fill(
+      laterHint,
+      known?.api
+        ? "You get the URL now, and can then have hookshelf create the webhook from an API token."
+        : "You get the URL now. Requests are refused and kept until the secret is set, and can be recovered then.",
+    );
     fill(
       remark,
       known?.needsSecret === false && known.secretHint,

@@ -8,6 +8,7 @@ import { pageHref } from "../../lib/route.js";
 import { button, factList, section } from "../../ui/controls.js";
 import { destinationsSection } from "../health/destinations.js";
 import { deleteSelection } from "../list/bulk.js";
+import { connectButton, connectionSection } from "./connect.js";
 import { deleteEndpoint, editEndpoint } from "./endpoint-form.js";
 import { sampleButtons } from "./try-it.js";
 
@@ -30,7 +31,13 @@ function general(endpoint) {
         respondFrom && `As ${respondFrom.destination} does, if that is within ${duration(respondFrom.withinMs)}`,
       Keeps: retentionSeconds && `Finished deliveries for ${duration(retentionSeconds * 1000)}`,
     }),
-    h("div.row", null, sampleButtons(endpoint), h("a.button", { href: pageHref("activity") }, "Who changed it")),
+    h(
+      "div.row",
+      null,
+      sampleButtons(endpoint),
+      !endpoint.providerApi && connectButton(endpoint),
+      h("a.button", { href: pageHref("activity") }, "Who changed it"),
+    ),
   );
 }
 
@@ -46,12 +53,14 @@ function deletion(id) {
 /** @param {string | undefined} id @param {AbortSignal} life @returns {Child} */
 export function settingsPage(id, life) {
   if (!findEndpoint(id)) return h("p.placeholder", null, "There is no such endpoint. It may have been deleted.");
-  const top = h("div.first");
+  const [top, connection] = [h("div.first"), h("div")];
   const draw = () => {
     const endpoint = findEndpoint(id);
     redraw(top, { ...endpoint, counts: null, destinations: null }, () => endpoint && general(endpoint));
+    const { providerApi, catchUp, hasSecret } = endpoint ?? {};
+    redraw(connection, [providerApi, catchUp, hasSecret], () => providerApi && connectionSection(endpoint));
   };
   on("endpoints", draw, life);
   draw();
-  return [top, destinationsSection(id, life), deletion(id)];
+  return [top, destinationsSection(id, life), connection, deletion(id)];
 }

@@ -39,9 +39,11 @@ export function serviceStatus() {
   const show = (tone, text) => redraw(state, text, () => h("span.legend", { "data-tone": tone }, text));
   let offlineSince = null;
   const load = async () => {
-    const { forwarders, oldestDueAt, damagedRows, hasAdminToken } = await get("status");
+    const { receivers, forwarders, oldestDueAt, damagedRows, hasAdminToken } = await get("status");
     offlineSince = null;
     setNotice("forwarders", oldestDueAt && !forwarders.length && NO_FORWARDER);
+    const spooled = receivers.reduce((sum, receiver) => sum + receiver.spooled, 0);
+    setNotice("spool", spooled > 0 && `${counted(spooled, "request")} in the spool will show here once stored.`);
     setNotice("damage", damagedRows > 0 && DAMAGED);
     show(forwarders.length ? "good" : "bad", `${counted(forwarders.length, "forwarder")} alive`);
     redraw(who, hasAdminToken, () => hasAdminToken && signedIn());

@@ -166,6 +166,8 @@ pub(crate) fn hide_from(role: Role, label: EndpointId, endpoint: &mut EndpointVi
     if role == Monitor {
         (endpoint.settings.scheme, endpoint.settings.response) = (None, None);
         endpoint.warnings.clear();
+        endpoint.settings.provider_api = None;
+        endpoint.catch_up.iter_mut().flat_map(|it| &mut it.error).for_each(|error| *error = MASK.into());
         if label != endpoint.id {
             (endpoint.url, endpoint.id) = (endpoint.url.replace(&endpoint.id.to_string(), MASK), label);
             endpoint.destinations.iter_mut().for_each(|destination| destination.endpoint_id = label);

@@ -9,6 +9,7 @@ mod signatures;
 mod strict;
 mod team;
 
+use self::configuration::provider_api;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
@@ -54,6 +55,8 @@ operations![
     endpoints::delete_endpoint => Administer,
     selectors::preview_selectors => Administer,
     learned_secret::reveal_secret => Administer,
+    provider_api::connect => Administer,
+    provider_api::catch_up_now => Resend,
     destinations::create_destination => CreateDestination,
     destinations::get_destination => Read,
     destinations::update_destination => UpdateDestination,

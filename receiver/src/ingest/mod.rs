@@ -8,7 +8,10 @@ mod prepare;
 mod reply;
 
 use self::incoming::Incoming;
+use hookshelf_base::Time;
 use hookshelf_core::model::Route;
+use hookshelf_core::model::{Endpoint, Payload};
+use hookshelf_process::clock;
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderValue;
@@ -185,6 +188,28 @@ async fn respond(
     };
     let limit = settings.body_limit(state.settings.max_body_bytes).verified;
     Ok(Handled { outcome, awaited, response: reply::to(stored, endpoint, limit) })
+}
+
+/// Puts a request that hookshelf makes itself through ingest. `make` gets the present settings.
+pub(crate) async fn store_own(
+    state: &Data<State>,
+    id: EndpointId,
+    make: impl Fn(&Endpoint, Time) -> Result<Payload, ApiError>,
+) -> Result<Stored, ApiError> {
+    loop {
+        state.endpoints.forget(id);
+        let (cached, now) = (state.endpoints.get(&state.db, id).await?, clock::now());
+        let mut payload = make(&cached.route.endpoint, now)?;
+        let limit = cached.route.endpoint.settings.body_limit(state.settings.max_body_bytes).verified;
+        let body = Some(std::mem::take(&mut payload.body)).filter(|body| body.len() <= limit);
+        let ((arrival, checked), shared) =
+            (prepare(state, &cached, Received::new(payload, body, now)).await?, state.clone());
+        let recorded =
+            state.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
+        if let Some(stored) = Stored::new(recorded, checked) {
+            return Ok(stored);
+        }
+    }
 }
 
 pub(crate) fn endpoint_id(target: &Target) -> Result<EndpointId, ApiError> {

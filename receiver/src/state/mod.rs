@@ -6,6 +6,7 @@ mod store_trouble;
 mod token_cache;
 mod waiting_senders;
 
+use crate::provider_api::Paces;
 use crate::spool::Spool;
 use hookshelf_core::model::Alert;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -51,6 +52,7 @@ pub(crate) struct State {
     has_no_tokens: AtomicBool,
     pub transforms: Workers,
     pub provider_calls: ProviderCalls,
+    pub paces: Paces,
     pub waiting_senders: WaitingSenders,
     pub body_budget: Budget,
     pub event_streams: Arc<Semaphore>,
@@ -95,6 +97,7 @@ impl State {
             has_no_tokens: AtomicBool::new(false),
             transforms: Workers::new(settings),
             provider_calls: ProviderCalls::new(settings.egress.clone()),
+            paces: Paces::default(),
             waiting_senders: WaitingSenders::default(),
             body_budget: Budget::default(),
             event_streams: Arc::new(Semaphore::new(settings.max_event_streams)),

@@ -47,7 +47,7 @@ pub use ops::upkeep::retention::{Expired, Retention};
 pub use ops::upkeep::service::{ForwarderStatus, ReceiverStatus, ServiceStatus};
 pub use reader::{ReadPool, Reader};
 pub use spool::{KnownEndpoint, KnownEndpoints, Reception, SpoolFile, SpoolMark, SpoolUsage, SpooledRequest};
-pub use tables::{SpoolReport, TokenKey};
+pub use tables::{MissingEvent, SpoolReport, TokenKey};
 pub use transfer::Copied;
 pub use wakeups::{Wakeups, Watcher};
 pub use writer::{Durability, Txn, Writer};

@@ -5,7 +5,7 @@ use super::Result;
 use super::sql::Stored;
 
 /// All that holds what users stored. The rest is made again by whichever database gets it.
-pub(crate) const TABLES: [&str; 22] = [
+pub(crate) const TABLES: [&str; 24] = [
     "counter",
     "endpoint",
     "destination",
@@ -28,6 +28,8 @@ pub(crate) const TABLES: [&str; 22] = [
     "token",
     "audit",
     "spool",
+    "catch_up",
+    "missing_event",
 ];
 
 /// How far a copy has come.

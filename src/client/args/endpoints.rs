@@ -54,7 +54,7 @@ pub(crate) enum EndpointsCommand {
         #[command(flatten)]
         options: Box<Options>,
     },
-    /// Print the secret that a handshake brought, to paste it back at the provider; this works once
+    /// Print the secret that came from `connect` or a handshake; this works once
     #[command(after_help = "Example:\n  hookshelf endpoints reveal-secret notion")]
     RevealSecret {
         /// An id or a name

@@ -1,5 +1,6 @@
 //! The client commands' arguments. ENDPOINT is always an id or a name.
 
+mod connect;
 mod destinations;
 mod endpoints;
 mod listen;
@@ -15,6 +16,7 @@ use hookshelf_core::model::{DeliveryId, StatsRange};
 
 use values::{one_of, with_scheme};
 
+pub(crate) use connect::{CatchUp, Connect};
 pub(crate) use destinations::{DestinationName, DestinationsCommand};
 pub(crate) use endpoints::EndpointsCommand;
 pub(crate) use listen::Listen;
@@ -49,6 +51,13 @@ pub(crate) enum ClientCommand {
     /// Add, list, change, pause and remove the apps that deliveries go to
     #[command(subcommand)]
     Destinations(DestinationsCommand),
+    /// Create an endpoint's webhook at the provider, from an API token
+    #[command(after_help = "Example:\n  \
+        hookshelf connect github --target acme/shop --token-env GITHUB_TOKEN --forward-url localhost:4000/hooks --wait")]
+    Connect(Connect),
+    /// Get the events that a provider has sent and that never arrived; a connected endpoint does so by itself
+    #[command(after_help = "Example:\n  hookshelf catch-up github --since 2d --dry-run")]
+    CatchUp(CatchUp),
     /// Make endpoints and destinations match a TOML file
     ///
     /// What the file leaves out goes back to its default: an endpoint without a provider verifies nothing, and

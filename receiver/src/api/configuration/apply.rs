@@ -6,7 +6,7 @@ use actix_web::HttpRequest;
 use hookshelf_base::Invalid;
 use hookshelf_core::api::{Action, Applied};
 use hookshelf_core::config::{self, ConfigError, Object, RouteChange};
-use hookshelf_core::model::{Counts, EndpointId};
+use hookshelf_core::model::EndpointId;
 use hookshelf_store::{Reader, Txn};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -133,7 +133,7 @@ impl Plan {
         let mut applied = Applied::default();
         applied.warnings.extend(self.needs_force().filter(|_| !is_forced).map(|refusal| refusal.message));
         for change in self.changes {
-            let after = views.view(change.after, Counts::default());
+            let after = views.view(change.after);
             applied
                 .warnings
                 .extend(after.warnings.iter().map(|warning| format!("{}: {warning}", after.settings.name)));

@@ -3,13 +3,14 @@
 use hookshelf_base::MASK;
 use hookshelf_core::api::{Action, Difference, FieldChange};
 use hookshelf_core::config::RouteChange;
-use hookshelf_core::model::{Counts, DestinationId, DestinationSettings, Route};
+use hookshelf_core::model::{DestinationId, DestinationSettings, Route};
 use serde_json::{Value, json};
 
 use super::views::ViewMaker;
 
 /// Fields of the views that a difference omits, because they are not settings or are reported under a destination.
-const LEFT_OUT: [&str; 17] = [
+const LEFT_OUT: [&str; 18] = [
+    "catchUp",
     "canResign",
     "id",
     "endpointId",
@@ -43,7 +44,7 @@ pub(crate) struct Changed {
 }
 
 pub(crate) fn of(views: &ViewMaker, change: &RouteChange) -> Vec<Changed> {
-    let view = |route: &Route| views.view(route.clone(), Counts::default());
+    let view = |route: &Route| views.view(route.clone());
     let (before, after) = (change.before.as_ref().map(view), view(&change.after));
     let secrets = change.changed_secrets();
     let mut all = Vec::new();

@@ -52,6 +52,7 @@ impl Fields for EndpointRequest {
         "createdAt",
         "warnings",
         "setAside",
+        "catchUp",
     ];
 
     fn note_ignored(&mut self, ignored: &Object) {

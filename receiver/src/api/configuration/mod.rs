@@ -5,6 +5,7 @@ pub(super) mod destinations;
 pub(crate) mod difference;
 pub(super) mod endpoints;
 pub(crate) mod learned_secret;
+pub(super) mod provider_api;
 pub(super) mod save;
 pub(super) mod transforms;
 pub(super) mod views;

@@ -7,6 +7,7 @@ use hookshelf_core::model::{
     Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
     EndpointKey, Role, Route,
 };
+use hookshelf_core::rules::catch_up::CatchUp;
 use hookshelf_core::rules::masks::Masks;
 use hookshelf_process::clock;
 use hookshelf_store::Reader;
@@ -44,7 +45,8 @@ impl ViewMaker {
             Vec::new()
         };
         let warnings = settings.selector_warnings(&recent);
-        let mut view = self.view(route, counts);
+        let catch_up = reader.catch_ups(&[route.endpoint.key])?.into_values().next();
+        let mut view = self.view_with(route, counts, catch_up);
         view.warnings.extend(warnings);
         Ok(view)
     }
@@ -56,10 +58,18 @@ impl ViewMaker {
     ) -> Result<Vec<EndpointView>, ApiError> {
         let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
         let routes = reader.routes_of(endpoints)?.into_iter().zip(reader.counts_of(&keys)?);
-        Ok(routes.map(|(route, counts)| self.view(route, counts)).collect())
+        let mut catch_ups = reader.catch_ups(&keys)?;
+        let with_catch_up =
+            routes.map(|(route, counts)| (catch_ups.remove(&route.endpoint.key), route, counts));
+        Ok(with_catch_up.map(|(catch_up, route, counts)| self.view_with(route, counts, catch_up)).collect())
     }
 
-    pub(crate) fn view(&self, route: Route, counts: Counts) -> EndpointView {
+    /// Of the settings alone.
+    pub(crate) fn view(&self, route: Route) -> EndpointView {
+        self.view_with(route, Counts::default(), None)
+    }
+
+    fn view_with(&self, route: Route, counts: Counts, catch_up: Option<CatchUp>) -> EndpointView {
         let (set_aside, warnings) = (route.set_aside().map(str::to_owned), route.warnings(self.body_limit));
         let (respond_from, label, views) =
             (route.respond_from(), route.endpoint.label(), self.destinations(&route));
@@ -85,6 +95,7 @@ impl ViewMaker {
             counts,
             created_at,
             respond_from,
+            catch_up: catch_up.map(|state| state.shown),
             warnings: set_aside.iter().cloned().chain(warnings).collect(),
             set_aside,
             destinations: views,

@@ -3,7 +3,6 @@
 use actix_web::{HttpRequest, HttpResponse};
 use hookshelf_base::{Invalid, Time};
 use hookshelf_core::model::{DeliveryId, Endpoint, EndpointId, Payload, SAMPLE_HEADER, Summary, Target};
-use hookshelf_process::clock;
 use hookshelf_signature::Sample;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -14,7 +13,7 @@ use crate::access::Call;
 use crate::api::ApiResult;
 use crate::api::input::{Fields, Id, Json, ResourceId};
 use crate::error::ApiError;
-use crate::ingest::{self, Stored};
+use crate::ingest::{self};
 use crate::origin::{base_url, headers_of};
 
 /// What a sample takes from the API's request, so that it seems to have come by the same way.
@@ -50,38 +49,23 @@ pub(crate) async fn send_sample(
     let mut origin = headers_of(&request);
     origin.retain(|name| ORIGIN_HEADERS.contains(&name));
     let url = format!("{}/in/{id}", base_url(&call.settings, &origin));
-    loop {
-        // The sample is made from the settings, so they must not be an old copy.
-        call.endpoints.forget(id);
-        let cached = call.endpoints.get(&call.db, id).await?;
-        let endpoint = &cached.route.endpoint;
-        let now = clock::now();
+    let stored = ingest::store_own(&call, id, |endpoint, now| {
         let sample = make(endpoint, &url, kind, body.clone(), now)?;
         let marks = [("user-agent", &b"hookshelf"[..]), (SAMPLE_HEADER, b"1")];
-        let without_body = Payload {
+        Ok(Payload {
             method: "POST".into(),
             target: Target(format!("/in/{id}{}", sample.query)),
             remote_address: None,
             headers: origin.iter().chain(marks).chain(sample.headers.iter()).collect(),
-            body: Default::default(),
-        };
-        let fits = sample.body.len() <= endpoint.settings.body_limit(call.settings.max_body_bytes).verified;
-        let received = ingest::Received::new(without_body, fits.then(|| sample.body.into()), now);
-        let (arrival, checked) = ingest::prepare(&call, &cached, received).await?;
-        let shared = call.clone();
-        let recorded =
-            call.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
-        if let Some(stored) = Stored::new(recorded, checked) {
-            let id = stored.id.ok_or_else(|| {
-                ApiError::conflict(
-                    "dropped",
-                    "The sample was refused, and the endpoint has no more room for those.",
-                )
-            })?;
-            let summary = call.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
-            return Ok(HttpResponse::Created().json(summary.await?));
-        }
-    }
+            body: sample.body.into(),
+        })
+    });
+    let dropped = || {
+        ApiError::conflict("dropped", "The sample was refused, and the endpoint has no more room for those.")
+    };
+    let id = stored.await?.id.ok_or_else(dropped)?;
+    let summary = call.db.read(move |reader| reader.summary(id)?.ok_or_else(DeliveryId::unknown));
+    Ok(HttpResponse::Created().json(summary.await?))
 }
 
 /// A body that starts like JSON is meant as JSON, in one value or in several lines.

@@ -1,5 +1,6 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
+use super::CatchUpView;
 use hookshelf_base::{Signing, Time};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -28,7 +29,7 @@ pub struct EndpointView {
     pub can_resign: bool,
     pub has_previous_secret: bool,
     pub has_verify_token: bool,
-    /// Whether a secret that a handshake brought can still be shown, once.
+    /// Whether a secret from `connect` or a handshake can still be shown, once.
     #[serde(default)]
     pub can_reveal_secret: bool,
     pub signing: Signing,
@@ -40,6 +41,8 @@ pub struct EndpointView {
     pub counts: Counts,
     pub created_at: Time,
     pub respond_from: Option<RespondFrom>,
+    /// `null` unless it has `providerApi`, and its provider says what it has sent.
+    pub catch_up: Option<CatchUpView>,
     /// Likely mistakes in these settings.
     pub warnings: Vec<String>,
     /// Set if this release cannot read its stored settings, or a destination's; it says why. Its senders then get

@@ -15,7 +15,7 @@ use crate::pull::Pulled;
 pub use configuration::{
     Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
 };
-pub use providers::{ProviderList, ProviderView, SettingView};
+pub use providers::{ApiView, CatchUpView, CaughtUp, Connected, ProviderList, ProviderView, SettingView};
 pub use team::{
     AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
 };

@@ -1,5 +1,7 @@
 //! The providers as the API shows them.
 
+use crate::model::ApiProfile;
+use hookshelf_base::Time;
 use hookshelf_signature::UsualSelectors;
 use hookshelf_signature::{Provider, Setting, SettingKind};
 use serde::{Deserialize, Serialize};
@@ -47,6 +49,52 @@ pub struct ProviderView {
     pub event_time: Vec<String>,
     /// The pointer that `split: true` stands for; `null` if no batches of it are known.
     pub split: Option<String>,
+    /// `null` unless it can have `providerApi`.
+    pub api: Option<ApiView>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = ProviderApiNeeds)]
+pub struct ApiView {
+    /// What `target` names; `null` if it takes none.
+    pub target: Option<String>,
+    pub needs_url: bool,
+    /// What the token must be allowed to do.
+    pub rights: String,
+    pub catches_up: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Connected {
+    /// The provider's id for the webhook. Shopify has one for each topic, and this is the first.
+    pub hook_id: String,
+    pub created: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+pub struct CaughtUp {
+    /// The events that the provider listed in this run.
+    pub listed: u64,
+    /// Those that have not arrived, from earlier runs too.
+    pub missing: u64,
+    /// Those that the provider has agreed to send again, or that were fetched.
+    pub requested: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = CatchUp)]
+pub struct CatchUpView {
+    /// When it last worked.
+    pub last_at: Option<Time>,
+    /// How many events have come in all after being asked for.
+    pub recovered: i64,
+    /// How many were asked for five times, and have not come.
+    pub given_up: i64,
+    /// Why the latest run failed.
+    pub error: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -93,6 +141,12 @@ impl From<&Provider> for ProviderView {
             subject: owned(subject),
             event_time: owned(event_time),
             split: provider.batch().map(|batch| batch.array.into()),
+            api: ApiProfile::of(provider).map(|profile| ApiView {
+                target: profile.target.map(String::from),
+                needs_url: profile.needs_url(),
+                rights: profile.rights.into(),
+                catches_up: profile.catches_up,
+            }),
             id: provider.id.into(),
             name: provider.name.into(),
             secret_hint: provider.secret_hint.into(),

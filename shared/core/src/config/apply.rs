@@ -135,8 +135,10 @@ fn match_endpoint(
         // handshake could replace the secret.
         fields.0.shift_remove("awaitingSecret");
     }
+    let is_connected = route.endpoint.settings.is_connected;
     let can_reveal_secret = route.endpoint.settings.can_reveal_secret && secret.is_some();
-    route.endpoint.settings = EndpointSettings { secret, can_reveal_secret, ..Default::default() };
+    route.endpoint.settings =
+        EndpointSettings { secret, can_reveal_secret, is_connected, ..Default::default() };
     let default = fields.apply(&mut route.endpoint.settings)?;
     if present.is_some() {
         rename_destinations(&mut route, &destinations)?;

@@ -120,15 +120,19 @@ fn changed_settings(mut base: EndpointSettings, changes: &Object) -> Result<Endp
     base.awaiting_secret &= base.provider.is_some() && has_use_for_secret;
 
     let mut settings = patched(&base, changes, &ENDPOINT_FIELDS)?;
+    settings.provider_api.iter_mut().for_each(|api| api.tidy());
+    settings.check_token_stays(&base)?;
     keep_masked(settings.secrets_mut(), &base.secrets())?;
     settings
         .secret
         .take_if(|secret| secret.expose().is_empty() && (settings.awaiting_secret || !has_use_for_secret));
     let is_previous_given = changes.get("previousSecret").is_some_and(|it| it != MASK);
     settings.previous_secret.take_if(|_| settings.secret.is_none() && !is_previous_given);
-    settings.awaiting_secret &= settings.secret.is_none();
+    settings.awaiting_secret =
+        (settings.awaiting_secret || settings.api().is_some()) && settings.secret.is_none();
     settings.can_reveal_secret &= settings.secret.is_some() && settings.secret == base.secret;
 
+    settings.is_connected &= settings.provider_api.is_some() && settings.secret == base.secret;
     settings.name = settings.name.trim().into();
     settings.tidy_scheme();
     settings.allowed_origins = normalized_origins(&settings.allowed_origins)?;

@@ -31,6 +31,7 @@ pub enum AlertKind {
     Missed,
     Failing,
     Refused,
+    CatchUpFailed,
     DiskLow,
     Backlog,
     Expiring,

@@ -55,6 +55,9 @@ pub struct Summary {
     pub duration_ms: Option<i64>,
     /// Its body was edited before it was sent again.
     pub edited: bool,
+    /// It never arrived, and was got from the provider's API.
+    #[serde(default)]
+    pub fetched: bool,
     /// The event type that a refused request gives. Anyone may have written it.
     pub claimed_event_type: Option<String>,
     /// With `search`: the first term's match, with some of the text around it.

@@ -1,5 +1,6 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
+use super::ProviderApi;
 use super::Split;
 use hookshelf_base::{Invalid, Secret, Time, is_hidden};
 use hookshelf_signature::OneOrMore;
@@ -47,6 +48,9 @@ pub struct EndpointSettings {
     pub verify_token: Option<Secret>,
     /// A secret in it shows as `***`.
     pub scheme: Option<Box<SchemeSettings>>,
+    /// Its secrets show as `***`. With it, `secret` may be left to `connect`.
+    #[schema(inline)]
+    pub provider_api: Option<Box<ProviderApi>>,
     /// Allows a provider with no secret yet. Requests are refused and kept until it is set, which ends this.
     pub awaiting_secret: bool,
     /// CIDRs. Any other sender gets 403, and its request is kept. An empty list lets anyone in.
@@ -83,10 +87,14 @@ pub struct EndpointSettings {
     pub retention_seconds: Option<u32>,
 
     // The rest is stored with the options, and no request sets it directly.
-    /// The secret came in a handshake, must be pasted back at the provider, and has not been shown yet.
+    /// The secret came from `connect`, or in a handshake after which it must be pasted back, and has not been shown yet.
     #[serde(skip_serializing_if = "is_hidden")]
     #[schema(ignore)]
     pub can_reveal_secret: bool,
+    /// The secret has not changed since `connect` last ran, so the provider has it.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(ignore)]
+    pub is_connected: bool,
     /// What the endpoint's fields have set for the destination `default`, while there is none to take it over.
     #[serde(skip_serializing_if = "is_hidden")]
     #[schema(ignore)]
@@ -168,6 +176,7 @@ impl EndpointSettings {
 
         self.check_selectors()?;
         self.check_split()?;
+        self.check_provider_api()?;
         self.check_verification()
     }
 

@@ -14,6 +14,7 @@ mod histogram;
 mod ids;
 mod ordering;
 mod payload;
+mod provider_api;
 mod response;
 mod retry;
 mod route;
@@ -46,6 +47,7 @@ pub use ids::{AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, Forwa
 pub use ordering::{Blocked, Debounce, Ordered, OrderedBy};
 pub(crate) use payload::EDITED_HEADER;
 pub use payload::{LARGEST_BODY, Payload, SAMPLE_HEADER};
+pub use provider_api::{ApiProfile, ProviderApi};
 pub use response::{CustomResponse, RespondFrom};
 pub use retry::RetryPolicy;
 pub use route::Route;

@@ -14,6 +14,7 @@ const ALWAYS_SECRET: [&str; 2] = ["hub.verify_token", "hub_verify_token"];
 /// names a query parameter that must never be shown. `scope=TEXT` is text that must match, as well as the event id,
 /// for a request to count as a duplicate. `base=URL` is what stood before the path in the URL that was signed.
 /// `batch=TIME` marks an item, and says when its batch arrived. `whole=TEXT` says why a batch was not split.
+/// `fetched=` marks an event from the provider's API.
 /// `ticket=NUMBER` tells a receiver with a spool whether a commit of unknown result has stored the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target(pub String);
@@ -101,6 +102,14 @@ impl Target {
 
     pub(crate) fn batch_arrival(&self) -> Option<Time> {
         self.notes("batch").next()?.parse().ok().map(Time)
+    }
+
+    pub fn set_fetched(&mut self) {
+        self.0.push_str("#fetched=");
+    }
+
+    pub fn is_fetched(&self) -> bool {
+        self.notes("fetched").next().is_some()
     }
 
     pub fn set_ticket(&mut self, ticket: i64) {

@@ -1,5 +1,6 @@
 //! How a destination's HTTPS connections are set up.
 
+use rustls::sign::SigningKey;
 use std::sync::Arc;
 
 use hookshelf_base::{Invalid, Secret};
@@ -56,6 +57,13 @@ fn certificates(field: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>, 
         })
 }
 
+pub(super) fn private_key(field: &str, pem: &Secret) -> Result<Arc<dyn SigningKey>, Invalid> {
+    let key = PrivateKeyDer::from_pem_slice(tidy(field, pem.expose())?.as_bytes()).ok();
+    let problem = "must be a private key as PEM text, with no passphrase: RSA of 2,048 to 4,096 bits, P-256, P-384 or Ed25519";
+    key.and_then(|key| rustls::crypto::ring::sign::any_supported_type(&key).ok())
+        .ok_or_else(|| Invalid::new(field, problem))
+}
+
 impl Tls {
     pub fn check(&self) -> Result<(), Invalid> {
         self.authorities().and(self.client_identity()).map(drop)
@@ -69,7 +77,7 @@ impl Tls {
         const KEY: &str = "tls.clientKey";
         let (chain, key) = match (&self.client_certificate, &self.client_key) {
             (Some(chain), Some(key)) => {
-                (certificates("tls.clientCertificate", chain)?, tidy(KEY, key.expose())?)
+                (certificates("tls.clientCertificate", chain)?, private_key(KEY, key)?)
             }
             (Some(_), None) => return Err(Invalid::new(KEY, "is needed with a clientCertificate")),
             (None, Some(_)) => {
@@ -77,12 +85,7 @@ impl Tls {
             }
             (None, None) => return Ok(None),
         };
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
-            .ok()
-            .and_then(|key| rustls::crypto::ring::sign::any_supported_type(&key).ok());
-        let problem = "must be a private key as PEM text, with no passphrase: RSA of 2,048 to 4,096 bits, \
-                   P-256, P-384 or Ed25519";
-        let key = key.ok_or_else(|| Invalid::new(KEY, problem))?;
+
         // rustls would make this check too, but refuses the version 1 certificates that `openssl x509 -req` makes.
         let certified = Certificate::from_der(&chain[0])
             .and_then(|it| it.tbs_certificate.subject_public_key_info.to_der());

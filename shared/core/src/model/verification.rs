@@ -37,11 +37,15 @@ impl EndpointSettings {
             ("verifyToken", &mut self.verify_token),
             ("signingSecret", &mut self.for_default.signing_secret),
         ];
-        let all = own.into_iter().chain(self.scheme.iter_mut().flat_map(|scheme| scheme.secrets()));
+        let of_api = self.provider_api.iter_mut().flat_map(|api| {
+            [("providerApi.token", &mut api.token), ("providerApi.privateKey", &mut api.private_key)]
+        });
+        let all =
+            own.into_iter().chain(of_api).chain(self.scheme.iter_mut().flat_map(|scheme| scheme.secrets()));
         all.filter_map(|(field, secret)| Some((field.into(), secret.as_mut()?))).collect()
     }
 
-    pub(crate) fn secrets(&self) -> Vec<(String, Secret)> {
+    pub fn secrets(&self) -> Vec<(String, Secret)> {
         self.clone().secrets_mut().into_iter().map(|(field, secret)| (field, secret.clone())).collect()
     }
 
@@ -59,12 +63,12 @@ impl EndpointSettings {
         self.scheme.take_if(|scheme| !is_needed && **scheme == SchemeSettings::default());
     }
 
-    /// Changes the provider. That clears the scheme, unless the provider stays the same or both are custom ones.
+    /// Changes the provider. That clears `providerApi` and the scheme, unless both are custom ones.
     pub fn set_provider(&mut self, provider: Option<&'static Provider>) {
         let shares_scheme =
             |(old, new): (&Provider, &Provider)| old.id == new.id || (old.is_custom() && new.is_custom());
         if self.provider.or(provider).is_some() && !self.provider.zip(provider).is_some_and(shares_scheme) {
-            self.scheme = None;
+            (self.scheme, self.provider_api) = (None, None);
         }
         self.provider = provider;
     }
@@ -73,6 +77,14 @@ impl EndpointSettings {
     pub fn learn_secret(&mut self, secret: Secret) {
         (self.secret, self.awaiting_secret) = (Some(secret), false);
         self.can_reveal_secret = self.provider.is_some_and(Provider::wants_secret_back);
+    }
+
+    /// Takes the secret that `connect` made or was given. A webhook that has the former one goes on verifying.
+    pub fn connect_secret(&mut self, secret: Secret) {
+        if self.secret.as_ref() != Some(&secret) {
+            self.previous_secret = self.secret.replace(secret).or(self.previous_secret.take());
+            (self.awaiting_secret, self.can_reveal_secret) = (false, true);
+        }
     }
 
     /// Marks an arriving request's secret headers and query parameter, so that they are never shown. It also records
@@ -184,6 +196,9 @@ impl EndpointSettings {
         match self.provider.filter(|_| self.awaiting_secret).map(Provider::learns_secret) {
             Some(true) => {
                 warnings.push("The next handshake sets the secret. Until then, events are refused and kept.")
+            }
+            Some(false) if self.provider_api.is_some() && id != "shopify" => {
+                warnings.push("Events are refused and kept until `hookshelf connect` has set the secret.")
             }
             Some(false) => {
                 warnings.push("Events are refused and kept until the secret is set. Recover them then.")

@@ -39,6 +39,9 @@ impl Outbound {
         if payload.is_sample() {
             headers.push(SAMPLE_HEADER, b"1");
         }
+        if payload.target.is_fetched() {
+            headers.push("x-hookshelf-fetched", b"1");
+        }
         if payload.is_edited() {
             headers.push(EDITED_HEADER, b"1");
         }

@@ -110,6 +110,16 @@ pub fn expiring(subject: &str, count: i64) -> Texts {
     }
 }
 
+pub fn catch_up_failed(subject: &str) -> Texts {
+    Texts {
+        firing: format!(
+            "{subject}: catching up with the provider has failed for 30 minutes, so an event that never arrived would go \
+             unnoticed. `hookshelf catch-up` says why."
+        ),
+        all_clear: format!("{subject}: catching up is no longer failing."),
+    }
+}
+
 pub fn disk_low(DiskSpace { free, .. }: DiskSpace) -> Texts {
     Texts {
         firing: format!(

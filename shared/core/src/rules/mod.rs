@@ -5,6 +5,7 @@ pub mod admit;
 pub mod alert_texts;
 pub mod alerts;
 pub mod auto_replay;
+pub mod catch_up;
 pub mod cause;
 pub mod failures;
 pub mod lines;

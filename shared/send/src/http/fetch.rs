@@ -1,45 +1,87 @@
-//! Reads a small document from a provider, such as the key that signed a request.
+//! Calls an outside service, such as a provider's API, and reads its whole response.
 
 use std::time::Duration;
 
 use awc::http::Method;
-use awc::http::header::{CONTENT_TYPE, USER_AGENT};
-use hookshelf_base::Secret;
-use hookshelf_core::model::{DestinationUrl, Tls};
+use bytes::Bytes;
+use hookshelf_base::{Headers, Secret};
+use hookshelf_core::model::{DestinationUrl, Target, Tls};
 use hookshelf_process::settings::Egress;
 use tokio::time::timeout;
 
 use super::Client;
 
+/// For [`fetch`].
 const PATIENCE: Duration = Duration::from_secs(3);
 const LARGEST_DOCUMENT: usize = 64 << 10;
 
-/// A GET, or a POST of this JSON. It follows no redirect. The error quotes neither the request nor the response.
-pub async fn fetch(egress: &Egress, url: &str, post: Option<&Secret>) -> Result<String, String> {
-    let exchange = async {
-        let whole = url::Url::parse(url).map_err(|error| error.to_string())?;
-        let origin = DestinationUrl::parse(&whole.origin().ascii_serialization())
-            .map_err(|_| "its URL cannot be called")?;
-        let method = if post.is_some() { Method::POST } else { Method::GET };
-        let request = Client::new(egress.clone(), Tls::default())
-            .request(method, &origin, &whole[url::Position::BeforePath..])
-            .insert_header((USER_AGENT, "hookshelf"));
-        let sending = match post {
-            Some(json) => {
-                request.insert_header((CONTENT_TYPE, "application/json")).send_body(json.expose().to_owned())
-            }
-            None => request.send_body(awc::body::None::new()),
+pub struct Call<'a> {
+    pub method: &'a str,
+    pub url: &'a str,
+    pub headers: Headers,
+    pub body: Bytes,
+    pub patience: Duration,
+    /// Of the response's body.
+    pub most_bytes: usize,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+}
+
+impl Client {
+    /// It follows no redirect. The error quotes neither the request nor the response.
+    pub async fn call(
+        &self,
+        Call { method, url, headers, body, patience, most_bytes }: Call<'_>,
+    ) -> Result<Response, String> {
+        let exchange = async {
+            let url = DestinationUrl::parse(url).map_err(|problem| format!("its URL {problem}"))?;
+            let method = Method::from_bytes(method.as_bytes()).map_err(|error| error.to_string())?;
+            let is_bodyless = body.is_empty() && method.is_safe();
+            let request = self.request(method, &url, &url.request_target(&Target(String::new())));
+            let request =
+                headers.iter().fold(request.insert_header(("user-agent", "hookshelf")), |request, header| {
+                    request.insert_header(header)
+                });
+            let sending =
+                if is_bodyless { request.send_body(awc::body::None::new()) } else { request.send_body(body) };
+            let mut response = sending.await.map_err(|error| Client::cause(&error))?;
+            let body = response.body().limit(most_bytes).await;
+            Ok(Response {
+                status: response.status().as_u16(),
+                headers: response.headers().iter().collect(),
+                body: body
+                    .map_err(|_| format!("the response broke off, or is over {most_bytes} bytes long"))?,
+            })
         };
-        let mut response = sending.await.map_err(|error| Client::cause(&error))?;
-        if !response.status().is_success() {
-            return Err(format!("the response has the status {}", response.status().as_u16()));
-        }
-        let body = response.body().limit(LARGEST_DOCUMENT).await;
-        let body =
-            body.map_err(|_| format!("the response broke off, or is over {LARGEST_DOCUMENT} bytes long"))?;
-        Ok(String::from_utf8_lossy(&body).into_owned())
+        let late = |_| Err(format!("no response came within {} seconds", patience.as_secs()));
+        timeout(patience, exchange).await.unwrap_or_else(late)
+    }
+}
+
+/// Reads a small document, such as the key that signed a request: by a GET, or a POST of this JSON.
+pub async fn fetch(egress: &Egress, url: &str, post: Option<&Secret>) -> Result<String, String> {
+    let url = DestinationUrl::parse(url).map_err(|_| "its URL cannot be called")?.without_credentials();
+    let call = Call {
+        method: if post.is_some() { "POST" } else { "GET" },
+        url: &url.to_string(),
+        headers: post.map(|_| ("content-type", "application/json")).into_iter().collect(),
+        body: post.map_or(String::new(), |json| json.expose().into()).into(),
+        patience: PATIENCE,
+        most_bytes: LARGEST_DOCUMENT,
     };
-    timeout(PATIENCE, exchange)
-        .await
-        .unwrap_or_else(|_| Err(format!("no response came within {} seconds", PATIENCE.as_secs())))
+    let response = Client::new(egress.clone(), Tls::default()).call(call).await?;
+    if !response.is_success() {
+        return Err(format!("the response has the status {}", response.status));
+    }
+    Ok(String::from_utf8_lossy(&response.body).into_owned())
 }

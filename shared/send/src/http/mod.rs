@@ -12,5 +12,5 @@ mod verdict;
 mod wire;
 
 pub use client::Client;
-pub use fetch::fetch;
+pub use fetch::{Call, Response, fetch};
 pub use send::Sender;

@@ -1,5 +1,6 @@
 //! Reads a row's columns by name.
 
+use hookshelf_core::rules::admit::EventHash;
 use hookshelf_core::rules::lines::{Lining, PlaceState};
 use std::cell::Cell;
 
@@ -88,6 +89,7 @@ read_from!(Integer: Lining => |it| Some(match it {
 }));
 read_from!(Bytes: &'r [u8] => |it| Some(it));
 read_from!(Bytes: Vec<u8> => |it| Some(it.into()));
+read_from!(Bytes: EventHash => |it| it.try_into().ok().map(Self));
 read_from!(Bytes: Headers => |it| Some(Self(it.into())));
 read_from!(Bytes: &'r str => |it| str::from_utf8(it).ok());
 read_from!(Bytes: Target => |it| Some(Self(str::from_utf8(it).ok()?.into())));

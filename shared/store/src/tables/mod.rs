@@ -1,5 +1,7 @@
 //! The row operations, written once for both databases. They take sets of rows, and decide nothing.
 
+pub use catch_up::MissingEvent;
+
 pub use spools::SpoolReport;
 
 /// The values that name an attempt, and any others.
@@ -11,6 +13,7 @@ macro_rules! attempt_values {
 
 mod attachments;
 mod attempts;
+mod catch_up;
 mod counts;
 mod deliveries;
 mod events;

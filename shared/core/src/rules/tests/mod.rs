@@ -2,6 +2,7 @@
 
 mod admit;
 mod alerts;
+mod catch_up;
 mod cause;
 mod schedule;
 mod search;

@@ -208,6 +208,7 @@ impl Txn<'_> {
         let (expecting, not_expecting): (Vec<EndpointKey>, Vec<_>) =
             endpoints.iter().copied().partition(expects);
         self.rows.expect_events(&expecting, &not_expecting, self.now)?;
+        self.follow_provider_apis(endpoints, &present)?;
         for endpoint in endpoints {
             self.rows.raise_revision(*endpoint)?;
             work.notify(*endpoint, NoticeKind::Endpoint, None);

@@ -163,6 +163,7 @@ impl SummaryFacts {
             duplicate_of: row.duplicate_of,
             split_of: row.split_of,
             not_split: target.why_whole().map(String::from),
+            fetched: target.is_fetched(),
             unresolved: row.is_unresolved,
             recovered,
             dismissed,

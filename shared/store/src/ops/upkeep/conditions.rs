@@ -52,6 +52,7 @@ impl Reader<'_> {
             self.refused(now)?,
             self.expiring(now)?,
             self.silent(now)?,
+            self.not_catching_up(now)?,
         ]
         .concat();
         if let Some(disk) = self.rows.disk_space().filter(|disk| disk.is_low()) {
@@ -214,6 +215,18 @@ impl Reader<'_> {
             let endpoint = endpoints.get(&endpoint)?;
             let texts = texts::refused(&subject(endpoint, None), count);
             Some(condition(AlertKind::Refused, (Some(endpoint), None), start_of(first_minute), count, texts))
+        });
+        Ok(conditions.collect())
+    }
+
+    fn not_catching_up(&self, now: Time) -> Result<Vec<Condition>> {
+        let states = self.rows.all_catch_ups()?.into_iter();
+        let failing = Vec::from_iter(states.filter_map(|(key, state)| Some((key, state.alert_since(now)?))));
+        let endpoints = self.endpoints_by_key(&distinct(failing.iter().map(|(key, _)| *key)))?;
+        let conditions = failing.into_iter().filter_map(|(key, since)| {
+            let endpoint = endpoints.get(&key)?;
+            let texts = texts::catch_up_failed(&subject(endpoint, None));
+            Some(condition(AlertKind::CatchUpFailed, (Some(endpoint), None), since, 0, texts))
         });
         Ok(conditions.collect())
     }

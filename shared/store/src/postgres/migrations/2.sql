@@ -56,3 +56,32 @@ CREATE TABLE spool (
     stored_number bigint NOT NULL DEFAULT 0,
     stored_ticket bigint NOT NULL DEFAULT 0
 );
+
+CREATE TABLE catch_up (
+    endpoint_id bigint PRIMARY KEY,
+    set_at bigint NOT NULL,
+    started_at bigint NOT NULL,
+    holder bigint NOT NULL DEFAULT 0,
+    lease_until bigint NOT NULL DEFAULT 0,
+    listed_until bigint NOT NULL DEFAULT 0,
+    has_listed_all boolean NOT NULL DEFAULT false,
+    failing_since bigint,
+    last_at bigint,
+    recovered bigint NOT NULL DEFAULT 0,
+    given_up bigint NOT NULL DEFAULT 0,
+    error text
+);
+
+CREATE TABLE missing_event (
+    endpoint_id bigint NOT NULL,
+    hash bytea NOT NULL,
+    event_id text NOT NULL,
+    hook_id text NOT NULL,
+    reference text NOT NULL,
+    position bigint NOT NULL,
+    asks bigint NOT NULL,
+    asked_at bigint,
+    PRIMARY KEY (endpoint_id, hash)
+);
+CREATE INDEX missing_in_order ON missing_event ((endpoint_id + 0), position);
+CREATE INDEX missing_asked ON missing_event (asked_at) WHERE asked_at IS NOT NULL;

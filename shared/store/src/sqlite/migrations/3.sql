@@ -77,3 +77,34 @@ CREATE TABLE spool (
     stored_number INTEGER NOT NULL DEFAULT 0,
     stored_ticket INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
+
+-- One for each endpoint that catches up with its provider. `CatchUp` describes the columns.
+CREATE TABLE catch_up (
+    endpoint_id INTEGER PRIMARY KEY,
+    set_at INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    holder INTEGER NOT NULL DEFAULT 0,
+    lease_until INTEGER NOT NULL DEFAULT 0,
+    listed_until INTEGER NOT NULL DEFAULT 0,
+    has_listed_all INTEGER NOT NULL DEFAULT 0,
+    failing_since INTEGER,
+    last_at INTEGER,
+    recovered INTEGER NOT NULL DEFAULT 0,
+    given_up INTEGER NOT NULL DEFAULT 0,
+    error TEXT
+) STRICT;
+
+-- An event that its provider has sent, and that has not arrived. It holds ids, and nothing of a payload.
+CREATE TABLE missing_event (
+    endpoint_id INTEGER NOT NULL,
+    hash BLOB NOT NULL,
+    event_id TEXT NOT NULL,
+    hook_id TEXT NOT NULL,
+    reference TEXT NOT NULL, -- by which the provider is asked for it
+    position INTEGER NOT NULL, -- when it was sent, in microseconds, a little less where that keeps the provider's order
+    asks INTEGER NOT NULL,
+    asked_at INTEGER,
+    PRIMARY KEY (endpoint_id, hash)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX missing_in_order ON missing_event (endpoint_id, position);
+CREATE INDEX missing_asked ON missing_event (asked_at) WHERE asked_at IS NOT NULL;
