@@ -103,7 +103,7 @@ class GitHub(Imitation):
 
     def shown(self, hook: dict) -> dict:
         urls = {name: f"{self.url}/{name}" for name in ["url", "test_url", "ping_url"]}
-        times = {"created_at": timestamp(0), "updated_at": timestamp(0), "last_response": dict.fromkeys(["code", "status", "message"])}
+        times = {"created_at": hook.get("created_at", timestamp(time.time())), "updated_at": timestamp(0), "last_response": dict.fromkeys(["code", "status", "message"])}
         return {**hook, **urls, **times, "type": "Repository", "config": {**hook["config"], "secret": "********"}}
 
     def list_hooks(self, query: dict, fields: dict) -> tuple:
@@ -176,7 +176,7 @@ class Stripe(Imitation):
         return self.page([{name: value for name, value in hook.items() if name != "secret"} for hook in self.hooks], query)
 
     def create(self, query: dict, fields: dict) -> tuple:
-        own = {"id": f"we_{len(self.hooks)}", "secret": f"whsec_{uuid.uuid4().hex}", "created": int(time.time()) - 3600}
+        own = {"id": f"we_{len(self.hooks)}", "secret": f"whsec_{uuid.uuid4().hex}", "created": int(time.time())}
         self.hooks.append({**own, "object": "webhook_endpoint", "url": fields["url"][0]})
         return 200, {**self.update(own["id"], query, fields)[1], **own}
 

@@ -138,11 +138,14 @@ def test_stripes_events_are_fetched_oldest_first_and_pass_its_library(either, en
     endpoint = endpoint_at(either, imitation := Stripe(), forwardUrl=app.url, allowedAddresses=["127.0.0.1"])
     types = ["invoice.paid", *(f"other.type_{number}" for number in range(20))]
     endpoint.connect(events=types)
+    imitation.hooks[0]["created"] -= 3600
     imitation.happen(age=7200)
     imitation.send(imitation.happen(age=61))
     imitation.happen("charge.failed")
     lost = [imitation.happen(padding=40_000) for _ in range(120)]
-    assert endpoint.catch_up() == (121, 120, 120) and 0 < imitation.calls("events/evt_") < 30
+    # The webhook is older than the endpoint, so what it got before went to another URL.
+    assert endpoint.catch_up() == (0, 0, 0)
+    assert endpoint.catch_up(since="2001-01-01T00:00:00Z") == (121, 120, 120) and 0 < imitation.calls("events/evt_") < 30
     until(lambda: len(app.seen) == 121)
     secret = imitation.hooks[0]["secret"]
     for request in app.seen[1:]:
@@ -155,6 +158,9 @@ def test_stripes_events_are_fetched_oldest_first_and_pass_its_library(either, en
     imitation.send(lost[0])
     assert endpoint.catch_up()[1:] == (0, 0) and not stored[0]["fetched"]
     assert (endpoint.read()["counts"]["duplicate"], endpoint.read()["catchUp"]["recovered"]) == (1, 120)
+    imitation.hooks[0]["application"] = "ca_1"
+    assert "connected accounts" in endpoint.refusal("catch-up")["message"]
+    assert either.call("PATCH", endpoint.path, {"scheme": {"eventIdPointer": "/data/object/id"}})["catchUp"] is None
 
 
 def test_paddle_is_asked_only_once_it_has_stopped_retrying(either, endpoint_at):

@@ -97,7 +97,7 @@ impl Db {
         &self,
         work: impl FnOnce(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        self.transact(|writer, gate| {
+        self.transact(PATIENCE, |writer, gate| {
             writer.write(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
         })
         .await
@@ -108,7 +108,16 @@ impl Db {
         &self,
         work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        self.transact(move |writer, gate| {
+        self.write_within(PATIENCE, work).await
+    }
+
+    /// Like [`Self::write_with_retries`], with another time limit.
+    pub(crate) async fn write_within<T: Send + 'static>(
+        &self,
+        patience: Duration,
+        work: impl Fn(&mut Txn<'_>) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.transact(patience, move |writer, gate| {
             writer.write_with_retries(|txn| work(txn).and_then(|value| Ok(gate.pass().map(|()| value)?)))
         })
         .await
@@ -116,6 +125,7 @@ impl Db {
 
     async fn transact<T: Send + 'static>(
         &self,
+        patience: Duration,
         write: impl FnOnce(&mut Writer, &mut CommitGate) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let ((reply, mut result), mut gate) = (oneshot::channel(), CommitGate::default());
@@ -125,7 +135,7 @@ impl Db {
                 let _ = reply.send(write(writer, &mut gate));
             }
         })))?;
-        let result = match timeout(PATIENCE, &mut result).await {
+        let result = match timeout(patience, &mut result).await {
             Ok(result) => result,
             Err(_) if is_decided.swap(true, Ordering::SeqCst) => result.await,
             Err(_) => return Err(StoreError::Busy.into()),

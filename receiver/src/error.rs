@@ -61,6 +61,10 @@ impl ApiError {
         Self::unavailable("overloaded", cause)
     }
 
+    pub(crate) fn key_unavailable() -> Self {
+        Self::unavailable("key_unavailable", "The key to verify it could not be fetched.")
+    }
+
     pub(crate) fn stopping() -> Self {
         Self::unavailable("shutting_down", "The receiver is shutting down.")
     }
@@ -90,7 +94,7 @@ impl ApiError {
 
     /// Whether another request may well be stored where this one could not.
     pub(crate) fn may_be_of_one_request(&self) -> bool {
-        matches!(self.code, "set_aside" | "database_damaged" | "internal_error")
+        matches!(self.code, "set_aside" | "key_unavailable" | "database_damaged" | "internal_error")
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -118,7 +118,7 @@ impl Presence {
             let status = own_status(&state);
             txn.receiver_seen(&status)?;
             if let Some(spool) = &state.spool {
-                txn.spool_seen(&spool.id, &status.id, status.spooled)?;
+                txn.spool_seen(&spool.id, &status.id, spool.status().usage)?;
             }
             Ok(txn.receivers(txn.now)?)
         });

@@ -65,15 +65,15 @@ fn it_takes_the_matches_with_all_that_came_of_them() {
 
     assert_eq!(
         erase(&rig, json!({ "search": PERSON, "dryRun": true })),
-        json!({ "matched": 3, "erased": 0, "unsearched": 1 })
+        json!({ "matched": 3, "erased": 0, "unsearched": 1, "unsearchedSpools": 0 })
     );
     assert_eq!(
         erase(&rig, json!({ "ids": [copy], "endpointId": endpoint })),
-        json!({ "matched": 1, "erased": 3, "unsearched": 0 })
+        json!({ "matched": 1, "erased": 3, "unsearched": 0, "unsearchedSpools": 0 })
     );
     assert_eq!(
         rig.client_json(&format!("erase --contains {PERSON} --yes")),
-        json!({ "matched": 1, "erased": 1, "unsearched": 1 })
+        json!({ "matched": 1, "erased": 1, "unsearched": 1, "unsearchedSpools": 0 })
     );
     assert_eq!(rig.list(&endpoint, "").each("id"), json!([kept]));
     rig.counts(&endpoint).has(json!({ "failed": 1, "unresolved": 1, "pending": 0 }));

@@ -47,19 +47,14 @@ async fn round(state: &Data<State>, started_at: Time) -> Result<(), ApiError> {
         if due.is_empty() {
             return Ok(Default::default());
         }
-        // What is in a spool would look as if it was missing.
-        let is_draining = reader.spools_behind(Time(0), now)?.iter().any(|spool| spool.is_alive(now));
-        due.retain(|(_, it)| it.is_due(started_at, now) && !is_draining);
+        due.retain(|(_, it)| it.is_due(started_at, now));
         Ok((due, reader.recovered_events(now - USUAL_RESEND)?))
     });
     let (due, recovered) = read.await?;
     if !recovered.is_empty() {
         state.db.write(move |txn| Ok(txn.remove_missing(&recovered, &[])?)).await?;
     }
-    for (key, _) in due
-        .into_iter()
-        .filter(|_| state.spool.as_ref().is_none_or(|spool| spool.status().usage.queued() == 0))
-    {
+    for (key, _) in due {
         if let Some(lease) = Lease::take(state, key, move |it, now| it.is_due(started_at, now)).await? {
             let state = state.clone();
             rt::spawn(async move { lease.run(&state, RunKind::ByItself).await });
@@ -93,7 +88,7 @@ pub(crate) async fn now(
     }
     Err(ApiError::conflict(
         "catch_up_running",
-        "It is catching up already, and may be waiting for a rate limit.",
+        "It is catching up already, or a spool is being drained. Try again later.",
     ))
 }
 
@@ -103,6 +98,12 @@ impl Lease {
         endpoint: EndpointKey,
         may_start: impl FnOnce(&CatchUp, Time) -> bool + Send + 'static,
     ) -> Result<Option<Self>, ApiError> {
+        // What is in a spool would look as if it was missing.
+        if state.spool.as_ref().is_some_and(|spool| spool.status().usage.queued() > 0)
+            || state.db.read(|reader| Ok(reader.is_any_spool_draining(clock::now())?)).await?
+        {
+            return Ok(None);
+        }
         let start = move |it: &mut CatchUp, now: Time| {
             may_start(it, now).then(|| {
                 (it.holder, it.started_at, it.lease_until) = (rand::random(), now, now + LEASE);

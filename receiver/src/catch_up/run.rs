@@ -93,16 +93,21 @@ impl<'a> Run<'a> {
 
     /// It changes nothing in a dry run.
     pub(super) async fn compare(&mut self) -> Result<CaughtUp> {
-        let hooks = self.own_hooks().await?;
+        let (hooks, created_at) =
+            (self.own_hooks().await?, Time::from_seconds(self.endpoint.created_at.seconds()));
         for (hook, target) in &hooks {
             let (mut query, mut position, mut listed_again) = (None, i64::MAX, 0);
+            // A webhook that is older than the endpoint had another URL before.
+            let was_elsewhere = hook.created_at.is_some_and(|at| at < created_at) && !self.kind.has_since();
+            let from =
+                if was_elsewhere { self.window.list_from.max(created_at) } else { self.window.list_from };
             for number in 1.. {
-                let page =
-                    self.api.adapter.list(&self.api, hook, self.window.list_from, query.as_deref()).await?;
+                let mut page = self.api.adapter.list(&self.api, hook, from, query.as_deref()).await?;
+                page.sent.retain(|sent| sent.at >= from);
                 listed_again += page.sent.iter().filter(|sent| sent.at < self.window.new_from).count();
                 self.compare_page(hook, target, page.sent, &mut position).await?;
-                let is_far_enough = page.oldest.is_some_and(|at| at < self.window.list_from)
-                    || listed_again >= MOST_LISTED_AGAIN;
+                let is_far_enough =
+                    page.oldest.is_some_and(|at| at < from) || listed_again >= MOST_LISTED_AGAIN;
                 if is_far_enough || page.next.is_none() {
                     break;
                 }
@@ -142,10 +147,9 @@ impl<'a> Run<'a> {
         &mut self,
         hook: &Hook,
         target: &Target,
-        mut sent: Vec<Sent>,
+        sent: Vec<Sent>,
         position: &mut i64,
     ) -> Result<()> {
-        sent.retain(|it| it.at >= self.window.list_from);
         self.counts.listed += sent.len() as u64;
         let events = Vec::from_iter(sent.iter().map(|it| {
             *position = (*position - 1)
@@ -158,6 +162,7 @@ impl<'a> Run<'a> {
                 reference: it.reference.clone().unwrap_or_default(),
                 position: *position,
                 asks: 0,
+                asked_at: None,
             }
         }));
         let (_, mut missing) = self.state.db.read(move |reader| Ok(reader.part_arrived(events)?)).await?;
@@ -219,9 +224,11 @@ impl<'a> Run<'a> {
 
     async fn ask_for_missing(&mut self) -> Result<()> {
         let mut batch = self.missing_after(MissingEvent::first_position_from(self.window.oldest) - 1).await?;
-        let (mut faults_in_a_row, mut last_fault) = (0, None);
+        let (kind, mut faults_in_a_row, mut last_fault) = (self.kind, 0, None);
         while let Some(last) = batch.last().map(|event| event.position) {
-            for event in batch.into_iter().filter(|event| event.asks < MOST_ASKS) {
+            for event in
+                batch.into_iter().filter(|event| kind.asks_again(event.asks, event.asked_at, clock::now()))
+            {
                 match self.ask(event).await {
                     Ok(()) => faults_in_a_row = 0,
                     // The provider no longer has that one, or will not send it.

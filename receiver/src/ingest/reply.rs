@@ -49,9 +49,7 @@ pub(super) fn to(
             "address_denied",
             "This endpoint takes no requests from your address.",
         )),
-        Some(Reason::KeyUnavailable) => {
-            Some(ApiError::unavailable("key_unavailable", "The key to verify it could not be fetched."))
-        }
+        Some(Reason::KeyUnavailable) => Some(ApiError::key_unavailable()),
         _ => None,
     };
     let settings = &endpoint.settings;

@@ -44,6 +44,7 @@ pub(super) async fn hooks_of_target(api: &Api<'_>, first_query: &str) -> Result<
             id: id_of(api, &fields)?,
             url: text(&fields["config"]["url"]),
             is_active: fields["active"] != false,
+            created_at: text(&fields["created_at"]).parse().ok(),
             events: texts(items(&fields["events"])),
             fields,
         })
@@ -105,7 +106,7 @@ impl Adapter for GitHub {
         }
         let config: Value = api.get(APP_CONFIG).await?;
         let (url, fields) = (text(&config["url"]), json!({ "config": config }));
-        Ok(vec![Hook { id: APP_HOOK.into(), url, is_active: true, events: Vec::new(), fields }])
+        Ok(vec![Hook { id: APP_HOOK.into(), url, is_active: true, fields, ..Hook::default() }])
     }
 
     /// GitHub never shows the secret, so it is set each time.

@@ -29,6 +29,7 @@ pub(crate) struct Hook {
     pub id: String,
     pub url: String,
     pub is_active: bool,
+    pub created_at: Option<Time>,
     pub events: Vec<String>,
     /// All that the provider says of it.
     pub fields: Value,
@@ -121,7 +122,7 @@ fn adapter_of(provider: &str) -> Option<&'static dyn Adapter> {
 pub(crate) fn cannot_catch_up() -> Invalid {
     Invalid::new(
         "provider",
-        "cannot catch up: only GitHub, Paddle and Stripe can give an event again as it was",
+        "cannot catch up: that takes GitHub, Paddle or Stripe, with its own event ids and no split",
     )
 }
 

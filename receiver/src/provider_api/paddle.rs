@@ -63,6 +63,7 @@ impl Adapter for Paddle {
                 id: id_of(api, &fields)?,
                 url: text(&fields["destination"]),
                 is_active: fields["active"] != false,
+                created_at: None,
                 events: names(items(&fields["subscribed_events"])),
                 fields,
             })

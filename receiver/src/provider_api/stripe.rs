@@ -57,6 +57,7 @@ impl Adapter for Stripe {
                 id: id_of(api, &fields)?,
                 url: text(&fields["url"]),
                 is_active: fields["status"] != "disabled",
+                created_at: fields["created"].as_i64().map(Time::from_seconds),
                 events: texts(items(&fields["enabled_events"])),
                 fields,
             })
@@ -90,8 +91,12 @@ impl Adapter for Stripe {
     }
 
     async fn list(&self, api: &Api<'_>, hook: &Hook, since: Time, after: Option<&str>) -> Result<Page> {
+        if !hook.fields["application"].is_null() {
+            let message = "The webhook is for connected accounts, whose events Stripe does not list. Remove providerApi.";
+            return Err(ApiError::conflict("cannot_catch_up", message).into());
+        }
         let takes_all = hook.events.iter().any(|kind| kind == "*");
-        let since = since.seconds().max(hook.fields["created"].as_i64().unwrap_or(0)).to_string();
+        let since = since.max(hook.created_at.unwrap_or_default()).seconds().to_string();
         let types = hook.events.iter().filter(|_| !takes_all && hook.events.len() <= MOST_TYPES_IN_FILTER);
         let fields = [("limit", "100"), ("created[gte]", &since)]
             .into_iter()

@@ -1,5 +1,7 @@
 //! Moves spooled requests to the database, and keeps the spool's copy of the endpoints up to date.
 
+use hookshelf_base::Reason;
+use hookshelf_process::clock;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +22,14 @@ const AFTER_FAILURE: Duration = Duration::from_millis(200);
 const FEW_LEFT: usize = 1000;
 /// Those that are set aside are tried again this often, and at each change of settings.
 const BETWEEN_REQUEUES: Duration = Duration::from_secs(5 * 60);
+
+/// A batch is closed at either, since a request that is split may make thousands.
+const BATCH_DELIVERIES: usize = 2000;
+const BATCH_BYTES: usize = 8 << 20;
+/// A batch that is given up would only be tried again.
+const PATIENCE_FOR_BATCH: Duration = Duration::from_secs(10 * 60);
+/// After this long, a request whose provider's key cannot be fetched is stored as refused.
+const PATIENCE_FOR_KEY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The spool holds requests for another database.
 pub(crate) struct Foreign;
@@ -42,6 +52,8 @@ pub(crate) struct Drain<'a> {
 struct Batch {
     requests: Vec<DrainedRequest>,
     endpoints: HashSet<EndpointId>,
+    deliveries: usize,
+    bytes: usize,
     /// Those whose endpoints are gone.
     dropped: u64,
     /// The last that is not set aside.
@@ -138,7 +150,7 @@ impl<'a> Drain<'a> {
     }
 
     /// Goes on until requests go to the database again, or an endpoint changes.
-    async fn drain(&self) -> Result<(), ApiError> {
+    async fn drain(&mut self) -> Result<(), Failure> {
         self.state.db.probe().await?;
         let id = self.spool.id.clone();
         if let Some(mark) = self.state.db.write(move |txn| Ok(txn.spool_mark(&id)?)).await? {
@@ -152,6 +164,7 @@ impl<'a> Drain<'a> {
                 return Ok(());
             }
             batch = next?;
+            self.follow_settings().await?;
             let is_near_end = self.spool.status().usage.queued() <= FEW_LEFT;
             self.spool.set_mode(if is_near_end { Mode::Finishing } else { Mode::Draining });
         }
@@ -170,6 +183,9 @@ impl<'a> Drain<'a> {
                 Ok(()) => batch.last = Some(mark),
                 Err(error) if error.may_be_of_one_request() => unusable.push((mark, error)),
                 Err(error) => return Err(error),
+            }
+            if batch.deliveries >= BATCH_DELIVERIES || batch.bytes >= BATCH_BYTES {
+                break;
             }
         }
         self.set_aside(unusable).await.map(|()| batch)
@@ -195,7 +211,13 @@ impl<'a> Drain<'a> {
             is_too_large: spooled.reception == Reception::TooLarge,
             was_acknowledged: spooled.reception == Reception::Acknowledged,
         };
-        let (arrival, _) = ingest::prepare(self.state, &cached, received).await?;
+        let may_wait = received.was_acknowledged && clock::now().since(received.at) < PATIENCE_FOR_KEY;
+        let (arrival, checked) = ingest::prepare(self.state, &cached, received).await?;
+        if may_wait && checked.capture_reason == Some(Reason::KeyUnavailable) {
+            return Err(ApiError::key_unavailable());
+        }
+        (batch.deliveries, batch.bytes) =
+            (batch.deliveries + arrival.deliveries(), batch.bytes + arrival.stored_bytes());
         batch.requests.push(DrainedRequest { arrival, mark, maybe_stored_as: spooled.maybe_stored_as });
         batch.endpoints.insert(id);
         Ok(())
@@ -205,7 +227,13 @@ impl<'a> Drain<'a> {
     async fn store(&self, Batch { requests, endpoints, dropped, last, .. }: Batch) -> Result<bool, ApiError> {
         let Some(last) = last else { return Ok(true) };
         let requests: Arc<[DrainedRequest]> = requests.into();
-        let is_stored = match self.write(&requests, 0..requests.len(), last).await {
+        let write_all = || self.write(&requests, 0..requests.len(), last);
+        // The second try also finds out if the first has committed after all.
+        let result = match write_all().await {
+            Err(error) if error.may_be_of_one_request() => write_all().await,
+            result => result,
+        };
+        let is_stored = match result {
             Err(error) if error.may_be_of_one_request() => {
                 self.store_singly(&requests).await.map(|()| false)?
             }
@@ -241,14 +269,12 @@ impl<'a> Drain<'a> {
         last: SpoolMark,
     ) -> Result<bool, ApiError> {
         let (state, id, requests) = (self.state.clone(), self.spool.id.clone(), requests.clone());
-        let write = self.state.db.write_with_retries(move |txn| {
+        let write = self.state.db.write_within(PATIENCE_FOR_BATCH, move |txn| {
             Ok(txn.store_spooled(&id, &requests[part.clone()], last, &state.settings)?)
         });
-        let is_stored = write.await?;
-        if is_stored {
-            self.spool.with_file(move |file| file.remove_through(last)).await?;
-        }
-        Ok(is_stored)
+        let Some(stored) = write.await? else { return Ok(false) };
+        let _ = stored;
+        self.spool.with_file(move |file| file.remove_through(last)).await.map(|()| true)
     }
 
     async fn set_aside(&self, unusable: Vec<(SpoolMark, ApiError)>) -> Result<(), ApiError> {

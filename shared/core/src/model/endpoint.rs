@@ -195,7 +195,7 @@ impl EndpointSettings {
             }
         }
         warnings.extend(self.verification_warnings());
-        warnings.extend(self.split_warning());
+        warnings.extend(self.split_warning().into_iter().chain(self.catch_up_warning()));
         if let Some(response) = self.response.as_ref().filter(|response| response.status >= 300) {
             warnings.push(format!(
                 "Senders get {} for requests that were accepted; clear response to end that.",

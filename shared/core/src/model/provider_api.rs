@@ -211,7 +211,22 @@ impl EndpointSettings {
     }
 
     pub fn catches_up(&self) -> bool {
-        self.api().is_some_and(|(_, profile)| profile.catches_up)
+        self.api().is_some_and(|(_, profile)| profile.catches_up) && !self.hides_event_ids()
+    }
+
+    /// What has arrived is then not known by the ids that the provider lists.
+    fn hides_event_ids(&self) -> bool {
+        self.splits()
+            || self
+                .scheme
+                .as_ref()
+                .is_some_and(|it| it.event_id_header.is_some() || it.event_id_pointer.is_some())
+    }
+
+    pub(super) fn catch_up_warning(&self) -> Option<String> {
+        let is_off = self.api().is_some_and(|(_, profile)| profile.catches_up) && self.hides_event_ids();
+        is_off
+            .then(|| "It does not catch up, since split or scheme replaces the provider's event ids.".into())
     }
 
     pub(super) fn check_provider_api(&self) -> Result<(), Invalid> {

@@ -12,7 +12,9 @@ pub const LEASE: Duration = Duration::from_secs(15);
 /// A provider may list an event a little late, and its clock may differ.
 const OVERLAP: Duration = Duration::from_secs(5 * 60);
 const ALERT_AFTER: Duration = Duration::from_secs(30 * 60);
-pub const MOST_ASKS: u32 = 5;
+/// Before each ask of a run that no one has started. The way here may be what is broken, and stay so for hours.
+const MINUTES_BEFORE_ASK: [u32; 5] = [0, 4, 30, 4 * 60, 24 * 60];
+pub const MOST_ASKS: u32 = MINUTES_BEFORE_ASK.len() as u32;
 
 /// What is remembered of one endpoint's catching up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,6 +55,20 @@ pub struct Window {
 pub fn remembered_since(dedupe_ttl: Duration, now: Time) -> Time {
     // The margin is for the provider's clock.
     now - (dedupe_ttl - dedupe_ttl / 100)
+}
+
+impl RunKind {
+    /// Whether it asks for an event that has been asked for so often, last at that time.
+    pub fn asks_again(self, asks: u32, asked_at: Option<Time>, now: Time) -> bool {
+        MINUTES_BEFORE_ASK.get(asks as usize).is_some_and(|minutes| {
+            self != Self::ByItself
+                || asked_at.is_none_or(|at| now.distance(at) >= Duration::from_secs(60) * *minutes)
+        })
+    }
+
+    pub fn has_since(self) -> bool {
+        matches!(self, Self::Asked { since: Some(_) } | Self::DryRun { since: Some(_) })
+    }
 }
 
 impl CatchUp {

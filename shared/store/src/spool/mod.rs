@@ -84,6 +84,7 @@ pub struct SpoolFile {
     stored_number: i64,
     /// Whether the file may hold bytes of what is no longer in it.
     needs_wipe: bool,
+    is_damaged: bool,
 }
 
 impl SpooledRequest {
@@ -180,11 +181,15 @@ impl SpoolFile {
             max_bytes,
             stored_number: 0,
             needs_wipe: true,
+            is_damaged: false,
         })
     }
 
     /// Says for each whether there was room for it. Those that had room are on the disk.
     pub fn add(&mut self, requests: &[&SpooledRequest]) -> Result<Vec<bool>> {
+        if self.is_damaged {
+            return Err(StoreError::Damaged);
+        }
         let mut usage = self.usage;
         let fits: Vec<bool> = requests.iter().map(|request| usage.add(request, self.max_bytes)).collect();
         file::check_free_space(&self.connection, usage.bytes - self.usage.bytes)?;
@@ -218,18 +223,35 @@ impl SpoolFile {
     }
 
     /// The next batch of those that are not stored yet and come after this number.
-    pub fn batch_after(&self, number: i64) -> Result<Vec<(SpoolMark, SpooledRequest)>> {
+    ///
+    /// Once it has come to damage, all that is left counts as set aside, and nothing more is added.
+    pub fn batch_after(&mut self, number: i64) -> Result<Vec<(SpoolMark, SpooledRequest)>> {
+        let mut batch = Vec::new();
+        match self.read_into(&mut batch, number.max(self.stored_number)) {
+            Err(StoreError::Damaged) if batch.is_empty() && number <= self.stored_number => {
+                log::error!(
+                    "the spool is damaged, and {} requests in it cannot be read. Move it away",
+                    self.usage.requests
+                );
+                (self.is_damaged, self.usage.set_aside) = (true, self.usage.requests);
+            }
+            Ok(()) | Err(StoreError::Damaged) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(batch)
+    }
+
+    fn read_into(&self, batch: &mut Vec<(SpoolMark, SpooledRequest)>, after: i64) -> Result<()> {
         let mut select =
             self.connection.prepare_cached("SELECT * FROM request WHERE number > ?1 ORDER BY number")?;
-        let (mut rows, mut batch, mut bytes) =
-            (select.query([number.max(self.stored_number)])?, Vec::new(), 0);
+        let (mut rows, mut bytes) = (select.query([after])?, 0);
         while batch.len() < BATCH_REQUESTS
             && bytes < BATCH_BYTES
             && let Some(row) = rows.next()?
         {
             bytes += batch.push_mut(SpooledRequest::from_row(row)?).1.body.size;
         }
-        Ok(batch)
+        Ok(())
     }
 
     /// Removes the marked request and those before it. It does nothing if that request is not here.
@@ -270,7 +292,9 @@ impl SpoolFile {
     /// Puts those that were set aside at the end, in their order.
     pub fn requeue(&mut self) -> Result<()> {
         let sql = "SELECT -max(number) FROM request WHERE number < 0";
-        if let Some(first) = self.connection.query_row(sql, [], |row| row.get::<_, Option<i64>>(0))? {
+        if !self.is_damaged
+            && let Some(first) = self.connection.query_row(sql, [], |row| row.get::<_, Option<i64>>(0))?
+        {
             let shift = self.last_number + 1 - first;
             self.connection.execute("UPDATE request SET number = ?1 - number WHERE number < 0", [shift])?;
             self.last_number += shift;

@@ -21,6 +21,7 @@ pub struct MissingEvent {
     /// When it was sent, in microseconds.
     pub position: i64,
     pub asks: u32,
+    pub asked_at: Option<Time>,
 }
 
 macro_rules! select_state {
@@ -49,7 +50,7 @@ macro_rules! of_endpoint {
 
 macro_rules! select_event {
     () => {
-        "SELECT endpoint_id, hash, event_id, hook_id, reference, position, asks"
+        "SELECT endpoint_id, hash, event_id, hook_id, reference, position, asks, asked_at"
     };
 }
 
@@ -81,6 +82,7 @@ fn event(row: &Row<'_>) -> Result<MissingEvent> {
         reference: row.get("reference")?,
         position: row.get("position")?,
         asks: row.get("asks")?,
+        asked_at: row.get("asked_at")?,
     })
 }
 

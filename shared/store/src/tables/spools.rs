@@ -15,23 +15,26 @@ pub struct SpoolReport {
     pub receiver: String,
     pub seen_at: Time,
     pub waiting: usize,
+    /// Among those that wait.
+    pub set_aside: usize,
 }
 
 impl dyn Rows + '_ {
     pub(crate) fn spools_seen_since(&self, time: Time) -> Result<Vec<SpoolReport>> {
-        let sql = "SELECT id, receiver_id, seen_at, waiting FROM spool WHERE seen_at >= :time ORDER BY id";
+        let sql = "SELECT id, receiver_id, seen_at, waiting, set_aside FROM spool WHERE seen_at >= :time ORDER BY id";
         self.all(Table::Spool, sql, values![time], |row| {
             Ok(SpoolReport {
                 id: row.get("id")?,
                 receiver: row.get("receiver_id")?,
                 seen_at: row.get("seen_at")?,
                 waiting: row.get("waiting")?,
+                set_aside: row.get("set_aside")?,
             })
         })
     }
 
     pub(crate) fn save_spool(&self, it: &SpoolReport) -> Result<()> {
-        let row = values![id: &it.id, receiver_id: &it.receiver, seen_at: it.seen_at, waiting: it.waiting];
+        let row = values![id: &it.id, receiver_id: &it.receiver, seen_at: it.seen_at, waiting: it.waiting, set_aside: it.set_aside];
         self.change(Table::Spool, Change::InsertOrReplace, [row])
     }
 

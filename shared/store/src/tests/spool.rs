@@ -15,18 +15,23 @@ fn add(store: &Fixture, spool: &mut SpoolFile, endpoint: &Endpoint, tickets: std
     );
 }
 
-fn tickets(spool: &SpoolFile) -> Vec<i64> {
+fn tickets(spool: &mut SpoolFile) -> Vec<i64> {
     spool.batch_after(0).unwrap().iter().map(|(mark, _)| mark.ticket).collect()
 }
 
-fn store_all(store: &mut Fixture, spool: &SpoolFile, endpoint: &Endpoint, maybe: Option<DeliveryId>) -> bool {
+fn store_all(
+    store: &mut Fixture,
+    spool: &mut SpoolFile,
+    endpoint: &Endpoint,
+    maybe: Option<DeliveryId>,
+) -> bool {
     let drained = |(mark, _): (SpoolMark, SpooledRequest)| DrainedRequest {
         arrival: PreparedArrival::new(store.arrival(endpoint, None)),
         mark,
         maybe_stored_as: maybe,
     };
     let batch = Vec::from_iter(spool.batch_after(0).unwrap().into_iter().map(drained));
-    store.write(|txn| txn.store_spooled(&spool.id, &batch, batch.last().unwrap().mark, &SETTINGS))
+    store.write(|txn| txn.store_spooled(&spool.id, &batch, batch.last().unwrap().mark, &SETTINGS)).is_some()
 }
 
 #[test]
@@ -38,15 +43,19 @@ fn the_mark_tells_what_was_stored_before_a_crash_and_misleads_no_copy_of_the_spo
     let (mut spool, mut copy) = (open(&store, "spool"), open(&store, "copy"));
     add(&store, &mut spool, &endpoint, 0..3);
     add(&store, &mut copy, &endpoint, 10..14);
-    assert!(store_all(&mut store, &spool, &endpoint, None));
+    assert!(
+        store_all(&mut store, &mut spool, &endpoint, None)
+            && store_all(&mut store, &mut spool, &endpoint, None)
+    );
+    assert_eq!(store.counts(&endpoint).captured, 3);
     add(&store, &mut spool, &endpoint, 3..4);
     drop(spool);
 
     let mut spool = open(&store, "spool");
     let mark = store.write(|txn| txn.spool_mark(&spool.id)).unwrap();
     spool.remove_through(mark).and(copy.remove_through(mark)).unwrap();
-    assert_eq!((tickets(&spool), spool.usage.requests), (vec![3], 1));
-    assert_eq!(tickets(&copy), [10, 11, 12, 13]);
+    assert_eq!((tickets(&mut spool), spool.usage.requests), (vec![3], 1));
+    assert_eq!(tickets(&mut copy), [10, 11, 12, 13]);
 }
 
 #[test]
@@ -57,7 +66,7 @@ fn a_commit_of_unknown_result_is_told_by_its_ticket_even_among_equal_requests() 
     arrival.payload.target.set_ticket(1);
     let id = store.record(&arrival);
     add(&store, &mut spool, &endpoint, 0..3);
-    assert!(store_all(&mut store, &spool, &endpoint, Some(id)));
+    assert!(store_all(&mut store, &mut spool, &endpoint, Some(id)));
     assert_eq!(store.counts(&endpoint).captured, 3);
 }
 
@@ -67,7 +76,7 @@ fn a_batch_that_was_judged_by_old_settings_moves_nothing() {
     let (endpoint, mut spool) = (store.endpoint(Default::default()), open(&store, "spool"));
     add(&store, &mut spool, &endpoint, 0..3);
     store.rename(&endpoint);
-    assert!(!store_all(&mut store, &spool, &endpoint, None));
+    assert!(!store_all(&mut store, &mut spool, &endpoint, None));
     assert_eq!(store.write(|txn| txn.spool_mark(&spool.id)), None);
 }
 
@@ -84,7 +93,7 @@ fn those_that_are_set_aside_outlast_the_mark_and_come_back_in_order() {
     add(&store, &mut spool, &endpoint, 5..6);
     spool.requeue().unwrap();
     add(&store, &mut spool, &endpoint, 6..7);
-    assert_eq!(tickets(&spool), [5, 1, 4, 6]);
+    assert_eq!(tickets(&mut spool), [5, 1, 4, 6]);
 }
 
 #[test]

@@ -49,3 +49,15 @@ fn the_alert_takes_half_an_hour_of_failures_with_no_success_between() {
     assert_eq!((state.alert_since(ago(1)), state.alert_since(NOW)), (None, Some(ago(30))));
     assert_eq!(state.shown.last_at, Some(ago(40)));
 }
+
+#[test]
+fn by_itself_it_spreads_five_asks_over_a_day() {
+    let mut asked: Vec<u32> = Vec::new();
+    for minutes in (0..5000).step_by(5) {
+        let at = |minutes: u32| NOW + MINUTE * minutes;
+        let is_due =
+            RunKind::ByItself.asks_again(asked.len() as u32, asked.last().copied().map(at), at(minutes));
+        asked.extend(is_due.then_some(minutes));
+    }
+    assert_eq!(asked, [0, 5, 35, 275, 1715]);
+}

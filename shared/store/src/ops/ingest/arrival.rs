@@ -125,6 +125,10 @@ impl PreparedArrival {
         std::iter::once(self).chain(&self.items)
     }
 
+    pub fn deliveries(&self) -> usize {
+        1 + self.items.len()
+    }
+
     /// About how much it takes to write.
     pub fn stored_bytes(&self) -> usize {
         self.with_items().map(|it| it.request.headers.byte_len() + it.request.body.len()).sum()

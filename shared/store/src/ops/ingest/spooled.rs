@@ -1,5 +1,7 @@
 //! Stores what a spool holds, and keeps track of the spools.
 
+use crate::SpoolUsage;
+use hookshelf_core::model::EndpointKey;
 use std::time::Duration;
 
 use hookshelf_base::Time;
@@ -27,6 +29,15 @@ impl SpoolReport {
 }
 
 impl Reader<'_> {
+    /// Whether a receiver is about to store requests from its spool.
+    pub fn is_any_spool_draining(&self, now: Time) -> Result<bool> {
+        Ok(self
+            .rows
+            .spools_seen_since(heartbeat_window(now).start)?
+            .iter()
+            .any(|it| it.waiting > it.set_aside))
+    }
+
     /// The spools that may hold requests which arrived before `time`.
     pub fn spools_behind(&self, time: Time, now: Time) -> Result<Vec<SpoolReport>> {
         let spools = self.rows.spools_seen_since(now - LONGEST_UNHEARD)?.into_iter();
@@ -41,16 +52,18 @@ impl Txn<'_> {
         self.rows.spool_mark(spool)
     }
 
-    /// Stores all of a batch that ends at `last`. If an endpoint has changed since its requests were judged, it stores
-    /// nothing and gives false.
+    /// Stores all of a batch that ends at `last`, unless that is stored already, and gives each new delivery with its
+    /// endpoint and its time of arrival. If an endpoint has changed since they were judged, it stores nothing.
     pub fn store_spooled(
         &mut self,
         spool: &str,
         batch: &[DrainedRequest],
         last: SpoolMark,
         settings: &Settings,
-    ) -> Result<bool> {
-        self.rows.lock_arrivals()?;
+    ) -> Result<Option<Vec<(DeliveryId, EndpointKey, Time)>>> {
+        if self.spool_mark(spool)? == Some(last) {
+            return Ok(Some(Vec::new()));
+        }
         let doubtful: Vec<DeliveryId> = batch.iter().filter_map(|it| it.maybe_stored_as).collect();
         let stored = self.rows.request_infos(&doubtful)?.into_iter().flatten();
         let stored: Vec<i64> = stored.filter_map(|info| info.target.ticket()).collect();
@@ -58,17 +71,19 @@ impl Txn<'_> {
             batch.iter().filter(|it| !stored.contains(&it.mark.ticket)).map(|it| &it.arrival).collect();
         // Those that waited for the database in vain reached the spool in any order.
         arrivals.sort_by_key(|arrival| arrival.received_at);
-        self.is_trial = self.record_all(&arrivals, settings)?.contains(&Recorded::Stale);
-        self.rows.save_spool_mark(spool, last).map(|()| !self.is_trial)
+        let recorded = self.record_all(&arrivals, settings)?;
+        self.is_trial = recorded.contains(&Recorded::Stale);
+        let new = recorded
+            .iter()
+            .zip(arrivals)
+            .filter_map(|(it, arrival)| Some((it.id()?, arrival.endpoint, arrival.received_at)));
+        self.rows.save_spool_mark(spool, last).map(|()| (!self.is_trial).then(|| new.collect()))
     }
 
-    pub fn spool_seen(&mut self, id: &str, receiver: &str, waiting: usize) -> Result<()> {
-        self.rows.save_spool(&SpoolReport {
-            id: id.into(),
-            receiver: receiver.into(),
-            seen_at: self.now,
-            waiting,
-        })
+    pub fn spool_seen(&mut self, id: &str, receiver: &str, usage: SpoolUsage) -> Result<()> {
+        let (id, receiver, SpoolUsage { requests: waiting, set_aside, .. }) =
+            (id.into(), receiver.into(), usage);
+        self.rows.save_spool(&SpoolReport { id, receiver, seen_at: self.now, waiting, set_aside })
     }
 
     /// For a spool that is empty and takes no more. Its mark stays, in case a full disk has kept stored requests in it.
@@ -78,6 +93,7 @@ impl Txn<'_> {
             receiver: String::new(),
             seen_at: Time(0),
             waiting: 0,
+            set_aside: 0,
         })
     }
 }

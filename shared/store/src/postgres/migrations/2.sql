@@ -53,6 +53,7 @@ CREATE TABLE spool (
     receiver_id text NOT NULL DEFAULT '',
     seen_at bigint NOT NULL DEFAULT 0,
     waiting bigint NOT NULL DEFAULT 0,
+    set_aside bigint NOT NULL DEFAULT 0,
     stored_number bigint NOT NULL DEFAULT 0,
     stored_ticket bigint NOT NULL DEFAULT 0
 );

@@ -73,6 +73,7 @@ CREATE TABLE spool (
     receiver_id TEXT NOT NULL DEFAULT '',
     seen_at INTEGER NOT NULL DEFAULT 0,
     waiting INTEGER NOT NULL DEFAULT 0,
+    set_aside INTEGER NOT NULL DEFAULT 0, -- among those that wait
     -- The last of its requests that was stored here. It is written in the same transaction.
     stored_number INTEGER NOT NULL DEFAULT 0,
     stored_ticket INTEGER NOT NULL DEFAULT 0
