@@ -8,7 +8,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message
@@ -40,12 +40,12 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(command: list[str | Path], port: int) -> Iterator[None]:
+def running(command: list[str | Path], port: int, **options: Any) -> Iterator[None]:
     def listens() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, **options) as process:
         try:
             until(listens)
             yield
@@ -104,8 +104,8 @@ class Server(Client):
         self.folder, self.binary = folder, binary
         self.env = {f"HOOKSHELF_{name}": value for name, value in {"PORT": str(self.port), **settings}.items()}
 
-    def start(self, forwarders: int = 1) -> "Server":
-        command = [self.binary, "up", "--forwarders", str(forwarders)]
+    def start(self, forwarders: int = 1, flags: Sequence[str] = ()) -> "Server":
+        command = [self.binary, "up", "--forwarders", str(forwarders), *flags]
         self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True)
         assert any(line.startswith("dashboard:") for line in self.process.stdout or []), "it did not start"
         return self

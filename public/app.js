@@ -14,7 +14,7 @@ import { startKeys } from "./views/shell/keys.js";
 import { startNotices } from "./views/shell/notices.js";
 import { startPane } from "./views/shell/pane.js";
 import { startSidebar } from "./views/shell/sidebar.js";
-import { signIn } from "./views/shell/sign-in.js";
+import { returnToWantedPage, signIn } from "./views/shell/sign-in.js";
 import { welcome } from "./views/shell/welcome.js";
 
 /** @param {HTMLElement | null} content Shown in place of the app; null shows the app. */
@@ -48,5 +48,6 @@ on("account", () => {
   fill(byId("list"), h("p.placeholder", null, "A monitor sees counts and alerts, and no deliveries."));
 });
 
+returnToWantedPage();
 startNotices();
 loadUntilDone();

@@ -29,7 +29,9 @@ pub(crate) struct Args {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a receiver and forwarders, and restart any that dies
-    #[command(after_help = "Example:\n  HOOKSHELF_PORT=8080 hookshelf up --forwarders 2")]
+    #[command(
+        after_help = "Examples:\n  HOOKSHELF_PORT=8080 hookshelf up --forwarders 2\n  hookshelf up --domain hooks.example.com"
+    )]
     Up(Up),
     /// Run the receiver: ingest, API and dashboard
     Receiver(RoleArgs),
@@ -54,6 +56,9 @@ pub(crate) enum Command {
     },
     #[command(hide = true, name = hookshelf_send::transform::protocol::COMMAND)]
     TransformWorker,
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManualPages { folder: PathBuf },
     #[command(flatten)]
     Client(Box<ClientCommand>),
     /// Print a shell's completions
@@ -69,6 +74,17 @@ pub(crate) struct Up {
     /// How many forwarders to run [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=256))]
     pub forwarders: Option<u16>,
+    /// Serve HTTPS for this name, with a certificate from Let's Encrypt, whose terms you thereby accept
+    /// [default: HOOKSHELF_DOMAIN]
+    #[arg(long, value_name = "NAME")]
+    pub domain: Option<String>,
+}
+
+impl Up {
+    /// The variable that a flag stands for, with its value.
+    pub(crate) fn setting(&self) -> Option<(&'static str, &str)> {
+        self.domain.as_deref().map(|domain| ("HOOKSHELF_DOMAIN", domain))
+    }
 }
 
 #[derive(clap::Args)]

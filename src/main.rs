@@ -25,6 +25,7 @@ fn main() -> ExitCode {
     match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if client::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if error.is::<client::WouldChange>() => ExitCode::from(3),
         Err(error) => {
             logging::fatal(&error);
             ExitCode::FAILURE
@@ -33,8 +34,11 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> anyhow::Result<()> {
-    if args.command.is_some() && args.up.forwarders.is_some() {
-        anyhow::bail!("--forwarders goes after `up`");
+    if args.command.is_some() && (args.up.forwarders.is_some() || args.up.domain.is_some()) {
+        anyhow::bail!(
+            "{} goes after `up`",
+            if args.up.domain.is_some() { "--domain" } else { "--forwarders" }
+        );
     }
     if args.connection.server.is_some() && !matches!(args.command, Some(Command::Client(_))) {
         anyhow::bail!(
@@ -52,9 +56,10 @@ fn run(args: Args) -> anyhow::Result<()> {
             clap_complete::generate(shell, &mut Args::command(), "hookshelf", &mut script);
             Ok(std::io::stdout().write_all(&script)?)
         }
-        Command::Up(up) => up::run(&start("up", None)?, up.forwarders.unwrap_or(1)),
-        Command::Receiver(role) => roles::receiver(&start("receiver", Some(&role))?, &role),
-        Command::Forwarder(role) => roles::forwarder(&start("forwarder", Some(&role))?, &role),
+        Command::ManualPages { folder } => Ok(clap_mangen::generate_to(Args::command(), folder)?),
+        Command::Up(up) => up::run(&start("up", None, up.setting())?, &up),
+        Command::Receiver(role) => roles::receiver(&start("receiver", Some(&role), None)?, &role),
+        Command::Forwarder(role) => roles::forwarder(&start("forwarder", Some(&role), None)?, &role),
         Command::Backup { file } => backup::back_up(&Settings::from_environment()?, &file),
         Command::Restore { file } => backup::restore(&Settings::from_environment()?, &file),
         Command::TransformWorker => transform_worker::run(),
@@ -63,8 +68,12 @@ fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Reads the settings and starts the log. Children of `up` leave the warnings to it.
-fn start(role: &'static str, args: Option<&RoleArgs>) -> anyhow::Result<Settings> {
-    let mut settings = Settings::from_environment()?;
+fn start(
+    role: &'static str,
+    args: Option<&RoleArgs>,
+    flag: Option<(&str, &str)>,
+) -> anyhow::Result<Settings> {
+    let mut settings = Settings::from_environment_and(flag)?;
     // On Linux this stays the running program, even after an upgrade has replaced its file.
     let running = std::path::PathBuf::from("/proc/self/exe");
     settings.program = if running.exists() { running } else { std::env::current_exe()? };

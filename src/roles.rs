@@ -60,16 +60,10 @@ pub(crate) fn forwarder(settings: &Settings, role: &RoleArgs) -> anyhow::Result<
     Ok(hookshelf_forwarder::run(settings, &database, &process.stop, || announce(FORWARDING))?)
 }
 
-/// The sockets that systemd passed in: the main one, and then the one for ingest. This changes the environment, so call
-/// it before starting any thread.
+/// The sockets that systemd passed in. This changes the environment, so call it before starting any thread.
 fn inherited_sockets() -> anyhow::Result<Vec<TcpListener>> {
     let mut given = ListenFd::from_env();
-    if given.len() > 2 {
-        bail!(
-            "systemd passed {} sockets; give the socket unit one ListenStream, or two with ingest second",
-            given.len()
-        );
-    }
+
     let sockets = (0..given.len()).filter_map(|index| given.take_tcp_listener(index).transpose());
     sockets.collect::<io::Result<_>>().context("systemd passed a socket that is not a TCP listener")
 }

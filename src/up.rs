@@ -1,5 +1,6 @@
 //! Runs a receiver and forwarders as child processes, and keeps them running.
 
+use crate::args::Up;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -35,7 +36,9 @@ struct ChildSlot {
     is_ready: bool,
 }
 
-struct Supervisor {
+struct Supervisor<'a> {
+    settings: &'a Settings,
+    flags: &'a Up,
     program: PathBuf,
     slots: Vec<ChildSlot>,
     events: Sender<Event>,
@@ -48,14 +51,16 @@ struct Supervisor {
     is_announced: bool,
 }
 
-pub(crate) fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
+pub(crate) fn run(settings: &Settings, flags: &Up) -> anyhow::Result<()> {
     let (events, inbox) = mpsc::channel();
     let signals = events.clone();
     crate::signals::on_signal(move |_| drop(signals.send(Event::Signal)))?;
     let (database, throwaway) = roles::database_location(settings)?;
     let mut supervisor = Supervisor {
+        settings,
+        flags,
         program: std::env::current_exe().context("cannot find this program's own file")?,
-        slots: (0..=forwarders).map(|_| ChildSlot::default()).collect(),
+        slots: (0..=flags.forwarders.unwrap_or(1)).map(|_| ChildSlot::default()).collect(),
         events,
         database,
         throwaway: throwaway.as_ref().map(|folder| folder.path().to_owned()),
@@ -68,7 +73,7 @@ pub(crate) fn run(settings: &Settings, forwarders: u16) -> anyhow::Result<()> {
     result.and(stopped)
 }
 
-impl Supervisor {
+impl Supervisor<'_> {
     /// Returns on a signal, or when a child that is needed cannot start.
     fn supervise(&mut self, inbox: &Receiver<Event>) -> anyhow::Result<()> {
         // The receiver goes first, so that a fault that all would meet is reported once.
@@ -92,7 +97,7 @@ impl Supervisor {
 
     fn start(&mut self, index: usize) -> anyhow::Result<()> {
         let mut command = Command::new(&self.program);
-        command.args([role(index), "--supervised"]);
+        command.args([role(index), "--supervised"]).envs(self.flags.setting());
         if let Location::File(path) = &self.database {
             command.env("HOOKSHELF_DB_PATH", path);
         }
@@ -139,6 +144,9 @@ impl Supervisor {
         announce(&format!("{LISTENING}{main}"));
         if let Some(ingest) = &self.ingest {
             announce(&format!("{INGEST_ONLY}{ingest}"));
+        }
+        if let Some(url) = self.settings.public_url.as_ref().filter(|_| self.settings.https.is_some()) {
+            announce(&format!("webhooks: {url}/in/…"));
         }
         let reachable = main.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:");
         announce(&format!("dashboard: http://{reachable}/"));

@@ -6,6 +6,7 @@ mod forwarding;
 mod harness;
 mod incidents;
 mod operations;
+mod production;
 mod receiving;
 mod released;
 mod signatures;

@@ -1,6 +1,8 @@
 //! Sends GitHub-signed requests over many connections, each with an event id of its own.
 
 use std::time::{Duration, Instant};
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 
 use futures_util::future::join_all;
 use hookshelf_core::model::DeliveryId;
@@ -22,6 +24,7 @@ pub(crate) enum Until {
 
 pub(crate) struct Load {
     port: u16,
+    pub tls: Option<TlsConnector>,
     requests: Vec<Vec<u8>>,
     /// It is the same in each.
     event_id_at: usize,
@@ -56,6 +59,7 @@ impl Load {
         let requests: Vec<Vec<u8>> = bodies.make().into_iter().map(request).collect();
         Self {
             port,
+            tls: None,
             event_id_at: memchr::memmem::find(&requests[0], PLACEHOLDER.as_bytes()).unwrap(),
             requests,
         }
@@ -72,8 +76,12 @@ impl Load {
     }
 
     async fn connection(&self, started: Instant, until: Until) -> Vec<(Duration, Option<DeliveryId>)> {
-        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
+        let stream = TcpStream::connect(("127.0.0.1", self.port)).await.unwrap();
         stream.set_nodelay(true).unwrap();
+        let mut stream = match &self.tls {
+            Some(tls) => Either::Right(tls.connect("localhost".try_into().unwrap(), stream).await.unwrap()),
+            None => Either::Left(stream),
+        };
         let (mut request, mut buffer, mut answers) = (Vec::new(), Vec::new(), Vec::new());
         while match until {
             Until::Elapsed(duration) => started.elapsed() < duration,
@@ -84,6 +92,7 @@ impl Load {
             request[self.event_id_at..][..event_id.len()].copy_from_slice(event_id.as_bytes());
             let sent = Instant::now();
             stream.write_all(&request).await.unwrap();
+            stream.flush().await.unwrap();
             let delivery = read_message(&mut stream, &mut buffer).await.expect("the server hung up");
             assert!(buffer.starts_with(b"HTTP/1.1 200"), "{}", String::from_utf8_lossy(&buffer));
             answers.push((sent.elapsed(), delivery));

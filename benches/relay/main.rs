@@ -10,6 +10,7 @@ mod forwarding;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
+mod https;
 mod ingest;
 mod isolation;
 mod load;
@@ -33,7 +34,7 @@ use clap::Parser;
 
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("latency", forwarding::latency_and_idling),
@@ -45,6 +46,7 @@ const SECTIONS: [(&str, fn()); 12] = [
     ("team", team::costs),
     ("tenants", tenants::costs),
     ("spool", spool::costs),
+    ("https", https::cost),
     ("responses", responses::costs),
 ];
 

@@ -2,8 +2,8 @@
 
 use hookshelf_core::model::DeliveryId;
 use memchr::memmem::find;
+use tokio::io::AsyncRead;
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) fn runtime() -> Runtime {
@@ -12,7 +12,10 @@ pub(crate) fn runtime() -> Runtime {
 
 /// Reads a request or a response into `buffer`, and gives the delivery that it names, if any. `None`
 /// if the connection closed.
-pub(crate) async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Option<Option<DeliveryId>> {
+pub(crate) async fn read_message(
+    stream: &mut (impl AsyncRead + Unpin),
+    buffer: &mut Vec<u8>,
+) -> Option<Option<DeliveryId>> {
     buffer.clear();
     loop {
         buffer.reserve(16 << 10);

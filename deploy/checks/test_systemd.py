@@ -2,35 +2,19 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 from harness import BINARY, ROOT, until
+from systemd_host import systemd_host
 
 UNITS = ["hookshelf-receiver.service", "hookshelf-forwarder@1.service", "hookshelf-forwarder@2.service"]
-# systemd needs to make mounts and cgroups, both in namespaces of its own. The container has no network.
-CONTAINER = "--network none --cgroupns private --cap-add SYS_ADMIN --tmpfs /run --env container=docker".split()
-BOOT = "umount -R /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec /lib/systemd/systemd"
 
 
 @pytest.fixture(scope="module")
 def shell():
-    command = ["docker", "run", "--detach", *CONTAINER, "hookshelf-stand-in:run", "sh", "-c", BOOT]
-    container = subprocess.check_output(command, text=True).strip()
-
-    def shell(script, check=True):
-        command = ["docker", "exec", container, "bash", "-ec", script]
-        return subprocess.run(command, check=check, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
-
-    try:
-        for path in [BINARY, ROOT / "deploy/systemd"]:
-            subprocess.run(["docker", "cp", path, f"{container}:/root/"], check=True)
-        until(lambda: shell("systemctl is-system-running", check=False).strip() in ["running", "degraded"])
+    with systemd_host(BINARY, ROOT / "deploy/systemd") as shell:
         shell("/root/systemd/install /root/hookshelf; systemctl enable --now hookshelf-forwarder@2")
         yield shell
-    finally:
-        print(shell("journalctl -n 40 -u 'hookshelf*'", check=False))
-        subprocess.run(["docker", "rm", "--force", container], check=True)
 
 
 def show(shell, name):

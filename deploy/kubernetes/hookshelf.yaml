@@ -2,8 +2,8 @@
 #   kubectl create secret generic hookshelf --from-literal HOOKSHELF_DATABASE_URL=postgres://… \
 #     --from-literal HOOKSHELF_ADMIN_TOKEN=$(openssl rand -hex 24)
 #   kubectl apply -f hookshelf.yaml
-# Point your Ingress at the Service hookshelf-ingest. This file is checked against Kubernetes' schema, and has
-# not been run on a cluster.
+# Point your Ingress at the Service hookshelf-ingest. This file is checked on a real API server, with the restricted
+# pod security standard. Its pods have not been run on a cluster.
 apiVersion: v1
 kind: ConfigMap
 metadata:

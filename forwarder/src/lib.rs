@@ -9,6 +9,7 @@ mod messages;
 mod presence;
 mod send_thread;
 
+use hookshelf_send::trace::Tracer;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -37,13 +38,15 @@ pub fn run(
     let (news, for_claimer) = mpsc::channel();
     let claimer = Claimer::open(settings, database, SendQueues { small, large }, news.clone())?;
     let (news, workers) = (&news, &Arc::new(Workers::new(settings)));
-    thread::scope(|scope| {
+    let tracer = &Tracer::from_environment(&settings.egress).map(Arc::new);
+    let result = thread::scope(|scope| {
         let claiming = scope.spawn(move || claimer.run(&for_claimer, stop));
         scope.spawn(move || {
             actix_rt::System::new().block_on(SendThread::run(
                 settings,
                 database,
                 workers.clone(),
+                tracer.clone(),
                 news.clone(),
                 large_jobs,
             ))
@@ -55,8 +58,11 @@ pub fn run(
                 let _ = stop_news.send(ClaimerEvent::Stop);
             });
             ready();
-            SendThread::run(settings, database, workers.clone(), news.clone(), small_jobs).await;
+            SendThread::run(settings, database, workers.clone(), tracer.clone(), news.clone(), small_jobs)
+                .await;
         });
         claiming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    });
+    tracer.iter().for_each(|tracer| tracer.close());
+    result
 }

@@ -1,6 +1,8 @@
 //! Makes attempts. Large bodies have a thread of their own, so that reading, signing
 //! and writing them never delays a small one.
 
+use hookshelf_core::outbound::QueueEnvelope;
+use hookshelf_send::trace::Tracer;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
@@ -40,6 +42,7 @@ const DAMAGED: &str = "Nothing was sent: the stored request lies in a damaged pa
 pub(crate) struct SendThread {
     sender: Sender,
     workers: Arc<Workers>,
+    tracer: Option<Arc<Tracer>>,
     timeout: Duration,
     news: mpsc::Sender<ClaimerEvent>,
     database: Database,
@@ -54,6 +57,7 @@ impl SendThread {
         settings: &Settings,
         database: &Database,
         workers: Arc<Workers>,
+        tracer: Option<Arc<Tracer>>,
         news: mpsc::Sender<ClaimerEvent>,
         mut runs: UnboundedReceiver<Vec<SendJob>>,
     ) {
@@ -61,6 +65,7 @@ impl SendThread {
         let thread = Rc::new(Self {
             sender,
             workers,
+            tracer,
             timeout,
             news,
             database: database.clone(),
@@ -141,11 +146,22 @@ impl SendThread {
         let (started, timeout) = (Instant::now(), claim.settings().timeout(self.timeout));
         // One that is still in line for a worker when it is too late to start is given back before its lease ends.
         let last_start = lease_end.checked_sub(lease_needed(timeout)).unwrap_or(started);
-        let Ok((prepared, sent)) = timeout_at(last_start.into(), self.workers.prepare(claim, payload)).await
+        let envelope = QueueEnvelope::of(claim, &payload);
+        let Ok((mut prepared, sent)) =
+            timeout_at(last_start.into(), self.workers.prepare(claim, payload)).await
         else {
             return LeaseOutcome::NotStarted.into();
         };
         script_wait.take();
+        let headers =
+            if let Prepared::Send(outbound) = &mut prepared { Some(&mut outbound.headers) } else { None };
+        let span = self.tracer.as_ref().map(|tracer| (tracer, tracer.begin_attempt(claim, headers)));
+        let prepared = match (prepared, envelope) {
+            (Prepared::Send(outbound), Some(envelope)) => {
+                envelope.wrap(outbound).map_or_else(Prepared::failed, Prepared::Send)
+            }
+            (prepared, _) => prepared,
+        };
         let (outcome, response) = match prepared {
             Prepared::Ended(report) => (LeaseOutcome::Attempted(report), None),
             Prepared::Send(outbound) => {
@@ -153,6 +169,9 @@ impl SendThread {
                 attempt(&self.sender, outbound, &claim.send_options(clock::now()), lease_left, timeout).await
             }
         };
+        if let (Some((tracer, context)), LeaseOutcome::Attempted(report)) = (span, &outcome) {
+            tracer.end_attempt(context, claim, started.elapsed(), report);
+        }
         let sent = sent.filter(|_| matches!(outcome, LeaseOutcome::Attempted(_)));
         FinishedJob { outcome, attachments: Attachments { sent, response }, duration: started.elapsed() }
     }

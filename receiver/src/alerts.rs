@@ -1,82 +1,104 @@
-//! Logs each alert's start and end, and posts them to `HOOKSHELF_ALERT_URL`.
+//! Logs each alert's start and end, and posts them to each chat in `HOOKSHELF_ALERT_URL`.
 
-use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use actix_web::rt;
 use actix_web::web::Data;
-use hookshelf_base::{Headers, Secret};
-use hookshelf_core::model::{
-    Alert, AlertKind, AlertMessage, AlertState, AttemptReport, DestinationUrl, Target,
-};
-use hookshelf_core::outbound::Outbound;
+use futures_util::future::join_all;
+use hookshelf_core::api::AlertTest;
+use hookshelf_core::model::{Alert, AlertMessage, AlertPost, AlertState};
 use hookshelf_process::clock;
 use hookshelf_process::settings::Address;
 use hookshelf_send::http::Sender;
-use hookshelf_store::{AlertRound, Reader, StoreError};
-use serde_json::{Value, json};
+use hookshelf_store::{AlertRound, QueuedMessage, Reader, StoreError};
+use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::error::ApiError;
 use crate::state::State;
 
 const ROUND: Duration = Duration::from_secs(1);
+/// With thousands of alerts a round takes a while. The rest after it is this many times as long, up to a limit.
+const REST_FACTOR: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(5);
 /// A database that cannot be read for this long raises `cannot_store`, even if no sender has come.
 const LONGEST_UNREADABLE: Duration = Duration::from_secs(5);
-/// Of the messages about `cannot_store` that the chat has not taken.
+/// Of the messages about this receiver that a chat has not taken.
 const MOST_UNSENT: usize = 100;
 const POST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) struct AlertWebhook {
+/// Each chat is served by tasks of its own, so that a dead one holds up no other.
+struct Chats {
+    state: Data<State>,
     sender: Sender,
-    url: DestinationUrl,
     dashboard: String,
 }
 
 pub(crate) async fn run(state: Data<State>) {
-    let chat = AlertWebhook::of(&state);
-    let mut worked_at = Instant::now();
+    let (chats, mut worked_at) = (Chats::of(&state), Instant::now());
     while !state.stop.is_requested() {
-        let result = round(&state, chat.as_ref()).await;
-        match &result {
-            Ok(_) => worked_at = Instant::now(),
-            Err(error) if worked_at.elapsed() > LONGEST_UNREADABLE => state.store_trouble.note(error, 0),
+        let (count, began) = (chats.count(), Instant::now());
+        let mut rest = ROUND;
+        match save(&state, move |reader| reader.plan_alerts(count, clock::now())).await {
+            Ok(round) => {
+                worked_at = Instant::now();
+                rest = (began.elapsed() * REST_FACTOR).clamp(ROUND, LONGEST_REST);
+                round.iter().flat_map(|round| &round.to_log).for_each(log_change);
+                round.iter().for_each(|round| chats.start_sending(round));
+            }
+            Err(error) if worked_at.elapsed() > LONGEST_UNREADABLE => state.store_trouble.note(&error, 0),
             // The next round tries again.
             Err(_) => {}
         }
-        if !result.unwrap_or(false) {
-            sleep(ROUND).await;
+        sleep(rest).await;
+    }
+}
+
+/// Announces what is wrong with this receiver itself, with no help from the database.
+pub(crate) async fn watch_receiver(state: Data<State>) {
+    let chats = Chats::of(&state);
+    let queues: Vec<_> = (0..chats.count()).map(|chat| chats.clone().queue_in_memory(chat)).collect();
+    let tell = |alert: Alert, state: AlertState| {
+        let message = AlertMessage { alert, state };
+        log_change(&message);
+        queues.iter().for_each(|queue| drop(queue.try_send(message.clone())));
+    };
+    let (mut cannot_store, mut about_certificate) = (false, None);
+    while !state.stop.is_requested() {
+        sleep(ROUND).await;
+        match state.cannot_store() {
+            Some(alert) if !cannot_store => {
+                cannot_store = true;
+                tell(alert, AlertState::Firing);
+            }
+            Some(_) => {
+                if let Some(alert) = state.db.probe().await.ok().and_then(|()| state.store_trouble.end()) {
+                    cannot_store = false;
+                    tell(alert, AlertState::Resolved);
+                }
+            }
+            None => {}
+        }
+        let present = state.certificate_alert();
+        match (std::mem::replace(&mut about_certificate, present.clone()), present) {
+            (None, Some(alert)) => tell(alert, AlertState::Firing),
+            (Some(alert), None) => {
+                tell(Alert { text: "HTTPS has a good certificate.".into(), ..alert }, AlertState::Resolved)
+            }
+            _ => {}
         }
     }
 }
 
-/// Announces `cannot_store` with no help from the database, so each receiver does so for itself.
-pub(crate) async fn watch_store(state: Data<State>) {
-    let (chat, mut is_firing, mut unsent) = (AlertWebhook::of(&state), false, VecDeque::new());
-    while !state.stop.is_requested() {
-        sleep(ROUND).await;
-        let change = match state.cannot_store() {
-            Some(alert) if !is_firing => Some(AlertMessage { alert, state: AlertState::Firing }),
-            Some(_) => {
-                let ended = state.db.probe().await.ok().and_then(|()| state.store_trouble.end());
-                ended.map(|alert| AlertMessage { alert, state: AlertState::Resolved })
-            }
-            None => None,
-        };
-        if let Some(message) = change {
-            is_firing = message.state == AlertState::Firing;
-            log_change(&message);
-            unsent.extend(
-                chat.as_ref().filter(|_| unsent.len() < MOST_UNSENT).map(|chat| chat.describe(&message)),
-            );
-        }
-        if let Some((chat, first)) = chat.as_ref().zip(unsent.front()) {
-            match explain(&chat.post(first).await) {
-                None => drop(unsent.pop_front()),
-                Some(_) => sleep(POST_TIMEOUT).await,
-            }
-        }
-    }
+/// Posts a test message to every chat. The result is that of the first that fails, with the errors of all.
+pub(crate) async fn test(state: &Data<State>) -> Option<AlertTest> {
+    let chats = Chats::of(state);
+    let results = join_all((0..chats.count()).map(|chat| chats.post(chat, None))).await;
+    let errors: Vec<&str> = results.iter().filter_map(|result| result.error.as_deref()).collect();
+    let status_code = results.iter().find(|result| result.error.is_some()).or(results.first())?.status_code;
+    Some(AlertTest { status_code, error: (!errors.is_empty()).then(|| errors.join(" ")) })
 }
 
 fn log_change(AlertMessage { alert, state }: &AlertMessage) {
@@ -86,32 +108,7 @@ fn log_change(AlertMessage { alert, state }: &AlertMessage) {
     }
 }
 
-/// Works out the alerts once, logs the changes, and posts at most one message. Returns true if it tried to post, since
-/// another message may then be due.
-async fn round(state: &State, chat: Option<&AlertWebhook>) -> Result<bool, ApiError> {
-    let has_chat = chat.is_some();
-    let Some(round) = save(state, move |reader| reader.plan_alerts(has_chat, clock::now())).await? else {
-        return Ok(false);
-    };
-    round.to_log.iter().for_each(log_change);
-    let (Some(chat), Some(queued)) = (chat, round.to_send.clone()) else { return Ok(false) };
-    // Shutdown waits until the result is saved. Otherwise the next receiver would post this message again.
-    let _in_flight = state.in_flight.enter();
-    let report = chat.post(&chat.describe(&queued.message)).await;
-    if let Some(error) = explain(&report) {
-        log::warn!("an alert was not taken, and will be sent again: {error}");
-    }
-    loop {
-        let queued = queued.clone();
-        let plan =
-            move |reader: Reader<'_>| reader.plan_after_sending(&queued, report.status_code, clock::now());
-        if save(state, plan).await?.is_some() {
-            return Ok(true);
-        }
-    }
-}
-
-/// Plans a change to the alerts on a snapshot, and saves it. Returns `None` if another receiver changed them first.
+/// Plans a change to the alerts on a snapshot, and saves it. Returns `None` if someone else changed them first.
 async fn save(
     state: &State,
     plan: impl FnOnce(Reader<'_>) -> Result<AlertRound, StoreError> + Send + 'static,
@@ -122,79 +119,85 @@ async fn save(
     Ok(is_ours.then_some(round))
 }
 
-/// Says why posting an alert failed, or returns `None` if it succeeded. The text never has the URL, which is a secret.
-pub(crate) fn explain(report: &AttemptReport) -> Option<String> {
-    match report.status_code {
-        Some(200..300) => None,
-        Some(status) => Some(format!("HOOKSHELF_ALERT_URL responded with {status}.")),
-        None => Some(format!(
-            "HOOKSHELF_ALERT_URL did not respond. {}",
-            report.error.as_deref().unwrap_or_default()
-        )),
-    }
-}
-
-impl AlertWebhook {
-    pub(crate) fn of(state: &State) -> Option<Self> {
-        let url = DestinationUrl::parse(state.settings.alert_url.as_ref().map(Secret::expose)?).ok()?;
-        // The operator chose this address, so the rules for destinations do not hold for it.
-        Some(Self {
-            sender: Sender::new(state.settings.egress.without_rules()),
-            url,
-            dashboard: dashboard_url(state),
-        })
+impl Chats {
+    fn of(state: &Data<State>) -> Rc<Self> {
+        // The operator chose these addresses, so the rules for destinations do not hold for them.
+        let sender = Sender::new(state.settings.egress.without_rules());
+        Rc::new(Self { state: state.clone(), sender, dashboard: dashboard_url(state) })
     }
 
-    pub(crate) async fn post_test(&self) -> AttemptReport {
-        let url = format!("{}/", self.dashboard);
-        let text = format!("This is a test. hookshelf's alerts will come here. {url}");
-        let fields = json!({
-            "text": text, "kind": "test", "state": AlertState::Firing,
-            "endpointId": null, "destinationId": null, "count": 0, "url": url,
-        });
-        self.post(&fields).await
+    fn count(&self) -> usize {
+        self.state.settings.alert_targets.len()
     }
 
-    fn describe(&self, AlertMessage { alert, state }: &AlertMessage) -> Value {
-        let Alert { kind, endpoint_id, destination_id, count, text, .. } = alert;
-        let page = match (endpoint_id, kind, state) {
-            (None, ..) => String::new(),
-            (Some(id), AlertKind::Refused, AlertState::Firing) => {
-                format!("#/endpoints/{id}?show=refused&overview=1")
+    fn start_sending(self: &Rc<Self>, round: &AlertRound) {
+        for (chat, queued) in round.to_send.iter().cloned() {
+            // Shutdown waits until the result is saved. Otherwise the next receiver would post this message again.
+            let (chats, in_flight) = (self.clone(), self.state.in_flight.enter());
+            rt::spawn(async move {
+                // If the result cannot be saved, the message falls due again when its lease ends.
+                chats.send(chat, queued).await.iter().for_each(|next| chats.start_sending(next));
+                drop(in_flight);
+            });
+        }
+    }
+
+    async fn send(&self, chat: usize, queued: QueuedMessage) -> Result<Arc<AlertRound>, ApiError> {
+        let AlertTest { status_code, error } = self.post(chat, Some(&queued.message)).await;
+        error.inspect(|error| log::warn!("an alert was not taken, and will be sent again: {error}"));
+        loop {
+            let queued = queued.clone();
+            let plan =
+                move |reader: Reader<'_>| reader.plan_after_sending(chat, &queued, status_code, clock::now());
+            if let Some(next) = save(&self.state, plan).await? {
+                return Ok(next);
             }
-            (Some(id), ..) => format!("#/endpoints/{id}?overview=1"),
-        };
-        let (url, prefix) = (
-            format!("{}/{page}", self.dashboard),
-            if *state == AlertState::Resolved { "Resolved. " } else { "" },
-        );
-        json!({
-            "text": format!("{prefix}{text} {url}"), "kind": kind, "state": state,
-            "endpointId": endpoint_id, "destinationId": destination_id, "count": count, "url": url,
-        })
+        }
     }
 
-    async fn post(&self, fields: &Value) -> AttemptReport {
-        let outbound = Outbound {
-            method: "POST".into(),
-            url: self.url.clone(),
-            target: Target(String::new()),
-            headers: Headers::from_iter([("content-type", "application/json"), ("user-agent", "hookshelf")]),
-            body: fields.to_string().into(),
-            is_outdated: false,
+    fn queue_in_memory(self: Rc<Self>, chat: usize) -> mpsc::Sender<AlertMessage> {
+        let (queue, mut messages) = mpsc::channel(MOST_UNSENT);
+        rt::spawn(async move {
+            while let Some(message) = messages.recv().await {
+                while self.post(chat, Some(&message)).await.error.is_some() {
+                    sleep(POST_TIMEOUT).await;
+                }
+            }
+        });
+        queue
+    }
+
+    /// Without a message, it posts a test. The error has no more of the URL than its host, since the rest is a secret.
+    async fn post(&self, chat: usize, message: Option<&AlertMessage>) -> AlertTest {
+        let target = &self.state.settings.alert_targets[chat];
+        let report = self
+            .sender
+            .send(target.request(&AlertPost { message, dashboard: &self.dashboard }), POST_TIMEOUT)
+            .await;
+        let name = format!("{} in HOOKSHELF_ALERT_URL", target.host());
+        let error = match report.status_code {
+            Some(200..300) => None,
+            Some(status) => Some(format!("{name} responded with {status}.")),
+            None => Some(format!("{name} did not respond. {}", report.error.unwrap_or_default())),
         };
-        self.sender.send(outbound, POST_TIMEOUT).await
+        AlertTest { status_code: report.status_code, error }
     }
 }
 
-/// The base URL for links in alerts. If ingest has its own port, the public URL leads there and not to the dashboard,
-/// so it is not used.
+/// The base URL for links in alerts. The public URL is not used where it leads to ingest alone.
 fn dashboard_url(State { settings, listening, .. }: &State) -> String {
     let listening = listening.get();
-    let public_url = settings.public_url.clone().filter(|_| listening.is_none_or(|it| it.ingest.is_none()));
-    settings.dashboard_url.clone().or(public_url).unwrap_or_else(|| {
-        let Address { host, port } = listening.map_or(&settings.listen, |it| &it.main).clone();
-        let host = if ["0.0.0.0", "::"].contains(&host.as_str()) { "localhost".into() } else { host };
-        format!("http://{}", Address { host, port })
-    })
+    let serves_dashboard = match settings.https {
+        Some(_) => settings.admin_token.is_some(),
+        None => listening.is_none_or(|it| it.ingest.is_none()),
+    };
+    settings
+        .dashboard_url
+        .clone()
+        .or(settings.public_url.clone().filter(|_| serves_dashboard))
+        .unwrap_or_else(|| {
+            let Address { host, port } = listening.map_or(&settings.listen, |it| &it.main).clone();
+            let host = if ["0.0.0.0", "::"].contains(&host.as_str()) { "localhost".into() } else { host };
+            format!("http://{}", Address { host, port })
+        })
 }

@@ -1,5 +1,6 @@
 //! Who is calling the API, and which endpoints they may see.
 
+use hookshelf_base::Time;
 use std::sync::Arc;
 
 use hookshelf_core::api::Identity;
@@ -12,18 +13,24 @@ pub(crate) struct Caller {
     pub identity: Identity,
     /// The keys of the endpoints that the token is limited to, without any that were deleted. `None` means all.
     scope: Option<Vec<EndpointKey>>,
+    /// When a sign-in through the identity provider ends.
+    pub ends_at: Option<Time>,
 }
 
 impl Caller {
     pub(crate) fn admin(name: &str) -> Arc<Self> {
+        Self::without_token(name, Role::Admin, None)
+    }
+
+    pub(crate) fn without_token(name: &str, role: Role, ends_at: Option<Time>) -> Arc<Self> {
         let identity = Identity {
             token_id: None,
             name: name.into(),
-            role: Role::Admin,
+            role,
             endpoints: None,
-            actions: Action::allowed_for(Role::Admin),
+            actions: Action::allowed_for(role),
         };
-        Arc::new(Self { identity, scope: None })
+        Arc::new(Self { identity, scope: None, ends_at })
     }
 
     pub(crate) fn of(reader: Reader<'_>, token: &Token) -> Result<Arc<Self>, StoreError> {
@@ -41,6 +48,7 @@ impl Caller {
                 actions: Action::allowed_for(role),
             },
             scope,
+            ends_at: None,
         }))
     }
 

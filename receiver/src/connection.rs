@@ -9,6 +9,10 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tokio_util::io::InspectReader;
 
 use actix_web::HttpRequest;
 use actix_web::http::header;
@@ -31,9 +35,12 @@ static UNFINISHED_HEADER_BYTES: AtomicUsize = AtomicUsize::new(0);
 static OPEN_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Connection {
-    stream: TcpStream,
+    stream: Either<TcpStream, Box<TlsStream<Metered>>>,
     client: Client,
 }
+
+/// Tells of each read, so that a handshake's bytes count as unfinished headers do.
+type Metered = InspectReader<TcpStream, Box<dyn Fn(&[u8])>>;
 
 /// What handlers see of a connection.
 #[derive(Clone, Default)]
@@ -45,6 +52,7 @@ struct ClientState {
     unparsed: Cell<i64>,
     /// Its part of [`UNFINISHED_HEADER_BYTES`].
     charged: Cell<usize>,
+    is_shaking_hands: Cell<bool>,
     local_address: Option<SocketAddr>,
     /// Set once it is known to come from the user that runs hookshelf, or from root.
     is_own_user: Cell<bool>,
@@ -79,10 +87,32 @@ pub(crate) fn headers_length(request: &HttpRequest) -> usize {
 }
 
 impl Connection {
-    pub(crate) fn new(stream: TcpStream) -> Self {
+    /// With an acceptor, it first does the TLS handshake, within the same time and memory as a request's headers.
+    pub(crate) async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Self> {
+        let mut state = ClientState::default();
+        state.local_address = stream.local_addr().ok();
+        let client = Client(state.into());
+        let Some(acceptor) = tls else { return Ok(Self::counted(Either::Left(stream), client)) };
+        let Client(state) = client.clone();
+        state.is_shaking_hands.set(true);
+        let count = move |bytes: &[u8]| {
+            if state.is_shaking_hands.get() && !state.charge(state.charged.get() + bytes.len()) {
+                state.leave();
+            }
+        };
+        let metered: Metered = InspectReader::new(stream, Box::new(count));
+        let stream = tokio::select! {
+            stream = tokio::time::timeout(HEADERS_TIMEOUT, Box::pin(acceptor.accept(metered))) => stream??,
+            () = client.gone() => return Err(io::ErrorKind::OutOfMemory.into()),
+        };
+        client.0.is_shaking_hands.set(false);
+        client.0.charge(0);
+        Ok(Self::counted(Either::Right(stream.into()), client))
+    }
+
+    fn counted(stream: Either<TcpStream, Box<TlsStream<Metered>>>, client: Client) -> Self {
         OPEN_CONNECTIONS.fetch_add(1, Ordering::Relaxed);
-        let state = ClientState { local_address: stream.local_addr().ok(), ..Default::default() };
-        Self { stream, client: Client(state.into()) }
+        Self { stream, client }
     }
 
     pub(crate) fn client(&self) -> Client {
@@ -135,6 +165,10 @@ impl Drop for ActiveRequest {
 }
 
 impl ClientState {
+    fn leave(&self) {
+        self.is_gone.set(true);
+        self.gone.notify_waiters();
+    }
     /// Sets this connection's share of the header budget to `bytes`. Returns false if that exceeds the budget.
     fn charge(&self, bytes: usize) -> bool {
         let before = self.charged.replace(bytes);
@@ -149,9 +183,14 @@ impl ClientState {
     }
 }
 
+impl Drop for ClientState {
+    fn drop(&mut self) {
+        self.charge(0);
+    }
+}
+
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.client.0.charge(0);
         OPEN_CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
     }
 }
@@ -167,8 +206,7 @@ impl AsyncRead for Connection {
         let (client, read) = (&self.client.0, into.filled().len() - before);
         client.unparsed.update(|unparsed| unparsed.saturating_add(read as i64));
         if read == 0 {
-            client.is_gone.set(true);
-            client.gone.notify_waiters();
+            client.leave();
         }
         Poll::Ready(result)
     }

@@ -14,6 +14,7 @@ mod dashboard;
 mod db;
 mod error;
 mod housekeeping;
+mod https;
 mod ingest;
 mod origin;
 mod presence;

@@ -49,7 +49,7 @@ fn parse_address(text: &str) -> Option<IpAddr> {
 pub(crate) fn base_url(settings: &Settings, headers: &Headers) -> String {
     settings.public_url.clone().unwrap_or_else(|| {
         let host = called_host(headers).unwrap_or_else(|| settings.listen.to_string());
-        format!("{}://{host}", called_scheme(headers))
+        format!("{}://{host}", called_scheme(settings, headers))
     })
 }
 
@@ -57,7 +57,9 @@ pub(crate) fn base_url(settings: &Settings, headers: &Headers) -> String {
 pub(crate) fn ingest_base_url(state: &State, headers: &Headers) -> String {
     let base = base_url(&state.settings, headers);
     let ingest = state.listening.get().and_then(|listening| listening.ingest.as_ref());
-    match ingest.filter(|_| state.settings.public_url.is_none()) {
+    match ingest.filter(|_| {
+        state.settings.public_url.is_none() && !(state.settings.https.is_some() && base.starts_with("https:"))
+    }) {
         // The port is the end, unless the colon is the scheme's or that of an IPv6 address.
         Some(ingest) => match base.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
             Some((host, _)) => format!("{host}:{}", ingest.port),
@@ -71,9 +73,13 @@ pub(crate) fn called_url(settings: &Settings, payload: &Payload) -> String {
     base_url(settings, &payload.headers) + payload.target.as_sent()
 }
 
-pub(crate) fn called_scheme(headers: &Headers) -> String {
-    first_listed(headers, "x-forwarded-proto")
-        .map_or_else(|| "http".into(), |scheme| scheme.to_ascii_lowercase())
+/// It goes by the headers alone, so that it gives the same for a stored request.
+pub(crate) fn called_scheme(settings: &Settings, headers: &Headers) -> String {
+    let port = || headers.text("host")?.rsplit_once(':')?.1.parse().ok();
+    let is_secure =
+        || settings.https.as_ref().is_some_and(|https| port().is_none_or(|port: u16| port == https.port));
+    let own = || if is_secure() { "https" } else { "http" }.into();
+    first_listed(headers, "x-forwarded-proto").map_or_else(own, |scheme| scheme.to_ascii_lowercase())
 }
 
 /// With its port, if the sender gave one.

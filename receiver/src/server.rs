@@ -1,5 +1,6 @@
 //! Opens the listeners, and serves until it is told to stop.
 
+use crate::https;
 use crate::spool::{Drain, Spool};
 use futures_util::future::OptionFuture;
 use std::io;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use tokio_rustls::TlsAcceptor;
 
 use actix_http::error::{DispatchError, ParseError};
 use actix_http::{ConnectionType, HttpService};
@@ -38,6 +40,17 @@ pub enum Error {
         "cannot listen on {address}: {cause}. Free the port, or set HOOKSHELF_{prefix}PORT or HOOKSHELF_{prefix}HOST"
     )]
     Listen { address: Address, prefix: &'static str, cause: io::Error },
+    #[error(
+        "this user may not listen on port {0}. Run hookshelf as a systemd service, or allow it with `sudo setcap \
+         cap_net_bind_service=+ep \"$(command -v hookshelf)\"`"
+    )]
+    PrivilegedPort(u16),
+    #[error(
+        "give the socket unit a ListenStream for the dashboard, then one for ingest, and no other but the HTTPS port's"
+    )]
+    TooManySockets,
+    #[error("{0}")]
+    Certificate(String),
     #[error("HOOKSHELF_PUBLIC_DIR must be a folder that holds the dashboard's index.html")]
     NoDashboard,
     #[error(
@@ -64,9 +77,9 @@ pub enum Error {
 /// Serves until `stop` is requested. `public` holds the dashboard. Calls `ready` once requests are taken.
 ///
 /// `sockets` are open already, and take the place of the addresses in the settings. The first is the main socket, and
-/// the second, if any, is for ingest.
+/// the second, if any, is for ingest. One that has the HTTPS port is for that, wherever it stands.
 pub fn run(
-    sockets: Vec<TcpListener>,
+    mut sockets: Vec<TcpListener>,
     settings: &Settings,
     database: &Database,
     public: &'static Dir<'static>,
@@ -78,6 +91,15 @@ pub fn run(
         Spool::open(&path, settings.spool_max_bytes, database).map_err(|cause| Error::Spool { path, cause })
     });
     let state = Data::new(State::open(settings, database, spool.transpose()?, stop)?);
+    let https = settings.https.as_ref().map(|https| {
+        let inherited =
+            sockets.extract_if(.., |it| it.local_addr().is_ok_and(|it| it.port() == https.port)).next();
+        let address = || Address { host: https.host.clone().unwrap_or_else(all_addresses), port: https.port };
+        (inherited.map_or_else(|| Socket::At(address()), Socket::Inherited), https.source.clone())
+    });
+    if sockets.len() > 2 {
+        return Err(Error::TooManySockets);
+    }
     let mut sockets = sockets.into_iter().map(Socket::Inherited);
     let main_socket = sockets.next().unwrap_or(Socket::At(settings.listen.clone()));
     let ingest_socket = sockets.next().or(settings.ingest_listen.clone().map(Socket::At));
@@ -92,16 +114,27 @@ pub fn run(
         if let Some(drain) = &mut spool_drain {
             drain.check().await.map_err(|_| Error::ForeignSpool)?;
         }
-        let (main, listener) =
-            listen(&state, main_socket, "", move |config| api::admin_and_open(config, &dashboard))?;
+        let admin = move |config: &mut ServiceConfig| api::admin_and_open(config, &dashboard);
+        let mut listeners = Vec::new();
+        if let Some(((socket, source), certificates)) = https.zip(state.certificates.as_ref()) {
+            let tls = https::start(&state, certificates, source).await.map_err(Error::Certificate)?;
+            let (admin, has_token) = (admin.clone(), settings.admin_token.is_some());
+            let routes = move |config: &mut ServiceConfig| {
+                if has_token { admin(config) } else { api::health_only(config) }
+            };
+            let (address, listener) = listen(&state, socket, "HTTPS_", Some(tls), routes)?;
+            log::info!("listening on https://{address}");
+            listeners.push(listener);
+        }
+        let (main, listener) = listen(&state, main_socket, "", None, admin)?;
         let (ingest, ingest_listener) = ingest_socket
-            .map(|socket| listen(&state, socket, "INGEST_", api::health_only))
+            .map(|socket| listen(&state, socket, "INGEST_", None, api::health_only))
             .transpose()?
             .unzip();
-        let listeners: Vec<ListeningSocket> = [listener].into_iter().chain(ingest_listener).collect();
+        listeners.extend([listener].into_iter().chain(ingest_listener));
         let listening = state.listening.get_or_init(|| Listening { main, ingest });
         rt::spawn(alerts::run(state.clone()));
-        rt::spawn(alerts::watch_store(state.clone()));
+        rt::spawn(alerts::watch_receiver(state.clone()));
         rt::spawn(WaitingSenders::serve(state.clone()));
         rt::spawn(housekeeping::run(state.clone()));
         let presence = Presence::start(&state).await;
@@ -124,7 +157,13 @@ pub fn run(
         result
     });
     state.db.close();
+    state.tracer.iter().for_each(|tracer| tracer.close());
     result
+}
+
+/// `::` takes IPv4 too, but some hosts have IPv6 turned off.
+fn all_addresses() -> String {
+    if TcpListener::bind("[::]:0").is_ok() { "::" } else { "0.0.0.0" }.into()
 }
 
 enum Socket {
@@ -176,6 +215,7 @@ fn listen(
     state: &Data<State>,
     socket: Socket,
     prefix: &'static str,
+    tls: Option<TlsAcceptor>,
     routes: impl Fn(&mut ServiceConfig) + Clone + Send + 'static,
 ) -> Result<(Address, ListeningSocket), Error> {
     let state = state.clone();
@@ -194,9 +234,11 @@ fn listen(
             .keep_alive(state.settings.keep_alive)
             .on_connect_ext(|connection: &Connection, data| drop(data.insert(connection.client())))
             .h1(map_config(app, |()| AppConfig::default()));
-        let accept = fn_service(async |stream: TcpStream| {
+        let tls = tls.clone();
+        let accept = fn_service(move |stream: TcpStream| {
             let (_, peer) = (stream.set_nodelay(true), stream.peer_addr().ok());
-            Ok((Connection::new(stream), peer))
+            let opening = Connection::open(stream, tls.clone());
+            async move { Ok((opening.await?, peer)) }
         });
         let state = state.clone();
         accept.and_then(http).map_err(move |error| note_unreadable(&state, &error))
@@ -218,7 +260,12 @@ fn listen(
             )
         }
     };
-    let server = bound.map_err(|cause| Error::Listen { address: address.clone(), prefix, cause })?.run();
+    let server = bound
+        .map_err(|cause| match cause.kind() {
+            io::ErrorKind::PermissionDenied if address.port < 1024 => Error::PrivilegedPort(address.port),
+            _ => Error::Listen { address: address.clone(), prefix, cause },
+        })?
+        .run();
     let listener = ListeningSocket { server: server.handle(), is_inherited };
     rt::spawn(server);
     Ok((address, listener))

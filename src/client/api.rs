@@ -1,5 +1,6 @@
 //! Calls to the receiver's API.
 
+use super::login;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -100,17 +101,35 @@ impl Api {
             .clone()
             .or_else(|| std::env::var("HOOKSHELF_URL").ok())
             .filter(|url| !url.trim().is_empty());
-        let server = parse_server(given.as_deref().unwrap_or(DEFAULT_SERVER))
-            .map_err(|problem| anyhow!("--server or HOOKSHELF_URL {problem}"))?;
+        let parse =
+            |text: &str| parse_server(text).map_err(|problem| anyhow!("--server or HOOKSHELF_URL {problem}"));
+        let (given, login) = (given.as_deref().map(parse).transpose()?, login::saved()?);
+        let base = |url: &DestinationUrl| url.called(&Target(String::new())).trim_end_matches('/').to_owned();
+        // The saved token goes to its own server alone.
+        let login =
+            login.filter(|login| given.as_ref().is_none_or(|given| base(given) == base(&login.server)));
+        let (token, source) = match (token_from_environment()?, &login) {
+            (Some(token), _) => (Some(token), "HOOKSHELF_TOKEN or its _FILE"),
+            // An admin token in the environment is this machine's, and must not go to the server of a login.
+            (None, Some(login)) => (login.token.clone(), "what `hookshelf login` saved"),
+            (None, None) => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN or its _FILE"),
+        };
+        let server = given.or(login.map(|login| login.server)).map_or_else(|| parse(DEFAULT_SERVER), Ok)?;
+        Self::at(connection, server, token, source)
+    }
+
+    pub(super) fn at(
+        connection: &Connection,
+        server: DestinationUrl,
+        token: Option<Secret>,
+        token_variable: &'static str,
+    ) -> anyhow::Result<Self> {
         let proxy = connection.proxy.clone().or_else(|| std::env::var("HOOKSHELF_PROXY").ok());
         let proxies =
             proxy.filter(|proxy| !proxy.trim().is_empty()).map(|proxy| Proxies::named(&proxy)).transpose();
         let proxies =
             proxies.map_err(|problem| anyhow!("--proxy or HOOKSHELF_PROXY {problem}"))?.unwrap_or_default();
-        let (token, token_variable) = match token_from_environment()? {
-            Some(token) => (Some(token), "HOOKSHELF_TOKEN or its _FILE"),
-            None => (admin_token_from_environment()?, "HOOKSHELF_ADMIN_TOKEN or its _FILE"),
-        };
+
         Ok(Self {
             client: Client::new(Egress::through(proxies), Tls::default()),
             server,
@@ -161,7 +180,7 @@ impl Api {
         let server = &self.server;
         let message = match (status, error.resource.as_deref(), &self.token) {
             (401, _, None) => format!(
-                "{server} needs a token; set HOOKSHELF_TOKEN to yours, or HOOKSHELF_ADMIN_TOKEN to its admin token"
+                "{server} needs a token; run `hookshelf login`, or set HOOKSHELF_TOKEN to yours, or HOOKSHELF_ADMIN_TOKEN to its admin token"
             ),
             (401, _, Some(_)) => format!(
                 "{server} does not take the token in {}; it is another server's, or has expired or been revoked",

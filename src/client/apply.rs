@@ -1,6 +1,6 @@
 //! `hookshelf apply`. The server checks and changes everything in one transaction.
 
-use std::path::Path;
+use super::args::Apply;
 
 use hookshelf_base::MASK;
 use hookshelf_core::api::{Action, Applied, Difference, FieldChange};
@@ -11,10 +11,22 @@ use super::bulk::DRY_RUN;
 use super::manifest::Manifest;
 use super::output::{BAD, GOOD, WARN, escaped, paint, remark};
 
-pub(super) async fn run(api: &Api, file: &Path, is_dry_run: bool, is_forced: bool) -> anyhow::Result<()> {
-    let (manifest, mut fields) = Manifest::read(file)?;
+/// How `--check` fails. It has an exit code of its own, so that a script can tell it from an error.
+#[derive(Debug, thiserror::Error)]
+#[error("the server differs from the file")]
+pub(crate) struct WouldChange;
+
+pub(super) async fn run(
+    api: &Api,
+    Apply { file, dry_run, check, prune, force }: Apply,
+) -> anyhow::Result<()> {
+    let (manifest, mut fields) = Manifest::read(&file)?;
+    let is_dry_run = dry_run || check;
+    if prune {
+        fields["prune"] = true.into();
+    }
     fields["dryRun"] = is_dry_run.into();
-    fields["force"] = is_forced.into();
+    fields["force"] = force.into();
     let mut applied: Applied = api.post("apply", &fields).await.map_err(|error| match error {
         ClientError::Refused { message, field: Some(field), .. } => manifest.error_in(&field, &message),
         error => error.into(),
@@ -44,7 +56,8 @@ pub(super) async fn run(api: &Api, file: &Path, is_dry_run: bool, is_forced: boo
             "Applied.".into()
         });
         lines.join("\n")
-    })
+    })?;
+    if check && !applied.changes.is_empty() { Err(WouldChange.into()) } else { Ok(()) }
 }
 
 fn hide_variables(value: &mut Value, manifest: &Manifest) {

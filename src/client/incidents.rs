@@ -1,10 +1,12 @@
 //! `hookshelf status`, `failures` and `stats`.
 
 use anyhow::{bail, ensure};
+use hookshelf_core::api::CertificateStatus;
 use hookshelf_core::api::{AlertList, AlertTest, EndpointView, FailureList};
 use hookshelf_core::model::Blocked;
 use hookshelf_core::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
 use hookshelf_store::ServiceStatus;
+use serde::Deserialize;
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,17 +16,25 @@ use super::views::local_time;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Health {
     #[serde(flatten)]
     status: ServiceStatus,
+    certificate: Option<CertificateStatus>,
+    #[serde(default)]
     alerts: Vec<Alert>,
 }
 
+fn describe_certificate(CertificateStatus { expires_at, error, next_try_at }: &CertificateStatus) -> String {
+    let mut text = expires_at.map_or("none".into(), |end| format!("valid until {}", local_time(end)));
+    text.extend(error.as_ref().map(|error| format!(". {}", paint(BAD, &escaped(error)))));
+    text.extend(next_try_at.map(|at| format!(" The next try is at {}.", local_time(at))));
+    text
+}
+
 pub(super) async fn status(api: &Api) -> anyhow::Result<()> {
-    let health =
-        Health { status: api.get("status").await?, alerts: api.get::<AlertList>("alerts").await?.alerts };
-    api.print(&health, |Health { status, alerts }| {
+    let health = Health { alerts: api.get::<AlertList>("alerts").await?.alerts, ..api.get("status").await? };
+    api.print(&health, |Health { status, certificate, alerts }| {
         let mut lines = vec![facts(&[
             ("Database", format!("{}, {:.1} MB", status.database, status.database_bytes as f64 / 1e6)),
             (
@@ -35,6 +45,7 @@ pub(super) async fn status(api: &Api) -> anyhow::Result<()> {
                 },
             ),
             ("Forwarders", status.forwarders.len().to_string()),
+            ("Certificate", certificate.as_ref().map(describe_certificate).unwrap_or_default()),
             ("Pending", status.pending.to_string()),
             ("Due since", shown(status.oldest_due_at.map(local_time))),
             ("Alerts", if alerts.is_empty() { paint(GOOD, "none") } else { alerts.len().to_string() }),
@@ -69,7 +80,7 @@ fn describe_alert(alert: &Alert) -> String {
 pub(super) async fn test_alert(api: &Api) -> anyhow::Result<()> {
     match api.post("alerts/test", &json!({})).await? {
         AlertTest { error: Some(error), .. } => bail!(error),
-        sent => api.print(&sent, |_| "The chat took the test message.".into()),
+        sent => api.print(&sent, |_| "Each URL took the test message.".into()),
     }
 }
 

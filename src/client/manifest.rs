@@ -29,6 +29,15 @@ fn has_bare_variable(text: &str, path: &str) -> bool {
         && text.split([' ', '/', '=', '@', ':']).any(|word| word.strip_prefix('$').is_some_and(is_name))
 }
 
+/// TOML has a variable only in a string, so the field's name must tell that a number is meant.
+fn takes_number(path: &str) -> bool {
+    let name = path.rsplit('.').next().and_then(|last| last.split('[').next()).unwrap_or_default();
+    let is_numeric = name.starts_with("max") || name.ends_with("Ms") || name.ends_with("Seconds");
+    (is_numeric || ["factor", "status", "retryOn"].contains(&name))
+        && !FREE_KEYS.iter().any(|free| path.contains(free))
+        && !path.contains(".filter")
+}
+
 pub(super) struct Manifest {
     name: String,
     source: String,
@@ -112,6 +121,14 @@ impl Manifest {
             DeValue::String(text) if has_bare_variable(text, path) => Err(format!(
                 "{path} would be taken as it stands; write a variable as ${{NAME}}, with the braces"
             )),
+            DeValue::String(text) if text.contains("${") && takes_number(path) => {
+                self.expand(text).and_then(|text| {
+                    text.trim()
+                        .parse()
+                        .map(Value::Number)
+                        .map_err(|_| format!("{path} must come to a number"))
+                })
+            }
             DeValue::String(text) => self.expand(text).map(Value::from),
             DeValue::Boolean(truth) => Ok((*truth).into()),
             DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
@@ -142,7 +159,7 @@ impl Manifest {
             .map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 
-    /// Puts each variable's value in place of `${NAME}`. `$${` stands for `${`.
+    /// Puts each variable's value in place of `${NAME}` or `${NAME:-default}`. `$${` stands for `${`.
     fn expand(&mut self, text: &str) -> Result<String, String> {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
@@ -152,8 +169,21 @@ impl Manifest {
                 continue;
             }
             let (name, after) = after.split_once('}').ok_or("a ${ has no }; write $${ for a plain one")?;
-            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-            let value = value.ok_or_else(|| format!("the variable {name} is not set, or is empty"))?;
+            let (name, default) =
+                name.split_once(":-").map_or((name, None), |(name, default)| (name, Some(default)));
+            if default.is_some_and(|default| default.contains("${")) {
+                return Err(format!("the default of {name} cannot hold another variable"));
+            }
+            let Some(value) =
+                std::env::var(name).ok().filter(|value| !value.trim_end_matches('\r').is_empty())
+            else {
+                expanded.extend([
+                    before,
+                    default.ok_or_else(|| format!("the variable {name} is not set, or is empty"))?,
+                ]);
+                rest = after;
+                continue;
+            };
             // An environment file that was saved on Windows leaves a carriage return.
             let value = value.trim_end_matches(['\r', '\n']);
             if is_quoted(value) {

@@ -15,6 +15,7 @@ mod incidents;
 mod inspect;
 mod json;
 mod listen;
+mod login;
 mod manifest;
 mod manifest_export;
 mod output;
@@ -30,15 +31,24 @@ mod views;
 use api::Api;
 use args::{ClientCommand, Connection};
 
+pub(crate) use apply::WouldChange;
 pub(crate) use output::{is_closed_pipe, remark};
 
 pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {
     actix_rt::System::new().block_on(async {
-        let api = &Api::new(connection)?;
+        // These two must work whatever is saved.
+        let api = &match &command {
+            ClientCommand::Login { url, token_file } => {
+                return login::log_in(connection, url, token_file.as_deref()).await;
+            }
+            ClientCommand::Logout => return login::log_out(),
+            _ => Api::new(connection)?,
+        };
         match command {
+            ClientCommand::Login { .. } | ClientCommand::Logout => Ok(()),
             ClientCommand::Endpoints(command) => endpoints::run(api, command).await,
             ClientCommand::Destinations(command) => destinations::run(api, command).await,
-            ClientCommand::Apply { file, dry_run, force } => apply::run(api, &file, dry_run, force).await,
+            ClientCommand::Apply(args) => apply::run(api, args).await,
             ClientCommand::Status { test_alert: true } => incidents::test_alert(api).await,
             ClientCommand::Status { test_alert: false } => incidents::status(api).await,
             ClientCommand::Failures { endpoint } => incidents::failures(api, endpoint.as_deref()).await,

@@ -243,6 +243,7 @@ pub(super) fn destination(destination: &DestinationView) -> String {
         ("Headers", escaped(&settings.headers.keys().cloned().collect::<Vec<_>>().join(", "))),
         ("Retry", as_json(settings.retry)),
         ("Signing", settings.signing.to_string()),
+        ("Auth", as_json(&settings.auth)),
         ("When down", shown(settings.hold_when_down.then_some("holds its deliveries"))),
         (
             "Dead letters",

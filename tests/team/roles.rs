@@ -9,6 +9,8 @@ const TABLE: &str = "
     GET /healthz *
     GET /readyz *
     POST /api/session *
+    GET /api/session/oidc *
+    GET /api/session/oidc/callback *
     GET /api/session mvloa
     DELETE /api/session mvloa
     GET /metrics mvloa
@@ -106,7 +108,7 @@ fn each_route_is_open_to_the_roles_of_the_table_and_no_others() {
             walked += 1;
             assert_eq!(
                 call(None, true).status() == 200,
-                allowed == "*" && method == "GET",
+                allowed == "*" && !path.starts_with("/api/session"),
                 "{method} {path}"
             );
             if allowed == "*" {

@@ -5,8 +5,10 @@ import { loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { checkbox, field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
+import { authFields, readAuth } from "./auth-fields.js";
 import { connectionFields, readConnection } from "./connection-fields.js";
 import { headerLines, readHeaders } from "./header-lines.js";
+import { optionalSecret, readOptionalSecret } from "./provider-fields.js";
 import { readRetry, retryFields } from "./retry-fields.js";
 import { holdField, readShorthand, signingFields } from "./shorthand-fields.js";
 
@@ -124,6 +126,14 @@ function fields(destination) {
         "*** keeps a saved value.",
       ),
       signingFields(destination),
+      destination.signing === "standard-webhooks" &&
+        optionalSecret(
+          "previousSigningSecret",
+          "Previous secret",
+          destination.hasPreviousSigningSecret,
+          "It makes a second signature while the app changes its secret.",
+        ),
+      kind !== "pull" && authFields(destination.auth),
     ),
     connectionFields(destination),
   ];
@@ -153,6 +163,9 @@ export function editDestination(endpointId, destination = {}) {
       debounce: readDebounce(values),
       maxConcurrency: numberOf(values.maxConcurrency),
       maxPerSecond: numberOf(values.maxPerSecond),
+      auth: readAuth(values),
+      previousSigningSecret:
+        values.signing === "standard-webhooks" ? readOptionalSecret(values, "previousSigningSecret") : null,
       ...readShorthand(values),
       ...readConnection(values),
     });

@@ -8,6 +8,7 @@ const SIGNING = {
   auto: "The one that arrived, while it can pass",
   original: "Always the one that arrived",
   refresh: "A new one for each attempt",
+  "standard-webhooks": "Standard Webhooks, whatever the provider",
 };
 
 /** @param {Record<string, any>} owner @returns {import("../../lib/dom.js").Child} */
@@ -22,7 +23,7 @@ export function signingFields(owner) {
       "signingSecret",
       "Secret for new signatures",
       owner.hasSigningSecret,
-      "Only if the app has another secret than the endpoint.",
+      "Standard Webhooks needs one (whsec_…). Otherwise, only if the app has another secret than the endpoint.",
     ),
   ];
 }

@@ -20,7 +20,7 @@ const signOut = () => call("DELETE", "session").then(() => location.reload());
 
 /** @returns {import("../../lib/dom.js").Child} */
 const signedIn = () => [
-  h("span", null, h("strong", null, account.name), account.tokenId && ` · ${account.role}`),
+  h("span", null, h("strong", null, account.name), account.name !== account.role && ` · ${account.role}`),
   button("Sign out", signOut),
 ];
 

@@ -1,5 +1,7 @@
 //! Tokens, and the cookies that stand for them.
 
+use hookshelf_core::model::Role;
+use hookshelf_process::settings::Oidc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,8 +70,11 @@ async fn signed_in_by(
 ) -> Result<Option<Arc<Caller>>, ApiError> {
     let hash = session_hash(admin, session);
     let (end, now) = (state.db.read(move |reader| Ok(reader.session_end(&hash)?)).await?, clock::now());
-    if !end.is_some_and(|end| end > now && end.since(now) <= SESSION_LIFE + CLOCK_SLACK) {
+    let Some(end) = end.filter(|end| *end > now && end.since(now) <= SESSION_LIFE + CLOCK_SLACK) else {
         return Ok(None);
+    };
+    if let Some((name, role)) = state.settings.oidc.as_ref().and_then(|oidc| person_of(oidc, session)) {
+        return Ok(Some(Caller::without_token(&name, role, Some(end))));
     }
     match session.split_once('.').map(|(id, _)| id.parse()) {
         None => Ok(Some(Caller::admin(Token::ADMIN))),
@@ -78,7 +83,7 @@ async fn signed_in_by(
     }
 }
 
-fn random_text() -> String {
+pub(crate) fn random_text() -> String {
     HEXLOWER.encode(&rand::random::<[u8; 32]>())
 }
 
@@ -89,6 +94,22 @@ pub(crate) fn new_token() -> String {
 /// A named token's session starts with that token's id. The stored hash covers the id too, so it cannot be swapped.
 pub(crate) fn new_session(caller: &Caller) -> String {
     caller.identity.token_id.map_or_else(random_text, |id| format!("{id}.{}", random_text()))
+}
+
+/// It changes with the provider and with the rules for roles, and each sign-in made under the old ones then ends.
+fn person_prefix(oidc: &Oidc) -> String {
+    format!("oidc-{}.", HEXLOWER.encode(&Sha256::digest(format!("{oidc:?}"))[..4]))
+}
+
+/// A session from single sign-on holds the person's name and role, which its stored hash covers too.
+pub(crate) fn person_session(oidc: &Oidc, name: &str, role: Role) -> String {
+    format!("{}{role}.{}.{}", person_prefix(oidc), HEXLOWER.encode(name.as_bytes()), random_text())
+}
+
+fn person_of(oidc: &Oidc, session: &str) -> Option<(String, Role)> {
+    let mut parts = session.strip_prefix(&person_prefix(oidc))?.split('.');
+    let role = serde_json::from_value(parts.next()?.into()).ok()?;
+    Some((String::from_utf8(HEXLOWER.decode(parts.next()?.as_bytes()).ok()?).ok()?, role))
 }
 
 pub(crate) fn bearer(headers: &Headers) -> Option<String> {
@@ -111,8 +132,11 @@ pub(crate) fn session_hash(token: &Secret, session: &str) -> Vec<u8> {
 
 /// The sessions that the request's cookies name.
 pub(crate) fn sessions(headers: &Headers) -> Vec<String> {
+    cookies(headers, SESSION_COOKIE)
+}
+
+pub(crate) fn cookies(headers: &Headers, name: &str) -> Vec<String> {
     let cookies = headers.all("cookie").map(header_text).collect::<Vec<_>>().join(";");
-    let ours =
-        cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == SESSION_COOKIE);
+    let ours = cookie::Cookie::split_parse(cookies).flatten().filter(|cookie| cookie.name() == name);
     ours.take(MOST_COOKIES_TRIED).map(|cookie| cookie.value().to_owned()).collect()
 }

@@ -1,5 +1,6 @@
 //! Applies the policy to a route, for as long as its request lasts.
 
+use hookshelf_process::clock;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -54,11 +55,16 @@ pub(crate) fn gate(route: Route, path: &str, action: Action) -> Route {
             let id = call.db.read(move |reader| Ok(reader.resolve_alias(alias)?)).await?;
             request.extensions_mut().insert(EndpointInPath(id));
         }
-        let Some(token) = call.caller.identity.token_id else { return next.call(request).await };
+        let mut token_ended: LocalBoxFuture<'_, ()> =
+            match (call.caller.identity.token_id, call.caller.ends_at) {
+                (Some(token), _) => Box::pin(TokenCache::ended((*call).clone(), token)),
+                (None, Some(end)) => Box::pin(tokio::time::sleep(end.since(clock::now()))),
+                (None, None) => return next.call(request).await,
+            };
         if let Some(id) = request.match_info().get("id") {
             check_path_id(&call, permit, id_of, id).await?;
         }
-        let mut token_ended: LocalBoxFuture<'_, ()> = Box::pin(TokenCache::ended((*call).clone(), token));
+
         let response: ServiceResponse = tokio::select! {
             biased;
             response = next.call(request) => response?,

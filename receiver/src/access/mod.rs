@@ -3,6 +3,7 @@
 mod call;
 pub(crate) mod credentials;
 mod gate;
+pub(crate) mod identity_provider;
 #[cfg(target_os = "linux")]
 mod local_user;
 pub(crate) mod policy;
@@ -60,6 +61,7 @@ fn needs_token(request: &ServiceRequest) -> bool {
     // The path as the router sees it, with its escapes decoded.
     match request.match_info().as_str() {
         "/api/session" => request.method() != Method::POST,
+        "/api/session/oidc" | "/api/session/oidc/callback" => false,
         path => path.starts_with("/api") || path.starts_with("/metrics") || !request.method().is_safe(),
     }
 }

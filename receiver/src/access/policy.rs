@@ -40,6 +40,7 @@ const LISTENERS_FIELDS: &[&str] = &[
     "retry",
     "signing",
     "signingSecret",
+    "previousSigningSecret",
     "paused",
     "maxConcurrency",
     "maxPerSecond",
@@ -143,14 +144,15 @@ pub(crate) fn check_owner(caller: &Caller, destination: &Destination) -> Result<
     }
 }
 
-/// A destination's path, query and script may each hold a key, so only an admin sees them. A monitor sees no text that
+/// A destination's path, query, script and `auth` may each hold a key, so only an admin sees them. A monitor sees no text that
 /// could quote a request or a response.
 pub(crate) fn hide_destination_from(role: Role, masks: &Masks<'_>, destination: &mut DestinationView) {
     let DestinationView {
-        settings: DestinationSettings { url, filter, headers, transform, .. },
+        settings: DestinationSettings { url, filter, headers, transform, auth, .. },
         last_error,
         ..
     } = destination;
+    auth.take_if(|_| role != Admin);
     if role == Monitor {
         (*url, *filter, *last_error, *transform) = (None, None, None, None);
         headers.clear();

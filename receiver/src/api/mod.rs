@@ -21,7 +21,7 @@ use self::delivery::{
 };
 use self::monitoring::{health, incidents, metrics, traffic};
 use self::signatures::{diagnosis, providers, recover, sample};
-use self::team::{audit, erase, session, tokens};
+use self::team::{audit, erase, session, single_sign_on, tokens};
 use crate::access;
 use crate::access::policy::Action;
 use crate::dashboard::{self, Dashboard};
@@ -103,6 +103,8 @@ operations![
     session::get_session => Watch,
     session::sign_in => Open,
     session::sign_out => Watch,
+    single_sign_on::start_single_sign_on => Open,
+    single_sign_on::finish_single_sign_on => Open,
     openapi::get_openapi => Watch,
 ];
 

@@ -30,7 +30,7 @@ pub(super) struct Incoming<'a> {
     allowed_origin: &'a mut Option<HeaderValue>,
     id: EndpointId,
     target: Target,
-    received_at: Time,
+    pub received_at: Time,
 }
 
 impl<'a> Incoming<'a> {

@@ -68,6 +68,12 @@ impl Stored {
         }
     }
 
+    fn trace(&self, state: &State, endpoint: &Endpoint, received_at: Time) {
+        if let Some((tracer, id)) = state.tracer.as_ref().zip(self.id) {
+            tracer.arrival(endpoint, id, received_at, self.outcome().into());
+        }
+    }
+
     fn outcome(&self) -> IngestOutcome {
         match (self.id, self.checked.capture_reason, &self.acknowledgement) {
             (_, None, Some(Acknowledgement::Spooled { .. })) => IngestOutcome::Spooled,
@@ -163,6 +169,7 @@ async fn respond(
     let mut incoming = Incoming::new(state, request, body, allowed_origin)?;
     let (stored, cached, has_responder) = incoming.keep().await?;
     let Route { endpoint, .. } = &cached.route;
+    stored.trace(state, endpoint, incoming.received_at);
     if let Some(url) = &stored.checked.confirmation_url {
         // After a 503 the provider sends the request again, and confirming is tried again even though it is a
         // duplicate.
@@ -207,6 +214,7 @@ pub(crate) async fn store_own(
         let recorded =
             state.db.write(move |txn| Ok(txn.record_all(&[&arrival], &shared.settings)?[0])).await?;
         if let Some(stored) = Stored::new(recorded, checked) {
+            stored.trace(state, &cached.route.endpoint, now);
             return Ok(stored);
         }
     }

@@ -1,13 +1,14 @@
 //! Moves spooled requests to the database, and keeps the spool's copy of the endpoints up to date.
 
+use crate::state::CachedEndpoint;
 use hookshelf_base::Reason;
+use hookshelf_core::model::EndpointKey;
 use hookshelf_process::clock;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
-use hookshelf_core::model::EndpointId;
 use hookshelf_store::{DrainedRequest, Reception, SpoolMark, SpooledRequest};
 use tokio::time::{sleep, timeout};
 
@@ -47,11 +48,13 @@ pub(crate) struct Drain<'a> {
     requeued_at: Instant,
 }
 
+type Endpoints = HashMap<EndpointKey, Arc<CachedEndpoint>>;
+
 /// Spooled requests, judged by the present settings.
 #[derive(Default)]
 struct Batch {
     requests: Vec<DrainedRequest>,
-    endpoints: HashSet<EndpointId>,
+    endpoints: Endpoints,
     deliveries: usize,
     bytes: usize,
     /// Those whose endpoints are gone.
@@ -219,7 +222,7 @@ impl<'a> Drain<'a> {
         (batch.deliveries, batch.bytes) =
             (batch.deliveries + arrival.deliveries(), batch.bytes + arrival.stored_bytes());
         batch.requests.push(DrainedRequest { arrival, mark, maybe_stored_as: spooled.maybe_stored_as });
-        batch.endpoints.insert(id);
+        batch.endpoints.insert(cached.route.endpoint.key, cached);
         Ok(())
     }
 
@@ -227,7 +230,7 @@ impl<'a> Drain<'a> {
     async fn store(&self, Batch { requests, endpoints, dropped, last, .. }: Batch) -> Result<bool, ApiError> {
         let Some(last) = last else { return Ok(true) };
         let requests: Arc<[DrainedRequest]> = requests.into();
-        let write_all = || self.write(&requests, 0..requests.len(), last);
+        let write_all = || self.write(&requests, &endpoints, 0..requests.len(), last);
         // The second try also finds out if the first has committed after all.
         let result = match write_all().await {
             Err(error) if error.may_be_of_one_request() => write_all().await,
@@ -235,12 +238,12 @@ impl<'a> Drain<'a> {
         };
         let is_stored = match result {
             Err(error) if error.may_be_of_one_request() => {
-                self.store_singly(&requests).await.map(|()| false)?
+                self.store_singly(&requests, &endpoints).await.map(|()| false)?
             }
             result => result?,
         };
         if !is_stored {
-            endpoints.into_iter().for_each(|id| self.state.endpoints.forget(id));
+            endpoints.values().for_each(|cached| self.state.endpoints.forget(cached.route.endpoint.id));
         } else if dropped > 0 {
             log::warn!("{dropped} spooled requests were dropped, since their endpoints have been deleted");
             self.spool.shared.status.send_modify(|status| status.dropped += dropped);
@@ -249,10 +252,14 @@ impl<'a> Drain<'a> {
     }
 
     /// One request that the database will not take must not hold up all the others.
-    async fn store_singly(&self, requests: &Arc<[DrainedRequest]>) -> Result<(), ApiError> {
+    async fn store_singly(
+        &self,
+        requests: &Arc<[DrainedRequest]>,
+        endpoints: &Endpoints,
+    ) -> Result<(), ApiError> {
         self.state.db.probe().await?;
         for (index, DrainedRequest { mark, .. }) in requests.iter().enumerate() {
-            match self.write(requests, index..index + 1, *mark).await {
+            match self.write(requests, endpoints, index..index + 1, *mark).await {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) if error.may_be_of_one_request() => self.set_aside(vec![(*mark, error)]).await?,
@@ -265,6 +272,7 @@ impl<'a> Drain<'a> {
     async fn write(
         &self,
         requests: &Arc<[DrainedRequest]>,
+        endpoints: &Endpoints,
         part: std::ops::Range<usize>,
         last: SpoolMark,
     ) -> Result<bool, ApiError> {
@@ -273,7 +281,11 @@ impl<'a> Drain<'a> {
             Ok(txn.store_spooled(&id, &requests[part.clone()], last, &state.settings)?)
         });
         let Some(stored) = write.await? else { return Ok(false) };
-        let _ = stored;
+        if let Some(tracer) = &self.state.tracer {
+            for (id, endpoint, received_at) in stored {
+                tracer.arrival(&endpoints[&endpoint].route.endpoint, id, received_at, "spooled");
+            }
+        }
         self.spool.with_file(move |file| file.remove_through(last)).await.map(|()| true)
     }
 

@@ -155,7 +155,7 @@ impl Spool {
         self.with_file(SpoolFile::wipe).await
     }
 
-    async fn with_file<T: Send + 'static>(
+    pub(crate) async fn with_file<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut SpoolFile) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, ApiError> {

@@ -6,9 +6,11 @@ mod store_trouble;
 mod token_cache;
 mod waiting_senders;
 
+use crate::https::Certificates;
 use crate::provider_api::Paces;
 use crate::spool::Spool;
 use hookshelf_core::model::Alert;
+use hookshelf_send::trace::Tracer;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -46,6 +48,9 @@ pub(crate) struct State {
     pub db: Db,
     pub database: Database,
     pub spool: Option<Spool>,
+    /// Set if it serves HTTPS.
+    pub certificates: Option<Arc<Certificates>>,
+    pub tracer: Option<Tracer>,
     pub endpoints: EndpointCache,
     pub tokens: TokenCache,
     /// Set once a receiver with no admin token has seen that the database has no named tokens either.
@@ -92,6 +97,8 @@ impl State {
             db: Db::open(database, settings)?,
             database: database.clone(),
             spool,
+            certificates: settings.https.as_ref().map(|_| Arc::default()),
+            tracer: Tracer::from_environment(&settings.egress),
             endpoints: EndpointCache::default(),
             tokens: TokenCache::default(),
             has_no_tokens: AtomicBool::new(false),
@@ -114,6 +121,11 @@ impl State {
     /// The alert `cannot_store`, if it is firing.
     pub(crate) fn cannot_store(&self) -> Option<Alert> {
         self.store_trouble.alert(self.spool.as_ref().map(Spool::status))
+    }
+
+    /// The alert `certificate`, if it is firing.
+    pub(crate) fn certificate_alert(&self) -> Option<Alert> {
+        self.certificates.as_ref()?.alert()
     }
 
     /// Waits for a commit. False if the deadline, the client's leaving or the receiver's stop comes first.

@@ -57,8 +57,31 @@ impl Reason {
 
 named_enum! {
     /// Which signature a destination gets. `auto` is the one that arrived for as long as that can pass, and then a new
-    /// one. `original` is always the one that arrived, and `refresh` a new one for each attempt.
-    #[derive(Default)] Signing { #[default] Auto, Original, Refresh }
+    /// one. `original` is always the one that arrived, and `refresh` a new one for each attempt. `standard-webhooks`
+    /// adds one of that scheme, whatever the provider.
+    #[derive(Default)]
+    Signing {
+        #[default]
+        Auto,
+        Original,
+        Refresh,
+        #[serde(rename = "standard-webhooks")]
+        #[strum(serialize = "standard-webhooks")]
+        StandardWebhooks,
+    }
+}
+
+impl Signing {
+    /// For one that is to override the destinations' own.
+    pub fn check_override(signing: Option<Self>) -> Result<(), crate::Invalid> {
+        if signing == Some(Self::StandardWebhooks) {
+            return Err(crate::Invalid::new(
+                "signing",
+                "standard-webhooks is set on a destination, with its secret",
+            ));
+        }
+        Ok(())
+    }
 }
 
 named_enum! {

@@ -42,6 +42,7 @@ pub(super) enum SettingsRow<'a> {
     Endpoint(EndpointId),
     /// By its endpoint and its name, since a new one has no id yet.
     Destination(EndpointKey, Option<&'a str>),
+    Certificates,
 }
 
 pub(super) enum Unreadable {
@@ -59,6 +60,7 @@ impl SettingsRow<'_> {
     fn label(self) -> String {
         match self {
             Self::Endpoint(id) => format!("endpoint {id}"),
+            Self::Certificates => "certificates".into(),
             Self::Destination(endpoint, Some(name)) => format!("destination {} {name}", endpoint.0),
             Self::Destination(endpoint, None) => format!("one-off {}", endpoint.0),
         }
@@ -95,6 +97,11 @@ impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "key {}", self.id)
     }
+}
+
+/// Without a key, the text stays as it is.
+pub(super) fn encrypted(key: Option<&Key>, row: SettingsRow<'_>, text: &str) -> Result<String> {
+    key.map_or_else(|| Ok(text.into()), |key| key.encrypt(row, text.as_bytes()))
 }
 
 impl Keyring {

@@ -8,7 +8,7 @@ use hookshelf_base::Signing;
 use hookshelf_core::config::DESTINATION_FIELDS;
 use serde_json::{Map, Value, json};
 
-use super::SIGNING;
+use super::DESTINATION_SIGNING;
 use super::values::{clearable, one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
@@ -128,12 +128,22 @@ pub(crate) struct Options {
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
-    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always
-    #[arg(long, value_parser = one_of(&SIGNING))]
+    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always.
+    /// standard-webhooks adds one of that scheme, whatever the provider
+    #[arg(long, value_parser = one_of(&DESTINATION_SIGNING))]
     signing: Option<Signing>,
     /// The file that holds the secret to re-sign with
     #[arg(long, value_name = "FILE")]
     signing_secret_file: Option<PathBuf>,
+    /// With standard-webhooks, the file that holds a secret for a second signature
+    #[arg(long, value_name = "FILE")]
+    previous_signing_secret_file: Option<PathBuf>,
+    /// OAuth2 or AWS credentials without their secret, such as '{"type":"aws","region":"eu-west-1","service":"sqs"}'
+    #[arg(long, value_name = "JSON", value_parser = parse_json)]
+    auth: Option<Value>,
+    /// The variable that holds their clientSecret or secretAccessKey
+    #[arg(long, value_name = "VAR", requires = "auth")]
+    auth_secret_env: Option<String>,
     /// The file that holds a script to reshape each request with
     #[arg(long, value_name = "FILE")]
     transform_file: Option<PathBuf>,
@@ -175,6 +185,17 @@ impl Options {
             headers
                 .insert(name.clone(), secrets::read(&format!("header {name}"), None, Some(variable))?.into());
         }
+        let mut auth = self.auth.clone();
+        if let Some(Value::Object(fields)) = &mut auth
+            && let Some(secret) = secrets::read("secret for auth", None, self.auth_secret_env.as_deref())?
+        {
+            let name = if fields.get("type").is_some_and(|it| it == "aws") {
+                "secretAccessKey"
+            } else {
+                "clientSecret"
+            };
+            fields.insert(name.into(), secret.into());
+        }
         let by_type = (!self.event_type.is_empty()).then(|| json!({ "eventTypes": self.event_type }));
         let read = |what: &str, file: &Option<PathBuf>| secrets::read_text(what, file.as_deref(), None);
         let tls = without_nulls(json!({
@@ -202,6 +223,8 @@ impl Options {
             "maxConcurrency": self.max_concurrency,
             "maxPerSecond": self.max_per_second,
             "retry": self.retry,
+            "auth": auth,
+            "previousSigningSecret": secrets::read("previous signing secret", self.previous_signing_secret_file.as_deref(), None)?,
             "signing": self.signing,
             "signingSecret": secrets::read("signing secret", self.signing_secret_file.as_deref(), None)?,
         })))

@@ -8,7 +8,7 @@ use hookshelf_core::config::ENDPOINT_FIELDS;
 use hookshelf_core::model::Dedupe;
 use serde_json::{Value, json};
 
-use super::SIGNING;
+use super::DESTINATION_SIGNING;
 use super::values::{clearable, one_of, parse_json, with_scheme};
 use crate::client::json::without_nulls;
 use crate::client::secrets;
@@ -101,7 +101,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
     /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always
-    #[arg(long, value_parser = one_of(&SIGNING))]
+    #[arg(long, value_parser = one_of(&DESTINATION_SIGNING))]
     signing: Option<Signing>,
     /// When to treat a repeated event as a duplicate, and not forward it
     #[arg(long, value_parser = one_of(&[Dedupe::Always, Dedupe::UnlessFailed, Dedupe::Off]))]

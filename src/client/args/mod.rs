@@ -25,13 +25,16 @@ pub(crate) use team::{Audit, Erase, TokensCommand};
 pub(crate) use values::parse_server;
 
 const SIGNING: [Signing; 3] = [Signing::Auto, Signing::Original, Signing::Refresh];
+/// A destination has one more than can override it.
+const DESTINATION_SIGNING: [Signing; 4] =
+    [Signing::Auto, Signing::Original, Signing::Refresh, Signing::StandardWebhooks];
 const RANGES: [StatsRange; 4] = [StatsRange::Hour, StatsRange::Day, StatsRange::Week, StatsRange::Month];
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of the client commands")]
 pub(crate) struct Connection {
-    /// The receiver to talk to [default: HOOKSHELF_URL, else http://127.0.0.1:3000]. The token is read from
-    /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN
+    /// The receiver to talk to [default: HOOKSHELF_URL, else that of `login`, else http://127.0.0.1:3000]. The token is
+    /// HOOKSHELF_TOKEN, else HOOKSHELF_ADMIN_TOKEN or that of `login`
     #[arg(long, global = true, value_name = "URL")]
     pub server: Option<String>,
     /// Reach the receiver through this HTTP proxy [default: HOOKSHELF_PROXY]. The value env means to use HTTPS_PROXY,
@@ -61,23 +64,26 @@ pub(crate) enum ClientCommand {
     /// Make endpoints and destinations match a TOML file
     ///
     /// What the file leaves out goes back to its default: an endpoint without a provider verifies nothing, and
-    /// a push destination that is not listed is deleted. No endpoint is ever deleted.
+    /// a push destination that is not listed is deleted. Endpoints are deleted only with --prune.
     #[command(
         after_help = "Example:\n  hookshelf apply hookshelf.toml --dry-run\n\nThe file has the API's fields:\n  \
         [[endpoints]]\n  name = \"github\"\n  provider = \"github\"\n  secret = \"${GITHUB_SECRET}\"\n  \
         forwardUrl = \"http://localhost:4000/hooks\"\n\n  [[endpoints.destinations]]\n  name = \"audit\"\n  \
         url = \"http://localhost:5000\""
     )]
-    Apply {
-        /// A TOML file
-        file: PathBuf,
-        /// Show the difference, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-        /// Also make changes that turn verification off, or fail waiting deliveries
-        #[arg(long)]
-        force: bool,
+    Apply(Apply),
+    /// Remember a server and its token for later commands
+    #[command(after_help = "Example:\n  hookshelf login hookshelf.example.com")]
+    Login {
+        /// The server's URL
+        #[arg(value_name = "SERVER")]
+        url: String,
+        /// The file that holds the token [default: HOOKSHELF_TOKEN, else it is asked for or read from standard input]
+        #[arg(long, value_name = "FILE")]
+        token_file: Option<PathBuf>,
     },
+    /// Forget the server and the token of `login`
+    Logout,
     /// Print the roles, the backlog and the alerts; exit 1 if any alert is firing
     #[command(after_help = "Example:\n  hookshelf status --json | jq .alerts")]
     Status {
@@ -170,6 +176,24 @@ pub(crate) enum ClientCommand {
     /// Erase someone's data: the deliveries that match, pending or not, with their replays and duplicates
     #[command(after_help = "Example:\n  hookshelf erase --search customer@example.com --dry-run")]
     Erase(Erase),
+}
+
+#[derive(Args)]
+pub(crate) struct Apply {
+    /// A TOML file
+    pub file: PathBuf,
+    /// Show the difference, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The same, and exit 3 if there is a difference
+    #[arg(long)]
+    pub check: bool,
+    /// Also delete the endpoints that the file lacks, with their deliveries
+    #[arg(long)]
+    pub prune: bool,
+    /// Also make changes that turn verification off, or lose deliveries that an app has not got
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]

@@ -22,6 +22,7 @@ impl Fields for DestinationFields {
         "state",
         "pending",
         "hasSigningSecret",
+        "hasPreviousSigningSecret",
         "recent",
         "nextProbeAt",
         "setAside",

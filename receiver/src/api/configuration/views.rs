@@ -135,6 +135,7 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         name: name.unwrap_or_default(),
         kind,
         has_signing_secret: settings.signing_secret.is_some(),
+        has_previous_signing_secret: settings.previous_signing_secret.is_some(),
         replays_by_itself,
         state,
         next_probe_at: (state == DestinationState::Down).then_some(activity.next_probe_at),

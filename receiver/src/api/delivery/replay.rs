@@ -50,6 +50,7 @@ pub(crate) async fn replay_delivery(
     Id(id): Id<DeliveryId>,
     Json(fields): Json<ReplayFields>,
 ) -> ApiResult {
+    Signing::check_override(fields.signing)?;
     let entry = AuditDraft::new(&call.caller, "delivery.replay").with_options(json!({
         "forwardUrl": fields.forward_url.as_ref().map(ToString::to_string),
         "destinationId": fields.destination_id,

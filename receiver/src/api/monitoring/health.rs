@@ -5,6 +5,7 @@ use crate::spool::Spool;
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_base::Time;
+use hookshelf_core::api::CertificateStatus;
 use hookshelf_process::clock;
 use hookshelf_signature::Provider;
 use hookshelf_store::ServiceStatus;
@@ -24,13 +25,17 @@ struct Health {
     version: &'static str,
     /// The ids of the providers that this release verifies.
     providers: Vec<&'static str>,
+    /// Present if the dashboard has single sign-on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oidc: Option<bool>,
 }
 
 /// Responds while the process runs, without touching the database.
 #[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It runs", body = Health)))]
-pub(crate) async fn health() -> HttpResponse {
+pub(crate) async fn health(state: Data<State>) -> HttpResponse {
+    let oidc = state.settings.oidc.as_ref().map(|_| true);
     let providers = Provider::all().map(|provider| provider.id).collect();
-    HttpResponse::Ok().json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), providers })
+    HttpResponse::Ok().json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), providers, oidc })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -68,6 +73,8 @@ struct StatusView {
     /// The server's clock.
     now: Time,
     has_admin_token: bool,
+    /// `null` unless this receiver serves HTTPS.
+    certificate: Option<CertificateStatus>,
 }
 
 /// The receivers and forwarders that are alive, and the work that waits.
@@ -85,5 +92,6 @@ pub(crate) async fn get_status(call: Call) -> ApiResult {
         service,
         now,
         has_admin_token: call.settings.admin_token.is_some(),
+        certificate: call.certificates.as_ref().map(|certificates| certificates.status()),
     }))
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use utoipa::IntoParams;
 
 use crate::access::Call;
-use crate::alerts::{AlertWebhook, explain};
+use crate::alerts;
 use crate::api::configuration::endpoints;
 use crate::api::input::Query;
 use crate::api::{ApiResult, large_json};
@@ -99,15 +99,16 @@ pub(crate) async fn list_alerts(
     if cannot_store.is_some() && alerts.as_ref().is_err_and(ApiError::is_from_database) {
         alerts = Ok(Vec::new());
     }
-    Ok(HttpResponse::Ok().json(AlertList { alerts: cannot_store.into_iter().chain(alerts?).collect() }))
+    Ok(HttpResponse::Ok().json(AlertList {
+        alerts: cannot_store.into_iter().chain(call.certificate_alert()).chain(alerts?).collect(),
+    }))
 }
 
-/// Post a test message to `HOOKSHELF_ALERT_URL`.
+/// Post a test message to each URL in `HOOKSHELF_ALERT_URL`.
 #[utoipa::path(post, path = "/api/alerts/test",
     responses((status = 200, description = "How it went", body = AlertTest)))]
 pub(crate) async fn test_alert(call: Call) -> ApiResult {
     let advice = "Set HOOKSHELF_ALERT_URL to your chat's incoming webhook, and restart the receiver.";
-    let report =
-        AlertWebhook::of(&call).ok_or_else(|| ApiError::conflict("no_alert_url", advice))?.post_test().await;
-    Ok(HttpResponse::Ok().json(AlertTest { status_code: report.status_code, error: explain(&report) }))
+    Ok(HttpResponse::Ok()
+        .json(alerts::test(&call).await.ok_or_else(|| ApiError::conflict("no_alert_url", advice))?))
 }

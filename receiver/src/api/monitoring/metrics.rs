@@ -1,6 +1,7 @@
 //! Figures for Prometheus.
 
 use crate::spool::Spool;
+use hookshelf_core::model::Alert;
 use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
@@ -21,10 +22,11 @@ use crate::api::ApiResult;
 pub(crate) async fn get_metrics(call: Call) -> ApiResult {
     let has_all_endpoints = call.caller.has_all_endpoints();
     let spool = call.spool.as_ref().map(Spool::status).filter(|_| has_all_endpoints);
+    let own_alerts: Vec<Alert> = call.cannot_store().into_iter().chain(call.certificate_alert()).collect();
     let read = call.db.scan(move |reader| {
         let mut page = MetricsText::default();
         page.endpoints(reader)?;
-        page.service(reader)?;
+        page.service(reader, own_alerts)?;
         if has_all_endpoints {
             page.totals(reader)?;
         }
@@ -36,6 +38,13 @@ pub(crate) async fn get_metrics(call: Call) -> ApiResult {
         page.gauge("spooled_requests", "Requests in this receiver's spool.", spool.usage.requests);
         let help = "Spooled requests whose endpoints were deleted before they could be stored.";
         page.family("spool_dropped_total", "counter", help, [(String::new(), spool.dropped)]);
+    }
+    if let Some(end) = call.certificates.as_ref().and_then(|it| it.status().expires_at) {
+        page.gauge(
+            "certificate_expiry_timestamp_seconds",
+            "When the HTTPS certificate expires.",
+            end.seconds(),
+        );
     }
     if has_all_endpoints {
         let requests = call.ingest_tally.read();
@@ -118,10 +127,29 @@ impl MetricsText {
             "1 while it is down.",
             each(|it| (it.state() == DestinationState::Down).into()),
         );
+        let totals = reader.attempt_totals()?;
+        let by_result = destinations.iter().flat_map(|(labels, it)| {
+            totals
+                .by_result_at(it.id)
+                .map(|(result, count)| (format!("{labels},{}", label("result", result)), count))
+        });
+        self.family(
+            "destination_attempts_total",
+            "counter",
+            "A destination's attempts that were settled.",
+            by_result,
+        );
+        let seconds = destinations.iter().map(|(labels, it)| (labels.clone(), totals.seconds_at(it.id)));
+        self.family(
+            "destination_attempt_seconds_total",
+            "counter",
+            "How long those attempts took together.",
+            seconds,
+        );
         Ok(())
     }
 
-    fn service(&mut self, reader: Reader<'_>) -> Result<()> {
+    fn service(&mut self, reader: Reader<'_>, own_alerts: Vec<Alert>) -> Result<()> {
         let now = clock::now();
         let status = reader.status(now)?;
         self.gauge("receivers", "Receivers that are alive.", status.receivers.len());
@@ -132,7 +160,7 @@ impl MetricsText {
             "How long the oldest due forward has waited for a forwarder.",
             age,
         );
-        let alerts = reader.alerts(now)?;
+        let alerts = [own_alerts, reader.alerts(now)?].concat();
         let firing = |kind: &AlertKind| {
             (label("kind", &kind.to_string()), alerts.iter().filter(|it| it.kind == *kind).count())
         };

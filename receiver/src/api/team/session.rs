@@ -3,6 +3,7 @@
 use actix_web::http::header::SET_COOKIE;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
+use cookie::CookieBuilder;
 use cookie::{Cookie, SameSite};
 use hookshelf_base::Secret;
 use hookshelf_base::credentials::SESSION_COOKIE;
@@ -91,11 +92,22 @@ fn cookie_path(settings: &Settings, request: &HttpRequest) -> &'static str {
 }
 
 fn with_cookie(settings: &Settings, request: &HttpRequest, value: &str, seconds: u64) -> HttpResponse {
-    let cookie = Cookie::build((SESSION_COOKIE, value))
+    let is_secure = called_scheme(settings, &headers_of(request)) == "https";
+    let cookie = private_cookie(SESSION_COOKIE, value, cookie_path(settings, request), seconds, is_secure);
+    HttpResponse::NoContent().insert_header((SET_COOKIE, cookie.to_string())).finish()
+}
+
+pub(super) fn private_cookie<'a>(
+    name: &'a str,
+    value: &'a str,
+    path: &'a str,
+    seconds: u64,
+    is_secure: bool,
+) -> CookieBuilder<'a> {
+    Cookie::build((name, value))
         .max_age(cookie::time::Duration::seconds(seconds as i64))
-        .path(cookie_path(settings, request))
+        .path(path)
         .http_only(true)
         .same_site(SameSite::Strict)
-        .secure(called_scheme(&headers_of(request)) == "https");
-    HttpResponse::NoContent().insert_header((SET_COOKIE, cookie.to_string())).finish()
+        .secure(is_secure)
 }

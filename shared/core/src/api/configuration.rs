@@ -61,6 +61,8 @@ pub struct DestinationView {
     #[serde(flatten, deserialize_with = "known_settings")]
     pub settings: DestinationSettings,
     pub has_signing_secret: bool,
+    #[serde(default)]
+    pub has_previous_signing_secret: bool,
     /// What `autoReplay` comes to.
     #[serde(default)]
     pub replays_by_itself: bool,

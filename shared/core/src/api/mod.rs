@@ -30,6 +30,17 @@ pub struct FailureList {
     pub blocked: Vec<Blocked>,
 }
 
+/// The certificate with which a receiver serves HTTPS.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateStatus {
+    /// `null` while there is none.
+    pub expires_at: Option<Time>,
+    /// Why there is none, or no newer one.
+    pub error: Option<String>,
+    pub next_try_at: Option<Time>,
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct AlertList {
     pub alerts: Vec<Alert>,

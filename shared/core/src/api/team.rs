@@ -11,7 +11,7 @@ use crate::model::{AuditId, EndpointId, Role, Token, TokenId};
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
-    /// `null` for `HOOKSHELF_ADMIN_TOKEN`, and on a server with no token.
+    /// `null` for `HOOKSHELF_ADMIN_TOKEN`, after single sign-on, and on a server with no token.
     pub token_id: Option<TokenId>,
     pub name: String,
     pub role: Role,
@@ -40,7 +40,7 @@ pub struct CreatedToken {
 pub struct AuditEntry {
     pub id: AuditId,
     pub at: Time,
-    /// The token's name.
+    /// The token's name, or the person's.
     pub actor: String,
     /// Such as `endpoint.update`, `token.revoke` or `deliveries.erase`.
     pub action: String,

@@ -1,5 +1,6 @@
 //! Adding and changing destinations.
 
+use crate::model::Auth;
 use std::sync::LazyLock;
 
 use hookshelf_base::{Invalid, keep_masked};
@@ -145,6 +146,7 @@ pub(super) fn changed_settings(
     endpoint: &EndpointSettings,
 ) -> Result<DestinationSettings, Invalid> {
     let mut settings = patched(base, changes, &DESTINATION_FIELDS)?;
+    settings.auth.iter_mut().for_each(Auth::tidy);
     let as_whole_set = |invalid: Invalid| {
         if invalid.field.starts_with("headers.") { Invalid::nothing_to_keep("headers") } else { invalid }
     };

@@ -26,6 +26,7 @@ use super::{DestinationId, EndpointId};
 #[strum(serialize_all = "snake_case")]
 pub enum AlertKind {
     CannotStore,
+    Certificate,
     NoForwarder,
     Down,
     Missed,

@@ -1,6 +1,8 @@
 //! A destination: an app that an endpoint's deliveries go to.
 
+use super::Auth;
 use super::{Debounce, Ordered};
+use crate::outbound::standard_webhooks;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +71,12 @@ pub struct DestinationSettings {
     #[serde(skip_serializing_if = "is_hidden")]
     #[schema(write_only)]
     pub signing_secret: Option<Secret>,
+    /// With `standard-webhooks`, it makes a second signature while the app changes its secret.
+    #[serde(skip_serializing_if = "is_hidden")]
+    #[schema(write_only)]
+    pub previous_signing_secret: Option<Secret>,
+    /// A request replaces it whole. Its secret shows as `***`.
+    pub auth: Option<Auth>,
     pub paused: bool,
     #[schema(minimum = 1, maximum = 10_000)]
     pub max_concurrency: Option<usize>,
@@ -140,9 +148,14 @@ impl DestinationSettings {
     /// Those that are set, each with its field. A URL's password is apart from these.
     pub fn secrets_mut(&mut self) -> Vec<(String, &mut Secret)> {
         let client_key = self.tls.as_mut().and_then(|tls| tls.client_key.as_mut());
-        let own = [("signingSecret", self.signing_secret.as_mut()), ("tls.clientKey", client_key)];
+        let own = [
+            ("signingSecret", self.signing_secret.as_mut()),
+            ("previousSigningSecret", self.previous_signing_secret.as_mut()),
+            ("tls.clientKey", client_key),
+        ];
+        let own = own.into_iter().chain(self.auth.as_mut().map(Auth::secret_mut));
         let headers = self.headers.iter_mut().map(|(name, value)| (format!("headers.{name}"), value));
-        own.into_iter().filter_map(|(field, secret)| Some((field.into(), secret?))).chain(headers).collect()
+        own.filter_map(|(field, secret)| Some((field.into(), secret?))).chain(headers).collect()
     }
 
     pub(crate) fn secrets(&self) -> Vec<(String, Secret)> {
@@ -193,7 +206,8 @@ impl DestinationSettings {
     /// The scheme and key that re-sign this destination's requests. A destination that a listener created has none
     /// unless it has its own `signingSecret`.
     pub(crate) fn signer<'a>(&'a self, endpoint: &'a EndpointSettings) -> Option<Verifier<'a>> {
-        let verifier = endpoint.verifier().filter(Verifier::can_resign)?;
+        let verifier =
+            endpoint.verifier().filter(|it| it.can_resign() && self.signing != Signing::StandardWebhooks)?;
         let secret = self.signing_secret.as_ref().map(Secret::expose);
         Some(Verifier { secret: secret.or(self.owner.is_none().then_some(verifier.secret))?, ..verifier })
     }
@@ -212,6 +226,7 @@ impl DestinationSettings {
         self.retry_on.iter().try_for_each(|status| check_range("retryOn", Some(*status), 400..=499))?;
         self.host.as_deref().map_or(Ok(()), DestinationUrl::check_host)?;
         self.check_ordering()?;
+        self.check_auth()?;
         if self.tls.is_some() && self.url.is_none() {
             return Err(Invalid::new(
                 "tls",
@@ -247,6 +262,12 @@ impl DestinationSettings {
     }
 
     pub(crate) fn check_signing(&self, endpoint: &EndpointSettings) -> Result<(), Invalid> {
+        if self.signing == Signing::StandardWebhooks {
+            return standard_webhooks::check(self, endpoint);
+        }
+        if self.previous_signing_secret.is_some() {
+            return Err(Invalid::new("previousSigningSecret", "is only for the signing standard-webhooks"));
+        }
         endpoint.check_signing(Some(self.signing))?;
         self.signing_secret
             .as_ref()

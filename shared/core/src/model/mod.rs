@@ -2,8 +2,10 @@
 
 mod activity;
 mod alert;
+mod alert_target;
 mod attachment;
 mod attempt;
+mod auth;
 mod delivery;
 mod destination;
 mod destination_url;
@@ -30,8 +32,10 @@ mod verification;
 
 pub use activity::Activity;
 pub use alert::{Alert, AlertKind, AlertMessage, AlertState};
+pub use alert_target::{AlertPost, AlertTarget};
 pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{AttemptReport, Lease, LeaseOutcome, SettledForward, Verdict};
+pub use auth::{Auth, Aws, OAuth2};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,

@@ -110,6 +110,7 @@ impl EndpointSettings {
     }
 
     pub fn check_signing(&self, signing: Option<Signing>) -> Result<(), Invalid> {
+        Signing::check_override(signing)?;
         if signing == Some(Signing::Refresh) && !self.verifier().is_some_and(|verifier| verifier.can_resign())
         {
             let problem =

@@ -1,5 +1,7 @@
 //! A leased forward, with all that its request is made from apart from the payload.
 
+use super::standard_webhooks;
+use hookshelf_base::{Signing, Verification};
 use std::sync::Arc;
 
 use hookshelf_base::Time;
@@ -27,9 +29,11 @@ pub struct Claim {
     /// after another.
     pub run: usize,
     pub payload: DeliveryId,
+    /// The arrival that it comes from: its batch, or the delivery that brought its payload.
+    pub origin: DeliveryId,
     pub trust: Trust,
     pub journey: Journey,
-    /// Empty unless the destination has a transform, or its responses are passed on.
+    /// Empty unless the destination has a transform or `auth`, or its responses are passed on.
     pub event: Event,
     pub recipient: Arc<Recipient>,
 }
@@ -73,6 +77,7 @@ impl Claim {
 
     pub fn send_options(&self, now: Time) -> SendOptions {
         let mut options = SendOptions::of(self.settings());
+        options.auth.take_if(|_| !self.sends_credentials());
         if !self.journey.was_refused
             && self.trust.can_sign_for_other_url(&self.recipient.endpoint.settings, self.settings())
         {
@@ -88,7 +93,7 @@ impl Claim {
     /// The request to send, unless the destination has a transform. Re-signing hashes the whole body.
     pub fn outbound(&self, mut payload: Payload, now: Time) -> Outbound {
         let signature = self.trust.sign(&mut payload, &self.recipient, self.journey, now);
-        self.finish(payload, signature)
+        self.finish(payload, signature, now)
     }
 
     /// The request to send after a transform, and what the history keeps of it.
@@ -99,7 +104,7 @@ impl Claim {
         if signature != SignatureState::Renewed {
             rewritten.drop_void_signatures();
         }
-        let outbound = self.finish(rewritten.payload, signature);
+        let outbound = self.finish(rewritten.payload, signature, now);
         let mut shown = outbound.headers.clone();
         // A header that the script did not produce is the destination's own or a new signature. Mask both in the
         // history.
@@ -112,7 +117,7 @@ impl Claim {
         (outbound, sent)
     }
 
-    fn finish(&self, mut payload: Payload, signature: SignatureState) -> Outbound {
+    fn finish(&self, mut payload: Payload, signature: SignatureState, now: Time) -> Outbound {
         let Recipient { endpoint, destination, url } = &*self.recipient;
         if destination.settings.owner.is_some() {
             payload.headers = payload.headers.masked().collect();
@@ -120,7 +125,14 @@ impl Claim {
         }
         let url = if self.sends_credentials() { url.clone() } else { url.without_credentials() };
         let mut outbound = Outbound::new(payload, url, self.lease.delivery, self.lease.attempt);
-        outbound.is_outdated = signature == SignatureState::Outdated;
+        if destination.settings.signing == Signing::StandardWebhooks {
+            standard_webhooks::remove_senders_own(&mut outbound.headers);
+            if self.trust.verification == Verification::Valid {
+                standard_webhooks::sign(&mut outbound, &destination.settings, self.payload, now);
+            }
+        } else {
+            outbound.is_outdated = signature == SignatureState::Outdated;
+        }
         self.trust.add_headers(&mut outbound.headers, &endpoint.settings, &destination.settings);
         outbound
     }

@@ -1,8 +1,10 @@
 //! The request that a destination gets for a stored one.
 
 mod claim;
+mod queue;
 mod rewrite;
 mod send_options;
+pub(crate) mod standard_webhooks;
 mod trust;
 
 use bytes::Bytes;
@@ -11,6 +13,7 @@ use hookshelf_base::Headers;
 use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Payload, SAMPLE_HEADER, Target};
 
 pub use claim::{Claim, Recipient};
+pub use queue::{QueueEnvelope, judge_queue};
 pub(crate) use rewrite::OF_THE_BODY;
 pub use rewrite::{Edits, Rewritten};
 pub use send_options::SendOptions;

@@ -1,5 +1,6 @@
 //! The options that act in the HTTP client, on their way from a destination to a forwarder or a listener.
 
+use crate::model::Auth;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,6 +12,8 @@ pub struct SendOptions {
     /// A listener has its own.
     #[serde(skip)]
     pub tls: Option<Tls>,
+    #[serde(skip)]
+    pub auth: Option<Auth>,
     /// The destination's `host` setting. `retryOn` and `titleCaseHeaders` are the destination's too.
     pub host: Option<String>,
     pub retry_on: Vec<u16>,
@@ -23,6 +26,7 @@ impl SendOptions {
     pub(super) fn of(settings: &DestinationSettings) -> Self {
         Self {
             tls: settings.tls.clone(),
+            auth: settings.auth.clone(),
             host: settings.host.clone(),
             retry_on: settings.retry_on.clone(),
             title_case_headers: settings.title_case_headers,

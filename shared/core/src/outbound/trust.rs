@@ -113,8 +113,8 @@ impl Trust {
     ) -> bool {
         let is_renewed = |to: &DestinationSettings| {
             let signing = self.signing(to);
-            to.signer(endpoint).is_some()
-                && (signing == Signing::Refresh || (signing, age) == (Signing::Auto, Age::Stale))
+            let is_asked_for = signing == Signing::Refresh || (signing, age) == (Signing::Auto, Age::Stale);
+            to.signing == Signing::StandardWebhooks || (is_asked_for && to.signer(endpoint).is_some())
         };
         age != Age::Fresh && !destinations.all(is_renewed)
     }

@@ -1,6 +1,7 @@
 //! What an alert says. It goes to logs and chats and to people who may not read payloads, so it never quotes a
 //! body or a response.
 
+use crate::model::AlertKind;
 use std::time::Duration;
 
 use super::alerts::DiskSpace;
@@ -172,6 +173,26 @@ pub fn silent(subject: &str, expected: Duration) -> Texts {
             "{subject}: no verified request for over {span}. Check the webhook's settings at the provider."
         ),
         all_clear: format!("{subject}: requests are arriving again."),
+    }
+}
+
+/// One message in place of one for each of many endpoints or destinations.
+pub fn many(kind: AlertKind, count: usize) -> Texts {
+    let (what, trouble) = match kind {
+        AlertKind::Missed => ("destinations", "have failed deliveries"),
+        AlertKind::Down => ("destinations", "are down"),
+        AlertKind::Failing => ("destinations", "fail most of their attempts"),
+        AlertKind::Backlog => ("destinations", "have a backlog"),
+        AlertKind::Expiring => ("listeners", "have deliveries that are given up within a day"),
+        AlertKind::Refused => ("endpoints", "are refusing requests"),
+        AlertKind::Silent => ("endpoints", "have fallen silent"),
+        _ => ("endpoints", "cannot catch up with their providers"),
+    };
+    Texts {
+        firing: format!("{count} {what} {trouble}. The dashboard and `hookshelf status` list them."),
+        all_clear: format!(
+            "It is no longer many {what} that {trouble}. Any that still do are named one by one."
+        ),
     }
 }
 

@@ -59,7 +59,8 @@ fn add_header(known: &mut Vec<String>, value: &str, shortest: usize) {
 
 /// Adds what the API shows to no one.
 fn add_credentials(known: &mut Vec<String>, settings: &DestinationSettings) {
-    settings.signing_secret.iter().for_each(|secret| add(known, secret.expose(), SHORTEST_SECRET));
+    let signing_secrets = settings.signing_secret.iter().chain(&settings.previous_signing_secret);
+    signing_secrets.for_each(|secret| add(known, secret.expose(), SHORTEST_SECRET));
     for (name, value) in &settings.headers {
         add_header(
             known,

@@ -1,14 +1,16 @@
 //! The `HOOKSHELF_*` environment variables, checked once at start.
 
 mod egress;
+mod https;
+mod oidc;
 mod proxy;
 mod variables;
 
+use hookshelf_core::model::AlertTarget;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use hookshelf_base::Secret;
-use hookshelf_core::model::DestinationUrl;
 use ipnet::IpNet;
 use log::LevelFilter;
 use url::Url;
@@ -18,9 +20,13 @@ use variables::Variables;
 
 pub use egress::Egress;
 pub use hookshelf_core::model::LARGEST_BODY;
+pub use https::{CertificateSource, Https};
+pub use oidc::{Oidc, Person};
 pub use proxy::Proxies;
 pub use variables::{SettingError, check_secret_file, is_quoted};
 
+const HOST: &str = "an IP address or a host name, without a port";
+const MOST_ALERT_URLS: usize = 16;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
 
@@ -28,6 +34,7 @@ const CENTURY_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
 pub struct Settings {
     pub listen: Address,
     pub ingest_listen: Option<Address>,
+    pub https: Option<Https>,
     pub db_path: PathBuf,
     /// A `postgres://` URL. It wins over `db_path`.
     pub database_url: Option<Secret>,
@@ -53,6 +60,7 @@ pub struct Settings {
     /// Lower-case names without a port, or `*`.
     pub allowed_hosts: Vec<String>,
     pub admin_token: Option<Secret>,
+    pub oidc: Option<Oidc>,
     /// Without a token, lets in whoever reaches the main port.
     pub no_auth: bool,
     pub encryption_key: Option<Secret>,
@@ -60,8 +68,9 @@ pub struct Settings {
     pub egress: Egress,
     /// The path of the hookshelf binary, which is started to run transforms. No variable sets this field.
     pub program: PathBuf,
-    /// Where alerts are posted.
+    /// Where alerts are posted: as it was given, and as a list.
     pub alert_url: Option<Secret>,
+    pub alert_targets: Vec<AlertTarget>,
     /// For the links in alerts. Without a final slash.
     pub dashboard_url: Option<String>,
     /// Whose `X-Forwarded-For` is believed.
@@ -95,7 +104,14 @@ impl Default for Settings {
 
 impl Settings {
     pub fn from_environment() -> Result<Self, SettingError> {
-        Self::read(Variables::new(std::env::vars_os()))
+        Self::from_environment_and(None)
+    }
+
+    /// `flag` is a variable's name and the value that an argument gives it.
+    pub fn from_environment_and(flag: Option<(&str, &str)>) -> Result<Self, SettingError> {
+        Self::read(Variables::new(
+            std::env::vars_os().chain(flag.map(|(name, value)| (name.into(), value.into()))),
+        ))
     }
 
     /// Whether `HOOKSHELF_DB_PATH` asks for a database that is removed at exit.
@@ -104,7 +120,6 @@ impl Settings {
     }
 
     fn read(mut variables: Variables) -> Result<Self, SettingError> {
-        const HOST: &str = "an IP address or a host name, without a port";
         let mut warnings = Vec::from_iter(variables.remove_service_links());
         let host = variables.parsed("HOST", HOST, parse_host)?.unwrap_or_else(|| "127.0.0.1".into());
         let ingest_host = variables.parsed("INGEST_HOST", HOST, parse_host)?;
@@ -122,6 +137,8 @@ impl Settings {
         if spool_max_bytes.is_some() && spool_path.is_none() {
             warnings.push("HOOKSHELF_SPOOL_MAX_BYTES has no effect without HOOKSHELF_SPOOL_PATH".into());
         }
+        let https = https::read(&mut variables, &mut warnings)?;
+        let alert_url = variables.secret(["ALERT_URL", "ALERT_URL_FILE"], "text", |_| true)?;
         let mut millis = |name: &'static str, default: u64| -> Result<Duration, SettingError> {
             Ok(Duration::from_millis(variables.number(name, 1..=DAY_MS)?.unwrap_or(default)))
         };
@@ -153,16 +170,17 @@ impl Settings {
                     parse_log_level,
                 )?
                 .unwrap_or(LevelFilter::Info),
-            public_url: variables.parsed(
-                "PUBLIC_URL",
-                "an http or https URL without credentials or a query, such as https://hooks.example.com",
-                parse_public_url,
-            )?,
-            alert_url: variables.secret(
-                ["ALERT_URL", "ALERT_URL_FILE"],
-                "an http or https URL, with any password percent-encoded",
-                |text| DestinationUrl::parse(text).is_ok_and(|url| url.check_unambiguous().is_ok()),
-            )?,
+            public_url: variables
+                .parsed(
+                    "PUBLIC_URL",
+                    "an http or https URL without credentials or a query, such as https://hooks.example.com",
+                    parse_public_url,
+                )?
+                .or(https.as_ref().and_then(|https| https.public_url.clone())),
+            https,
+            oidc: oidc::read(&mut variables)?,
+            alert_targets: parse_alert_targets(alert_url.as_ref().map_or("", Secret::expose))?,
+            alert_url,
             trusted_proxies: variables
                 .list("TRUSTED_PROXIES", NETWORKS, parse_networks)?
                 .unwrap_or_default()
@@ -197,6 +215,12 @@ impl Settings {
         // These are the client commands' settings, and may well be in the same environment.
         for name in ["URL", "TOKEN", "TOKEN_FILE", "PROXY"] {
             variables.parsed(name, "text", |_| Some(()))?;
+        }
+        if settings.oidc.is_some() && settings.admin_token.is_none() {
+            return Err(SettingError::new(
+                "ADMIN_TOKEN",
+                "set for single sign-on. It is the way in while the identity provider is down",
+            ));
         }
         if settings.lease <= settings.forward_timeout {
             return Err(SettingError::new(
@@ -264,6 +288,17 @@ fn read_database_url(variables: &mut Variables) -> Result<Option<Secret>, Settin
     variables.secret(["DATABASE_URL", "DATABASE_URL_FILE"], URL, |text| {
         text.starts_with("postgres://") || text.starts_with("postgresql://")
     })
+}
+
+fn parse_alert_targets(text: &str) -> Result<Vec<AlertTarget>, SettingError> {
+    if text.split_whitespace().count() > MOST_ALERT_URLS {
+        return Err(SettingError::new("ALERT_URL", format!("at most {MOST_ALERT_URLS} URLs")));
+    }
+    let parse = |url: &str| {
+        AlertTarget::parse(url.trim_end_matches(','))
+            .map_err(|expected| SettingError::new("ALERT_URL", expected))
+    };
+    text.split_whitespace().map(parse).collect()
 }
 
 fn parse_host(text: &str) -> Option<String> {

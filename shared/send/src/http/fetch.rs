@@ -1,5 +1,6 @@
 //! Calls an outside service, such as a provider's API, and reads its whole response.
 
+use std::io;
 use std::time::Duration;
 
 use awc::http::Method;
@@ -15,6 +16,9 @@ use super::Client;
 const PATIENCE: Duration = Duration::from_secs(3);
 const LARGEST_DOCUMENT: usize = 64 << 10;
 
+/// For [`exchange`].
+const LARGEST_EXCHANGED: usize = 1 << 20;
+
 pub struct Call<'a> {
     pub method: &'a str,
     pub url: &'a str,
@@ -29,6 +33,15 @@ pub struct Response {
     pub status: u16,
     pub headers: Headers,
     pub body: Bytes,
+}
+
+impl<'a> Call<'a> {
+    /// A POST of these fields.
+    pub(super) fn form(url: &'a str, fields: &[(&str, &str)], patience: Duration, most_bytes: usize) -> Self {
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish().into();
+        let headers = Headers::from_iter([("content-type", "application/x-www-form-urlencoded")]);
+        Self { method: "POST", url, headers, body, patience, most_bytes }
+    }
 }
 
 impl Response {
@@ -84,4 +97,21 @@ pub async fn fetch(egress: &Egress, url: &str, post: Option<&Secret>) -> Result<
         return Err(format!("the response has the status {}", response.status));
     }
     Ok(String::from_utf8_lossy(&response.body).into_owned())
+}
+
+/// Sends a request that another crate has made, to a service that the operator chose. So the proxy applies, and the
+/// egress rules do not.
+pub async fn exchange(
+    egress: &Egress,
+    request: http::Request<Bytes>,
+    patience: Duration,
+) -> io::Result<http::Response<Bytes>> {
+    let (head, body) = request.into_parts();
+    let (method, url, headers) = (head.method.as_str(), &head.uri.to_string(), head.headers.iter().collect());
+    let call = Call { method, url, headers, body, patience, most_bytes: LARGEST_EXCHANGED };
+    let response =
+        Client::new(egress.without_rules(), Tls::default()).call(call).await.map_err(io::Error::other)?;
+    let head = http::Response::builder().status(response.status);
+    let head = response.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+    head.body(response.body).map_err(io::Error::other)
 }

@@ -1,5 +1,6 @@
 //! The HTTP client that sends attempts, alerts and the client commands' calls.
 
+mod auth;
 mod client;
 mod dial;
 mod error;
@@ -12,5 +13,5 @@ mod verdict;
 mod wire;
 
 pub use client::Client;
-pub use fetch::{Call, Response, fetch};
+pub use fetch::{Call, Response, exchange, fetch};
 pub use send::Sender;

@@ -1,5 +1,8 @@
 //! Makes one attempt and reports how it went.
 
+use super::auth::Authority;
+use hookshelf_core::model::Auth;
+use hookshelf_core::outbound::judge_queue;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -34,6 +37,9 @@ const BODY_PATIENCE: Duration = Duration::from_secs(2);
 
 const OUTDATED: &str = "Its signature covers a time that has passed or another URL, so an app that verifies must \
     refuse it. Set signing to refresh, on the destination or on a replay.";
+
+const NO_CREDENTIALS_IN_TIME: &str =
+    "Nothing was sent: the server that gives the credentials for auth did not respond in time.";
 
 pub struct Sender {
     egress: Egress,
@@ -70,19 +76,23 @@ impl Sender {
         let (started, is_outdated) = (Instant::now(), outbound.is_outdated);
         let is_https = outbound.url.is_https();
         let is_proxied = self.egress.proxies.choose(&outbound.url.socket(), is_https).is_some();
-        let Received { status, headers, body, is_whole } =
-            match self.exchange(outbound, options, timeout).await {
-                Ok(response) => response,
-                Err(SendFailure(verdict, error)) => {
-                    return (
-                        AttemptReport {
-                            duration: started.elapsed(),
-                            ..AttemptReport::unsent(verdict, Some(error))
-                        },
-                        None,
-                    );
-                }
-            };
+        let received = match &options.auth {
+            // Boxed, so that an attempt without `auth` does not carry this future's state.
+            Some(auth) => Box::pin(self.exchange_with(auth, outbound, options, started, timeout)).await,
+            None => self.exchange(outbound, options, started, timeout).await,
+        };
+        let Received { status, headers, body, is_whole } = match received {
+            Ok(response) => response,
+            Err(SendFailure(verdict, error)) => {
+                return (
+                    AttemptReport {
+                        duration: started.elapsed(),
+                        ..AttemptReport::unsent(verdict, Some(error))
+                    },
+                    None,
+                );
+            }
+        };
         let now = SystemTime::UNIX_EPOCH + clock::now().since(Time(0));
         let (mut verdict, mut error) = judge(status, &headers, &options.retry_on, now);
         match status {
@@ -102,6 +112,11 @@ impl Sender {
                 error = error.map(|error| format!("{error} {OUTDATED}"))
             }
             _ => {}
+        }
+        if options.auth.as_ref().is_some_and(Auth::is_for_queue)
+            && let Some((own_verdict, own_error)) = judge_queue(status, &body)
+        {
+            (verdict, error) = (own_verdict, Some(own_error));
         }
         let response_body = Some(body[..body.len().min(AttemptReport::KEPT_BODY_BYTES)].into());
         let duration = started.elapsed();
@@ -130,13 +145,43 @@ impl Sender {
             .clone()
     }
 
+    /// Whatever keeps it from getting credentials is an outage. After a 401 it tries once more, with a new token.
+    async fn exchange_with(
+        &self,
+        auth: &Auth,
+        outbound: Outbound,
+        options: &SendOptions,
+        started: Instant,
+        timeout: Duration,
+    ) -> Result<Received, SendFailure> {
+        let client = self.client(options.tls.as_ref());
+        let (authority, mut is_first) = (Authority::new(auth, &client), true);
+        loop {
+            let grant = timeout_at(started + timeout, authority.grant(timeout / 2)).await;
+            let grant =
+                grant.unwrap_or_else(|_| Err(NO_CREDENTIALS_IN_TIME.into())).map_err(SendFailure::retry)?;
+            let mut request = outbound.clone();
+            authority
+                .add(&grant, &mut request, options.host.as_deref())
+                .map_err(|error| SendFailure::unsendable(&error))?;
+            let mut received = self.exchange(request, options, started, timeout).await?;
+            let is_refused_again = !std::mem::take(&mut is_first) && received.status == 401;
+            if is_refused_again || !authority.should_repeat(&grant, received.status).await {
+                received.body = grant.masked(&received.body).unwrap_or(received.body);
+                received.headers = grant.masked(&received.headers.0).map_or(received.headers, Headers);
+                return Ok(received);
+            }
+        }
+    }
+
     async fn exchange(
         &self,
         outbound: Outbound,
         options: &SendOptions,
+        started: Instant,
         timeout: Duration,
     ) -> Result<Received, SendFailure> {
-        let deadline = Instant::now() + timeout;
+        let deadline = started + timeout;
         let request = self.request(&outbound, options).map_err(|error| SendFailure::unsendable(&error))?;
         let is_bodyless = outbound.body.is_empty() && matches!(outbound.method.as_str(), "GET" | "HEAD");
         let sending = if is_bodyless {

@@ -43,6 +43,12 @@ pub enum Prepared {
     Ended(AttemptReport),
 }
 
+impl Prepared {
+    pub fn failed(error: String) -> Self {
+        Self::Ended(AttemptReport::unsent(Verdict::Failed, Some(error)))
+    }
+}
+
 impl Workers {
     /// Runs the script's top level, and checks that it defines its handler.
     pub async fn check(&self, script: &str) -> Result<Result<(), Invalid>, Fault> {
@@ -74,7 +80,7 @@ impl Workers {
                 "Nothing was sent, since the destination's filter cannot read the body: {cause}. Replay the delivery \
                  to send it all the same."
             );
-            return (Prepared::Ended(AttemptReport::unsent(Verdict::Failed, Some(error))), None);
+            return (Prepared::failed(error), None);
         }
         let Some(script) = &claim.settings().transform else {
             let (claim, size) = (claim.clone(), payload.body.len());

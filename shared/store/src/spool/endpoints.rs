@@ -1,5 +1,6 @@
-//! The spool's copy of the endpoints, by which a receiver verifies while it has no database.
+//! The spool's copy of the endpoints and the certificates, by which a receiver serves while it has no database.
 
+use crate::keys::{SettingsRow, encrypted};
 use std::collections::HashMap;
 
 use hookshelf_base::Time;
@@ -64,6 +65,19 @@ impl SpoolFile {
             transaction.prepare_cached("INSERT INTO endpoint VALUES (?1, ?2, ?3, ?4)")?.execute(row)?;
         }
         Ok(transaction.commit()?)
+    }
+
+    /// As [`Reader::certificates`] last gave them.
+    pub fn saved_certificates(&self) -> Result<Vec<u8>> {
+        let stored: String =
+            self.connection.query_row("SELECT certificates FROM spool", [], |row| row.get(0))?;
+        Ok(self.keys.decrypt(SettingsRow::Certificates, stored.as_bytes()).unwrap_or_default().into())
+    }
+
+    pub fn save_certificates(&mut self, json: &str) -> Result<()> {
+        self.needs_wipe = true;
+        let stored = encrypted(self.keys.current.as_ref(), SettingsRow::Certificates, json)?;
+        Ok(self.connection.execute("UPDATE spool SET certificates = ?1", [stored]).map(drop)?)
     }
 
     /// Leaves out those whose settings cannot be read.

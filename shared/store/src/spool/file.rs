@@ -16,8 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const SPARE_BYTES: u64 = 256 << 10;
 
 const SCHEMA: &str = "
-CREATE TABLE spool (id TEXT NOT NULL) STRICT;
-INSERT INTO spool VALUES (lower(hex(randomblob(8))));
+CREATE TABLE spool (id TEXT NOT NULL, certificates TEXT NOT NULL) STRICT;
+INSERT INTO spool VALUES (lower(hex(randomblob(8))), '');
 
 CREATE TABLE endpoint (
     id TEXT PRIMARY KEY,

@@ -34,6 +34,11 @@ pub enum Total {
     Retryable,
     Duration,
     Latency,
+    // The bucket of these is a destination's id.
+    DeliveredTo,
+    FailedAt,
+    RetryableAt,
+    MicrosAt,
 }
 
 #[derive(Default)]

@@ -16,6 +16,8 @@ pub enum Note {
     /// The alerts that have been announced, and the messages that wait.
     #[strum(serialize = "alerts-2")]
     Alerts,
+    /// The certificates from ACME, with their keys. It is encrypted as settings are.
+    Certificates,
     /// The id of the key that settings are encrypted with.
     Key,
     /// After an upgrade from SQLite's format 1, the id below which deliveries have no failure groups yet.

@@ -111,10 +111,10 @@ fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
         store.pass(MINUTE);
         store.write(|txn| {
             txn.forwarder_seen("one", 0)?;
-            let round = txn.plan_alerts(true, txn.now)?;
+            let round = txn.plan_alerts(1, txn.now)?;
             txn.save_alerts(&round)?;
-            let Some(sent) = round.to_send else { return Ok(false) };
-            let after = txn.plan_after_sending(&sent, status_code, txn.now)?;
+            let Some((chat, sent)) = round.to_send.first() else { return Ok(false) };
+            let after = txn.plan_after_sending(*chat, sent, status_code, txn.now)?;
             txn.save_alerts(&after)
         })
     };
@@ -125,7 +125,7 @@ fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
 
 /// The alerts that a receiver has announced by now.
 fn announced(store: &mut Fixture) -> Vec<AlertKind> {
-    store.write(|txn| txn.plan_alerts(false, txn.now).and_then(|round| txn.save_alerts(&round)));
+    store.write(|txn| txn.plan_alerts(0, txn.now).and_then(|round| txn.save_alerts(&round)));
     alerts(store)
 }
 

@@ -1,5 +1,6 @@
 //! Keeps all stored settings under one key. A note names that key, and every write of settings goes by the note.
 
+use crate::keys::encrypted;
 use crate::keys::{Key, SettingsRow};
 use crate::ops::to_json;
 use crate::stored_settings::StoredSettings;
@@ -12,8 +13,7 @@ pub(crate) struct Encoder<'k>(Option<&'k Key>);
 
 impl Encoder<'_> {
     pub(crate) fn encode(self, row: SettingsRow<'_>, settings: &impl StoredSettings) -> Result<String> {
-        let json = to_json(&settings.to_stored())?;
-        self.0.map_or(Ok(json.clone()), |key| key.encrypt(row, json.as_bytes()))
+        encrypted(self.0, row, &to_json(&settings.to_stored())?)
     }
 }
 
@@ -29,6 +29,13 @@ impl<'c> Reader<'c> {
         self.key_in_use().map(Encoder)
     }
 
+    /// What [`Txn::save_certificates`] saved. It is empty if there is nothing that can be read.
+    pub fn certificates(&self) -> Result<Vec<u8>> {
+        self.key_in_use()?;
+        let stored = self.rows.note(Note::Certificates)?.unwrap_or_default();
+        Ok(self.keys.decrypt(SettingsRow::Certificates, stored.as_bytes()).unwrap_or_default().into())
+    }
+
     /// The key that the settings should be under, unless they are.
     pub(crate) fn key_to_adopt(&self) -> Result<Option<&'c Key>> {
         match (self.key_in_use()?, &self.keys.current) {
@@ -40,6 +47,10 @@ impl<'c> Reader<'c> {
 }
 
 impl Txn<'_> {
+    /// It needs [`Self::lock_configuration`].
+    pub fn save_certificates(&mut self, json: &str) -> Result<()> {
+        self.set_note(Note::Certificates, &encrypted(self.key_in_use()?, SettingsRow::Certificates, json)?)
+    }
     /// Encrypts all settings with the current key, in this one transaction. Those that are damaged stay as they are.
     pub(crate) fn adopt_key(&mut self) -> Result<()> {
         self.rows.lock_arrivals()?;
@@ -58,6 +69,11 @@ impl Txn<'_> {
             if let Some(settings) = encrypt(SettingsRow::Destination(endpoint, name.as_deref()), &settings)? {
                 self.rows.update_destination(id, name.as_deref(), kind, &settings)?;
             }
+        }
+        if let Some(stored) = self.rows.note(Note::Certificates)?
+            && let Some(certificates) = encrypt(SettingsRow::Certificates, stored.as_bytes())?
+        {
+            self.set_note(Note::Certificates, &certificates)?;
         }
         self.set_note(Note::Key, &key.id)?;
         self.ask_for_wipe()

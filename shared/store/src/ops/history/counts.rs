@@ -1,5 +1,6 @@
 //! What deliveries and attempts count for, and reading those counts.
 
+use hookshelf_core::model::DestinationId;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -21,6 +22,24 @@ pub struct AttemptTotals {
     pub duration: Histogram,
     /// From arrival to acceptance.
     pub latency: Histogram,
+    all: BTreeMap<(Total, i64), i64>,
+}
+
+/// Each result's total over all destinations, and for one.
+const RESULTS: [(Total, Total); 3] = [
+    (Total::Delivered, Total::DeliveredTo),
+    (Total::Failed, Total::FailedAt),
+    (Total::Retryable, Total::RetryableAt),
+];
+
+impl AttemptTotals {
+    pub fn by_result_at(&self, id: DestinationId) -> [(&'static str, i64); 3] {
+        RESULTS.map(|(result, own)| (result.into(), self.all.get(&(own, id.0)).copied().unwrap_or(0)))
+    }
+
+    pub fn seconds_at(&self, id: DestinationId) -> f64 {
+        self.all.get(&(Total::MicrosAt, id.0)).map_or(0.0, |micros| *micros as f64 / 1e6)
+    }
 }
 
 /// `sign` is 1 to count it as it stands, and -1 to take that back.
@@ -73,11 +92,11 @@ pub(crate) fn count_attempt(
     since_arrival: Duration,
     now: Time,
 ) {
-    let (result, latency) = match report.verdict {
+    let ((result, own_result), latency) = match report.verdict {
         Verdict::Cancelled => return,
-        Verdict::Delivered => (Total::Delivered, Some((Total::Latency, since_arrival))),
-        Verdict::Failed => (Total::Failed, None),
-        Verdict::Retry { .. } => (Total::Retryable, None),
+        Verdict::Delivered => (RESULTS[0], Some((Total::Latency, since_arrival))),
+        Verdict::Failed => (RESULTS[1], None),
+        Verdict::Retry { .. } => (RESULTS[2], None),
     };
     if destination.name.is_some() {
         let (endpoint, id, is_accepted) =
@@ -88,6 +107,10 @@ pub(crate) fn count_attempt(
     let mut add =
         |total: Total, bucket: i64, amount: i64| *counts.totals.entry((total, bucket)).or_default() += amount;
     add(result, 0, 1);
+    if destination.name.is_some() {
+        add(own_result, destination.id.0, 1);
+        add(Total::MicrosAt, destination.id.0, report.duration.as_micros() as i64);
+    }
     for (histogram, duration) in [(Total::Duration, report.duration)].into_iter().chain(latency) {
         add(histogram, Histogram::bucket(duration) as i64, 1);
         add(histogram, SUM, duration.as_micros() as i64);
@@ -147,10 +170,10 @@ impl Reader<'_> {
             sum_micros: value(total, SUM),
         };
         Ok(AttemptTotals {
-            by_result: [Total::Delivered, Total::Failed, Total::Retryable]
-                .map(|result| (result.into(), value(result, 0))),
+            by_result: RESULTS.map(|(result, _)| (result.into(), value(result, 0))),
             duration: histogram(Total::Duration),
             latency: histogram(Total::Latency),
+            all: totals,
         })
     }
 }

@@ -194,7 +194,10 @@ impl Txn<'_> {
             let Some(row) = work.delivery(next.key.delivery).map(|delivery| &delivery.row) else { continue };
             let (payload, size, trust) = (row.payload, row.size, row.trust.clone());
             let settings = &recipients[index].destination.settings;
-            let needs_event = settings.transform.is_some() || settings.responds_within_ms.is_some();
+            let origin = row.split_of.unwrap_or(payload);
+            let needs_event = settings.transform.is_some()
+                || settings.auth.is_some()
+                || settings.responds_within_ms.is_some();
             let event = if needs_event { row.event.clone() } else { Default::default() };
             let journey = Journey {
                 arrived_at: row.arrived_about(),
@@ -211,7 +214,18 @@ impl Txn<'_> {
             if let Some(lease) = start_attempt(&mut work, next, &recipient.url, until) {
                 memory.take(payload, size);
                 held[index] += 1;
-                claims.push(Claim { lease, until, size, run, payload, trust, journey, event, recipient });
+                claims.push(Claim {
+                    lease,
+                    until,
+                    size,
+                    run,
+                    payload,
+                    origin,
+                    trust,
+                    journey,
+                    event,
+                    recipient,
+                });
             }
         }
         work.write().map(|()| claims)

@@ -3,6 +3,8 @@
 //! It is all one note in the database. Every receiver works out the next version on a snapshot, and the one whose
 //! replacement succeeds does the announcing. So each start and end is told once, with no leader.
 
+use hookshelf_core::rules::alert_texts::many;
+use std::collections::{BTreeMap, BTreeSet};
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use super::conditions::is_watched;
 use crate::tables::Note;
 use crate::{Reader, Result, StoreError, Txn};
 
-/// Beyond these limits the oldest messages are dropped.
+/// Beyond these limits a chat's oldest messages are dropped.
 const MOST_QUEUED: usize = 1000;
 const LONGEST_QUEUED: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a message is left to the receiver that took it. It is longer than a POST may take.
@@ -27,12 +29,18 @@ const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
 /// behind it.
 const MOST_REFUSALS: u32 = 8;
 
+/// More alerts of one kind than this are summed up in one message.
+const MOST_TOLD_SINGLY: usize = 10;
+/// Once they are fewer, the rest get this long to end too.
+const SUMMARY_LINGERS: Duration = Duration::from_secs(60);
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Ledger {
     records: Vec<AlertRecord>,
-    /// They are sent in order, so that no all clear comes before its alert.
-    queue: VecDeque<QueuedMessage>,
+    /// One for each chat, by its place in `HOOKSHELF_ALERT_URL`, so that a corrected URL gets what waited for the wrong
+    /// one. Each is sent in order, so that no all clear comes before its alert.
+    queues: Vec<VecDeque<QueuedMessage>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,12 +61,26 @@ pub struct AlertRound {
     before: String,
     after: String,
     pub to_log: Vec<AlertMessage>,
-    /// This receiver is to send it, and then call [`Reader::plan_after_sending`].
-    pub to_send: Option<QueuedMessage>,
+    /// Each with its chat. This receiver is to send it, and then call [`Reader::plan_after_sending`].
+    pub to_send: Vec<(usize, QueuedMessage)>,
 }
 
 fn subject(alert: &Alert) -> (AlertKind, Option<EndpointId>, Option<DestinationId>) {
     (alert.kind, alert.endpoint_id, alert.destination_id)
+}
+
+/// The alert that sums up all those of its kind.
+fn summary(kind: AlertKind, count: usize, now: Time) -> Condition {
+    let texts = many(kind, count);
+    let alert = Alert {
+        kind,
+        endpoint_id: None,
+        destination_id: None,
+        since: now,
+        count: count as i64,
+        text: texts.firing,
+    };
+    Condition { alert, all_clear: texts.all_clear, groups: Vec::new() }
 }
 
 impl AlertRound {
@@ -66,10 +88,16 @@ impl AlertRound {
         self.before != self.after
     }
 
-    fn tell(&mut self, ledger: &mut Ledger, audience: Audience, message: AlertMessage, now: Time) {
-        if audience.chat {
+    fn tell(
+        &mut self,
+        queues: &mut [VecDeque<QueuedMessage>],
+        audience: Audience,
+        message: AlertMessage,
+        now: Time,
+    ) {
+        for queue in queues.iter_mut().filter(|_| audience.chat) {
             let (message, id) = (message.clone(), rand::random());
-            ledger.queue.push_back(QueuedMessage {
+            queue.push_back(QueuedMessage {
                 message,
                 id,
                 queued_at: now,
@@ -82,7 +110,7 @@ impl AlertRound {
     }
 
     fn ending_with(self, ledger: &Ledger) -> Result<Self> {
-        let is_empty = ledger.records.is_empty() && ledger.queue.is_empty();
+        let is_empty = ledger.records.is_empty() && ledger.queues.iter().all(VecDeque::is_empty);
         let after = if is_empty { Ok(String::new()) } else { serde_json::to_string(ledger) };
         Ok(Self { after: after.map_err(|error| StoreError::Other(error.to_string()))?, ..self })
     }
@@ -111,14 +139,27 @@ impl Reader<'_> {
         Ok(Alert { endpoint_id: alert.endpoint_id.map(|id| self.label_of(id)).transpose()?, ..alert })
     }
 
-    /// Works out which alerts have started or ended, and takes the next message that is due.
-    pub fn plan_alerts(&self, has_chat: bool, now: Time) -> Result<AlertRound> {
+    /// Works out which alerts have started or ended, and takes the next message that is due for each of so many chats.
+    pub fn plan_alerts(&self, chats: usize, now: Time) -> Result<AlertRound> {
         let (mut round, mut ledger) = self.ledger()?;
-        let mut records = std::mem::take(&mut ledger.records);
+        let Ledger { records, queues } = &mut ledger;
+        queues.resize_with(chats.max(queues.len()), VecDeque::new);
+
+        let (mut conditions, mut counts) = (self.conditions(now)?, BTreeMap::<AlertKind, usize>::new());
+        for Condition { alert, .. } in conditions.iter().filter(|it| it.alert.endpoint_id.is_some()) {
+            *counts.entry(alert.kind).or_default() += 1;
+        }
+        let crowded = counts.iter().filter(|(_, count)| **count > MOST_TOLD_SINGLY);
+        conditions.extend(crowded.map(|(kind, count)| summary(*kind, *count, now)));
+        let ongoing = records.iter().filter(|it| it.noticed_at.is_some()).map(|it| &it.alert);
+        let general =
+            ongoing.chain(conditions.iter().map(|it| &it.alert)).filter(|it| it.endpoint_id.is_none());
+        let summed_up: BTreeSet<AlertKind> = general.map(|it| it.kind).collect();
+
         let indexes: HashMap<_, usize> =
             records.iter().enumerate().map(|(index, it)| (subject(&it.alert), index)).collect();
         let mut holds = vec![false; records.len()];
-        for condition in self.conditions(now)? {
+        for condition in conditions {
             let record = match indexes.get(&subject(&condition.alert)) {
                 Some(&index) => {
                     holds[index] = true;
@@ -126,9 +167,10 @@ impl Reader<'_> {
                 }
                 None => records.push_mut(AlertRecord::new(&condition)),
             };
-            let audience = record.hold(&condition, has_chat, now);
+            let is_told = condition.alert.endpoint_id.is_none() || !summed_up.contains(&condition.alert.kind);
+            let audience = record.hold(&condition, chats > 0 && is_told, now);
             round.tell(
-                &mut ledger,
+                &mut queues[..chats],
                 audience,
                 AlertMessage { alert: condition.alert, state: AlertState::Firing },
                 now,
@@ -137,10 +179,13 @@ impl Reader<'_> {
         for (record, _) in
             records.iter_mut().zip(holds).filter(|(record, holds)| !holds && record.noticed_at.is_some())
         {
-            if let Some(text) = self.all_clear(record, now)? {
+            let is_lingering = record.alert.endpoint_id.is_none()
+                && counts.contains_key(&record.alert.kind)
+                && now.distance(*record.cleared_at.get_or_insert(now)) < SUMMARY_LINGERS;
+            if !is_lingering && let Some(text) = self.all_clear(record, now)? {
                 let alert = Alert { text, count: 0, ..record.alert.clone() };
                 round.tell(
-                    &mut ledger,
+                    &mut queues[..chats],
                     record.end(),
                     AlertMessage { alert, state: AlertState::Resolved },
                     now,
@@ -148,39 +193,49 @@ impl Reader<'_> {
             }
         }
         records.retain(|record| !record.can_be_forgotten(now));
-        ledger.records = records;
 
-        ledger.queue.drain(..ledger.queue.len().saturating_sub(MOST_QUEUED));
-        ledger.queue.retain(|queued| now.since(queued.queued_at) < LONGEST_QUEUED);
-        // A wait beyond the longest was set before the clock went back.
-        let is_due = |queued: &&mut QueuedMessage| {
-            queued.due_at <= now || queued.due_at.since(now) > LONGEST_RETRY_WAIT
-        };
-        if let Some(next) = ledger.queue.front_mut().filter(|_| has_chat).filter(is_due) {
-            next.due_at = now + LEASE;
-            let message = AlertMessage { alert: self.labelled(next.message.alert.clone())?, ..next.message };
-            round.to_send = Some(QueuedMessage { message, ..*next });
+        for (chat, queue) in queues.iter_mut().enumerate() {
+            queue.drain(..queue.len().saturating_sub(MOST_QUEUED));
+            queue.retain(|queued| now.since(queued.queued_at) < LONGEST_QUEUED);
+            if chat < chats {
+                round.to_send.extend(self.take_due(queue, now)?.map(|queued| (chat, queued)));
+            }
         }
         round.ending_with(&ledger)
     }
 
-    /// `status_code` is `None` if the chat did not respond.
+    /// Takes that chat's next message too, if one is due. `status_code` is `None` if the chat did not respond.
     pub fn plan_after_sending(
         &self,
+        chat: usize,
         sent: &QueuedMessage,
         status_code: Option<u16>,
         now: Time,
     ) -> Result<AlertRound> {
-        let (round, mut ledger) = self.ledger()?;
-        if let Some(first) = ledger.queue.front_mut().filter(|first| first.id == sent.id) {
+        let (mut round, mut ledger) = self.ledger()?;
+        if let Some(queue) = ledger.queues.get_mut(chat)
+            && let Some(first) = queue.front_mut().filter(|first| first.id == sent.id)
+        {
             first.due_at = now + LONGEST_RETRY_WAIT.min(Duration::from_secs(1 << first.failures.min(6)));
             first.failures += 1;
             first.refusals += u32::from(matches!(status_code, Some(400 | 413 | 422)));
             if matches!(status_code, Some(200..300)) || first.refusals >= MOST_REFUSALS {
-                ledger.queue.pop_front();
+                queue.pop_front();
             }
+            round.to_send.extend(self.take_due(queue, now)?.map(|queued| (chat, queued)));
         }
         round.ending_with(&ledger)
+    }
+
+    fn take_due(&self, queue: &mut VecDeque<QueuedMessage>, now: Time) -> Result<Option<QueuedMessage>> {
+        // A wait beyond the longest was set before the clock went back.
+        let is_due = |queued: &&mut QueuedMessage| {
+            queued.due_at <= now || queued.due_at.since(now) > LONGEST_RETRY_WAIT
+        };
+        let Some(next) = queue.front_mut().filter(is_due) else { return Ok(None) };
+        next.due_at = now + LEASE;
+        let message = AlertMessage { alert: self.labelled(next.message.alert.clone())?, ..next.message };
+        Ok(Some(QueuedMessage { message, ..*next }))
     }
 
     fn ledger(&self) -> Result<(AlertRound, Ledger)> {

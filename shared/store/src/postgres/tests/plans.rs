@@ -18,7 +18,7 @@ fn usual_work(txn: &mut Txn<'_>, arrival: &Arrival) -> Result<()> {
     }
     txn.stored_delivery(id)?;
     txn.failures(None, clock::now())?;
-    txn.plan_alerts(true, txn.now)?;
+    txn.plan_alerts(1, txn.now)?;
     for endpoint in [None, Some(arrival.endpoint)] {
         let all = Filter { endpoint, ..Default::default() };
         for filter in [
