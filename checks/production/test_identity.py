@@ -70,6 +70,8 @@ def test_the_strongest_rule_that_matches_gives_the_role(server, provider):
     for claims, expected in [
         ({}, ("b@example.com", "viewer")),
         ({"email": "a@Example.com"}, ("a@Example.com", "operator")),
+        ({"updated_at": "2026-01-01T00:00:00.000Z"}, ("b@example.com", "viewer")),  # as Auth0 has it
+        ({"aud": ["project", "relay"], "azp": "relay"}, ("b@example.com", "viewer")),  # as Zitadel has it
         ({"groups": ["other", "sre"]}, ("b@example.com", "admin")),
         ({"groups": "sre", "email_verified": False, "preferred_username": "admin"}, ("admin (1)", "admin")),
     ]:
@@ -91,6 +93,8 @@ def test_whatever_is_wrong_lets_no_one_in(server, provider):
     for wrong, expected in [
         ({"iss": "https://other.test"}, 401),
         ({"aud": "other"}, 401),
+        ({"aud": ["other", "relay"]}, 401),
+        ({"aud": ["other", "relay"], "azp": "other"}, 401),
         ({"state": "other"}, 401),
         ({"nonce": "other"}, 401),
         ({"nonce": None}, 401),

@@ -1,5 +1,7 @@
 //! Logs each alert's start and end, and posts them to each chat in `HOOKSHELF_ALERT_URL`.
 
+use hookshelf_core::model::AlertKind;
+use rustix::system::uname;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,8 +62,25 @@ pub(crate) async fn run(state: Data<State>) {
 pub(crate) async fn watch_receiver(state: Data<State>) {
     let chats = Chats::of(&state);
     let queues: Vec<_> = (0..chats.count()).map(|chat| chats.clone().queue_in_memory(chat)).collect();
+    let receiver = format!("{}:{}", uname().nodename().to_string_lossy(), state.settings.listen.port);
+    let message = |alert: Alert, state: AlertState| AlertMessage { alert, state, incident: receiver.clone() };
+    // A restart may have been the cure for an incident that the last process opened. If not, it opens again.
+    for (queue, _) in queues.iter().zip(&state.settings.alert_targets).filter(|(_, it)| it.keeps_incidents())
+    {
+        for kind in [AlertKind::CannotStore, AlertKind::Certificate] {
+            let alert = Alert {
+                kind,
+                endpoint_id: None,
+                destination_id: None,
+                since: clock::now(),
+                count: 0,
+                text: String::new(),
+            };
+            let _ = queue.try_send(message(alert, AlertState::Resolved));
+        }
+    }
     let tell = |alert: Alert, state: AlertState| {
-        let message = AlertMessage { alert, state };
+        let message = message(alert, state);
         log_change(&message);
         queues.iter().for_each(|queue| drop(queue.try_send(message.clone())));
     };
@@ -95,13 +114,13 @@ pub(crate) async fn watch_receiver(state: Data<State>) {
 /// Posts a test message to every chat. The result is that of the first that fails, with the errors of all.
 pub(crate) async fn test(state: &Data<State>) -> Option<AlertTest> {
     let chats = Chats::of(state);
-    let results = join_all((0..chats.count()).map(|chat| chats.post(chat, None))).await;
+    let results = join_all((0..chats.count()).map(|chat| chats.test(chat))).await;
     let errors: Vec<&str> = results.iter().filter_map(|result| result.error.as_deref()).collect();
     let status_code = results.iter().find(|result| result.error.is_some()).or(results.first())?.status_code;
     Some(AlertTest { status_code, error: (!errors.is_empty()).then(|| errors.join(" ")) })
 }
 
-fn log_change(AlertMessage { alert, state }: &AlertMessage) {
+fn log_change(AlertMessage { alert, state, .. }: &AlertMessage) {
     match state {
         AlertState::Firing => log::warn!("alert {} firing: {}", alert.kind, alert.text),
         AlertState::Resolved => log::info!("alert {} resolved: {}", alert.kind, alert.text),
@@ -143,7 +162,8 @@ impl Chats {
     }
 
     async fn send(&self, chat: usize, queued: QueuedMessage) -> Result<Arc<AlertRound>, ApiError> {
-        let AlertTest { status_code, error } = self.post(chat, Some(&queued.message)).await;
+        let AlertTest { status_code, error } =
+            self.post(chat, Some(&queued.message), queued.message.state).await;
         error.inspect(|error| log::warn!("an alert was not taken, and will be sent again: {error}"));
         loop {
             let queued = queued.clone();
@@ -159,7 +179,7 @@ impl Chats {
         let (queue, mut messages) = mpsc::channel(MOST_UNSENT);
         rt::spawn(async move {
             while let Some(message) = messages.recv().await {
-                while self.post(chat, Some(&message)).await.error.is_some() {
+                while self.post(chat, Some(&message), message.state).await.error.is_some() {
                     sleep(POST_TIMEOUT).await;
                 }
             }
@@ -167,12 +187,19 @@ impl Chats {
         queue
     }
 
+    /// A test leaves no incident open, into which the next one would vanish.
+    async fn test(&self, chat: usize) -> AlertTest {
+        let result = self.post(chat, None, AlertState::Firing).await;
+        let is_open = result.error.is_none() && self.state.settings.alert_targets[chat].keeps_incidents();
+        if is_open { self.post(chat, None, AlertState::Resolved).await } else { result }
+    }
+
     /// Without a message, it posts a test. The error has no more of the URL than its host, since the rest is a secret.
-    async fn post(&self, chat: usize, message: Option<&AlertMessage>) -> AlertTest {
+    async fn post(&self, chat: usize, message: Option<&AlertMessage>, state: AlertState) -> AlertTest {
         let target = &self.state.settings.alert_targets[chat];
         let report = self
             .sender
-            .send(target.request(&AlertPost { message, dashboard: &self.dashboard }), POST_TIMEOUT)
+            .send(target.request(&AlertPost { message, state, dashboard: &self.dashboard }), POST_TIMEOUT)
             .await;
         let name = format!("{} in HOOKSHELF_ALERT_URL", target.host());
         let error = match report.status_code {

@@ -180,7 +180,7 @@ impl Api {
         let server = &self.server;
         let message = match (status, error.resource.as_deref(), &self.token) {
             (401, _, None) => format!(
-                "{server} needs a token; run `hookshelf login`, or set HOOKSHELF_TOKEN to yours, or HOOKSHELF_ADMIN_TOKEN to its admin token"
+                "{server} needs a token; run `hookshelf login`, or set HOOKSHELF_TOKEN to yours or to its HOOKSHELF_ADMIN_TOKEN"
             ),
             (401, _, Some(_)) => format!(
                 "{server} does not take the token in {}; it is another server's, or has expired or been revoked",

@@ -57,6 +57,7 @@ pub(super) async fn run(
         });
         lines.join("\n")
     })?;
+    anyhow::ensure!(!(check && applied.needs_force), "this would be refused without --force");
     if check && !applied.changes.is_empty() { Err(WouldChange.into()) } else { Ok(()) }
 }
 

@@ -147,6 +147,16 @@ fn a_request_that_failed_verification_gets_no_token_and_no_signature() {
         app.received(3)[1..].iter().map(|request| request.header("webhook-id").unwrap()).collect();
     assert_eq!(ids, [format!("msg_{real}"), format!("msg_{real}")]);
     rig.replay(&real, json!({ "signing": "standard-webhooks" })).error(400);
+
+    rig.replay(&real, json!({ "signing": "original", "body": "edited" })).expect(201);
+    assert_eq!(app.received(4)[3].header("webhook-signature"), None);
+    rig.patch(
+        &format!("/api/endpoints/{endpoint}"),
+        json!({ "provider": "stripe", "secret": "whsec_other" }),
+    )
+    .expect(200);
+    rig.replay(&real, json!({})).expect(201);
+    assert_eq!(app.received(5)[4].header("webhook-signature"), None);
 }
 
 #[test]

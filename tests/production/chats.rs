@@ -17,8 +17,11 @@ fn each_service_gets_its_form_and_a_dead_one_holds_up_none() {
         Rig::with(1, &[("ALERT_URL", &format!("{}  {}", dead.url("/"), Vec::from_iter(urls).join(" ")))]);
     let endpoint = rig.relay(&app);
     rig.deliver(&endpoint, "x");
-    let [slack, google, discord, teams, ntfy, telegram, pager] =
+    let [slack, google, discord, teams, ntfy, telegram, _] =
         chats.each_ref().map(|chat| chat.received(1).remove(0));
+    // The first two close what an earlier process may have left open.
+    let paged = |count| Value::from_iter(chats[6].received(count).iter().map(body));
+    let pager = chats[6].received(3).into_iter().find(|it| body(it)["event_action"] == "trigger").unwrap();
     let text = ntfy.text();
     assert!(
         text.starts_with("test: 1 delivery failed")
@@ -38,12 +41,13 @@ fn each_service_gets_its_form_and_a_dead_one_holds_up_none() {
     rig.post(&format!("/api/endpoints/{endpoint}/replay"), json!({})).expect(200);
     let resolved =
         json!({ "routing_key": "key", "dedup_key": body(&pager)["dedup_key"], "event_action": "resolve" });
-    assert_eq!(body(&chats[6].received(2)[1]), resolved);
+    assert_eq!(paged(4)[3], resolved);
     let error = rig.post("/api/alerts/test", json!({})).expect(200)["error"].text().to_owned();
     assert!(
         error.starts_with(&format!("127.0.0.1:{} in HOOKSHELF_ALERT_URL did not respond", dead.port)),
         "{error}"
     );
+    assert_eq!(paged(6).each("event_action").list()[4..], ["trigger", "resolve"]);
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn prune_needs_force_to_lose_what_an_app_has_not_got() {
     rig.deliver(&busy, "x");
     let names = || rig.get("/api/endpoints").expect(200)["endpoints"].each("name");
     assert!(apply(&rig, "--prune --dry-run", "").success().contains("- delete endpoint idle"));
+    assert_eq!(apply(&rig, "--prune --check", "").exit().code(), Some(1));
     assert!(apply(&rig, "--prune", "").failure().contains("busy is left out"));
     assert_eq!(names(), json!(["idle", "busy"]));
     apply(&rig, "--prune --force", "").success();

@@ -98,7 +98,8 @@ pub(crate) fn new_session(caller: &Caller) -> String {
 
 /// It changes with the provider and with the rules for roles, and each sign-in made under the old ones then ends.
 fn person_prefix(oidc: &Oidc) -> String {
-    format!("oidc-{}.", HEXLOWER.encode(&Sha256::digest(format!("{oidc:?}"))[..4]))
+    let digest = Sha256::digest(format!("{oidc:?} {}", oidc.client_secret.expose()));
+    format!("oidc-{}.", HEXLOWER.encode(&digest[..4]))
 }
 
 /// A session from single sign-on holds the person's name and role, which its stored hash covers too.

@@ -140,9 +140,14 @@ impl<'a> IdentityProvider<'a> {
                 error => unusable(&described(&error)),
             })?;
         let token = response.id_token().ok_or_else(|| unusable("it gave no ID token"))?;
-        token
-            .claims(&self.client.id_token_verifier(), &Nonce::new(secrets.nonce))
+        // Zitadel names its project as a further audience. The token must then say that it was made for this client.
+        let verifier = self.client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+        let checked = token
+            .claims(&verifier, &Nonce::new(secrets.nonce))
             .map_err(|error| refused(&described(&error)))?;
+        if checked.audiences().len() > 1 && checked.authorized_party() != Some(self.client.client_id()) {
+            return Err(refused("the ID token was made for another client"));
+        }
 
         // The crate's types have no place for groups.
         let payload =

@@ -154,7 +154,7 @@ impl Plan {
             change.losses().into_iter().map(move |loss| refusal(loss).within(&format!("endpoints[{index}]")))
         });
         let of_pruned = self.pruned.iter().filter_map(move |(endpoint, counts)| {
-            let (name, owed) = (&endpoint.settings.name, counts.pending + counts.unresolved);
+            let (name, owed) = (&endpoint.settings.name, counts.pending + counts.unresolved + counts.refused);
             let problem =
                 format!("{name} is left out, which deletes it with {owed} that its apps have not got yet");
             (owed > 0).then(|| refusal(Invalid::new("endpoints", problem)))
@@ -165,6 +165,7 @@ impl Plan {
     fn describe(self, views: &ViewMaker, is_dry_run: bool, is_forced: bool) -> Applied {
         let mut applied = Applied::default();
         applied.warnings.extend(self.needs_force().filter(|_| !is_forced).map(|refusal| refusal.message));
+        applied.needs_force = !applied.warnings.is_empty();
         for change in self.changes {
             let after = views.view(change.after);
             applied

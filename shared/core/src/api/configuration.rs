@@ -111,9 +111,13 @@ pub struct EndpointList {
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Applied {
     pub changes: Vec<Difference>,
     pub warnings: Vec<String>,
+    /// Without `dryRun`, it would have been refused.
+    #[serde(default)]
+    pub needs_force: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

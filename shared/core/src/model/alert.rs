@@ -65,6 +65,9 @@ pub enum AlertState {
 pub struct AlertMessage {
     pub alert: Alert,
     pub state: AlertState,
+    /// The same at its start and its end. It sets the alert apart from a like one of another hookshelf or receiver.
+    #[serde(default)]
+    pub incident: String,
 }
 
 impl AlertKind {

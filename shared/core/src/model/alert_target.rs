@@ -39,6 +39,7 @@ pub struct AlertTarget {
 pub struct AlertPost<'a> {
     /// `None` for a test.
     pub message: Option<&'a AlertMessage>,
+    pub state: AlertState,
     /// Without a final slash.
     pub dashboard: &'a str,
 }
@@ -114,6 +115,11 @@ impl AlertTarget {
         })
     }
 
+    /// Whether an alert stays open there until its end is posted.
+    pub fn keeps_incidents(&self) -> bool {
+        self.service == Service::PagerDuty
+    }
+
     pub fn host(&self) -> &str {
         self.url.host()
     }
@@ -144,7 +150,7 @@ impl AlertTarget {
                 json!({
                     "text": text,
                     "kind": alert.map_or("test".into(), |it| it.kind.to_string()),
-                    "state": post.state(),
+                    "state": post.state,
                     "endpointId": alert.and_then(|it| it.endpoint_id),
                     "destinationId": alert.and_then(|it| it.destination_id),
                     "count": alert.map_or(0, |it| it.count),
@@ -168,15 +174,13 @@ impl AlertTarget {
 }
 
 impl AlertPost<'_> {
-    fn state(&self) -> AlertState {
-        self.message.map_or(AlertState::Firing, |message| message.state)
-    }
-
     fn sentence(&self) -> String {
         match self.message {
             None => "This is a test. hookshelf's alerts will come here.".into(),
-            Some(AlertMessage { alert, state: AlertState::Firing }) => alert.text.clone(),
-            Some(AlertMessage { alert, state: AlertState::Resolved }) => format!("Resolved. {}", alert.text),
+            Some(AlertMessage { alert, state: AlertState::Firing, .. }) => alert.text.clone(),
+            Some(AlertMessage { alert, state: AlertState::Resolved, .. }) => {
+                format!("Resolved. {}", alert.text)
+            }
         }
     }
 
@@ -194,16 +198,13 @@ impl AlertPost<'_> {
     /// The key is the same for an alert's start and its end, which resolves the incident.
     fn for_pagerduty(&self, routing_key: &str) -> Value {
         let (sentence, alert) = (self.sentence(), self.message.map(|it| &it.alert));
-        let subject = alert.map_or("test".into(), |alert| {
+        let subject = self.message.map_or("test".into(), |AlertMessage { alert, incident, .. }| {
             let endpoint = alert.endpoint_id.map(|id| format!("/{}", id.alias())).unwrap_or_default();
-            format!(
-                "{}{endpoint}{}",
-                alert.kind,
-                alert.destination_id.map(|id| format!("/{id}")).unwrap_or_default()
-            )
+            let destination = alert.destination_id.map(|id| format!("/{id}")).unwrap_or_default();
+            format!("{}{endpoint}{destination}/{incident}", alert.kind)
         });
         let mut event = json!({ "routing_key": routing_key, "dedup_key": format!("hookshelf/{subject}"), "event_action": "resolve" });
-        if self.state() == AlertState::Firing {
+        if self.state == AlertState::Firing {
             let severity = match alert.map(|it| it.kind) {
                 None => "info",
                 Some(AlertKind::CannotStore | AlertKind::Certificate | AlertKind::NoForwarder) => "critical",

@@ -1,7 +1,7 @@
 //! A leased forward, with all that its request is made from apart from the payload.
 
 use super::standard_webhooks;
-use hookshelf_base::{Signing, Verification};
+use hookshelf_base::Signing;
 use std::sync::Arc;
 
 use hookshelf_base::Time;
@@ -124,10 +124,12 @@ impl Claim {
             payload.target = Target(payload.target.shown());
         }
         let url = if self.sends_credentials() { url.clone() } else { url.without_credentials() };
+        let is_vouched_for = self.trust.verifier(&endpoint.settings).is_some()
+            && !(payload.is_edited() && self.trust.signing == Some(Signing::Original));
         let mut outbound = Outbound::new(payload, url, self.lease.delivery, self.lease.attempt);
         if destination.settings.signing == Signing::StandardWebhooks {
             standard_webhooks::remove_senders_own(&mut outbound.headers);
-            if self.trust.verification == Verification::Valid {
+            if is_vouched_for {
                 standard_webhooks::sign(&mut outbound, &destination.settings, self.payload, now);
             }
         } else {

@@ -1,5 +1,7 @@
 //! When an alert is announced: once at its start and once at its end, however often it is looked at.
 
+use crate::model::{AlertMessage, AlertState};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use hookshelf_base::Time;
@@ -37,8 +39,16 @@ pub struct Condition {
     pub alert: Alert,
     /// What to say once it is over.
     pub all_clear: String,
-    /// The failure groups behind a `missed` alert. It is empty for other kinds.
+    /// The failure groups behind a `missed` alert, or the [`Condition::parts`] of those that it sums up.
     pub groups: Vec<FailureKey>,
+}
+
+impl Condition {
+    /// What a summary must have covered to have told of this.
+    pub fn parts(&self) -> Vec<FailureKey> {
+        let whole = format!("{:?} {:?}", self.alert.endpoint_id, self.alert.destination_id);
+        if self.groups.is_empty() { vec![FailureKey(super::short_hash(&whole))] } else { self.groups.clone() }
+    }
 }
 
 /// What is remembered of one alert.
@@ -73,6 +83,11 @@ impl AlertRecord {
         Self { alert, all_clear, noticed_at, cleared_at, is_logged, is_sent, sent_at, groups }
     }
 
+    /// It must be asked before [`Self::end`].
+    pub fn message(&self, alert: Alert, state: AlertState) -> AlertMessage {
+        AlertMessage { alert, state, incident: self.noticed_at.unwrap_or_default().0.to_string() }
+    }
+
     fn has_rested(&self, rest: Duration, now: Time) -> bool {
         self.sent_at.is_none_or(|sent_at| now.distance(sent_at) >= rest)
     }
@@ -83,7 +98,8 @@ impl AlertRecord {
             *self = Self { noticed_at: Some(now), sent_at: self.sent_at, ..Self::new(condition) };
         }
         self.cleared_at = None;
-        self.groups.retain(|group| condition.groups.contains(group));
+        let present: HashSet<&FailureKey> = condition.groups.iter().collect();
+        self.groups.retain(|group| present.contains(group));
         let delay = match self.alert.kind {
             AlertKind::Missed | AlertKind::Refused => FIRST_MESSAGE_DELAY,
             AlertKind::NoForwarder => FORWARDER_RESTART_GRACE,
@@ -93,11 +109,10 @@ impl AlertRecord {
         if !self.is_logged && self.noticed_at.is_some_and(|noticed_at| now.distance(noticed_at) < delay) {
             return Audience::default();
         }
-        let is_worth_a_message = if self.is_sent {
-            self.groups.len() < condition.groups.len() && self.has_rested(BETWEEN_NEW_GROUPS, now)
-        } else {
-            self.alert.kind != AlertKind::Refused || self.has_rested(BETWEEN_REFUSALS, now)
-        };
+        let is_refusal = self.alert.kind == AlertKind::Refused;
+        let is_news =
+            !self.is_sent || (self.groups.len() < present.len() && self.has_rested(BETWEEN_NEW_GROUPS, now));
+        let is_worth_a_message = is_news && (!is_refusal || self.has_rested(BETWEEN_REFUSALS, now));
         let chat = has_chat && is_worth_a_message;
         if chat {
             (self.is_sent, self.sent_at, self.groups) = (true, Some(now), condition.groups.clone());

@@ -91,10 +91,21 @@ fn add_path_and_query(known: &mut Vec<String>, path: &str, query: &str) {
 pub fn without_credentials(report: &AttemptReport, settings: &DestinationSettings) -> Option<AttemptReport> {
     let (body, mut known) = (report.response_body.as_ref().filter(|body| !body.is_empty())?, Vec::new());
     add_credentials(&mut known, settings);
-    known.iter().find(|secret| memmem::find(body, secret.as_bytes()).is_some())?;
-    let mut text = String::from_utf8_lossy(body).into();
-    hide(&known, &mut text);
-    Some(AttemptReport { response_body: Some(text.into_bytes()), ..report.clone() })
+    Some(AttemptReport { response_body: Some(hidden(&known, body)?), ..report.clone() })
+}
+
+/// The text with a token masked, if it holds that in any form.
+pub fn without_token(text: &[u8], token: &str) -> Option<Vec<u8>> {
+    let mut known = Vec::new();
+    add(&mut known, token, 1);
+    hidden(&known, text)
+}
+
+fn hidden(known: &[String], text: &[u8]) -> Option<Vec<u8>> {
+    known.iter().find(|secret| memmem::find(text, secret.as_bytes()).is_some())?;
+    let mut text = String::from_utf8_lossy(text).into();
+    hide(known, &mut text);
+    Some(text.into_bytes())
 }
 
 fn hide(known: &[String], text: &mut String) {

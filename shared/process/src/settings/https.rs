@@ -71,8 +71,10 @@ pub(super) fn read(
         }
     };
     let port = port.unwrap_or(USUAL_PORT);
-    let authority =
-        domain.map(|host| if port == USUAL_PORT { host } else { Address { host, port }.to_string() });
+    // Let's Encrypt calls only the usual port, so that one must lead here.
+    let is_usual = port == USUAL_PORT
+        || matches!(&source, CertificateSource::Acme { directory, .. } if directory == LETS_ENCRYPT);
+    let authority = domain.map(|host| if is_usual { host } else { Address { host, port }.to_string() });
     Ok(Some(Https {
         host,
         port,

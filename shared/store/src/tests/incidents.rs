@@ -123,6 +123,33 @@ fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
     assert_eq!((0..12).filter(|_| try_to_send(Some(400))).count(), 8);
 }
 
+#[test]
+fn a_summary_of_old_dead_letters_hides_no_new_incident() {
+    let mut store = Fixture::new();
+    let fail_one = |store: &mut Fixture| {
+        let (endpoint, _) = store.relay(Default::default());
+        attempt(store, &endpoint, Verdict::Failed, 1, "bug");
+    };
+    let told_within_the_hour = |store: &mut Fixture| {
+        let told = (0..6).flat_map(|_| {
+            store.pass(MINUTE * 10);
+            store.write(|txn| {
+                txn.forwarder_seen("one", 0)?;
+                let round = txn.plan_alerts(1, txn.now)?;
+                txn.save_alerts(&round)?;
+                let Some((chat, sent)) = round.to_send.first() else { return Ok(None) };
+                let after = txn.plan_after_sending(*chat, sent, Some(200), txn.now)?;
+                txn.save_alerts(&after).map(|_| Some(sent.message.alert.count))
+            })
+        });
+        told.collect::<Vec<_>>()
+    };
+    (0..11).for_each(|_| fail_one(&mut store));
+    assert_eq!(told_within_the_hour(&mut store), [11]);
+    fail_one(&mut store);
+    assert_eq!(told_within_the_hour(&mut store), [12]);
+}
+
 /// The alerts that a receiver has announced by now.
 fn announced(store: &mut Fixture) -> Vec<AlertKind> {
     store.write(|txn| txn.plan_alerts(0, txn.now).and_then(|round| txn.save_alerts(&round)));

@@ -3,15 +3,14 @@
 mod aws;
 mod oauth2;
 
+use hookshelf_core::rules::masks::without_token;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_credential_types::Credentials;
-use hookshelf_base::MASK;
 use hookshelf_core::model::Auth;
 use hookshelf_core::outbound::Outbound;
-use memchr::memmem;
 use tokio::time::Instant;
 
 use super::Client;
@@ -123,9 +122,7 @@ impl Grant {
 
     /// An app may echo its request, and AWS does so when a signature is wrong.
     pub(super) fn masked(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let token = Some(self.token()).filter(|token| !token.is_empty())?;
-        memmem::find(text, token.as_bytes())?;
-        Some(String::from_utf8_lossy(text).replace(token, MASK).into_bytes())
+        if text.is_empty() { None } else { without_token(text, self.token()) }
     }
 }
 

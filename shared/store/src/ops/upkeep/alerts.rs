@@ -70,7 +70,8 @@ fn subject(alert: &Alert) -> (AlertKind, Option<EndpointId>, Option<DestinationI
 }
 
 /// The alert that sums up all those of its kind.
-fn summary(kind: AlertKind, count: usize, now: Time) -> Condition {
+fn summary(kind: AlertKind, count: usize, all: &[Condition], now: Time) -> Condition {
+    let groups = all.iter().filter(|it| it.alert.kind == kind).flat_map(Condition::parts).collect();
     let texts = many(kind, count);
     let alert = Alert {
         kind,
@@ -80,7 +81,7 @@ fn summary(kind: AlertKind, count: usize, now: Time) -> Condition {
         count: count as i64,
         text: texts.firing,
     };
-    Condition { alert, all_clear: texts.all_clear, groups: Vec::new() }
+    Condition { alert, all_clear: texts.all_clear, groups }
 }
 
 impl AlertRound {
@@ -150,7 +151,8 @@ impl Reader<'_> {
             *counts.entry(alert.kind).or_default() += 1;
         }
         let crowded = counts.iter().filter(|(_, count)| **count > MOST_TOLD_SINGLY);
-        conditions.extend(crowded.map(|(kind, count)| summary(*kind, *count, now)));
+        let summaries = Vec::from_iter(crowded.map(|(kind, count)| summary(*kind, *count, &conditions, now)));
+        conditions.extend(summaries);
         let ongoing = records.iter().filter(|it| it.noticed_at.is_some()).map(|it| &it.alert);
         let general =
             ongoing.chain(conditions.iter().map(|it| &it.alert)).filter(|it| it.endpoint_id.is_none());
@@ -172,7 +174,7 @@ impl Reader<'_> {
             round.tell(
                 &mut queues[..chats],
                 audience,
-                AlertMessage { alert: condition.alert, state: AlertState::Firing },
+                record.message(condition.alert, AlertState::Firing),
                 now,
             );
         }
@@ -184,12 +186,8 @@ impl Reader<'_> {
                 && now.distance(*record.cleared_at.get_or_insert(now)) < SUMMARY_LINGERS;
             if !is_lingering && let Some(text) = self.all_clear(record, now)? {
                 let alert = Alert { text, count: 0, ..record.alert.clone() };
-                round.tell(
-                    &mut queues[..chats],
-                    record.end(),
-                    AlertMessage { alert, state: AlertState::Resolved },
-                    now,
-                );
+                let message = record.message(alert, AlertState::Resolved);
+                round.tell(&mut queues[..chats], record.end(), message, now);
             }
         }
         records.retain(|record| !record.can_be_forgotten(now));
@@ -234,7 +232,8 @@ impl Reader<'_> {
         };
         let Some(next) = queue.front_mut().filter(is_due) else { return Ok(None) };
         next.due_at = now + LEASE;
-        let message = AlertMessage { alert: self.labelled(next.message.alert.clone())?, ..next.message };
+        let message =
+            AlertMessage { alert: self.labelled(next.message.alert.clone())?, ..next.message.clone() };
         Ok(Some(QueuedMessage { message, ..*next }))
     }
 
