@@ -12,6 +12,7 @@ import { startToolbar } from "./views/list/toolbar.js";
 import { startHeading } from "./views/shell/heading.js";
 import { startKeys } from "./views/shell/keys.js";
 import { startNotices } from "./views/shell/notices.js";
+import { startPalette } from "./views/shell/palette.js";
 import { startPane } from "./views/shell/pane.js";
 import { startSidebar } from "./views/shell/sidebar.js";
 import { returnToWantedPage, signIn } from "./views/shell/sign-in.js";
@@ -31,7 +32,7 @@ on("endpoints", () => {
   if (isStarted) return;
   isStarted = true;
   const forDeliveries = may("read") ? [startFilters, startToolbar, startList, startKeys] : [];
-  for (const start of [startSidebar, startHeading, startChart, ...forDeliveries, startPane]) start();
+  for (const start of [startSidebar, startHeading, startChart, ...forDeliveries, startPane, startPalette]) start();
 });
 
 on("signed-out", () => {

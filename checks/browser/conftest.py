@@ -1,4 +1,4 @@
-"""Headless Chromium on the real daemons. Any console error, a CSP report among them, fails the test."""
+"""Headless browsers on the real daemons. Any error in Chromium's console, a CSP report among them, fails the test."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from harness import Server, until
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.action_chains import ActionChains
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.remote.webelement import WebElement
 from selenium.webdriver.support.select import Select
 
@@ -53,6 +55,15 @@ class Page:
                 control.clear()
                 control.send_keys(value)
 
+    def keys(self, *keys: str, holding: str | None = None) -> None:
+        actions = ActionChains(self.driver)
+        (actions.key_down(holding).send_keys(*keys).key_up(holding) if holding else actions.send_keys(*keys)).perform()
+
+    def press_by_keyboard(self, label: str) -> None:
+        self.find("button, a, summary", label)
+        until(lambda: self.run("return document.activeElement.textContent.trim()") == label or self.keys(Keys.TAB))
+        self.keys(Keys.ENTER)
+
     def text(self, selector: str = "body") -> str:
         return self.run("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
 
@@ -93,3 +104,24 @@ def page(driver: webdriver.Chrome, server: Server) -> Iterator[Page]:
     driver.get("about:blank")
     driver.get_log("browser")
     assert [text for text in messages if not any(expected in text for expected in page.expected_failures)] == []
+
+
+@pytest.fixture(scope="session")
+def firefox() -> Iterator[webdriver.Firefox]:
+    options, geckodriver = webdriver.FirefoxOptions(), shutil.which("geckodriver")
+    assert geckodriver, "install firefox-esr and geckodriver"
+    options.binary_location = shutil.which("firefox-esr")
+    options.add_argument("--headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(geckodriver)) as driver:
+        driver.set_window_size(1440, 1000)
+        yield driver
+
+
+@pytest.fixture(params=["chromium", "firefox", "phone"])
+def each_page(request: pytest.FixtureRequest, server: Server) -> Iterator[Page]:
+    page = Page(request.getfixturevalue("firefox"), server) if request.param == "firefox" else request.getfixturevalue("page")
+    if request.param == "phone":
+        page.driver.set_window_size(390, 800)
+    yield page
+    assert page.run("return document.documentElement.scrollWidth <= innerWidth")
+    page.driver.get("about:blank")

@@ -4,6 +4,7 @@ def test_a_destination_is_added_paused_and_resumed(page, server, app):
     page.open(f"endpoints/{endpoint}")
     page.press("Add destination")
     page.press("Filter")
+    page.press("Limits and retries")
     page.fill(name="audit", url=app.url, holdWhenDown="true", **{"filter.body": '{"keep": true}'})
     page.press("Save")
     page.sees("JSON pointer", ".field:has([name='filter.body']) .error")

@@ -40,14 +40,12 @@ def test_one_click_saves_a_scheme_that_was_worked_out(page, server, app):
 
 def test_a_provider_is_found_by_another_name_and_its_secret_comes_later(page, server, app):
     page.open()
-    page.find("form [type=search]").send_keys("sns")
+    page.fill(provider="sns")
     page.sees("Topic ARN")
     assert "Secret" not in page.text("form").split("Topic ARN")[0].replace("no secret", "")
-    page.find("form [type=search]").send_keys("\b\b\bgit hub")
-    page.click("[name=awaitingSecret]")
-    page.fill(name="Code", forwardUrl=app.url)
+    page.fill(name="Code", provider="git hub", forwardUrl=app.url)
     page.press("Create endpoint")
-    page.sees("Give GitHub this endpoint's URL")
+    page.sees("give GitHub this endpoint's URL")
     server.deliver(server.get("/api/endpoints")["endpoints"][0]["id"], b"a", github("s", b"a", "1"))
     page.fill(secret="s")
     page.press("Save the secret")

@@ -17,11 +17,11 @@ def test_a_first_visit_ends_with_a_request_in_the_list(page, server, app):
 def test_errors_show_at_their_field(page):
     page.expected_failures = ["status of 400"]
     page.open()
-    page.fill(name="Orders", provider="stripe")
-    page.sees("Workbench")
+    page.fill(name="Orders", provider="no such sender")
     page.press("Create endpoint")
-    page.sees("Is needed with a provider", ".field:has([name=secret]) .error")
-    page.fill(secret="whsec_x", forwardUrl="ftp://localhost")
+    page.sees("None has that name", ".field:has([name=provider]) .error")
+    page.fill(provider="stripe", secret="whsec_x", forwardUrl="ftp://localhost")
+    page.sees("Workbench")
     page.press("Create endpoint")
     page.sees("http://", ".field:has([name=forwardUrl]) .error")
     assert page.run("return document.activeElement.name") == "forwardUrl"
@@ -29,7 +29,8 @@ def test_errors_show_at_their_field(page):
 
 def test_the_form_completes_a_url_and_keeps_the_defaults(page, server):
     page.open()
-    page.fill(name="Pay", provider="stripe", secret="whsec_x", forwardUrl="127.0.0.1:4000/x", holdWhenDown="true")
+    page.fill(name="Pay", provider="stripe", secret="whsec_x", forwardUrl="127.0.0.1:4000/x")
+    assert page.run("return [...document.forms[0].elements].filter((it) => it.name && it.checkVisibility()).length") == 4
     page.press("Create endpoint")
     [endpoint] = until(lambda: server.get("/api/endpoints")["endpoints"])
     assert [endpoint[name] for name in ["forwardUrl", "signing", "dedupe"]] == ["http://127.0.0.1:4000/x", "auto", "unless-failed"]

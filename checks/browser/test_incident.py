@@ -55,7 +55,7 @@ def test_each_cause_is_replayed_alone_until_the_chat_says_it_is_over(page, app, 
         page.sees(f"Replay {count} deliveries?")
         page.press("Replay")
         page.sees(f"The app accepted all {count} deliveries.", "#toasts")
-    page.sees("No alert is firing.")
+    page.sees("Nothing is wrong.")
     until(lambda: len(chat.seen) == 2)
     assert (json.loads(chat.seen[1].body)["state"], len(app.seen)) == ("resolved", 24)
     page.press("7d")
@@ -117,8 +117,9 @@ def test_axe_finds_no_fault(page, server, endpoint, theme, width):
         ("?overview=1", "attempts accepted"),
         (f"endpoints/{endpoint}?search=order&eventType=*", "found"),
         (f"endpoints/{endpoint}?overview=1&page=settings", "Delete endpoint"),
+        (f"endpoints/{endpoint}?overview=1", "Find the cause"),
         ("?overview=1&page=activity", "created the endpoint"),
-        (f"endpoints/{endpoint}/deliveries/{failed}", "Final result"),
+        (f"endpoints/{endpoint}/deliveries/{failed}", "In the end"),
         (f"endpoints/{endpoint}/deliveries/{refused}", "Try another secret"),
     ]:
         page.open(route)

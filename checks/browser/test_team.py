@@ -48,7 +48,7 @@ def test_a_role_is_offered_only_what_it_may_do(page, server, endpoint, role, exp
     refused = server.deliver(endpoint, b"{}", github("wrong", b"{}", "2"))
     sign_in(page, ADMIN) if role == "admin" else sign_in_as(page, endpoint, role)
     seen = set()
-    for route, words in [("", "no such customer"), (f"/deliveries/{failed}", "Final result"), (f"/deliveries/{refused}?show=refused", "ause unknown")]:
+    for route, words in [("", "no such customer"), (f"/deliveries/{failed}", "In the end"), (f"/deliveries/{refused}?show=refused", "ause unknown")]:
         page.open(f"endpoints/{endpoint}{route}")
         page.sees(words)
         page.click("[aria-label='Tick all that are shown']")

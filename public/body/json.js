@@ -9,6 +9,7 @@ const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[^\s,:{}[\]"]+/g;
 const CLOSERS = { "{": "}", "[": "]" };
 const ROWS_UNFOLDED = 600;
 const DEPTH_UNFOLDED = 8;
+const DEEPEST_INDENT = 20;
 const PAGE = 200;
 
 /** @typedef {{key?: string, token: string, children?: JsonNode[]}} JsonNode */
@@ -37,18 +38,28 @@ export function parseJson(text) {
   return open[0].children[0];
 }
 
-/** @param {JsonNode} root @returns {string[]} One value a line, for comparing. */
-export function jsonLines(root) {
-  const lines = [];
-  const todo = [[root, 0]];
+/**
+ * One value a line. In a pointer `*` stands for an index; a closing line and a very deep one have none.
+ * @param {JsonNode} root @returns {{text: string, node: JsonNode, pointer: string | null}[]}
+ */
+export function jsonRows(root) {
+  const rows = [];
+  const todo = [[root, 0, ""]];
+  const step = ({ key }) => (key ? JSON.parse(key).replaceAll("~", "~0").replaceAll("/", "~1") : "*");
   while (todo.length) {
-    const [{ key, token, children }, depth] = todo.pop();
-    lines.push(`${"  ".repeat(Math.min(depth, 20))}${key ? `${key}: ` : ""}${token}`);
+    const [node, depth, pointer] = todo.pop();
+    const { key, token, children } = node;
+    rows.push({
+      text: `${"  ".repeat(Math.min(depth, DEEPEST_INDENT))}${key ? `${key}: ` : ""}${token}`,
+      node,
+      pointer,
+    });
     if (!children) continue;
-    todo.push([{ token: CLOSERS[token] }, depth]);
-    for (const child of children.toReversed()) todo.push([child, depth + 1]);
+    todo.push([{ token: CLOSERS[token] }, depth, null]);
+    for (const child of children.toReversed())
+      todo.push([child, depth + 1, depth < DEEPEST_INDENT ? `${pointer}/${step(child)}` : null]);
   }
-  return lines;
+  return rows;
 }
 
 /** @param {JsonNode} node @param {number} depth @param {{rows: number}} budget @returns {HTMLElement} */

@@ -10,8 +10,14 @@ export let endpoints = [];
 /** @type {Record<string, any>[]} */
 export let providers = [];
 
+/** @type {Map<string, import("./api.js").Endpoint>} By id, and by the alias with which alerts name them. */
+let named = new Map();
+
 /** @param {string | undefined} id @returns {import("./api.js").Endpoint | undefined} */
-export const findEndpoint = (id) => endpoints.find((endpoint) => endpoint.id === id);
+export const findEndpoint = (id) => named.get(id);
+
+/** @param {import("./api.js").Endpoint} endpoint @returns {boolean} */
+export const isTroubled = ({ health }) => health === "failing" || health === "refusing";
 
 /** @param {string | undefined} id @returns {Record<string, any> | undefined} */
 export const findProvider = (id) => providers.find((provider) => provider.id === id);
@@ -36,17 +42,25 @@ export async function loadCatalog() {
   if (turn < newestShown) return;
   newestShown = turn;
   endpoints = response.endpoints;
+  named = new Map(endpoints.flatMap((it) => [it.alias ?? it.id, it.id].map((name) => [name, it])));
   emit("endpoints");
 }
 
 /** An alert names an endpoint by its alias, and so does the link in it. */
 function followAlias() {
-  const named = endpoints.find(({ id, alias }) => alias && alias !== id && alias === route.endpoint);
-  if (named) go(href({ endpoint: named.id }), { replace: true });
+  const id = findEndpoint(route.endpoint)?.id;
+  if (id && id !== route.endpoint) go(href({ endpoint: id }), { replace: true });
 }
 
 on("endpoints route", followAlias);
-on("activity", coalesced(400, loadCatalog));
+/** Thousands of endpoints take a while to load, so they are loaded less often. */
+async function loadAtLeisure() {
+  const began = performance.now();
+  await loadCatalog();
+  await sleep(Math.min((performance.now() - began) * 5, 5000));
+}
+
+on("activity", coalesced(400, loadAtLeisure));
 
 /** The first load does not wait for the event stream, which may be refused. */
 export async function loadUntilDone() {

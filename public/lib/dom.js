@@ -32,6 +32,10 @@ export function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+/** The server writes commands between backticks, as a chat does. @param {string} text @returns {Child} */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", null, part) : part));
+
 /** @param {string} id @returns {HTMLElement} */
 export const byId = (id) => document.getElementById(id);
 

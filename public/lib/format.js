@@ -44,9 +44,24 @@ export const exact = (time) => whole.format(new Date(time));
 export function duration(milliseconds) {
   if (milliseconds < 1000) return `${Math.round(milliseconds)} ms`;
   const seconds = Math.round(milliseconds / 1000);
-  if (seconds < 60) return `${seconds} s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
+  return exactDuration(seconds * 1000)
+    .split(" ")
+    .slice(0, 4)
+    .join(" ");
+}
+
+/** In milliseconds, the largest first. */
+export const UNITS = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000, ms: 1 };
+
+/** @param {number} milliseconds @returns {string} Such as "1 h 30 min". */
+export function exactDuration(milliseconds) {
+  let left = milliseconds;
+  const parts = Object.entries(UNITS).map(([unit, length]) => {
+    const count = Math.floor(left / length);
+    left -= count * length;
+    return count > 0 && `${count} ${unit}`;
+  });
+  return parts.filter(Boolean).join(" ") || "0 s";
 }
 
 /** @param {string} text @returns {string} One word for a POSIX shell. */

@@ -22,7 +22,7 @@ export function openDialog({ title, fields, action, isDangerous, submit }) {
 }
 
 /** @param {string} title @param {import("../lib/dom.js").Child} content @returns {HTMLDialogElement} */
-function showModal(title, content) {
+export function showModal(title, content) {
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", null, title), content);
   document.body.append(dialog);
   dialog.showModal();

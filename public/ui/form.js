@@ -1,6 +1,6 @@
 // Forms whose errors show at the field that the API names.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, withCode } from "../lib/dom.js";
 
 /** @typedef {import("../lib/dom.js").Child} Child */
 /** @typedef {import("../lib/dom.js").Attributes} Attributes */
@@ -18,7 +18,7 @@ export function field(label, control, hint) {
     h("label", { for: id }, label),
     control,
     h("p.error", { id: `${id}-error`, role: "alert" }),
-    h("p.hint", { id: `${id}-hint` }, hint),
+    h("p.hint", { id: `${id}-hint` }, typeof hint === "string" ? withCode(hint) : hint),
   );
 }
 
@@ -64,11 +64,11 @@ export function numberOf(text) {
 function showError(form, { field = "", message }) {
   const named = ({ name }) => name && (field === name || field.startsWith(`${name}.`) || field.startsWith(`${name}[`));
   const control = [...form.elements].find((control) => named(control) && !control.closest("[hidden]"));
-  if (!control) return fill(form.querySelector(":scope > .error"), message);
+  if (!control) return fill(form.querySelector(":scope > .error"), withCode(message));
   const problem = field === control.name ? message.replace(`${field}: `, "") : message;
-  fill(control.closest(".field").querySelector(".error"), problem[0].toUpperCase() + problem.slice(1));
+  fill(control.closest(".field").querySelector(".error"), withCode(problem[0].toUpperCase() + problem.slice(1)));
   control.ariaInvalid = "true";
-  control.closest("details")?.setAttribute("open", "");
+  for (const details of form.querySelectorAll("details")) details.open ||= details.contains(control);
   control.focus();
 }
 

@@ -14,11 +14,7 @@ export function paged(total, step, draw, from = 0) {
     more.replaceWith(...rest.childNodes);
     next?.focus({ preventScroll: true });
   };
-  const more = h(
-    "button.more",
-    { type: "button", onclick: showMore },
-    `Show more (${Math.floor((to / total) * 100)}% shown)`,
-  );
+  const more = h("button.more", { type: "button", onclick: showMore }, "Show more");
   return [draw(from, to), more];
 }
 

@@ -12,7 +12,10 @@ use super::output::{print_json_lines, remark};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(api: &Api, Export { endpoint, selection }: Export) -> anyhow::Result<()> {
+pub(super) async fn run(api: &Api, Export { endpoint, fixtures, selection }: Export) -> anyhow::Result<()> {
+    if let Some(folder) = fixtures {
+        return super::payloads::export_fixtures(api, &endpoint, &folder).await;
+    }
     let path =
         with_query(&format!("endpoints/{}/export", api.endpoint(&endpoint).await?.id), selection.fields());
     let (_, mut body) = api.open(Method::GET, &path, None, PATIENCE).await?;

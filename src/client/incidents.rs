@@ -1,10 +1,12 @@
 //! `hookshelf status`, `failures` and `stats`.
 
+use super::{api::ClientError, output::WARN, views::labels};
 use anyhow::{bail, ensure};
 use hookshelf_core::api::CertificateStatus;
 use hookshelf_core::api::{AlertList, AlertTest, EndpointView, FailureList};
 use hookshelf_core::model::Blocked;
 use hookshelf_core::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
+use hookshelf_core::{api::ClueList, model::Clue};
 use hookshelf_store::ServiceStatus;
 use serde::Deserialize;
 use serde::Serialize;
@@ -14,6 +16,8 @@ use super::api::{Api, with_query};
 use super::output::{BAD, GOOD, escaped, facts, paint, shown, table};
 use super::views::local_time;
 
+/// Of the largest failure groups.
+const GROUPS_WITH_CLUES: usize = 10;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +67,7 @@ pub(super) async fn status(api: &Api) -> anyhow::Result<()> {
 
 fn describe_alert(alert: &Alert) -> String {
     let next = match (alert.kind, alert.endpoint_id, alert.destination_id) {
-        (AlertKind::Missed, Some(id), _) => format!("\n  hookshelf failures {id}"),
+        (AlertKind::Missed | AlertKind::Blocked, Some(id), _) => format!("\n  hookshelf failures {id}"),
         (AlertKind::Refused, Some(id), _) => format!("\n  hookshelf search {id} --refused"),
         (AlertKind::Failing, Some(id), _) => format!("\n  hookshelf search {id} --status pending"),
         (AlertKind::Down, _, Some(id)) => format!("\n  hookshelf destinations retry {id}"),
@@ -96,11 +100,44 @@ fn destination_name(endpoints: &[EndpointView], id: DestinationId) -> Option<Str
     })
 }
 
+#[derive(Serialize)]
+pub(super) struct FailuresWithClues {
+    failures: Vec<ClueGroup>,
+    blocked: Vec<Blocked>,
+}
+
+#[derive(Serialize)]
+struct ClueGroup {
+    #[serde(flatten)]
+    failure: Failure,
+    /// `None` where they were not looked for.
+    clues: Option<Vec<Clue>>,
+}
+
+pub(super) async fn failures_with_clues(
+    api: &Api,
+    endpoint: Option<&str>,
+) -> anyhow::Result<FailuresWithClues> {
+    let path = with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }));
+    let (FailureList { failures, blocked }, mut groups) = (api.get(&path).await?, Vec::new());
+    for failure in failures {
+        let mut clues = None;
+        if groups.len() < GROUPS_WITH_CLUES {
+            clues = match api.get(&format!("failures/{}/clues", failure.key)).await {
+                Ok(ClueList { clues }) => Some(clues),
+                // It was replayed meanwhile.
+                Err(ClientError::Refused { status: 404, .. }) => None,
+                Err(error) => return Err(error.into()),
+            };
+        }
+        groups.push(ClueGroup { failure, clues });
+    }
+    Ok(FailuresWithClues { failures: groups, blocked })
+}
+
 pub(super) async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Result<()> {
-    let list: FailureList =
-        api.get(&with_query("failures", json!({ "endpoint": api.endpoint_id(endpoint).await? }))).await?;
-    let endpoints = api.endpoints().await?;
-    api.print(&list, |FailureList { failures, blocked }| {
+    let (list, endpoints) = (failures_with_clues(api, endpoint).await?, api.endpoints().await?);
+    api.print(&list, |FailuresWithClues { failures, blocked }| {
         let parts = [failure_groups(failures, &endpoints), blocked_subjects(blocked, &endpoints)];
         let text = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         if text.is_empty() { "There are no failed or dead deliveries left to replay.".into() } else { text }
@@ -113,7 +150,7 @@ fn blocked_subjects(blocked: &[Blocked], endpoints: &[EndpointView]) -> Option<S
         vec![["BLOCKED", "WAITING", "WHERE", "BY", "EVENT TYPE", "STATUS", "NEXT ATTEMPT"].map(String::from)];
     rows.extend(blocked.iter().map(|it| {
         [
-            escaped(&it.account.iter().chain(&it.subject).cloned().collect::<Vec<_>>().join(" ")),
+            labels(&it.account, &it.subject).unwrap_or("everything".into()),
             it.waiting.to_string(),
             shown(destination_name(endpoints, it.destination_id)),
             it.delivery_id.to_string(),
@@ -129,18 +166,22 @@ fn blocked_subjects(blocked: &[Blocked], endpoints: &[EndpointView]) -> Option<S
     ))
 }
 
-fn failure_groups(failures: &[Failure], endpoints: &[EndpointView]) -> Option<String> {
-    let largest = failures.first()?;
+fn failure_groups(failures: &[ClueGroup], endpoints: &[EndpointView]) -> Option<String> {
+    let largest = &failures.first()?.failure;
     let mut rows =
         vec![["KEY", "COUNT", "WHERE", "EVENT TYPE", "STATUS", "SINCE", "MESSAGE"].map(String::from)];
-    for Failure { key, count, destination_id, event_type, status_code, first_at, message, .. } in failures {
+    for group in failures {
+        let Failure { key, count, destination_id, event_types, status_code, first_at, message, .. } =
+            &group.failure;
+        let others =
+            if event_types.len() > 1 { format!(" +{}", event_types.len() - 1) } else { String::new() };
         let name =
             destination_name(endpoints, *destination_id).unwrap_or_else(|| "a deleted destination".into());
         rows.push([
             key.to_string(),
             count.to_string(),
             name,
-            shown(event_type.as_ref()),
+            shown(event_types.first()) + &others,
             shown(*status_code),
             local_time(*first_at),
             escaped(message),
@@ -157,9 +198,15 @@ fn failure_groups(failures: &[Failure], endpoints: &[EndpointView]) -> Option<St
     let probe = next_probe_at.map(|at| {
             format!("\nOr just wait: hookshelf tries one of that row at {}, and replays the rest once the app accepts it.", local_time(at))
         });
+    let (table, mut lines) = (table(&rows), Vec::new());
+    for (row, line) in table.lines().enumerate() {
+        lines.push(line.to_owned());
+        let clues = row.checked_sub(1).and_then(|at| failures[at].clues.as_ref()).into_iter().flatten();
+        lines.extend(clues.map(|clue| format!("  {} {}", paint(WARN, "Clue:"), escaped(&clue.text))));
+    }
     Some(format!(
         "{}\n\nTo see one of the first row: hookshelf show {sample_id}\nOnce that cause is fixed:    {replay}{}",
-        table(&rows),
+        lines.join("\n"),
         probe.unwrap_or_default(),
     ))
 }
@@ -188,7 +235,9 @@ pub(super) async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) 
             line("duplicate", |it| it.duplicate),
             line("captured", |it| it.captured),
         ]);
-        let mut rows = vec![["DESTINATION", "ATTEMPTS", "ACCEPTED", "P50 MS", "P95 MS"].map(String::from)];
+        let mut rows = vec![
+            ["DESTINATION", "ATTEMPTS", "ACCEPTED", "P50 MS", "P95 MS", "P95 WAIT MS"].map(String::from),
+        ];
         rows.extend(destinations.iter().map(|it| {
             let total = &it.total;
             let name = destination_name(&endpoints, it.id).unwrap_or_else(|| it.id.to_string());
@@ -198,6 +247,7 @@ pub(super) async fn stats(api: &Api, endpoint: Option<&str>, range: StatsRange) 
                 total.accepted.to_string(),
                 shown(total.p50_ms),
                 shown(total.p95_ms),
+                shown(total.wait_p95_ms),
             ]
         }));
         if rows.len() > 1 { format!("{traffic}\n\n{}", table(&rows)) } else { traffic }

@@ -23,12 +23,16 @@ use super::{bulk, secrets, views};
 const LONGEST_HOLD_SECONDS: u64 = 25;
 
 pub(super) async fn search(api: &Api, Search { endpoint, limit, selection }: Search) -> anyhow::Result<()> {
-    let path = deliveries_path(api.endpoint_id(endpoint.as_deref()).await?);
+    let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
+    let (path, names) = (deliveries_path(endpoint), views::EndpointNames::unless_one(api, endpoint).await?);
     let (mut left, mut before) = (limit as usize, None);
     loop {
         let query = merged(selection.fields(), json!({ "limit": left.min(500), "before": before }));
         let page: Page = api.get(&with_query(&path, query)).await?;
-        page.deliveries.iter().try_for_each(|delivery| api.print(delivery, views::summary))?;
+        if before.is_none() && page.deliveries.len() > 1 && !api.prints_json {
+            offer_exact_value(api, &path, &selection, &page).await?;
+        }
+        page.deliveries.iter().try_for_each(|delivery| api.print(delivery, |it| names.summary(it)))?;
         (left, before) = (left.saturating_sub(page.deliveries.len()), page.next_before);
         match (left, before) {
             (0, Some(_)) => remark(&format!("These are the newest {limit}; --limit shows more.")),
@@ -38,6 +42,24 @@ pub(super) async fn search(api: &Api, Search { endpoint, limit, selection }: Sea
         }
         return Ok(());
     }
+}
+
+/// A search for a word finds it inside longer ones too, which can bury the delivery that was meant.
+async fn offer_exact_value(api: &Api, path: &str, selection: &Selection, shown: &Page) -> anyhow::Result<()> {
+    let is_word = |text: &&str| {
+        !text.starts_with('/') && text.chars().all(|c| c.is_alphanumeric() || "_-.@".contains(c))
+    };
+    let Some(word) = selection.search.as_deref().map(str::trim).filter(is_word) else { return Ok(()) };
+    let query = merged(
+        selection.fields(),
+        json!({ "search": format!("/**={word}"), "limit": shown.deliveries.len() }),
+    );
+    let exact: Page = api.get(&with_query(path, query)).await?;
+    if let Some(first) = exact.deliveries.first().filter(|_| exact.deliveries.len() < shown.deliveries.len())
+    {
+        remark(&format!("{} has exactly this value. For all such: --search '/**={word}'", first.id));
+    }
+    Ok(())
 }
 
 pub(super) async fn show(api: &Api, Show { id, curl, body }: Show) -> anyhow::Result<()> {

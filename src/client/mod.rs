@@ -18,7 +18,9 @@ mod listen;
 mod login;
 mod manifest;
 mod manifest_export;
+mod mcp;
 mod output;
+mod payloads;
 mod preview;
 mod providers;
 mod results;
@@ -55,6 +57,11 @@ pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Re
             ClientCommand::Stats { endpoint, range } => {
                 incidents::stats(api, endpoint.as_deref(), range).await
             }
+            ClientCommand::EventTypes { endpoint } => payloads::event_types(api, &endpoint).await,
+            ClientCommand::Schema { endpoint, event_type } => {
+                payloads::schema(api, &endpoint, event_type.as_deref()).await
+            }
+            ClientCommand::Mcp { allow_changes } => mcp::run(api, allow_changes).await,
             ClientCommand::Connect(args) => connect::connect(api, args).await,
             ClientCommand::CatchUp(args) => connect::catch_up(api, args).await,
             ClientCommand::Tail(args) => tail::run(api, args).await,

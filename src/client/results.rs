@@ -1,5 +1,6 @@
 //! `--wait`: follows what was sent until the app has given its final result.
 
+use hookshelf_core::model::{Attempt, DeliveryId};
 use std::time::{Duration, Instant};
 
 use actix_rt::time::sleep;
@@ -25,27 +26,12 @@ pub(super) async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) ->
     if !options.wait {
         return api.print(&sent, views::summary);
     }
-    let (deadline, mut told) = (deadline(options), 0);
-    let ended = loop {
-        let Details { summary, attempt_history, .. } =
-            api.get(&format!("deliveries/{}/details", sent.id)).await?;
-        let failed = attempt_history.iter().filter_map(|attempt| Some((attempt, attempt.error.as_ref()?)));
-        for (attempt, error) in failed.skip(told) {
-            remark(
-                format!(
-                    "Attempt {}: {error} {}",
-                    attempt.attempt,
-                    attempt.message.as_deref().unwrap_or_default()
-                )
-                .trim_end(),
-            );
-            told += 1;
-        }
-        if summary.status != Status::Pending || Instant::now() >= deadline {
-            break summary;
-        }
-        sleep(BETWEEN_LOOKS).await;
+    let tell = |Attempt { attempt, error, message, .. }: &Attempt| {
+        let [error, message] = [error, message].map(|it| it.as_deref().unwrap_or_default());
+        remark(format!("Attempt {attempt}: {error} {message}").trim_end());
+        true
     };
+    let ended = follow_one(api, sent.id, options, tell).await?.summary;
     api.print(&ended, views::summary)?;
     match ended.status {
         Status::Delivered => Ok(()),
@@ -54,6 +40,25 @@ pub(super) async fn print_one(api: &Api, sent: Summary, options: &WaitForApp) ->
             bail!("it was not delivered; `hookshelf show {}` says why", ended.id)
         }
         Status::Captured | Status::Duplicate | Status::Skipped => bail!("it went to no app"),
+    }
+}
+
+/// `goes_on` is asked once about each attempt that fails.
+pub(super) async fn follow_one(
+    api: &Api,
+    id: DeliveryId,
+    options: &WaitForApp,
+    goes_on: impl Fn(&Attempt) -> bool,
+) -> anyhow::Result<Details> {
+    let (deadline, mut told) = (deadline(options), 0);
+    loop {
+        let details: Details = api.get(&format!("deliveries/{id}/details")).await?;
+        let failed = Vec::from_iter(details.attempt_history.iter().filter(|attempt| attempt.error.is_some()));
+        let is_wanted = failed.iter().skip(std::mem::replace(&mut told, failed.len())).all(|it| goes_on(it));
+        if !is_wanted || details.summary.status != Status::Pending || Instant::now() >= deadline {
+            return Ok(details);
+        }
+        sleep(BETWEEN_LOOKS).await;
     }
 }
 

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use data_encoding::BASE64;
-use hookshelf_base::Verification;
 use hookshelf_core::model::{DeliveryId, Summary};
 use serde_json::json;
 
@@ -42,12 +41,7 @@ pub(super) async fn replay(api: &Api, args: Replay) -> anyhow::Result<()> {
         "--again, --dry-run and the flags that select deliveries take an endpoint, not one delivery"
     );
     let original: Summary = api.get(&format!("deliveries/{id}/details")).await?;
-    let is_trusted = match original.verification {
-        Verification::Valid => true,
-        Verification::Skipped => !original.was_refused(),
-        _ => false,
-    };
-    if !yes && !is_trusted {
+    if !yes && !original.is_trusted() {
         confirm("This request was refused, so it may be forged. Send it to the app anyway?")
             .context("the request was refused, so it may be forged")?;
     }

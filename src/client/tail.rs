@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::api::{Api, ClientError, PATIENCE, deliveries_path, with_query};
 use super::args::{self, Selection};
 use super::json::merged;
-use super::output::{DIM, paint, remark};
+use super::output::remark;
 use super::views;
 
 const MOST_REMEMBERED: usize = 10_000;
@@ -24,6 +24,7 @@ const BEFORE_RETRY: Duration = Duration::from_secs(1);
 struct Tail<'a> {
     api: &'a Api,
     endpoint: Option<EndpointId>,
+    names: views::EndpointNames,
     selection: Selection,
     /// The status that was last printed for each delivery. Ids sort in order of arrival.
     printed: BTreeMap<DeliveryId, Status>,
@@ -37,8 +38,9 @@ pub(super) async fn run(
     args::Tail { endpoint, lines, selection }: args::Tail,
 ) -> anyhow::Result<()> {
     let endpoint = api.endpoint_id(endpoint.as_deref()).await?;
+    let names = views::EndpointNames::unless_one(api, endpoint).await?;
     let mut tail =
-        Tail { api, endpoint, selection, printed: BTreeMap::new(), newest: None, is_connected: false };
+        Tail { api, endpoint, names, selection, printed: BTreeMap::new(), newest: None, is_connected: false };
     loop {
         if let Err(error) = tail.follow(lines.into()).await
             && !(tail.newest.is_some() && error.downcast_ref().is_some_and(ClientError::is_transient))
@@ -142,11 +144,6 @@ impl Tail<'_> {
         if self.printed.len() > MOST_REMEMBERED {
             self.printed.pop_first();
         }
-        let of_endpoint = if self.endpoint.is_none() {
-            paint(DIM, &format!("  in {}", delivery.endpoint_id))
-        } else {
-            String::new()
-        };
-        self.api.print(delivery, |delivery| views::summary(delivery) + &of_endpoint)
+        self.api.print(delivery, |delivery| self.names.summary(delivery))
     }
 }

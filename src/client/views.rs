@@ -1,15 +1,18 @@
 //! The API's objects, for people.
 
+use super::api::Api;
 use anstyle::Style;
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
 use hookshelf_core::api::CatchUpView;
 use hookshelf_core::api::{DestinationView, EndpointView};
+use hookshelf_core::model::EndpointId;
 use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
 use hookshelf_core::model::{Ordered, OrderedBy};
 use hookshelf_signature::Diagnosis;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
+use std::collections::HashMap;
 
 use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, escaped, escaped_lines, facts, paint, shown};
 
@@ -51,7 +54,39 @@ fn event_type(delivery: &Summary) -> Option<String> {
     delivery.event_type.clone().or_else(claimed).map(|kind| escaped(&kind))
 }
 
+/// Whose event it is.
+pub(super) fn labels(account: &Option<String>, subject: &Option<String>) -> Option<String> {
+    let known = Vec::from_iter(account.iter().chain(subject).map(|label| escaped(label)));
+    (!known.is_empty()).then(|| known.join(" "))
+}
+
+/// Where deliveries of all endpoints are listed, each line names its own.
+pub(super) struct EndpointNames(Option<HashMap<EndpointId, String>>);
+
+impl EndpointNames {
+    pub(super) async fn unless_one(api: &Api, only: Option<EndpointId>) -> anyhow::Result<Self> {
+        let all = if only.is_some() { None } else { Some(api.endpoints().await?) };
+        Ok(Self(all.map(|all| all.into_iter().map(|it| (it.id, it.settings.name)).collect())))
+    }
+
+    pub(super) fn summary(&self, delivery: &Summary) -> String {
+        let id = delivery.endpoint_id;
+        summary_at(
+            delivery,
+            self.0.as_ref().map(|names| names.get(&id).map_or(id.to_string(), |name| escaped(name))),
+        )
+    }
+}
+
 pub(super) fn summary(delivery: &Summary) -> String {
+    summary_at(delivery, None)
+}
+
+fn summary_at(delivery: &Summary, endpoint: Option<String>) -> String {
+    let kind = event_type(delivery).unwrap_or_else(|| request_line(delivery));
+    let what = Vec::from_iter(
+        [endpoint, Some(kind), labels(&delivery.account, &delivery.subject)].into_iter().flatten(),
+    );
     let why = match delivery.reason {
         Some(Reason::VerificationFailed) => delivery.verification.to_string(),
         reason => shown(reason),
@@ -79,7 +114,7 @@ pub(super) fn summary(delivery: &Summary) -> String {
         paint(DIM, &local_time(delivery.received_at)),
         delivery.id,
         outcome(delivery, 9),
-        event_type(delivery).unwrap_or_else(|| request_line(delivery)),
+        what.join("  "),
         paint(DIM, &remarks.join("  ")),
         snippet.unwrap_or_default(),
     )
@@ -153,6 +188,7 @@ pub(super) fn endpoint(endpoint: &EndpointView) -> String {
     let mut lines = vec![
         ("Name", paint(BOLD, &escaped(&settings.name))),
         ("Id", endpoint.id.to_string()),
+        ("Health", endpoint.health.to_string()),
         ("URL", escaped(&endpoint.url)),
         ("Provider", settings.provider.map_or("none: every request is accepted", |it| it.id).into()),
         ("Scheme", as_json(&settings.scheme)),

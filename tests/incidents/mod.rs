@@ -3,5 +3,6 @@
 mod alerts;
 mod bulk_replay;
 mod failures;
+mod payloads;
 mod replay;
 mod withdraw;

@@ -148,7 +148,7 @@ fn a_request_that_failed_verification_gets_no_token_and_no_signature() {
     assert_eq!(ids, [format!("msg_{real}"), format!("msg_{real}")]);
     rig.replay(&real, json!({ "signing": "standard-webhooks" })).error(400);
 
-    rig.replay(&real, json!({ "signing": "original", "body": "edited" })).expect(201);
+    rig.replay(&real, json!({ "signing": "original", "bodyBase64": "e30g" })).expect(201);
     assert_eq!(app.received(4)[3].header("webhook-signature"), None);
     rig.patch(
         &format!("/api/endpoints/{endpoint}"),

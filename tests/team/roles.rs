@@ -22,6 +22,9 @@ const TABLE: &str = "
     GET /api/alerts mvloa
     POST /api/alerts/test a
     GET /api/failures vloa
+    GET /api/failures/{key}/clues vloa
+    GET /api/endpoints/{id}/event-types vloa
+    GET /api/endpoints/{id}/schema vloa
     GET /api/events vloa
     POST /api/apply a
     POST /api/verify a
@@ -98,7 +101,9 @@ fn each_route_is_open_to_the_roles_of_the_table_and_no_others() {
                 };
                 let body =
                     if path.ends_with("/destinations") { r#"{"name":"pc","kind":"pull"}"# } else { "" };
-                let request = Message::request(&method, &path.replace("{id}", &id)).body(body);
+                let request =
+                    Message::request(&method, &path.replace("{id}", &id).replace("{key}", "absent"))
+                        .body(body);
                 let mut connection = Connection::open(rig.port);
                 connection.start(&member.map_or(request.clone(), |member| request.bearer(&member.token)));
                 // The event stream has no end.

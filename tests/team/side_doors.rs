@@ -64,6 +64,7 @@ fn nothing_that_happens_on_another_endpoint_changes_what_a_token_sees() {
             json!({ "deliveries": [], "nextBefore": null })
         );
     }
+    viewer.get(&format!("/api/failures/{}/clues", key.text())).error(404);
     for view in ["failures", "alerts", "stats", "traffic", "events"] {
         viewer.get(&format!("/api/{view}?endpoint={other}")).error(404);
     }

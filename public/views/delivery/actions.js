@@ -12,6 +12,7 @@ import { button, copyButton } from "../../ui/controls.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
 import { checkbox, field, select, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { toast } from "../../ui/toast.js";
+import { retryButton } from "../health/retry.js";
 import { withdrawSelection } from "../list/withdraw.js";
 
 /** @typedef {import("../../lib/api.js").Summary} Summary */
@@ -124,18 +125,26 @@ function remove({ id }) {
   );
 }
 
-/** @param {Summary} delivery @returns {HTMLElement} */
+/** @param {import("../../lib/api.js").Details} delivery @returns {HTMLElement} */
 export function actions(delivery) {
   const withdraw = (action) => () =>
     withdrawSelection(action, [{ endpoint: delivery.endpointId, selection: { ids: [delivery.id] } }]);
+  const waiting = delivery.forwards.filter((it) => it.status === "pending" && it.destinationId && it.attempts > 0);
+  const isToReplay = !wasRefused(delivery) && delivery.status !== "pending";
   const hasSomewhereToGo = may("administer") || findEndpoint(delivery.endpointId)?.destinations.length > 0;
   return h(
     "div.row.actions",
     null,
+    may("resend") &&
+      waiting.length > 0 &&
+      retryButton(
+        waiting.map((it) => it.destinationId),
+        { class: "primary" },
+      ),
     delivery.reason !== "body_too_large" && [
       may("resend") &&
         hasSomewhereToGo &&
-        button("Replay", () => replayAsUsual(delivery), { class: !wasRefused(delivery) && "primary" }),
+        button("Replay", () => replayAsUsual(delivery), { class: isToReplay && "primary" }),
       may("administer") && button("Replay to…", () => replayElsewhere(delivery)),
       may("administer") && button("Edit and resend", () => editAndResend(delivery)),
       copyButton("Copy as curl", async () => (await request(`deliveries/${delivery.id}/curl`)).text()),

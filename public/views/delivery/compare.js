@@ -1,7 +1,7 @@
 // Two deliveries, line against line.
 
 import { hexRow, LARGEST_SHOWN, utf8 } from "../../body/bytes.js";
-import { jsonLines, parseJson } from "../../body/json.js";
+import { jsonRows, parseJson } from "../../body/json.js";
 import { get, getBody } from "../../lib/api.js";
 import { diff } from "../../lib/diff.js";
 import { fill, h } from "../../lib/dom.js";
@@ -46,7 +46,7 @@ function bodyDifferences(bodies) {
   }
   const trees = texts.map(parseJson);
   // JSON that differs only in layout signs differently, so that is shown too.
-  const values = !trees.includes(null) && differences(...trees.map(jsonLines));
+  const values = !trees.includes(null) && differences(...trees.map((tree) => jsonRows(tree).map(({ text }) => text)));
   return values || differences(...texts.map((text) => text.replaceAll("\r", "␍").split("\n")));
 }
 

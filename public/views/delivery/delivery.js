@@ -75,21 +75,15 @@ function content(delivery) {
 /** @param {string} id @param {AbortSignal} life @returns {HTMLElement} */
 export function deliveryView(id, life) {
   const [root, head, history, story] = [h("article"), h("header.standing"), h("div"), new Story()];
+  const buttons = h("div");
   const showProblem = (message) => fill(root, h("p.placeholder", null, message));
   const draw = async (delivery) => {
     if (!root.contains(head)) {
       const isRejected = ["verification_failed", "key_unavailable"].includes(delivery.reason) && !delivery.recovered;
-      fill(
-        root,
-        head,
-        isRejected && diagnosis(delivery, life),
-        actions(delivery),
-        facts(delivery),
-        history,
-        content(delivery),
-      );
+      fill(root, head, isRejected && diagnosis(delivery, life), buttons, facts(delivery), history, content(delivery));
     }
     redraw(head, [explanation(delivery), errors(delivery)], () => standing(delivery));
+    redraw(buttons, [outcome(delivery), delivery.unresolved, delivery.attempts > 0], () => actions(delivery));
     const deliveries = await story.load(delivery);
     redraw(history, deliveries, () => timeline(deliveries, id, story.isCut));
   };

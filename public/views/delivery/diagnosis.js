@@ -4,14 +4,14 @@ import { may } from "../../lib/account.js";
 import { call } from "../../lib/api.js";
 import { coalesced, emit, on, sleep } from "../../lib/bus.js";
 import { findEndpoint, loadCatalog } from "../../lib/catalog.js";
-import { fill, h } from "../../lib/dom.js";
+import { fill, h, withCode } from "../../lib/dom.js";
 import { deliveries } from "../../lib/format.js";
 import { spaced } from "../../lib/words.js";
 import { badge, button, factList } from "../../ui/controls.js";
 import { field, form } from "../../ui/form.js";
 import { toast } from "../../ui/toast.js";
 import { recoveryForm } from "../list/recover.js";
-import { providerSelect, secretInput } from "../settings/provider-fields.js";
+import { providerField, readProviderName, secretInput } from "../settings/provider-fields.js";
 
 /** @typedef {import("../../lib/dom.js").Child} Child */
 
@@ -35,7 +35,7 @@ function findingView({ code, proven, message, scheme }, endpointId, secret) {
     "div",
     null,
     h("div.row", null, heading, proven && badge("delivered", "proven")),
-    h("p", null, message),
+    h("p", null, withCode(message)),
     scheme &&
       h(
         "div.form",
@@ -59,7 +59,7 @@ function trial({ id, endpointId }) {
     toast("Saved.");
   };
   const submit = async ({ provider, secret }) => {
-    const fields = { provider, secret: secret || undefined };
+    const fields = { provider: readProviderName(provider) ?? undefined, secret: secret || undefined };
     fill(result);
     const diagnosis = await call("POST", `deliveries/${id}/diagnosis`, fields);
     const label = secret ? "Save this secret" : "Save this provider";
@@ -80,7 +80,7 @@ function trial({ id, endpointId }) {
   const fields = h(
     "div.columns",
     null,
-    field("Provider", providerSelect(endpoint?.provider)),
+    providerField(endpoint?.provider),
     field("Secret", secretInput("secret", endpoint?.hasSecret)),
   );
   const content = form(fields, h("button", { type: "submit" }, "Try"), submit);
@@ -98,6 +98,7 @@ export function diagnosis(delivery, life) {
   );
   const explain = async () => {
     const { result, findings } = await call("GET", `deliveries/${delivery.id}/diagnosis`);
+    const hadFocus = root.contains(document.activeElement);
     trying.hidden = result === "valid";
     root.dataset.outcome = result === "valid" ? "delivered" : "refused";
     if (result !== "valid")
@@ -111,6 +112,7 @@ export function diagnosis(delivery, life) {
     // Counting reads every refused delivery, so it is not done for a row that is only passed over.
     await sleep(300);
     if (!life.aborted && may("resend")) found.append(await recoveryForm(delivery.endpointId));
+    if (hadFocus) found.querySelector("button")?.focus();
   };
   const load = coalesced(300, () =>
     explain().catch((error) =>

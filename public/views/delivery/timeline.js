@@ -134,9 +134,10 @@ export function timeline(deliveries, openId, isCut) {
       forwards.map((forward) => forwardSteps(delivery, forward)),
     ];
   };
+  const result = outcome(deciding(deliveries));
   return section(
     "Timeline",
-    h("span.row.final", null, "Final result", badge(outcome(deciding(deliveries)))),
+    h("span.row.final", null, result === "pending" ? "Still" : "In the end", badge(result)),
     h("ol.timeline", null, deliveries.map(steps)),
     isCut && h("p.muted", null, "This event has more replays or duplicates than are shown."),
   );

@@ -1,14 +1,15 @@
-// The subjects and accounts whose deliveries wait behind one that is being retried.
+// The queues, accounts and subjects whose deliveries wait behind one that is being retried.
 
 import { may } from "../../lib/account.js";
-import { call } from "../../lib/api.js";
+
 import { h, redraw } from "../../lib/dom.js";
 import { brief, counted } from "../../lib/format.js";
 import { href, route } from "../../lib/route.js";
 import { badge, button } from "../../ui/controls.js";
-import { toast } from "../../ui/toast.js";
+
 import { withdrawSelection } from "../list/withdraw.js";
 import { placeName } from "./destinations.js";
+import { retryButton } from "./retry.js";
 
 /** @param {HTMLElement} row @param {Record<string, any>} blocked */
 export function drawBlocked(row, blocked) {
@@ -20,17 +21,19 @@ export function drawBlocked(row, blocked) {
     h(
       "div.row",
       null,
-      h("a", { href: target }, [account, subject].filter(Boolean).join(" · ")),
+      h("a", { href: target }, [account, subject].filter(Boolean).join(" · ") || "All deliveries"),
       badge("dead", blocked.statusCode ?? "no response"),
     ),
     h(
       "p",
       null,
-      `They wait behind ${eventType?.slice(0, 200) ?? "a delivery"}, which has had ${counted(attempts, "attempt")}.`,
+      `${blocked.waiting === 1 ? "It waits" : "They wait"} behind `,
+      h("a", { href: target }, eventType?.slice(0, 200) ?? delivery),
+      `, which has had ${counted(attempts, "attempt")}.`,
     ),
     h("p.muted", null, `${placeName(endpoint, destinationId)} · next attempt at ${brief(blocked.nextAttemptAt)}`),
   ]);
-  const retry = () => call("POST", `destinations/${destinationId}/retry`).then(() => toast("Retrying now."));
+
   const cancel = () => withdrawSelection("cancel", [{ endpoint, selection: { ids: [delivery], destinationId } }]);
-  redraw(action, delivery, () => may("resend") && [button("Retry now", retry), button("Cancel it…", cancel)]);
+  redraw(action, delivery, () => may("resend") && [retryButton([destinationId]), button("Cancel it…", cancel)]);
 }

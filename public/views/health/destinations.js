@@ -5,12 +5,13 @@ import { call } from "../../lib/api.js";
 import { keepCurrent, on } from "../../lib/bus.js";
 import { findDestination, findEndpoint, loadCatalog } from "../../lib/catalog.js";
 import { h, redraw, syncList } from "../../lib/dom.js";
-import { brief, moment } from "../../lib/format.js";
+import { brief, exactDuration, moment } from "../../lib/format.js";
 import { route } from "../../lib/route.js";
 import { badge, button, section } from "../../ui/controls.js";
-import { toast } from "../../ui/toast.js";
+
 import { deleteDestination, editDestination } from "../settings/destination-form.js";
 import { editTransform } from "../settings/transform.js";
+import { retryButton } from "./retry.js";
 
 /** @typedef {import("../../lib/api.js").Destination} Destination */
 
@@ -58,8 +59,8 @@ function rules({
     filter && `only ${conditions(filter).join(" and ").slice(0, 500)}`,
     ordered && (ordered === true ? "in order" : `in order for each ${ordered}`),
     fair && "accounts take turns",
-    delayMs && `delayed ${delayMs} ms`,
-    debounce && `debounced ${debounce.waitMs} ms`,
+    delayMs && `delayed ${exactDuration(delayMs)}`,
+    debounce && `debounced ${exactDuration(debounce.waitMs)}`,
     maxConcurrency && `${maxConcurrency} at once`,
     maxPerSecond && `${maxPerSecond} a second`,
     holdWhenDown && "holds when down",
@@ -90,7 +91,7 @@ const canRetry = ({ paused, pending, lastError, state }) =>
 function card(destination) {
   const { id, endpointId, name, url, paused, kind, owner } = destination;
   const toggle = () => call("PATCH", `destinations/${id}`, { paused: !paused }).then(loadCatalog);
-  const retry = () => call("POST", `destinations/${id}/retry`).then(() => toast("Retrying now."));
+
   const remove = () => deleteDestination(destination);
   return [
     h(
@@ -98,7 +99,7 @@ function card(destination) {
       null,
       stateBadge(destination),
       h("strong", null, name),
-      may("resend") && canRetry(destination) && button("Retry now", retry, { class: "primary" }),
+      may("resend") && canRetry(destination) && retryButton([id], { class: "primary" }),
       may("resend") && button(paused ? "Resume" : "Pause", toggle),
       may("administer") &&
         button("Edit", () => editDestination(endpointId, findDestination(endpointId, id)), {

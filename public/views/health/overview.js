@@ -1,17 +1,16 @@
 // The health of one endpoint, or of all: what is wrong first, and then the figures.
 
-import { may } from "../../lib/account.js";
 import { on } from "../../lib/bus.js";
 import { endpoints, findEndpoint } from "../../lib/catalog.js";
-import { h, redraw } from "../../lib/dom.js";
+import { h, redraw, withCode } from "../../lib/dom.js";
 import { short } from "../../lib/format.js";
 import { href } from "../../lib/route.js";
 import { awaitedSecret } from "../settings/awaited-secret.js";
 import { catchUpWarnings } from "../settings/connect.js";
-import { alertList } from "./alerts.js";
+
 import { destinationsSection } from "./destinations.js";
-import { failureGroups } from "./failures.js";
 import { statsSection } from "./stats.js";
+import { trouble } from "./trouble.js";
 
 /** @typedef {import("../../lib/dom.js").Child} Child */
 
@@ -41,17 +40,12 @@ export function overview(id, life) {
     const { provider, awaitingSecret, canRevealSecret } = findEndpoint(id) ?? {};
     redraw(secret, [provider, awaitingSecret, canRevealSecret], () => provider && awaitedSecret(findEndpoint(id)));
     redraw(counts, totals, () => tiles(id, totals));
-    redraw(warnings, texts, () => texts.map((text) => h("p.callout", { "data-tone": "warn" }, text)));
+    redraw(warnings, texts, () =>
+      texts.map((text) => h("p.callout", { "data-tone": "warn" }, h("span", null, withCode(text)))),
+    );
   };
   on("endpoints", draw, life);
   draw();
-  return [
-    counts,
-    alertList(id, life),
-    warnings,
-    secret,
-    may("read") && failureGroups(id, life),
-    id && destinationsSection(id, life),
-    stats,
-  ];
+  const { verdict, details } = trouble(id, life);
+  return [verdict, counts, secret, details, warnings, id && destinationsSection(id, life), stats];
 }

@@ -19,23 +19,41 @@ const RANGES = new Map([
 /** The busiest destinations get a chart. */
 const MOST_CHARTS = 8;
 
-/** @param {Record<string, any>} stats A destination's. @returns {HTMLElement} */
-function latencyChart({ id, attempts, accepted, p50Ms, p95Ms, buckets }) {
-  const bars = buckets.map((bucket) => ({
-    label: `${moment(bucket.start)}: ${bucket.attempts ? `p50 ${duration(bucket.p50Ms)}, p95 ${duration(bucket.p95Ms)}` : "no attempt"}`,
+/**
+ * @param {Record<string, any>} stats A destination's. @param {string} title @param {string[]} names Of the two percentiles.
+ * @param {string | undefined} endpoint @returns {HTMLElement | false}
+ */
+function timeChart(stats, title, [p50, p95], endpoint) {
+  const words = (of) => [`p50 ${duration(of[p50])}`, `p95 ${duration(of[p95])}`];
+  const bars = stats.buckets.map((bucket) => ({
+    start: bucket.start,
+    label: `${moment(bucket.start)}: ${bucket[p50] === null ? "none" : words(bucket).join(", ")}`,
     parts: [
-      ["p50", bucket.p50Ms],
-      ["p95", bucket.p95Ms - bucket.p50Ms],
+      ["p50", bucket[p50]],
+      ["p95", bucket[p95] - bucket[p50]],
     ],
   }));
-  const owner = endpoints.find(({ destinations }) => destinations.some((destination) => destination.id === id));
-  const caption = [
-    h("strong", null, placeName(owner?.id, id)),
-    h("span.legend", { "data-outcome": "p50" }, `p50 ${duration(p50Ms)}`),
-    h("span.legend", { "data-outcome": "p95" }, `p95 ${duration(p95Ms)}`),
-    `${Math.floor((accepted / attempts) * 100)}% of ${counted(attempts, "attempt")} accepted`,
+  const legend = words(stats).map((text) => h("span.legend", { "data-outcome": text.slice(0, 3) }, text));
+  return (
+    stats[p50] !== null &&
+    h("figure.chart", null, barChart(bars, duration, endpoint), h("figcaption", null, title, legend))
+  );
+}
+
+/** @param {Record<string, any>} stats A destination's. @returns {import("../../lib/dom.js").Child} */
+function destinationCharts(stats) {
+  const { id, attempts, accepted } = stats;
+  const endpoint = endpoints.find(({ destinations }) => destinations.some((destination) => destination.id === id))?.id;
+  const share = `${Math.floor((accepted / attempts) * 100)}% of ${counted(attempts, "attempt")} accepted`;
+  return [
+    h("p", null, h("strong", null, placeName(endpoint, id)), h("span.muted", null, ` · ${share}`)),
+    h(
+      "div.sides",
+      null,
+      timeChart(stats, "The app took", ["p50Ms", "p95Ms"], endpoint),
+      timeChart(stats, "Deliveries waited", ["waitP50Ms", "waitP95Ms"], endpoint),
+    ),
   ];
-  return h("figure.chart", null, barChart(bars), h("figcaption", null, caption));
 }
 
 /** @param {string | undefined} endpoint @param {AbortSignal} life @returns {HTMLElement} */
@@ -50,7 +68,7 @@ export function statsSection(endpoint, life) {
     const busiest = stats.destinations.filter(({ attempts }) => attempts > 0).sort((a, b) => b.attempts - a.attempts);
     redraw(charts, [range, stats], () => [
       h("figure.chart.tall", null, trafficChart(stats.buckets, RANGES.get(range))),
-      busiest.slice(0, MOST_CHARTS).map(latencyChart),
+      busiest.slice(0, MOST_CHARTS).map(destinationCharts),
     ]);
   };
   const atOnce = coalesced(0, load);

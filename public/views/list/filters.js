@@ -28,7 +28,7 @@ const PRESETS = {
   "7 days": () => Date.now() - 7 * 24 * HOUR,
   "Any time": () => Number.NaN,
 };
-const SYNTAX = 'All terms must match: a word, a "quoted phrase", /json/pointer=value or header:name=value';
+const SYNTAX = 'All terms must match: a word, a "quoted phrase", /json/pointer=value, /**=value or header:name=value';
 const MOST_SUGGESTIONS = 200;
 
 const eventTypes = h("datalist", { id: "event-types" });

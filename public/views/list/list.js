@@ -7,6 +7,7 @@ import { deliveryHref, go, href, route } from "../../lib/route.js";
 import { button } from "../../ui/controls.js";
 import { tryIt } from "../settings/try-it.js";
 import { isShortcut } from "../shell/keys.js";
+import { exactOffer, offerExactValue } from "./exact-value.js";
 import { Feed, MOST_ROWS } from "./feed.js";
 import { clearFilters, filterParameters, isFiltered, suggestEventTypes } from "./filters.js";
 import { drawRow, newRow } from "./row.js";
@@ -15,7 +16,7 @@ import { clearTicks, setTicks, ticked } from "./ticks.js";
 const rows = h("div.rows");
 const newer = h("div.newer");
 const foot = h("div.foot");
-const scroller = h("div.scroller", null, rows, foot);
+const scroller = h("div.scroller", null, exactOffer, rows, foot);
 
 /** @type {Feed} */
 let feed;
@@ -91,17 +92,19 @@ const loadNewest = coalesced(250, async () => {
 
 async function reload() {
   if (feed) feed.isClosed = true;
-  const mine = new Feed(
-    route.endpoint ? `endpoints/${route.endpoint}/deliveries` : "deliveries",
-    filterParameters(),
-    route.before,
-  );
+  const path = route.endpoint ? `endpoints/${route.endpoint}/deliveries` : "deliveries";
+  const mine = new Feed(path, filterParameters(), route.before);
   feed = mine;
   ticked.clear();
   problem = "";
   const loading = mine.loadOlder().catch((error) => {
     if (feed === mine) problem = error.message;
   });
+  offerExactValue(
+    path,
+    filterParameters(),
+    loading.then(() => mine),
+  );
   scroller.scrollTop = 0;
   draw();
   await loading;

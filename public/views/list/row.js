@@ -17,6 +17,8 @@ function remark(delivery) {
   const remarks = [
     isTitleUnverified(delivery) && "unverified",
     !route.endpoint && findEndpoint(endpointId)?.name,
+    delivery.account,
+    delivery.subject,
     recovered ? "recovered" : why && spaced(why),
     delivery.dismissed && "dismissed",
     delivery.fetched && "fetched",

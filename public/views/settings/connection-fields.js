@@ -1,7 +1,8 @@
 // How a destination is reached: its timeout, Host header and certificates.
 
 import { h } from "../../lib/dom.js";
-import { checkbox, field, input, numberInput, numberOf, textArea } from "../../ui/form.js";
+import { durationInput, readDuration } from "../../ui/duration.js";
+import { checkbox, field, input, numberOf, textArea } from "../../ui/form.js";
 
 /** @param {Record<string, any> | null | undefined} tls @returns {import("../../lib/dom.js").Child} */
 function tlsFields(tls) {
@@ -31,7 +32,7 @@ export function connectionFields({ kind, host, timeoutMs, retryOn, titleCaseHead
     h(
       "div.columns",
       null,
-      field("Timeout (ms)", numberInput("timeoutMs", timeoutMs, { placeholder: "The server's" })),
+      field("Timeout", durationInput("timeoutMs", timeoutMs, "The server's")),
       field("Host header", input("host", host, { placeholder: "The URL's" })),
     ),
     field("Also retry these statuses", input("retryOn", retryOn?.join(", "), { placeholder: "404, 408" })),
@@ -44,7 +45,7 @@ export function connectionFields({ kind, host, timeoutMs, retryOn, titleCaseHead
 export function readConnection(values) {
   const pem = (name) => values[`tls.${name}`]?.trim() || undefined;
   return {
-    timeoutMs: numberOf(values.timeoutMs),
+    timeoutMs: readDuration(values, "timeoutMs"),
     host: values.host.trim() || null,
     retryOn: values.retryOn
       .split(/[\s,]+/)

@@ -4,6 +4,7 @@ import { ApiError, call, keepDigits } from "../../lib/api.js";
 import { loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
+import { durationInput, readDuration } from "../../ui/duration.js";
 import { checkbox, field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { authFields, readAuth } from "./auth-fields.js";
 import { connectionFields, readConnection } from "./connection-fields.js";
@@ -52,8 +53,10 @@ function readFilter(values) {
 }
 
 /** @param {Record<string, string>} values @returns {object | null} */
-const readDebounce = ({ "debounce.waitMs": wait, "debounce.maxWaitMs": longest }) =>
-  wait || longest ? { waitMs: numberOf(wait), maxWaitMs: numberOf(longest) } : null;
+function readDebounce(values) {
+  const [waitMs, maxWaitMs] = [readDuration(values, "debounce.waitMs"), readDuration(values, "debounce.maxWaitMs")];
+  return waitMs === null && maxWaitMs === null ? null : { waitMs, maxWaitMs };
+}
 
 /** @param {Destination} destination @returns {import("../../lib/dom.js").Child} */
 function fields(destination) {
@@ -61,7 +64,7 @@ function fields(destination) {
   return [
     field("Name", input("name", name, { autofocus: true })),
     kind !== "pull" && field("URL", urlInput("url", url)),
-    holdField(destination),
+
     h(
       "details",
       { open: Boolean(filter) },
@@ -87,18 +90,18 @@ function fields(destination) {
       h("summary", null, "Order and timing"),
       field("Order", select("ordered", ORDERS, destination.ordered || "")),
       field("Accounts take turns", checkbox("fair", destination.fair), "One account's flood then delays no other."),
-      field("Delay each by (ms)", numberInput("delayMs", destination.delayMs)),
+      field("Delay each by", durationInput("delayMs", destination.delayMs, "Such as 30s")),
       h(
         "div.columns",
         null,
         field(
-          "Debounce (ms)",
-          numberInput("debounce.waitMs", destination.debounce?.waitMs),
+          "Debounce",
+          durationInput("debounce.waitMs", destination.debounce?.waitMs, "Such as 5s"),
           "Only a subject's newest of each type is sent.",
         ),
         field(
-          "But wait at most (ms)",
-          numberInput("debounce.maxWaitMs", destination.debounce?.maxWaitMs, { placeholder: "10 times that" }),
+          "But wait at most",
+          durationInput("debounce.maxWaitMs", destination.debounce?.maxWaitMs, "10 times that"),
         ),
       ),
     ),
@@ -114,6 +117,7 @@ function fields(destination) {
       ),
       retryFields(destination.retry),
       h("p.hint", null, "With all four empty, the endpoint's policy holds."),
+      holdField(destination),
       field("Once the app works again", select("autoReplay", AUTO_REPLAY, destination.autoReplay ?? "")),
     ),
     h(
@@ -159,7 +163,7 @@ export function editDestination(endpointId, destination = {}) {
       autoReplay: values.autoReplay ? values.autoReplay === "true" : null,
       ordered: values.ordered === "true" || values.ordered || false,
       fair: Boolean(values.fair),
-      delayMs: numberOf(values.delayMs),
+      delayMs: readDuration(values, "delayMs"),
       debounce: readDebounce(values),
       maxConcurrency: numberOf(values.maxConcurrency),
       maxPerSecond: numberOf(values.maxPerSecond),

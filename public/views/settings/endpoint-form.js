@@ -6,6 +6,7 @@ import { loadCatalog } from "../../lib/catalog.js";
 import { h } from "../../lib/dom.js";
 import { go, href } from "../../lib/route.js";
 import { confirmDeletion, openDialog } from "../../ui/dialog.js";
+import { durationInput, readDuration } from "../../ui/duration.js";
 import { field, input, numberInput, numberOf, select, textArea, urlInput, urlOf } from "../../ui/form.js";
 import { headerLines, readHeaders } from "./header-lines.js";
 import { optionalSecret, providerFields, readProvider } from "./provider-fields.js";
@@ -34,15 +35,17 @@ function respondFromFields({ destinations, respondFrom }) {
     null,
     field("Pass back the response of", choice),
     field(
-      "Wait for it at most (ms)",
-      numberInput("respondFrom.withinMs", respondFrom?.withinMs, { placeholder: "What fits the provider" }),
+      "Wait for it at most",
+      durationInput("respondFrom.withinMs", respondFrom?.withinMs, "What fits the provider"),
     ),
   );
 }
 
 /** @param {Record<string, string>} values @returns {object | null} */
-const readRespondFrom = ({ "respondFrom.destination": destination, "respondFrom.withinMs": withinMs }) =>
-  destination ? { destination, withinMs: numberOf(withinMs) } : null;
+function readRespondFrom(values) {
+  const destination = values["respondFrom.destination"];
+  return destination ? { destination, withinMs: readDuration(values, "respondFrom.withinMs") } : null;
+}
 
 /** @param {Endpoint} endpoint @returns {HTMLElement} */
 function moreFields(endpoint) {
@@ -51,13 +54,11 @@ function moreFields(endpoint) {
     null,
     h("summary", null, "More options"),
     field("When an event arrives again", select("dedupe", DEDUPE, endpoint.dedupe)),
+    holdField(endpoint),
+    field("Alert if no request comes for", durationInput("expectEverySeconds", endpoint.expectEverySeconds, "Never")),
     field(
-      "Alert after this many seconds without a request",
-      numberInput("expectEverySeconds", endpoint.expectEverySeconds, { placeholder: "Never" }),
-    ),
-    field(
-      "Keep finished deliveries for (seconds)",
-      numberInput("retentionSeconds", endpoint.retentionSeconds, { placeholder: "As long as the server does" }),
+      "Keep finished deliveries for",
+      durationInput("retentionSeconds", endpoint.retentionSeconds, "As long as the server does"),
     ),
     respondFromFields(endpoint),
     retryFields(endpoint.retry),
@@ -98,10 +99,7 @@ function moreFields(endpoint) {
       "div.columns",
       null,
       field("Largest body (bytes)", numberInput("maxBodyBytes", endpoint.maxBodyBytes, { placeholder: "The default" })),
-      field(
-        "Time window (seconds)",
-        numberInput("toleranceSeconds", endpoint.toleranceSeconds, { placeholder: "The provider's" }),
-      ),
+      field("Time window", durationInput("toleranceSeconds", endpoint.toleranceSeconds, "The provider's")),
     ),
     subjectFields(endpoint),
   );
@@ -118,32 +116,36 @@ function readResponse(values) {
 /** @param {string} text @returns {string[]} */
 const readList = (text) => text.split(/[\s,]+/).filter(Boolean);
 
+/** @param {Record<string, string>} values @returns {object} */
+const readMore = (values) => ({
+  dedupe: values.dedupe,
+  ...readSubjects(values),
+  ...readShorthand(values),
+  response: readResponse(values),
+  allowedAddresses: readList(values.allowedAddresses),
+  allowedOrigins: readList(values.allowedOrigins),
+  respondFrom: readRespondFrom(values),
+  retry: readRetry(values),
+  maxBodyBytes: numberOf(values.maxBodyBytes),
+  toleranceSeconds: readDuration(values, "toleranceSeconds"),
+  retentionSeconds: readDuration(values, "retentionSeconds"),
+  expectEverySeconds: readDuration(values, "expectEverySeconds"),
+});
+
 /** @param {Endpoint} [endpoint] Absent for a new one. @returns {{fields: any, submit: (values: any) => Promise<void>}} */
 export function endpointForm(endpoint = {}) {
   const fields = [
     field("Name", input("name", endpoint.name, { placeholder: "Payments", autofocus: true })),
     providerFields(endpoint),
     field("Forward to", urlInput("forwardUrl", endpoint.forwardUrl), "Your app's URL. Leave it empty to only inspect."),
-    holdField(endpoint),
-    moreFields(endpoint),
+    endpoint.id && moreFields(endpoint),
   ];
   const submit = async (values) => {
     const saved = await call(endpoint.id ? "PATCH" : "POST", endpoint.id ? `endpoints/${endpoint.id}` : "endpoints", {
       name: values.name,
       ...readProvider(values, endpoint),
       forwardUrl: urlOf(values.forwardUrl) || (endpoint.forwardUrl ? null : undefined),
-      dedupe: values.dedupe,
-      ...readSubjects(values),
-      ...readShorthand(values),
-      response: readResponse(values),
-      allowedAddresses: readList(values.allowedAddresses),
-      allowedOrigins: readList(values.allowedOrigins),
-      respondFrom: readRespondFrom(values),
-      retry: readRetry(values),
-      maxBodyBytes: numberOf(values.maxBodyBytes),
-      toleranceSeconds: numberOf(values.toleranceSeconds),
-      retentionSeconds: numberOf(values.retentionSeconds),
-      expectEverySeconds: numberOf(values.expectEverySeconds),
+      ...(endpoint.id && readMore(values)),
     });
     await loadCatalog();
     if (!endpoint.id) go(href({ endpoint: saved.id }, {}));

@@ -1,7 +1,8 @@
 // The fields that say how an endpoint verifies.
 
+import { ApiError } from "../../lib/api.js";
 import { findProvider, providers } from "../../lib/catalog.js";
-import { fill, h } from "../../lib/dom.js";
+import { fill, h, withCode } from "../../lib/dom.js";
 import { checkbox, field, input, numberOf, select, textArea } from "../../ui/form.js";
 
 /** @typedef {import("../../lib/api.js").Endpoint} Endpoint */
@@ -10,37 +11,48 @@ import { checkbox, field, input, numberOf, select, textArea } from "../../ui/for
 /** A provider with more settings than this shows only the first ones at once. */
 const MOST_SHOWN = 4;
 
-/** @param {Record<string, any>[]} among @returns {Record<string, string>} Their names by id, in order. */
-const namesOf = (among) =>
-  Object.fromEntries(
-    among.toSorted((one, other) => one.name.localeCompare(other.name)).map(({ id, name }) => [id, name]),
+const NO_SUCH_PROVIDER = "None has that name. HMAC, Token or Basic fits most other senders.";
+
+/** @param {string} typed @returns {Record<string, any>[]} Those with exactly this name, or else with it in a name. */
+function providersNamed(typed) {
+  const plain = (text) => text.toLowerCase().replace(/[^\p{L}\d]/gu, "");
+  const having = (test) => providers.filter(({ id, name, aliases }) => [id, name, ...aliases].map(plain).some(test));
+  const [exact] = [findProvider(typed), ...having((name) => name === plain(typed))].filter(Boolean);
+  return exact ? [exact] : having((name) => name.includes(plain(typed)));
+}
+
+/** @param {Record<string, any>[]} found @returns {string} */
+const whichProvider = (found) =>
+  found.length
+    ? `Which one? ${found
+        .slice(0, 5)
+        .map(({ name }) => name)
+        .join(", ")}${found.length > 5 ? "…" : ""}`
+    : NO_SUCH_PROVIDER;
+
+/** @param {string} typed @returns {string | null} Its id. */
+export function readProviderName(typed) {
+  if (!typed.trim()) return null;
+  const found = providersNamed(typed);
+  if (found.length !== 1) throw new ApiError(400, { field: "provider", message: whichProvider(found) });
+  return found[0].id;
+}
+
+/** One box that suggests as the user types. @param {string | null | undefined} chosen @param {import("../../lib/dom.js").Child} [hint] @returns {HTMLElement} */
+export function providerField(chosen, hint) {
+  const names = providers.toSorted((one, other) => one.name.localeCompare(other.name));
+  const options = names.map(({ name, aliases }) =>
+    h("option", { value: name }, aliases.length > 0 && [name, ...aliases].join(", ")),
   );
-
-/** @param {string | null | undefined} chosen @param {Record<string, string>} [first] @returns {HTMLSelectElement} */
-export const providerSelect = (chosen, first = {}) => select("provider", { ...first, ...namesOf(providers) }, chosen);
-
-/** Narrows the list as the user types, and chooses the best match. @param {HTMLSelectElement} list @returns {HTMLElement} */
-function providerSearch(list) {
-  const [all, count] = [[...list.options], h("span", { role: "status" })];
-  const plain = (text) => text.toLowerCase().replace(/[^a-z0-9]/g, "");
-  const oninput = ({ target }) => {
-    const [wanted, chosen] = [plain(target.value), list.value];
-    const having = (test) => providers.filter(({ id, name, aliases }) => [id, name, ...aliases].map(plain).some(test));
-    const found = having((name) => name.includes(wanted));
-    const shown = found.length ? found : ["hmac", "token", "basic"].map(findProvider);
-    list.replaceChildren(...all.filter(({ value }) => !wanted || shown.some(({ id }) => id === value)));
-    const [best] = [...having((name) => name === wanted), ...having((name) => name.startsWith(wanted)), ...shown];
-    list.value = wanted ? best.id : chosen;
-    fill(
-      count,
-      wanted &&
-        (found.length ? `${found.length} found.` : "None has that name. HMAC, a token or Basic fits most others."),
-    );
-    list.dispatchEvent(new Event("change", { bubbles: true }));
-  };
-  const onkeydown = (event) => event.key === "Enter" && event.preventDefault();
-  const box = input(undefined, "", { type: "search", placeholder: "Stripe, svix, twitter…", oninput, onkeydown });
-  return field("Find a sender", box, count);
+  const root = field(
+    "Provider",
+    input("provider", findProvider(chosen)?.name, { placeholder: "Stripe, GitHub, Shopify…" }),
+    hint,
+  );
+  const box = root.querySelector("input");
+  box.setAttribute("list", `${box.id}-names`);
+  root.append(h("datalist", { id: `${box.id}-names` }, options));
+  return root;
 }
 
 /** @param {string} name @param {boolean} [isSet] @returns {HTMLInputElement} */
@@ -88,43 +100,43 @@ function settingFields(settings, scheme) {
 
 /** @param {Endpoint} endpoint @returns {import("../../lib/dom.js").Child} */
 export function providerFields(endpoint) {
-  const provider = providerSelect(endpoint.provider, { "": "None: accept every request" });
-  const [hint, remark, laterHint, settings] = [h("span"), h("span"), h("span"), h("div.form")];
+  const [hint, remark, settings] = [h("span"), h("span", { role: "status" }), h("div.form")];
+  const choice = providerField(endpoint.provider, remark);
   const secret = field("Secret", secretInput("secret", endpoint.hasSecret), hint);
-  const later = checkbox("awaitingSecret", endpoint.awaitingSecret);
-  const laterField = field("I do not have the secret yet", later, laterHint);
   const verifyToken = optionalSecret(
     "verifyToken",
     "Verify token",
     endpoint.hasVerifyToken,
     "Any text; give Meta the same.",
   );
+  let shown = null;
   const update = () => {
-    const known = findProvider(provider.value);
-    const isSame = provider.value === endpoint.provider;
-    secret.hidden = !known?.needsSecret;
-    laterField.hidden = secret.hidden || Boolean(endpoint.hasSecret);
-    later.checked = isSame ? endpoint.awaitingSecret : Boolean(known?.secretComesLater);
-    verifyToken.hidden = provider.value !== "meta";
-    fill(hint, known?.secretHint);
-    fill(
-      laterHint,
-      known?.api
-        ? "You get the URL now, and can then have hookshelf create the webhook from an API token."
-        : "You get the URL now. Requests are refused and kept until the secret is set, and can be recovered then.",
-    );
+    const typed = choice.querySelector("input").value.trim();
+    const found = typed ? providersNamed(typed) : [];
+    const known = found.length === 1 ? found[0] : undefined;
     fill(
       remark,
-      known?.needsSecret === false && known.secretHint,
+      typed ? !known && whichProvider(found) : "Leave it empty to accept every request, unverified.",
+      known && known.name !== typed && `${known.name}. `,
+      known?.needsSecret === false && withCode(known.secretHint),
       known?.confirmed === false && " This scheme follows third-party accounts, not an official source.",
     );
+    if (known === shown) return;
+    shown = known;
+    secret.hidden = !known?.needsSecret;
+    verifyToken.hidden = known?.id !== "meta";
+    const later = known?.api ? "or to have hookshelf create the webhook" : "and set it later";
+    fill(
+      hint,
+      known && withCode(known.secretHint),
+      !endpoint.hasSecret && ` Leave it empty to get the URL first, ${later}.`,
+    );
     settings.hidden = !known?.settings.length;
-    fill(settings, known && settingFields(known.settings, (isSame && endpoint.scheme) || {}));
+    fill(settings, known && settingFields(known.settings, (known.id === endpoint.provider && endpoint.scheme) || {}));
   };
-  provider.addEventListener("change", update);
+  choice.addEventListener("input", update);
   update();
-  const choice = h("div.columns", null, providerSearch(provider), field("Provider", provider, remark));
-  return [choice, secret, laterField, verifyToken, settings];
+  return [choice, secret, verifyToken, settings];
 }
 
 /** @param {Setting} setting @param {string | undefined} typed @returns {unknown} Undefined where the default holds. */
@@ -138,7 +150,7 @@ function readSetting({ name, kind, choices, required }, typed) {
 
 /** @param {Record<string, string>} values @param {Endpoint} endpoint @returns {object} */
 export function readProvider(values, endpoint) {
-  const { provider, secret } = values;
+  const [provider, secret] = [readProviderName(values.provider), values.secret];
   if (!provider) return { provider: null, secret: null };
   const { settings, needsSecret } = findProvider(provider);
   // Any provider can be told where an event's id and type are, though the form has fields for that only with some.
@@ -149,7 +161,7 @@ export function readProvider(values, endpoint) {
   return {
     provider,
     secret: needsSecret ? secret || undefined : null,
-    awaitingSecret: needsSecret && !endpoint.hasSecret && Boolean(values.awaitingSecret),
+    awaitingSecret: needsSecret && !endpoint.hasSecret && !secret,
     previousSecret: readOptionalSecret(values, "previousSecret"),
     verifyToken:
       provider === "meta" ? readOptionalSecret(values, "verifyToken") : provider === "strava" ? undefined : null,

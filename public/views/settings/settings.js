@@ -10,6 +10,7 @@ import { destinationsSection } from "../health/destinations.js";
 import { deleteSelection } from "../list/bulk.js";
 import { connectButton, connectionSection } from "./connect.js";
 import { deleteEndpoint, editEndpoint } from "./endpoint-form.js";
+import { eventTypesSection } from "./event-types.js";
 import { sampleButtons } from "./try-it.js";
 
 /** @typedef {import("../../lib/api.js").Endpoint} Endpoint */
@@ -62,5 +63,5 @@ export function settingsPage(id, life) {
   };
   on("endpoints", draw, life);
   draw();
-  return [top, destinationsSection(id, life), connection, deletion(id)];
+  return [top, destinationsSection(id, life), connection, eventTypesSection(id), deletion(id)];
 }

@@ -6,6 +6,7 @@ import { loadCatalog } from "../../lib/catalog.js";
 import { fill, h } from "../../lib/dom.js";
 import { brief } from "../../lib/format.js";
 import { openDialog } from "../../ui/dialog.js";
+import { numberLines } from "../../ui/editor.js";
 import { field, select, textArea } from "../../ui/form.js";
 import { logLines, sentRequest } from "../delivery/sent.js";
 
@@ -39,6 +40,7 @@ export async function editTransform({ id, endpointId, name, transform }) {
     field("Script", editor, "It runs for each attempt. Empty it to send requests as they arrived."),
     h("div.form", null, deliveries.length > 0 && field("Preview on", sample), result),
   ];
+  numberLines(editor);
   openDialog({
     title: `Transform for ${name}`,
     action: "Save",

@@ -5,6 +5,7 @@ import { TIME_ZONE } from "../../lib/format.js";
 import { openMessage } from "../../ui/dialog.js";
 
 const KEYS = [
+  ["Ctrl K", "Go to an endpoint, or run a command"],
   ["j", "Next delivery"],
   ["k", "Previous delivery"],
   ["Enter", "Go to the open delivery"],

@@ -7,6 +7,7 @@ import { byId, fill, h } from "../../lib/dom.js";
 import { deliveryHref, route } from "../../lib/route.js";
 import { comparison } from "../delivery/compare.js";
 import { deliveryView } from "../delivery/delivery.js";
+import { cluesPage } from "../health/clues.js";
 import { overview } from "../health/overview.js";
 import { settingsPage } from "../settings/settings.js";
 import { activityPage } from "../team/activity.js";
@@ -28,12 +29,13 @@ function draw() {
   back.href = deliveryHref(undefined);
   // On a narrow screen the pane takes the list's place.
   byId("app").classList.toggle("is-reading", Boolean(delivery ? compare !== "pick" : route.overview));
-  const key = JSON.stringify(delivery ? [delivery, compare] : [endpoint, page]);
+  const key = JSON.stringify(delivery ? [delivery, compare] : [endpoint, page, page === "clues" && route.failure]);
   if (key === shownKey) return;
   shownKey = key;
   life.abort();
   life = new AbortController();
   const view = () => {
+    if (!delivery && page === "clues" && route.failure && may("read")) return cluesPage(endpoint);
     if (!delivery || !may("read"))
       return ((may("administer") && ADMIN_PAGES.get(page)) || overview)(endpoint, life.signal);
     return compare ? comparison(delivery, compare) : deliveryView(delivery, life.signal);

@@ -19,7 +19,7 @@ use self::configuration::{apply, destinations, endpoints, learned_secret, select
 use self::delivery::{
     bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay, withdraw,
 };
-use self::monitoring::{health, incidents, metrics, traffic};
+use self::monitoring::{health, incidents, metrics, payloads, traffic};
 use self::signatures::{diagnosis, providers, recover, sample};
 use self::team::{audit, erase, session, single_sign_on, tokens};
 use crate::access;
@@ -76,6 +76,9 @@ operations![
     curl::get_curl => Read,
     traffic::get_traffic => Watch,
     incidents::list_failures => Read,
+    payloads::get_clues => Read,
+    payloads::list_event_types => Read,
+    payloads::get_schema => Read,
     incidents::get_stats => Watch,
     incidents::list_alerts => Watch,
     incidents::test_alert => Administer,

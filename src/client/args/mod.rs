@@ -91,7 +91,7 @@ pub(crate) enum ClientCommand {
         #[arg(long)]
         test_alert: bool,
     },
-    /// Print the unresolved deliveries, one row for each cause
+    /// Print the unresolved deliveries, one row for each cause, with clues from their payloads
     #[command(after_help = "Example:\n  hookshelf failures stripe")]
     Failures {
         /// An id or a name; without it, all endpoints
@@ -167,6 +167,30 @@ pub(crate) enum ClientCommand {
     /// Print an endpoint's deliveries as JSON, one a line, oldest first
     #[command(after_help = "Example:\n  hookshelf export stripe --since 7d > stripe.jsonl")]
     Export(Export),
+    /// List the event types that an endpoint has stored
+    #[command(after_help = "Example:\n  hookshelf event-types stripe")]
+    EventTypes {
+        /// An id or a name
+        endpoint: String,
+    },
+    /// Print a JSON Schema of the payloads that have arrived
+    #[command(
+        after_help = "Example:\n  hookshelf schema stripe --event-type invoice.paid > invoice.paid.schema.json"
+    )]
+    Schema {
+        /// An id or a name
+        endpoint: String,
+        /// Only of this type
+        #[arg(long, value_name = "TYPE")]
+        event_type: Option<String>,
+    },
+    /// Serve a coding agent through the Model Context Protocol, on standard input and output
+    #[command(after_help = "Example:\n  claude mcp add hookshelf -- hookshelf mcp --allow-changes")]
+    Mcp {
+        /// Also let it replay deliveries and send samples
+        #[arg(long)]
+        allow_changes: bool,
+    },
     /// Add, list and revoke named tokens
     #[command(subcommand)]
     Tokens(TokensCommand),
@@ -380,6 +404,9 @@ pub(crate) struct Delete {
 pub(crate) struct Export {
     /// An id or a name
     pub endpoint: String,
+    /// Instead, write the newest body of each event type to a file in this folder, for the app's tests
+    #[arg(long, value_name = "DIR", conflicts_with = "Selection")]
+    pub fixtures: Option<PathBuf>,
     #[command(flatten)]
     pub selection: Selection,
 }

@@ -32,7 +32,8 @@ const STATUSES: [ShownStatus; 7] = [
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Which deliveries")]
 pub(crate) struct Selection {
-    /// All of these terms: a word, a "quoted phrase", /json/pointer=value or header:name=value
+    /// All of these terms: a word, a "quoted phrase", /json/pointer=value, /**=value for a whole value anywhere, or
+    /// header:name=value
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true)]
     pub search: Option<String>,
     /// Those in this failure group; `hookshelf failures` lists the keys

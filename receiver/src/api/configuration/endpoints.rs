@@ -49,6 +49,7 @@ impl Fields for EndpointRequest {
         "hasSigningSecret",
         "destinations",
         "counts",
+        "health",
         "createdAt",
         "warnings",
         "setAside",

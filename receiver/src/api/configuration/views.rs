@@ -46,7 +46,8 @@ impl ViewMaker {
         };
         let warnings = settings.selector_warnings(&recent);
         let catch_up = reader.catch_ups(&[route.endpoint.key])?.into_values().next();
-        let mut view = self.view_with(route, counts, catch_up);
+        let health = reader.health_of(std::slice::from_ref(&route), clock::now())?.pop().unwrap_or_default();
+        let mut view = EndpointView { health, ..self.view_with(route, counts, catch_up) };
         view.warnings.extend(warnings);
         Ok(view)
     }
@@ -57,11 +58,13 @@ impl ViewMaker {
         endpoints: Vec<Endpoint>,
     ) -> Result<Vec<EndpointView>, ApiError> {
         let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
-        let routes = reader.routes_of(endpoints)?.into_iter().zip(reader.counts_of(&keys)?);
-        let mut catch_ups = reader.catch_ups(&keys)?;
-        let with_catch_up =
-            routes.map(|(route, counts)| (catch_ups.remove(&route.endpoint.key), route, counts));
-        Ok(with_catch_up.map(|(catch_up, route, counts)| self.view_with(route, counts, catch_up)).collect())
+        let (routes, mut catch_ups) = (reader.routes_of(endpoints)?, reader.catch_ups(&keys)?);
+        let states = reader.counts_of(&keys)?.into_iter().zip(reader.health_of(&routes, clock::now())?);
+        let views = routes.into_iter().zip(states).map(|(route, (counts, health))| {
+            let catch_up = catch_ups.remove(&route.endpoint.key);
+            EndpointView { health, ..self.view_with(route, counts, catch_up) }
+        });
+        Ok(views.collect())
     }
 
     /// Of the settings alone.
@@ -93,6 +96,7 @@ impl ViewMaker {
                 .and_then(|it| it.settings.url.clone()),
             alias: label.is_alias().then_some(label),
             counts,
+            health: Default::default(),
             created_at,
             respond_from,
             catch_up: catch_up.map(|state| state.shown),

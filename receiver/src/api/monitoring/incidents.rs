@@ -41,7 +41,7 @@ pub(crate) struct StatsQuery {
 
 /// List the 200 largest groups of unresolved deliveries, largest first, and the subjects that are blocked.
 ///
-/// The deliveries in a group have the same destination, event type, status code and error message. Ids, numbers and
+/// The deliveries in a group have the same destination, status code and error message. Ids, numbers and
 /// times in the message are ignored.
 #[utoipa::path(get, path = "/api/failures", params(EndpointQuery),
     responses((status = 200, description = "The groups", body = FailureList)))]

@@ -3,4 +3,5 @@
 pub(super) mod health;
 pub(super) mod incidents;
 pub(super) mod metrics;
+pub(super) mod payloads;
 pub(super) mod traffic;

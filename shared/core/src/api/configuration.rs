@@ -1,6 +1,7 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
 use super::CatchUpView;
+use crate::model::EndpointHealth;
 use hookshelf_base::{Signing, Time};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -39,6 +40,8 @@ pub struct EndpointView {
     pub forward_url: Option<DestinationUrl>,
     pub destinations: Vec<DestinationView>,
     pub counts: Counts,
+    #[serde(default)]
+    pub health: EndpointHealth,
     pub created_at: Time,
     pub respond_from: Option<RespondFrom>,
     /// `null` unless it has `providerApi`, and its provider says what it has sent.

@@ -5,6 +5,7 @@ mod providers;
 mod team;
 
 use crate::model::Blocked;
+use crate::model::{Clue, StoredEventType};
 use hookshelf_base::{Status, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,6 +29,19 @@ pub struct FailureList {
     pub failures: Vec<Failure>,
     /// Up to 200, those with the most waiting first.
     pub blocked: Vec<Blocked>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ClueList {
+    /// Up to 5, best first.
+    pub clues: Vec<Clue>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventTypeList {
+    /// Up to 1,000, the most frequent first.
+    pub event_types: Vec<StoredEventType>,
 }
 
 /// The certificate with which a receiver serves HTTPS.

@@ -30,6 +30,7 @@ pub enum AlertKind {
     NoForwarder,
     Down,
     Missed,
+    Blocked,
     Failing,
     Refused,
     CatchUpFailed,

@@ -208,7 +208,9 @@ impl AlertPost<'_> {
             let severity = match alert.map(|it| it.kind) {
                 None => "info",
                 Some(AlertKind::CannotStore | AlertKind::Certificate | AlertKind::NoForwarder) => "critical",
-                Some(AlertKind::Down | AlertKind::Missed | AlertKind::Failing) => "error",
+                Some(AlertKind::Down | AlertKind::Missed | AlertKind::Blocked | AlertKind::Failing) => {
+                    "error"
+                }
                 Some(_) => "warning",
             };
             let summary = &sentence[..sentence.floor_char_boundary(LONGEST_PAGERDUTY_SUMMARY)];

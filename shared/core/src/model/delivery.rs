@@ -73,6 +73,12 @@ impl Summary {
     pub fn was_refused(&self) -> bool {
         self.reason.is_some_and(Reason::is_refusal) && !self.recovered
     }
+
+    /// False if it may be forged.
+    pub fn is_trusted(&self) -> bool {
+        self.verification == Verification::Valid
+            || (self.verification == Verification::Skipped && !self.was_refused())
+    }
 }
 
 /// Deliveries, newest first.
@@ -150,4 +156,16 @@ pub struct Attempt {
     pub message: Option<String>,
     /// What a transform made of the request; `null` if it went as it arrived.
     pub sent: Option<super::SentRequest>,
+}
+
+/// The stored deliveries of one event type, replays and duplicates among them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredEventType {
+    pub event_type: String,
+    pub count: i64,
+    pub first_at: Time,
+    pub last_at: Time,
+    /// The newest, leaving out replays where it can.
+    pub sample_id: DeliveryId,
 }

@@ -136,6 +136,19 @@ pub struct Counts {
     pub dropped: i64,
 }
 
+/// `refusing`: requests are being refused, and wait to be recovered. `failing`: an app is down, fails most attempts, or
+/// has left dead letters. `idle`: nothing has happened for a day.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EndpointHealth {
+    Ok,
+    #[default]
+    Idle,
+    Failing,
+    Refusing,
+}
+
 impl Endpoint {
     /// Its id for metrics, alerts and monitors: the alias, if whoever knows the id can send to it or set its secret.
     pub fn label(&self) -> EndpointId {

@@ -24,7 +24,11 @@ pub struct Failure {
     pub key: FailureKey,
     pub endpoint_id: EndpointId,
     pub destination_id: DestinationId,
+    /// The first of `eventTypes`.
     pub event_type: Option<String>,
+    /// Those of its newest deliveries, the most frequent first.
+    #[serde(default)]
+    pub event_types: Vec<String>,
     /// `null` if the app did not respond.
     pub status_code: Option<u16>,
     /// The line of the newest response that says what went wrong, or the connection error.

@@ -6,6 +6,7 @@ mod alert_target;
 mod attachment;
 mod attempt;
 mod auth;
+mod clue;
 mod delivery;
 mod destination;
 mod destination_url;
@@ -36,13 +37,14 @@ pub use alert_target::{AlertPost, AlertTarget};
 pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{AttemptReport, Lease, LeaseOutcome, SettledForward, Verdict};
 pub use auth::{Auth, Aws, OAuth2};
-pub use delivery::{Attempt, Delivery, Details, Forward, Page, Summary};
+pub use clue::{Clue, ClueKind};
+pub use delivery::{Attempt, Delivery, Details, Forward, Page, StoredEventType, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,
 };
 pub use destination_url::DestinationUrl;
 pub(crate) use destination_url::has_dot_segment;
-pub use endpoint::{BodyLimit, Counts, Dedupe, Endpoint, EndpointSettings};
+pub use endpoint::{BodyLimit, Counts, Dedupe, Endpoint, EndpointHealth, EndpointSettings};
 pub use failure::{Failure, FailureKey};
 pub(crate) use filter::glob;
 pub use filter::{DeliveryFilter, Filters, is_same_number};

@@ -44,7 +44,7 @@ pub struct Blocked {
     pub endpoint_id: EndpointId,
     pub destination_id: DestinationId,
     pub account: Option<String>,
-    /// `null` if the destination is ordered by account.
+    /// `null` if the destination is ordered by account. Both are `null` if all its deliveries are in one line.
     pub subject: Option<String>,
     /// The one that is being retried.
     pub delivery_id: DeliveryId,

@@ -50,4 +50,7 @@ pub struct AttemptStats {
     /// Rounded up by less than a fifth, or to a whole millisecond; `null` without attempts.
     pub p50_ms: Option<i64>,
     pub p95_ms: Option<i64>,
+    /// How long the accepted ones had waited, from their arrival to that attempt's start.
+    pub wait_p50_ms: Option<i64>,
+    pub wait_p95_ms: Option<i64>,
 }

@@ -2,6 +2,7 @@
 //! body or a response.
 
 use crate::model::AlertKind;
+use crate::model::DeliveryId;
 use std::time::Duration;
 
 use super::alerts::DiskSpace;
@@ -62,7 +63,13 @@ pub fn missed(subject: &str, count: i64, causes: usize, largest: &Failure, are_a
         (false, 1) => "Fix the app, then replay it.",
         (false, _) => "Fix the app, then replay them.",
     };
-    let kind = largest.event_type.as_deref().map(|kind| format!(" {}", quoted(kind))).unwrap_or_default();
+    let kind = match &largest.event_types[..] {
+        [] => String::new(),
+        [only] => format!(" {}", quoted(only)),
+        [first, others @ ..] => {
+            format!(" {} and {}", quoted(first), counted(others.len() as i64, "other type", "other types"))
+        }
+    };
     let result = largest.status_code.map_or("no response".into(), |code| format!("status {code}"));
     let cause = match causes {
         1 if kind.is_empty() => format!(" with {result}"),
@@ -98,6 +105,18 @@ pub fn failing(subject: &str, count: i64) -> Texts {
             deliveries(count)
         ),
         all_clear: format!("{subject}: attempts are no longer failing."),
+    }
+}
+
+/// `first` is the oldest of the `lines` deliveries that others wait behind.
+pub fn blocked(subject: &str, first: DeliveryId, lines: usize) -> Texts {
+    let who = match lines {
+        1 => format!("delivery {first} keeps failing, and later ones wait behind it"),
+        _ => format!("{lines} deliveries keep failing, the oldest {first}, and later ones wait behind each"),
+    };
+    Texts {
+        firing: format!("{subject}: {who}. Fix the app and retry, or cancel what is in the way."),
+        all_clear: format!("{subject}: nothing is blocked any more."),
     }
 }
 
@@ -182,6 +201,7 @@ pub fn many(kind: AlertKind, count: usize) -> Texts {
         AlertKind::Missed => ("destinations", "have failed deliveries"),
         AlertKind::Down => ("destinations", "are down"),
         AlertKind::Failing => ("destinations", "fail most of their attempts"),
+        AlertKind::Blocked => ("destinations", "are blocked by a delivery that keeps failing"),
         AlertKind::Backlog => ("destinations", "have a backlog"),
         AlertKind::Expiring => ("listeners", "have deliveries that are given up within a day"),
         AlertKind::Refused => ("endpoints", "are refusing requests"),

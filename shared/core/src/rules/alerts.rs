@@ -14,7 +14,7 @@ use crate::model::{Alert, AlertKind, FailureKey};
 const FIRST_MESSAGE_DELAY: Duration = Duration::from_secs(2);
 /// A `no_forwarder` alert waits this long, so that restarting a forwarder raises none.
 const FORWARDER_RESTART_GRACE: Duration = Duration::from_secs(5);
-/// Attempts must have mostly failed for this long, so that restarting an app raises no `failing`.
+/// Attempts must have mostly failed for this long, so that restarting an app raises no `failing` or `blocked`.
 const FAILING_FOR: Duration = Duration::from_secs(60);
 const BETWEEN_NEW_GROUPS: Duration = Duration::from_secs(15 * 60);
 /// The shortest time between two `refused` messages to the chat. It is long because anyone can cause a refusal.
@@ -103,7 +103,7 @@ impl AlertRecord {
         let delay = match self.alert.kind {
             AlertKind::Missed | AlertKind::Refused => FIRST_MESSAGE_DELAY,
             AlertKind::NoForwarder => FORWARDER_RESTART_GRACE,
-            AlertKind::Failing => FAILING_FOR,
+            AlertKind::Failing | AlertKind::Blocked => FAILING_FOR,
             _ => Duration::ZERO,
         };
         if !self.is_logged && self.noticed_at.is_some_and(|noticed_at| now.distance(noticed_at) < delay) {

@@ -9,7 +9,7 @@ pub(crate) const MOST_GROUPS: usize = 50;
 
 pub struct Cause<'a> {
     pub destination: DestinationId,
-    pub event_type: Option<&'a str>,
+
     pub status_code: Option<u16>,
     pub message: &'a str,
 }
@@ -24,9 +24,9 @@ pub fn missed_by(delivery: &DeliveryState) -> Vec<DestinationId> {
 /// Returns the failure group for this cause. `groups` lists the destination's existing groups, and a
 /// new group is added to it.
 pub fn join_group(cause: &Cause<'_>, groups: &mut Vec<FailureKey>) -> FailureKey {
-    let Cause { destination, event_type, status_code, message } = *cause;
-    let own =
-        key_of(&format!("{destination} {status_code:?} {event_type:?} {}", without_variable_parts(message)));
+    let Cause { destination, status_code, message } = *cause;
+    // Keys are stored, so this text must stay as it is.
+    let own = key_of(&format!("{destination} {status_code:?} None {}", without_variable_parts(message)));
     let key = if groups.len() < MOST_GROUPS || groups.contains(&own) {
         own
     } else {

@@ -10,6 +10,7 @@ pub mod cause;
 pub mod failures;
 pub mod lines;
 pub mod masks;
+pub mod payloads;
 pub mod rows;
 pub mod schedule;
 pub mod search;

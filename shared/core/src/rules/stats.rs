@@ -55,19 +55,27 @@ pub fn bin_of(duration: Duration) -> u8 {
 pub struct AttemptCounts {
     pub accepted: i64,
     pub by_bin: BTreeMap<u8, i64>,
+    pub by_wait_bin: BTreeMap<u8, i64>,
+}
+
+fn percentile(by_bin: &BTreeMap<u8, i64>, percent: i64) -> Option<i64> {
+    let (all, mut below) = (by_bin.values().sum::<i64>(), 0);
+    let (bin, _) = by_bin.iter().find(|(_, count)| {
+        below += **count;
+        below * 100 >= all * percent
+    })?;
+    Some((f64::from(*bin) / BINS_PER_DOUBLING).exp2() as i64)
 }
 
 impl AttemptCounts {
     pub fn stats(&self) -> AttemptStats {
-        let attempts = self.by_bin.values().sum();
-        let percentile = |percent: i64| {
-            let mut below = 0;
-            let (bin, _) = self.by_bin.iter().find(|(_, count)| {
-                below += **count;
-                below * 100 >= attempts * percent
-            })?;
-            Some((f64::from(*bin) / BINS_PER_DOUBLING).exp2() as i64)
-        };
-        AttemptStats { attempts, accepted: self.accepted, p50_ms: percentile(50), p95_ms: percentile(95) }
+        AttemptStats {
+            attempts: self.by_bin.values().sum(),
+            accepted: self.accepted,
+            p50_ms: percentile(&self.by_bin, 50),
+            p95_ms: percentile(&self.by_bin, 95),
+            wait_p50_ms: percentile(&self.by_wait_bin, 50),
+            wait_p95_ms: percentile(&self.by_wait_bin, 95),
+        }
     }
 }

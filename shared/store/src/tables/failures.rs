@@ -1,5 +1,6 @@
 //! The failure group of each miss that leaves its delivery unresolved.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hookshelf_base::Time;
@@ -73,6 +74,28 @@ impl dyn Rows + '_ {
         self.found(Table::Miss, sql, by_id(groups), |row| {
             Ok(Option::zip(row.get("oldest")?, row.get("newest")?))
         })
+    }
+
+    /// For each group, the event types of its newest `limit` deliveries, the most frequent first.
+    pub(crate) fn group_types(&self, groups: &[FailureKey], limit: usize) -> Result<Vec<Vec<String>>> {
+        macro_rules! of_newest {
+            ($id:literal) => {
+                concat!(
+                    "SELECT event_type, count(*) AS count FROM (
+                        SELECT (SELECT event_type FROM delivery WHERE id = delivery_id) AS event_type
+                        FROM miss WHERE failure_key = :id ORDER BY ", $id, " DESC LIMIT :limit) newest
+                     WHERE event_type IS NOT NULL GROUP BY 1"
+                )
+            };
+        }
+        let sql = Dialects { sqlite: of_newest!("delivery_id"), postgres: of_newest!("delivery_id + 0") };
+        let counted = self.each(Table::Miss, sql, groups.iter().map(|&id| values![id, limit]), |row| {
+            Ok((-row.get::<i64>("count")?, row.get::<String>("event_type")?))
+        })?;
+        Ok(counted
+            .into_iter()
+            .map(|own| BTreeSet::from_iter(own).into_iter().map(|(_, kind)| kind).collect())
+            .collect())
     }
 
     /// For each delivery.

@@ -1,5 +1,6 @@
 //! Going through deliveries in order of id.
 
+use hookshelf_core::model::EndpointKey;
 use std::time::Duration;
 
 use hookshelf_base::{Status, Time};
@@ -26,7 +27,30 @@ pub(crate) trait Walk {
     fn take(&mut self, count: usize) -> Result<Vec<DeliveryId>>;
 }
 
+/// The deliveries of one event type.
+pub(crate) struct TypeCount {
+    pub event_type: String,
+    pub count: i64,
+    pub first: DeliveryId,
+    pub last: DeliveryId,
+}
+
 impl dyn Rows + '_ {
+    /// The `limit` most frequent. It reads the endpoint's whole part of one index.
+    pub(crate) fn type_counts(&self, endpoint: EndpointKey, limit: usize) -> Result<Vec<TypeCount>> {
+        let sql = Dialects {
+            sqlite: "SELECT event_type, count(*) AS count, min(id) AS first, max(id) AS last
+                FROM delivery INDEXED BY delivery_by_type WHERE endpoint_id = :endpoint AND event_type IS NOT NULL
+                GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT :limit",
+            postgres: "SELECT event_type, count(*) AS count, min(id) AS first, max(id) AS last
+                FROM delivery WHERE endpoint_id + 0 = :endpoint AND event_type IS NOT NULL
+                GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT :limit",
+        };
+        self.all(Table::Delivery, sql, values![endpoint, limit], |row| {
+            let (event_type, count) = (row.get("event_type")?, row.get("count")?);
+            Ok(TypeCount { event_type, count, first: row.get("first")?, last: row.get("last")? })
+        })
+    }
     /// An id above that of every delivery that arrived before `time`, and not far above.
     pub(crate) fn id_ceiling(&self, time: Time) -> Result<DeliveryId> {
         let sql = Dialects {

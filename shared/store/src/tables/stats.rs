@@ -1,5 +1,6 @@
 //! Counts over time, which outlive the deliveries. They change through [`CountChanges`](super::CountChanges).
 
+use crate::sql::Row;
 use hookshelf_base::Time;
 use hookshelf_core::model::{DestinationId, EndpointKey};
 
@@ -15,6 +16,8 @@ pub enum Measure {
     Accepted(DestinationId),
     /// Attempts whose duration falls in this bin.
     Duration(DestinationId, u8),
+    /// Accepted attempts that began so long after their delivery's arrival.
+    Wait(DestinationId, u8),
 }
 
 pub(crate) struct Stat {
@@ -63,6 +66,12 @@ impl dyn Rows + '_ {
             Ok(measure.map(|measure| Stat { start, measure, count }))
         })?;
         Ok(stats.into_iter().flatten().collect())
+    }
+
+    /// Those of these endpoints for which anything was counted from this minute on.
+    pub(crate) fn active_since(&self, endpoints: &[EndpointKey], minute: i64) -> Result<Vec<EndpointKey>> {
+        let sql = "SELECT endpoint_id FROM stat WHERE endpoint_id = :id AND start >= :minute LIMIT 1";
+        self.found(Table::Stat, sql, endpoints.iter().map(|&id| values![id, minute]), Row::only)
     }
 
     /// Leaves out the endpoints that have none.
@@ -154,6 +163,7 @@ impl Measure {
             Self::Outcome(outcome) => (DestinationId(0), outcome.name().into()),
             Self::Accepted(destination) => (destination, "accepted".into()),
             Self::Duration(destination, bin) => (destination, bin.to_string()),
+            Self::Wait(destination, bin) => (destination, format!("w{bin}")),
         }
     }
 
@@ -161,7 +171,10 @@ impl Measure {
         match (destination, name) {
             (DestinationId(0), _) => Tally::from_name(name).map(Self::Outcome),
             (_, "accepted") => Some(Self::Accepted(destination)),
-            _ => name.parse().ok().map(|bin| Self::Duration(destination, bin)),
+            _ => match name.strip_prefix('w') {
+                Some(bin) => bin.parse().ok().map(|bin| Self::Wait(destination, bin)),
+                None => name.parse().ok().map(|bin| Self::Duration(destination, bin)),
+            },
         }
     }
 }

@@ -53,7 +53,7 @@ fn stats_outlive_retention_and_are_merged_as_they_age() {
         store.pass(MINUTE * wait);
         store.do_chores(&settings);
         let stats = store.read(|reader| reader.stats(Some(endpoint.key), range, store.now));
-        let AttemptStats { attempts, accepted, p50_ms, p95_ms } = stats.destinations[0].total;
+        let AttemptStats { attempts, accepted, p50_ms, p95_ms, .. } = stats.destinations[0].total;
         assert_eq!(
             (stats.buckets.iter().map(|it| it.delivered).sum::<i64>(), attempts, accepted),
             (40, 40, 40)
@@ -237,4 +237,21 @@ fn a_delivery_that_no_listener_took_in_time_can_be_probed() {
     store.do_chores(&SETTINGS);
     let probe = store.write(|txn| txn.claim_pulled(listener, url("http://app"), LEASE)).unwrap();
     assert_eq!(store.settle(probe.lease, Verdict::Delivered), SettledForward::Finished(Status::Delivered));
+}
+
+#[test]
+fn a_blocked_queue_names_its_first_delivery_and_is_no_backlog() {
+    let mut store = Fixture::new();
+    let (endpoint, mut destination) = store.relay(Default::default());
+    destination.settings.ordered = Ordered::All(true);
+    store.save(&destination);
+    attempt(&mut store, &endpoint, Verdict::Retry { after: None }, 1, "bug");
+    store.receive(&endpoint, None);
+    announced(&mut store);
+    store.pass(MINUTE * 6);
+    store.write(|txn| txn.forwarder_seen("one", 0));
+    assert_eq!(announced(&mut store), [AlertKind::Blocked]);
+    let [blocked] = &store.read(|reader| reader.blocked(None))[..] else { panic!() };
+    let text = store.read(|reader| reader.alerts(store.now)).remove(0).text;
+    assert!(blocked.waiting == 1 && text.contains(&blocked.delivery_id.to_string()), "{text}");
 }

@@ -4,6 +4,7 @@ mod parse;
 mod text;
 
 use hookshelf_base::body::Body;
+use hookshelf_base::body::{Field, without_bom};
 use hookshelf_base::json::{self, Pointers};
 use hookshelf_base::{Headers, MASK, header_text};
 use memchr::memmem::Finder;
@@ -34,6 +35,8 @@ enum Term {
         pointer: String,
         value: String,
     },
+    /// A whole value, anywhere in the body.
+    AnyValue(String),
     Header {
         name: String,
         value: String,
@@ -153,6 +156,24 @@ impl TermMatches<'_> {
 
     /// True if all terms now hold.
     fn look_at_pointers(&mut self, body: &Body<'_>) -> bool {
+        for (term, found) in self.search.terms.iter().zip(&mut self.found) {
+            if let Term::AnyValue(value) = term {
+                let pointer = if body.is_json() {
+                    pointer_to(without_bom(body.bytes()), value, 0)
+                } else {
+                    let is_it = |(name, text): Field<'_>| {
+                        let rest = if text == **value {
+                            String::new()
+                        } else {
+                            pointer_to(text.as_bytes(), value, 0)?
+                        };
+                        Some(format!("/{name}{rest}"))
+                    };
+                    body.fields().find_map(is_it)
+                };
+                *found = pointer.map(|pointer| Snippet::whole(&format!("{pointer}="), value));
+            }
+        }
         self.search.pointers.find_in_body(body, &mut |text, indexes| {
             let text = json::scalar(text)
                 .unwrap_or_else(|| text[..text.floor_char_boundary(json::LONGEST_VALUE)].into());
@@ -166,6 +187,26 @@ impl TermMatches<'_> {
         });
         self.found.iter().all(Option::is_some)
     }
+}
+
+/// Where a string or a number with exactly this text first stands.
+fn pointer_to(json: &[u8], wanted: &str, depth: usize) -> Option<String> {
+    let may_hold = memchr::memmem::find(json, wanted.as_bytes()).or_else(|| memchr::memchr(b'\\', json));
+    may_hold.filter(|_| depth < json::MOST_POINTER_STEPS)?;
+    let mut found = None;
+    json::each_child(json, |key, value| {
+        let rest = match json::scalar(value) {
+            _ if found.is_some() => None,
+            Some(text) => (text == wanted).then(String::new),
+            None => pointer_to(value.as_bytes(), wanted, depth + 1),
+        };
+        match (key, rest) {
+            (json::Key::Name(name), Some(rest)) => found = Some(format!("/{name}{rest}")),
+            (json::Key::Index(index), Some(rest)) => found = Some(format!("/{index}{rest}")),
+            (_, None) => {}
+        }
+    })?;
+    found
 }
 
 impl Snippet {

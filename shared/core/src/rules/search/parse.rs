@@ -10,6 +10,8 @@ use super::{Search, Term};
 
 const LONGEST_SEARCH: usize = 2000;
 const MOST_TERMS: usize = 20;
+/// In place of a pointer, it stands for any.
+const ANYWHERE: &str = "/**";
 /// Chat programs and phones turn the plain quote into the other two.
 const QUOTES: [char; 3] = ['"', '“', '”'];
 
@@ -74,6 +76,9 @@ fn read_term(typed: &str) -> Result<Term, &'static str> {
     }
     if typed.starts_with('/') && typed.contains('=') {
         let (pointer, value) = comparison(typed)?;
+        if pointer == ANYWHERE {
+            return Ok(Term::AnyValue(value));
+        }
         let problem = "has no valid JSON pointer; put it in quotes to look for it as text";
         return if is_pointer(&pointer) { Ok(Term::Value { pointer, value }) } else { Err(problem) };
     }

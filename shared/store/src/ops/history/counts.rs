@@ -103,6 +103,8 @@ pub(crate) fn count_attempt(
             (destination.endpoint, destination.id, report.verdict == Verdict::Delivered);
         count_stat(counts, endpoint, now, Measure::Duration(id, bin_of(report.duration)), 1);
         count_stat(counts, endpoint, now, Measure::Accepted(id), is_accepted.into());
+        let waited = bin_of(since_arrival.saturating_sub(report.duration));
+        count_stat(counts, endpoint, now, Measure::Wait(id, waited), is_accepted.into());
     }
     let mut add =
         |total: Total, bucket: i64, amount: i64| *counts.totals.entry((total, bucket)).or_default() += amount;

@@ -21,6 +21,9 @@ use crate::tables::{CountChanges, FailureGroup, Miss, Note, Order};
 use crate::{Reader, Result, Txn};
 
 const MOST_LISTED: usize = 200;
+/// How many deliveries are looked at for their event types: over all groups, and the bounds for each.
+const LOOKED_AT_FOR_TYPES: usize = 4000;
+const LOOKED_AT_IN_GROUP: (usize, usize) = (20, 1000);
 
 /// How a forward's last attempt ended.
 #[derive(Default)]
@@ -77,7 +80,11 @@ impl Reader<'_> {
         groups: &[(FailureGroup, i64)],
         probe_times: &HashMap<FailureKey, Time>,
     ) -> Result<Vec<Failure>> {
-        let ends = self.rows.group_ends(&groups.iter().map(|(group, _)| group.key).collect::<Vec<_>>())?;
+        let keys = Vec::from_iter(groups.iter().map(|(group, _)| group.key));
+        let ends = self.rows.group_ends(&keys)?;
+        let share =
+            (LOOKED_AT_FOR_TYPES / keys.len().max(1)).clamp(LOOKED_AT_IN_GROUP.0, LOOKED_AT_IN_GROUP.1);
+        let types = self.rows.group_types(&keys, share)?;
         let rows = self
             .rows
             .deliveries(&distinct(ends.iter().flatten().flat_map(|(first, last)| [*first, *last])))?;
@@ -106,7 +113,8 @@ impl Reader<'_> {
                 key: group.key,
                 endpoint_id: *endpoints.get(&group.endpoint)?,
                 destination_id: group.destination,
-                event_type: last.event.kind.clone().filter(|_| !mixed),
+                event_type: types[index].first().cloned(),
+                event_types: types[index].clone(),
                 status_code,
                 message: if mixed { format!("Various other causes, such as: {message}") } else { message },
                 count,
@@ -202,9 +210,7 @@ impl Reader<'_> {
         for ((&ForwardKey { delivery, destination }, DeliveryState { row, forwards }), last) in
             new.iter().zip(rows).zip(self.last_errors(&new)?)
         {
-            let event_type = row.event.kind.as_deref();
-            let cause =
-                Cause { destination, event_type, status_code: last.status_code, message: &last.message() };
+            let cause = Cause { destination, status_code: last.status_code, message: &last.message() };
             let group = join_group(&cause, groups.entry(destination).or_default());
             let forward = forwards.iter().find(|forward| forward.key.destination == destination);
             let at = missed_at

@@ -48,20 +48,22 @@ impl Reader<'_> {
         let parts =
             self.for_covered(endpoint, |endpoint| self.rows.stats(endpoint, first, resolution.width))?;
         for Stat { start, measure, count } in parts.into_iter().flatten() {
-            let (id, bin) = match measure {
+            let id = match measure {
                 Measure::Outcome(outcome) => {
                     *outcomes.entry((start, outcome)).or_default() += count;
                     continue;
                 }
-                Measure::Accepted(id) => (id, None),
-                Measure::Duration(id, bin) => (id, Some(bin)),
+                Measure::Accepted(id) | Measure::Duration(id, _) | Measure::Wait(id, _) => id,
             };
             for bucket in [Some(start), None] {
                 let counts = attempts.entry(id).or_default().entry(bucket).or_default();
-                *bin.map_or(&mut counts.accepted, |bin| counts.by_bin.entry(bin).or_default()) += count;
+                *match measure {
+                    Measure::Duration(_, bin) => counts.by_bin.entry(bin).or_default(),
+                    Measure::Wait(_, bin) => counts.by_wait_bin.entry(bin).or_default(),
+                    _ => &mut counts.accepted,
+                } += count;
             }
         }
-
         let stored = self.rows.destinations(&Vec::from_iter(attempts.keys().copied()))?;
         let destinations = stored.iter().filter(|stored| !stored.is_deleted).map(|stored| {
             let of = |bucket: Option<i64>| {

@@ -127,7 +127,9 @@ impl Reader<'_> {
         for Condition { alert, .. } in self.conditions(now)? {
             let record = records.get(&subject(&alert));
             // Only the record tells for how long attempts have been failing.
-            if alert.kind != AlertKind::Failing || record.is_some_and(|record| record.is_logged) {
+            if !matches!(alert.kind, AlertKind::Failing | AlertKind::Blocked)
+                || record.is_some_and(|record| record.is_logged)
+            {
                 let since = record.map_or(alert.since, |record| alert.since.min(record.alert.since));
                 alerts.push(self.labelled(Alert { since, ..alert })?);
             }

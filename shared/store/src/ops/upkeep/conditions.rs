@@ -19,7 +19,7 @@ use crate::ops::distinct;
 use crate::tables::{FailureGroup, Order, Refusals, Tally};
 use crate::{Reader, Result};
 
-const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
+pub(crate) const REFUSAL_WINDOW: Duration = Duration::from_secs(15 * 60);
 const LONGEST_DUE: Duration = Duration::from_secs(5 * 60);
 const EXPIRY_NOTICE: Duration = Duration::from_secs(24 * 60 * 60);
 /// As a rule the first is signed, and the others matter only once that is deleted.
@@ -122,7 +122,8 @@ impl Reader<'_> {
         Ok(conditions.collect())
     }
 
-    /// A destination that is down fails and has a backlog as a matter of course, and raises only `down`.
+    /// A destination that is down fails and has a backlog as a matter of course, and raises only `down`. One
+    /// that is blocked raises no `backlog`, which would blame its speed.
     fn stalled(&self, now: Time) -> Result<Vec<Condition>> {
         let watched = self.watched(&self.rows.busy_destinations()?)?;
         let depths = watched
@@ -145,6 +146,12 @@ impl Reader<'_> {
                     count,
                     texts::failing(&subject, count),
                 ));
+            }
+            let blockers = self.blockers(destination)?;
+            if let Some(first) = blockers.iter().map(|(retry, _)| retry.key.delivery).min() {
+                let texts = texts::blocked(&subject, first, blockers.len());
+                conditions.push(condition(AlertKind::Blocked, about, now, count, texts));
+                continue;
             }
             let due_at = fronts.idle(now).map(|forward| forward.next_attempt_at).min();
             if let Some(due_at) = due_at.filter(|due_at| now.since(*due_at) > LONGEST_DUE) {
