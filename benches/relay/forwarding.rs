@@ -1,5 +1,6 @@
 //! How fast deliveries leave, and how soon.
 
+use crate::sink::Sink;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -38,20 +39,30 @@ pub(crate) fn throughput() {
         samples.add(subject, END_TO_END, arrivals.len() as f64 / took.as_secs_f64());
         samples.add(subject, "backlog at the end", arrivals.iter().filter(|at| **at > ended).count() as f64);
         samples.add(subject, "sent", run.acknowledged.len() as f64);
-
-        let mut relay = Relay::with_slow_app(subject, Duration::from_millis(50));
-        for forwarders in [1, 2, 4] {
-            relay.ingest(Bodies::SMALL, Until::Sent(320 * forwarders));
-            samples.add(subject, &format!("{forwarders} forwarders/s"), relay.drain(forwarders, None));
-        }
     }
     ["ingest/s", "drained/s", "realistic bodies drained/s", END_TO_END]
         .into_iter()
         .for_each(|name| samples.print(name));
     samples.print_ratio(END_TO_END, "ingest/s");
     samples.print_ratio("backlog at the end", "sent");
-    samples.print_ratio("2 forwarders/s", "1 forwarders/s");
-    samples.print_ratio("4 forwarders/s", "1 forwarders/s");
+}
+
+/// At default settings, to apps that take time.
+pub(crate) fn to_slow_apps() {
+    const NAMES: [&str; 3] =
+        ["drained/s to a roomy app of 50 ms", "drained/s to 4 workers of 10 ms", "most at once at those"];
+    let mut samples = Samples::default();
+    for (_, subject) in rounds_of(3) {
+        let mut relay = Relay::with_slow_app(subject, Duration::from_millis(50));
+        relay.ingest(Bodies::SMALL, Until::Sent(4000));
+        samples.add(subject, NAMES[0], relay.drain(1, None));
+        let mut relay =
+            Relay::to(subject, subject.scratch(), Sink::with_workers(Duration::from_millis(10), 4));
+        relay.ingest(Bodies::SMALL, Until::Sent(1500));
+        samples.add(subject, NAMES[1], relay.drain(1, None));
+        samples.add(subject, NAMES[2], relay.sink.most_at_once() as f64);
+    }
+    NAMES.into_iter().for_each(|name| samples.print(name));
 }
 
 pub(crate) fn latency_and_idling() {

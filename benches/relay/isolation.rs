@@ -17,7 +17,7 @@ const LARGE_BODIES: &str = "67108864";
 /// Sets trouble up, and gives the request that keeps it going.
 type Trouble = fn(&Rig, &Apps) -> Message;
 const TROUBLES: [(&str, Trouble); 3] = [
-    ("beside 100 destinations that hang", hanging),
+    ("beside 2,000 destinations that hang", hanging),
     ("beside 25 MB on its way to 32 destinations", fanned_out),
     ("beside 3,200 filter conditions on 120 KB", filtered),
 ];
@@ -38,8 +38,8 @@ fn add_destinations(rig: &Rig, endpoint: &str, fields: &Value) {
 
 fn hanging(rig: &Rig, apps: &Apps) -> Message {
     let url = format!("http://{}/", apps.hanging.local_addr().unwrap());
-    let endpoints: Vec<String> = (0..100).map(|_| rig.endpoint(json!({ "forwardUrl": url }))).collect();
-    endpoints.iter().cycle().take(1000).for_each(|endpoint| drop(rig.deliver(endpoint, "a")));
+    let endpoints: Vec<String> = (0..2000).map(|_| rig.endpoint(json!({ "forwardUrl": url }))).collect();
+    endpoints.iter().for_each(|endpoint| drop(rig.deliver(endpoint, "a")));
     inbound(&endpoints[0])
 }
 

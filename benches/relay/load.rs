@@ -13,7 +13,6 @@ use crate::bodies::Bodies;
 use crate::harness::{SECRET, github};
 use crate::wire::{read_message, runtime};
 
-const CONNECTIONS: usize = 64;
 const PLACEHOLDER: &str = "00000000-0000-0000-0000-000000000000";
 
 #[derive(Clone, Copy)]
@@ -25,6 +24,7 @@ pub(crate) enum Until {
 pub(crate) struct Load {
     port: u16,
     pub tls: Option<TlsConnector>,
+    pub connections: usize,
     requests: Vec<Vec<u8>>,
     /// It is the same in each.
     event_id_at: usize,
@@ -51,15 +51,25 @@ impl Run {
 impl Load {
     /// `path` is the whole path.
     pub(crate) fn new(port: u16, path: &str, bodies: Bodies) -> Self {
-        let request = |body: Vec<u8>| {
+        Self::of(port, bodies.make().into_iter().map(|body| (path, body)))
+    }
+
+    /// The paths must be equally long.
+    pub(crate) fn to_many(port: u16, paths: &[String]) -> Self {
+        Self::of(port, paths.iter().map(|path| (path.as_str(), b"{}".to_vec())))
+    }
+
+    fn of<'p>(port: u16, requests: impl Iterator<Item = (&'p str, Vec<u8>)>) -> Self {
+        let request = |(path, body): (&str, Vec<u8>)| {
             let mut request = github("", SECRET, PLACEHOLDER, body).with("Content-Type", "application/json");
             request.first_line = format!("POST {path} HTTP/1.1");
             request.bytes(port)
         };
-        let requests: Vec<Vec<u8>> = bodies.make().into_iter().map(request).collect();
+        let requests: Vec<Vec<u8>> = requests.map(request).collect();
         Self {
             port,
             tls: None,
+            connections: 64,
             event_id_at: memchr::memmem::find(&requests[0], PLACEHOLDER.as_bytes()).unwrap(),
             requests,
         }
@@ -67,7 +77,7 @@ impl Load {
 
     pub(crate) fn run(&self, until: Until) -> Run {
         let started = Instant::now();
-        let connections = (0..CONNECTIONS).map(|_| self.connection(started, until));
+        let connections = (0..self.connections).map(|_| self.connection(started, until));
         let answers = runtime().block_on(join_all(connections)).concat();
         let took = started.elapsed();
         let mut latencies: Vec<Duration> = answers.iter().map(|(latency, _)| *latency).collect();
@@ -85,7 +95,7 @@ impl Load {
         let (mut request, mut buffer, mut answers) = (Vec::new(), Vec::new(), Vec::new());
         while match until {
             Until::Elapsed(duration) => started.elapsed() < duration,
-            Until::Sent(count) => answers.len() < count.div_ceil(CONNECTIONS),
+            Until::Sent(count) => answers.len() < count.div_ceil(self.connections),
         } {
             request.clone_from(&self.requests[rand::random_range(0..self.requests.len())]);
             let event_id = format!("{:032x}", rand::random::<u128>());

@@ -5,6 +5,7 @@
 //! `cargo bench -- ingest search --against /path/to/hookshelf`.
 
 mod bodies;
+mod crowds;
 mod delay;
 mod forwarding;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -34,19 +35,22 @@ use clap::Parser;
 
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 13] = [
+const SECTIONS: [(&str, fn()); 16] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
+    ("apps", forwarding::to_slow_apps),
     ("latency", forwarding::latency_and_idling),
     ("scale", scale::a_million_stored),
     ("neighbours", scale::beside_backlogs),
     ("search", search::search_and_export),
     ("isolation", isolation::latency_beside_trouble),
     ("memory", isolation::memory_for_huge_input),
+    ("crowds", crowds::bounds),
     ("team", team::costs),
     ("tenants", tenants::costs),
     ("spool", spool::costs),
     ("https", https::cost),
+    ("transforms", responses::transforms),
     ("responses", responses::costs),
 ];
 
@@ -64,6 +68,9 @@ struct Args {
     /// The same, with 1 ms added to each round trip
     #[arg(long)]
     distant_postgres: bool,
+    /// Run this build and the other on that server, in place of SQLite
+    #[arg(long, value_parser = ["postgres", "distant-postgres"], conflicts_with_all = ["postgres", "distant_postgres"])]
+    all_on: Option<String>,
     /// Instead, run for this long on that server with retention on
     #[arg(long, value_name = "MINUTES")]
     soak: Option<u64>,
@@ -84,6 +91,13 @@ fn main() {
         return soak::with_retention(minutes);
     }
     let other_build = args.against.map(|path| Subject::OtherBuild(path.canonicalize().unwrap()));
+    if let Some(place) = args.all_on {
+        subject::put_builds_on(if place == "postgres" {
+            Subject::Postgres
+        } else {
+            Subject::DistantPostgres
+        });
+    }
     let servers = [
         args.postgres.then_some(Subject::Postgres),
         args.distant_postgres.then_some(Subject::DistantPostgres),

@@ -35,7 +35,11 @@ impl Relay {
     }
 
     pub(crate) fn on(subject: &'static Subject, scratch: Scratch, delay: Duration) -> Self {
-        let (rig, sink) = (Rig::of(scratch, &["receiver"]), Sink::start(delay));
+        Self::to(subject, scratch, Sink::start(delay))
+    }
+
+    pub(crate) fn to(subject: &'static Subject, scratch: Scratch, sink: Sink) -> Self {
+        let rig = Rig::of(scratch, &["receiver"]);
         let endpoint =
             rig.endpoint(json!({ "provider": "github", "secret": SECRET, "forwardUrl": sink.url }));
         let _watching = usage::watch_log(subject, rig.scratch.path("data/hookshelf.sqlite-wal"));

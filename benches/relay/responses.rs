@@ -1,5 +1,6 @@
 //! What transforms, and passing an app's response back, cost.
 
+use crate::report::rounds;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::Until;
 use crate::relay::Relay;
-use crate::report::{MANY_ROUNDS, Samples, own_rounds, own_rounds_of};
+use crate::report::{Samples, own_rounds};
 use crate::subject::Subject;
 use crate::usage::cpu_time;
 
@@ -17,9 +18,9 @@ const SCRIPT: &str =
 const ADDED: &str = "ms that respondFrom adds to the app's own time";
 const WAITING: &str = "% of a core, receiver with 1,000 waiting senders";
 
-pub(crate) fn costs() {
+pub(crate) fn transforms() {
     let mut samples = Samples::default();
-    for subject in own_rounds_of(MANY_ROUNDS) {
+    for (_, subject) in rounds() {
         let mut relay = Relay::new(subject);
         let destination = relay.rig.read_endpoint(&relay.endpoint)["destinations"][0]["id"].clone();
         for (name, script) in [("drained/s", None), ("drained/s with a script", Some(SCRIPT))] {
@@ -31,11 +32,16 @@ pub(crate) fn costs() {
             samples.add(subject, name, relay.drain(1, None));
         }
     }
+    samples.print("drained/s with a script");
+    samples.print_ratio("drained/s with a script", "drained/s");
+}
+
+pub(crate) fn costs() {
+    let mut samples = Samples::default();
     for subject in own_rounds() {
         added_time(subject, &mut samples);
         waiting_senders(subject, &mut samples);
     }
-    samples.print_ratio("drained/s with a script", "drained/s");
     [ADDED, WAITING].into_iter().for_each(|name| samples.print(name));
 }
 

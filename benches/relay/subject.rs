@@ -8,6 +8,8 @@ use crate::harness::Scratch;
 
 static SUBJECTS: OnceLock<Vec<Subject>> = OnceLock::new();
 
+static DATABASE_OF_BUILDS: OnceLock<Subject> = OnceLock::new();
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     ThisBuild,
@@ -20,6 +22,10 @@ pub(crate) enum Subject {
 
 pub(crate) fn compare_with(others: impl IntoIterator<Item = Subject>) {
     SUBJECTS.set([Subject::ThisBuild].into_iter().chain(others).collect()).unwrap();
+}
+
+pub(crate) fn put_builds_on(database: Subject) {
+    DATABASE_OF_BUILDS.set(database).unwrap();
 }
 
 /// This build comes first.
@@ -39,9 +45,11 @@ impl Subject {
 
     pub(crate) fn scratch(&self) -> Scratch {
         match self {
-            Self::ThisBuild => Scratch::on_sqlite(&[]),
+            Self::ThisBuild => {
+                DATABASE_OF_BUILDS.get().map_or_else(|| Scratch::on_sqlite(&[]), Self::scratch)
+            }
             Self::OtherBuild(program) => {
-                let mut scratch = Scratch::on_sqlite(&[]);
+                let mut scratch = Self::ThisBuild.scratch();
                 scratch.program = program.clone();
                 scratch
             }

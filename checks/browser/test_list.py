@@ -13,7 +13,7 @@ def test_a_forwarders_result_shows_without_a_reload(page, server, app):
     page.sees("Sending…")
     released.set()
     page.sees("failed", ".rows")
-    page.sees("1 missed", "#sidebar")
+    page.sees("1 dead letter", "#sidebar")
     page.sees("400 no such order", ".standing")
 
 

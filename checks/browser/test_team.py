@@ -74,7 +74,7 @@ def test_a_monitor_sees_counts_change_and_no_delivery(page, server, app, endpoin
     sign_in_as(page, endpoint, "monitor")
     page.open(f"endpoints/{endpoint}")
     server.finished(server.deliver(endpoint, b"{}", github("s", b"{}", "1")))
-    page.sees("1 missed", "#sidebar")
+    page.sees("1 dead letter", "#sidebar")
     assert page.rows() == [] and "no such customer" not in page.text() and app.url not in page.text()
 
 

@@ -198,3 +198,32 @@ def test_a_multi_tenant_app(follow, server, app):
         send("quiet", topic, {"id": 42})
     until(lambda: server.get("/api/failures")["blocked"])
     assert "quiet.myshopify.com 42" in guide.run()
+
+
+def test_the_examples_of_the_reference(server, app, tmp_path):
+    server.endpoint(name="payments", provider="stripe", secret=SECRET, forwardUrl=app.url)
+    server.finished(stripe(server, "payments", "1"))
+    (tmp_path / "hookshelf.toml").write_text(re.search(r"```toml\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.S)[1])
+    # The others' commands are run by `deploy/checks`, or run these checks and the benchmark.
+    pages = sorted({page.stem for page in (ROOT / "docs").glob("*.md")} - {"operations", "development", "figures"})
+    for page in pages:
+        guide = Guide(f"../{page}", server, app, tmp_path, STRIPE_WEBHOOK_SECRET=SECRET, AUDIT_TOKEN="made-up")
+        guide.stand_ins["localhost:3000"] = f"127.0.0.1:{server.port}"
+        while guide.blocks:
+            assert '"error"' not in guide.run(), page
+    assert json.loads((tmp_path / "fixtures/invoice.paid.json").read_text())["id"] == "1"
+
+
+def test_the_readme(server, app, tmp_path):
+    guide = Guide("../../README", server, app, tmp_path)
+    del guide.blocks[0]  # It builds and tests.
+    assert "delivered" in guide.run() and app.seen[0].headers["X-Hub-Signature-256"] and not guide.blocks
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert target.exists() and (not anchor or anchor in anchors), (page.name, path, anchor)

@@ -38,6 +38,7 @@ class Machine(Client):
 
     def boot(self, **env: str) -> None:
         env |= {"HOOKSHELF_PORT": str(self.port), "HOOKSHELF_DB_PATH": str(self.disk / "db"), "HOOKSHELF_LOG_LEVEL": "error"}
+        env |= {"HOOKSHELF_SPOOL_PATH": str(self.disk / "spool"), "HOOKSHELF_LEASE_MS": "2000", "HOOKSHELF_FORWARD_TIMEOUT_MS": "1000"}
         self.processes = [subprocess.Popen([BINARY, "receiver"], env=env, stdout=subprocess.PIPE)]
         assert b"listening" in self.processes[0].stdout.readline()
         self.processes.append(subprocess.Popen([BINARY, "forwarder"], env=env))
@@ -66,9 +67,49 @@ def machine(tmp_path):
     machine.image.unlink()
 
 
+def turn_everything_on(machine, app, **fields):
+    """Gives an endpoint that splits batches, with an ordered destination behind OAuth2, and a debounced one."""
+    app.answer = lambda request: (200, b'{"access_token":"made-up"}')
+    endpoint = machine.endpoint(split="", subject="/sender", **fields)
+    auth = {"type": "oauth2", "tokenUrl": f"{app.url}/token", "clientId": "a", "clientSecret": "made-up"}
+    for name, options in [("ordered", {"ordered": "subject", "auth": auth}), ("debounced", {"debounce": {"waitMs": 50}, "autoReplay": True})]:
+        machine.call("POST", f"/api/endpoints/{endpoint}/destinations", {"name": name, "url": f"{app.url}/{name}", **options})
+    return endpoint
+
+
+def batch(sender, number, filler):
+    return json.dumps([{"sender": str(sender), "number": number, "filler": filler}])
+
+
+def sender_and_number(body):
+    [item] = json.loads(body)
+    return item["sender"], item["number"]
+
+
+def stored_batches(machine, endpoint):
+    with machine.open(f"/api/endpoints/{endpoint}/export") as export:
+        return [it["bodyText"] for it in map(json.loads, export) if it["reason"] == "split"]
+
+
+def assert_forwarded(machine, endpoint, app, acknowledged):
+    """Each reaches the ordered destination, in its sender's order. Each sender's newest reaches the debounced one."""
+
+    def seen_at(path):
+        until(lambda: machine.get(f"/api/endpoints/{endpoint}")["counts"]["pending"] == 0, patience=300)
+        return list(dict.fromkeys(sender_and_number(request.body) for request in app.seen if request.path == path))
+
+    in_order = [it for it in seen_at("/ordered") if it in acknowledged]
+    assert sorted(in_order, key=lambda it: it[0]) == sorted(in_order)
+    # Three attempts that are lost in a row make a delivery dead.
+    machine.call("POST", f"/api/endpoints/{endpoint}/replay")
+    assert set(acknowledged) <= set(seen_at("/ordered"))
+    newest = dict(sorted(seen_at("/debounced")))
+    assert all(newest[sender] >= number for sender, number in acknowledged)
+
+
 def send_until_it_is_gone(machine, endpoint, name, acknowledged):
     for number in count():
-        body = f"{name}-{number} {os.urandom(number * 97 % 2000).hex()}"
+        body = batch(name, number, os.urandom(number * 97 % 2000).hex())
         try:
             with machine.open(f"/in/{endpoint}", "POST", body.encode(), github("s", body.encode(), f"{name}-{number}")) as response:
                 if response.status == 200:
@@ -80,11 +121,11 @@ def send_until_it_is_gone(machine, endpoint, name, acknowledged):
 def run_and_cut(machine, app, cuts, **env):
     """Gives the bodies that were acknowledged, and those that are stored after the last cut."""
     machine.boot()
-    endpoint = machine.endpoint(provider="github", secret="s", forwardUrl=app.url)
+    endpoint = turn_everything_on(machine, app, provider="github", secret="s")
     machine.cut_power()
     acknowledged, pauses = set(), random.Random(1)
     for cut in range(cuts):
-        machine.boot(HOOKSHELF_LEASE_MS="2000", HOOKSHELF_FORWARD_TIMEOUT_MS="1000", **env)
+        machine.boot(**env)
         before = len(acknowledged)
         with ThreadPoolExecutor(4) as senders:
             for sender in range(4):
@@ -97,17 +138,14 @@ def run_and_cut(machine, app, cuts, **env):
     with closing(sqlite3.connect(machine.disk / "db")) as file:
         assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     machine.boot()
-    with machine.open(f"/api/endpoints/{endpoint}/export") as export:
-        return endpoint, acknowledged, {json.loads(line)["bodyText"] for line in export}
+    until(lambda: b"hookshelf_spooled_requests 0\n" in machine.open("/metrics").read())
+    return endpoint, acknowledged, set(stored_batches(machine, endpoint))
 
 
 def test_nothing_acknowledged_is_lost(machine, app):
     endpoint, acknowledged, stored = run_and_cut(machine, app, CUTS)
     assert acknowledged <= stored
-    until(lambda: machine.get(f"/api/endpoints/{endpoint}")["counts"]["pending"] == 0, patience=120)
-    # Three attempts that are lost in a row make a delivery dead.
-    machine.call("POST", f"/api/endpoints/{endpoint}/replay")
-    until(lambda: acknowledged <= {request.body.decode() for request in list(app.seen)})
+    assert_forwarded(machine, endpoint, app, set(map(sender_and_number, acknowledged)))
     print(f"{CUTS} cuts: {len(acknowledged)} acknowledged, all stored and forwarded")
 
 
@@ -127,18 +165,17 @@ def send_through_everything(machine, endpoint, name, acknowledged, is_over):
         if is_over:
             return
         with suppress(OSError, HTTPException):
-            with machine.open(f"/in/{endpoint}", "POST", f"{name} {number} {'x' * (number * 97 % 9000)}".encode()) as response:
+            with machine.open(f"/in/{endpoint}", "POST", batch(name, number, "x" * (number * 97 % 9000)).encode()) as response:
                 assert response.status == 200
-                acknowledged[name, number] = json.load(response)["status"]
-                continue
-        time.sleep(0.01)
+                acknowledged[str(name), number] = json.load(response)["status"]
+        time.sleep(0.03)
 
 
-def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine):
+def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine, app):
     with Postgres("127.0.0.1", free_port()) as postgres, ThreadPoolExecutor(8) as pool:
-        env = {"HOOKSHELF_DATABASE_URL": postgres.create().url(), "HOOKSHELF_SPOOL_PATH": str(machine.disk / "spool")}
+        env = {"HOOKSHELF_DATABASE_URL": postgres.create().url()}
         machine.boot(**env)
-        endpoint = machine.endpoint()
+        endpoint = turn_everything_on(machine, app)
         machine.cut_power()
         machine.boot(**env)
         acknowledged, is_over, choices = {}, [], random.Random(2)
@@ -168,8 +205,8 @@ def test_the_spool_stores_each_once_through_kills_crashes_and_cuts(machine):
             sender.result()
         until(lambda: b"hookshelf_spooled_requests 0\n" in machine.open("/metrics").read())
         until(lambda: machine.open("/api/status").status == 200)
-        with machine.open(f"/api/endpoints/{endpoint}/export") as export:
-            stored = [tuple(map(int, json.loads(line)["bodyText"].split()[:2])) for line in export]
+        stored = list(map(sender_and_number, stored_batches(machine, endpoint)))
+        assert_forwarded(machine, endpoint, app, acknowledged)
     assert len(stored) == len(set(stored)) and set(acknowledged) <= set(stored)
     in_order = [it for it in stored if it in acknowledged]
     assert sorted(in_order, key=lambda it: it[0]) == sorted(in_order)

@@ -1,6 +1,6 @@
 """Fills a database with an earlier release, kills its migration halfway, and compares. It needs `wrk` and `cargo build --release`.
 
-`RELEASED_BINARY` is a release build of that commit. `UPGRADE_DELIVERIES` is a million unless it is set.
+`RELEASED_BINARY` is a release build of that commit; give `-k sqlite` if it has no PostgreSQL. `UPGRADE_DELIVERIES` is a million unless it is set.
 """
 
 import os
@@ -13,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import BINARY, Server, free_port, until
+from postgres_server import Postgres
 
 PRESENT = BINARY.parent.parent / "release/hookshelf"
 DELIVERIES = int(os.environ.get("UPGRADE_DELIVERIES", 1_000_000))
@@ -66,7 +67,7 @@ def assert_same_rows(file, before):
         assert database.execute("PRAGMA main.integrity_check").fetchall() == [("ok",)]
         for table in ["endpoint", "payload", "delivery", "forward", "attempt"]:
             columns = ", ".join(f'"{row[1]}"' for row in database.execute(f"PRAGMA before.table_info({table})"))
-            # The migration tells format 1's replays from its duplicates.
+            # The migration tells replays from duplicates.
             columns = columns.replace('"holds_event"', "max(holds_event, 0)")
             changed = f"SELECT count(*) FROM (SELECT {columns} FROM before.{table} EXCEPT SELECT {columns} FROM main.{table})"
             added = f"SELECT (SELECT count(*) FROM main.{table}) - (SELECT count(*) FROM before.{table})"
@@ -79,7 +80,7 @@ def is_kept(old, new):
     return len(old) == len(new) and all(map(is_kept, old, new)) if isinstance(old, list) else old == new
 
 
-def test_an_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
+def test_a_sqlite_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
     file = tmp_path / "data/hookshelf.sqlite"
     with Server(tmp_path, Path(os.environ["RELEASED_BINARY"]), LOG_LEVEL="error") as old:
         fill(old, tmp_path)
@@ -105,3 +106,27 @@ def test_an_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
     assert_same_rows(file, tmp_path / "before.sqlite")
     shutil.rmtree(tmp_path)
     print(f"{len(ids)} deliveries, {counted['dead']['dead']} of them dead: all unchanged, and back after {gap:.1f} s")
+
+
+def test_a_postgres_upgrade_that_is_killed_halfway_loses_and_changes_nothing(tmp_path):
+    with Postgres("127.0.0.1", free_port()) as postgres:
+        url = postgres.create().url()
+        with Server(tmp_path, Path(os.environ["RELEASED_BINARY"]), LOG_LEVEL="error", DATABASE_URL=url) as old:
+            fill(old, tmp_path)
+            counted = counts(old)
+        columns = "SELECT string_agg(column_name, ', ') FROM information_schema.columns WHERE table_schema = 'public' AND table_name = '%s'"
+        tables = {name: postgres.sql(columns % name).strip() for name in ["endpoint", "payload", "delivery", "forward", "attempt", "miss"]}
+
+        def digests():
+            digest = "SELECT count(*), sum(hashtextextended(ROW(%s)::text, 0)::numeric) FROM %s"
+            return {name: postgres.sql(digest % (columns, name)).strip() for name, columns in tables.items()}
+
+        before = digests()
+        with subprocess.Popen([PRESENT, "receiver"], env={"HOOKSHELF_PORT": "0", "HOOKSHELF_DATABASE_URL": url}) as process:
+            until(lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE relation = 'delivery'::regclass AND mode = 'RowExclusiveLock'").strip())
+            process.kill()
+        assert postgres.sql("SELECT version FROM hookshelf_format").strip() == "1"
+        with Server(tmp_path, PRESENT, DATABASE_URL=url) as new:
+            assert is_kept(counted, counts(new))
+        assert digests() == before
+    print(f"{before['delivery'].split('|')[0]} deliveries: all unchanged")

@@ -1,5 +1,6 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims.
 
+use hookshelf_core::rules::concurrency::Signal;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
@@ -47,6 +48,7 @@ pub(crate) struct Claimer<'s> {
     /// Whether a claim takes round trips to a database server.
     is_remote: bool,
     presence: Presence,
+    started_at: Instant,
     /// The payloads of the attempts in flight, so that attempts with the same payload share one copy.
     payloads: HashMap<DeliveryId, Weak<SharedPayload>>,
     /// Attempts that have ended and are not settled yet.
@@ -80,6 +82,7 @@ impl<'s> Claimer<'s> {
             settings,
             queues,
             presence: Presence::new(),
+            started_at: Instant::now(),
             writer: Writer::open(database, Durability::Unsynced)?,
             wakeups: Wakeups::start(database, Duration::ZERO, is_wanted, wake)?,
             is_busy,
@@ -163,6 +166,15 @@ impl<'s> Claimer<'s> {
     fn handle_event(&mut self, news: ClaimerEvent) {
         match news {
             ClaimerEvent::Ended { attempts, mut is_run_over } => {
+                let now = self.started_at.elapsed();
+                for (claim, end) in &attempts {
+                    if let LeaseOutcome::Attempted(report) = &end.outcome
+                        && let Some(signal) =
+                            Signal::of(report, claim.settings().timeout(self.settings.forward_timeout))
+                    {
+                        self.slots.observe(claim, signal, report.duration, now);
+                    }
+                }
                 for (claim, outcome) in attempts {
                     if std::mem::take(&mut is_run_over) {
                         self.slots.release(&claim);
@@ -219,7 +231,8 @@ impl<'s> Claimer<'s> {
     fn report(&mut self) -> Result<()> {
         let in_flight = self.slots.used();
         if self.presence.until_report(in_flight).is_zero() {
-            self.writer.write(|txn| txn.forwarder_seen(&self.presence.id, in_flight))?;
+            let limits = self.slots.report_limits(self.started_at.elapsed());
+            self.writer.write(|txn| txn.forwarder_seen(&self.presence.id, in_flight, &limits))?;
             self.presence.note_report(in_flight);
         }
         Ok(())

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::budget::Reservation;
 use crate::commits::Commits;
 use crate::error::ApiError;
-use crate::writer::{Record, WriterJob, WriterThread};
+use crate::writer::{Record, WriterJob, WriterThreads};
 
 /// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(4500);
@@ -29,7 +29,8 @@ pub(crate) struct Db {
     /// Readers queue here, where waiting takes no thread.
     readers: Arc<Semaphore>,
     scanners: Semaphore,
-    writer: WriterThread,
+
+    writer: WriterThreads,
     /// Whether an arrival has failed to be stored since the last probe that passed.
     has_failed: AtomicBool,
     /// Set if the newest arrival failed on damage.
@@ -59,9 +60,10 @@ impl Db {
             pool: Arc::new(ReadPool::open(database)?),
             readers: Arc::new(Semaphore::new(ReadPool::SIZE)),
             scanners: Semaphore::new(ReadPool::SIZE / 2),
-            writer: WriterThread::start(database, settings)?,
+            writer: WriterThreads::start(database, settings)?,
             commits: Commits::watch(database)?,
             written: Notify::new(),
+
             has_failed: AtomicBool::new(false),
             damaged_at: Mutex::default(),
         })
@@ -157,6 +159,7 @@ impl Db {
             arrival,
             reply,
             _memory: memory,
+            waiting: self.writer.waiting.clone(),
             ticket,
         })))?;
         let (result, _freed_here) =

@@ -1,7 +1,9 @@
 //! Runs the store's chores between arrivals. What is left to do is in the database, so a restart
 //! loses none of it.
 
+use hookshelf_store::Database;
 use std::collections::HashMap;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
@@ -14,6 +16,7 @@ use crate::state::State;
 
 const ROUND: Duration = Duration::from_millis(500);
 
+const RECLAIMED_AT_ONCE: usize = 10_000;
 const BETWEEN_REPEATS: Duration = Duration::from_secs(10 * 60);
 
 /// Logs each failure, and a lasting one now and then. The next round tries again.
@@ -33,10 +36,27 @@ impl Failures {
     }
 }
 
+/// Has the database reclaim the room of what retention removes. It is a thread that no shutdown waits for.
+fn start_reclaiming(database: Database) -> mpsc::Sender<usize> {
+    let (sender, counts) = mpsc::channel();
+    std::thread::spawn(move || {
+        let (mut removed, mut next_try, mut failures) = (0, RECLAIMED_AT_ONCE, Failures::default());
+        while let Ok(count) = counts.recv() {
+            removed += count + counts.try_iter().sum::<usize>();
+            if removed >= next_try {
+                removed = if failures.or_log(database.reclaim(removed)) { 0 } else { removed };
+                next_try = removed + RECLAIMED_AT_ONCE;
+            }
+        }
+    });
+    sender
+}
+
 pub(crate) async fn run(state: Data<State>) {
     let (mut retention, mut failures) = (Retention::default(), Failures::default());
+    let removed = start_reclaiming(state.database.clone());
     while !state.stop.is_requested() {
-        let result = round(&state, &mut retention, &mut failures).await;
+        let result = round(&state, &mut retention, &mut failures, &removed).await;
         if !state.stop.is_requested() && !failures.or_log(result) {
             let _ = timeout(ROUND, state.chores.notified()).await;
         }
@@ -48,6 +68,7 @@ async fn round(
     state: &Data<State>,
     retention: &mut Retention,
     failures: &mut Failures,
+    removed: &mpsc::Sender<usize>,
 ) -> Result<bool, ApiError> {
     let (shared, mut lent) = (state.clone(), std::mem::take(retention));
     let read = state.db.read(move |reader| {
@@ -64,10 +85,14 @@ async fn round(
         state.between_batches().await?;
     }
     for batch in expired {
-        has_worked |= batch.is_empty()
-            || failures.or_log(
-                state.db.write_with_retries(move |txn| Ok(txn.remove_expired(&batch).map(|_| true)?)).await,
-            );
+        if batch.is_empty() {
+            has_worked = true;
+        } else if let Some(count) = failures
+            .or_log(state.db.write_with_retries(move |txn| Ok(Some(txn.remove_expired(&batch)?))).await)
+        {
+            has_worked = true;
+            let _ = removed.send(count);
+        }
         state.between_batches().await?;
     }
     Ok(has_worked)

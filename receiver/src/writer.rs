@@ -1,11 +1,16 @@
-//! The receiver's one writer. Arrivals that wait while a commit is being synced share the next
+//! The receiver's writer. Arrivals that wait while a commit is being synced share the next
 //! one, so a slow disk costs latency and not throughput.
 
 use hookshelf_core::model::DeliveryId;
+use hookshelf_store::DatabaseKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::{
+    sync::MutexGuard,
+    time::{Duration, Instant},
+};
 
 use hookshelf_process::settings::Settings;
 use hookshelf_store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
@@ -19,11 +24,25 @@ const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 /// A batch is closed at either limit, so that forwarders never wait long for the write lock.
 const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
+/// From this many senders on, a batch takes half of them, so that the others are read and verified while it is synced.
+const MANY_SENDERS: usize = 16;
+/// It waits for that half for a quarter of the last transaction's time, and no longer than this.
+const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
 pub(crate) enum WriterJob {
     Record(Box<Record>),
     Write(Box<dyn FnOnce(&mut Writer) + Send>),
     Close,
+}
+
+/// Each arrival holds a copy until it is stored, which counts them.
+#[derive(Clone, Default)]
+pub(crate) struct Waiting(Arc<()>);
+
+impl Waiting {
+    fn count(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
 }
 
 pub(crate) struct Record {
@@ -32,6 +51,7 @@ pub(crate) struct Record {
     pub reply: oneshot::Sender<(Result<Recorded>, PreparedArrival)>,
     /// The body counts against the budget until it is written, even if its sender has gone.
     pub _memory: Option<Arc<Reservation>>,
+    pub waiting: Waiting,
     /// Set if there is a spool.
     pub ticket: Option<Arc<Ticket>>,
 }
@@ -72,22 +92,29 @@ impl Record {
     }
 }
 
-pub(crate) struct WriterThread {
+pub(crate) struct WriterThreads {
+    pub waiting: Waiting,
     queue: SyncSender<WriterJob>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
-impl WriterThread {
+impl WriterThreads {
     pub(crate) fn start(database: &Database, settings: &Settings) -> Result<Self> {
-        let writer = Writer::open(database, Durability::Synced)?;
         let (queue, jobs) = sync_channel(QUEUE_LENGTH);
-        let mut worker =
-            Worker { writer, settings: settings.clone(), jobs, held_over: None, last_error: None };
-        let thread = thread::Builder::new().name("writer".into()).spawn(move || {
-            // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
-            while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
-        })?;
-        Ok(Self { queue, thread: Mutex::new(Some(thread)) })
+        let jobs = Arc::new(Mutex::new(Jobs { queue: jobs, held_over: None }));
+        // With a server, a second writer is ready to take the lock as soon as the first lets go of it.
+        let count = if database.kind() == DatabaseKind::Sqlite { 1 } else { env_number("X_WRITERS", 2) };
+        let threads = (0..count).map(|_| {
+            let writer = Writer::open(database, Durability::Synced)?;
+            let (settings, jobs) = (settings.clone(), jobs.clone());
+            let mut worker =
+                Worker { writer, settings, jobs, senders: 0, took: Duration::ZERO, last_error: None };
+            Ok(thread::Builder::new().name("writer".into()).spawn(move || {
+                // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
+                while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
+            })?)
+        });
+        Ok(Self { waiting: Waiting::default(), queue, threads: Mutex::new(threads.collect::<Result<_>>()?) })
     }
 
     pub(crate) fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
@@ -97,63 +124,104 @@ impl WriterThread {
         })
     }
 
-    /// Returns once the jobs in the queue are done and the connection is closed.
+    /// Returns once the jobs in the queue are done and the connections are closed.
     pub(crate) fn close(&self) {
-        let _ = self.queue.send(WriterJob::Close);
-        if let Some(thread) = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            let _ = thread.join();
+        let threads = std::mem::take(&mut *locked(&self.threads));
+        threads.iter().for_each(|_| drop(self.queue.send(WriterJob::Close)));
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn env_number(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Jobs {
+    queue: Receiver<WriterJob>,
+    /// The job that ended the last batch.
+    held_over: Option<WriterJob>,
+}
+
+impl Jobs {
+    /// The next job, if it is an arrival and comes in time.
+    fn next_record(&mut self, patience: Duration) -> Option<Record> {
+        let next = || {
+            if patience.is_zero() {
+                self.queue.try_recv().ok()
+            } else {
+                self.queue.recv_timeout(patience).ok()
+            }
+        };
+        match self.held_over.take().or_else(next)? {
+            WriterJob::Record(record) => Some(*record),
+            other => {
+                self.held_over = Some(other);
+                None
+            }
         }
     }
 }
 
 struct Worker {
     writer: Writer,
+    /// How many were waiting when the last batch had been stored, its own among them, and how long that took.
+    senders: usize,
+    took: Duration,
     settings: Settings,
-    jobs: Receiver<WriterJob>,
-    /// The job that ended the last batch.
-    held_over: Option<WriterJob>,
+    jobs: Arc<Mutex<Jobs>>,
     last_error: Option<StoreError>,
 }
 
 impl Worker {
     /// Does one transaction. False once there will be no more.
     fn work(&mut self) -> bool {
-        match self.held_over.take().or_else(|| self.jobs.recv().ok()) {
-            Some(WriterJob::Record(first)) => self.record_batch(*first),
-            Some(WriterJob::Write(write)) => write(&mut self.writer),
+        let mut jobs = locked(&self.jobs);
+        match jobs.held_over.take().or_else(|| jobs.queue.recv().ok()) {
+            Some(WriterJob::Record(first)) => {
+                let batch = self.gather(*first, &mut jobs);
+                drop(jobs);
+                self.record_batch(batch)
+            }
+            Some(WriterJob::Write(write)) => {
+                drop(jobs);
+                write(&mut self.writer)
+            }
             Some(WriterJob::Close) | None => return false,
         }
         true
     }
 
-    fn record_batch(&mut self, first: Record) {
-        let Self { writer, settings, jobs, held_over, .. } = self;
-        let mut bytes = first.arrival.stored_bytes();
-        let mut batch = vec![first];
-        let result = writer.write(|txn| -> Result<Vec<Recorded>> {
-            let mut recorded = Vec::new();
-            // The batch is gathered under the write lock, so it includes everything that arrived while waiting for the
-            // lock. With a local database it also includes what arrives while the batch is being written.
-            loop {
-                while batch.len() < BATCH_ARRIVALS
-                    && bytes < BATCH_BYTES
-                    && let Some(record) = next_record(jobs, held_over)
-                {
-                    bytes += record.arrival.stored_bytes();
-                    batch.push(record);
-                }
-                let unwritten: Vec<&PreparedArrival> =
-                    batch[recorded.len()..].iter().map(|it| &it.arrival).collect();
-                if unwritten.is_empty() {
-                    break;
-                }
-                recorded.extend(txn.record_all(&unwritten, settings)?);
-                if !txn.is_local() {
-                    break;
-                }
-            }
+    fn gather(&self, first: Record, jobs: &mut Jobs) -> Vec<Record> {
+        let (most, patience) = match self.senders.max(first.waiting.count()) {
+            ..MANY_SENDERS => (BATCH_ARRIVALS, Duration::ZERO),
+            senders => (
+                BATCH_ARRIVALS.min(senders * env_number("X_SHARE", 50) / 100),
+                LONGEST_GATHERING.min(self.took / 4),
+            ),
+        };
+        let (mut bytes, mut batch, began) = (first.arrival.stored_bytes(), vec![first], Instant::now());
+        while batch.len() < most
+            && bytes < BATCH_BYTES
+            && let Some(record) = jobs.next_record(patience.saturating_sub(began.elapsed()))
+        {
+            bytes += record.arrival.stored_bytes();
+            batch.push(record);
+        }
+        batch
+    }
+
+    fn record_batch(&mut self, mut batch: Vec<Record>) {
+        let began = Instant::now();
+        let result = self.writer.write(|txn| -> Result<Vec<Recorded>> {
+            let recorded =
+                txn.record_all(&Vec::from_iter(batch.iter().map(|it| &it.arrival)), &self.settings)?;
             batch.iter().zip(recorded).map(|(record, one)| record.before_commit(one)).collect()
         });
+        (self.senders, self.took) = (batch[0].waiting.count(), began.elapsed());
         self.log_change(result.as_ref().err().filter(|error| **error != StoreError::Conflict));
         match result {
             Ok(recorded) => batch.into_iter().zip(recorded).for_each(|(record, one)| record.finish(Ok(one))),
@@ -163,7 +231,9 @@ impl Worker {
             }
             Err(error) => {
                 // Fail the queued arrivals too. Each would otherwise wait its turn only to get the same error.
-                batch.extend(std::iter::from_fn(|| next_record(&self.jobs, &mut self.held_over)));
+                if let Ok(mut jobs) = self.jobs.try_lock() {
+                    batch.extend(std::iter::from_fn(|| jobs.next_record(Duration::ZERO)));
+                }
                 batch.into_iter().for_each(|record| record.finish(Err(error.clone())));
             }
         }
@@ -183,17 +253,6 @@ impl Worker {
                 None => log::info!("deliveries are being stored again"),
             }
             self.last_error = error.cloned();
-        }
-    }
-}
-
-/// The next job, if it is an arrival and is already there.
-fn next_record(jobs: &Receiver<WriterJob>, held_over: &mut Option<WriterJob>) -> Option<Record> {
-    match held_over.take().or_else(|| jobs.try_recv().ok())? {
-        WriterJob::Record(record) => Some(*record),
-        other => {
-            *held_over = Some(other);
-            None
         }
     }
 }

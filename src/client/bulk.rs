@@ -41,7 +41,7 @@ pub(super) async fn replay(api: &Api, endpoint: &EndpointView, args: Replay) -> 
     let (path, fields) = (format!("endpoints/{}/replay", endpoint.id), merged(selection.fields(), fields));
     let work = api.call(Method::POST, &path, Some(&fields), LONGEST_JOB);
     let replayed: Replayed =
-        with_progress(api, endpoint.id, work, |counts| format!("{} unresolved left", counts.unresolved))
+        with_progress(api, endpoint.id, work, |counts| format!("{} dead letters left", counts.unresolved))
             .await?;
     api.print(&replayed, |it| {
         report(

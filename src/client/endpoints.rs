@@ -82,7 +82,8 @@ pub(super) fn with_cleared(mut fields: Value, unset: &[String]) -> anyhow::Resul
 
 fn endpoint_table(list: &EndpointList) -> String {
     let mut rows = vec![
-        ["ID", "NAME", "PROVIDER", "DELIVERED", "PENDING", "MISSED", "REFUSED", "URL"].map(String::from),
+        ["ID", "NAME", "PROVIDER", "DELIVERED", "PENDING", "DEAD LETTERS", "REFUSED", "URL"]
+            .map(String::from),
     ];
     for EndpointView { id, settings, counts, url, .. } in &list.endpoints {
         let [delivered, pending, missed, refused] =

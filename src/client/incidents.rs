@@ -140,7 +140,7 @@ pub(super) async fn failures(api: &Api, endpoint: Option<&str>) -> anyhow::Resul
     api.print(&list, |FailuresWithClues { failures, blocked }| {
         let parts = [failure_groups(failures, &endpoints), blocked_subjects(blocked, &endpoints)];
         let text = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        if text.is_empty() { "There are no failed or dead deliveries left to replay.".into() } else { text }
+        if text.is_empty() { "There are no dead letters.".into() } else { text }
     })
 }
 

@@ -7,6 +7,7 @@ use hookshelf_core::api::CatchUpView;
 use hookshelf_core::api::{DestinationView, EndpointView};
 use hookshelf_core::model::EndpointId;
 use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
+use hookshelf_core::model::{Concurrency, LimitReason};
 use hookshelf_core::model::{Ordered, OrderedBy};
 use hookshelf_signature::Diagnosis;
 use jiff::Timestamp;
@@ -237,6 +238,21 @@ fn catch_up(CatchUpView { last_at, recovered, given_up, error }: &CatchUpView) -
     line
 }
 
+fn concurrency(Concurrency { limit, reason }: Concurrency) -> String {
+    let why = match reason {
+        LimitReason::Start => "to start with",
+        LimitReason::KeepsUp => "since the app keeps up",
+        LimitReason::Slower => "since the app got slower with more",
+        LimitReason::Overloaded => "since the app responded with 429 or 503",
+        LimitReason::Timeouts => "since attempts timed out",
+        LimitReason::Down => "while the app is down",
+        LimitReason::Ordered => "since it is ordered",
+        LimitReason::MaxConcurrency => "by maxConcurrency",
+        LimitReason::BatchSize => "by HOOKSHELF_BATCH_SIZE",
+    };
+    format!("up to {limit}, {why}")
+}
+
 fn style_of_state(destination: &DestinationView) -> Style {
     match destination.state {
         DestinationState::Paused => WARN,
@@ -274,6 +290,7 @@ pub(super) fn destination(destination: &DestinationView) -> String {
         ("URL", shown(settings.url.as_ref())),
         ("State", state(destination)),
         ("Waiting", destination.pending.to_string()),
+        ("At once", shown(destination.concurrency.map(concurrency))),
         ("Last error", shown(destination.last_error.as_ref())),
         ("Filter", as_json(&settings.filter)),
         ("Headers", escaped(&settings.headers.keys().cloned().collect::<Vec<_>>().join(", "))),

@@ -32,3 +32,22 @@ fn a_bad_parameter_is_named() {
             .mentions(query.split('=').next().unwrap());
     }
 }
+
+#[test]
+fn a_status_is_listed_in_order_through_many_endpoints_of_uneven_size() {
+    let rig = Rig::with(0, &[]);
+    let endpoints = Vec::from_iter((0..40).map(|_| rig.endpoint(json!({}))));
+    let sent = Vec::from_iter(
+        (0..200).map(|number| rig.deliver(&endpoints[if number % 100 < 60 { 0 } else { number % 40 }], "x")),
+    );
+    for limit in [7, 90] {
+        let (mut listed, mut before) = (Vec::new(), String::new());
+        while listed.len() < sent.len() {
+            let page = rig.get(&format!("/api/deliveries?status=captured&limit={limit}{before}")).expect(200);
+            listed.extend(page["deliveries"].list().iter().map(|it| it["id"].text().to_owned()));
+            before = format!("&before={}", listed.last().unwrap());
+        }
+        listed.reverse();
+        assert_eq!(listed, sent);
+    }
+}

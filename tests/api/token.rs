@@ -15,7 +15,8 @@ fn no_route_in_the_document_is_left_open() {
     let mut closed = 0;
     for (path, item) in document["paths"].as_object().unwrap() {
         for method in item.as_object().unwrap().keys() {
-            let request = Message::request(&method.to_uppercase(), &path.replace("{id}", "x"));
+            let request =
+                Message::request(&method.to_uppercase(), &path.replace("{id}", "x").replace("{key}", "x"));
             if ["/healthz", "/readyz"].contains(&path.as_str()) {
                 rig.send(&request).expect(200);
                 continue;

@@ -121,3 +121,28 @@ fn one_delivery_that_always_gets_504_keeps_no_other_back() {
     rig.change(&endpoint, json!({ "forwardUrl": App::always(200).url("/") }));
     assert_eq!(rig.finished(&poison)["status"], "delivered");
 }
+
+#[test]
+fn an_origins_limit_rises_with_a_backlog_and_falls_when_the_app_is_overloaded() {
+    let (mut rig, is_overloaded) =
+        (Rig::with(0, &[]), std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)));
+    let state = is_overloaded.clone();
+    let app = App::new(move |_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        answer(if state.load(std::sync::atomic::Ordering::SeqCst) { 429 } else { 200 })
+    });
+    let endpoint = rig.relay(&app);
+    let concurrency = |rig: &Rig| rig.read_endpoint(&endpoint)["destinations"][0]["concurrency"].clone();
+    assert_eq!(concurrency(&rig), json!({ "limit": 9, "reason": "start" }));
+    rig.flood(&endpoint, 3000);
+    rig.add_forwarder();
+    until("a higher limit", || {
+        concurrency(&rig)["reason"] == "keeps_up" && concurrency(&rig)["limit"].as_u64() > Some(9)
+    });
+    is_overloaded.store(true, std::sync::atomic::Ordering::SeqCst);
+    until("the lowest limit", || concurrency(&rig) == json!({ "limit": 1, "reason": "overloaded" }));
+    let id = rig.read_endpoint(&endpoint)["destinations"][0]["id"].clone();
+    let changed =
+        rig.patch(&format!("/api/destinations/{}", id.text()), json!({ "maxConcurrency": 20 })).expect(200);
+    assert_eq!(changed["concurrency"], json!({ "limit": 20, "reason": "max_concurrency" }));
+}

@@ -63,7 +63,7 @@ fn wreak_havoc(rig: &mut Rig, kills: u64, random: &mut StdRng) {
         if random.random_bool(0.15) {
             let frozen = rig.forwarders.get(random.random_range(0..4)).unwrap_or(&rig.receiver);
             frozen.signal(Signal::STOP);
-            sleep(Duration::from_millis(random.random_range(0..1500)));
+            sleep(Duration::from_millis(random.random_range(0..2000)));
             frozen.signal(Signal::CONT);
         }
         sleep(Duration::from_millis(random.random_range(0..250)));
@@ -73,6 +73,27 @@ fn wreak_havoc(rig: &mut Rig, kills: u64, random: &mut StdRng) {
             drop(rig.forwarders.swap_remove(random.random_range(0..3)));
             rig.add_forwarder();
         }
+    }
+}
+
+/// Each request that the app has seen is an attempt of its own, and each but a forward's last ended with an error.
+fn assert_repeats_have_causes(rig: &Rig, app: &App, destination: &str) {
+    let mut seen: HashMap<String, HashSet<String>> = HashMap::new();
+    for request in app.seen() {
+        let is_new =
+            seen.entry(request.id()).or_default().insert(request.all("x-hookshelf-attempt").concat());
+        assert!(is_new, "an attempt was made twice");
+    }
+    for (id, numbers) in seen {
+        let mut history = rig.delivery(&id)["attemptHistory"].list().to_vec();
+        history.retain(|attempt| destination.ends_with(&format!("/{}", attempt["destinationId"].text())));
+        let recorded: HashSet<String> =
+            history.iter().map(|attempt| attempt["attempt"].to_string()).collect();
+        assert!(numbers.is_subset(&recorded), "{id} has an attempt that is not recorded");
+        assert!(
+            history[..history.len() - 1].iter().all(|it| it["error"].is_string()),
+            "{id} was repeated for no reason"
+        );
     }
 }
 
@@ -113,16 +134,7 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
     let counts = rig.drained(&endpoint);
 
     let seen = app.seen();
-    let mut attempts_seen: HashMap<String, HashSet<String>> = HashMap::new();
-    for request in &seen {
-        assert!(
-            attempts_seen
-                .entry(request.id())
-                .or_default()
-                .insert(request.all("x-hookshelf-attempt").concat()),
-            "an attempt was made twice"
-        );
-    }
+    assert_repeats_have_causes(&rig, &app, &destination);
     let bodies: HashSet<&[u8]> = seen.iter().map(|request| &request.body[..]).collect();
     let mut lost = 0;
     for (id, body) in &acknowledged {
@@ -132,16 +144,6 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
             "{id} is damaged or never arrived"
         );
         let history = delivery["attemptHistory"].list();
-        let recorded: HashSet<String> =
-            history.iter().map(|attempt| attempt["attempt"].to_string()).collect();
-        assert!(
-            attempts_seen.get(id).is_none_or(|seen| seen.is_subset(&recorded)),
-            "{id} has an attempt that is not recorded"
-        );
-        assert!(
-            history[..history.len() - 1].iter().all(|attempt| attempt["error"].is_string()),
-            "{id} was repeated for no reason"
-        );
         lost += history.iter().filter(|attempt| attempt["durationMs"].is_null()).count();
     }
 
@@ -160,20 +162,25 @@ fn nothing_acknowledged_is_lost_and_every_repeat_is_explained() {
 }
 
 #[test]
-fn each_subject_keeps_its_order_and_its_newest_event_is_sent() {
+fn with_everything_on_each_subject_keeps_its_order_and_its_newest_event_is_sent() {
     let (kills, seed) = (setting("CRASH_KILLS", 25), setting("CRASH_SEED", 1));
-    let mut rig = Rig::with(3, &[("LEASE_MS", "1000"), ("FORWARD_TIMEOUT_MS", "500")]);
+    let mut rig =
+        Rig::with(3, &[("LEASE_MS", "1000"), ("FORWARD_TIMEOUT_MS", "500"), ("SPOOL_PATH", "spool")]);
+    let (replayed, tokens) =
+        (unreliable_app(seed + 2), App::new(|_| answer_with(200, "", r#"{"access_token":"made-up"}"#)));
+    let auth =
+        json!({ "type": "oauth2", "tokenUrl": tokens.url("/"), "clientId": "a", "clientSecret": "made-up" });
     let (in_order, debounced, port) = (unreliable_app(seed), unreliable_app(seed + 1), rig.port);
     rig.scratch.set("PORT", &port.to_string());
     let retry = json!({ "maxAttempts": 100, "baseMs": 5, "maxDelayMs": 50 });
     let endpoint =
         rig.endpoint(json!({ "split": "", "account": "/sender", "subject": "/subject", "retry": retry }));
-    rig.destination(
-        &endpoint,
-        &in_order,
-        json!({ "name": "a", "ordered": "subject", "fair": true, "delayMs": 20 }),
-    );
-    rig.destination(&endpoint, &debounced, json!({ "name": "b", "debounce": { "waitMs": 50 } }));
+    let destinations = [
+        (&in_order, json!({ "name": "a", "ordered": "subject", "fair": true, "delayMs": 20, "auth": auth })),
+        (&debounced, json!({ "name": "b", "debounce": { "waitMs": 50 } })),
+        (&replayed, json!({ "name": "c", "retry": { "maxAttempts": 1 }, "autoReplay": true })),
+    ]
+    .map(|(app, fields)| (app, rig.destination(&endpoint, app, fields)));
 
     let is_over = AtomicBool::new(false);
     let send = |sender: usize| {
@@ -206,6 +213,8 @@ fn each_subject_keeps_its_order_and_its_newest_event_is_sent() {
             .collect::<Vec<_>>()
     };
     let subjects = || (0..SENDERS).flat_map(|sender| [(sender, 0), (sender, 1)]);
+    until("the spool to empty", || rig.get("/metrics").text().contains("hookshelf_spooled_requests 0\n"));
+    replayed.answer_from_now_on(200);
     rig.drained(&endpoint);
     for (sender, subject) in subjects() {
         assert!(first_seen(&in_order, sender, subject).is_sorted(), "one overtook another");
@@ -215,8 +224,14 @@ fn each_subject_keeps_its_order_and_its_newest_event_is_sent() {
     rig.drained(&endpoint);
     for (sender, subject) in subjects() {
         let (sent, all) = (&acknowledged[sender], first_seen(&in_order, sender, subject));
+        let all = HashSet::<u64>::from_iter(all);
         assert!(!sent.is_empty() && sent.iter().all(|number| all.contains(number)), "one never arrived");
         assert_eq!(first_seen(&debounced, sender, subject).iter().max(), all.iter().max());
+        assert_eq!(first_seen(&replayed, sender, subject).len(), all.len());
     }
+    destinations.iter().for_each(|(app, destination)| assert_repeats_have_causes(&rig, app, destination));
+    assert!(in_order.seen().iter().all(|it| it.all("authorization") == ["Bearer made-up"]));
+    rig.counts(&endpoint).has(json!({ "unresolved": 0 }));
     assert_eq!(rig.rows("place"), 0);
+    println!("{kills} kills: {} batches acknowledged", acknowledged.concat().len());
 }

@@ -144,3 +144,40 @@ fn a_quiet_endpoints_stream_is_not_reloaded_for_a_busy_one() {
     let (name, data) = events.event();
     assert_eq!((name.as_str(), data["id"].text()), ("delivery", id.as_str()));
 }
+
+#[test]
+fn more_destinations_than_slots_hang_at_one_app_and_another_app_gets_its_deliveries() {
+    let rig = Rig::with(1, &[("FORWARD_TIMEOUT_MS", "600000"), ("LEASE_MS", "700000")]);
+    let (hanging, healthy) = (App::behind(&Gate::default()), App::always(200));
+    let destinations =
+        Value::from_iter((0..32).map(|name| json!({ "name": name.to_string(), "url": hanging.url("/") })));
+    let endpoints = Value::from_iter(
+        (0..33).map(|name| json!({ "name": name.to_string(), "destinations": destinations })),
+    );
+    rig.post("/api/apply", json!({ "endpoints": endpoints })).expect(200);
+    rig.get("/api/endpoints").expect(200)["endpoints"]
+        .list()
+        .iter()
+        .for_each(|it| drop(rig.deliver(it["id"].text(), "a")));
+    hanging.received(128);
+    assert_eq!(rig.finished(&rig.deliver(&rig.relay(&healthy), "a"))["status"], "delivered");
+    assert_eq!(rig.rows("attempt"), 129);
+}
+
+#[test]
+fn one_endpoints_looping_scripts_leave_workers_for_another() {
+    let (rig, app) = (Rig::new(), App::always(200));
+    let [looping, healthy] = [(); 2].map(|()| rig.endpoint(json!({})));
+    for name in 0..32 {
+        rig.destination(
+            &looping,
+            &app,
+            json!({ "name": name.to_string(), "transform": "function handler() { for (;;); }" }),
+        );
+    }
+    rig.destination(&healthy, &app, json!({ "transform": "const handler = (webhook) => webhook" }));
+    rig.deliver(&looping, "a");
+    until("the scripts to start", || rig.rows("attempt") == 32);
+    assert_eq!(rig.finished(&rig.deliver(&healthy, "a"))["status"], "delivered");
+    assert!(rig.rows("forward WHERE status = 'failed'") < 16);
+}

@@ -17,6 +17,26 @@ fn with_secrets(rig: &Rig, app: &App) -> String {
         "headers": { "x-key": "hidden-header" }, "signing": "refresh", "signingSecret": "hidden-own",
     });
     rig.destination(&endpoint, app, fields);
+    let oauth2 =
+        json!({ "type": "oauth2", "tokenUrl": NOWHERE, "clientId": "a", "clientSecret": "hidden-client" });
+    let aws = json!({ "type": "aws", "region": "eu-west-1", "service": "lambda", "accessKeyId": "a", "secretAccessKey": "hidden-aws" });
+    let api = json!({ "token": "hidden-api", "target": "acme/shop", "url": NOWHERE });
+    let idle =
+        rig.endpoint(json!({ "name": "idle", "provider": "github", "secret": "hidden", "providerApi": api }));
+    let signing = json!({ "signing": "standard-webhooks", "signingSecret": "whsec_hiddenhiddenhiddenhiddenhiddenAA", "previousSigningSecret": "whsec_hiddenhiddenhiddenhiddenhiddenBB" });
+    for (name, mut fields) in
+        [("a", json!({ "auth": oauth2 })), ("b", json!({ "auth": aws })), ("c", signing)]
+    {
+        fields["name"] = name.into();
+        rig.destination(&idle, app, fields);
+    }
+    for shown in [
+        rig.get("/api/endpoints").text(),
+        rig.get("/api/audit").text(),
+        rig.client("endpoints export").success(),
+    ] {
+        assert!(shown.contains("lambda") && !shown.contains("hidden"), "{shown}");
+    }
     let id = assert_secrets_work(rig, app, &endpoint);
     (0..2).for_each(|_| {
         drop(rig.finished(rig.replay(&id, json!({ "forwardUrl": url })).expect(201)["id"].text()))

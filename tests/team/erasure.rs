@@ -33,6 +33,22 @@ fn it_looks_at_headers_responses_and_packed_bodies() {
 }
 
 #[test]
+fn it_leaves_no_subject_batch_or_waiting_place() {
+    let (rig, app) = (Rig::new(), App::always(500));
+    let endpoint = rig.endpoint(json!({ "split": "", "account": "/who", "subject": "/who" }));
+    rig.destination(
+        &endpoint,
+        &app,
+        json!({ "ordered": "subject", "fair": true, "retry": { "baseMs": 3_600_000 } }),
+    );
+    rig.deliver(&endpoint, json!([{ "who": PERSON }, { "who": PERSON }, { "who": "another" }]).to_string());
+    until("the subject to be blocked", || rig.get("/api/failures").text().contains(PERSON));
+    erase(&rig, json!({ "subject": PERSON })).has(json!({ "erased": 3 }));
+    assert_eq!((rig.list(&endpoint, "").each("subject"), rig.rows("place")), (json!(["another"]), 1));
+    assert_gone_from_the_file(&rig);
+}
+
+#[test]
 fn a_reader_that_keeps_the_old_bytes_is_named() {
     let rig = Rig::on_sqlite(0);
     rig.deliver(&rig.endpoint(json!({})), PERSON);

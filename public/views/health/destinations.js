@@ -71,12 +71,22 @@ function rules({
     .join(" · ");
 }
 
+/** The other reasons are settings, which the card shows already. */
+const LIMIT_REASONS = {
+  keeps_up: "the app keeps up",
+  slower: "the app got slower with more",
+  overloaded: "the app responded with 429 or 503",
+  timeouts: "attempts timed out",
+  batch_size: "HOOKSHELF_BATCH_SIZE is set",
+};
+
 /** @param {Destination} destination @returns {string} */
-function figures({ pending, recent, nextProbeAt, online, lastSeenAt }) {
+function figures({ pending, concurrency, recent, nextProbeAt, online, lastSeenAt }) {
   return [
     online === false && (lastSeenAt ? `offline since ${moment(lastSeenAt)}` : "no listener has connected yet"),
     `${pending.toLocaleString("en")} waiting`,
     recent.attempts ? `${recent.delivered} of the last ${recent.attempts} attempts accepted` : "no attempt yet",
+    LIMIT_REASONS[concurrency?.reason] && `up to ${concurrency.limit} at once, since ${LIMIT_REASONS[concurrency.reason]}`,
     nextProbeAt && `next probe at ${brief(nextProbeAt)}`,
   ]
     .filter(Boolean)
@@ -122,7 +132,7 @@ function card(destination) {
 /** The figures change apart from the buttons, so that traffic cannot swallow a click. @param {HTMLElement} node @param {Destination} destination */
 function drawDestination(node, destination) {
   const [top, counts, error] = node.children;
-  const { pending, recent, nextProbeAt, lastSeenAt, lastError, ...steady } = destination;
+  const { pending, concurrency, recent, nextProbeAt, lastSeenAt, lastError, ...steady } = destination;
   redraw(top, [steady, Boolean(lastError), canRetry(destination)], () => card(destination));
   counts.textContent = figures(destination);
   error.textContent = lastError ? `Last error: ${lastError}` : "";

@@ -17,7 +17,7 @@ import { trouble } from "./trouble.js";
 const TILES = [
   { count: "delivered", label: "Delivered", outcome: "delivered" },
   { count: "pending", label: "Pending", outcome: "pending" },
-  { count: "unresolved", label: "Missed", outcome: "dead" },
+  { count: "unresolved", label: "Dead letters", outcome: "dead" },
   { count: "refused", label: "Refused", outcome: "refused" },
 ];
 

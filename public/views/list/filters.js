@@ -9,7 +9,7 @@ import { field, input, select } from "../../ui/form.js";
 
 const SHOW = {
   "": "Any status",
-  unresolved: "Missed",
+  unresolved: "Dead letters",
   refused: "Refused",
   pending: "Pending",
   delivered: "Delivered",

@@ -22,8 +22,8 @@ const WORDS = {
   dismiss: {
     verb: "Dismiss",
     done: "Dismissed",
-    nothing: "None of these is missed or refused.",
-    effect: "Dismissed deliveries no longer count as missed or refused, and are not replayed or recovered with others.",
+    nothing: "None of these is a dead letter or refused.",
+    effect: "Dismissed deliveries no longer count as dead letters or as refused, and are not replayed or recovered with others.",
   },
 };
 

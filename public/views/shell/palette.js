@@ -23,7 +23,7 @@ function commands(typed) {
     endpoints.filter(isTroubled).map(goTo),
     page("Health"),
     may("read") && [
-      list("Missed deliveries", "unresolved"),
+      list("Dead letters", "unresolved"),
       list("Refused requests", "refused"),
       list("Pending deliveries", "pending"),
     ],

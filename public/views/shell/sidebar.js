@@ -47,7 +47,7 @@ function drawEndpoint(link, { id, name, provider, counts, destinations, health }
   const flag = (outcome, count, word) => count > 0 && badge(outcome, `${short(count)} ${word}`);
   const flags = () => [
     isDown ? badge("dead", "down") : health === "failing" && !counts.unresolved && badge("dead", "failing"),
-    flag("dead", counts.unresolved, "missed"),
+    flag("dead", counts.unresolved, counts.unresolved === 1 ? "dead letter" : "dead letters"),
     flag("refused", counts.refused, "refused"),
     flag("pending", counts.pending, "pending"),
   ];

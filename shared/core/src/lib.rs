@@ -6,3 +6,6 @@ pub mod model;
 pub mod outbound;
 pub mod pull;
 pub mod rules;
+
+#[cfg(test)]
+mod fuzz;

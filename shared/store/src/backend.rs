@@ -129,6 +129,11 @@ pub(crate) trait Backend: Debug + Send + Sync + RefUnwindSafe {
     fn kind(&self) -> DatabaseKind;
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;
+    /// See [`Database::reclaim`](crate::Database::reclaim).
+    fn reclaim(&self, _removed: usize) -> Result<bool> {
+        Ok(true)
+    }
+
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>>;
 
     /// See [`Database::wipe_free_space`](super::Database::wipe_free_space). A server offers no way to do it.

@@ -75,6 +75,12 @@ impl Database {
         Ok(writer.read(|reader| reader.pending_wipe())?.is_some())
     }
 
+    /// Makes the room of this many removed deliveries fit for use again, where the database does not do so at once. False
+    /// if they are too few to be worth it. It may take long.
+    pub fn reclaim(&self, removed: usize) -> Result<bool> {
+        self.backend.reclaim(removed)
+    }
+
     /// Removes from SQLite's file and log what is left of deleted and replaced rows. It reads the whole file, and
     /// lets other writers in as it goes. It fails soon after `is_wanted` turns false.
     pub fn wipe_free_space(&self, is_wanted: impl Fn() -> bool) -> Result<()> {

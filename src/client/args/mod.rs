@@ -91,7 +91,7 @@ pub(crate) enum ClientCommand {
         #[arg(long)]
         test_alert: bool,
     },
-    /// Print the unresolved deliveries, one row for each cause, with clues from their payloads
+    /// Print the dead letters, one row for each cause, with clues from their payloads
     #[command(after_help = "Example:\n  hookshelf failures stripe")]
     Failures {
         /// An id or a name; without it, all endpoints

@@ -42,7 +42,7 @@ pub(crate) struct Selection {
     /// Those with this status
     #[arg(long, value_parser = one_of(&STATUSES))]
     pub status: Option<ShownStatus>,
-    /// Those that failed or died, and have not been replayed
+    /// Dead letters: those that failed or died, and have not been replayed
     #[arg(long)]
     pub unresolved: bool,
     /// Those whose sender got an error, and that have not been recovered
@@ -61,7 +61,7 @@ pub(crate) struct Selection {
     #[arg(long, value_name = "VALUE", value_parser = NonEmptyStringValueParser::new())]
     pub subject: Option<String>,
     /// Those with exactly this text in the body or the path
-    #[arg(long, alias = "q", value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, alias = "q", hide = true, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     pub contains: Option<String>,
     /// These deliveries, separated by commas
     #[arg(long, value_name = "IDS", value_delimiter = ',')]

@@ -139,7 +139,8 @@ impl<'a> Tools<'a> {
         let offered =
             self.declared.get_subcommands().filter(|tool| self.check_offered(tool.get_name()).is_ok());
         let described = offered.map(|tool| {
-            let properties = Map::from_iter(tool.get_arguments().map(|it| (it.get_id().to_string(), schema_of(it))));
+            let shown = tool.get_arguments().filter(|it| !it.is_hide_set());
+            let properties = Map::from_iter(shown.map(|it| (it.get_id().to_string(), schema_of(it))));
             let required = Vec::from_iter(tool.get_arguments().filter(|it| it.is_required_set()).map(|it| it.get_id().as_str()));
             json!({
                 "name": tool.get_name(),

@@ -21,6 +21,7 @@ impl Fields for DestinationFields {
         "endpointId",
         "state",
         "pending",
+        "concurrency",
         "hasSigningSecret",
         "hasPreviousSigningSecret",
         "recent",
@@ -42,7 +43,12 @@ pub(crate) fn find(reader: Reader<'_>, id: DestinationId) -> Result<(Destination
 
 fn view(reader: Reader<'_>, views: &ViewMaker, id: DestinationId) -> Result<DestinationView, ApiError> {
     let route = reader.route_of(find(reader, id)?.1)?;
-    views.destinations(&route).into_iter().find(|view| view.id == id).ok_or_else(DestinationId::unknown)
+    views
+        .with_limits(reader)?
+        .destinations(&route)
+        .into_iter()
+        .find(|view| view.id == id)
+        .ok_or_else(DestinationId::unknown)
 }
 
 /// Add a destination. It gets what arrives from now on.

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::views::ViewMaker;
 
 /// Fields of the views that a difference omits, because they are not settings or are reported under a destination.
-const LEFT_OUT: [&str; 19] = [
+const LEFT_OUT: [&str; 20] = [
+    "concurrency",
     "health",
     "catchUp",
     "canResign",

@@ -3,6 +3,7 @@
 use actix_web::HttpRequest;
 use hookshelf_base::Time;
 use hookshelf_core::api::{DestinationView, EndpointView, RecentAttempts};
+use hookshelf_core::model::{Concurrency, ForwarderLimits};
 use hookshelf_core::model::{
     Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
     EndpointKey, Role, Route,
@@ -23,6 +24,8 @@ pub(crate) struct ViewMaker {
     base_url: String,
     body_limit: Option<usize>,
     role: Role,
+    /// Empty in a view of settings alone.
+    limits: Vec<ForwarderLimits>,
 }
 
 impl ViewMaker {
@@ -31,7 +34,12 @@ impl ViewMaker {
             base_url: ingest_base_url(call, &headers_of(request)),
             body_limit: call.settings.max_body_bytes,
             role: call.role(),
+            limits: Vec::new(),
         }
+    }
+
+    pub(crate) fn with_limits(&self, reader: Reader<'_>) -> Result<Self, ApiError> {
+        Ok(Self { limits: reader.forwarder_limits(clock::now())?, ..self.clone() })
     }
 
     pub(crate) fn read(&self, reader: Reader<'_>, id: EndpointId) -> Result<EndpointView, ApiError> {
@@ -47,7 +55,8 @@ impl ViewMaker {
         let warnings = settings.selector_warnings(&recent);
         let catch_up = reader.catch_ups(&[route.endpoint.key])?.into_values().next();
         let health = reader.health_of(std::slice::from_ref(&route), clock::now())?.pop().unwrap_or_default();
-        let mut view = EndpointView { health, ..self.view_with(route, counts, catch_up) };
+        let mut view =
+            EndpointView { health, ..self.with_limits(reader)?.view_with(route, counts, catch_up) };
         view.warnings.extend(warnings);
         Ok(view)
     }
@@ -60,9 +69,10 @@ impl ViewMaker {
         let keys: Vec<EndpointKey> = endpoints.iter().map(|endpoint| endpoint.key).collect();
         let (routes, mut catch_ups) = (reader.routes_of(endpoints)?, reader.catch_ups(&keys)?);
         let states = reader.counts_of(&keys)?.into_iter().zip(reader.health_of(&routes, clock::now())?);
+        let maker = self.with_limits(reader)?;
         let views = routes.into_iter().zip(states).map(|(route, (counts, health))| {
             let catch_up = catch_ups.remove(&route.endpoint.key);
-            EndpointView { health, ..self.view_with(route, counts, catch_up) }
+            EndpointView { health, ..maker.view_with(route, counts, catch_up) }
         });
         Ok(views.collect())
     }
@@ -115,7 +125,7 @@ impl ViewMaker {
             self.role != Role::Admin && route.destinations.iter().any(|it| it.last_error.is_some());
         let masks = if quotes_app { Masks::below_admin(None, route) } else { Masks::default() };
         let view = |destination: &Destination| {
-            let mut view = destination_view(destination.clone(), &route.endpoint);
+            let mut view = destination_view(destination.clone(), &route.endpoint, &self.limits);
             policy::hide_destination_from(self.role, &masks, &mut view);
             view
         };
@@ -128,8 +138,12 @@ impl ViewMaker {
     }
 }
 
-fn destination_view(destination: Destination, endpoint: &Endpoint) -> DestinationView {
-    let state = destination.state();
+fn destination_view(
+    destination: Destination,
+    endpoint: &Endpoint,
+    limits: &[ForwarderLimits],
+) -> DestinationView {
+    let (state, concurrency) = (destination.state(), Concurrency::of(&destination, limits));
     let replays_by_itself = destination.settings.replays_by_itself(&endpoint.settings);
     let Destination { id, name, kind, pending, activity, last_error, settings, set_aside, .. } = destination;
     let (delivered, attempts) = activity.recent_success();
@@ -144,6 +158,7 @@ fn destination_view(destination: Destination, endpoint: &Endpoint) -> Destinatio
         state,
         next_probe_at: (state == DestinationState::Down).then_some(activity.next_probe_at),
         pending,
+        concurrency,
         recent: RecentAttempts { attempts, delivered },
         last_error,
         last_seen_at: Some(activity.last_seen_at).filter(|at| *at != Time::default()),

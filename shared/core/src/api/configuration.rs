@@ -1,6 +1,7 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
 use super::CatchUpView;
+use crate::model::Concurrency;
 use crate::model::EndpointHealth;
 use hookshelf_base::{Signing, Time};
 use serde::de::{self, DeserializeOwned};
@@ -74,6 +75,8 @@ pub struct DestinationView {
     pub next_probe_at: Option<Time>,
     /// How many forwards wait or are in an attempt.
     pub pending: i64,
+    /// How many attempts it may have at once, and why; `null` for a pull destination.
+    pub concurrency: Option<Concurrency>,
     pub recent: RecentAttempts,
     /// Its latest attempt's error; `null` if that was accepted.
     pub last_error: Option<String>,

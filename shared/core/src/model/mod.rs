@@ -7,6 +7,7 @@ mod attachment;
 mod attempt;
 mod auth;
 mod clue;
+mod concurrency;
 mod delivery;
 mod destination;
 mod destination_url;
@@ -38,6 +39,7 @@ pub use attachment::{AppResponse, Attachments, SentRequest};
 pub use attempt::{AttemptReport, Lease, LeaseOutcome, SettledForward, Verdict};
 pub use auth::{Auth, Aws, OAuth2};
 pub use clue::{Clue, ClueKind};
+pub use concurrency::{Concurrency, ForwarderLimits, LimitReason};
 pub use delivery::{Attempt, Delivery, Details, Forward, Page, StoredEventType, Summary};
 pub use destination::{
     DEFAULT_DESTINATION, Destination, DestinationKind, DestinationSettings, DestinationState,

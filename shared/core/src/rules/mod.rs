@@ -7,6 +7,7 @@ pub mod alerts;
 pub mod auto_replay;
 pub mod catch_up;
 pub mod cause;
+pub mod concurrency;
 pub mod failures;
 pub mod lines;
 pub mod masks;
@@ -24,7 +25,7 @@ pub mod withdraw;
 use sha2::{Digest, Sha256};
 
 /// The first 8 bytes of the text's SHA-256. These are stored, so it must never change.
-fn short_hash(text: &str) -> i64 {
+pub(crate) fn short_hash(text: &str) -> i64 {
     Sha256::digest(text).iter().take(8).fold(0, |key, byte| key << 8 | i64::from(*byte))
 }
 

@@ -1,6 +1,9 @@
 //! How one forwarder shares its attempts and its memory among destinations, so that those that hang
 //! or get huge bodies leave room for the rest.
 
+use super::concurrency::{FIRST_LIMIT, HIGHEST_LIMIT, Limit, Signal};
+use crate::model::{Concurrency, ForwarderLimits};
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::hash::Hash;
@@ -10,14 +13,19 @@ use std::time::Duration;
 use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, LeaseOutcome};
 use crate::outbound::Claim;
 
-/// This limit and the next two apply only when the user has not set a fixed number of slots.
+/// This limit, the next one and those of origins apply only when the user has not set a fixed number of slots.
 const AUTOMATIC_CAPACITY: usize = 1000;
-const MOST_PER_ORIGIN: usize = 9;
-/// A destination gets a further slot only while this many are free for each that it holds. The more
+/// A destination gets a further slot only while this many are free for each of the first few that it holds. The more
 /// destinations hang, the fewer each of them gets.
 const FREE_PER_HELD: usize = 10;
+/// An origin that has had no attempt for this long starts afresh, since its app may have been scaled down.
+const LIMIT_KEPT_FOR: Duration = Duration::from_secs(60);
+/// With many slots runs are shorter, so that one claim leases about this many at most.
+const MOST_LEASED_IN_RUNS: usize = 1200;
+/// Past this many, they are forgotten at the next idle moment, since some will be of deleted destinations.
+const MOST_REQUESTS_KNOWN: usize = 20_000;
 
-/// Of a destination's slots beyond [`MOST_PER_ORIGIN`], only this many may be waiting for their script at once. Scripts
+/// Of a destination's slots beyond [`FIRST_LIMIT`], only this many may be waiting for their script at once. Scripts
 /// run a few at a time, and a lease that waits in that line would run out unused.
 const MOST_AWAITING_SCRIPT: usize = 8;
 /// Past this, only small bodies and each destination's first attempt are claimed.
@@ -51,6 +59,10 @@ pub struct Slots {
     pub memory: Memory,
     /// For destinations whose slots take a run of forwards in the next claim, and not just one.
     run_lengths: HashMap<DestinationId, usize>,
+    /// What destinations asked for when their settings were last read, which spares reading those of all that must wait.
+    known_requests: RefCell<HashMap<DestinationId, SlotRequest>>,
+    /// Each with the end of its latest attempt.
+    limits: HashMap<Arc<str>, (Limit, Duration)>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,8 +73,12 @@ struct Attempts {
     by_destination: HashMap<DestinationId, usize>,
     by_origin: HashMap<Arc<str>, usize>,
     awaiting_script: HashMap<DestinationId, usize>,
-    /// For each destination that holds a slot, as of its latest claim.
-    slot_requests: HashMap<DestinationId, SlotRequest>,
+}
+
+/// The slots as they would be once some destinations have had one more each.
+pub struct Trial<'s> {
+    slots: &'s Slots,
+    attempts: Attempts,
 }
 
 /// The bodies of the attempts in flight. One that goes to several destinations counts once.
@@ -86,7 +102,7 @@ pub struct SlotRequest {
 
 impl SlotRequest {
     pub fn new(destination: &Destination, url: &DestinationUrl, revision: i64) -> Self {
-        let guaranteed = destination.settings.max_concurrency.unwrap_or(1);
+        let guaranteed = destination.settings.max_concurrency.unwrap_or(0);
         Self {
             destination: destination.id,
             origin: url.origin(),
@@ -104,20 +120,14 @@ impl SlotRequest {
 impl Slots {
     /// Up to `capacity` attempts, wherever they go.
     pub fn new(capacity: usize) -> Self {
-        let (used, by_destination, by_origin, awaiting_script, slot_requests) = Default::default();
-        let attempts = Attempts {
-            capacity,
-            limits_origins: false,
-            used,
-            by_destination,
-            by_origin,
-            awaiting_script,
-            slot_requests,
-        };
-        Self { attempts, memory: Memory::default(), run_lengths: HashMap::new() }
+        let (used, by_destination, by_origin, awaiting_script) = Default::default();
+        let attempts =
+            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, awaiting_script };
+        let (memory, run_lengths, known_requests, limits) = Default::default();
+        Self { attempts, memory, run_lengths, known_requests, limits }
     }
 
-    /// Many attempts in all, and few for each origin.
+    /// Many attempts in all, and for each origin as many as it takes well.
     pub fn automatic() -> Self {
         let mut slots = Self::new(AUTOMATIC_CAPACITY);
         slots.attempts.limits_origins = true;
@@ -130,9 +140,8 @@ impl Slots {
 
     /// If it gives true, call [`Self::script_has_run`] once the claim's transform is over.
     pub fn take(&mut self, claim: &Claim) -> bool {
-        let slot_request = SlotRequest::of(claim);
-        let awaits_script = self.attempts.take(&slot_request);
-        self.attempts.slot_requests.insert(slot_request.destination, slot_request);
+        let awaits_script = self.attempts.take(&SlotRequest::of(claim));
+
         self.take_body(claim);
         awaits_script
     }
@@ -151,10 +160,37 @@ impl Slots {
         let SlotRequest { destination, origin, .. } = SlotRequest::of(claim);
         self.attempts.used -= 1;
         count_down(&mut self.attempts.by_origin, &origin);
-        if count_down(&mut self.attempts.by_destination, &destination) {
-            self.attempts.slot_requests.remove(&destination);
-        }
+        count_down(&mut self.attempts.by_destination, &destination);
         self.release_body(claim);
+    }
+
+    /// Lets an attempt's result move its origin's limit. Its slot must not have been released yet.
+    pub fn observe(&mut self, claim: &Claim, signal: Signal, latency: Duration, now: Duration) {
+        if self.attempts.limits_origins {
+            let origin = claim.recipient.url.origin();
+            let in_flight = self.attempts.at(&origin);
+            let (limit, used_at) = self.limits.entry(origin).or_insert_with(|| (Limit::new(now), now));
+            limit.observe(signal, latency, in_flight, now);
+            *used_at = now;
+        }
+    }
+
+    /// It also forgets those that are idle.
+    pub fn report_limits(&mut self, now: Duration) -> ForwarderLimits {
+        self.limits
+            .retain(|origin, (_, used_at)| now < *used_at + LIMIT_KEPT_FOR || self.attempts.at(origin) > 0);
+        if self.used() == 0 && self.known_requests.get_mut().len() > MOST_REQUESTS_KNOWN {
+            self.known_requests.take();
+        }
+        let changed = self.limits.iter().filter(|(_, (limit, _))| limit.present != Concurrency::FIRST);
+        ForwarderLimits {
+            batch_size: (!self.attempts.limits_origins).then_some(self.attempts.capacity),
+            origins: changed.map(|(origin, (limit, _))| (super::short_hash(origin), limit.present)).collect(),
+        }
+    }
+
+    fn limit_of(&self, origin: &str) -> usize {
+        self.limits.get(origin).map_or(FIRST_LIMIT, |(limit, _)| limit.present.limit)
     }
 
     pub fn release_body(&mut self, claim: &Claim) {
@@ -183,7 +219,11 @@ impl Slots {
     /// A destination with limits of its own gets no runs, since those are judged when a forward is claimed.
     pub fn run_length(&self, destination: &Destination) -> usize {
         let is_limited = destination.concurrency().is_some() || destination.settings.max_per_second.is_some();
-        self.run_lengths.get(&destination.id).copied().filter(|_| !is_limited).unwrap_or(1)
+        let slots = destination.settings.url.as_ref().map_or(FIRST_LIMIT, |url| self.limit_of(&url.origin()));
+        self.run_lengths
+            .get(&destination.id)
+            .filter(|_| !is_limited)
+            .map_or(1, |length| (MOST_LEASED_IN_RUNS / slots).min(*length))
     }
 
     pub fn free(&self) -> usize {
@@ -199,31 +239,38 @@ impl Slots {
         self.attempts.held_by(destination)
     }
 
-    pub fn admits(&self, slot_request: &SlotRequest) -> bool {
-        self.attempts.admits(slot_request)
+    /// Whether [`Trial::take`] knows what this destination asks for.
+    pub fn knows(&self, destination: DestinationId, revision: i64) -> bool {
+        self.known_requests.borrow().get(&destination).is_some_and(|known| known.revision == revision)
     }
 
-    /// The same by the id alone, which spares reading the settings of every destination that hangs.
-    /// `None` if they must be read after all, since they have changed.
-    pub fn admits_id(&self, destination: DestinationId, revision: i64) -> Option<bool> {
-        match self.attempts.slot_requests.get(&destination) {
-            None => Some(self.free() > 0),
-            Some(known) => (known.revision == revision).then(|| self.admits(known)),
-        }
+    /// One without a URL, such as one whose settings cannot be read, stays unknown.
+    pub fn remember(&self, destination: &Destination, revision: i64) {
+        let mut known = self.known_requests.borrow_mut();
+        match &destination.settings.url {
+            Some(url) => known.insert(destination.id, SlotRequest::new(destination, url, revision)),
+            None => known.remove(&destination.id),
+        };
+    }
+
+    pub fn trial(&self) -> Trial<'_> {
+        Trial { slots: self, attempts: self.attempts.clone() }
     }
 
     /// Shares out the free slots. Each request comes with the most slots that it can use. The result has one index
     /// into `slot_requests` for each slot given. A slot goes to the destination that holds fewest, and on a tie to the
     /// one that is first in the list.
     pub fn deal(&self, slot_requests: &[(SlotRequest, usize)]) -> Vec<usize> {
-        let mut attempts = Attempts { slot_requests: HashMap::new(), ..self.attempts.clone() };
+        let mut attempts = self.attempts.clone();
         let mut line: BinaryHeap<_> = (0..slot_requests.len())
             .map(|index| Reverse((self.held_by(slot_requests[index].0.destination), index)))
             .collect();
         let mut dealt = Vec::new();
         while let Some(Reverse((held, index))) = line.pop() {
             let (slot_request, usable) = &slot_requests[index];
-            if held - self.held_by(slot_request.destination) < *usable && attempts.admits(slot_request) {
+            if held - self.held_by(slot_request.destination) < *usable
+                && attempts.admits(slot_request, self.limit_of(&slot_request.origin))
+            {
                 attempts.take(slot_request);
                 dealt.push(index);
                 line.push(Reverse((held + 1, index)));
@@ -233,15 +280,36 @@ impl Slots {
     }
 }
 
+impl Trial<'_> {
+    /// Gives the destination one slot, if it may have one. One that is not known is taken to be the first at its origin.
+    pub fn take(&mut self, destination: DestinationId) -> bool {
+        let known = self.slots.known_requests.borrow();
+        let Some(request) = known.get(&destination) else { return true };
+        let is_admitted = self.attempts.admits(request, self.slots.limit_of(&request.origin));
+        if is_admitted {
+            self.attempts.take(request);
+        }
+        is_admitted
+    }
+}
+
 impl Attempts {
+    fn at(&self, origin: &str) -> usize {
+        self.by_origin.get(origin).copied().unwrap_or(0)
+    }
     fn held_by(&self, destination: DestinationId) -> usize {
         self.by_destination.get(&destination).copied().unwrap_or(0)
     }
 
-    fn admits(&self, slot_request: &SlotRequest) -> bool {
+    fn admits(&self, slot_request: &SlotRequest, origins_limit: usize) -> bool {
         let (held, free) = (self.held_by(slot_request.destination), self.capacity.saturating_sub(self.used));
+        let at_origin = self.at(&slot_request.origin);
+        // One path that hangs must not stop the others at its origin, nor thousands of them every other origin.
         if held == 0 {
-            return free > 0;
+            return free > 0
+                && (!self.limits_origins
+                    || slot_request.guaranteed > 0
+                    || at_origin < HIGHEST_LIMIT.min(free));
         }
         if self
             .awaiting_script
@@ -250,16 +318,15 @@ impl Attempts {
         {
             return false;
         }
-        let at_origin = self.by_origin.get(&slot_request.origin).copied().unwrap_or(0);
-        let is_within_share = at_origin < MOST_PER_ORIGIN && held * FREE_PER_HELD < free;
+        let is_within_share =
+            at_origin < origins_limit.min(free) && held.min(FIRST_LIMIT) * FREE_PER_HELD < free;
         // The last slot is kept for a destination that has none.
         free > 1 && (!self.limits_origins || held < slot_request.guaranteed || is_within_share)
     }
 
     /// Gives whether the slot counts as waiting for its script.
     fn take(&mut self, slot_request: &SlotRequest) -> bool {
-        let awaits_script =
-            slot_request.has_script && self.held_by(slot_request.destination) >= MOST_PER_ORIGIN;
+        let awaits_script = slot_request.has_script && self.held_by(slot_request.destination) >= FIRST_LIMIT;
         if awaits_script {
             *self.awaiting_script.entry(slot_request.destination).or_default() += 1;
         }

@@ -6,11 +6,9 @@
 pub mod protocol;
 mod workers;
 
-use bytes::Bytes;
 use hookshelf_base::Invalid;
-use hookshelf_core::model::{
-    AttemptReport, DeliveryId, DestinationId, EndpointSettings, Payload, SentRequest, Verdict,
-};
+use hookshelf_core::model::Destination;
+use hookshelf_core::model::{AttemptReport, DeliveryId, EndpointSettings, Payload, SentRequest, Verdict};
 use hookshelf_core::outbound::{Claim, Edits, Outbound, Rewritten};
 use hookshelf_process::clock;
 use hookshelf_signature::Event;
@@ -58,8 +56,8 @@ impl Workers {
         }
     }
 
-    /// Runs for one destination share a few workers, so that a slow script holds up no other.
-    pub async fn run(&self, destination: Option<DestinationId>, script: &str, subject: Subject<'_>) -> Run {
+    /// Runs for one destination share a few workers, and so do those for one endpoint, so that slow scripts hold up no other.
+    pub async fn run(&self, destination: Option<&Destination>, script: &str, subject: Subject<'_>) -> Run {
         let Subject { id, event, payload, endpoint } = subject;
         let (event_type, event_id) = (event.kind.clone(), event.id.clone());
         let input = Input { request: Edits::none(&payload), event_type, event_id, delivery_id: id };
@@ -67,7 +65,7 @@ impl Workers {
             self.ask(destination, &Job { script: script.into(), input: Some(input) }, &payload.body).await;
         let result = result.and_then(|changes| {
             let Some(changes) = changes else { return Ok(None) };
-            let body = changes.has_new_body.then(|| Bytes::from(body));
+            let body = changes.has_new_body.then_some(body);
             changes.request.apply(payload, body, endpoint).map(Some).map_err(Fault::Script)
         });
         Run { result, logs }
@@ -98,7 +96,7 @@ impl Workers {
     ) -> (Prepared, Option<SentRequest>) {
         let endpoint = &claim.recipient.endpoint.settings;
         let subject = Subject { id: claim.lease.delivery, event: &claim.event, payload, endpoint };
-        let Run { result, logs } = self.run(Some(claim.lease.destination), script, subject).await;
+        let Run { result, logs } = self.run(Some(&claim.recipient.destination), script, subject).await;
         let (prepared, sent) = match result {
             Ok(Some(rewritten)) => {
                 let (claim, size) = (claim.clone(), rewritten.payload.body.len());

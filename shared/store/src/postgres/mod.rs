@@ -31,6 +31,8 @@ use server::Server;
 
 pub(crate) use transfer::{EmptyDatabase, Snapshot};
 
+const LONGEST_VACUUM: std::time::Duration = std::time::Duration::from_secs(60 * 60);
+
 #[derive(Clone)]
 pub(crate) struct Postgres {
     server: Arc<Server>,
@@ -91,6 +93,21 @@ impl Backend for Postgres {
             state: Mutex::default(),
             returned: Condvar::new(),
         }))
+    }
+
+    /// Autovacuum comes once a minute at best, and by then a busy relay's tables are mostly dead rows. A vacuum reads
+    /// whole indexes, so it waits until a good share of them can go.
+    fn reclaim(&self, removed: usize) -> Result<bool> {
+        let connection = self.server.connect("SET statement_timeout = 0; SET client_min_messages = error")?;
+        let sql =
+            format!("SELECT 1 FROM pg_class WHERE oid = 'delivery'::regclass AND reltuples < {removed} * 4");
+        let is_worth_it = !connection.run(PATIENCE, &sql)?.is_empty();
+        if is_worth_it {
+            // Giving room back to the system would lock each table.
+            let sql = "VACUUM (SKIP_LOCKED, TRUNCATE false) payload, delivery, forward, attempt, response, attachment, place";
+            connection.run(LONGEST_VACUUM, sql)?;
+        }
+        Ok(is_worth_it)
     }
 
     fn watcher(&self) -> Result<Box<dyn CommitWatcher>> {

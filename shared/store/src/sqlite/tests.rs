@@ -68,7 +68,7 @@ fn a_watcher_is_told_of_one_write_after_another_even_through_a_link() {
     watcher.ring_on_writes(Default::default(), move || ring.send(()).is_ok()).unwrap();
     // Each shot brings at most two rings, so four show that the watch is renewed.
     let rung = (0..1000).filter(|&in_flight| {
-        writer.write(|txn| txn.forwarder_seen("a", in_flight)).unwrap();
+        writer.write(|txn| txn.forwarder_seen("a", in_flight, &Default::default())).unwrap();
         rings.recv_timeout(std::time::Duration::from_millis(30)).is_ok()
     });
     assert_eq!(rung.take(4).count(), 4);

@@ -16,6 +16,7 @@ use crate::{Result, StoredBody};
 
 /// SQLite copies a value that is bound or selected, so a larger body goes straight to and from its pages.
 pub(crate) const LARGEST_COPIED_BODY: usize = 1 << 20;
+const BODIES_AT_ONCE: i64 = 4 << 20;
 /// With a reason, this stands for `skipped`. A host that is not yet upgraded can read it, and leaves it alone.
 const STORED_AS_SKIPPED: Status = Status::Delivered;
 
@@ -95,6 +96,15 @@ macro_rules! select_request {
             " FROM payload WHERE id = :id"
         )
     };
+}
+
+/// Cuts rows into runs whose bodies may be in memory together. From PostgreSQL, a statement's result comes whole.
+pub(crate) fn in_batches_of_bytes(rows: &[DeliveryRow]) -> impl Iterator<Item = &[DeliveryRow]> {
+    let mut bytes = 0;
+    rows.chunk_by(move |last, _| {
+        bytes = if bytes + last.size < BODIES_AT_ONCE { bytes + last.size + 1 } else { 0 };
+        bytes > 0
+    })
 }
 
 fn delivery(row: &Row<'_>) -> Result<DeliveryRow> {
@@ -298,14 +308,19 @@ impl dyn Rows + '_ {
         })
     }
 
-    /// Lends each one's target, headers and stored body to `visit`, with its index in `payloads`.
-    pub(crate) fn visit_bodies(&self, payloads: &[DeliveryId], visit: VisitBody<'_>) -> Result<()> {
+    /// Lends each one's target, headers and stored body to `visit`, with its index in `rows`.
+    pub(crate) fn visit_bodies(&self, rows: &[DeliveryRow], visit: VisitBody<'_>) -> Result<()> {
         let sql = "SELECT target, headers, body FROM payload WHERE id = :id";
-        let visited = self.visit_each(Table::Payload, sql, &by_id(payloads).collect(), &mut |index, row| {
-            visit(index, row.get("target")?, row.get("headers")?, row.get("body")?);
-            Ok(())
-        });
-        visited.map(drop)
+        let mut first = 0;
+        for batch in in_batches_of_bytes(rows) {
+            let payloads = Vec::from_iter(batch.iter().map(|row| row.payload));
+            self.visit_each(Table::Payload, sql, &by_id(&payloads).collect(), &mut |index, row| {
+                visit(first + index, row.get("target")?, row.get("headers")?, row.get("body")?);
+                Ok(())
+            })?;
+            first += batch.len();
+        }
+        Ok(())
     }
 
     pub(crate) fn write_deliveries(&self, changes: &DeliveryChanges<'_>, now: Time) -> Result<()> {

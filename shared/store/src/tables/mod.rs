@@ -32,7 +32,9 @@ pub(crate) use attachments::{Attachment, AttachmentKind};
 pub(crate) use attempts::{AttemptChange, AttemptRow, LastAttempt};
 pub(crate) use counts::{CountChanges, Tally, Total};
 pub(crate) use deliveries::LARGEST_COPIED_BODY;
-pub(crate) use deliveries::{DeliveryChanges, NewDelivery, Relation, RequestInfo, StoredRequest};
+pub(crate) use deliveries::{
+    DeliveryChanges, NewDelivery, Relation, RequestInfo, StoredRequest, in_batches_of_bytes,
+};
 pub(crate) use events::{EventKey, EventRole, RememberedEvent};
 pub(crate) use events::{pack_ids, unpack_ids};
 pub(crate) use failures::{FailureGroup, Miss, ReplayableGroup};

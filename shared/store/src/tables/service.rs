@@ -40,8 +40,13 @@ impl dyn Rows + '_ {
         })
     }
 
-    pub(crate) fn save_forwarder(&self, it: &ForwarderStatus) -> Result<()> {
-        let row = values![id: &it.id, last_seen_at: it.last_seen_at, in_flight: it.in_flight];
+    pub(crate) fn forwarder_limits(&self, Range { start, end }: Range<Time>) -> Result<Vec<String>> {
+        let sql = "SELECT limits FROM forwarder WHERE last_seen_at >= :start AND last_seen_at < :end";
+        self.column(Table::Forwarder, sql, values![start, end])
+    }
+
+    pub(crate) fn save_forwarder(&self, it: &ForwarderStatus, limits: &str) -> Result<()> {
+        let row = values![id: &it.id, last_seen_at: it.last_seen_at, in_flight: it.in_flight, limits];
         self.change(Table::Forwarder, Change::InsertOrReplace, [row])
     }
 

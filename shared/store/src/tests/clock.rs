@@ -79,7 +79,7 @@ fn a_listeners_retry() {
 #[test]
 fn a_forwarder_that_died_before_the_step_is_not_alive_after_it() {
     let mut store = Fixture::new();
-    store.write(|txn| txn.forwarder_seen("a", 0));
+    store.write(|txn| txn.forwarder_seen("a", 0, &Default::default()));
     let alive = |now| store.read(|reader| reader.status(now)).forwarders.len();
     assert_eq!([store.now, store.now - HOUR].map(alive), [1, 0]);
 }

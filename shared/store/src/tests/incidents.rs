@@ -105,12 +105,12 @@ fn a_group_keeps_its_first_time_when_a_replay_fails_again() {
 fn an_alert_message_outlasts_an_outage_of_the_chat_but_not_eight_rejections() {
     let mut store = Fixture::new();
     let (endpoint, _) = store.relay(Default::default());
-    store.write(|txn| txn.forwarder_seen("one", 0));
+    store.write(|txn| txn.forwarder_seen("one", 0, &Default::default()));
     attempt(&mut store, &endpoint, Verdict::Failed, 1, "bug");
     let mut try_to_send = |status_code: Option<u16>| {
         store.pass(MINUTE);
         store.write(|txn| {
-            txn.forwarder_seen("one", 0)?;
+            txn.forwarder_seen("one", 0, &Default::default())?;
             let round = txn.plan_alerts(1, txn.now)?;
             txn.save_alerts(&round)?;
             let Some((chat, sent)) = round.to_send.first() else { return Ok(false) };
@@ -134,7 +134,7 @@ fn a_summary_of_old_dead_letters_hides_no_new_incident() {
         let told = (0..6).flat_map(|_| {
             store.pass(MINUTE * 10);
             store.write(|txn| {
-                txn.forwarder_seen("one", 0)?;
+                txn.forwarder_seen("one", 0, &Default::default())?;
                 let round = txn.plan_alerts(1, txn.now)?;
                 txn.save_alerts(&round)?;
                 let Some((chat, sent)) = round.to_send.first() else { return Ok(None) };
@@ -249,7 +249,7 @@ fn a_blocked_queue_names_its_first_delivery_and_is_no_backlog() {
     store.receive(&endpoint, None);
     announced(&mut store);
     store.pass(MINUTE * 6);
-    store.write(|txn| txn.forwarder_seen("one", 0));
+    store.write(|txn| txn.forwarder_seen("one", 0, &Default::default()));
     assert_eq!(announced(&mut store), [AlertKind::Blocked]);
     let [blocked] = &store.read(|reader| reader.blocked(None))[..] else { panic!() };
     let text = store.read(|reader| reader.alerts(store.now)).remove(0).text;

@@ -1,4 +1,6 @@
+use crate::fuzz;
 use hookshelf_base::Headers;
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
@@ -10,21 +12,28 @@ fn split(
     body: &str,
     batch_id: Option<&str>,
 ) -> Result<Vec<Item>, Whole> {
+    let (headers, target) = (Headers::from_iter([("content-type", content_type)]), Target("/in/ID".into()));
+    split_payload(
+        settings,
+        &Payload {
+            method: "POST".into(),
+            target,
+            remote_address: None,
+            headers,
+            body: body.to_owned().into(),
+        },
+        batch_id,
+    )
+}
+
+fn split_payload(settings: Value, payload: &Payload, batch_id: Option<&str>) -> Result<Vec<Item>, Whole> {
     let settings: EndpointSettings = serde_json::from_value(settings).unwrap();
     settings.check_split().unwrap();
     let id = "0".repeat(16).parse().unwrap();
     let endpoint =
         Endpoint { key: EndpointKey(1), id, revision: 1, created_at: Time(0), settings, set_aside: None };
-    let (route, headers) =
-        (Route { endpoint, destinations: Vec::new() }, Headers::from_iter([("content-type", content_type)]));
-    let (method, target, body) = ("POST".into(), Target("/in/ID".into()), body.to_owned().into());
-    let event = Event { id: batch_id.map(String::from), kind: None };
-    route.split(
-        &Payload { method, target, remote_address: None, headers, body },
-        &event,
-        Time(5),
-        &route.filters(),
-    )
+    let route = Route { endpoint, destinations: Vec::new() };
+    route.split(payload, &Event { id: batch_id.map(String::from), kind: None }, Time(5), &route.filters())
 }
 
 fn bodies(split_by: Value, body: &str) -> Result<Vec<String>, Whole> {
@@ -109,4 +118,26 @@ fn an_item_has_an_id_only_where_one_can_be_trusted() {
     assert_eq!(ids("/id", None), json!(["1", "2", null]));
     assert_eq!(ids("/list/0/id", Some("1")), json!(["1", "2", null]));
     assert_eq!(ids("/batch", Some("b")), json!(["b#0", "b#1", "b#2"]));
+}
+
+proptest! {
+    #[test]
+    fn each_item_of_any_body_is_a_batch_of_one(payload in fuzz::payload(), by in "|/a|/payload|/a/b|/0|lines") {
+        let settings = json!({ "split": by, "scheme": { "eventIdPointer": "/a" } });
+        for item in split_payload(settings.clone(), &payload, Some("batch")).unwrap_or_default() {
+            let alone = Payload { target: payload.target.clone(), ..item.payload.clone() };
+            let again = split_payload(settings.clone(), &alone, None).unwrap();
+            prop_assert_eq!(Vec::from_iter(again.into_iter().map(|it| it.payload.body)), [item.payload.body]);
+        }
+    }
+
+    #[test]
+    fn a_selector_finds_a_short_text_or_nothing(payload in fuzz::payload(), pointer in fuzz::POINTER, splits in any::<bool>()) {
+        let split = if splits { json!("") } else { json!(false) };
+        let settings = json!({ "account": pointer, "subject": [pointer, "header:x"], "eventTime": pointer, "split": split });
+        let settings: EndpointSettings = serde_json::from_value(settings).unwrap();
+        prop_assert_eq!(settings.check_selectors().is_ok(), !pointer.is_empty());
+        let labels = settings.selectors().reader().read(&payload, &mut 0);
+        prop_assert!(labels.account == labels.subject && labels.account.is_none_or(|it| (1..=200).contains(&it.len())));
+    }
 }

@@ -89,15 +89,20 @@ impl Comparison {
 
     /// For each group, and for its failed and then its accepted: how many have the trait, and how many there are.
     fn counts(&self, holders: Documents) -> impl Iterator<Item = [(usize, usize); 2]> {
-        self.groups.iter().map(move |&(failed, accepted)| [failed, accepted].map(|side| (holders.and(side).count(), side.count())))
+        self.groups.iter().map(move |&(failed, accepted)| {
+            [failed, accepted].map(|side| (holders.and(side).count(), side.count()))
+        })
     }
 
     /// How much more common it is among the failed, up to 1. `None` unless that sets them apart.
     fn difference(&self, holders: Documents) -> Option<f64> {
         let failures = self.failed.count() as f64;
-        let among_failed = Some(holders.and(self.failed).count() as f64 / failures).filter(|it| *it >= LEAST_AMONG_FAILED)?;
+        let among_failed = Some(holders.and(self.failed).count() as f64 / failures)
+            .filter(|it| *it >= LEAST_AMONG_FAILED)?;
         // Each group weighs as much as it does among the failed.
-        let weighed = self.counts(holders).map(|[(_, failed), (holding, accepted)]| (failed * holding) as f64 / accepted as f64);
+        let weighed = self
+            .counts(holders)
+            .map(|[(_, failed), (holding, accepted)]| (failed * holding) as f64 / accepted as f64);
         let among_accepted = Some(weighed.sum::<f64>() / failures).filter(|it| *it <= MOST_AMONG_ACCEPTED)?;
         (self.accepted.count() >= FEWEST_ACCEPTED).then_some(among_failed - among_accepted)
     }
@@ -108,7 +113,8 @@ impl Comparison {
             ln_ways_to_choose(failed.1, failed.0) + ln_ways_to_choose(accepted.1, accepted.0)
                 - ln_ways_to_choose(failed.1 + accepted.1, failed.0 + accepted.0)
         });
-        self.difference(holders).filter(|_| ln_chance.sum::<f64>().exp() * (self.chances as f64) < FALSE_CLUE_RATE)
+        self.difference(holders)
+            .filter(|_| ln_chance.sum::<f64>().exp() * (self.chances as f64) < FALSE_CLUE_RATE)
     }
 }
 

@@ -118,16 +118,19 @@ fn trial(seed: u64, cause: Option<fn(&mut Value)>) -> Vec<String> {
 
 #[test]
 fn the_first_clue_is_the_planted_cause_and_none_is_made_up() {
-    let trials: usize = std::env::var("TRIALS").map_or(140, |count| count.parse().unwrap());
+    let trials = (proptest::test_runner::Config::default().cases as usize / 2).min(1000);
     let planted = (0..trials).map(|seed| (CAUSES[seed % CAUSES.len()], seed as u64));
     let found = Vec::from_iter(planted.map(|((wanted, plant), seed)| (wanted, trial(seed, Some(plant)))));
     let wrong = Vec::from_iter(
         found.iter().filter(|(wanted, clues)| clues.first().is_none_or(|first| first != wanted)),
     );
     let several = found.iter().filter(|(_, clues)| clues.len() > 1).count();
-    let made_up =
-        Vec::from_iter((trials..trials * 2).map(|seed| trial(seed as u64, None)).filter(|clues| !clues.is_empty()));
-    println!("of {trials} each: {} right, {several} with a second clue, {} made up", trials - wrong.len(),
+    let made_up = Vec::from_iter(
+        (trials..trials * 2).map(|seed| trial(seed as u64, None)).filter(|clues| !clues.is_empty()),
+    );
+    println!(
+        "of {trials} each: {} right, {several} with a second clue, {} made up",
+        trials - wrong.len(),
         made_up.len()
     );
     assert!(wrong.len() * 20 <= trials, "{}: {wrong:?}", wrong.len());
@@ -188,4 +191,26 @@ fn a_schema_requires_what_every_object_has_and_shows_no_data() {
     });
     let schema = finder.schema(Some("t")).unwrap();
     assert_eq!((&schema["properties"], &schema["required"]), (&properties, &json!(["b"])));
+}
+
+proptest::proptest! {
+    #[test]
+    fn a_clue_between_any_two_bodies_holds_for_all_of_one_and_none_of_the_other(
+        accepted in crate::fuzz::payload(),
+        failed in crate::fuzz::payload(),
+    ) {
+        let (mut clues, mut schema) = (ClueFinder::default(), SchemaFinder::default());
+        for (payload, has_failed) in [(&accepted, false), (&failed, true)] {
+            for document in document(&payload.read_body()).iter().cycle().take(8) {
+                let id = DeliveryId(has_failed.into());
+                clues.add(Sample { id, arrival: id, event_type: None, has_failed }, document);
+                schema.add(document);
+            }
+        }
+        for clue in clues.clues(Some(500)) {
+            assert!(clue.selector.is_empty() || hookshelf_base::json::is_pointer(&clue.selector));
+            assert_eq!([clue.failed, clue.failed_of, clue.accepted, clue.accepted_of], [8, 8, 0, 8]);
+        }
+        assert!(schema.schema(None).is_none_or(|it| !it["type"].is_null()));
+    }
 }

@@ -4,6 +4,7 @@ mod admit;
 mod alerts;
 mod catch_up;
 mod cause;
+mod concurrency;
 mod schedule;
 mod search;
 mod select;

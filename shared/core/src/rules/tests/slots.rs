@@ -34,6 +34,10 @@ fn however_many_origins_hang_slots_are_left() {
             shares(&Slots::automatic(), &(0..origins).map(|origin| (origin, None)).collect::<Vec<_>>());
         assert!(shares.iter().all(|share| *share > 0) && shares.iter().sum::<usize>() <= 990, "{origins}");
     }
+    for (origins, most) in [(1, 128), (10, 910), (50, 990)] {
+        let shares = shares(&Slots::automatic(), &Vec::from_iter((0..2000).map(|at| (at % origins, None))));
+        assert!(shares.iter().sum::<usize>() <= most, "2,000 destinations at {origins} origins");
+    }
 }
 
 #[test]

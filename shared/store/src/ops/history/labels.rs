@@ -8,7 +8,6 @@ use hookshelf_core::model::{Endpoint, Previewed};
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::select::{Filter, Subset};
 
-use super::deliveries::payload_ids;
 use crate::compression::decompress_into;
 use crate::ops::distinct;
 use crate::{Reader, Result};
@@ -49,7 +48,7 @@ impl Reader<'_> {
             return Ok(labels);
         }
         let (reader, mut buffer, mut count) = (selectors.clone().reader(), Vec::new(), rows.len());
-        self.rows.visit_bodies(&payload_ids(rows), &mut |index, target, headers, stored| {
+        self.rows.visit_bodies(rows, &mut |index, target, headers, stored| {
             if *budget == 0 {
                 return count = count.min(index);
             }

@@ -1,5 +1,6 @@
 //! Lists and searches deliveries, newest first.
 
+use crate::DatabaseKind;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,8 @@ use crate::{Cursor, Reader, Result};
 
 /// A page is cut short after this long, because SQLite's log cannot restart during a read.
 const SCAN_TIME: Duration = Duration::from_millis(40);
+/// On PostgreSQL a read holds no one up, and starting a page costs more.
+const REMOTE_SCAN_TIME: Duration = Duration::from_millis(250);
 /// The rows of a window are read oldest first, which is their order on the disk.
 const WIDEST_WINDOW: usize = 2048;
 const SEARCHED_AT_ONCE: i64 = 4 << 20;
@@ -36,6 +39,7 @@ impl Reader<'_> {
         let ids = filter.after.map_or(start, |after| start.max(after.next()))
             ..filter.before.map_or(end, |before| end.min(before));
         let mut walk = self.walk(filter, &[filter.subset()], ids, Order::NewestFirst)?;
+        let scan_time = if self.rows.kind() == DatabaseKind::Sqlite { SCAN_TIME } else { REMOTE_SCAN_TIME };
         // One more than the limit tells whether there is a next page.
         let (started, mut width, mut found) = (Instant::now(), limit.saturating_add(1), Matches::default());
         loop {
@@ -49,11 +53,11 @@ impl Reader<'_> {
                 let more = self.matching_content(filter, newest)?;
                 found.rows.extend(more.rows.into_iter().rev());
                 found.snippets.extend(more.snippets);
-                if !rows.is_empty() && started.elapsed() > SCAN_TIME {
+                if !rows.is_empty() && started.elapsed() > scan_time {
                     return self.page(found, limit, Some(reached));
                 }
             }
-            if is_last || found.rows.len() > limit || started.elapsed() > SCAN_TIME {
+            if is_last || found.rows.len() > limit || started.elapsed() > scan_time {
                 return self.page(found, limit, window.first().copied().filter(|_| !is_last));
             }
             width = width.saturating_mul(4).min(WIDEST_WINDOW);

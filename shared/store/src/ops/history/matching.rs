@@ -95,7 +95,7 @@ impl<'c> Reader<'c> {
         let text = filter.text.as_ref().map(Finder::new);
         let (mut is_match, mut snippets) = (vec![false; rows.len()], HashMap::new());
         let (mut searched, mut buffer, mut scratch) = (0, Vec::new(), Vec::new());
-        self.rows.visit_bodies(&payload_ids(&rows), &mut |index, mut target, mut headers, stored| {
+        self.rows.visit_bodies(&rows, &mut |index, mut target, mut headers, stored| {
             let (row, others) = (&rows[index], others.get(index).map_or(&[][..], Vec::as_slice));
             let Ok(arrived) = decompress_into(stored, row.size as usize, &mut buffer) else { return };
             let mut find = |target: &Target, headers: &Headers, body: &Body<'_>| {

@@ -1,5 +1,6 @@
 //! Reads samples of payloads, for event types, schemas and clues. It is all worked out when asked for.
 
+use crate::tables::in_batches_of_bytes;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -17,7 +18,7 @@ const MOST_TYPES: usize = 1000;
 /// A sample ends early once its bodies, unpacked, come to this.
 const BYTES_FOR_CLUES: usize = 8 << 20;
 const BYTES_FOR_SCHEMA: usize = 32 << 20;
-const BYTES_AT_ONCE: i64 = 1 << 20;
+
 /// For each delivery that is wanted, so many are looked at.
 const LOOKED_AT_FOR_EACH: usize = 10;
 const ALL_IDS: Range<DeliveryId> = DeliveryId(0)..DeliveryId(i64::MAX);
@@ -174,19 +175,13 @@ impl Reader<'_> {
     /// pasted and committed.
     fn visit_documents(
         &self,
-        mut rows: &[DeliveryRow],
+        rows: &[DeliveryRow],
         mut budget: usize,
         mut visit: impl FnMut(&DeliveryRow, &str),
     ) -> Result<()> {
         let sources = self.seen_by(Role::Viewer).mask_sources(rows.iter().map(|row| row.endpoint))?;
         let masks = sources.masks();
-        while !rows.is_empty() {
-            let mut bytes = 0;
-            let fits = |row: &&DeliveryRow| {
-                bytes += row.size;
-                bytes - row.size < BYTES_AT_ONCE
-            };
-            let (batch, rest) = rows.split_at(rows.iter().take_while(fits).count());
+        for batch in in_batches_of_bytes(rows) {
             let wanted = Vec::from_iter(batch.iter().map(|row| (row.payload, row.size)));
             for (row, payload) in batch.iter().zip(self.payloads_of(&wanted)?) {
                 let Some(mut payload) = payload else { continue };
@@ -196,7 +191,6 @@ impl Reader<'_> {
                 let Some(left) = budget.checked_sub(body.bytes().len()) else { return Ok(()) };
                 budget = left;
             }
-            rows = rest;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::ops::distinct;
 use crate::ops::history::counts::count_stat;
 use crate::ops::workset::{Draft, Workset};
 use crate::tables::{EventKey, Measure, NoticeKind, Tally};
-use crate::{DatabaseKind, Result, Txn};
+use crate::{Result, Txn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recorded {
@@ -111,12 +111,6 @@ impl Txn<'_> {
             arrivals.iter().flat_map(|it| it.with_items()).filter_map(|it| it.event_key()).collect();
         self.endpoints_by_key(&keys).and(self.rows.destination_ids(&keys)).and(self.rows.tallies(&keys))?;
         self.rows.event_owners(&events).and(self.rows.remembered_events(&events)).map(drop)
-    }
-
-    /// Whether calling [`Self::record_all`] again costs no round trip, so that a batch may as well take in
-    /// what arrives while it is written.
-    pub fn is_local(&self) -> bool {
-        self.rows.kind() == DatabaseKind::Sqlite
     }
 
     fn intake(&self, arrivals: &[&PreparedArrival]) -> Result<Intake> {

@@ -80,32 +80,47 @@ impl Reader<'_> {
         if slots.free() == 0 {
             return Ok(Vec::new());
         }
-        // Unless memory is short, only a destination that already holds slots can be skipped, so this
-        // many rows are enough.
-        let limit = if slots.memory.is_tight() { usize::MAX } else { count + slots.destinations() };
-        let mut admitted = Vec::new();
-        for due in self.rows.due_destinations(until, limit)? {
-            let is_admitted = match slots.admits_id(due.destination, due.revision) {
-                Some(false) => false,
-                Some(true) if !slots.memory.is_tight() => true,
-                _ => self.has_room_for_next(slots, due)?,
-            };
-            admitted.extend(is_admitted.then_some(due));
-            if admitted.len() == count {
-                break;
+        // As a rule only a destination that already holds slots is skipped, so this many rows are enough.
+        let mut limit = count + slots.destinations();
+        loop {
+            let due = self.rows.due_destinations(until, limit)?;
+            self.learn_requests(slots, &due)?;
+            let (mut trial, mut admitted) = (slots.trial(), Vec::new());
+            for &due in &due {
+                if admitted.len() < count
+                    && trial.take(due.destination)
+                    && self.has_memory_for_next(slots, due)?
+                {
+                    admitted.push(due);
+                }
             }
+            if admitted.len() == count || due.len() < limit {
+                return Ok(admitted);
+            }
+            limit = usize::MAX;
         }
-        Ok(admitted)
     }
 
-    /// Judges by the destination's present settings and its next body. Where there is none to judge
-    /// by, a claim must look, so that the destination's due time is put right.
-    fn has_room_for_next(&self, slots: &Slots, due: DueDestination) -> Result<bool> {
-        let Some(destination) = self.any_destinations(&[due.destination])?.pop() else { return Ok(false) };
-        let Some(url) = &destination.settings.url else { return Ok(true) };
-        if !slots.admits(&SlotRequest::new(&destination, url, due.revision)) {
-            return Ok(false);
+    /// Tells the slots what these destinations ask for, where they do not know yet.
+    fn learn_requests(&self, slots: &Slots, due: &[DueDestination]) -> Result<()> {
+        let unknown = due.iter().filter(|it| !slots.knows(it.destination, it.revision));
+        let revisions: HashMap<DestinationId, i64> =
+            unknown.map(|it| (it.destination, it.revision)).collect();
+        if !revisions.is_empty() {
+            for destination in self.any_destinations(&distinct(revisions.keys().copied()))? {
+                slots.remember(&destination, revisions[&destination.id]);
+            }
         }
+        Ok(())
+    }
+
+    /// Judges by the destination's next body. Where there is none to judge by, a claim must look, so that the
+    /// destination's due time is put right.
+    fn has_memory_for_next(&self, slots: &Slots, due: DueDestination) -> Result<bool> {
+        if !slots.memory.is_tight() {
+            return Ok(true);
+        }
+        let Some(destination) = self.any_destinations(&[due.destination])?.pop() else { return Ok(false) };
         let fronts = self.rows.fronts(&[QueueDepths::to_start(&destination, 1)])?.pop().unwrap_or_default();
         let next: Vec<DeliveryId> = schedule::due_forwards(&destination, &fronts, 1, due.at)
             .iter()

@@ -18,6 +18,10 @@ use crate::{Reader, Result, Txn};
 /// After the clock has gone back, deliveries finish behind the cursors. Starting over finds them.
 const BETWEEN_FRESH_STARTS: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// Removing takes turns with ingest, so while it is behind, its batches grow until they outdo ingest's.
+const LARGEST_BATCH: usize = 4096;
+const BYTES_IN_BATCH: i64 = 64 << 20;
+
 /// The cursors of the retention scan. The caller keeps this value from one round of housekeeping to the next.
 #[derive(Debug, Default)]
 pub struct Retention {
@@ -25,6 +29,8 @@ pub struct Retention {
     revision: Option<i64>,
     started: Option<Instant>,
     own: HashMap<EndpointKey, Duration>,
+    /// How many the last round found at most.
+    found: usize,
     /// For each length, the last delivery that it has passed.
     cursors: BTreeMap<Duration, (Time, DeliveryId)>,
 }
@@ -52,10 +58,15 @@ impl Retention {
         now: Time,
     ) -> Result<Vec<Expired>> {
         let (revision, mut found) = (self.follow_configuration(reader, settings)?, Vec::new());
+        let limit = (std::mem::take(&mut self.found) * 2).clamp(BATCH_ROWS, LARGEST_BATCH);
         for (length, cursor) in &mut self.cursors {
-            let before = now - *length;
-            let mut rows =
-                reader.rows.deliveries(&reader.rows.finished_between(*cursor, before, BATCH_ROWS)?)?;
+            let (before, mut bytes) = (now - *length, 0);
+            let mut rows = reader.rows.deliveries(&reader.rows.finished_between(*cursor, before, limit)?)?;
+            rows.retain(|row| {
+                bytes += row.size;
+                bytes - row.size < BYTES_IN_BATCH
+            });
+            self.found = self.found.max(rows.len());
             let Some(last) = rows.last().and_then(|last| Some((last.finished_at?, last.id))) else {
                 continue;
             };

@@ -1,6 +1,7 @@
 //! How the service as a whole is doing, and who is signed in. Forwarders open no port, so they report through
 //! the database.
 
+use hookshelf_core::model::ForwarderLimits;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -107,14 +108,23 @@ impl Reader<'_> {
     }
 }
 
+impl Reader<'_> {
+    /// Of those that are alive.
+    pub fn forwarder_limits(&self, now: Time) -> Result<Vec<ForwarderLimits>> {
+        Ok(self
+            .rows
+            .forwarder_limits(heartbeat_window(now))?
+            .iter()
+            .filter_map(|text| serde_json::from_str(text).ok())
+            .collect())
+    }
+}
+
 impl Txn<'_> {
-    pub fn forwarder_seen(&mut self, id: &str, in_flight: usize) -> Result<()> {
+    pub fn forwarder_seen(&mut self, id: &str, in_flight: usize, limits: &ForwarderLimits) -> Result<()> {
         self.rows.keep_only_processes_seen(heartbeat_window(self.now))?;
-        self.rows.save_forwarder(&ForwarderStatus {
-            id: id.into(),
-            last_seen_at: self.now,
-            in_flight: in_flight as u32,
-        })
+        let status = ForwarderStatus { id: id.into(), last_seen_at: self.now, in_flight: in_flight as u32 };
+        self.rows.save_forwarder(&status, &serde_json::json!(limits).to_string())
     }
 
     pub fn forwarder_gone(&mut self, id: &str) -> Result<()> {

@@ -86,3 +86,5 @@ CREATE TABLE missing_event (
 );
 CREATE INDEX missing_in_order ON missing_event ((endpoint_id + 0), position);
 CREATE INDEX missing_asked ON missing_event (asked_at) WHERE asked_at IS NOT NULL;
+
+ALTER TABLE forwarder ADD COLUMN limits text NOT NULL DEFAULT '';

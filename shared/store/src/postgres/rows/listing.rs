@@ -12,6 +12,8 @@ use crate::Result;
 use crate::sql::{Table, Value, values};
 use crate::tables::{Order, STATUSES, Walk};
 
+const FEW_ENDPOINTS: usize = 16;
+
 /// A statement for each order.
 type Query = [&'static str; 2];
 
@@ -26,7 +28,7 @@ macro_rules! query {
                    UNION ALL SELECT id FROM endpoint WHERE :endpoints IS NULL AND state = 'live') wanted (endpoint),
                   unnest(:values::bytea[]) value, LATERAL (SELECT 0::bigint AS id WHERE false",
             $(" UNION ALL (SELECT id FROM delivery WHERE id + 0 >= :start AND id + 0 < :end AND ", $condition, "
-                                ORDER BY id + 0 ", $order, " LIMIT :limit)",)+
+                                ORDER BY id + 0 ", $order, " LIMIT :each)",)+
             ") found ORDER BY found.id ", $order, " LIMIT :limit"
         )
     };
@@ -83,7 +85,7 @@ impl Walk for IndexWalk<'_> {
 
 impl IndexWalk<'_> {
     fn first_of(&self, subset: Subset<'_>, limit: usize) -> Result<Vec<DeliveryId>> {
-        let (Range { start, end }, order) =
+        let (Range { mut start, mut end }, order) =
             (self.unread.clone(), usize::from(self.order == Order::NewestFirst));
         let name = |status: Status| <&str>::from(status);
         let (query, values): (Query, Vec<&str>) = match subset {
@@ -100,11 +102,32 @@ impl IndexWalk<'_> {
             Subset::EventType(kind) => (BY_TYPE, vec![kind]),
             Subset::EventId(id) => (BY_EVENT, vec![id]),
         };
-        let endpoints = self.endpoints.clone().map(Value::list);
-        self.sql.column(
-            Table::Delivery,
-            query[order],
-            values![start, end, limit, endpoints, values: Value::list(values)],
-        )
+        let count_live =
+            || self.sql.value(Table::Endpoint, "SELECT count(*) FROM endpoint WHERE state = 'live'", []);
+        let endpoints: usize =
+            self.endpoints.as_ref().map_or_else(count_live, |keys| Ok(Some(keys.len())))?.unwrap_or(0);
+        // Taking `limit` from each of thousands of stretches would read them all, for every page. A few from each
+        // already show how far the answer can reach, and each round narrows that.
+        let mut each = if endpoints > FEW_ENDPOINTS {
+            (limit.saturating_mul(2) / endpoints + 1).min(limit)
+        } else {
+            limit
+        };
+        loop {
+            let (endpoints, values) =
+                (self.endpoints.clone().map(Value::list), Value::list(values.iter().copied()));
+            let ids: Vec<DeliveryId> = self.sql.column(
+                Table::Delivery,
+                query[order],
+                values![start, end, limit, each, endpoints, values],
+            )?;
+            match (ids.get(limit.wrapping_sub(1)), self.order) {
+                _ if each == limit || ids.len() < each => return Ok(ids),
+                (Some(last), Order::NewestFirst) => start = *last,
+                (Some(last), Order::OldestFirst) => end = last.next(),
+                (None, _) => {}
+            }
+            each = each.saturating_mul(32).min(limit);
+        }
     }
 }

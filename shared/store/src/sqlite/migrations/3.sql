@@ -109,3 +109,6 @@ CREATE TABLE missing_event (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX missing_in_order ON missing_event (endpoint_id, position);
 CREATE INDEX missing_asked ON missing_event (asked_at) WHERE asked_at IS NOT NULL;
+
+-- JSON: how many attempts it allows each origin at once.
+ALTER TABLE forwarder ADD COLUMN limits TEXT NOT NULL DEFAULT '';
