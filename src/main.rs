@@ -16,10 +16,9 @@ mod up;
 use std::io::Write;
 use std::process::ExitCode;
 
+use args::{Args, Command, RoleArgs};
 use clap::{CommandFactory, Parser};
 use hookshelf_process::settings::Settings;
-
-use args::{Args, Command, RoleArgs};
 
 fn main() -> ExitCode {
     match run(Args::parse()) {

@@ -1,6 +1,5 @@
 //! Runs a receiver and forwarders as child processes, and keeps them running.
 
-use crate::args::Up;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +12,7 @@ use hookshelf_process::settings::Settings;
 use hookshelf_store::Location;
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::args::Up;
 use crate::logging::announce;
 use crate::roles::{self, FORWARDING, INGEST_ONLY, LISTENING};
 

@@ -1,6 +1,5 @@
 //! How fast deliveries leave, and how soon.
 
-use crate::sink::Sink;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use crate::bodies::Bodies;
 use crate::load::Until;
 use crate::relay::{Relay, SPAN};
 use crate::report::{MANY_ROUNDS, Samples, rounds, rounds_of};
+use crate::sink::Sink;
 use crate::subject;
 use crate::usage::cpu_time;
 

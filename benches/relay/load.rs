@@ -1,13 +1,13 @@
 //! Sends GitHub-signed requests over many connections, each with an event id of its own.
 
 use std::time::{Duration, Instant};
-use tokio_rustls::TlsConnector;
-use tokio_util::either::Either;
 
 use futures_util::future::join_all;
 use hookshelf_core::model::DeliveryId;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 
 use crate::bodies::Bodies;
 use crate::harness::{SECRET, github};

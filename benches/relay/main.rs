@@ -32,7 +32,6 @@ mod wire;
 use std::path::PathBuf;
 
 use clap::Parser;
-
 use subject::Subject;
 
 const SECTIONS: [(&str, fn()); 16] = [

@@ -1,6 +1,5 @@
 //! What transforms, and passing an app's response back, cost.
 
-use crate::report::rounds;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,7 @@ use crate::bodies::Bodies;
 use crate::harness::*;
 use crate::load::Until;
 use crate::relay::Relay;
-use crate::report::{Samples, own_rounds};
+use crate::report::{Samples, own_rounds, rounds};
 use crate::subject::Subject;
 use crate::usage::cpu_time;
 

@@ -2,8 +2,7 @@
 
 use hookshelf_core::model::DeliveryId;
 use memchr::memmem::find;
-use tokio::io::AsyncRead;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) fn runtime() -> Runtime {

@@ -27,6 +27,7 @@ def session(server, use, *flags, mode="auto"):
                 result = await client.call_tool(name, arguments)
                 [content] = result.content
                 assert result.is_error == fails and len(content.text) < 50_000, content.text[:500]
+                assert "secret-path" not in content.text and "senders-own-key" not in content.text
                 assert "untrusted" in json.loads(content.text)["notice"]
                 return json.loads(content.text)["data"]
 
@@ -38,7 +39,7 @@ def session(server, use, *flags, mode="auto"):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_an_agent_reads_the_clue_and_replays(server, app, mode):
     app.answer = lambda request: 200 if b"tax_id" in request.body else (422, b"KeyError")
-    endpoint = server.endpoint(name="shop", provider="github", secret="s", forwardUrl=app.url)
+    endpoint = server.endpoint(name="shop", provider="github", secret="s", forwardUrl=f"{app.url}/secret-path")
     for number in range(30):
         server.finished(send(server, endpoint, number, {"n": number, **({"tax_id": "x"} if number % 3 else {})}))
     forged = send(server, endpoint, 99, {}, "wrong")
@@ -52,7 +53,7 @@ def test_an_agent_reads_the_clue_and_replays(server, app, mode):
         [group] = (await call("list_failures", endpoint="shop"))["failures"]
         assert group["clues"][0]["selector"] == "/tax_id"
         failed = await call("get_delivery", id=group["clues"][0]["failedId"])
-        assert "tax_id" not in failed["bodyText"] and "senders-own-key" not in str(failed)
+        assert "tax_id" not in failed["bodyText"] 
         assert len((await call("search_deliveries", status="failed", limit=4))["deliveries"]) == 4
         assert (await call("explain_signature", id=forged))["result"] == "signature_mismatch"
         assert (await call("get_schema", endpoint="shop", event_type="order"))["required"] == ["n"]

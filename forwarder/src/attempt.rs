@@ -30,9 +30,7 @@ pub async fn attempt(
 
 #[cfg(test)]
 mod tests {
-    use hookshelf_core::model::DestinationUrl;
-    use hookshelf_core::model::Payload;
-    use hookshelf_core::model::Target;
+    use hookshelf_core::model::{DestinationUrl, Payload, Target};
 
     use super::*;
 

@@ -1,6 +1,5 @@
 //! The forwarder's side of the database: waits for due work, then settles and claims.
 
-use hookshelf_core::rules::concurrency::Signal;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
@@ -10,6 +9,8 @@ use std::time::{Duration, Instant};
 use hookshelf_base::{Status, Time};
 use hookshelf_core::model::{DeliveryId, Lease, LeaseOutcome, SettledForward};
 use hookshelf_core::outbound::Claim;
+use hookshelf_core::rules::concurrency::Signal;
+use hookshelf_core::rules::count_within;
 use hookshelf_core::rules::slots::{RunSize, Slots};
 use hookshelf_process::settings::Settings;
 use hookshelf_process::{Stop, clock};
@@ -30,7 +31,7 @@ const BETWEEN_CLOCK_CHECKS: Duration = Duration::from_secs(1);
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
 
 /// The most that one transaction settles, so that it ends within its timeout on a slow link.
-const SETTLED_BYTES: usize = 4 << 20;
+const SETTLED_BYTES: i64 = 4 << 20;
 
 pub(crate) struct SendQueues {
     pub small: UnboundedSender<Vec<SendJob>>,
@@ -250,13 +251,8 @@ impl<'s> Claimer<'s> {
 
     /// How many of the ended attempts to settle next.
     fn batch_length(&self) -> usize {
-        let mut bytes = 0;
-        let fits = |(_, end): &&(Claim, FinishedJob)| {
-            let has_room = bytes < SETTLED_BYTES;
-            bytes += end.bytes();
-            has_room
-        };
-        self.ended.iter().take(self.most_settled).take_while(fits).count()
+        let sizes = self.ended.iter().take(self.most_settled).map(|(_, end)| end.bytes() as i64);
+        count_within(sizes, SETTLED_BYTES)
     }
 
     /// Makes the next batch smaller, and puts this one last.

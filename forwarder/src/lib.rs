@@ -9,22 +9,21 @@ mod messages;
 mod presence;
 mod send_thread;
 
-use hookshelf_send::trace::Tracer;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use hookshelf_process::Stop;
 use hookshelf_process::settings::Settings;
+pub use hookshelf_send::http::{Client, Sender};
+use hookshelf_send::trace::Tracer;
 use hookshelf_send::transform::Workers;
 use hookshelf_store::{Database, StoreError};
 use tokio::sync::mpsc::unbounded_channel;
 
+pub use crate::attempt::attempt;
 use crate::claimer::{Claimer, SendQueues};
 use crate::messages::ClaimerEvent;
 use crate::send_thread::SendThread;
-
-pub use crate::attempt::attempt;
-pub use hookshelf_send::http::{Client, Sender};
 
 /// Forwards until `stop` is requested and the attempts in flight are settled. Calls `ready` once
 /// nothing is left that could keep it from starting.

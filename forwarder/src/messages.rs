@@ -1,11 +1,12 @@
 //! What the claimer and the send threads pass to each other.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use hookshelf_core::model::{Attachments, DeliveryId, DestinationId, LeaseOutcome, Payload};
 use hookshelf_core::outbound::Claim;
 use hookshelf_store::{Result, StoredPayload};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 /// Read once for all the attempts that send it. `Ok(None)` if its delivery has been deleted.
@@ -18,12 +19,12 @@ pub(crate) struct SharedPayload {
 
 impl SharedPayload {
     pub(crate) fn put(&self, stored: Result<Option<StoredPayload>>) {
-        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = Some(stored);
+        *self.stored.lock() = Some(stored);
     }
 
     /// `None` if it has not been read yet.
     pub(crate) fn get(&self) -> Option<Result<Option<Payload>>> {
-        if let Some(stored) = self.stored.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(stored) = self.stored.lock().take() {
             let _ =
                 self.whole.set(stored.and_then(|stored| stored.map(StoredPayload::decompress).transpose()));
         }

@@ -1,8 +1,6 @@
 //! Makes attempts. Large bodies have a thread of their own, so that reading, signing
 //! and writing them never delays a small one.
 
-use hookshelf_core::outbound::QueueEnvelope;
-use hookshelf_send::trace::Tracer;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
@@ -13,9 +11,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use hookshelf_core::model::{Attachments, AttemptReport, LeaseOutcome, Payload, Verdict};
+use hookshelf_core::outbound::QueueEnvelope;
 use hookshelf_process::clock;
 use hookshelf_process::settings::Settings;
 use hookshelf_send::http::Sender;
+use hookshelf_send::trace::Tracer;
 use hookshelf_send::transform::{Prepared, Workers};
 use hookshelf_store::{Database, ReadPool, StoreError};
 use tokio::sync::mpsc::UnboundedReceiver;

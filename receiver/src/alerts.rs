@@ -1,7 +1,5 @@
 //! Logs each alert's start and end, and posts them to each chat in `HOOKSHELF_ALERT_URL`.
 
-use hookshelf_core::model::AlertKind;
-use rustix::system::uname;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,11 +8,12 @@ use actix_web::rt;
 use actix_web::web::Data;
 use futures_util::future::join_all;
 use hookshelf_core::api::AlertTest;
-use hookshelf_core::model::{Alert, AlertMessage, AlertPost, AlertState};
+use hookshelf_core::model::{Alert, AlertKind, AlertMessage, AlertPost, AlertState};
 use hookshelf_process::clock;
 use hookshelf_process::settings::Address;
 use hookshelf_send::http::Sender;
 use hookshelf_store::{AlertRound, QueuedMessage, Reader, StoreError};
+use rustix::system::uname;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 

@@ -1,9 +1,10 @@
 //! The memory for request bodies, and each endpoint's share of it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use hookshelf_core::model::EndpointId;
+use parking_lot::Mutex;
 
 /// For all bodies together.
 pub(crate) const BUDGET_BYTES: usize = 256 << 20;
@@ -47,7 +48,7 @@ impl Reservation {
     /// still free. So one account alone gets half the budget, two get a third each, and room is always left for
     /// another.
     pub(crate) fn grow(&mut self, bytes: usize) -> bool {
-        let mut usage = self.budget.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut usage = self.budget.0.lock();
         let (free, held) =
             (BUDGET_BYTES - usage.total, usage.by_account.get(&self.account).copied().unwrap_or(0));
         let has_room = held < free && bytes <= free;
@@ -62,7 +63,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let mut usage = self.budget.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut usage = self.budget.0.lock();
         usage.total -= self.bytes;
         match usage.by_account.get_mut(&self.account) {
             Some(held) if *held > self.bytes => *held -= self.bytes,
@@ -88,6 +89,6 @@ mod tests {
         assert_eq!(hogs.each_ref().map(|hog| hog.bytes >> 20), [128, 64, 32, 16]);
         drop(hogs);
         assert_eq!(greedy(&budget).bytes >> 20, 128);
-        assert!(budget.0.lock().unwrap().by_account.is_empty());
+        assert!(budget.0.lock().by_account.is_empty());
     }
 }

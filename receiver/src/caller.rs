@@ -1,8 +1,8 @@
 //! Who is calling the API, and which endpoints they may see.
 
-use hookshelf_base::Time;
 use std::sync::Arc;
 
+use hookshelf_base::Time;
 use hookshelf_core::api::Identity;
 use hookshelf_core::model::{EndpointId, EndpointKey, Owner, Role, Token};
 use hookshelf_store::{Reader, StoreError};

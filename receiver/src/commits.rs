@@ -1,9 +1,9 @@
 //! Tells waiting tasks that something was committed, by this process or another.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hookshelf_store::{Database, StoreError, Wakeups};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// However busy the database is, those who wait are woken no more often than this.
@@ -22,10 +22,7 @@ impl Commits {
         let (awaited, announce, fail) = (committed.clone(), committed.clone(), fatal.clone());
         let last_error = Mutex::new(None);
         let wake = move |result: Result<(), StoreError>| {
-            let previous = std::mem::replace(
-                &mut *last_error.lock().unwrap_or_else(PoisonError::into_inner),
-                result.clone().err(),
-            );
+            let previous = std::mem::replace(&mut *last_error.lock(), result.clone().err());
             match result {
                 Ok(()) => {
                     if let Some(StoreError::Unreachable(_)) = previous {
@@ -48,7 +45,7 @@ impl Commits {
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
         let receiver = self.committed.subscribe();
-        self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Wakeups::resume);
+        self.wakeups.lock().iter().for_each(Wakeups::resume);
         receiver
     }
 
@@ -60,6 +57,6 @@ impl Commits {
     }
 
     pub(crate) fn close(&self) {
-        self.wakeups.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.wakeups.lock().take();
     }
 }

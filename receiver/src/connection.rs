@@ -9,16 +9,16 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
-use tokio_util::either::Either;
-use tokio_util::io::InspectReader;
 
 use actix_web::HttpRequest;
 use actix_web::http::header;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tokio_util::io::InspectReader;
 
 /// How long a request's headers may take to arrive.
 pub(crate) const HEADERS_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,20 +1,19 @@
 //! The database as handlers use it: reads on a pool, writes through the one writer thread.
 
-use crate::writer::Ticket;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use tokio::sync::Notify;
 
 use hookshelf_process::settings::Settings;
 use hookshelf_store::{Database, PreparedArrival, ReadPool, Reader, Recorded, StoreError, Txn, Writer};
-use tokio::sync::{Semaphore, oneshot};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::time::timeout;
 
 use crate::budget::Reservation;
 use crate::commits::Commits;
 use crate::error::ApiError;
-use crate::writer::{Record, WriterJob, WriterThreads};
+use crate::writer::{Record, Ticket, WriterJob, WriterThreads};
 
 /// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(4500);
@@ -164,15 +163,14 @@ impl Db {
         })))?;
         let (result, _freed_here) =
             timeout(PATIENCE, result).await.map_err(|_| StoreError::Busy)?.map_err(|_| dropped_job())?;
-        *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner) =
-            (result == Err(StoreError::Damaged)).then(Instant::now);
+        *self.damaged_at.lock() = (result == Err(StoreError::Damaged)).then(Instant::now);
         Ok(result.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?)
     }
 
     /// Checks that the database accepts a write. A full disk often has room left for a tiny one, so after a failure the
     /// probe is as large as a large delivery.
     pub(crate) async fn probe(&self) -> Result<(), ApiError> {
-        let damaged_at = *self.damaged_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let damaged_at = *self.damaged_at.lock();
         if damaged_at.is_some_and(|at| at.elapsed() < UNREADY_AFTER_DAMAGE) {
             return Err(StoreError::Damaged.into());
         }

@@ -1,14 +1,13 @@
 //! Runs the store's chores between arrivals. What is left to do is in the database, so a restart
 //! loses none of it.
 
-use hookshelf_store::Database;
 use std::collections::HashMap;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
 use hookshelf_process::clock;
-use hookshelf_store::Retention;
+use hookshelf_store::{Database, Retention};
 use tokio::time::timeout;
 
 use crate::error::ApiError;

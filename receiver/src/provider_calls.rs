@@ -4,7 +4,7 @@
 //! makes one call at a time.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookshelf_base::Secret;
@@ -12,6 +12,7 @@ use hookshelf_core::model::EndpointId;
 use hookshelf_process::settings::Egress;
 use hookshelf_send::http::fetch;
 use hookshelf_signature::KeySource;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::timeout;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -49,7 +50,7 @@ struct CachedKey {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }
 
 impl ProviderCalls {

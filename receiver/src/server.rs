@@ -1,15 +1,11 @@
 //! Opens the listeners, and serves until it is told to stop.
 
-use crate::https;
-use crate::spool::{Drain, Spool};
-use futures_util::future::OptionFuture;
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
-use tokio_rustls::TlsAcceptor;
 
 use actix_http::error::{DispatchError, ParseError};
 use actix_http::{ConnectionType, HttpService};
@@ -20,19 +16,22 @@ use actix_web::dev::{AppConfig, ServiceRequest, ServiceResponse};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{App, rt};
+use futures_util::future::OptionFuture;
 use hookshelf_process::Stop;
 use hookshelf_process::settings::{Address, Settings};
 use hookshelf_store::{Database, StoreError};
 use include_dir::Dir;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
 
 use crate::connection::{ActiveRequest, Client, Connection, HEADERS_TIMEOUT};
 use crate::dashboard::Dashboard;
 use crate::presence::Presence;
 use crate::shutdown::{self, ListeningSocket};
+use crate::spool::{Drain, Spool};
 use crate::state::{InFlightGuard, Listening, State, WaitingSenders};
-use crate::{alerts, api, housekeeping, ingest};
+use crate::{alerts, api, housekeeping, https, ingest};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,19 +1,18 @@
 //! The receiver's writer. Arrivals that wait while a commit is being synced share the next
 //! one, so a slow disk costs latency and not throughput.
 
-use hookshelf_core::model::DeliveryId;
-use hookshelf_store::DatabaseKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::{
-    sync::MutexGuard,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
+use hookshelf_core::model::DeliveryId;
 use hookshelf_process::settings::Settings;
-use hookshelf_store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
+use hookshelf_store::{
+    Database, DatabaseKind, Durability, PreparedArrival, Recorded, Result, StoreError, Writer,
+};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::budget::{BUDGET_BYTES, BYTES_PER_REQUEST, Reservation};
@@ -70,7 +69,7 @@ impl Ticket {
 
     /// After this no commit of it begins. Gives the id that it has if one that began before has worked.
     pub(crate) fn withdraw(&self) -> Option<DeliveryId> {
-        let (is_withdrawn, id) = &mut *self.fate.lock().unwrap_or_else(PoisonError::into_inner);
+        let (is_withdrawn, id) = &mut *self.fate.lock();
         *is_withdrawn = true;
         *id
     }
@@ -80,7 +79,7 @@ impl Record {
     /// Fails if it has gone to the spool. The rest of its batch then follows it there, which keeps their order.
     fn before_commit(&self, recorded: Recorded) -> Result<Recorded> {
         if let Some(ticket) = &self.ticket {
-            match &mut *ticket.fate.lock().unwrap_or_else(PoisonError::into_inner) {
+            match &mut *ticket.fate.lock() {
                 (true, _) => return Err(StoreError::Busy),
                 (false, id) => *id = recorded.id(),
             }
@@ -126,7 +125,7 @@ impl WriterThreads {
 
     /// Returns once the jobs in the queue are done and the connections are closed.
     pub(crate) fn close(&self) {
-        let threads = std::mem::take(&mut *locked(&self.threads));
+        let threads = std::mem::take(&mut *self.threads.lock());
         threads.iter().for_each(|_| drop(self.queue.send(WriterJob::Close)));
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }
@@ -134,10 +133,6 @@ impl WriterThreads {
 
 fn env_number(name: &str, default: usize) -> usize {
     std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Jobs {
@@ -179,7 +174,7 @@ struct Worker {
 impl Worker {
     /// Does one transaction. False once there will be no more.
     fn work(&mut self) -> bool {
-        let mut jobs = locked(&self.jobs);
+        let mut jobs = self.jobs.lock();
         match jobs.held_over.take().or_else(|| jobs.queue.recv().ok()) {
             Some(WriterJob::Record(first)) => {
                 let batch = self.gather(*first, &mut jobs);
@@ -231,7 +226,7 @@ impl Worker {
             }
             Err(error) => {
                 // Fail the queued arrivals too. Each would otherwise wait its turn only to get the same error.
-                if let Ok(mut jobs) = self.jobs.try_lock() {
+                if let Some(mut jobs) = self.jobs.try_lock() {
                     batch.extend(std::iter::from_fn(|| jobs.next_record(Duration::ZERO)));
                 }
                 batch.into_iter().for_each(|record| record.finish(Err(error.clone())));

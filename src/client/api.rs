@@ -1,6 +1,5 @@
 //! Calls to the receiver's API.
 
-use super::login;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ use serde_json::Value;
 
 use super::args::{Connection, parse_server};
 use super::json::without_nulls;
-use super::output;
+use super::{login, output};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:3000";
 /// How long to wait for a response to start, and then for each further piece of it.

@@ -1,12 +1,11 @@
 //! `hookshelf apply`. The server checks and changes everything in one transaction.
 
-use super::args::Apply;
-
 use hookshelf_base::MASK;
 use hookshelf_core::api::{Action, Applied, Difference, FieldChange};
 use serde_json::Value;
 
 use super::api::{Api, ClientError};
+use super::args::Apply;
 use super::bulk::DRY_RUN;
 use super::manifest::Manifest;
 use super::output::{BAD, GOOD, WARN, escaped, paint, remark};

@@ -1,21 +1,19 @@
 //! `hookshelf replay`, `recover`, `cancel`, `dismiss` and `delete` on many deliveries.
 
-use super::args::Withdraw;
-use hookshelf_core::api::{Cancelled, Dismissed};
-use serde::de::DeserializeOwned;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use actix_rt::time::timeout;
 use anyhow::{Context, bail, ensure};
 use awc::http::Method;
-use hookshelf_core::api::{DELETED_HEADER, EndpointView, Matched};
+use hookshelf_core::api::{Cancelled, DELETED_HEADER, Dismissed, EndpointView, Matched};
 use hookshelf_core::model::{Counts, EndpointId, EndpointSettings};
 use hookshelf_store::{Recovered, Replayed};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::{Api, ClientError, deliveries_path, destination_of, with_query};
-use super::args::{Delete, Recover, Replay};
+use super::args::{Delete, Recover, Replay, Withdraw};
 use super::json::merged;
 use super::output::{check_can_ask, confirm, facts, remark};
 use super::results;

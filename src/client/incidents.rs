@@ -1,20 +1,17 @@
 //! `hookshelf status`, `failures` and `stats`.
 
-use super::{api::ClientError, output::WARN, views::labels};
 use anyhow::{bail, ensure};
-use hookshelf_core::api::CertificateStatus;
-use hookshelf_core::api::{AlertList, AlertTest, EndpointView, FailureList};
-use hookshelf_core::model::Blocked;
-use hookshelf_core::model::{Alert, AlertKind, DestinationId, Failure, Stats, StatsRange, TrafficMinute};
-use hookshelf_core::{api::ClueList, model::Clue};
+use hookshelf_core::api::{AlertList, AlertTest, CertificateStatus, ClueList, EndpointView, FailureList};
+use hookshelf_core::model::{
+    Alert, AlertKind, Blocked, Clue, DestinationId, Failure, Stats, StatsRange, TrafficMinute,
+};
 use hookshelf_store::ServiceStatus;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::{Api, with_query};
-use super::output::{BAD, GOOD, escaped, facts, paint, shown, table};
-use super::views::local_time;
+use super::api::{Api, ClientError, with_query};
+use super::output::{BAD, GOOD, WARN, escaped, facts, paint, shown, table};
+use super::views::{labels, local_time};
 
 /// Of the largest failure groups.
 const GROUPS_WITH_CLUES: usize = 10;

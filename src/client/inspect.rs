@@ -1,6 +1,5 @@
 //! `hookshelf search`, `show`, `explain` and `wait`.
 
-use super::args::Selection;
 use std::io::{IsTerminal, Write, stdout};
 use std::time::{Duration, Instant};
 
@@ -14,7 +13,7 @@ use hookshelf_signature::Diagnosis;
 use serde_json::json;
 
 use super::api::{Api, PATIENCE, deliveries_path, with_query};
-use super::args::{Explain, Search, Show, Wait};
+use super::args::{Explain, Search, Selection, Show, Wait};
 use super::json::{merged, without_nulls};
 use super::output::{escaped_lines, print, remark};
 use super::{bulk, secrets, views};

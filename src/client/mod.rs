@@ -31,9 +31,8 @@ mod tokens;
 mod views;
 
 use api::Api;
-use args::{ClientCommand, Connection};
-
 pub(crate) use apply::WouldChange;
+use args::{ClientCommand, Connection};
 pub(crate) use output::{is_closed_pipe, remark};
 
 pub(crate) fn run(connection: &Connection, command: ClientCommand) -> anyhow::Result<()> {

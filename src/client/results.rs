@@ -1,12 +1,11 @@
 //! `--wait`: follows what was sent until the app has given its final result.
 
-use hookshelf_core::model::{Attempt, DeliveryId};
 use std::time::{Duration, Instant};
 
 use actix_rt::time::sleep;
 use anyhow::{bail, ensure};
 use hookshelf_base::Status;
-use hookshelf_core::model::{Details, EndpointId, Page, Summary};
+use hookshelf_core::model::{Attempt, DeliveryId, Details, EndpointId, Page, Summary};
 use hookshelf_store::Replayed;
 use serde_json::json;
 

@@ -1,20 +1,20 @@
 //! The API's objects, for people.
 
-use super::api::Api;
+use std::collections::HashMap;
+
 use anstyle::Style;
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
-use hookshelf_core::api::CatchUpView;
-use hookshelf_core::api::{DestinationView, EndpointView};
-use hookshelf_core::model::EndpointId;
-use hookshelf_core::model::{Attempt, Delivery, DeliveryId, DestinationState, Details, Summary};
-use hookshelf_core::model::{Concurrency, LimitReason};
-use hookshelf_core::model::{Ordered, OrderedBy};
+use hookshelf_core::api::{CatchUpView, DestinationView, EndpointView};
+use hookshelf_core::model::{
+    Attempt, Concurrency, Delivery, DeliveryId, DestinationState, Details, EndpointId, LimitReason, Ordered,
+    OrderedBy, Summary,
+};
 use hookshelf_signature::Diagnosis;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use std::collections::HashMap;
 
+use super::api::Api;
 use super::output::{BAD, BOLD, DIM, GOOD, WARN, as_json, escaped, escaped_lines, facts, paint, shown};
 
 pub(super) fn style_of(status: Status) -> Style {

@@ -10,7 +10,6 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use hookshelf_send::transform::protocol::{self, Job};
-
 use script::Engine;
 use watchdog::Watchdog;
 

@@ -1,11 +1,12 @@
 //! Holds a script to its time, from another thread.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use hookshelf_send::transform::protocol::{OUT_OF_TIME, TIME_LIMIT};
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{getpid, setpriority_process};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -56,7 +57,7 @@ impl Watchdog {
 
 impl Shared {
     fn started_at(&self) -> MutexGuard<'_, Option<Duration>> {
-        self.started_at.lock().unwrap_or_else(PoisonError::into_inner)
+        self.started_at.lock()
     }
 
     fn keep_watch(&self) {

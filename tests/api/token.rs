@@ -21,6 +21,10 @@ fn no_route_in_the_document_is_left_open() {
                 rig.send(&request).expect(200);
                 continue;
             }
+            if path.starts_with("/api/session/oidc") {
+                rig.send(&request).error(409).mentions("HOOKSHELF_OIDC_ISSUER");
+                continue;
+            }
             rig.send(&request).error(401);
             rig.send(
                 &request

@@ -181,3 +181,44 @@ fn one_endpoints_looping_scripts_leave_workers_for_another() {
     assert_eq!(rig.finished(&rig.deliver(&healthy, "a"))["status"], "delivered");
     assert!(rig.rows("forward WHERE status = 'failed'") < 16);
 }
+
+#[test]
+fn a_destination_with_many_attempts_leaves_one_for_another_at_its_app() {
+    let rig = Rig::with(1, &[("FORWARD_TIMEOUT_MS", "600000"), ("LEASE_MS", "700000")]);
+    let hanging = App::behind(&Gate::default());
+    let [busy, quiet] = [(); 2].map(|()| rig.endpoint(json!({})));
+    rig.destination(&busy, &hanging, json!({ "maxConcurrency": 130 }));
+    rig.destination(&quiet, &hanging, json!({}));
+    rig.flood(&busy, 130);
+    hanging.received(130);
+    rig.deliver(&quiet, "a");
+    hanging.received(131);
+}
+
+#[test]
+fn large_bodies_for_an_app_that_hangs_hold_up_no_other_script() {
+    let rig = Rig::with(1, &[("FORWARD_TIMEOUT_MS", "600000"), ("LEASE_MS", "700000")]);
+    let (gate, healthy) = (Gate::default(), App::always(200));
+    let (hanging, endpoint) = (App::behind(&gate), rig.endpoint(json!({})));
+    let large = "const handler = (webhook) => ({ ...webhook, body: 'x'.repeat(8 << 20) })";
+    for name in 0..3 {
+        rig.destination(
+            &endpoint,
+            &hanging,
+            json!({ "name": name.to_string(), "transform": large, "maxConcurrency": 5 }),
+        );
+    }
+    rig.flood(&endpoint, 5);
+    hanging.received(8);
+    rig.destination(
+        &endpoint,
+        &healthy,
+        json!({ "name": "small", "transform": "const handler = (webhook) => webhook" }),
+    );
+    rig.deliver(&endpoint, "a");
+    healthy.received(1);
+    assert_eq!(hanging.received(8).len(), 8);
+    gate.open();
+    rig.drained(&endpoint);
+    assert_eq!(hanging.received(18).len(), 18);
+}

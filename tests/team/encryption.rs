@@ -123,7 +123,7 @@ fn a_kill_during_encryption_or_rotation_loses_no_secret() {
         std::thread::sleep(std::time::Duration::from_millis(millis));
     }
     let rig = Rig::start(with_keys(Rig::start(scratch, 0), KEYS[1], ""), 1);
-    assert_eq!(rig.get("/api/endpoints").expect(200)["endpoints"].each("hasSecret"), json!(vec![true; 101]));
+    assert_eq!(rig.get("/api/endpoints").expect(200)["endpoints"].each("hasSecret"), json!(vec![true; 102]));
     assert_secrets_work(&rig, &app, &endpoint);
     assert_nothing_is_in_the_clear(&rig);
 }

@@ -1,7 +1,5 @@
 //! Tokens, and the cookies that stand for them.
 
-use hookshelf_core::model::Role;
-use hookshelf_process::settings::Oidc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +8,9 @@ use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
 use hookshelf_base::credentials::{SESSION_COOKIE, TOKEN_PREFIX};
 use hookshelf_base::{Headers, Secret, header_text};
-use hookshelf_core::model::Token;
+use hookshelf_core::model::{Role, Token};
 use hookshelf_process::clock;
+use hookshelf_process::settings::Oidc;
 use hookshelf_signature::same_secret;
 use hookshelf_store::TokenKey;
 use sha2::{Digest, Sha256};

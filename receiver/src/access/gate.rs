@@ -1,6 +1,5 @@
 //! Applies the policy to a route, for as long as its request lasts.
 
-use hookshelf_process::clock;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -11,6 +10,7 @@ use actix_web::web::Bytes;
 use actix_web::{HttpMessage, Route};
 use futures_util::future::LocalBoxFuture;
 use hookshelf_core::model::EndpointId;
+use hookshelf_process::clock;
 
 use super::Call;
 use super::policy::{self, Action, Permit};

@@ -16,17 +16,16 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
+pub(crate) use call::Call;
+pub(crate) use gate::{EndpointInPath, gate};
 use hookshelf_base::Headers;
 use hookshelf_core::model::Token;
 use hookshelf_process::settings::Settings;
 
+pub(crate) use crate::caller::Caller;
 use crate::error::ApiError;
 use crate::origin::{called_host, headers_of};
 use crate::state::State;
-
-pub(crate) use crate::caller::Caller;
-pub(crate) use call::Call;
-pub(crate) use gate::{EndpointInPath, gate};
 
 pub(crate) async fn guard(
     state: Data<State>,

@@ -9,13 +9,14 @@ mod signatures;
 mod strict;
 mod team;
 
-use self::configuration::provider_api;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
 
-use self::configuration::{apply, destinations, endpoints, learned_secret, selectors, transforms};
+use self::configuration::{
+    apply, destinations, endpoints, learned_secret, provider_api, selectors, transforms,
+};
 use self::delivery::{
     bulk_delete, bulk_replay, curl, deliveries, events, export, listing, pull, replay, withdraw,
 };

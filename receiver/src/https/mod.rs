@@ -4,7 +4,7 @@ mod acme;
 mod authority;
 mod files;
 
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::rt;
@@ -14,6 +14,7 @@ use hookshelf_core::api::CertificateStatus;
 use hookshelf_core::model::{Alert, AlertKind};
 use hookshelf_process::clock;
 use hookshelf_process::settings::CertificateSource;
+use parking_lot::{RwLock, RwLockReadGuard};
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -107,11 +108,11 @@ pub(crate) async fn start(
 
 impl Certificates {
     fn served(&self) -> RwLockReadGuard<'_, Served> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.0.read()
     }
 
     fn change(&self, change: impl FnOnce(&mut Served)) {
-        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner));
+        change(&mut self.0.write());
     }
 
     fn serve(&self, certificate: Certificate) {

@@ -7,28 +7,24 @@ mod learn;
 mod prepare;
 mod reply;
 
-use self::incoming::Incoming;
-use hookshelf_base::Time;
-use hookshelf_core::model::Route;
-use hookshelf_core::model::{Endpoint, Payload};
-use hookshelf_process::clock;
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderValue;
 use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
-use hookshelf_base::{Reason, Status, Verification};
-use hookshelf_core::model::{DeliveryId, DestinationId, EndpointId, Target};
+use check::Checked;
+pub(crate) use check::{FetchedKey, check, key_source};
+use hookshelf_base::{Reason, Status, Time, Verification};
+use hookshelf_core::model::{DeliveryId, DestinationId, Endpoint, EndpointId, Payload, Route, Target};
+use hookshelf_process::clock;
 use hookshelf_store::{AwaitedResponse, Recorded};
+pub(crate) use prepare::{Received, prepare};
+use reply::Acknowledgement;
 use tokio::time::timeout_at;
 
+use self::incoming::Incoming;
 use crate::error::ApiError;
 use crate::state::{IngestOutcome, State};
-use check::Checked;
-use reply::Acknowledgement;
-
-pub(crate) use check::{FetchedKey, check, key_source};
-pub(crate) use prepare::{Received, prepare};
 
 /// A request that has been saved as a delivery, spooled, or dropped for lack of room and only counted.
 pub(crate) struct Stored {

@@ -1,15 +1,12 @@
 //! All that comes before the write: fetching a key, verifying, filtering and compressing.
 
-use hookshelf_core::model::Target;
-use hookshelf_core::model::Whole;
-use hookshelf_store::{Reception, SpooledRequest};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use hookshelf_base::body::Body;
 use hookshelf_base::{Reason, Time, Verification};
-use hookshelf_core::model::Payload;
-use hookshelf_store::{Arrival, PreparedArrival};
+use hookshelf_core::model::{Payload, Target, Whole};
+use hookshelf_store::{Arrival, PreparedArrival, Reception, SpooledRequest};
 
 use super::check::{Checked, FetchedKey, check, key_source};
 use crate::db::blocking;

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hookshelf_base::Time;
 use hookshelf_process::clock;
 use hookshelf_send::http::Response;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
@@ -59,7 +60,7 @@ impl Default for Paces {
 
 impl Paces {
     pub(super) fn of(&self, token: impl Hash, allowance: Allowance) -> Arc<Pace> {
-        let (mut all, now) = (self.by_token.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut all, now) = (self.by_token.lock(), Instant::now());
         all.retain(|_, pace| Arc::strong_count(pace) > 1 || pace.is_recent(now));
         let (key, usage) = (
             all.hasher().hash_one(token),
@@ -71,7 +72,7 @@ impl Paces {
 
 impl Pace {
     fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        self.usage.lock()
     }
 
     fn is_recent(&self, now: Instant) -> bool {

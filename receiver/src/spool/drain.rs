@@ -1,21 +1,20 @@
 //! Moves spooled requests to the database, and keeps the spool's copy of the endpoints up to date.
 
-use crate::state::CachedEndpoint;
-use hookshelf_base::Reason;
-use hookshelf_core::model::EndpointKey;
-use hookshelf_process::clock;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::web::Data;
+use hookshelf_base::Reason;
+use hookshelf_core::model::EndpointKey;
+use hookshelf_process::clock;
 use hookshelf_store::{DrainedRequest, Reception, SpoolMark, SpooledRequest};
 use tokio::time::{sleep, timeout};
 
 use super::{Mode, Spool};
 use crate::error::ApiError;
 use crate::ingest::{self, Received};
-use crate::state::State;
+use crate::state::{CachedEndpoint, State};
 
 const ROUND: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_millis(200);

@@ -5,11 +5,12 @@ mod drain;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hookshelf_core::model::{EndpointId, Route};
 use hookshelf_store::{Database, KnownEndpoint, SpoolFile, SpoolUsage, SpooledRequest, StoreError};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -68,7 +69,7 @@ impl Shared {
     /// Any request that is queued afterwards takes the spool out of `Direct`, before its sender hears of it. So that
     /// sender's next request cannot overtake it.
     fn with_file<T>(&self, work: impl FnOnce(&mut SpoolFile) -> T) -> T {
-        let mut file: MutexGuard<'_, SpoolFile> = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file: MutexGuard<'_, SpoolFile> = self.file.lock();
         let result = work(&mut file);
         self.status.send_modify(|status| {
             status.usage = file.usage;
@@ -99,18 +100,18 @@ impl Spool {
 
     /// Whether it would acknowledge a request to some endpoint.
     pub(crate) fn is_ready(&self) -> bool {
-        !self.status().is_full && !self.endpoints.read().unwrap_or_else(PoisonError::into_inner).is_empty()
+        !self.status().is_full && !self.endpoints.read().is_empty()
     }
 
     pub(crate) fn endpoint(&self, id: EndpointId) -> Option<(Arc<CachedEndpoint>, bool)> {
-        self.endpoints.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
+        self.endpoints.read().get(&id).cloned()
     }
 
     fn set_endpoints(&self, known: Vec<KnownEndpoint>) {
         let entries = known.into_iter().map(|KnownEndpoint { endpoint, has_responder }| {
             (endpoint.id, (CachedEndpoint::new(Route { endpoint, destinations: Vec::new() }), has_responder))
         });
-        *self.endpoints.write().unwrap_or_else(PoisonError::into_inner) = entries.collect();
+        *self.endpoints.write() = entries.collect();
     }
 
     /// Whether a new request must go to the spool. It may first wait a moment for the draining.

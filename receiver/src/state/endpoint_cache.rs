@@ -2,10 +2,11 @@
 //! that from its revision when it records the request, and ingest then reloads the entry and checks the request again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Once, PoisonError, RwLock};
+use std::sync::{Arc, Once};
 
 use hookshelf_core::model::{EndpointId, Filters, Route};
 use hookshelf_store::StoreError;
+use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -39,7 +40,7 @@ pub(crate) struct EndpointCache(RwLock<HashMap<EndpointId, Arc<CachedEndpoint>>>
 impl EndpointCache {
     /// Fails for an endpoint whose settings cannot be read. Such an endpoint is never cached.
     pub(crate) async fn get(&self, db: &Db, id: EndpointId) -> Result<Arc<CachedEndpoint>, ApiError> {
-        if let Some(cached) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
+        if let Some(cached) = self.0.read().get(&id) {
             return Ok(cached.clone());
         }
         let cached = db.read(move |reader| {
@@ -59,12 +60,12 @@ impl EndpointCache {
             Ok(CachedEndpoint::new(route))
         });
         let cached = timeout(PATIENCE, cached).await.map_err(|_| StoreError::Busy)??;
-        let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.0.write();
         // Requests that missed the cache at the same time must share one entry, and with it one limit on heavy work.
         Ok(cache.entry(id).or_insert(cached).clone())
     }
 
     pub(crate) fn forget(&self, id: EndpointId) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).remove(&id);
+        self.0.write().remove(&id);
     }
 }

@@ -1,10 +1,10 @@
 //! What this process has told senders on `/in`, for metrics.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hookshelf_core::model::Histogram;
+use parking_lot::Mutex;
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 /// In the order of the metric's lines.
@@ -41,23 +41,17 @@ impl Default for IngestTally {
 
 impl IngestTally {
     pub(crate) fn count(&self, outcome: IngestOutcome, duration: Duration) {
-        let mut requests = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut requests = self.0.lock();
         *requests.by_outcome.entry(outcome).or_default() += 1;
         requests.duration.observe(duration);
     }
 
     /// Counts input that was not valid HTTP. Its path is unknown, so it may not have been meant for `/in`.
     pub(crate) fn count_unreadable(&self) {
-        *self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .by_outcome
-            .entry(IngestOutcome::Invalid)
-            .or_default() += 1;
+        *self.0.lock().by_outcome.entry(IngestOutcome::Invalid).or_default() += 1;
     }
 
     pub(crate) fn read(&self) -> RequestCounts {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 }

@@ -6,33 +6,32 @@ mod store_trouble;
 mod token_cache;
 mod waiting_senders;
 
-use crate::https::Certificates;
-use crate::provider_api::Paces;
-use crate::spool::Spool;
-use hookshelf_core::model::Alert;
-use hookshelf_send::trace::Tracer;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hookshelf_core::model::Alert;
 use hookshelf_process::Stop;
 use hookshelf_process::settings::{Address, Settings};
+use hookshelf_send::trace::Tracer;
 use hookshelf_send::transform::Workers;
 use hookshelf_store::{Database, StoreError};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
+pub(crate) use self::endpoint_cache::{CachedEndpoint, EndpointCache};
+pub(crate) use self::ingest_tally::{IngestOutcome, IngestTally};
 use self::store_trouble::StoreTrouble;
+pub(crate) use self::token_cache::TokenCache;
+pub(crate) use self::waiting_senders::WaitingSenders;
 use crate::budget::Budget;
 use crate::connection::Client;
 use crate::db::Db;
 use crate::error::ApiError;
+use crate::https::Certificates;
+use crate::provider_api::Paces;
 use crate::provider_calls::ProviderCalls;
-
-pub(crate) use self::endpoint_cache::{CachedEndpoint, EndpointCache};
-pub(crate) use self::ingest_tally::{IngestOutcome, IngestTally};
-pub(crate) use self::token_cache::TokenCache;
-pub(crate) use self::waiting_senders::WaitingSenders;
+use crate::spool::Spool;
 
 /// The addresses in use, with the ports that the system picked for any that was 0.
 #[derive(Debug)]

@@ -1,11 +1,11 @@
 //! Notes that the database takes no requests. It is kept in memory, since that is just when nothing can be stored.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{Alert, AlertKind};
 use hookshelf_process::clock;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::ApiError;
 use crate::spool::SpoolStatus;
@@ -39,7 +39,7 @@ impl Trouble {
 
 impl StoreTrouble {
     fn locked(&self) -> MutexGuard<'_, Option<Trouble>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// `senders` is how many got this error.

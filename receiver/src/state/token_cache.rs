@@ -1,7 +1,7 @@
 //! Remembers named tokens for a moment, so that checking one seldom takes the database.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::rt;
@@ -10,6 +10,7 @@ use hookshelf_base::Time;
 use hookshelf_core::model::TokenId;
 use hookshelf_process::clock;
 use hookshelf_store::TokenKey;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
@@ -40,7 +41,7 @@ impl CachedToken {
 
 impl TokenCache {
     fn known(&self) -> MutexGuard<'_, HashMap<TokenKey, CachedToken>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(crate) fn clear(&self) {

@@ -2,13 +2,14 @@
 //! little more than one.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::Data;
 use hookshelf_core::model::{DeliveryId, DestinationId};
 use hookshelf_process::clock;
 use hookshelf_store::{AwaitedResponse, Cursor, Reader, StoreError, Wakeups};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -101,7 +102,7 @@ impl WaitingSenders {
 
 impl Shared {
     fn waits(&self) -> MutexGuard<'_, Waits> {
-        self.waits.lock().unwrap_or_else(PoisonError::into_inner)
+        self.waits.lock()
     }
 
     fn is_anyone_waiting(&self) -> bool {

@@ -120,6 +120,11 @@ impl<T> Default for Pointers<T> {
     }
 }
 
+/// A member's name as a step of a pointer.
+pub fn pointer_step(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
+}
+
 /// The keys or indexes that a JSON Pointer names, unescaped.
 pub fn pointer_steps(pointer: &str) -> impl Iterator<Item = String> {
     pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))

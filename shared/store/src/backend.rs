@@ -13,7 +13,6 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
-use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,7 +124,7 @@ pub(crate) trait Rows {
     }
 }
 
-pub(crate) trait Backend: Debug + Send + Sync + RefUnwindSafe {
+pub(crate) trait Backend: Debug + Send + Sync {
     fn kind(&self) -> DatabaseKind;
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;

@@ -1,8 +1,9 @@
 //! Connections that read.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use hookshelf_core::model::EndpointKey;
+use parking_lot::RwLock;
 
 use super::backend::{Pool, Rows, Snapshots};
 use super::keys::Keyring;
@@ -58,12 +59,11 @@ impl ReadPool {
         &self,
         read: impl FnOnce(Reader<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let pool =
-            self.pool.read().unwrap_or_else(PoisonError::into_inner).clone().ok_or(StoreError::Closed)?;
+        let pool = self.pool.read().clone().ok_or(StoreError::Closed)?;
         snapshot(&*pool, &self.keys, read)
     }
 
     pub fn close(&self) {
-        self.pool.write().unwrap_or_else(PoisonError::into_inner).take();
+        self.pool.write().take();
     }
 }

@@ -1,11 +1,11 @@
 //! The arguments of `hookshelf destinations`, and the API's fields that they stand for.
 
-use hookshelf_core::model::{Ordered, OrderedBy};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use hookshelf_base::Signing;
 use hookshelf_core::config::DESTINATION_FIELDS;
+use hookshelf_core::model::{Ordered, OrderedBy};
 use serde_json::{Map, Value, json};
 
 use super::DESTINATION_SIGNING;

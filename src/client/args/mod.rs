@@ -11,18 +11,16 @@ mod values;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hookshelf_base::Signing;
-use hookshelf_core::model::{DeliveryId, StatsRange};
-
-use values::{one_of, with_scheme};
-
 pub(crate) use connect::{CatchUp, Connect};
 pub(crate) use destinations::{DestinationName, DestinationsCommand};
 pub(crate) use endpoints::EndpointsCommand;
+use hookshelf_base::Signing;
+use hookshelf_core::model::{DeliveryId, StatsRange};
 pub(crate) use listen::Listen;
 pub(crate) use selection::Selection;
 pub(crate) use team::{Audit, Erase, TokensCommand};
 pub(crate) use values::parse_server;
+use values::{one_of, with_scheme};
 
 const SIGNING: [Signing; 3] = [Signing::Auto, Signing::Original, Signing::Refresh];
 /// A destination has one more than can override it.

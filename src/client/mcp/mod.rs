@@ -10,11 +10,11 @@ use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tools::Tools;
 
 use super::api::Api;
 use super::json::merged;
 use super::output::print_json;
-use tools::Tools;
 
 /// In the first, each request names its version. The others start with `initialize`.
 const VERSIONS: [&str; 5] = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];

@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, Command, CommandFactory, Parser, value_parser};
 use hookshelf_base::MASK;
 use hookshelf_base::credentials::names_credential;
 use hookshelf_core::api::{AlertList, EventTypeList, FailureList};
-use hookshelf_core::model::{DeliveryId, EndpointHealth, FailureKey, Page, Summary};
+use hookshelf_core::model::{DeliveryId, DestinationUrl, EndpointHealth, FailureKey, Page, Summary};
 use hookshelf_store::Replayed;
 use serde_json::{Map, Value, json};
 
@@ -120,6 +120,31 @@ fn schema_of(argument: &Arg) -> Value {
     )
 }
 
+/// What an agent reads goes to its maker, so credentials are masked whatever the token's role. A destination's path
+/// may be one.
+fn hide_credentials(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(hide_credentials),
+        Value::Object(members) => {
+            for (name, member) in members {
+                match (name.as_str(), member) {
+                    ("headers" | "responseHeaders", Value::Array(headers)) => {
+                        let secret =
+                            headers.iter_mut().filter(|it| it[0].as_str().is_some_and(names_credential));
+                        secret.for_each(|header| header[1] = MASK.into());
+                    }
+                    ("url", Value::String(url)) => {
+                        *url = DestinationUrl::parse(url)
+                            .map_or(MASK.into(), |it| format!("{}/{MASK}", it.origin()));
+                    }
+                    (_, member) => hide_credentials(member),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 impl<'a> Tools<'a> {
     pub(super) fn new(api: &'a Api, allows_changes: bool) -> Self {
         Self { api, declared: Tool::command(), allows_changes }
@@ -171,8 +196,14 @@ impl<'a> Tools<'a> {
     }
 
     pub(super) async fn call(&self, name: &str, arguments: &Value) -> anyhow::Result<Value> {
+        let mut result = self.run(self.parse(name, arguments)?).await?;
+        hide_credentials(&mut result);
+        Ok(result)
+    }
+
+    async fn run(&self, tool: Tool) -> anyhow::Result<Value> {
         let api = self.api;
-        match self.parse(name, arguments)? {
+        match tool {
             Tool::Status => self.status().await,
             Tool::ListFailures { endpoint } => {
                 Ok(json!(incidents::failures_with_clues(api, endpoint.as_deref()).await?))
@@ -184,9 +215,11 @@ impl<'a> Tools<'a> {
             Tool::ExplainSignature { id } => Ok(api.get(&format!("deliveries/{id}/diagnosis")).await?),
             Tool::GetSchema { endpoint, event_type } => {
                 let id = api.endpoint(&endpoint).await?.id;
-                let types: EventTypeList = api.get(&format!("endpoints/{id}/event-types")).await?;
-                if event_type.is_none() && !types.event_types.is_empty() {
-                    return Ok(json!(types));
+                if event_type.is_none() {
+                    let types: EventTypeList = api.get(&format!("endpoints/{id}/event-types")).await?;
+                    if !types.event_types.is_empty() {
+                        return Ok(json!(types));
+                    }
                 }
                 crate::client::payloads::schema_of(api, id, event_type.as_deref()).await
             }
@@ -247,14 +280,8 @@ impl<'a> Tools<'a> {
         Ok(json!({ "deliveries": found, "notSearchedBefore": before.map(DeliveryId::time) }))
     }
 
-    /// What an agent reads goes to its maker, so credentials are masked whatever the token's role.
     async fn delivery(&self, id: DeliveryId) -> anyhow::Result<Value> {
         let mut delivery: Value = self.api.get(&format!("deliveries/{id}")).await?;
-        for header in delivery["headers"].as_array_mut().into_iter().flatten() {
-            if header[0].as_str().is_some_and(names_credential) {
-                header[1] = MASK.into();
-            }
-        }
         if delivery["bodyText"].is_string() {
             delivery["bodyBase64"].take();
         }

@@ -1,16 +1,13 @@
 //! Makes endpoints and destinations match a description, in one transaction.
 
-use crate::audit_draft::AuditDraft;
-use hookshelf_core::api::Difference;
-use hookshelf_core::model::{Counts, Endpoint};
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use hookshelf_base::Invalid;
-use hookshelf_core::api::{Action, Applied};
+use hookshelf_core::api::{Action, Applied, Difference};
 use hookshelf_core::config::{self, ConfigError, Object, RouteChange};
-use hookshelf_core::model::EndpointId;
+use hookshelf_core::model::{Counts, Endpoint, EndpointId};
 use hookshelf_store::{Reader, Txn};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -22,6 +19,7 @@ use super::views::ViewMaker;
 use crate::access::{Call, Caller};
 use crate::api::input::{Fields, Json};
 use crate::api::{ApiResult, large_json};
+use crate::audit_draft::AuditDraft;
 use crate::db::blocking;
 use crate::error::ApiError;
 

@@ -3,10 +3,9 @@
 use actix_web::HttpRequest;
 use hookshelf_base::Time;
 use hookshelf_core::api::{DestinationView, EndpointView, RecentAttempts};
-use hookshelf_core::model::{Concurrency, ForwarderLimits};
 use hookshelf_core::model::{
-    Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint, EndpointId,
-    EndpointKey, Role, Route,
+    Concurrency, Counts, DEFAULT_DESTINATION, Destination, DestinationKind, DestinationState, Endpoint,
+    EndpointId, EndpointKey, ForwarderLimits, Role, Route,
 };
 use hookshelf_core::rules::catch_up::CatchUp;
 use hookshelf_core::rules::masks::Masks;

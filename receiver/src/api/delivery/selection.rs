@@ -1,15 +1,13 @@
 //! The one selection that lists, exports, replays, recoveries and deletions all take.
 
-use crate::api::ApiError;
-use hookshelf_base::Status;
-use hookshelf_core::model::{DestinationId, EndpointKey};
-use hookshelf_store::{NotReplayed, Reader};
 use std::sync::Arc;
 
-use hookshelf_base::Invalid;
-use hookshelf_core::model::DeliveryId;
+use hookshelf_base::{Invalid, Status};
+use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey};
 use hookshelf_core::rules::search::Search;
+use hookshelf_store::{NotReplayed, Reader};
 
+use crate::api::ApiError;
 use crate::api::input::empty_value;
 
 const MOST_IDS: usize = 500;

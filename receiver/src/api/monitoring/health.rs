@@ -1,7 +1,5 @@
 //! Whether the receiver is up, can store, and has forwarders.
 
-use crate::presence::own_status;
-use crate::spool::Spool;
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use hookshelf_base::Time;
@@ -16,6 +14,8 @@ use utoipa::ToSchema;
 use crate::access::Call;
 use crate::api::ApiResult;
 use crate::error::ApiError;
+use crate::presence::own_status;
+use crate::spool::Spool;
 use crate::state::State;
 
 #[derive(Serialize, ToSchema)]

@@ -1,18 +1,17 @@
 //! Figures for Prometheus.
 
-use crate::spool::Spool;
-use hookshelf_core::model::Alert;
 use std::fmt::{Display, Write};
 
 use actix_web::HttpResponse;
 use hookshelf_core::model::{
-    AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route,
+    Alert, AlertKind, Counts, Destination, DestinationKind, DestinationState, Histogram, Route,
 };
 use hookshelf_process::clock;
 use hookshelf_store::{Reader, Result};
 
 use crate::access::Call;
 use crate::api::ApiResult;
+use crate::spool::Spool;
 
 /// Metrics in Prometheus's text format, the forwarders' included.
 ///

@@ -1,12 +1,9 @@
 //! Erasing someone's data.
 
-use hookshelf_process::clock;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
-use tokio::time::sleep;
+use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use bytes::Bytes;
@@ -15,9 +12,10 @@ use hookshelf_base::Invalid;
 use hookshelf_core::api::{Erased, ErasureProgress, ErasureStage};
 use hookshelf_core::model::EndpointId;
 use hookshelf_core::rules::select::Filter;
+use hookshelf_process::clock;
 use hookshelf_store::{Erasure, StoreError};
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::access::Call;
 use crate::api::ApiResult;

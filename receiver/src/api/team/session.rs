@@ -3,8 +3,7 @@
 use actix_web::http::header::SET_COOKIE;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use cookie::CookieBuilder;
-use cookie::{Cookie, SameSite};
+use cookie::{Cookie, CookieBuilder, SameSite};
 use hookshelf_base::Secret;
 use hookshelf_base::credentials::SESSION_COOKIE;
 use hookshelf_core::api::Identity;

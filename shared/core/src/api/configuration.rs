@@ -1,17 +1,15 @@
 //! Endpoints and destinations as the API shows them: with no secret.
 
-use super::CatchUpView;
-use crate::model::Concurrency;
-use crate::model::EndpointHealth;
 use hookshelf_base::{Signing, Time};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
+use super::CatchUpView;
 use crate::model::{
-    Counts, DestinationId, DestinationKind, DestinationSettings, DestinationState, DestinationUrl,
-    EndpointId, EndpointSettings, Owner, RespondFrom,
+    Concurrency, Counts, DestinationId, DestinationKind, DestinationSettings, DestinationState,
+    DestinationUrl, EndpointHealth, EndpointId, EndpointSettings, Owner, RespondFrom,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -4,22 +4,19 @@ mod configuration;
 mod providers;
 mod team;
 
-use crate::model::Blocked;
-use crate::model::{Clue, StoredEventType};
-use hookshelf_base::{Status, Time};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use crate::model::{Alert, Failure, SentRequest};
-use crate::pull::Pulled;
-
 pub use configuration::{
     Action, Applied, DestinationView, Difference, EndpointList, EndpointView, FieldChange, RecentAttempts,
 };
+use hookshelf_base::{Status, Time};
 pub use providers::{ApiView, CatchUpView, CaughtUp, Connected, ProviderList, ProviderView, SettingView};
+use serde::{Deserialize, Serialize};
 pub use team::{
     AuditEntry, AuditPage, CreatedToken, Erased, ErasureProgress, ErasureStage, Identity, TokenList,
 };
+use utoipa::ToSchema;
+
+use crate::model::{Alert, Blocked, Clue, Failure, SentRequest, StoredEventType};
+use crate::pull::Pulled;
 
 /// The response header that says how many deliveries a bulk `DELETE` removed.
 pub const DELETED_HEADER: &str = "x-hookshelf-deleted";

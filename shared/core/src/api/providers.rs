@@ -1,11 +1,11 @@
 //! The providers as the API shows them.
 
-use crate::model::ApiProfile;
 use hookshelf_base::Time;
-use hookshelf_signature::UsualSelectors;
-use hookshelf_signature::{Provider, Setting, SettingKind};
+use hookshelf_signature::{Provider, Setting, SettingKind, UsualSelectors};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::model::ApiProfile;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

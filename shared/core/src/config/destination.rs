@@ -1,6 +1,5 @@
 //! Adding and changing destinations.
 
-use crate::model::Auth;
 use std::sync::LazyLock;
 
 use hookshelf_base::{Invalid, keep_masked};
@@ -11,8 +10,8 @@ use utoipa::ToSchema;
 use super::fields::{Object, check_names, from_object, patched, schemas_of, take_fields};
 use super::{ConfigError, UNSAVED_DESTINATION};
 use crate::model::{
-    DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings, EndpointSettings,
-    Owner, Route, Tls,
+    Auth, DEFAULT_DESTINATION, Destination, DestinationId, DestinationKind, DestinationSettings,
+    EndpointSettings, Owner, Route, Tls,
 };
 
 const MOST_DESTINATIONS: usize = 32;

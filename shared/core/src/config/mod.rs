@@ -9,13 +9,13 @@ mod endpoint;
 mod error;
 mod fields;
 
-use crate::model::{DestinationId, EndpointKey};
-
 pub use apply::{RouteChange, plan_apply};
 pub use destination::{DESTINATION_FIELDS, DestinationFields, add_destination, change_destination};
 pub use endpoint::{ENDPOINT_FIELDS, EndpointFields, change_endpoint, new_endpoint};
 pub use error::ConfigError;
 pub use fields::{Object, describe_error, from_object};
+
+use crate::model::{DestinationId, EndpointKey};
 
 /// These stand in for the ids that the store gives when it saves.
 pub(crate) const UNSAVED_ENDPOINT: EndpointKey = EndpointKey(0);

@@ -1,12 +1,12 @@
 //! A destination's running state: its circuit breaker, its rate limiter, its recent results, and when a
 //! listener was last seen.
 
-use crate::rules::lines::Lining;
 use std::time::Duration;
 
 use hookshelf_base::Time;
 
 use super::RetryPolicy;
+use crate::rules::lines::Lining;
 
 const FAULTS_UNTIL_DOWN: u32 = 5;
 const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(60);

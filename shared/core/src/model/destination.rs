@@ -1,26 +1,23 @@
 //! A destination: an app that an endpoint's deliveries go to.
 
-use super::Auth;
-use super::{Debounce, Ordered};
-use crate::outbound::standard_webhooks;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use utoipa::PartialSchema;
 
 use hookshelf_base::{
     Invalid, Secret, Signing, check_header_name, check_header_value, check_range, is_hidden, is_relayed,
 };
 use hookshelf_signature::Verifier;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{PartialSchema, ToSchema};
 
 use super::endpoint::check_name;
 use super::retry::shortest_number;
 use super::{
-    Activity, DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings, Owner,
-    RetryPolicy, Tls,
+    Activity, Auth, Debounce, DeliveryFilter, DestinationId, DestinationUrl, EndpointKey, EndpointSettings,
+    Ordered, Owner, RetryPolicy, Tls,
 };
+use crate::outbound::standard_webhooks;
 
 const MOST_HEADERS: usize = 32;
 

@@ -139,7 +139,7 @@ impl DestinationUrl {
     }
 
     /// Scheme, host and port.
-    pub(crate) fn origin(&self) -> Arc<str> {
+    pub fn origin(&self) -> Arc<str> {
         self.0.origin.clone()
     }
 

@@ -1,15 +1,14 @@
 //! An endpoint: one URL that a provider calls, and the rules for what arrives there.
 
-use super::ProviderApi;
-use super::Split;
 use hookshelf_base::{Invalid, Secret, Time, is_hidden};
-use hookshelf_signature::OneOrMore;
-use hookshelf_signature::{Provider, Reply, SchemeSettings};
+use hookshelf_signature::{OneOrMore, Provider, Reply, SchemeSettings};
 use serde::{Deserialize, Serialize};
-use utoipa::PartialSchema;
-use utoipa::ToSchema;
+use utoipa::{PartialSchema, ToSchema};
 
-use super::{AllowedAddresses, CustomResponse, DestinationSettings, EndpointId, EndpointKey, RetryPolicy};
+use super::{
+    AllowedAddresses, CustomResponse, DestinationSettings, EndpointId, EndpointKey, ProviderApi, RetryPolicy,
+    Split,
+};
 
 const MAX_NAME_CHARS: usize = 200;
 const USUAL_BODY_LIMIT: usize = 1 << 20;

@@ -1,16 +1,15 @@
 //! Reads whose event a request is, what it is about, and when it happened.
 
-use super::DeliveryId;
-use hookshelf_base::Time;
+use std::collections::HashMap;
+
 use hookshelf_base::json::{MOST_POINTER_STEPS, Pointers, is_pointer, scalar};
-use hookshelf_base::{Invalid, check_header_name};
+use hookshelf_base::{Invalid, Time, check_header_name};
 use hookshelf_signature::{OneOrMore, UsualSelectors};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use utoipa::ToSchema;
 
-use super::{EndpointSettings, Payload};
+use super::{DeliveryId, EndpointSettings, Payload};
 
 const MOST_SELECTORS: usize = 8;
 const LONGEST_SELECTOR: usize = 500;

@@ -1,7 +1,6 @@
 //! Where on an endpoint a request arrived.
 
-use hookshelf_base::MASK;
-use hookshelf_base::Time;
+use hookshelf_base::{MASK, Time};
 
 /// A sender must not be able to make masking its query slow.
 const MOST_MARKED: usize = 64;

@@ -1,12 +1,11 @@
 //! How a destination's HTTPS connections are set up.
 
-use rustls::sign::SigningKey;
 use std::sync::Arc;
 
 use hookshelf_base::{Invalid, Secret};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
+use rustls::sign::{CertifiedKey, SigningKey};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use x509_cert::Certificate;

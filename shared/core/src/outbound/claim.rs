@@ -1,16 +1,14 @@
 //! A leased forward, with all that its request is made from apart from the payload.
 
-use super::standard_webhooks;
-use hookshelf_base::Signing;
 use std::sync::Arc;
 
-use hookshelf_base::Time;
 use hookshelf_base::body::Unreadable;
+use hookshelf_base::{Signing, Time};
 use hookshelf_signature::Event;
 
 use super::rewrite::describe;
 use super::trust::SignatureState;
-use super::{Journey, Outbound, Rewritten, SIGNATURE_REFUSALS, SendOptions, Trust};
+use super::{Journey, Outbound, Rewritten, SIGNATURE_REFUSALS, SendOptions, Trust, standard_webhooks};
 use crate::model::{
     DeliveryId, Destination, DestinationSettings, DestinationUrl, Endpoint, Lease, Payload, RespondFrom,
     SentRequest, Target,

@@ -8,16 +8,15 @@ pub(crate) mod standard_webhooks;
 mod trust;
 
 use bytes::Bytes;
-use hookshelf_base::Headers;
-
-use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Payload, SAMPLE_HEADER, Target};
-
 pub use claim::{Claim, Recipient};
+use hookshelf_base::Headers;
 pub use queue::{QueueEnvelope, judge_queue};
 pub(crate) use rewrite::OF_THE_BODY;
 pub use rewrite::{Edits, Rewritten};
 pub use send_options::SendOptions;
 pub use trust::{Age, Journey, SIGNATURE_REFUSALS, Trust};
+
+use crate::model::{DeliveryId, DestinationUrl, EDITED_HEADER, Payload, SAMPLE_HEADER, Target};
 
 #[derive(Clone, Debug)]
 pub struct Outbound {

@@ -1,10 +1,9 @@
 //! The options that act in the HTTP client, on their way from a destination to a forwarder or a listener.
 
-use crate::model::Auth;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{DestinationSettings, Tls};
+use crate::model::{Auth, DestinationSettings, Tls};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]

@@ -1,13 +1,11 @@
 //! What an alert says. It goes to logs and chats and to people who may not read payloads, so it never quotes a
 //! body or a response.
 
-use crate::model::AlertKind;
-use crate::model::DeliveryId;
 use std::time::Duration;
 
 use super::alerts::DiskSpace;
 use super::cause::one_line;
-use crate::model::{Destination, Endpoint, Failure};
+use crate::model::{AlertKind, DeliveryId, Destination, Endpoint, Failure};
 
 /// A wrong secret is only one of the causes.
 const FIND_CAUSE: &str = "The dashboard or `hookshelf explain` says why. Fix that, then recover.";

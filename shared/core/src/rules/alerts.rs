@@ -1,13 +1,12 @@
 //! When an alert is announced: once at its start and once at its end, however often it is looked at.
 
-use crate::model::{AlertMessage, AlertState};
 use std::collections::HashSet;
 use std::time::Duration;
 
 use hookshelf_base::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Alert, AlertKind, FailureKey};
+use crate::model::{Alert, AlertKind, AlertMessage, AlertState, FailureKey};
 
 /// A `missed` or `refused` alert waits this long before its first message, because more failures usually follow and
 /// the message should count them.
@@ -39,7 +38,8 @@ pub struct Condition {
     pub alert: Alert,
     /// What to say once it is over.
     pub all_clear: String,
-    /// The failure groups behind a `missed` alert, or the [`Condition::parts`] of those that it sums up.
+    /// The failure groups behind a `missed` alert, the oldest delivery behind a `blocked` one, or the
+    /// [`Condition::parts`] of those that it sums up.
     pub groups: Vec<FailureKey>,
 }
 
@@ -100,6 +100,10 @@ impl AlertRecord {
         self.cleared_at = None;
         let present: HashSet<&FailureKey> = condition.groups.iter().collect();
         self.groups.retain(|group| present.contains(group));
+        // Deliveries that fail once each, one after another, block nothing for long.
+        if self.alert.kind == AlertKind::Blocked && !self.is_logged && self.groups.is_empty() {
+            (self.noticed_at, self.groups) = (Some(now), condition.groups.clone());
+        }
         let delay = match self.alert.kind {
             AlertKind::Missed | AlertKind::Refused => FIRST_MESSAGE_DELAY,
             AlertKind::NoForwarder => FORWARDER_RESTART_GRACE,

@@ -118,11 +118,17 @@ impl Limit {
     fn judge(&mut self, now: Duration) {
         let (Window { attempts, mut latencies, overloads, was_full }, trial) =
             (std::mem::take(&mut self.window), self.on_trial.take());
+        let (limit, may_rise) = (self.present.limit, was_full && now >= self.rests_until);
+        // Failures that say nothing of load must not keep it below where it began.
+        let is_recovering = limit < FIRST_LIMIT && overloads == 0;
         if latencies.len() * 2 < attempts {
+            if may_rise && is_recovering {
+                self.change_to(limit + 1, LimitReason::KeepsUp, now);
+            }
             return;
         }
         latencies.sort_unstable();
-        let (median, limit) = (latencies[latencies.len() / 2], self.present.limit);
+        let median = latencies[latencies.len() / 2];
         // With fewer at once a queue shrinks in step. If the latency did not, the app has become slower by itself.
         if let Some(Change::LoweredFrom(before, latency)) = trial
             && median > latency.mul_f64(1.15 * limit as f64 / before.limit as f64)
@@ -147,7 +153,7 @@ impl Limit {
             (self.step, self.rest) = ((self.step * 2).min(limit), SHORTEST_REST.max(self.rest / 2));
         }
         let is_accepting = latencies.len() * 10 >= attempts * 9 && overloads * 30 <= attempts;
-        if was_full && is_accepting && limit < HIGHEST_LIMIT && now >= self.rests_until {
+        if may_rise && (is_accepting || is_recovering) && limit < HIGHEST_LIMIT {
             self.on_trial = Some(Change::RaisedFrom(limit));
             self.change_to(limit + self.step, LimitReason::KeepsUp, now);
         }

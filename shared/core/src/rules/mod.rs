@@ -31,3 +31,10 @@ pub(crate) fn short_hash(text: &str) -> i64 {
 
 #[cfg(test)]
 mod tests;
+
+/// How many from the front make a batch of about so many bytes. It ends with the one that crosses the line, so it is
+/// never empty.
+pub fn count_within(sizes: impl Iterator<Item = i64>, most_bytes: i64) -> usize {
+    let bytes_before = sizes.scan(0, |bytes, size| Some(std::mem::replace(bytes, *bytes + size)));
+    bytes_before.take_while(|bytes| *bytes <= most_bytes).count()
+}

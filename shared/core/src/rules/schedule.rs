@@ -5,11 +5,11 @@
 //! Or it is parked at its [place in line](super::lines). Only the fronts are ever read, so a backlog adds nothing to
 //! the cost of a claim.
 
-use super::lines::Lining;
 use std::time::Duration;
 
 use hookshelf_base::{Status, Time};
 
+use super::lines::Lining;
 use super::rows::ForwardRow;
 use crate::model::{Activity, Destination, DestinationId, ForwardKey, Lease};
 

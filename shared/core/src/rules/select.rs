@@ -1,6 +1,5 @@
 //! Which deliveries a list shows, and which a bulk replay takes and where it sends them.
 
-use crate::model::Labels;
 use std::sync::Arc;
 
 use hookshelf_base::{Signing, Status, Time};
@@ -8,7 +7,7 @@ use hookshelf_base::{Signing, Status, Time};
 use super::admit::recipients;
 use super::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use super::search::Search;
-use crate::model::{DeliveryId, Destination, DestinationId, EndpointKey, FailureKey, Route, glob};
+use crate::model::{DeliveryId, Destination, DestinationId, EndpointKey, FailureKey, Labels, Route, glob};
 
 /// A subset of deliveries that every database can go through in order of id without reading the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

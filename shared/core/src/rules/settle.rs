@@ -1,7 +1,6 @@
 //! What the end of an attempt means for its forward and its destination.
 
-use hookshelf_base::Reason;
-use hookshelf_base::{Status, Time};
+use hookshelf_base::{Reason, Status, Time};
 
 use super::rows::ForwardRow;
 use crate::model::{AttemptReport, Destination, EndpointSettings, SettledForward, Verdict};

@@ -1,8 +1,6 @@
 //! How one forwarder shares its attempts and its memory among destinations, so that those that hang
 //! or get huge bodies leave room for the rest.
 
-use super::concurrency::{FIRST_LIMIT, HIGHEST_LIMIT, Limit, Signal};
-use crate::model::{Concurrency, ForwarderLimits};
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -10,7 +8,10 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{DeliveryId, Destination, DestinationId, DestinationUrl, LeaseOutcome};
+use super::concurrency::{FIRST_LIMIT, HIGHEST_LIMIT, Limit, Signal};
+use crate::model::{
+    Concurrency, DeliveryId, Destination, DestinationId, DestinationUrl, ForwarderLimits, LeaseOutcome,
+};
 use crate::outbound::Claim;
 
 /// This limit, the next one and those of origins apply only when the user has not set a fixed number of slots.
@@ -20,8 +21,8 @@ const AUTOMATIC_CAPACITY: usize = 1000;
 const FREE_PER_HELD: usize = 10;
 /// An origin that has had no attempt for this long starts afresh, since its app may have been scaled down.
 const LIMIT_KEPT_FOR: Duration = Duration::from_secs(60);
-/// With many slots runs are shorter, so that one claim leases about this many at most.
-const MOST_LEASED_IN_RUNS: usize = 1200;
+/// The most forwards that wait in runs for their turn. A crash repeats them.
+const MOST_LEASED_AHEAD: usize = 1200;
 /// Past this many, they are forgotten at the next idle moment, since some will be of deleted destinations.
 const MOST_REQUESTS_KNOWN: usize = 20_000;
 
@@ -57,6 +58,8 @@ impl RunSize {
 pub struct Slots {
     attempts: Attempts,
     pub memory: Memory,
+    /// Forwards in slots, and those that wait behind them in runs.
+    leased: usize,
     /// For destinations whose slots take a run of forwards in the next claim, and not just one.
     run_lengths: HashMap<DestinationId, usize>,
     /// What destinations asked for when their settings were last read, which spares reading those of all that must wait.
@@ -65,13 +68,16 @@ pub struct Slots {
     limits: HashMap<Arc<str>, (Limit, Duration)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Attempts {
     capacity: usize,
     limits_origins: bool,
     used: usize,
     by_destination: HashMap<DestinationId, usize>,
     by_origin: HashMap<Arc<str>, usize>,
+    /// The origin at which each destination took its first slot, and how many did so at each.
+    first_origins: HashMap<DestinationId, Arc<str>>,
+    destinations_by_origin: HashMap<Arc<str>, usize>,
     awaiting_script: HashMap<DestinationId, usize>,
 }
 
@@ -120,11 +126,9 @@ impl SlotRequest {
 impl Slots {
     /// Up to `capacity` attempts, wherever they go.
     pub fn new(capacity: usize) -> Self {
-        let (used, by_destination, by_origin, awaiting_script) = Default::default();
-        let attempts =
-            Attempts { capacity, limits_origins: false, used, by_destination, by_origin, awaiting_script };
-        let (memory, run_lengths, known_requests, limits) = Default::default();
-        Self { attempts, memory, run_lengths, known_requests, limits }
+        let attempts = Attempts { capacity, ..Attempts::default() };
+        let (memory, leased, run_lengths, known_requests, limits) = Default::default();
+        Self { attempts, memory, leased, run_lengths, known_requests, limits }
     }
 
     /// Many attempts in all, and for each origin as many as it takes well.
@@ -153,6 +157,7 @@ impl Slots {
     /// Counts a claim's body without taking a slot. This and [`Self::release_body`] are for the later claims of a
     /// run, which share the first one's slot.
     pub fn take_body(&mut self, claim: &Claim) {
+        self.leased += 1;
         self.memory.take(claim.payload, claim.size);
     }
 
@@ -160,7 +165,11 @@ impl Slots {
         let SlotRequest { destination, origin, .. } = SlotRequest::of(claim);
         self.attempts.used -= 1;
         count_down(&mut self.attempts.by_origin, &origin);
-        count_down(&mut self.attempts.by_destination, &destination);
+        if count_down(&mut self.attempts.by_destination, &destination)
+            && let Some(first_origin) = self.attempts.first_origins.remove(&destination)
+        {
+            count_down(&mut self.attempts.destinations_by_origin, &first_origin);
+        }
         self.release_body(claim);
     }
 
@@ -194,6 +203,7 @@ impl Slots {
     }
 
     pub fn release_body(&mut self, claim: &Claim) {
+        self.leased -= 1;
         if count_down(&mut self.memory.users, &claim.payload) {
             self.memory.bytes -= claim.size;
         }
@@ -219,11 +229,12 @@ impl Slots {
     /// A destination with limits of its own gets no runs, since those are judged when a forward is claimed.
     pub fn run_length(&self, destination: &Destination) -> usize {
         let is_limited = destination.concurrency().is_some() || destination.settings.max_per_second.is_some();
-        let slots = destination.settings.url.as_ref().map_or(FIRST_LIMIT, |url| self.limit_of(&url.origin()));
-        self.run_lengths
-            .get(&destination.id)
-            .filter(|_| !is_limited)
-            .map_or(1, |length| (MOST_LEASED_IN_RUNS / slots).min(*length))
+        self.run_lengths.get(&destination.id).filter(|_| !is_limited).map_or(1, |length| *length)
+    }
+
+    /// How many more forwards may wait in runs.
+    pub fn room_in_runs(&self) -> usize {
+        MOST_LEASED_AHEAD.saturating_sub(self.leased.saturating_sub(self.used()))
     }
 
     pub fn free(&self) -> usize {
@@ -306,10 +317,11 @@ impl Attempts {
         let at_origin = self.at(&slot_request.origin);
         // One path that hangs must not stop the others at its origin, nor thousands of them every other origin.
         if held == 0 {
+            let siblings = self.destinations_by_origin.get(&slot_request.origin).copied().unwrap_or(0);
             return free > 0
                 && (!self.limits_origins
                     || slot_request.guaranteed > 0
-                    || at_origin < HIGHEST_LIMIT.min(free));
+                    || siblings < HIGHEST_LIMIT.min(free));
         }
         if self
             .awaiting_script
@@ -329,6 +341,10 @@ impl Attempts {
         let awaits_script = slot_request.has_script && self.held_by(slot_request.destination) >= FIRST_LIMIT;
         if awaits_script {
             *self.awaiting_script.entry(slot_request.destination).or_default() += 1;
+        }
+        if self.held_by(slot_request.destination) == 0 {
+            self.first_origins.insert(slot_request.destination, slot_request.origin.clone());
+            *self.destinations_by_origin.entry(slot_request.origin.clone()).or_default() += 1;
         }
         self.used += 1;
         *self.by_destination.entry(slot_request.destination).or_default() += 1;

@@ -1,7 +1,6 @@
 //! What a delivery's forwards make of its status, and what makes up for a miss.
 
-use hookshelf_base::Status;
-use hookshelf_base::Time;
+use hookshelf_base::{Status, Time};
 
 use super::rows::{DeliveryState, ForwardRow};
 use crate::model::DestinationId;

@@ -6,23 +6,21 @@ mod oidc;
 mod proxy;
 mod variables;
 
-use hookshelf_core::model::AlertTarget;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hookshelf_base::Secret;
-use ipnet::IpNet;
-use log::LevelFilter;
-use url::Url;
-
-use egress::parse_networks;
-use variables::Variables;
-
 pub use egress::Egress;
+use egress::parse_networks;
+use hookshelf_base::Secret;
+use hookshelf_core::model::AlertTarget;
 pub use hookshelf_core::model::LARGEST_BODY;
 pub use https::{CertificateSource, Https};
+use ipnet::IpNet;
+use log::LevelFilter;
 pub use oidc::{Oidc, Person};
 pub use proxy::Proxies;
+use url::Url;
+use variables::Variables;
 pub use variables::{SettingError, check_secret_file, is_quoted};
 
 const HOST: &str = "an IP address or a host name, without a port";

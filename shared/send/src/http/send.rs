@@ -1,8 +1,5 @@
 //! Makes one attempt and reports how it went.
 
-use super::auth::Authority;
-use hookshelf_core::model::Auth;
-use hookshelf_core::outbound::judge_queue;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,13 +12,14 @@ use awc::http::Method;
 use awc::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use futures_util::{StreamExt, stream};
 use hookshelf_base::{Headers, Time};
-use hookshelf_core::model::{AppResponse, AttemptReport, Tls, Verdict};
-use hookshelf_core::outbound::{Outbound, SendOptions};
+use hookshelf_core::model::{AppResponse, AttemptReport, Auth, Tls, Verdict};
+use hookshelf_core::outbound::{Outbound, SendOptions, judge_queue};
 use hookshelf_process::clock;
 use hookshelf_process::settings::Egress;
 use tokio::time::{Instant, timeout_at};
 
 use super::Client;
+use super::auth::Authority;
 use super::error::{CLIENT_CERTIFICATE, DialError, ONLY_HTTP_2, PROXY_WANTS_PASSWORD};
 use super::verdict::judge;
 

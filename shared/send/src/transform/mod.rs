@@ -7,14 +7,13 @@ pub mod protocol;
 mod workers;
 
 use hookshelf_base::Invalid;
-use hookshelf_core::model::Destination;
-use hookshelf_core::model::{AttemptReport, DeliveryId, EndpointSettings, Payload, SentRequest, Verdict};
+use hookshelf_core::model::{
+    AttemptReport, DeliveryId, Destination, EndpointSettings, Payload, SentRequest, Verdict,
+};
 use hookshelf_core::outbound::{Claim, Edits, Outbound, Rewritten};
 use hookshelf_process::clock;
 use hookshelf_signature::Event;
-
 use protocol::{Fault, Input, Job, Output};
-
 pub use workers::Workers;
 
 /// Re-signing more than this would hold up the thread's other work.

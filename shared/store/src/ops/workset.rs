@@ -4,8 +4,6 @@
 //! from the difference (statuses, counts, failure groups, backlogs, places, due times and notices) and writes it all, so no
 //! operation can forget a part.
 
-use crate::ops::queue::places::{Line, Moves};
-use hookshelf_core::rules::lines::Lining;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -15,6 +13,7 @@ use hookshelf_core::model::{
 };
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::{self, Admission, EventHash};
+use hookshelf_core::rules::lines::Lining;
 use hookshelf_core::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use hookshelf_core::rules::schedule::{self, QueueDepths, Schedule};
 use hookshelf_core::rules::status;
@@ -23,6 +22,7 @@ use hookshelf_signature::Event;
 use crate::ops::config::routes::destination_from;
 use crate::ops::distinct;
 use crate::ops::history::counts::{self, count_delivery, count_removal};
+use crate::ops::queue::places::{Line, Moves};
 use crate::tables::{
     AttemptChange, BacklogChange, CountChanges, DeliveryChanges, NewDelivery, NoticeKind, Notices,
     SavedSchedule, StoredDestination, StoredRequest,

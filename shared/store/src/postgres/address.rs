@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
@@ -41,7 +40,7 @@ const VARIABLES: [(&str, &str); 16] = [
 pub(crate) struct Address {
     /// One for each host.
     pub servers: Vec<Config>,
-    pub tls: AssertUnwindSafe<MakeRustlsConnect>,
+    pub tls: MakeRustlsConnect,
     shown: String,
 }
 
@@ -188,7 +187,7 @@ impl Address {
         let hosts: Vec<String> = servers.iter().map(host_and_port).collect();
         let shown = format!("postgres://{}/{}", hosts.join(","), config.get_dbname().unwrap_or_default());
         let tls = tls::connector(check, roots.as_deref(), certificate.as_deref(), key.as_deref())?;
-        Ok(Self { servers, tls: AssertUnwindSafe(tls), shown })
+        Ok(Self { servers, tls, shown })
     }
 }
 

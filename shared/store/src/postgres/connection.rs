@@ -67,7 +67,7 @@ impl Connection {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let patience = server.get_connect_timeout().copied().unwrap_or(PATIENCE);
         let connected =
-            runtime.block_on(async { timeout(patience, server.connect(address.tls.0.clone())).await });
+            runtime.block_on(async { timeout(patience, server.connect(address.tls.clone())).await });
         let (client, mut socket) =
             match connected.map_err(|_| silent(patience)).and_then(|it| it.map_err(from_connecting)) {
                 Ok(connected) => connected,

@@ -5,10 +5,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use hookshelf_core::model::{DeliveryId, EndpointKey};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::connection::{Connection, PATIENCE};
 use super::server::{Server, ping};
@@ -78,7 +79,7 @@ fn parse(payload: &str) -> Option<HeardNotice> {
 
 impl Feed {
     fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+        self.heard.lock()
     }
 
     pub(crate) fn position(&self) -> i64 {
@@ -122,7 +123,7 @@ impl Feed {
         change(&mut heard);
         heard.commits += 1;
         drop(heard);
-        self.rings.lock().unwrap_or_else(PoisonError::into_inner).retain(|ring| ring());
+        self.rings.lock().retain(|ring| ring());
     }
 }
 
@@ -205,7 +206,7 @@ impl CommitWatcher for FeedWatcher {
     }
 
     fn ring_on_writes(&self, _: Duration, ring: Box<dyn Fn() -> bool + Send>) -> io::Result<()> {
-        self.feed.rings.lock().unwrap_or_else(PoisonError::into_inner).push(ring);
+        self.feed.rings.lock().push(ring);
         Ok(())
     }
 

@@ -16,20 +16,20 @@ mod values;
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use hookshelf_base::Time;
-use hookshelf_process::clock;
-
-use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
-use super::{DatabaseKind, Durability, Result, StoreError};
 use address::Address;
 use connection::{Connection, PATIENCE};
 use feed::Feed;
+use hookshelf_base::Time;
+use hookshelf_process::clock;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rows::PostgresRows;
 use server::Server;
-
 pub(crate) use transfer::{EmptyDatabase, Snapshot};
+
+use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
+use super::{DatabaseKind, Durability, Result, StoreError};
 
 const LONGEST_VACUUM: std::time::Duration = std::time::Duration::from_secs(60 * 60);
 
@@ -148,15 +148,17 @@ impl Pool for PostgresPool {}
 
 impl PostgresPool {
     fn locked(&self) -> MutexGuard<'_, PoolState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Waits until `must_wait` is false, and then takes a place, with a connection in it.
     fn borrow(&self, must_wait: impl Fn(&PoolState) -> bool) -> Result<Borrowed<'_>> {
-        let waited = self.returned.wait_timeout_while(self.locked(), PATIENCE, |state| {
-            must_wait(state) || state.borrowed >= self.size
-        });
-        let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.locked();
+        let wait = self.returned.wait_while_for(
+            &mut state,
+            |state| must_wait(state) || state.borrowed >= self.size,
+            PATIENCE,
+        );
         if wait.timed_out() {
             return Err(StoreError::Busy);
         }

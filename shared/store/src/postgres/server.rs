@@ -1,11 +1,12 @@
 //! Hands out connections that are set up and known to work, and follows the server's clock.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use hookshelf_base::Time;
 use hookshelf_process::clock;
+use parking_lot::Mutex;
 
 use super::address::Address;
 use super::connection::{Connection, PATIENCE};
@@ -83,7 +84,7 @@ impl Server {
 
     /// `setup` holds further statements to run first.
     pub(crate) fn connect(&self, setup: &str) -> Result<Connection> {
-        let last_failure = || self.last_failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let last_failure = || self.last_failure.lock();
         if let Some((_, error)) = last_failure().as_ref().filter(|(at, _)| at.elapsed() < REST_AFTER_FAILURE)
         {
             return Err(error.clone());

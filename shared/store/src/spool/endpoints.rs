@@ -1,12 +1,12 @@
 //! The spool's copy of the endpoints and the certificates, by which a receiver serves while it has no database.
 
-use crate::keys::{SettingsRow, encrypted};
 use std::collections::HashMap;
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{Endpoint, EndpointId, EndpointKey};
 
 use super::SpoolFile;
+use crate::keys::{SettingsRow, encrypted};
 use crate::ops::config::routes::parsed_endpoint;
 use crate::tables::{EndpointSet, Note, StoredEndpoint};
 use crate::{Reader, Result, StoreError};

@@ -7,13 +7,12 @@ mod row;
 mod statement;
 mod value;
 
-use super::backend::Rows;
-use super::{DatabaseKind, Result};
-
 pub(crate) use row::{Columns, FromStored, Row, Stored};
 pub(crate) use statement::{Change, Clauses, Dialects, Form, Statement, Table};
-pub(crate) use value::values;
-pub(crate) use value::{Named, Value, ValueSets, by_id};
+pub(crate) use value::{Named, Value, ValueSets, by_id, values};
+
+use super::backend::Rows;
+use super::{DatabaseKind, Result};
 
 /// Gets each row, with the index of the set of values that found it.
 pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, &Row<'_>) -> Result<()>;

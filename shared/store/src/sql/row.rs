@@ -1,13 +1,13 @@
 //! Reads a row's columns by name.
 
-use hookshelf_core::rules::admit::EventHash;
-use hookshelf_core::rules::lines::{Lining, PlaceState};
 use std::cell::Cell;
 
 use hookshelf_base::{Headers, Reason, Signing, Status, Time, Verification};
 use hookshelf_core::model::{
     AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, Target, TokenId,
 };
+use hookshelf_core::rules::admit::EventHash;
+use hookshelf_core::rules::lines::{Lining, PlaceState};
 
 use crate::tables::EventRole;
 use crate::{Result, StoreError};

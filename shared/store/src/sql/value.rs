@@ -1,12 +1,12 @@
 //! Values on their way to the database.
 
-use hookshelf_core::rules::lines::{Lining, PlaceState};
 use std::borrow::Cow;
 
 use hookshelf_base::{Reason, Signing, Status, Time, Verification};
 use hookshelf_core::model::{
     AuditId, DeliveryId, DestinationId, EndpointId, EndpointKey, FailureKey, TokenId,
 };
+use hookshelf_core::rules::lines::{Lining, PlaceState};
 
 use super::Stored;
 use crate::tables::{AttachmentKind, EventRole, Note, NoticeKind};

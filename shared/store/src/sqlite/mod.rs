@@ -10,17 +10,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use file::{Checkpointer, DatabaseFile, FileWatcher, Turnstile};
+pub(crate) use file::{FLAGS, NewFile, OpenFiles, Snapshot, back_up, create_private_file, disk_space};
 use hookshelf_base::Time;
 use hookshelf_process::clock;
 use r2d2_sqlite::SqliteConnectionManager;
+use rows::{Shared, SqliteRows};
 use rusqlite::{Connection, ErrorCode};
 
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{DatabaseKind, Durability, Result, StoreError};
-use file::{Checkpointer, DatabaseFile, FileWatcher, Turnstile};
-use rows::{Shared, SqliteRows};
-
-pub(crate) use file::{FLAGS, NewFile, OpenFiles, Snapshot, back_up, create_private_file, disk_space};
 
 #[derive(Debug)]
 pub(crate) struct Sqlite {

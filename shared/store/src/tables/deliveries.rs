@@ -1,8 +1,7 @@
 //! Deliveries, their forwards, and the requests that they share.
 
 use bytes::Bytes;
-use hookshelf_base::{Headers, Time};
-use hookshelf_base::{Reason, Status};
+use hookshelf_base::{Headers, Reason, Status, Time};
 use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey, ForwardKey, Payload, Target};
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::EventHash;

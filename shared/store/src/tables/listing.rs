@@ -1,10 +1,9 @@
 //! Going through deliveries in order of id.
 
-use hookshelf_core::model::EndpointKey;
 use std::time::Duration;
 
 use hookshelf_base::{Status, Time};
-use hookshelf_core::model::DeliveryId;
+use hookshelf_core::model::{DeliveryId, EndpointKey};
 
 use crate::Result;
 use crate::backend::Rows;

@@ -1,7 +1,6 @@
 //! The row operations, written once for both databases. They take sets of rows, and decide nothing.
 
 pub use catch_up::MissingEvent;
-
 pub use spools::SpoolReport;
 
 /// The values that name an attempt, and any others.
@@ -31,22 +30,19 @@ mod team;
 pub(crate) use attachments::{Attachment, AttachmentKind};
 pub(crate) use attempts::{AttemptChange, AttemptRow, LastAttempt};
 pub(crate) use counts::{CountChanges, Tally, Total};
-pub(crate) use deliveries::LARGEST_COPIED_BODY;
 pub(crate) use deliveries::{
-    DeliveryChanges, NewDelivery, Relation, RequestInfo, StoredRequest, in_batches_of_bytes,
+    DeliveryChanges, LARGEST_COPIED_BODY, NewDelivery, Relation, RequestInfo, StoredRequest,
+    in_batches_of_bytes,
 };
-pub(crate) use events::{EventKey, EventRole, RememberedEvent};
-pub(crate) use events::{pack_ids, unpack_ids};
+pub(crate) use events::{EventKey, EventRole, RememberedEvent, pack_ids, unpack_ids};
 pub(crate) use failures::{FailureGroup, Miss, ReplayableGroup};
-pub(crate) use feed::NOTICES_KEPT;
-pub(crate) use feed::{Notice, NoticeKind, Notices};
+pub(crate) use feed::{NOTICES_KEPT, Notice, NoticeKind, Notices};
 pub(crate) use listing::{Order, STATUSES, Walk};
+#[cfg(test)]
+pub(crate) use queue::DUE_DESTINATIONS;
 pub(crate) use queue::{BacklogChange, DueDestination, SavedSchedule};
 pub(crate) use routes::{EndpointSet, NewDestination, StoredDestination, StoredEndpoint};
 pub(crate) use service::Note;
 pub(crate) use stats::{Measure, Refusals, Stat};
 pub use team::TokenKey;
 pub(crate) use team::{StoredEntry, StoredToken};
-
-#[cfg(test)]
-pub(crate) use queue::DUE_DESTINATIONS;

@@ -1,12 +1,11 @@
 //! Forwards' places in line. Only the holder of their destination's lock changes them.
 
-use hookshelf_core::rules::lines::PlaceState;
-use hookshelf_core::rules::rows::DeliveryState;
 use std::collections::HashMap;
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{DeliveryId, DestinationId, ForwardKey};
-use hookshelf_core::rules::lines::Place;
+use hookshelf_core::rules::lines::{Place, PlaceState};
+use hookshelf_core::rules::rows::DeliveryState;
 use hookshelf_core::rules::schedule::{QueueDepths, QueueFronts, QueuedForward};
 
 use crate::Result;

@@ -1,13 +1,12 @@
 //! Counts over time, which outlive the deliveries. They change through [`CountChanges`](super::CountChanges).
 
-use crate::sql::Row;
 use hookshelf_base::Time;
 use hookshelf_core::model::{DestinationId, EndpointKey};
 
 use super::Tally;
 use crate::Result;
 use crate::backend::Rows;
-use crate::sql::{Change, Dialects, Table, values};
+use crate::sql::{Change, Dialects, Row, Table, values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {

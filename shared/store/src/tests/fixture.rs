@@ -1,18 +1,17 @@
 use std::time::Duration;
 
-use hookshelf_core::rules::select::Subset;
-use hookshelf_signature::Event;
-
-use crate::postgres::tests::Schema;
-use crate::tables::Order;
-
-pub(crate) use crate::*;
 pub(crate) use hookshelf_base::*;
 pub(crate) use hookshelf_core::model::*;
 pub(crate) use hookshelf_core::outbound::Claim;
 pub(crate) use hookshelf_core::rules::rows::DeliveryState;
+use hookshelf_core::rules::select::Subset;
 pub(crate) use hookshelf_core::rules::select::{Filter, Selection};
 pub(crate) use hookshelf_core::rules::slots::Slots;
+use hookshelf_signature::Event;
+
+use crate::postgres::tests::Schema;
+use crate::tables::Order;
+pub(crate) use crate::*;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(60);
 pub(crate) const TTL: Duration = Duration::from_secs(3600);

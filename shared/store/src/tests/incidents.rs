@@ -245,6 +245,7 @@ fn a_blocked_queue_names_its_first_delivery_and_is_no_backlog() {
     let (endpoint, mut destination) = store.relay(Default::default());
     destination.settings.ordered = Ordered::All(true);
     store.save(&destination);
+    let endpoint = store.reread(&endpoint);
     attempt(&mut store, &endpoint, Verdict::Retry { after: None }, 1, "bug");
     store.receive(&endpoint, None);
     announced(&mut store);

@@ -4,16 +4,16 @@
 
 mod lines;
 
-use hookshelf_core::rules::lines::Lining;
-use hookshelf_core::rules::withdraw::Withdrawal;
-use hookshelf_signature::OneOrMore;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use hookshelf_core::rules::failures::missed_by;
+use hookshelf_core::rules::lines::Lining;
 use hookshelf_core::rules::rows::ForwardRow;
+use hookshelf_core::rules::withdraw::Withdrawal;
 use hookshelf_process::clock;
 use hookshelf_process::settings::Settings;
+use hookshelf_signature::OneOrMore;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};

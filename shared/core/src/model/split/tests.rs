@@ -1,9 +1,9 @@
-use crate::fuzz;
 use hookshelf_base::Headers;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::fuzz;
 use crate::model::{Endpoint, EndpointKey, Target};
 
 fn split(

@@ -5,12 +5,11 @@ mod identifiers;
 mod schema;
 mod shapes;
 
+pub use clues::{ClueFinder, Sample};
 use hookshelf_base::body::{Body, looks_like_json, without_bom};
+pub use schema::SchemaFinder;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
-
-pub use clues::{ClueFinder, Sample};
-pub use schema::SchemaFinder;
 
 /// A body as valid JSON, in which pointers lead where a filter's would. `None` if it is neither JSON nor a form.
 pub fn document(body: &Body<'_>) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hookshelf_base::json::{ANY_ITEM, Key, each_child};
+use hookshelf_base::json::{ANY_ITEM, Key, each_child, pointer_step};
 
 use super::identifiers::is_data_as_name;
 
@@ -157,11 +157,14 @@ impl Shapes {
     }
 
     pub(super) fn pointer(&self, at: usize) -> String {
-        let step = |name: &String| name.replace('~', "~0").replace('/', "~1");
         match &self.paths[at] {
             _ if at == 0 => String::new(),
             path => {
-                format!("{}/{}", self.pointer(path.parent), path.name.as_ref().map_or(ANY_ITEM.into(), step))
+                format!(
+                    "{}/{}",
+                    self.pointer(path.parent),
+                    path.name.as_deref().map_or(ANY_ITEM.into(), pointer_step)
+                )
             }
         }
     }

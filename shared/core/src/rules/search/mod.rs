@@ -3,15 +3,14 @@
 mod parse;
 mod text;
 
-use hookshelf_base::body::Body;
-use hookshelf_base::body::{Field, without_bom};
+use hookshelf_base::body::{Body, Field, without_bom};
 use hookshelf_base::json::{self, Pointers};
 use hookshelf_base::{Headers, MASK, header_text};
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
+use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
 use crate::model::{DeliveryId, Target, drives_terminal};
-use text::{decode_form, fold_ascii_case, fold_case, unescape_json};
 
 /// How many bytes a snippet shows on each side of its match, and of the match itself.
 const CONTEXT: usize = 40;
@@ -167,7 +166,7 @@ impl TermMatches<'_> {
                         } else {
                             pointer_to(text.as_bytes(), value, 0)?
                         };
-                        Some(format!("/{name}{rest}"))
+                        Some(format!("/{}{rest}", json::pointer_step(&name)))
                     };
                     body.fields().find_map(is_it)
                 };
@@ -201,7 +200,9 @@ fn pointer_to(json: &[u8], wanted: &str, depth: usize) -> Option<String> {
             None => pointer_to(value.as_bytes(), wanted, depth + 1),
         };
         match (key, rest) {
-            (json::Key::Name(name), Some(rest)) => found = Some(format!("/{name}{rest}")),
+            (json::Key::Name(name), Some(rest)) => {
+                found = Some(format!("/{}{rest}", json::pointer_step(&name)))
+            }
             (json::Key::Index(index), Some(rest)) => found = Some(format!("/{index}{rest}")),
             (_, None) => {}
         }

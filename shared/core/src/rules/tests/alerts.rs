@@ -26,6 +26,16 @@ fn an_old_dead_letter_hides_no_new_incident() {
 }
 
 #[test]
+fn only_a_delivery_that_blocks_for_a_minute_is_announced() {
+    let blocked_by = |delivery| condition(AlertKind::Blocked, &[delivery]);
+    let mut record = AlertRecord::new(&blocked_by(0));
+    for minute in 0..10 {
+        assert_eq!(told(&mut record, &blocked_by(minute.into()), minute..minute + 1), [0; 0]);
+    }
+    assert_eq!(told(&mut record, &blocked_by(9), 10..60), [10]);
+}
+
+#[test]
 fn strangers_cause_one_message_an_hour_at_most() {
     let refused = condition(AlertKind::Refused, &[]);
     let mut record = AlertRecord::new(&refused);

@@ -130,6 +130,20 @@ fn an_app_that_slows_down_halfway_gets_fewer_only_if_that_helps() {
 }
 
 #[test]
+fn failures_of_some_events_do_not_keep_it_low_after_an_overload() {
+    for failing_share in [0.15, 0.9] {
+        let mut random = StdRng::seed_from_u64(1);
+        let app = |now, _| match () {
+            () if now < SECOND * 5 => (Signal::Overloaded, MS * 50),
+            () if random.random_bool(failing_share) => (Signal::Failed, MS * 50),
+            () => (Signal::Accepted, MS * 50),
+        };
+        let trial = Trial::run(40, app);
+        assert!(trial.over(4..5)[2] == 1 && trial.over(30..40)[2] >= 9, "{failing_share}");
+    }
+}
+
+#[test]
 fn timeouts_bring_it_down_to_one_and_it_comes_back() {
     let hangs = |now: Duration, _| {
         if now < SECOND * 100 { (Signal::TimedOut, SECOND * 10) } else { (Signal::Accepted, MS * 50) }

@@ -14,10 +14,11 @@ mod status;
 
 use std::time::Duration;
 
+use hookshelf_base::*;
+
 use super::rows::*;
 use crate::model::*;
 use crate::outbound::Trust;
-use hookshelf_base::*;
 
 const NOW: Time = Time(1_790_000_000_000);
 const SECOND: Duration = Duration::from_secs(1);

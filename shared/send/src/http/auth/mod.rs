@@ -3,14 +3,15 @@
 mod aws;
 mod oauth2;
 
-use hookshelf_core::rules::masks::without_token;
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use aws_credential_types::Credentials;
 use hookshelf_core::model::Auth;
 use hookshelf_core::outbound::Outbound;
+use hookshelf_core::rules::masks::without_token;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Client;
@@ -51,7 +52,7 @@ pub(super) struct Authority<'a> {
 
 impl<'a> Authority<'a> {
     pub(super) fn new(auth: &'a Auth, client: &'a Client) -> Self {
-        let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = CACHE.lock();
         if cache.len() >= MOST_CACHED && !cache.contains_key(auth) {
             cache.clear();
         }

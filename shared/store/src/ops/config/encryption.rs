@@ -1,7 +1,6 @@
 //! Keeps all stored settings under one key. A note names that key, and every write of settings goes by the note.
 
-use crate::keys::encrypted;
-use crate::keys::{Key, SettingsRow};
+use crate::keys::{Key, SettingsRow, encrypted};
 use crate::ops::to_json;
 use crate::stored_settings::StoredSettings;
 use crate::tables::{EndpointSet, Note, StoredDestination, StoredEndpoint};

@@ -1,8 +1,6 @@
 //! Reads endpoints and destinations. One whose settings cannot be read is set aside, and stops nothing else.
 
-use crate::parsed_settings::ParsedSettings;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, PoisonError};
 
 use hookshelf_base::json;
 use hookshelf_core::config::from_object;
@@ -10,8 +8,10 @@ use hookshelf_core::model::{
     Destination, DestinationId, DestinationKind, DestinationSettings, Endpoint, EndpointId, EndpointKey,
     EndpointSettings, Route,
 };
+use parking_lot::Mutex;
 
 use crate::keys::{Keyring, SettingsRow, Unreadable};
+use crate::parsed_settings::ParsedSettings;
 use crate::stored_settings::StoredSettings;
 use crate::tables::{EndpointSet, StoredDestination, StoredEndpoint};
 use crate::{Reader, Result, StoreError};
@@ -56,7 +56,7 @@ fn set_aside(what: &str, fault: Fault) -> String {
         "{what} is set aside, because this hookshelf cannot read its stored settings: {cause}. Senders get 503, \
          and its deliveries wait. {advice}."
     );
-    if LOGGED.lock().unwrap_or_else(PoisonError::into_inner).insert(reason.clone()) {
+    if LOGGED.lock().insert(reason.clone()) {
         log::error!("{reason}");
     }
     reason

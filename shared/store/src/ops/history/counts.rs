@@ -1,11 +1,12 @@
 //! What deliveries and attempts count for, and reading those counts.
 
-use hookshelf_core::model::DestinationId;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hookshelf_base::{Status, Time};
-use hookshelf_core::model::{AttemptReport, Counts, Destination, EndpointKey, Histogram, Verdict};
+use hookshelf_core::model::{
+    AttemptReport, Counts, Destination, DestinationId, EndpointKey, Histogram, Verdict,
+};
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::stats::{RESOLUTIONS, bin_of, minute_of};
 

@@ -1,15 +1,14 @@
 //! Deliveries' accounts and subjects, which are read from their requests when they are asked for.
 
-use crate::tables::Order;
 use bytes::Bytes;
 use hookshelf_base::Status;
-use hookshelf_core::model::{DeliveryId, EndpointKey, Labels, Payload, Selectors};
-use hookshelf_core::model::{Endpoint, Previewed};
+use hookshelf_core::model::{DeliveryId, Endpoint, EndpointKey, Labels, Payload, Previewed, Selectors};
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::select::{Filter, Subset};
 
 use crate::compression::decompress_into;
 use crate::ops::distinct;
+use crate::tables::Order;
 use crate::{Reader, Result};
 
 /// A preview takes this many of the newest events, from among so many deliveries, and stops early at this size.

@@ -1,18 +1,18 @@
 //! Lists and searches deliveries, newest first.
 
-use crate::DatabaseKind;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{DeliveryId, Page};
+use hookshelf_core::rules::count_within;
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::select::Filter;
 
 use super::matching::Matches;
 use crate::ops::distinct;
 use crate::tables::{NoticeKind, Order};
-use crate::{Cursor, Reader, Result};
+use crate::{Cursor, DatabaseKind, Reader, Result};
 
 /// A page is cut short after this long, because SQLite's log cannot restart during a read.
 const SCAN_TIME: Duration = Duration::from_millis(40);
@@ -108,11 +108,6 @@ impl Reader<'_> {
 
 /// How many rows from the end to search before the clock is looked at again; at least one.
 fn searchable_at_once(filter: &Filter, rows: &[DeliveryRow]) -> usize {
-    let mut bytes = 0;
-    let fits = |row: &&DeliveryRow| {
-        let has_room = !filter.reads_content() || bytes <= SEARCHED_AT_ONCE;
-        bytes += row.size;
-        has_room
-    };
-    rows.iter().rev().take_while(fits).count()
+    let size = |row: &DeliveryRow| if filter.reads_content() { row.size } else { 0 };
+    count_within(rows.iter().rev().map(size), SEARCHED_AT_ONCE)
 }

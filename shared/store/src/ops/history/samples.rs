@@ -1,6 +1,5 @@
 //! Reads samples of payloads, for event types, schemas and clues. It is all worked out when asked for.
 
-use crate::tables::in_batches_of_bytes;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -11,7 +10,7 @@ use hookshelf_core::rules::rows::{DeliveryRow, DeliveryState};
 use hookshelf_core::rules::select::Subset;
 use serde_json::Value;
 
-use crate::tables::{FailureGroup, Order};
+use crate::tables::{FailureGroup, Order, in_batches_of_bytes};
 use crate::{Reader, Result};
 
 const MOST_TYPES: usize = 1000;

@@ -1,11 +1,10 @@
 //! Makes the rows of a list.
 
-use hookshelf_core::model::Labels;
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use hookshelf_base::{Reason, Status, Time};
-use hookshelf_core::model::{DeliveryId, EndpointId, EndpointKey, ForwardKey, Summary, Target};
+use hookshelf_core::model::{DeliveryId, EndpointId, EndpointKey, ForwardKey, Labels, Summary, Target};
 use hookshelf_core::rules::rows::{DeliveryRow, DeliveryState, ForwardRow};
 use hookshelf_signature::Request;
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use hookshelf_core::model::{AttemptReport, DeliveryId, EndpointKey};
-use hookshelf_core::rules::rows::DeliveryState;
+use hookshelf_core::rules::count_within;
+use hookshelf_core::rules::rows::{DeliveryRow, DeliveryState};
 use hookshelf_core::rules::select::{Filter, Subset};
 
 use crate::tables::Order;
@@ -31,15 +32,16 @@ pub(crate) struct Batch {
 }
 
 /// How many from the front fit in one batch; at least one.
-pub(crate) fn batch_length(deliveries: &[DeliveryState]) -> usize {
-    let mut bytes = 0;
-    let fits = |delivery: &&DeliveryState| {
-        let has_room = bytes <= BATCH_BYTES;
-        let attempts: i64 = delivery.forwards.iter().map(|forward| i64::from(forward.attempts)).sum();
-        bytes += delivery.row.size + attempts * AttemptReport::KEPT_BODY_BYTES as i64;
-        has_room
+pub(crate) fn batch_length(deliveries: &[DeliveryState], bytes: i64) -> usize {
+    let size = |delivery: &DeliveryState| {
+        stored_size(&delivery.row, delivery.forwards.iter().map(|forward| forward.attempts).sum())
     };
-    deliveries.iter().take_while(fits).count()
+    count_within(deliveries.iter().map(size), bytes)
+}
+
+/// At most, with the responses to so many attempts.
+pub(crate) fn stored_size(row: &DeliveryRow, attempts: u32) -> i64 {
+    row.size + i64::from(attempts) * AttemptReport::KEPT_BODY_BYTES as i64
 }
 
 impl Sweep {
@@ -77,7 +79,7 @@ impl Sweep {
             reader.walk(&self.filter, subsets, self.ids.clone(), Order::OldestFirst)?.take(BATCH_ROWS)?;
         let rows = reader.matching_rows(&self.filter, reader.rows.deliveries(&ids)?)?;
         let mut deliveries = reader.with_forwards(rows)?;
-        let left_over = deliveries.split_off(batch_length(&deliveries));
+        let left_over = deliveries.split_off(batch_length(&deliveries, BATCH_BYTES));
         let after_all = ids.get(BATCH_ROWS - 1).map_or(self.ids.end, |last| last.next());
         let (next, mut unsearched) = (left_over.first().map_or(after_all, |first| first.row.id), 0);
         if self.filter.reads_content() {

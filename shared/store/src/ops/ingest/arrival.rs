@@ -1,13 +1,13 @@
 //! A request that has been checked, and is ready to be stored.
 
-use crate::ops::workset::{Draft, DraftSource};
-use crate::tables::{EventKey, StoredRequest};
 use hookshelf_base::{Reason, Time, Verification};
-use hookshelf_core::model::Item;
-use hookshelf_core::model::{DeliveryId, DestinationId, Endpoint, EndpointKey, Payload};
+use hookshelf_core::model::{DeliveryId, DestinationId, Endpoint, EndpointKey, Item, Payload};
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::{self, EventHash, SingleUseProof};
 use hookshelf_signature::Event;
+
+use crate::ops::workset::{Draft, DraftSource};
+use crate::tables::{EventKey, StoredRequest};
 
 /// A request, and what was found on checking it against one revision of its endpoint.
 #[derive(Clone, Debug)]

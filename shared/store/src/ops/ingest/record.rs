@@ -1,6 +1,5 @@
 //! Stores what arrives, and takes its event id in the same transaction.
 
-use super::arrival::PreparedArrival;
 use std::collections::{BTreeMap, HashMap};
 
 use hookshelf_base::{Reason, Status, Time, Verification};
@@ -11,6 +10,7 @@ use hookshelf_core::rules::status::{self, MakesUpFor};
 use hookshelf_process::settings::Settings;
 use hookshelf_signature::Event;
 
+use super::arrival::PreparedArrival;
 use super::events::{Histories, Marks, as_owner};
 use crate::ops::distinct;
 use crate::ops::history::counts::count_stat;

@@ -1,13 +1,10 @@
 //! Releases refused deliveries that verify after all. They are checked between a read and a write,
 //! so no lock is held while bodies are hashed.
 
-use crate::ops::workset::DraftSource;
-use crate::tables::StoredRequest;
-use hookshelf_core::model::Item;
 use std::time::Duration;
 
 use hookshelf_base::{Reason, Signing, Time, Verification};
-use hookshelf_core::model::{Dedupe, DeliveryId, DestinationId, EndpointKey, Filters, Payload, Route};
+use hookshelf_core::model::{Dedupe, DeliveryId, DestinationId, EndpointKey, Filters, Item, Payload, Route};
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::{
     self, Admission, Candidate, Decision, EventHash, EventOwner, SingleUseProof,
@@ -21,8 +18,8 @@ use utoipa::ToSchema;
 use super::events::{Histories, Marks};
 use super::record::add_admitted;
 use crate::ops::history::sweep::{Batch, Sweep};
-use crate::ops::workset::{Draft, Workset};
-use crate::tables::EventKey;
+use crate::ops::workset::{Draft, DraftSource, Workset};
+use crate::tables::{EventKey, StoredRequest};
 use crate::{Reader, Result, StoreError, Txn};
 
 pub struct Refused {

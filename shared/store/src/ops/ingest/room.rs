@@ -7,7 +7,7 @@ use hookshelf_base::Status;
 use hookshelf_core::model::{DeliveryId, EndpointKey};
 use hookshelf_core::rules::select::Subset;
 
-use crate::ops::history::sweep::{BATCH_ROWS, batch_length};
+use crate::ops::history::sweep::{BATCH_BYTES, BATCH_ROWS, batch_length};
 use crate::ops::upkeep::remove::Removal;
 use crate::ops::workset::Workset;
 use crate::tables::{Order, Tally};
@@ -36,7 +36,7 @@ impl Txn<'_> {
             let mut rows = self.rows.deliveries(&ids)?;
             rows.retain(|row| row.unverified_bytes > 0 && !row.awaits_recovery());
             let mut junk = self.with_forwards(rows)?;
-            let needed = junk.iter().take(batch_length(&junk)).take_while(|it| {
+            let needed = junk.iter().take(batch_length(&junk, BATCH_BYTES)).take_while(|it| {
                 let is_needed = bytes > 0;
                 bytes -= it.row.unverified_bytes;
                 is_needed

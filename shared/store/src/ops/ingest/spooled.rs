@@ -1,16 +1,14 @@
 //! Stores what a spool holds, and keeps track of the spools.
 
-use crate::SpoolUsage;
-use hookshelf_core::model::EndpointKey;
 use std::time::Duration;
 
 use hookshelf_base::Time;
-use hookshelf_core::model::DeliveryId;
+use hookshelf_core::model::{DeliveryId, EndpointKey};
 use hookshelf_process::settings::Settings;
 
 use crate::ops::upkeep::service::heartbeat_window;
 use crate::tables::SpoolReport;
-use crate::{PreparedArrival, Reader, Recorded, Result, SpoolMark, Txn};
+use crate::{PreparedArrival, Reader, Recorded, Result, SpoolMark, SpoolUsage, Txn};
 
 /// A spool that has not been heard of for this long is taken to be gone for good.
 const LONGEST_UNHEARD: Duration = Duration::from_secs(30 * 24 * 60 * 60);

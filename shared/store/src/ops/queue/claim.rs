@@ -1,6 +1,5 @@
 //! Leases due forwards to a forwarder or a listener.
 
-use super::line_up::{LineEdits, LineUp};
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use hookshelf_core::outbound::{Claim, Journey, Recipient, SIGNATURE_REFUSALS};
 use hookshelf_core::rules::schedule::{self, QueueDepths, QueuedForward, SMALLEST_CLOCK_STEP};
 use hookshelf_core::rules::slots::{SMALL_BODY, SlotRequest, Slots};
 
+use super::line_up::{LineEdits, LineUp};
 use crate::ops::distinct;
 use crate::ops::history::attempts::LOST;
 use crate::ops::history::sweep::BATCH_BYTES;
@@ -193,7 +193,8 @@ impl Txn<'_> {
         let steps = 0..dealt.iter().map(|index| length(*index)).max().unwrap_or(0);
         let openings = steps
             .flat_map(|step| dealt.iter().enumerate().map(move |(run, &index)| Opening { run, step, index }));
-        let openings: Vec<Opening> = openings.filter(|it| it.step < length(it.index)).collect();
+        let most = dealt.len() + slots.room_in_runs();
+        let openings: Vec<Opening> = openings.filter(|it| it.step < length(it.index)).take(most).collect();
         let mut due = self.due_forwards(&recipients, openings.iter().map(|it| it.index))?;
         work.lock_deliveries(
             due.iter().flatten().map(|forward| forward.key.delivery).chain(edits.deliveries()),

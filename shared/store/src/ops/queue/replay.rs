@@ -1,8 +1,7 @@
 //! Sends a stored delivery again, as a new one that shares its payload or has an edited copy of it.
 
 use bytes::Bytes;
-use hookshelf_base::Status;
-use hookshelf_base::{Reason, Signing};
+use hookshelf_base::{Reason, Signing, Status};
 use hookshelf_core::model::{Dedupe, DeliveryId, DestinationId, DestinationUrl, Route};
 use hookshelf_core::outbound::Trust;
 use hookshelf_core::rules::admit::{self, Admission};

@@ -1,8 +1,8 @@
 //! Erases deliveries along with all that was made from them.
 
-use hookshelf_base::Reason;
 use std::collections::HashSet;
 
+use hookshelf_base::Reason;
 use hookshelf_core::api::Erased;
 use hookshelf_core::model::DeliveryId;
 use hookshelf_core::rules::select::{Filter, Subset};

@@ -3,14 +3,12 @@
 //! It is all one note in the database. Every receiver works out the next version on a snapshot, and the one whose
 //! replacement succeeds does the announcing. So each start and end is told once, with no leader.
 
-use hookshelf_core::rules::alert_texts::many;
-use std::collections::{BTreeMap, BTreeSet};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{Alert, AlertKind, AlertMessage, AlertState, DestinationId, EndpointId};
-use hookshelf_core::rules::alert_texts::no_longer_watched;
+use hookshelf_core::rules::alert_texts::{many, no_longer_watched};
 use hookshelf_core::rules::alerts::{AlertRecord, Audience, Condition};
 use hookshelf_core::rules::schedule::QueueDepths;
 use serde::{Deserialize, Serialize};

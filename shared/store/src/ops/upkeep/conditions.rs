@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{
-    Alert, AlertKind, DeliveryId, Destination, DestinationId, DestinationKind, Endpoint,
+    Alert, AlertKind, DeliveryId, Destination, DestinationId, DestinationKind, Endpoint, FailureKey,
 };
 use hookshelf_core::rules::alert_texts::{self as texts, Texts, subject};
 use hookshelf_core::rules::alerts::Condition;
@@ -123,7 +123,7 @@ impl Reader<'_> {
     }
 
     /// A destination that is down fails and has a backlog as a matter of course, and raises only `down`. One
-    /// that is blocked raises no `backlog`, which would blame its speed.
+    /// whose only line is blocked raises no `backlog`, which would blame its speed.
     fn stalled(&self, now: Time) -> Result<Vec<Condition>> {
         let watched = self.watched(&self.rows.busy_destinations()?)?;
         let depths = watched
@@ -150,8 +150,11 @@ impl Reader<'_> {
             let blockers = self.blockers(destination)?;
             if let Some(first) = blockers.iter().map(|(retry, _)| retry.key.delivery).min() {
                 let texts = texts::blocked(&subject, first, blockers.len());
-                conditions.push(condition(AlertKind::Blocked, about, now, count, texts));
-                continue;
+                let blocked = condition(AlertKind::Blocked, about, now, count, texts);
+                conditions.push(Condition { groups: vec![FailureKey(first.0)], ..blocked });
+                if blockers.iter().all(|(_, lane)| lane.is_none()) {
+                    continue;
+                }
             }
             let due_at = fronts.idle(now).map(|forward| forward.next_attempt_at).min();
             if let Some(due_at) = due_at.filter(|due_at| now.since(*due_at) > LONGEST_DUE) {

@@ -5,7 +5,8 @@ use hookshelf_core::model::{DeliveryId, EndpointKey};
 use hookshelf_core::rules::rows::{DeliveryState, ForwardRow};
 use hookshelf_core::rules::select::{Filter, Subset};
 
-use crate::ops::history::sweep::{Batch, Sweep, batch_length};
+use super::retention::BYTES_EXPIRED_AT_ONCE;
+use crate::ops::history::sweep::{BATCH_BYTES, Batch, Sweep, batch_length};
 use crate::ops::workset::Workset;
 use crate::tables::{NoticeKind, Tally};
 use crate::{Reader, Result, Txn};
@@ -41,6 +42,8 @@ pub struct BulkDeleteBatch {
 pub enum Removal {
     /// Event streams are told of each.
     OneByOne,
+    /// The same in larger batches, which must keep up with ingest.
+    Expiry,
     /// They get one notice, which makes them reload.
     Bulk,
     /// Like `Bulk`, and it also clears a destination's last error, which may quote an erased delivery.
@@ -118,7 +121,8 @@ impl Txn<'_> {
         deliveries: &[DeliveryState],
         removal: Removal,
     ) -> Result<usize> {
-        let deliveries = &deliveries[..batch_length(deliveries)];
+        let bytes = if removal == Removal::Expiry { BYTES_EXPIRED_AT_ONCE } else { BATCH_BYTES };
+        let deliveries = &deliveries[..batch_length(deliveries, bytes)];
         // Lock the destinations that the removal affects: an ordered one may become due sooner, and a one-off one may
         // be left with no forwards and be deleted.
         let forwards = deliveries.iter().flat_map(|delivery| &delivery.forwards);
@@ -137,7 +141,9 @@ impl Txn<'_> {
             deliveries.iter().filter_map(|it| work.remove_delivery(it.row.id)).collect();
         for DeliveryState { row, .. } in &removed {
             match removal {
-                Removal::OneByOne => work.notify(row.endpoint, NoticeKind::Deleted, Some(row.id)),
+                Removal::OneByOne | Removal::Expiry => {
+                    work.notify(row.endpoint, NoticeKind::Deleted, Some(row.id))
+                }
                 Removal::Bulk | Removal::Erasure => work.notify(row.endpoint, NoticeKind::Cleared, None),
                 Removal::Purge => {}
             }

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use hookshelf_base::Time;
 use hookshelf_core::model::{DeliveryId, Endpoint, EndpointKey};
+use hookshelf_core::rules::count_within;
 use hookshelf_process::settings::Settings;
 
 use super::remove::Removal;
-use crate::ops::history::sweep::BATCH_ROWS;
+use crate::ops::history::sweep::{BATCH_ROWS, stored_size};
 use crate::ops::workset::Workset;
 use crate::{Reader, Result, Txn};
 
@@ -20,7 +21,7 @@ const BETWEEN_FRESH_STARTS: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Removing takes turns with ingest, so while it is behind, its batches grow until they outdo ingest's.
 const LARGEST_BATCH: usize = 4096;
-const BYTES_IN_BATCH: i64 = 64 << 20;
+pub(super) const BYTES_EXPIRED_AT_ONCE: i64 = 32 << 20;
 
 /// The cursors of the retention scan. The caller keeps this value from one round of housekeeping to the next.
 #[derive(Debug, Default)]
@@ -60,12 +61,9 @@ impl Retention {
         let (revision, mut found) = (self.follow_configuration(reader, settings)?, Vec::new());
         let limit = (std::mem::take(&mut self.found) * 2).clamp(BATCH_ROWS, LARGEST_BATCH);
         for (length, cursor) in &mut self.cursors {
-            let (before, mut bytes) = (now - *length, 0);
+            let before = now - *length;
             let mut rows = reader.rows.deliveries(&reader.rows.finished_between(*cursor, before, limit)?)?;
-            rows.retain(|row| {
-                bytes += row.size;
-                bytes - row.size < BYTES_IN_BATCH
-            });
+            rows.truncate(count_within(rows.iter().map(|row| stored_size(row, 1)), BYTES_EXPIRED_AT_ONCE));
             self.found = self.found.max(rows.len());
             let Some(last) = rows.last().and_then(|last| Some((last.finished_at?, last.id))) else {
                 continue;
@@ -112,6 +110,6 @@ impl Txn<'_> {
         let mut deliveries = self.states(&expired.ids)?;
         let is_current = self.configuration_revision()? == expired.revision;
         deliveries.retain(|it| is_current && it.row.finished_at.is_some_and(|at| at < expired.before));
-        self.remove(work, &deliveries, Removal::OneByOne)
+        self.remove(work, &deliveries, Removal::Expiry)
     }
 }

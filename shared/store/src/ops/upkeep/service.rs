@@ -1,12 +1,11 @@
 //! How the service as a whole is doing, and who is signed in. Forwarders open no port, so they report through
 //! the database.
 
-use hookshelf_core::model::ForwarderLimits;
 use std::ops::Range;
 use std::time::Duration;
 
 use hookshelf_base::Time;
-use hookshelf_core::model::DestinationKind;
+use hookshelf_core::model::{DestinationKind, ForwarderLimits};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

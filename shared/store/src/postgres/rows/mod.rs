@@ -15,6 +15,7 @@ use hookshelf_base::Time;
 use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey};
 use hookshelf_core::rules::schedule::{QueueDepths, QueueFronts};
 use hookshelf_core::rules::select::Subset;
+use pipeline::{Access, Pipeline};
 
 use super::Postgres;
 use super::connection::{Connection, PATIENCE};
@@ -28,7 +29,6 @@ use crate::tables::{
     StoredDestination, Walk,
 };
 use crate::{DatabaseKind, Result};
-use pipeline::{Access, Pipeline};
 
 /// Bytes a second.
 const SLOWEST_UPLOAD: usize = 8 << 20;

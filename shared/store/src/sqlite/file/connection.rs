@@ -1,14 +1,14 @@
 //! Creates the database's files and opens connections to them.
 
-use hookshelf_core::rules::alerts::DiskSpace;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use hookshelf_core::model::EndpointKey;
+use hookshelf_core::rules::alerts::DiskSpace;
+use parking_lot::Mutex;
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
@@ -67,7 +67,7 @@ impl DatabaseFile {
     pub(super) fn handle(&self) -> io::Result<&'static File> {
         static OPEN: Mutex<BTreeMap<(u64, u64), &File>> = Mutex::new(BTreeMap::new());
         let metadata = fs::metadata(&self.path)?;
-        match OPEN.lock().unwrap_or_else(PoisonError::into_inner).entry((metadata.dev(), metadata.ino())) {
+        match OPEN.lock().entry((metadata.dev(), metadata.ino())) {
             Entry::Occupied(open) => Ok(open.get()),
             Entry::Vacant(entry) => {
                 Ok(entry.insert(Box::leak(File::options().read(true).write(true).open(&self.path)?.into())))

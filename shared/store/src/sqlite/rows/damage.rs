@@ -6,9 +6,9 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey};
+use parking_lot::Mutex;
 
 use super::SqliteRows;
 use crate::sql::{Change, Form, Statement, Table, Value, ValueSets};
@@ -66,11 +66,11 @@ impl Damage {
     }
 
     pub(crate) fn has(&self, part: Part) -> bool {
-        self.count() > 0 && self.parts.lock().unwrap_or_else(PoisonError::into_inner).contains(&part)
+        self.count() > 0 && self.parts.lock().contains(&part)
     }
 
     fn note(&self, part: Part) {
-        let is_new = self.parts.lock().unwrap_or_else(PoisonError::into_inner).insert(part);
+        let is_new = self.parts.lock().insert(part);
         if is_new && self.count.fetch_add(1, Ordering::Relaxed) < MOST_LOGGED {
             let what = match part {
                 Part::Delivery(id) => format!("delivery {id}"),

@@ -10,12 +10,12 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Bound, RangeInclusive};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use hookshelf_core::model::{DeliveryId, EndpointKey};
 use hookshelf_core::rules::rows::DeliveryRow;
 use hookshelf_core::rules::select::Subset;
+use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
@@ -82,7 +82,7 @@ pub(crate) fn key_of(endpoint: EndpointKey, event_id: &str) -> i64 {
 
 impl RecentOwners {
     fn lock(&self) -> MutexGuard<'_, Recent> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(super) fn note_commit(&self, changes: IndexChanges) {

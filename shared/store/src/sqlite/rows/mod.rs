@@ -12,6 +12,9 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::time::Duration;
 
+use damage::{Damage, Part};
+use event_index::{IndexChanges, RecentOwners};
+pub(crate) use event_index::{index_all_events, key_of};
 use hookshelf_base::Time;
 use hookshelf_core::model::{DeliveryId, DestinationId, EndpointKey};
 use hookshelf_core::rules::alerts::DiskSpace;
@@ -26,11 +29,6 @@ use crate::tables::{
     StoredDestination, Walk,
 };
 use crate::{DatabaseKind, Result};
-use damage::{Damage, Part};
-use event_index::{IndexChanges, RecentOwners};
-
-pub(crate) use event_index::index_all_events;
-pub(crate) use event_index::key_of;
 
 /// Free pages are used again, so the file is shrunk only when they are over 16 MiB and a quarter of it.
 const FREE_PAGES_KEPT: i64 = 4096;
