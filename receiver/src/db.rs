@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::budget::Reservation;
 use crate::commits::Commits;
 use crate::error::ApiError;
-use crate::writer::{Record, Ticket, WriterJob, WriterThreads};
+use crate::writer::{Record, Ticket, WriterJob, WriterThread};
 
 /// How long a request waits for the database. A sender that cannot be served then gets its 503 within five seconds.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(4500);
@@ -28,8 +28,7 @@ pub(crate) struct Db {
     /// Readers queue here, where waiting takes no thread.
     readers: Arc<Semaphore>,
     scanners: Semaphore,
-
-    writer: WriterThreads,
+    writer: WriterThread,
     /// Whether an arrival has failed to be stored since the last probe that passed.
     has_failed: AtomicBool,
     /// Set if the newest arrival failed on damage.
@@ -59,10 +58,9 @@ impl Db {
             pool: Arc::new(ReadPool::open(database)?),
             readers: Arc::new(Semaphore::new(ReadPool::SIZE)),
             scanners: Semaphore::new(ReadPool::SIZE / 2),
-            writer: WriterThreads::start(database, settings)?,
+            writer: WriterThread::start(database, settings)?,
             commits: Commits::watch(database)?,
             written: Notify::new(),
-
             has_failed: AtomicBool::new(false),
             damaged_at: Mutex::default(),
         })

@@ -1,4 +1,4 @@
-//! The receiver's writer. Arrivals that wait while a commit is being synced share the next
+//! The receiver's one writer. Arrivals that wait while a commit is being synced share the next
 //! one, so a slow disk costs latency and not throughput.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 
 use hookshelf_core::model::DeliveryId;
 use hookshelf_process::settings::Settings;
-use hookshelf_store::{
-    Database, DatabaseKind, Durability, PreparedArrival, Recorded, Result, StoreError, Writer,
-};
+use hookshelf_store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -25,7 +23,9 @@ const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
 /// From this many senders on, a batch takes half of them, so that the others are read and verified while it is synced.
 const MANY_SENDERS: usize = 16;
-/// It waits for that half for a quarter of the last transaction's time, and no longer than this.
+/// Beyond this round trip, fewer transactions gain more than that overlap, so a batch takes them all.
+const DISTANT: Duration = Duration::from_micros(500);
+/// A batch waits for its senders for a quarter of the last transaction's time, and no longer than this.
 const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
 pub(crate) enum WriterJob {
@@ -91,29 +91,29 @@ impl Record {
     }
 }
 
-pub(crate) struct WriterThreads {
+pub(crate) struct WriterThread {
     pub waiting: Waiting,
     queue: SyncSender<WriterJob>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-impl WriterThreads {
+impl WriterThread {
     pub(crate) fn start(database: &Database, settings: &Settings) -> Result<Self> {
         let (queue, jobs) = sync_channel(QUEUE_LENGTH);
-        let jobs = Arc::new(Mutex::new(Jobs { queue: jobs, held_over: None }));
-        // With a server, a second writer is ready to take the lock as soon as the first lets go of it.
-        let count = if database.kind() == DatabaseKind::Sqlite { 1 } else { env_number("X_WRITERS", 2) };
-        let threads = (0..count).map(|_| {
-            let writer = Writer::open(database, Durability::Synced)?;
-            let (settings, jobs) = (settings.clone(), jobs.clone());
-            let mut worker =
-                Worker { writer, settings, jobs, senders: 0, took: Duration::ZERO, last_error: None };
-            Ok(thread::Builder::new().name("writer".into()).spawn(move || {
-                // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
-                while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
-            })?)
-        });
-        Ok(Self { waiting: Waiting::default(), queue, threads: Mutex::new(threads.collect::<Result<_>>()?) })
+        let mut worker = Worker {
+            writer: Writer::open(database, Durability::Synced)?,
+            database: database.clone(),
+            settings: settings.clone(),
+            jobs: Jobs { queue: jobs, held_over: None },
+            senders: 0,
+            took: Duration::ZERO,
+            last_error: None,
+        };
+        let thread = thread::Builder::new().name("writer".into()).spawn(move || {
+            // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
+            while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
+        })?;
+        Ok(Self { waiting: Waiting::default(), queue, thread: Mutex::new(Some(thread)) })
     }
 
     pub(crate) fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
@@ -123,16 +123,13 @@ impl WriterThreads {
         })
     }
 
-    /// Returns once the jobs in the queue are done and the connections are closed.
+    /// Returns once the jobs in the queue are done and the connection is closed.
     pub(crate) fn close(&self) {
-        let threads = std::mem::take(&mut *self.threads.lock());
-        threads.iter().for_each(|_| drop(self.queue.send(WriterJob::Close)));
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        let _ = self.queue.send(WriterJob::Close);
+        if let Some(thread) = self.thread.lock().take() {
+            let _ = thread.join();
+        }
     }
-}
-
-fn env_number(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
 }
 
 struct Jobs {
@@ -163,45 +160,40 @@ impl Jobs {
 
 struct Worker {
     writer: Writer,
+    database: Database,
     /// How many were waiting when the last batch had been stored, its own among them, and how long that took.
     senders: usize,
     took: Duration,
     settings: Settings,
-    jobs: Arc<Mutex<Jobs>>,
+    jobs: Jobs,
     last_error: Option<StoreError>,
 }
 
 impl Worker {
     /// Does one transaction. False once there will be no more.
     fn work(&mut self) -> bool {
-        let mut jobs = self.jobs.lock();
-        match jobs.held_over.take().or_else(|| jobs.queue.recv().ok()) {
+        match self.jobs.held_over.take().or_else(|| self.jobs.queue.recv().ok()) {
             Some(WriterJob::Record(first)) => {
-                let batch = self.gather(*first, &mut jobs);
-                drop(jobs);
+                let batch = self.gather(*first);
                 self.record_batch(batch)
             }
-            Some(WriterJob::Write(write)) => {
-                drop(jobs);
-                write(&mut self.writer)
-            }
+            Some(WriterJob::Write(write)) => write(&mut self.writer),
             Some(WriterJob::Close) | None => return false,
         }
         true
     }
 
-    fn gather(&self, first: Record, jobs: &mut Jobs) -> Vec<Record> {
+    fn gather(&mut self, first: Record) -> Vec<Record> {
+        let patience = LONGEST_GATHERING.min(self.took / 4);
         let (most, patience) = match self.senders.max(first.waiting.count()) {
             ..MANY_SENDERS => (BATCH_ARRIVALS, Duration::ZERO),
-            senders => (
-                BATCH_ARRIVALS.min(senders * env_number("X_SHARE", 50) / 100),
-                LONGEST_GATHERING.min(self.took / 4),
-            ),
+            _ if self.database.round_trip() > DISTANT => (BATCH_ARRIVALS, patience),
+            senders => (BATCH_ARRIVALS.min(senders / 2), patience),
         };
         let (mut bytes, mut batch, began) = (first.arrival.stored_bytes(), vec![first], Instant::now());
         while batch.len() < most
             && bytes < BATCH_BYTES
-            && let Some(record) = jobs.next_record(patience.saturating_sub(began.elapsed()))
+            && let Some(record) = self.jobs.next_record(patience.saturating_sub(began.elapsed()))
         {
             bytes += record.arrival.stored_bytes();
             batch.push(record);
@@ -226,9 +218,7 @@ impl Worker {
             }
             Err(error) => {
                 // Fail the queued arrivals too. Each would otherwise wait its turn only to get the same error.
-                if let Some(mut jobs) = self.jobs.try_lock() {
-                    batch.extend(std::iter::from_fn(|| jobs.next_record(Duration::ZERO)));
-                }
+                batch.extend(std::iter::from_fn(|| self.jobs.next_record(Duration::ZERO)));
                 batch.into_iter().for_each(|record| record.finish(Err(error.clone())));
             }
         }

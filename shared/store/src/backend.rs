@@ -126,6 +126,10 @@ pub(crate) trait Rows {
 
 pub(crate) trait Backend: Debug + Send + Sync {
     fn kind(&self) -> DatabaseKind;
+    fn round_trip(&self) -> Duration {
+        Duration::ZERO
+    }
+
     fn writer(&self, durability: Durability) -> Result<Box<dyn WriteConnection>>;
     fn pool(&self, connections: usize) -> Result<Arc<dyn Pool>>;
     /// See [`Database::reclaim`](crate::Database::reclaim).

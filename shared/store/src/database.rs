@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hookshelf_base::Secret;
 use hookshelf_process::settings::Settings;
@@ -92,6 +93,11 @@ impl Database {
 
     pub fn kind(&self) -> DatabaseKind {
         self.backend.kind()
+    }
+
+    /// To a server, as measured when it was first reached. Otherwise it is zero.
+    pub fn round_trip(&self) -> Duration {
+        self.backend.round_trip()
     }
 
     /// Copies the SQLite file at `path`, as it is, into the empty file `copy`. It is one long read, so the

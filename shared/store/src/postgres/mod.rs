@@ -17,6 +17,7 @@ mod values;
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use address::Address;
 use connection::{Connection, PATIENCE};
@@ -31,7 +32,7 @@ pub(crate) use transfer::{EmptyDatabase, Snapshot};
 use super::backend::{Backend, CommitWatcher, Ending, Pool, Rows, Snapshots, WriteConnection};
 use super::{DatabaseKind, Durability, Result, StoreError};
 
-const LONGEST_VACUUM: std::time::Duration = std::time::Duration::from_secs(60 * 60);
+const LONGEST_VACUUM: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone)]
 pub(crate) struct Postgres {
@@ -93,6 +94,10 @@ impl Backend for Postgres {
             state: Mutex::default(),
             returned: Condvar::new(),
         }))
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.server.round_trip.get().copied().unwrap_or_default()
     }
 
     /// Autovacuum comes once a minute at best, and by then a busy relay's tables are mostly dead rows. A vacuum reads

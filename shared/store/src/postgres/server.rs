@@ -48,6 +48,7 @@ pub(crate) struct Server {
     preferred: AtomicUsize,
     /// Set once the server has been checked and its tables migrated.
     schema: OnceLock<i32>,
+    pub round_trip: OnceLock<Duration>,
     last_failure: Mutex<Option<(Instant, StoreError)>>,
 }
 
@@ -57,6 +58,7 @@ impl Server {
             address,
             preferred: AtomicUsize::new(0),
             schema: OnceLock::new(),
+            round_trip: OnceLock::new(),
             last_failure: Mutex::default(),
         }
     }
@@ -72,6 +74,7 @@ impl Server {
             let (connection, schema) = check_server(self)?;
             migrate::run(&connection)?;
             ping(&connection)?;
+            let _ = self.round_trip.set(quickest_round_trip(&connection)?);
             let _ = self.schema.set(schema);
         }
         Ok(())
@@ -121,6 +124,13 @@ pub(crate) fn ping(connection: &Connection) -> Result<()> {
         clock::follow_server(time);
     }
     migrate::check_compatible(number(1)?)
+}
+
+fn quickest_round_trip(connection: &Connection) -> Result<Duration> {
+    (0..5).try_fold(Duration::MAX, |quickest, _| {
+        let asked_at = Instant::now();
+        connection.run(PING_PATIENCE, "SELECT 1").map(|_| quickest.min(asked_at.elapsed()))
+    })
 }
 
 /// Gives a connection, and the number of the schema that holds the tables.
