@@ -15,7 +15,7 @@ const ROLES = {
   monitor: "Monitor: counts, stats, alerts and metrics",
   viewer: "Viewer: also deliveries and search",
   listener: "Listener: a viewer that can run hookshelf listen",
-  operator: "Operator: a viewer that can replay, recover and pause",
+  operator: "Operator: a viewer that can replay, recover, cancel and pause",
   admin: "Admin: everything",
 };
 const DAYS = { 7: "In 7 days", 30: "In 30 days", 90: "In 90 days", 365: "In a year", "": "Never" };

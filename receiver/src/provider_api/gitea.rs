@@ -9,8 +9,8 @@ use serde_json::json;
 use super::github::{hooks_of_target, hooks_path};
 use super::{Adapter, Api, Hook, Result, Wanted, connected, token};
 
-/// There is no `*`. A server ignores those that it does not have yet.
-const EVENTS: [&str; 24] = [
+/// There is no `*`. A server ignores those that it does not have; the last three are Forgejo's.
+const EVENTS: [&str; 27] = [
     "create",
     "delete",
     "fork",
@@ -35,6 +35,9 @@ const EVENTS: [&str; 24] = [
     "status",
     "workflow_run",
     "workflow_job",
+    "action_run_failure",
+    "action_run_recover",
+    "action_run_success",
 ];
 
 pub(super) struct Gitea;
@@ -69,6 +72,8 @@ impl Adapter for Gitea {
         fields["events"] = wanted.events_or(own, &EVENTS).into_iter().map(as_given).collect();
         let path_of = |hook: &Hook| format!("{}/{}", hooks_path(api), hook.id);
         let saved = match own {
+            // Newer servers never show the Authorization header, so a needless edit would clear it.
+            Some(hook) if wanted.is_connected && wanted.is_met_by(hook) => hook.fields.clone(),
             Some(hook) if wanted.is_connected => api.send_json("PATCH", &path_of(hook), &fields).await?,
             // An edit cannot change the secret, so a copy takes the webhook's place.
             _ => {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Adapter, Api, Hook, Result, Wanted, connected, id_of, text};
 
 /// Each is a switch with `_events` after its name. The last three are only a group's.
-const EVENTS: [&str; 19] = [
+const EVENTS: [&str; 21] = [
     "push",
     "tag_push",
     "issues",
@@ -25,6 +25,8 @@ const EVENTS: [&str; 19] = [
     "emoji",
     "milestone",
     "resource_access_token",
+    "resource_deploy_token",
+    "vulnerability",
     "subgroup",
     "member",
     "project",

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Adapter, Api, Hook, Result, Wanted, items, text, token};
 
-/// It also decides the form of the webhooks. Once Shopify drops it, the oldest that is left is used.
+/// Once Shopify drops it, the oldest that is left is used.
 const VERSION: &str = "2026-10";
 const LIST: &str = "query($after: String) { webhookSubscriptions(first: 250, after: $after) {
     nodes { id topic uri } pageInfo { hasNextPage endCursor } } }";

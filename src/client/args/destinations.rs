@@ -128,7 +128,7 @@ pub(crate) struct Options {
     /// The retry policy, such as '{"maxAttempts":20}'
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     retry: Option<Value>,
-    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always.
+    /// Which signature to send: auto re-signs once the provider's cannot pass, original never does, refresh always.
     /// standard-webhooks adds one of that scheme, whatever the provider
     #[arg(long, value_parser = one_of(&DESTINATION_SIGNING))]
     signing: Option<Signing>,

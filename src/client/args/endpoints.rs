@@ -100,7 +100,7 @@ pub(crate) struct Options {
     /// While the app is down, hold deliveries rather than give up
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hold_when_down: Option<bool>,
-    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always
+    /// Which signature to send: auto re-signs once the provider's cannot pass, original never does, refresh always
     #[arg(long, value_parser = one_of(&DESTINATION_SIGNING))]
     signing: Option<Signing>,
     /// When to treat a repeated event as a duplicate, and not forward it
@@ -134,7 +134,7 @@ pub(crate) struct Options {
     /// Send this destination's response back to the sender; the destination of --forward-url is named default
     #[arg(long, value_name = "NAME")]
     respond_from: Option<String>,
-    /// How long the sender waits for that response [default: 2500]
+    /// How long the sender waits for that response [default: 500 less than the provider's deadline, or else 2500]
     #[arg(long, value_name = "MS", requires = "respond_from")]
     respond_within_ms: Option<u32>,
     /// The retry policy, such as '{"maxAttempts":20}'

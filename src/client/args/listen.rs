@@ -22,7 +22,7 @@ pub(crate) struct Listen {
     /// This listener's name; each name gets its own copy of every delivery [default: user@hostname]
     #[arg(long)]
     pub name: Option<String>,
-    /// Which signature to send: auto renews the provider's once it cannot pass, original never does, refresh always.
+    /// Which signature to send: auto re-signs once the provider's cannot pass, original never does, refresh always.
     /// Remembered for this listener's name
     #[arg(long, value_parser = one_of(&SIGNING))]
     pub signing: Option<Signing>,

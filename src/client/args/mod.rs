@@ -62,7 +62,7 @@ pub(crate) enum ClientCommand {
     /// Make endpoints and destinations match a TOML file
     ///
     /// What the file leaves out goes back to its default: an endpoint without a provider verifies nothing, and
-    /// a push destination that is not listed is deleted. Endpoints are deleted only with --prune.
+    /// a destination that is not listed is deleted, unless it is a listener. Endpoints are deleted only with --prune.
     #[command(
         after_help = "Example:\n  hookshelf apply hookshelf.toml --dry-run\n\nThe file has the API's fields:\n  \
         [[endpoints]]\n  name = \"github\"\n  provider = \"github\"\n  secret = \"${GITHUB_SECRET}\"\n  \
@@ -140,13 +140,13 @@ pub(crate) enum ClientCommand {
     /// Send a sample, signed as the endpoint's provider would sign it
     #[command(after_help = "Example:\n  hookshelf send github --event-type issues --body-file event.json")]
     Send(SendSample),
-    /// Send one delivery again, or all that an endpoint's destinations missed
+    /// Send one delivery again, or an endpoint's dead letters
     #[command(after_help = "Examples:\n  hookshelf replay 1maqehsnd00 --to localhost:4000/hooks\n  \
         hookshelf replay 1maqehsnd00 --body-file edited.json\n  \
         hookshelf replay stripe --failure 6f1c09a2b7d43e58 --wait\n  \
         hookshelf replay stripe --since 2h --signing refresh --dry-run")]
     Replay(Replay),
-    /// Check refused deliveries again, and release those that now verify
+    /// Check refused deliveries again, and forward those that now verify
     #[command(after_help = "Example:\n  hookshelf recover stripe --signing refresh")]
     Recover(Recover),
     /// Cancel an endpoint's waiting deliveries; they stay stored

@@ -16,7 +16,7 @@ pub(crate) enum TokensCommand {
         monitor   counts, stats, alerts and metrics\n  \
         viewer    also deliveries, search and `wait`\n  \
         listener  a viewer that can `listen`\n  \
-        operator  a viewer that can replay, recover, retry, pause and resume\n  \
+        operator  a viewer that can replay, recover, cancel, dismiss, retry and pause\n  \
         admin     everything\n\n\
         Example:\n  hookshelf tokens add ci --role viewer --endpoint stripe-test --expires 90d")]
     Add {

@@ -76,7 +76,7 @@ pub fn missed(subject: &str, count: i64, causes: usize, largest: &Failure, are_a
     };
     Texts {
         firing: format!("{subject}: {} failed{cause}. {advice}", deliveries(count)),
-        all_clear: format!("{subject}: no failed delivery is left."),
+        all_clear: format!("{subject}: no dead letter is left."),
     }
 }
 
@@ -196,7 +196,7 @@ pub fn silent(subject: &str, expected: Duration) -> Texts {
 /// One message in place of one for each of many endpoints or destinations.
 pub fn many(kind: AlertKind, count: usize) -> Texts {
     let (what, trouble) = match kind {
-        AlertKind::Missed => ("destinations", "have failed deliveries"),
+        AlertKind::Missed => ("destinations", "have dead letters"),
         AlertKind::Down => ("destinations", "are down"),
         AlertKind::Failing => ("destinations", "fail most of their attempts"),
         AlertKind::Blocked => ("destinations", "are blocked by a delivery that keeps failing"),
