@@ -173,7 +173,7 @@ impl<'s> Claimer<'s> {
                         && let Some(signal) =
                             Signal::of(report, claim.settings().timeout(self.settings.forward_timeout))
                     {
-                        self.slots.observe(claim, signal, report.duration, now);
+                        self.slots.observe(claim, signal, report.duration, end.duration, now);
                     }
                 }
                 for (claim, outcome) in attempts {

@@ -60,6 +60,7 @@ struct Window {
     /// Of the accepted ones.
     latencies: Vec<Duration>,
     overloads: usize,
+    held_up: usize,
     was_full: bool,
 }
 
@@ -91,6 +92,11 @@ impl Limit {
         }
     }
 
+    /// For an attempt that waited longer for its script than for the app. More at once would only lengthen that wait.
+    pub fn note_held_up(&mut self) {
+        self.window.held_up += 1;
+    }
+
     /// `in_flight` counts this attempt too.
     pub fn observe(&mut self, signal: Signal, latency: Duration, in_flight: usize, now: Duration) {
         if self.present != Concurrency::FIRST && self.changed_at + latency > now {
@@ -116,9 +122,10 @@ impl Limit {
     }
 
     fn judge(&mut self, now: Duration) {
-        let (Window { attempts, mut latencies, overloads, was_full }, trial) =
+        let (Window { attempts, mut latencies, overloads, held_up, was_full }, trial) =
             (std::mem::take(&mut self.window), self.on_trial.take());
-        let (limit, may_rise) = (self.present.limit, was_full && now >= self.rests_until);
+        let limit = self.present.limit;
+        let may_rise = was_full && now >= self.rests_until && (held_up * 2 < attempts || limit < FIRST_LIMIT);
         // Failures that say nothing of load must not keep it below where it began.
         let is_recovering = limit < FIRST_LIMIT && overloads == 0;
         if latencies.len() * 2 < attempts {

@@ -173,12 +173,23 @@ impl Slots {
         self.release_body(claim);
     }
 
-    /// Lets an attempt's result move its origin's limit. Its slot must not have been released yet.
-    pub fn observe(&mut self, claim: &Claim, signal: Signal, latency: Duration, now: Duration) {
+    /// Lets an attempt's result move its origin's limit. Its slot must not have been released yet. `took` includes its
+    /// script, and `latency` does not.
+    pub fn observe(
+        &mut self,
+        claim: &Claim,
+        signal: Signal,
+        latency: Duration,
+        took: Duration,
+        now: Duration,
+    ) {
         if self.attempts.limits_origins {
             let origin = claim.recipient.url.origin();
             let in_flight = self.attempts.at(&origin);
             let (limit, used_at) = self.limits.entry(origin).or_insert_with(|| (Limit::new(now), now));
+            if claim.settings().transform.is_some() && took > latency * 2 {
+                limit.note_held_up();
+            }
             limit.observe(signal, latency, in_flight, now);
             *used_at = now;
         }

@@ -144,6 +144,18 @@ fn failures_of_some_events_do_not_keep_it_low_after_an_overload() {
 }
 
 #[test]
+fn it_does_not_rise_while_scripts_are_what_attempts_wait_for() {
+    let mut limit = Limit::new(Duration::ZERO);
+    for number in 0..1000 {
+        if number % 4 != 0 {
+            limit.note_held_up();
+        }
+        limit.observe(Signal::Accepted, MS, 9, MS * number);
+    }
+    assert_eq!(limit.present.limit, 9);
+}
+
+#[test]
 fn timeouts_bring_it_down_to_one_and_it_comes_back() {
     let hangs = |now: Duration, _| {
         if now < SECOND * 100 { (Signal::TimedOut, SECOND * 10) } else { (Signal::Accepted, MS * 50) }
