@@ -86,7 +86,8 @@ function figures({ pending, concurrency, recent, nextProbeAt, online, lastSeenAt
     online === false && (lastSeenAt ? `offline since ${moment(lastSeenAt)}` : "no listener has connected yet"),
     `${pending.toLocaleString("en")} waiting`,
     recent.attempts ? `${recent.delivered} of the last ${recent.attempts} attempts accepted` : "no attempt yet",
-    LIMIT_REASONS[concurrency?.reason] && `up to ${concurrency.limit} at once, since ${LIMIT_REASONS[concurrency.reason]}`,
+    LIMIT_REASONS[concurrency?.reason] &&
+      `up to ${concurrency.limit} at once, since ${LIMIT_REASONS[concurrency.reason]}`,
     nextProbeAt && `next probe at ${brief(nextProbeAt)}`,
   ]
     .filter(Boolean)

@@ -23,7 +23,8 @@ const WORDS = {
     verb: "Dismiss",
     done: "Dismissed",
     nothing: "None of these is a dead letter or refused.",
-    effect: "Dismissed deliveries no longer count as dead letters or as refused, and are not replayed or recovered with others.",
+    effect:
+      "Dismissed deliveries no longer count as dead letters or as refused, and are not replayed or recovered with others.",
   },
 };
 
