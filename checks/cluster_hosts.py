@@ -116,7 +116,7 @@ class Cluster:
             host.start()
             self.wait_until_whole()
 
-def freeze_with_a_lock(self, host: Host) -> None:
+    def freeze_with_a_lock(self, host: Host) -> None:
         """Stops it in mid-transaction, while it holds a lock that the others need."""
         holds_lock = f"""SELECT 1 FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE client_addr = '{host.address}'
             AND state = 'idle in transaction' AND (locktype = 'advisory' OR relation = 'counter'::regclass AND mode = 'RowShareLock')"""

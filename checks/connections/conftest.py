@@ -18,7 +18,7 @@ def pki(tmp_path_factory: pytest.TempPathFactory) -> Path:
         new ca -x509 -subj /CN=Private -out ca.pem
         new issued -subj /CN=app -out issued.csr && sign issued -extfile <(echo subjectAltName=DNS:localhost)
         new old -subj /CN=localhost -out old.csr && sign old
-new client -subj /CN=hookshelf -out client.csr && sign client
+        new client -subj /CN=hookshelf -out client.csr && sign client
     """
     subprocess.run(["bash", "-ec", script], cwd=folder, check=True, capture_output=True)
     return folder

@@ -84,7 +84,8 @@ def test_one_command_leads_from_a_gitea_token_to_a_verified_event(gitea, server,
     opened("After the rotation")
     assert [hook["events"] for hook in hooks()[1:]] == [["issues", "push"]]
     assert "isues is none of" in server.command("connect", "gitea", "--events", "isues").stderr
-    assert "write:repository" in server.command("connect", "gitea", "--token-env", "T", T=gitea.tokens["read:repository"]).stderr
+    read_only = server.command("connect", "gitea", "--events", "push", "--token-env", "T", T=gitea.tokens["read:repository"])
+    assert "write:repository" in read_only.stderr
     gitea.call("DELETE", f"{path}/{hooks()[1]['id']}")
 
 
