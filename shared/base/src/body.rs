@@ -111,7 +111,9 @@ impl<'a> Body<'a> {
         let mut body = Self::unpacked(headers, bytes);
         body.unreadable = unreadable.or(body.unreadable);
         // JSON is UTF-8 by its standard, though some libraries put their own default in the header.
-        if body.is_json() && body.charset.is_ascii_compatible() && str::from_utf8(&body.bytes).is_ok() {
+        let may_be_mislabelled =
+            body.is_json() && body.charset != UTF_8 && body.charset.is_ascii_compatible();
+        if may_be_mislabelled && str::from_utf8(&body.bytes).is_ok() {
             body.charset = UTF_8;
         }
         body.has_other_charset = body.charset != UTF_8;
