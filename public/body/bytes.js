@@ -19,7 +19,7 @@ export const latin1 = (bytes) => new TextDecoder("latin1").decode(bytes);
 export const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
 
 /** @param {Uint8Array} bytes @returns {boolean} */
-export const isGzip = (bytes) => bytes[0] === 0x1f && bytes[1] === 0x8b;
+export const isGzip = (bytes) => bytes[0] === 0x1f && bytes[1] === 0x8b && bytes[2] === 0x08;
 
 /** @param {Uint8Array} packed @returns {Promise<{bytes: Uint8Array, isCut: boolean}>} Rejects if it is damaged. */
 export async function gunzip(packed) {

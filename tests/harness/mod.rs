@@ -42,9 +42,10 @@ pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 /// They do not compress, so they take their full room on the disk.
+/// The first byte is zero, so that they never pass for JSON or gzip by chance.
 pub(crate) fn random_bytes(count: usize) -> Vec<u8> {
     let mut bytes = vec![0; count];
-    rand::fill(&mut bytes[..]);
+    rand::fill(&mut bytes[count.min(1)..]);
     bytes
 }
 

@@ -338,7 +338,10 @@ mod tests {
         ] {
             assert_eq!(body.unparsable(), Some(cause));
         }
-        assert_eq!(read("image/png", "", b"\x89PNG\xff").unparsable(), None);
+        for binary in [b"\x89PNG\xff", b"\x1f\x8b\xff\0\0"] {
+            let body = read("application/octet-stream", "", binary);
+            assert_eq!((body.bytes(), body.unparsable()), (&binary[..], None));
+        }
     }
 
     proptest! {

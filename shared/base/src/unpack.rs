@@ -10,8 +10,9 @@ pub struct Unpacked {
     pub is_whole: bool,
 }
 
+/// The third byte names gzip's only method. Without it, one encrypted body in 65,536 would pass for damaged gzip.
 pub fn is_gzip(body: &[u8]) -> bool {
-    body.starts_with(&[0x1f, 0x8b])
+    body.starts_with(&[0x1f, 0x8b, 0x08])
 }
 
 /// `None` unless it is gzip.
