@@ -50,6 +50,8 @@ fn only_a_2xx_or_a_4xx_that_is_not_retried_is_passed_on() {
         if request.all("x-hookshelf-attempt") == ["1"] { answer(500) } else { answer_with(200, "", "yes") }
     });
     assert_eq!(send(second_time).text(), "yes");
+    // As Python's `http.server` does when it responds first and works afterwards, this one keeps the connection open.
+    assert_eq!(send(App::raw(b"HTTP/1.0 202 X\r\ncontent-length: 0\r\n\r\n".into())).status(), 202);
     let cut_short = App::raw(b"HTTP/1.1 200 X\r\nContent-Length: 9\r\n\r\nhalf".into());
     let too_large = App::new(|_| answer_with(200, "", &"x".repeat((1 << 20) + 1)));
     for app in [App::always(500), App::always(302), App::always(429), cut_short, too_large] {

@@ -68,9 +68,7 @@ impl Client {
             let sending =
                 if is_bodyless { request.send_body(awc::body::None::new()) } else { request.send_body(body) };
             let mut response = sending.await.map_err(|error| Client::cause(&error))?;
-            // Under HTTP/1.0, awc would wait for the connection to end even if it is told that no body follows.
-            let is_empty = response.headers().get("content-length").is_some_and(|length| length == "0");
-            let body = if is_empty { Ok(Bytes::new()) } else { response.body().limit(most_bytes).await };
+            let body = response.body().limit(most_bytes).await;
             Ok(Response {
                 status: response.status().as_u16(),
                 headers: response.headers().iter().collect(),

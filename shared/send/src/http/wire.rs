@@ -1,7 +1,7 @@
 //! Wraps a connection to work around four faults in how awc reads responses.
 //!
 //! awc takes a 1xx for the final response, so every later request on that connection gets the previous request's
-//! response. It reads a body that ends with the connection as empty. And it loses a response that arrives before the
+//! response. It misjudges whether a body ends with the connection. And it loses a response that arrives before the
 //! whole request is written. What an app writes past the end of a response, such as a body after a 204, it takes for
 //! the next response.
 
@@ -148,8 +148,9 @@ impl Wire {
     }
 
     fn adjust(&mut self, head: ResponseHeaders) {
-        if head.ends_with_connection && self.buffer.starts_with(b"HTTP/") {
-            self.buffer[MINOR_VERSION_AT] = b'0';
+        // awc reads to the end of the connection only under HTTP/1.0, and there it does so even for a length of 0.
+        if self.buffer.starts_with(b"HTTP/") {
+            self.buffer[MINOR_VERSION_AT] = if head.ends_with_connection { b'0' } else { b'1' };
         }
         let proxy_may_close = self.is_to_proxy && !head.says_keep_alive;
         let may_overrun = head.announces_forbidden_body || self.overrunning.borrow().contains(&self.socket);
