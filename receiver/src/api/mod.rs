@@ -9,10 +9,13 @@ mod signatures;
 mod strict;
 mod team;
 
+use std::collections::BTreeMap;
+
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{HttpResponse, Resource, ResponseError, Route, guard};
+use utoipa::openapi::PathItem;
 
 use self::configuration::{
     apply, destinations, endpoints, learned_secret, provider_api, selectors, transforms,
@@ -116,7 +119,8 @@ operations![
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 
 pub(crate) fn health_only(config: &mut ServiceConfig) {
-    config.service(resources(|path| path == "/healthz")).default_service(web::to(unknown_route));
+    add_routes(config, |path| path == "/healthz");
+    config.default_service(web::to(unknown_route));
 }
 
 pub(crate) fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) {
@@ -128,38 +132,49 @@ pub(crate) fn admin_and_open(config: &mut ServiceConfig, dashboard: &Dashboard) 
     let admin = web::scope("")
         .wrap(from_fn(access::guard))
         .wrap(headers)
-        .service(resources(|path| !OPEN.contains(&path)))
+        .configure(|config| add_routes(config, |path| !OPEN.contains(&path)))
         .configure(|config| dashboard.serve(config))
         .default_service(web::to(unknown_route));
-    config.service(resources(|path| OPEN.contains(&path))).service(admin);
+    add_routes(config, |path| OPEN.contains(&path));
+    config.service(admin);
 }
 
-fn resources(wanted: impl Fn(&str) -> bool) -> Vec<Resource> {
-    let paths = openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path));
-    let resource = |(path, item): (&String, &'static utoipa::openapi::PathItem)| {
-        let mut resource = web::resource(path);
-        let mut allowed = Vec::new();
-        for (method, operation) in [
-            (Method::GET, &item.get),
-            (Method::HEAD, &item.get),
-            (Method::POST, &item.post),
-            (Method::PATCH, &item.patch),
-            (Method::DELETE, &item.delete),
-        ] {
-            if let Some(operation) = operation
-                && let Some(id) = &operation.operation_id
-                && let Some((route, action)) = handler(id)
-            {
-                let route =
-                    if method.is_safe() { route } else { strict::refusing_other_input(route, operation) };
-                allowed.push(method.to_string());
-                resource = resource.route(access::gate(route, path, action).guard(guard::Method(method)));
-            }
+/// The paths that start with the same `…/{id}` share a scope. The router would otherwise run a regex for each in turn.
+fn add_routes(config: &mut ServiceConfig, wanted: impl Fn(&str) -> bool) {
+    let mut scopes: BTreeMap<String, Vec<Resource>> = BTreeMap::new();
+    for (path, item) in openapi::DOCUMENT.paths.paths.iter().filter(|(path, _)| wanted(path)) {
+        if let Some((start, rest)) = path.split_once("{id}") {
+            let resource = with_methods(web::resource(rest), path, item);
+            scopes.entry(format!("{start}{{id}}")).or_default().push(resource);
+        } else {
+            config.service(with_methods(web::resource(path), path, item));
         }
-        let allowed = allowed.join(", ");
-        resource.default_service(web::to(move || std::future::ready(wrong_method(&allowed))))
-    };
-    paths.map(resource).collect()
+    }
+    for (start, resources) in scopes {
+        config.service(web::scope(&start).service(resources).default_service(web::to(unknown_route)));
+    }
+}
+
+fn with_methods(mut resource: Resource, path: &str, item: &'static PathItem) -> Resource {
+    let mut allowed = Vec::new();
+    for (method, operation) in [
+        (Method::GET, &item.get),
+        (Method::HEAD, &item.get),
+        (Method::POST, &item.post),
+        (Method::PATCH, &item.patch),
+        (Method::DELETE, &item.delete),
+    ] {
+        if let Some(operation) = operation
+            && let Some(id) = &operation.operation_id
+            && let Some((route, action)) = handler(id)
+        {
+            let route = if method.is_safe() { route } else { strict::refusing_other_input(route, operation) };
+            allowed.push(method.to_string());
+            resource = resource.route(access::gate(route, path, action).guard(guard::Method(method)));
+        }
+    }
+    let allowed = allowed.join(", ");
+    resource.default_service(web::to(move || std::future::ready(wrong_method(&allowed))))
 }
 
 /// A 200 whose JSON may be large, and so is written off the HTTP worker.
