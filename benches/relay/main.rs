@@ -70,8 +70,8 @@ struct Args {
     /// Run this build and the other on that server, in place of SQLite
     #[arg(long, value_parser = ["postgres", "distant-postgres"], conflicts_with_all = ["postgres", "distant_postgres"])]
     all_on: Option<String>,
-    /// Instead, run for this long on that server with retention on
-    #[arg(long, value_name = "MINUTES")]
+    /// Instead, run each build for this long with retention on
+    #[arg(long, value_name = "MINUTES", requires = "all_on")]
     soak: Option<u64>,
     /// Be the bare HTTP server that ingest is compared with
     #[arg(long, hide = true)]
@@ -86,9 +86,6 @@ fn main() {
     if args.bare {
         return ingest::serve_bare();
     }
-    if let Some(minutes) = args.soak {
-        return soak::with_retention(minutes);
-    }
     let other_build = args.against.map(|path| Subject::OtherBuild(path.canonicalize().unwrap()));
     if let Some(place) = args.all_on {
         subject::put_builds_on(if place == "postgres" {
@@ -102,6 +99,9 @@ fn main() {
         args.distant_postgres.then_some(Subject::DistantPostgres),
     ];
     subject::compare_with(other_build.into_iter().chain(servers.into_iter().flatten()));
+    if let Some(minutes) = args.soak {
+        return subject::all().iter().for_each(|subject| soak::with_retention(subject, minutes));
+    }
     for (name, section) in SECTIONS {
         if args.sections.is_empty() || args.sections.iter().any(|wanted| wanted == name) {
             println!("\n{name}");

@@ -8,8 +8,8 @@ use crate::relay::Relay;
 use crate::subject::Subject;
 
 /// Each minute's figure counts only what has been stored, sent and settled.
-pub(crate) fn with_retention(minutes: u64) {
-    let subject = &Subject::Postgres;
+pub(crate) fn with_retention(subject: &'static Subject, minutes: u64) {
+    println!("{}", subject.label());
     let mut scratch = subject.scratch();
     scratch.set("RETENTION_SECONDS", "10");
     let mut relay = Relay::on(subject, scratch, Duration::ZERO);
