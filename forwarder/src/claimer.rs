@@ -239,11 +239,12 @@ impl<'s> Claimer<'s> {
         Ok(())
     }
 
-    /// Long runs are for where a claim takes round trips, and where attempts end one by one behind a script, so that
-    /// each would otherwise take a commit of its own.
+    /// Long runs are for where commits cost most: a claim takes round trips, attempts end one by one behind a script, or
+    /// each settled attempt releases its subject's next, whose rows lie all over the file.
     fn plan_runs(&mut self) {
         self.slots.plan_runs(self.ended.iter().map(|(claim, end)| {
-            let is_long = self.is_remote || claim.settings().transform.is_some();
+            let settings = claim.settings();
+            let is_long = self.is_remote || settings.transform.is_some() || settings.ordered.is_on();
             let size = if is_long { RunSize::Long } else { RunSize::Short };
             (claim.lease.destination, &end.outcome, end.duration, size)
         }));

@@ -156,7 +156,6 @@ impl Db {
             arrival,
             reply,
             _memory: memory,
-            waiting: self.writer.waiting.clone(),
             ticket,
         })))?;
         let (result, _freed_here) =

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use hookshelf_core::model::DeliveryId;
 use hookshelf_process::settings::Settings;
-use hookshelf_store::{Database, Durability, PreparedArrival, Recorded, Result, StoreError, Writer};
+use hookshelf_store::{
+    Database, DatabaseKind, Durability, PreparedArrival, Recorded, Result, StoreError, Writer,
+};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -21,11 +23,10 @@ const QUEUE_LENGTH: usize = BUDGET_BYTES / BYTES_PER_REQUEST;
 /// A batch is closed at either limit, so that forwarders never wait long for the write lock.
 const BATCH_ARRIVALS: usize = 512;
 const BATCH_BYTES: usize = 8 << 20;
-/// From this many senders on, a batch takes half of them, so that the others are read and verified while it is synced.
+/// With this many senders and a round trip this long, fewer transactions are worth a short wait for them.
 const MANY_SENDERS: usize = 16;
-/// Beyond this round trip, fewer transactions gain more than that overlap, so a batch takes them all.
 const DISTANT: Duration = Duration::from_micros(500);
-/// A batch waits for its senders for a quarter of the last transaction's time, and no longer than this.
+/// That wait is a quarter of the last transaction's time, and no longer than this.
 const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
 pub(crate) enum WriterJob {
@@ -34,23 +35,12 @@ pub(crate) enum WriterJob {
     Close,
 }
 
-/// Each arrival holds a copy until it is stored, which counts them.
-#[derive(Clone, Default)]
-pub(crate) struct Waiting(Arc<()>);
-
-impl Waiting {
-    fn count(&self) -> usize {
-        Arc::strong_count(&self.0) - 1
-    }
-}
-
 pub(crate) struct Record {
     pub arrival: PreparedArrival,
     /// The arrival goes back too, so that freeing it takes none of the writer's time.
     pub reply: oneshot::Sender<(Result<Recorded>, PreparedArrival)>,
     /// The body counts against the budget until it is written, even if its sender has gone.
     pub _memory: Option<Arc<Reservation>>,
-    pub waiting: Waiting,
     /// Set if there is a spool.
     pub ticket: Option<Arc<Ticket>>,
 }
@@ -92,7 +82,6 @@ impl Record {
 }
 
 pub(crate) struct WriterThread {
-    pub waiting: Waiting,
     queue: SyncSender<WriterJob>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -105,7 +94,7 @@ impl WriterThread {
             database: database.clone(),
             settings: settings.clone(),
             jobs: Jobs { queue: jobs, held_over: None },
-            senders: 0,
+            answered: 0,
             took: Duration::ZERO,
             last_error: None,
         };
@@ -113,7 +102,7 @@ impl WriterThread {
             // A panic fails the jobs in hand and rolls them back; it must not end ingest for good.
             while catch_unwind(AssertUnwindSafe(|| worker.work())).unwrap_or(true) {}
         })?;
-        Ok(Self { waiting: Waiting::default(), queue, thread: Mutex::new(Some(thread)) })
+        Ok(Self { queue, thread: Mutex::new(Some(thread)) })
     }
 
     pub(crate) fn submit(&self, job: WriterJob) -> Result<(), ApiError> {
@@ -156,13 +145,26 @@ impl Jobs {
             }
         }
     }
+
+    /// Adds the arrivals that come in time, until the batch is full.
+    fn fill(&mut self, batch: &mut Vec<Record>, patience: Duration) {
+        let mut bytes: usize = batch.iter().map(|record| record.arrival.stored_bytes()).sum();
+        let began = Instant::now();
+        while batch.len() < BATCH_ARRIVALS
+            && bytes < BATCH_BYTES
+            && let Some(record) = self.next_record(patience.saturating_sub(began.elapsed()))
+        {
+            bytes += record.arrival.stored_bytes();
+            batch.push(record);
+        }
+    }
 }
 
 struct Worker {
     writer: Writer,
     database: Database,
-    /// How many were waiting when the last batch had been stored, its own among them, and how long that took.
-    senders: usize,
+    /// The last batch's length, and how long it took to store.
+    answered: usize,
     took: Duration,
     settings: Settings,
     jobs: Jobs,
@@ -184,31 +186,29 @@ impl Worker {
     }
 
     fn gather(&mut self, first: Record) -> Vec<Record> {
-        let patience = LONGEST_GATHERING.min(self.took / 4);
-        let (most, patience) = match self.senders.max(first.waiting.count()) {
-            ..MANY_SENDERS => (BATCH_ARRIVALS, Duration::ZERO),
-            _ if self.database.round_trip() > DISTANT => (BATCH_ARRIVALS, patience),
-            senders => (BATCH_ARRIVALS.min(senders / 2), patience),
-        };
-        let (mut bytes, mut batch, began) = (first.arrival.stored_bytes(), vec![first], Instant::now());
-        while batch.len() < most
-            && bytes < BATCH_BYTES
-            && let Some(record) = self.jobs.next_record(patience.saturating_sub(began.elapsed()))
-        {
-            bytes += record.arrival.stored_bytes();
-            batch.push(record);
+        let mut batch = vec![first];
+        self.jobs.fill(&mut batch, Duration::ZERO);
+        if self.answered + batch.len() >= MANY_SENDERS && self.database.round_trip() > DISTANT {
+            self.jobs.fill(&mut batch, LONGEST_GATHERING.min(self.took / 4));
         }
         batch
     }
 
     fn record_batch(&mut self, mut batch: Vec<Record>) {
-        let began = Instant::now();
+        let (began, is_local) = (Instant::now(), self.database.kind() == DatabaseKind::Sqlite);
         let result = self.writer.write(|txn| -> Result<Vec<Recorded>> {
-            let recorded =
-                txn.record_all(&Vec::from_iter(batch.iter().map(|it| &it.arrival)), &self.settings)?;
+            let mut recorded = Vec::new();
+            while recorded.len() < batch.len() {
+                let unwritten = Vec::from_iter(batch[recorded.len()..].iter().map(|it| &it.arrival));
+                recorded.extend(txn.record_all(&unwritten, &self.settings)?);
+                // Writing takes no round trip there, so those that came meanwhile may as well share the sync.
+                if is_local {
+                    self.jobs.fill(&mut batch, Duration::ZERO);
+                }
+            }
             batch.iter().zip(recorded).map(|(record, one)| record.before_commit(one)).collect()
         });
-        (self.senders, self.took) = (batch[0].waiting.count(), began.elapsed());
+        (self.answered, self.took) = (batch.len(), began.elapsed());
         self.log_change(result.as_ref().err().filter(|error| **error != StoreError::Conflict));
         match result {
             Ok(recorded) => batch.into_iter().zip(recorded).for_each(|(record, one)| record.finish(Ok(one))),
