@@ -34,7 +34,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use subject::Subject;
 
-const SECTIONS: [(&str, fn()); 16] = [
+const SECTIONS: [(&str, fn()); 17] = [
     ("ingest", ingest::against_peers),
     ("forwarding", forwarding::throughput),
     ("apps", forwarding::to_slow_apps),
@@ -46,6 +46,7 @@ const SECTIONS: [(&str, fn()); 16] = [
     ("memory", isolation::memory_for_huge_input),
     ("crowds", crowds::bounds),
     ("team", team::costs),
+    ("subjects", tenants::order_by_subject),
     ("tenants", tenants::costs),
     ("spool", spool::costs),
     ("https", https::cost),

@@ -17,9 +17,12 @@ const FLOOD: usize = 100_000;
 const ITEMS_IN_BATCH: usize = 100;
 const APP_TIME: Duration = Duration::from_millis(50);
 
-const RATIOS: [(&str, &str); 5] = [
+const ORDER_RATIOS: [(&str, &str); 3] = [
     ("ingest/s by subject", "ingest/s unordered"),
     ("drained/s by subject", "drained/s unordered"),
+    ("drained/s by subject, once sorted", "drained/s unordered, from the first"),
+];
+const RATIOS: [(&str, &str); 3] = [
     ("drained/s beside a blocked subject", "drained/s with none blocked"),
     ("ms for a quiet account beside a flood", "ms for it alone"),
     ("items of batches stored/s", "single requests stored/s"),
@@ -43,14 +46,15 @@ fn store_many(relay: &Relay, item: Value, count: usize) {
     relay.rig.change(&relay.endpoint, json!({ "split": false }));
 }
 
-/// The time runs from the forwarder's start, since giving out places comes before the first attempt.
-fn drain(relay: &mut Relay, count: usize) -> f64 {
+/// The rates from the forwarder's start and from the first attempt. Between the two, the backlog is sorted.
+fn drain(relay: &mut Relay, count: usize) -> [f64; 2] {
     let ids = relay.ingest(MANY_SUBJECTS, Until::Sent(count)).acknowledged;
     let started = Instant::now();
     relay.start_forwarders(1, None);
-    let last = relay.sink.arrivals_of(&ids).into_iter().max().unwrap();
+    let arrivals = relay.sink.arrivals_of(&ids);
+    let (first, last) = (*arrivals.iter().min().unwrap(), *arrivals.iter().max().unwrap());
     relay.rig.forwarders.clear();
-    ids.len() as f64 / (last - started).as_secs_f64()
+    [started, first].map(|since| ids.len() as f64 / (last - since).as_secs_f64())
 }
 
 fn median_latency(relay: &mut Relay) -> f64 {
@@ -59,19 +63,27 @@ fn median_latency(relay: &mut Relay) -> f64 {
     all[all.len() / 2]
 }
 
-pub(crate) fn costs() {
+pub(crate) fn order_by_subject() {
     let mut samples = Samples::default();
-    let [ingest, drained, blocked, quiet, split] = RATIOS;
     for subject in own_rounds_of(ROUNDS) {
-        for (ordered, ingest, drained) in
-            [(json!(false), ingest.1, drained.1), (json!("subject"), ingest.0, drained.0)]
+        for (ordered, [ingest, drained, sorted]) in
+            [(json!(false), ORDER_RATIOS.map(|it| it.1)), (json!("subject"), ORDER_RATIOS.map(|it| it.0))]
         {
             let new_relay =
                 || Some(Relay::new(subject)).inspect(|it| set(it, json!({ "ordered": ordered }))).unwrap();
             samples.add(subject, ingest, new_relay().ingest(MANY_SUBJECTS, SPAN).rate());
-            samples.add(subject, drained, drain(&mut new_relay(), BACKLOG));
+            let [from_start, from_first] = drain(&mut new_relay(), BACKLOG);
+            samples.add(subject, drained, from_start);
+            samples.add(subject, sorted, from_first);
         }
+    }
+    ORDER_RATIOS.into_iter().for_each(|(name, base)| samples.print_ratio(name, base));
+}
 
+pub(crate) fn costs() {
+    let mut samples = Samples::default();
+    let [blocked, quiet, split] = RATIOS;
+    for subject in own_rounds_of(ROUNDS) {
         let mut relay = Relay::with_slow_app(subject, APP_TIME);
         set(&relay, json!({ "fair": true }));
         relay.start_forwarders(1, None);
@@ -96,7 +108,7 @@ pub(crate) fn costs() {
         drain(&mut relays[0], 1);
         for _ in 0..ROUNDS {
             for (relay, name) in relays.iter_mut().zip([blocked.0, blocked.1]) {
-                samples.add(subject, name, drain(relay, BACKLOG / 10));
+                samples.add(subject, name, drain(relay, BACKLOG / 10)[0]);
             }
         }
     }
