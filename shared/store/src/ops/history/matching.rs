@@ -77,17 +77,7 @@ impl<'c> Reader<'c> {
         Ok(rows)
     }
 
-    pub(crate) fn matching_content(&self, filter: &Filter, rows: Vec<DeliveryRow>) -> Result<Matches> {
-        self.search_content(filter, rows, |_| true)
-    }
-
-    /// `is_readable` judges the bodies that do not match, for `unsearched`. That takes another pass over each.
-    pub(crate) fn search_content(
-        &self,
-        filter: &Filter,
-        mut rows: Vec<DeliveryRow>,
-        is_readable: fn(&Body<'_>) -> bool,
-    ) -> Result<Matches> {
+    pub(crate) fn matching_content(&self, filter: &Filter, mut rows: Vec<DeliveryRow>) -> Result<Matches> {
         if filter.claimed_type().is_some() {
             let types = self.claimed_types(rows.iter())?;
             rows.retain(|row| filter.has_type(types.get(&row.id).map(String::as_str)));
@@ -133,7 +123,7 @@ impl<'c> Reader<'c> {
                 found = find(&target, &headers, masked.as_ref().unwrap_or(&body));
             }
             is_match[index] = found.is_some();
-            searched += u64::from(found.is_some() || is_readable(&body));
+            searched += u64::from(found.is_some() || body.unreadable().is_none());
             snippets.extend(found.flatten().map(|snippet| (row.id, snippet)));
         })?;
         let (unsearched, mut is_match) = (rows.len() as u64 - searched, is_match.into_iter());

@@ -83,8 +83,8 @@ impl Sweep {
         let after_all = ids.get(BATCH_ROWS - 1).map_or(self.ids.end, |last| last.next());
         let (next, mut unsearched) = (left_over.first().map_or(after_all, |first| first.row.id), 0);
         if self.filter.reads_content() {
-            let rows = deliveries.iter().map(|it| it.row.clone()).collect();
-            let found = reader.search_content(&self.filter, rows, |body| body.unreadable().is_none())?;
+            let found = reader
+                .matching_content(&self.filter, deliveries.iter().map(|it| it.row.clone()).collect())?;
             deliveries.retain(|it| found.rows.binary_search_by_key(&it.row.id, |row| row.id).is_ok());
             unsearched = found.unsearched;
         }
