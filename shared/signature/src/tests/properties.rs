@@ -16,6 +16,16 @@ fn with_rules_of_their_own() -> Vec<&'static Vector> {
     valid().into_iter().filter(|it| !it.provider.can_resign() || has_token(it.provider)).collect()
 }
 
+/// Some vectors have their proof, or a second one, in another place.
+fn with_proof_in_one_header() -> Vec<&'static Vector> {
+    let is_in_header = |vector: &Vector| {
+        let headers = vector.headers();
+        let request = Request::new("POST", &vector.url, &headers, &[]);
+        !vector.verifier().scheme_for(&request).signature.header_names().is_empty()
+    };
+    valid().into_iter().filter(|it| it.provider.secondary.is_none() && is_in_header(it)).collect()
+}
+
 proptest! {
     #[test]
     fn what_is_signed_verifies_and_no_changed_byte_does(
@@ -67,14 +77,12 @@ proptest! {
 
     #[test]
     fn junk_in_a_signature_header_is_a_rejection(
-        vector in proptest::sample::select(valid()),
+        vector in proptest::sample::select(with_proof_in_one_header()),
         junk in "(t=|ts=|v1=|v1,|v1a,|h1=|v0=|sha256=|[,; =-]|[0-9]{1,21}|9223372036854775807|é){0,8}",
     ) {
         let mut headers = vector.headers();
-        // Some vectors have their proof, or a second one, in another place.
         let request = Request::new("POST", &vector.url, &headers, &[]);
         let place = vector.verifier().scheme_for(&request).signature;
-        prop_assume!(!place.header_names().is_empty() && vector.provider.secondary.is_none());
         place.write(&mut headers, junk.as_bytes());
         prop_assert!(vector.verify(&headers, &vector.body(), vector.now).is_err());
     }
